@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.22)
+project(geomd VERSION 0.1.0 LANGUAGES C)
+
+option(GEOMD_DAEMON "Build the daemon; without it, only the client library and geom" ${PROJECT_IS_TOP_LEVEL})
+option(GEOMD_CUDA "Build the CUDA module, if nvcc is found" ON)
+option(GEOMD_TESTS "Build the unit tests and the benchmark's programs" OFF)
+option(GEOMD_FAULTS "Compile fault injection in; for tests only" OFF)
+option(GEOMD_WERROR "Treat warnings as errors" OFF)
+set(GEOMD_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=: address,undefined or thread")
+
+include(cmake/common.cmake)
+
+add_subdirectory(common)
+add_subdirectory(protocol)
+add_subdirectory(client)
+if(GEOMD_DAEMON)
+    add_subdirectory(protocol/formats)
+    add_subdirectory(kernels)
+    add_subdirectory(daemon)
+    if(GEOMD_TESTS)
+        add_subdirectory(tests)
+    endif()
+endif()

@@ -1,0 +1,1 @@
+# libgeomd and geom.

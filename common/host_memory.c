@@ -1,0 +1,259 @@
+#include "common/host_memory.h"
+
+#include "common/fault.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(GEOMD_FUZZING)
+#define MAPPED_FROM SIZE_MAX /* sanitizers see only what malloc gives */
+#else
+#define MAPPED_FROM ((size_t)256 << 10)
+#endif
+
+enum { POOL_SLOTS = 64, PAGE_BYTES = 4096, MALLOC_OVERHEAD = 16 };
+#define LARGEST_BLOCK ((size_t)1 << 46)
+
+/* Stands before every block. */
+typedef struct {
+    size_t capacity; /* the header included */
+    size_t size;
+} Header;
+
+static HostBudget budget = {.limit = LARGEST_BLOCK};
+static _Thread_local HostPolicy thread_policy;
+static atomic_size_t charged, pooled; /* `charged` includes `pooled` */
+
+static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
+static Header *pool[POOL_SLOTS]; /* oldest first */
+static int pool_count;
+
+void host_set_budget(HostBudget new_budget)
+{
+    budget = new_budget;
+}
+
+HostPolicy host_set_policy(HostPolicy policy)
+{
+    HostPolicy previous = thread_policy;
+    thread_policy = policy;
+    return previous;
+}
+
+size_t host_limit(void)
+{
+    return budget.limit;
+}
+
+size_t host_used(void)
+{
+    size_t idle = pooled, all = charged;
+    return all > idle ? all - idle : 0;
+}
+
+static Header *pool_remove(int slot)
+{
+    Header *block = pool[slot];
+    memmove(&pool[slot], &pool[slot + 1], (size_t)(--pool_count - slot) * sizeof *pool);
+    pooled -= block->capacity;
+    return block;
+}
+
+static void unmap(Header *block)
+{
+    host_discharge(block->capacity);
+    munmap(block, block->capacity);
+}
+
+static bool pool_drop_oldest(void)
+{
+    pthread_mutex_lock(&pool_lock);
+    Header *block = pool_count ? pool_remove(0) : NULL;
+    pthread_mutex_unlock(&pool_lock);
+    if (block)
+        unmap(block);
+    return block != NULL;
+}
+
+/* The smallest pooled block that wastes at most a quarter. */
+static Header *pool_take(size_t capacity)
+{
+    pthread_mutex_lock(&pool_lock);
+    int best = -1;
+    for (int slot = 0; slot < pool_count; slot++) {
+        size_t offered = pool[slot]->capacity;
+        if (offered >= capacity && offered <= capacity + capacity / 4 && (best < 0 || offered <= pool[best]->capacity))
+            best = slot;
+    }
+    Header *block = best < 0 ? NULL : pool_remove(best);
+    pthread_mutex_unlock(&pool_lock);
+    return block;
+}
+
+static void pool_give(Header *block)
+{
+    pthread_mutex_lock(&pool_lock);
+    Header *displaced = pool_count == POOL_SLOTS ? pool_remove(0) : NULL;
+    pool[pool_count++] = block;
+    pooled += block->capacity;
+    pthread_mutex_unlock(&pool_lock);
+    if (displaced)
+        unmap(displaced);
+    while (pooled > budget.limit / 4 && pool_drop_oldest())
+        continue;
+}
+
+void host_trim(void)
+{
+    while (pool_drop_oldest())
+        continue;
+}
+
+static Status refuse(size_t bytes)
+{
+    if (bytes <= budget.limit && budget.others_will_free && budget.others_will_free())
+        return FAIL(STATUS_UNAVAILABLE, "host memory is busy with other calls (--host-memory leaves %s); try again",
+                    size_text(budget.limit).text);
+    return FAIL(STATUS_RESOURCE_EXHAUSTED,
+                "this needs %s more host memory, and %s of the %s that --host-memory leaves is in use; "
+                "raise it, or ask for less at a time",
+                size_text(bytes).text, size_text(host_used()).text, size_text(budget.limit).text);
+}
+
+Status host_charge(size_t bytes)
+{
+    if (bytes > budget.limit)
+        return refuse(bytes);
+    if (thread_policy != HOST_OVERDRAW && fault_strikes(FAULT_HOST_ALLOCATION))
+        return refuse(bytes);
+    while (atomic_fetch_add(&charged, bytes) + bytes > budget.limit && thread_policy != HOST_OVERDRAW) {
+        charged -= bytes;
+        if (!pool_drop_oldest() && !(thread_policy == HOST_RECLAIM && budget.reclaim && budget.reclaim()))
+            return refuse(bytes);
+    }
+    return STATUS_OK;
+}
+
+void host_discharge(size_t bytes)
+{
+    charged -= bytes;
+}
+
+static size_t capacity_for(size_t bytes)
+{
+    if (bytes > LARGEST_BLOCK)
+        return bytes;
+    size_t capacity = bytes + sizeof(Header);
+    return capacity < MAPPED_FROM ? capacity : (capacity + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+}
+
+static size_t charge_for(size_t capacity)
+{
+    return capacity < MAPPED_FROM && capacity <= LARGEST_BLOCK ? capacity + MALLOC_OVERHEAD : capacity;
+}
+
+static Header *map(size_t capacity)
+{
+    void *memory = mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    madvise(memory, capacity, MADV_HUGEPAGE);
+    return memory;
+}
+
+static Status system_refused(size_t bytes)
+{
+    host_discharge(bytes);
+    return FAIL(STATUS_RESOURCE_EXHAUSTED, "the system has no %s of memory to give", size_text(bytes).text);
+}
+
+static void hand_out(Header *block, size_t bytes, void *pointer)
+{
+    block->size = bytes;
+    void *memory = block + 1;
+    memcpy(pointer, &memory, sizeof memory);
+}
+
+Status host_alloc(size_t bytes, void *pointer)
+{
+    size_t capacity = capacity_for(bytes);
+    Header *block = capacity >= MAPPED_FROM && bytes <= LARGEST_BLOCK ? pool_take(capacity) : NULL;
+    if (!block) {
+        TRY(host_charge(charge_for(capacity)));
+        block = capacity < MAPPED_FROM ? malloc(capacity) : map(capacity);
+        if (!block)
+            return system_refused(charge_for(capacity));
+        block->capacity = capacity;
+    }
+    hand_out(block, bytes, pointer);
+    return STATUS_OK;
+}
+
+Status host_alloc_zeroed(size_t bytes, void *pointer)
+{
+    void *memory;
+    TRY(host_alloc(bytes, &memory));
+    memset(memory, 0, bytes);
+    memcpy(pointer, &memory, sizeof memory);
+    return STATUS_OK;
+}
+
+/* Moves pages, not bytes, so that a growing array is never held twice. */
+static Status remap(Header *block, size_t bytes, void *pointer)
+{
+    size_t before = block->capacity, after = capacity_for(bytes), growth = after > before ? after - before : 0;
+    TRY(host_charge(growth));
+    block = mremap(block, before, after, MREMAP_MAYMOVE);
+    if (block == MAP_FAILED)
+        return system_refused(growth);
+    host_discharge(before + growth - after);
+    block->capacity = after;
+    hand_out(block, bytes, pointer);
+    return STATUS_OK;
+}
+
+Status host_resize(size_t bytes, void *pointer)
+{
+    void *old, *memory;
+    memcpy(&old, pointer, sizeof old);
+    if (!old)
+        return host_alloc(bytes, pointer);
+    Header *block = (Header *)old - 1;
+    if (block->capacity >= MAPPED_FROM && capacity_for(bytes) >= MAPPED_FROM)
+        return remap(block, bytes, pointer);
+    TRY(host_alloc(bytes, &memory));
+    memcpy(memory, old, bytes < block->size ? bytes : block->size);
+    host_free(old);
+    memcpy(pointer, &memory, sizeof memory);
+    return STATUS_OK;
+}
+
+void host_free(void *memory)
+{
+    if (!memory)
+        return;
+    Header *block = (Header *)memory - 1;
+    if (block->capacity >= MAPPED_FROM) {
+        pool_give(block);
+        return;
+    }
+    host_discharge(charge_for(block->capacity));
+    free(block);
+}
+
+SizeText size_text(size_t bytes)
+{
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double amount = (double)bytes;
+    int unit = 0;
+    for (; amount >= 1024; unit++)
+        amount /= 1024;
+    SizeText result;
+    snprintf(result.text, sizeof result.text, "%.4g %s", amount, units[unit]);
+    return result;
+}
