@@ -1,0 +1,4 @@
+/* Formats of camera bundles. */
+#pragma once
+
+#define BUNDLE_FORMATS(X)

@@ -1,0 +1,143 @@
+#include "protocol/formats/cursor.h"
+
+#include "protocol/formats/number.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <strings.h>
+
+Status cursor_check(const Cursor *cursor, const char *what)
+{
+    return cursor->overrun ? INVALID_AT_BYTE(cursor, "the file is cut off in %s", what) : STATUS_OK;
+}
+
+Status cursor_require(const Cursor *cursor, uint64_t count, size_t size_each, const char *what)
+{
+    TRY(cursor_check(cursor, what));
+    if (size_product(count, size_each) > cursor_left(cursor))
+        return INVALID_AT_BYTE(cursor, "the file is cut off: %" PRIu64 " %s need %zu bytes each, and %zu are left",
+                               count, what, size_each, cursor_left(cursor));
+    return STATUS_OK;
+}
+
+Status cursor_read_values(Cursor *cursor, Dtype dtype, size_t count, void *values, const char *what)
+{
+    size_t size = (size_t)dtype_size(dtype);
+    TRY(cursor_require(cursor, count, size, what));
+    if (!cursor->big_endian)
+        cursor_read(cursor, values, count * size);
+    else
+        for (size_t i = 0; i < count; i++)
+            cursor_read(cursor, (uint8_t *)values + i * size, size);
+    return STATUS_OK;
+}
+
+bool cursor_skip(Cursor *cursor, const char *text)
+{
+    size_t length = strlen(text);
+    if (length > cursor_left(cursor) || memcmp(cursor->at, text, length) != 0)
+        return false;
+    cursor->at += length;
+    return true;
+}
+
+Status cursor_over_text(const Buffer *content, Cursor *cursor)
+{
+    *cursor = cursor_over(content);
+    if (cursor_skip(cursor, "\xff\xfe") || cursor_skip(cursor, "\xfe\xff"))
+        return INVALID("the text is UTF-16; save it as UTF-8");
+    cursor_skip(cursor, "\xef\xbb\xbf");
+    return STATUS_OK;
+}
+
+size_t cursor_line_number(const Cursor *cursor)
+{
+    size_t number = 1;
+    for (const uint8_t *byte = cursor->start; byte < cursor->at; byte++)
+        number += *byte == '\n' || (*byte == '\r' && (byte + 1 == cursor->end || byte[1] != '\n'));
+    return number;
+}
+
+bool cursor_line(Cursor *cursor, Cursor *line)
+{
+    *line = *cursor;
+    if (cursor->at == cursor->end)
+        return false;
+    /* Searched a stretch at a time, so that a file with no LF at all is not scanned whole for every line. */
+    const uint8_t *stop = NULL;
+    while (!stop && cursor->at < cursor->end) {
+        size_t stretch = cursor_left(cursor) < 256 ? cursor_left(cursor) : 256;
+        const uint8_t *feed = memchr(cursor->at, '\n', stretch);
+        const uint8_t *back = memchr(cursor->at, '\r', feed ? (size_t)(feed - cursor->at) : stretch);
+        stop = back ? back : feed;
+        cursor->at = stop ? stop : cursor->at + stretch;
+    }
+    line->end = cursor->at;
+    cursor_skip(cursor, "\r");
+    cursor_skip(cursor, "\n");
+    return true;
+}
+
+bool cursor_word(Cursor *cursor, Cursor *word)
+{
+    bool found = cursor_skip_blanks(cursor);
+    *word = *cursor;
+    while (cursor->at < cursor->end && !is_blank(*cursor->at))
+        cursor->at++;
+    word->end = cursor->at;
+    return found;
+}
+
+bool cursor_is(const Cursor *cursor, const char *text)
+{
+    return strlen(text) == cursor_left(cursor) && strncasecmp((const char *)cursor->at, text, strlen(text)) == 0;
+}
+
+Excerpt cursor_excerpt(const Cursor *cursor)
+{
+    Excerpt excerpt = {""};
+    size_t room = sizeof excerpt.text - 4, length = cursor_left(cursor) < room ? cursor_left(cursor) : room;
+    for (size_t i = 0; i < length; i++)
+        excerpt.text[i] = cursor->at[i] >= ' ' && cursor->at[i] < 0x7f ? (char)cursor->at[i] : '?';
+    if (length < cursor_left(cursor))
+        memcpy(excerpt.text + length, "...", 4);
+    return excerpt;
+}
+
+static Status not_a_number(Cursor *cursor, const char *what)
+{
+    Cursor word;
+    if (!cursor_word(cursor, &word))
+        return INVALID_AT_LINE(cursor, "the text is cut off: %s is missing", what);
+    return INVALID_AT_LINE(&word, "expected %s, found \"%s\"", what, cursor_excerpt(&word).text);
+}
+
+static bool ends_word(const Cursor *cursor, const uint8_t *after)
+{
+    return after && (after == cursor->end || is_blank(*after));
+}
+
+Status cursor_number(Cursor *cursor, const char *what, double *value)
+{
+    cursor_skip_blanks(cursor);
+    const uint8_t *after = parse_number(cursor->at, cursor->end, '.', value);
+    if (!ends_word(cursor, after))
+        return not_a_number(cursor, what);
+    cursor->at = after;
+    return STATUS_OK;
+}
+
+Status cursor_integer(Cursor *cursor, const char *what, int64_t *value)
+{
+    cursor_skip_blanks(cursor);
+    const uint8_t *after = parse_integer(cursor->at, cursor->end, value);
+    if (!ends_word(cursor, after)) { /* numpy.savetxt writes 3 as 3.000000e+00 */
+        double number;
+        after = parse_number(cursor->at, cursor->end, '.', &number);
+        if (!ends_word(cursor, after) || !dtype_holds(DTYPE_I64, number))
+            return not_a_number(cursor, what);
+        *value = (int64_t)number;
+    }
+    cursor->at = after;
+    return STATUS_OK;
+}

@@ -1,0 +1,113 @@
+/* The bounds-checked position that every reader moves through a file, binary or text. */
+#pragma once
+
+#include "common/buffer.h"
+#include "common/dtype.h"
+
+#include <string.h>
+
+typedef struct {
+    const uint8_t *start; /* of the whole file, also in a cursor over one line, so that errors can count from it */
+    const uint8_t *at, *end;
+    bool big_endian;
+    bool overrun; /* a binary read went past the end and gave zeros; cursor_check reports it */
+} Cursor;
+
+static inline Cursor cursor_over(const Buffer *content)
+{
+    return (Cursor){.start = content->data, .at = content->data, .end = content->data + content->size};
+}
+
+static inline size_t cursor_left(const Cursor *cursor)
+{
+    return (size_t)(cursor->end - cursor->at);
+}
+
+static inline size_t cursor_offset(const Cursor *cursor)
+{
+    return (size_t)(cursor->at - cursor->start);
+}
+
+/* `invalid_argument`, with "line 12: " or "byte 3400: " before the message. */
+#define INVALID_AT_LINE(cursor, ...)                                                                           \
+    (error_record(STATUS_INVALID_ARGUMENT, __VA_ARGS__), error_prefix("line %zu", cursor_line_number(cursor)), \
+     STATUS_INVALID_ARGUMENT)
+#define INVALID_AT_BYTE(cursor, ...)                                                                      \
+    (error_record(STATUS_INVALID_ARGUMENT, __VA_ARGS__), error_prefix("byte %zu", cursor_offset(cursor)), \
+     STATUS_INVALID_ARGUMENT)
+
+/* The next `size` bytes, or NULL if there are fewer. */
+static inline const uint8_t *cursor_take(Cursor *cursor, size_t size)
+{
+    if (size > cursor_left(cursor)) {
+        cursor->overrun = true;
+        cursor->at = cursor->end;
+        return NULL;
+    }
+    cursor->at += size;
+    return cursor->at - size;
+}
+
+/* Copies one value of `size` bytes in the cursor's byte order. */
+static inline void *cursor_read(Cursor *cursor, void *value, size_t size)
+{
+    const uint8_t *bytes = cursor_take(cursor, size);
+    if (!bytes)
+        return memset(value, 0, size);
+    if (!cursor->big_endian)
+        return memcpy(value, bytes, size);
+    for (size_t i = 0; i < size; i++)
+        ((uint8_t *)value)[i] = bytes[size - 1 - i];
+    return value;
+}
+
+/* CURSOR_GET(cursor, uint32_t) */
+#define CURSOR_GET(cursor, type) (*(type *)cursor_read(cursor, &(type){0}, sizeof(type)))
+
+/* Copies `count` values in the cursor's byte order. */
+Status cursor_read_values(Cursor *cursor, Dtype dtype, size_t count, void *values, const char *what);
+
+/* Refuse a file that ends inside `what`: after the reads, or before allocating for a count that it claims. */
+Status cursor_check(const Cursor *cursor, const char *what);
+Status cursor_require(const Cursor *cursor, uint64_t count, size_t size_each, const char *what);
+
+/* Skips `text` if it comes next. */
+bool cursor_skip(Cursor *cursor, const char *text);
+
+/* A cursor over text, past any UTF-8 byte-order mark. UTF-16 is refused by name. */
+Status cursor_over_text(const Buffer *content, Cursor *cursor);
+
+/* Counted from 1, by a scan: for errors only. */
+size_t cursor_line_number(const Cursor *cursor);
+
+/* Takes the next line, without its LF, CRLF or CR. False at the end of the file. */
+bool cursor_line(Cursor *cursor, Cursor *line);
+
+static inline bool is_blank(uint8_t byte)
+{
+    return byte == ' ' || (byte >= '\t' && byte <= '\r');
+}
+
+/* Skips spaces, tabs and line ends. False if nothing else is left. */
+static inline bool cursor_skip_blanks(Cursor *cursor)
+{
+    while (cursor->at < cursor->end && is_blank(*cursor->at))
+        cursor->at++;
+    return cursor->at < cursor->end;
+}
+
+/* Takes the next run of non-blank bytes. False if there is none. */
+bool cursor_word(Cursor *cursor, Cursor *word);
+
+/* Whether what is left is `text`, in any letter case. */
+bool cursor_is(const Cursor *cursor, const char *text);
+
+/* The start of what is left, printable, for messages. */
+typedef struct {
+    char text[44];
+} Excerpt;
+Excerpt cursor_excerpt(const Cursor *cursor);
+
+/* The next word as a number, or an error that names the line and `what` was expected. */
+Status cursor_number(Cursor *cursor, const char *what, double *value);
+Status cursor_integer(Cursor *cursor, const char *what, int64_t *value);

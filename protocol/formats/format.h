@@ -1,0 +1,40 @@
+/* What a file format provides. Each is one `const Format NAME_format`, named in one of the lists under formats/. */
+#pragma once
+
+#include "protocol/file.h"
+#include "protocol/object.h"
+#include "protocol/text.h"
+
+typedef struct {
+    const char *name;  /* the file's, without its folder or ".gz" */
+    Buffer *content;   /* already gunzipped, and not NUL-ended; array_view shares it */
+    const File *files; /* all that were sent for the field, this one included: a COLMAP model has several */
+    int file_count;
+    KindSet wanted;   /* what the field takes, for files that could be read as more than one kind */
+    Arena *arena;     /* released after the read */
+    json_t *warnings; /* for warn() */
+} Reading;
+
+typedef struct {
+    Writer *out;
+    Arena *arena;
+    json_t *warnings;
+} Writing;
+
+typedef struct {
+    const char *const *names;      /* the values of `format` that write it, lower case; NULL if it is only read */
+    const char *const *extensions; /* lower case, without the dot; a written file gets the first */
+    const char *media_type;
+    KindSet writes;
+
+    /* Optional. Where formats share an extension, those that have this are asked first. */
+    bool (*recognize)(const Reading *reading);
+    bool reads_many_files;
+
+    /* Fills a new object of KIND_NONE, which object_check then judges. An error names the line or byte and the cause;
+     * the file's name is added. Leave a bare array as `values`, with no kind. */
+    Status (*read)(Reading *reading, Object *object);
+
+    /* The object is on the host, and of a kind in `writes`. */
+    Status (*write)(Writing *writing, const Object *object);
+} Format;

@@ -1,0 +1,182 @@
+#include "protocol/formats/formats.h"
+
+#include "protocol/formats/array/list.h"
+#include "protocol/formats/bundle/list.h"
+#include "protocol/formats/geometry/list.h"
+#include "protocol/formats/grid/list.h"
+#include "protocol/formats/gzip.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+#define EACH_FORMAT(X) ARRAY_FORMATS(X) GEOMETRY_FORMATS(X) GRID_FORMATS(X) BUNDLE_FORMATS(X)
+#define DECLARE(name) extern const Format name##_format;
+#define ADDRESS(name) &name##_format,
+
+EACH_FORMAT(DECLARE)
+static const Format *const formats[] = {EACH_FORMAT(ADDRESS)};
+
+enum { MOST_NAMES = 96 };
+
+static bool has_extension(const char *name, const char *extension)
+{
+    size_t length = strlen(name), tail = strlen(extension);
+    return length > tail && name[length - tail - 1] == '.' && strcasecmp(name + length - tail, extension) == 0;
+}
+
+static void drop_gz(char *name)
+{
+    if (has_extension(name, "gz"))
+        name[strlen(name) - 3] = '\0';
+}
+
+/* Adds the new ones of `more` to a list for a message. */
+static void collect(const char **names, const char *const *more)
+{
+    for (; more && *more; more++) {
+        int count = 0;
+        while (names[count] && strcmp(names[count], *more) != 0)
+            count++;
+        if (count < MOST_NAMES)
+            names[count] = *more;
+    }
+}
+
+static Status find_reader(const Reading *reading, const Format **found)
+{
+    const char *known[MOST_NAMES + 1] = {0};
+    *found = NULL;
+    for (int i = 0; i < COUNT_OF(formats); i++) {
+        const Format *format = formats[i];
+        if (!format->read)
+            continue;
+        collect(known, format->extensions);
+        for (const char *const *extension = format->extensions; *extension; extension++) {
+            if (!has_extension(reading->name, *extension) || (format->recognize && !format->recognize(reading)))
+                continue;
+            *found = format;
+            if (format->recognize)
+                return STATUS_OK;
+        }
+    }
+    if (!*found)
+        return INVALID("its name and content fit no format that can be read; the extensions are %s",
+                       names_text(known).text);
+    return STATUS_OK;
+}
+
+static Status unpack(Arena *arena, const File *sent, File *file)
+{
+    const char *name = sent->name;
+    for (const char *at = name; *at; at++)
+        if (*at == '/' || *at == '\\')
+            name = at + 1;
+    snprintf(file->name, sizeof file->name, "%s", name);
+    file->content = sent->content;
+    bool named_gz = has_extension(file->name, "gz");
+    drop_gz(file->name);
+    if (!gzip_has_magic(file->content->data, file->content->size))
+        return STATUS_OK; /* browsers unpack a download and keep its name */
+    Buffer *unpacked;
+    Status status = gzip_unpack(file->content->data, file->content->size, &unpacked);
+    if (status == STATUS_INVALID_ARGUMENT && !named_gz)
+        return STATUS_OK; /* a binary file may begin with those bytes by chance */
+    TRY(status);
+    file->content = unpacked;
+    return buffer_defer(arena, unpacked);
+}
+
+/* Of several files, the first that belongs to a format of many files leads; the rest may be anything. */
+static Status choose_leader(Reading *reading, const Format **format)
+{
+    for (int i = 0; i < reading->file_count; i++) {
+        reading->name = reading->files[i].name;
+        reading->content = reading->files[i].content;
+        Status status = find_reader(reading, format);
+        if (reading->file_count == 1 || (status == STATUS_OK && (*format)->reads_many_files))
+            return status;
+    }
+    reading->name = NULL;
+    return INVALID("got %d files; send one, or the cameras, images and points3D files of a COLMAP model",
+                   reading->file_count);
+}
+
+static Status read_files(Reading *reading, const File *sent, Object *object)
+{
+    File *files;
+    TRY(ARENA_NEW(reading->arena, (size_t)reading->file_count, &files));
+    for (int i = 0; i < reading->file_count; i++) {
+        reading->name = sent[i].name;
+        TRY(unpack(reading->arena, &sent[i], &files[i]));
+    }
+    reading->files = files;
+    const Format *format;
+    TRY(choose_leader(reading, &format));
+    if (reading->content->size == 0 && !format->reads_many_files)
+        return INVALID("the file is empty");
+    return format->read(reading, object);
+}
+
+Status formats_read(const File *files, int file_count, KindSet wanted, json_t *warnings, Object *object)
+{
+    Arena arena = {0};
+    Reading reading = {.file_count = file_count, .wanted = wanted, .arena = &arena, .warnings = warnings};
+    Status status = read_files(&reading, files, object);
+    if (status != STATUS_OK && reading.name) /* a reader of many files points `name` at the one at fault */
+        error_prefix("%s", reading.name);
+    arena_release(&arena);
+    return status;
+}
+
+Status formats_find_writer(const char *name, const Format **format)
+{
+    char plain[64];
+    snprintf(plain, sizeof plain, "%s", name);
+    drop_gz(plain);
+    const char *known[MOST_NAMES + 1] = {0};
+    for (int i = 0; i < COUNT_OF(formats); i++) {
+        *format = formats[i];
+        collect(known, formats[i]->names);
+        for (const char *const *candidate = formats[i]->names; candidate && *candidate; candidate++)
+            if (strcasecmp(*candidate, plain) == 0)
+                return STATUS_OK;
+    }
+    return INVALID_FIELD("format", "\"%s\" cannot be written; choose %s", name, names_text(known).text);
+}
+
+Status formats_require_kind(const Format *format, Kind kind)
+{
+    if (format->writes & KIND_BIT(kind))
+        return STATUS_OK;
+    const char *fitting[MOST_NAMES + 1] = {0};
+    for (int i = 0; i < COUNT_OF(formats); i++)
+        if (formats[i]->writes & KIND_BIT(kind))
+            collect(fitting, NAMES(formats[i]->names[0]));
+    return INVALID_FIELD("format", "%s cannot hold a %s; choose %s", format->names[0], kind_name(kind),
+                         names_text(fitting).text);
+}
+
+static Status write_file(const char *name, const Object *object, Writing *writing, Buffer **content)
+{
+    const Format *format;
+    TRY(formats_find_writer(name, &format));
+    TRY(formats_require_kind(format, object->kind));
+    TRY(object_fetch(object));
+    TRY(writer_new(writing->arena, &writing->out));
+    TRY_FIELD("format", format->write(writing, object));
+    if (!has_extension(name, "gz"))
+        return writer_finish(writing->out, content);
+    TRY(writing->out->status);
+    Writer *packed;
+    TRY(writer_new(writing->arena, &packed));
+    TRY(gzip_pack(writing->out->data, writing->out->size, packed));
+    return writer_finish(packed, content);
+}
+
+Status formats_write(const char *name, const Object *object, json_t *warnings, Buffer **content)
+{
+    Arena arena = {0};
+    Status status = write_file(name, object, &(Writing){.arena = &arena, .warnings = warnings}, content);
+    arena_release(&arena);
+    return status;
+}

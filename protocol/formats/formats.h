@@ -1,0 +1,13 @@
+/* Files to objects and back, in whichever format their name asks for. */
+#pragma once
+
+#include "protocol/formats/format.h"
+
+/* Fills a new object from the files of one field. It still has to pass object_check. */
+Status formats_read(const File *files, int file_count, KindSet wanted, json_t *warnings, Object *object);
+
+/* The format that `name` writes, in any letter case. With ".gz" after it, the file is gzipped. */
+Status formats_find_writer(const char *name, const Format **format);
+Status formats_require_kind(const Format *format, Kind kind);
+
+Status formats_write(const char *name, const Object *object, json_t *warnings, Buffer **content);

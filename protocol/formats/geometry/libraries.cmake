@@ -1,0 +1,1 @@
+# The libraries behind the formats of meshes, clouds and polylines.

@@ -1,0 +1,4 @@
+/* Formats of meshes, clouds and polylines. */
+#pragma once
+
+#define GEOMETRY_FORMATS(X)

@@ -1,0 +1,1 @@
+# The libraries behind the formats of rasters, images and volumes.

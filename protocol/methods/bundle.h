@@ -1,0 +1,6 @@
+/* Bundle adjustment. */
+#pragma once
+
+#include "protocol/method.h"
+
+#define BUNDLE_METHODS(X)

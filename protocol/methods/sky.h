@@ -1,0 +1,6 @@
+/* Sky and sun. */
+#pragma once
+
+#include "protocol/method.h"
+
+#define SKY_METHODS(X)

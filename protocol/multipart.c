@@ -1,0 +1,126 @@
+#include "protocol/multipart.h"
+
+#include "protocol/text.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct {
+    const char *at, *end;
+} Span;
+
+static bool starts_with(Span span, const char *text)
+{
+    return (size_t)(span.end - span.at) >= strlen(text) && strncasecmp(span.at, text, strlen(text)) == 0;
+}
+
+static const char *find(Span span, const char *text)
+{
+    return memmem(span.at, (size_t)(span.end - span.at), text, strlen(text));
+}
+
+/* Copies one value, quoted or not, cut to `capacity` from the front: a file's name matters for how it ends. */
+static void take_value(Span *header, char *value, size_t capacity)
+{
+    bool quoted = starts_with(*header, "\"");
+    size_t length = 0;
+    for (header->at += quoted; header->at < header->end; header->at++) {
+        if (quoted ? *header->at == '"' : *header->at == ';' || *header->at == ' ')
+            break;
+        header->at += quoted && starts_with(*header, "\\\"");
+        if (length + 1 == capacity)
+            memmove(value, value + 1, --length);
+        value[length++] = *header->at;
+    }
+    value[length] = '\0';
+}
+
+/* Finds `; key=value` in a header. */
+static bool find_parameter(Span header, const char *key, char *value, size_t capacity)
+{
+    while ((header.at = find(header, ";"))) {
+        for (header.at++; starts_with(header, " ") || starts_with(header, "\t");)
+            header.at++;
+        const char *name = header.at, *equals = find(header, "=");
+        if (!equals)
+            break;
+        header.at = equals + 1;
+        take_value(&header, value, capacity);
+        if ((size_t)(equals - name) == strlen(key) && strncasecmp(name, key, strlen(key)) == 0)
+            return true;
+    }
+    return false;
+}
+
+static Span find_disposition(Span headers)
+{
+    for (const char *end; (end = find(headers, "\r\n")); headers.at = end + 2)
+        if (starts_with(headers, "content-disposition:"))
+            return (Span){headers.at, end};
+    return (Span){headers.end, headers.end};
+}
+
+/* Text that is not JSON is a string, unless it set out to be JSON. */
+static Status add_value(Message *message, const char *name, Span content)
+{
+    json_t *value;
+    size_t length = (size_t)(content.end - content.at);
+    Status status = json_parse(content.at, length, &value);
+    if (status == STATUS_INVALID_ARGUMENT && !starts_with(content, "{") && !starts_with(content, "[")) {
+        if (memchr(content.at, '\0', length))
+            return INVALID_FIELD(name, "holds binary data; send a file with its file name");
+        return message_set(message, name, text_to_json(content.at, length));
+    }
+    TRY_FIELD(name, status);
+    return message_set(message, name, value);
+}
+
+static Status add_part(Message *message, Buffer *body, Span part, size_t *json_left)
+{
+    const char *gap = find(part, "\r\n\r\n");
+    if (!gap)
+        return INVALID("a part of the multipart body has no blank line after its headers");
+    Span disposition = find_disposition((Span){part.at, gap + 2}), content = {gap + 4, part.end};
+    size_t size = (size_t)(content.end - content.at);
+    char name[256];
+    File file;
+    if (!find_parameter(disposition, "name", name, sizeof name))
+        return INVALID("a part of the multipart body has no name in its Content-Disposition");
+    if (!find_parameter(disposition, "filename", file.name, sizeof file.name) &&
+        !find_parameter(disposition, "filename*", file.name, sizeof file.name)) {
+        if (size > *json_left)
+            return FAIL(STATUS_RESOURCE_EXHAUSTED, "the JSON parts are larger than --max-json; send arrays as files");
+        *json_left -= size;
+        return add_value(message, name, content);
+    }
+    if (size == 0 && file.name[0] == '\0')
+        return STATUS_OK; /* a form's file input that was left empty */
+    TRY(buffer_slice(body, (size_t)((const uint8_t *)content.at - body->data), size, &file.content));
+    Status status = message_add_file(message, name, &file);
+    buffer_release(file.content);
+    return status;
+}
+
+Status multipart_decode(Buffer *body, const char *content_type, size_t most_json, Message *message)
+{
+    char delimiter[256] = "\r\n--";
+    Span type = {content_type, content_type + strlen(content_type)};
+    if (!find_parameter(type, "boundary", delimiter + 4, sizeof delimiter - 4) || delimiter[4] == '\0')
+        return INVALID("the multipart Content-Type names no boundary");
+    TRY(message_init(message));
+
+    Span rest = {(const char *)body->data, (const char *)body->data + body->size};
+    const char *first = find(rest, delimiter + 2);
+    if (!first)
+        return INVALID("the multipart body does not contain its boundary");
+    rest.at = first + strlen(delimiter + 2);
+    while (!starts_with(rest, "--")) {
+        const char *end = find(rest, delimiter);
+        if (!end)
+            return INVALID("the multipart body is cut off: its last boundary is missing");
+        TRY(add_part(message, body, (Span){rest.at, end}, &most_json));
+        rest.at = end + strlen(delimiter);
+    }
+    return STATUS_OK;
+}

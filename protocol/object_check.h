@@ -1,0 +1,24 @@
+/* What each kind of object must hold. Every object from a request or a file passes through here. */
+#pragma once
+
+#include "protocol/object.h"
+
+/* Settles the kind, refuses what breaks its rules, and normalises types: coordinates become f32 or f64, indices i32,
+ * and ids i64. A bare array becomes a cloud or a grid, whichever of `wanted` it fits. */
+Status object_check(Object *object, KindSet wanted);
+
+/* Refuses an object of another kind. */
+Status object_require_kind(const Object *object, KindSet wanted);
+
+/* Whether the member is a field: not one that the kind defines (but `normals` and `values` are), nor one of `meta`. */
+bool object_is_field(const Object *object, const char *name);
+bool object_is_face_field(const Object *object, const char *name);
+
+/* Whether objects may have an attribute of this name. */
+bool object_is_attribute(const char *name);
+
+/* The field called `name`. If that is NULL: `values`, else the only field. */
+Status object_pick_field(const Object *object, const char *name, const Member **field);
+
+/* The number in a `crs` of the form "EPSG:2100", or 0. */
+long object_epsg(const Object *object);

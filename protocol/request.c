@@ -1,0 +1,293 @@
+#include "protocol/request.h"
+
+#include "protocol/field_value.h"
+#include "protocol/object_check.h"
+#include "protocol/object_message.h"
+
+#include <math.h>
+
+typedef struct {
+    const Message *message;
+    const Resolver *resolver;
+    Request *request;
+    Arena *arena;
+} Parser;
+
+static Status read_fields(const Parser *parser, const Field *fields, const json_t *json, void *target);
+
+/* A handle is its text, or the {"kind", "handle"} of an earlier answer. */
+static const char *handle_in(const Parser *parser, const json_t *value)
+{
+    if (json_is_object(value))
+        value = json_object_get(value, "handle");
+    return message_attachment(parser->message, value) ? NULL : json_string_value(value);
+}
+
+static Status read_unchecked_object(const Parser *parser, const json_t *value, KindSet wanted, Object **object)
+{
+    const Attachment *attachment = message_attachment(parser->message, value);
+    if (!attachment && !json_is_object(value) && !json_is_array(value))
+        return INVALID("must be a handle, an object or a file");
+    TRY(object_new_in(parser->arena, KIND_NONE, object));
+    if (attachment && attachment->files)
+        return parser->resolver->read_files(attachment->files, attachment->file_count, wanted,
+                                            parser->request->warnings, *object);
+    return object_from_message(parser->message, value, *object);
+}
+
+static Status find_object(const Parser *parser, const json_t *value, KindSet wanted, Object **object)
+{
+    const char *handle = handle_in(parser, value);
+    if (handle) {
+        TRY(parser->resolver->find_handle(parser->resolver->context, handle, object));
+        TRY(object_defer(parser->arena, *object));
+        return object_require_kind(*object, wanted);
+    }
+    TRY(read_unchecked_object(parser, value, wanted, object));
+    Status status = object_check(*object, wanted);
+    const Attachment *attachment = message_attachment(parser->message, value);
+    if (status != STATUS_OK && attachment && attachment->files)
+        error_prefix("%s", attachment->files[0].name);
+    return status;
+}
+
+static Status read_object(const Parser *parser, const json_t *value, KindSet wanted, const Object **member)
+{
+    Object *object;
+    TRY(find_object(parser, value, wanted, &object));
+    Request *request = parser->request;
+    for (int i = 0; i < request->object_count; i++) {
+        long before = object_epsg(request->objects[i]), code = object_epsg(object);
+        if (before && code && before != code)
+            return INVALID("its crs is EPSG:%ld, but another input's is EPSG:%ld. Nothing is reprojected here: bring "
+                           "them into one crs first",
+                           code, before);
+    }
+    if (request->object_count < COUNT_OF(request->objects))
+        request->objects[request->object_count++] = object;
+    *member = object;
+    return STATUS_OK;
+}
+
+/* Where an array is asked for, a file or a handle gives its one array, or else its one field. */
+static Status read_array_of_object(const Parser *parser, const json_t *value, Array *array)
+{
+    Object *object;
+    if (handle_in(parser, value))
+        TRY(find_object(parser, value, ALL_KINDS, &object));
+    else
+        TRY(read_unchecked_object(parser, value, CLOUDS | GRIDS, &object));
+    const Member *member = object->members;
+    if (object->member_count != 1 && object_pick_field(object, NULL, &member) != STATUS_OK)
+        return INVALID("must be one array, but this %s has %d", kind_name(object->kind), object->member_count);
+    TRY(buffer_fetch(member->array.buffer));
+    *array = array_share(&member->array);
+    return STATUS_OK;
+}
+
+static Status read_array(const Parser *parser, const Field *field, const json_t *value, Array *array)
+{
+    const Attachment *attachment = message_attachment(parser->message, value);
+    const char *handle = handle_in(parser, value);
+    if ((attachment && attachment->files) || (handle && kind_from_name(handle, strcspn(handle, "-")) != KIND_NONE))
+        TRY(read_array_of_object(parser, value, array));
+    else
+        TRY(message_array(parser->message, value, array));
+    Status status = field_fit_array(field, array);
+    TRY(buffer_defer(parser->arena, array->buffer));
+    return status;
+}
+
+static Status read_labels(const Parser *parser, const json_t *value, Labels *labels)
+{
+    static const Field indices = {.dtype = DTYPE_I64, .shapes = "[N]", .range = AT_LEAST(0)};
+    if (json_is_string(value) && !message_attachment(parser->message, value)) {
+        json_t *list = json_pack("[O]", value);
+        TRY(json_defer(parser->arena, list));
+        value = list;
+    }
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (json_is_string(json_array_get(value, i)))
+            labels->names = value;
+    if (!labels->names)
+        return read_array(parser, &indices, value, &labels->indices);
+
+    labels->indices = ARRAY_OF(DTYPE_I64, (int64_t)json_array_size(value));
+    TRY(array_allocate(&labels->indices));
+    TRY(buffer_defer(parser->arena, labels->indices.buffer));
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        const json_t *label = json_array_get(value, i);
+        double index = json_is_number(label) ? json_number_value(label) : -1;
+        if (!json_is_string(label) && (index < 0 || !dtype_holds(DTYPE_I64, index)))
+            return INVALID("entry [%zu] must be an index or a name", i);
+        dtype_store(DTYPE_I64, array_data(&labels->indices), (int64_t)i, index);
+    }
+    return STATUS_OK;
+}
+
+static Status read_sites(const Parser *parser, const Field *field, const json_t *value, At *at)
+{
+    typedef struct {
+        Array spacing;
+        double margin;
+    } Spacing;
+    static const Field spacing_fields[] = {
+        {FIELD(Spacing, spacing, FIELD_ARRAY), .required = true, .shapes = "[] [2] [3]", .range = ABOVE(0)},
+        {FIELD(Spacing, margin, FIELD_NUMBER), .range = AT_LEAST(0)},
+        {0},
+    };
+    size_t others = json_object_size(value) - !!json_object_get(value, "margin") - !!json_object_get(value, "kind");
+    if (!json_object_get(value, "spacing") || others != 1)
+        return read_object(parser, value, field->kinds ? field->kinds : KINDS_WITH_SITES, &at->object);
+
+    Spacing given = {0};
+    TRY(read_fields(parser, spacing_fields, value, &given));
+    at->margin = given.margin;
+    at->spacing_count = (int)array_count(&given.spacing);
+    for (int axis = 0; axis < 3; axis++)
+        at->spacing[axis] = array_get(&given.spacing, axis < at->spacing_count ? axis : at->spacing_count - 1);
+    return STATUS_OK;
+}
+
+static Status refuse_unknown(const json_t *json, const Field *fields, const Field *more)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)json, key, value) {
+        if (fields_find(fields, key) || fields_find(more, key))
+            continue;
+        Suggestion suggestion = {.typed = key};
+        for (const Field *field = fields; field->name; field++)
+            suggestion_offer(&suggestion, field->name);
+        for (const Field *field = more; field && field->name; field++)
+            suggestion_offer(&suggestion, field->name);
+        return INVALID_FIELD(key, "is not a known field; did you mean `%s`?", suggestion.nearest);
+    }
+    return STATUS_OK;
+}
+
+static Status read_group(const Parser *parser, const Field *field, const json_t *value, Group *group)
+{
+    group->given = true;
+    if (field->choices && json_is_string(value))
+        return field_read_plain(field, parser->message, value, parser->arena, &group->choice);
+    if (!json_is_object(value))
+        return INVALID("must be a JSON object, such as {\"%s\": ...}", field->members[0].name);
+    TRY(refuse_unknown(value, field->members, NULL));
+    return read_fields(parser, field->members, value, group);
+}
+
+static Status read_field(const Parser *parser, const Field *field, const json_t *value, void *member)
+{
+    switch (field->type) {
+    case FIELD_ARRAY:
+        return read_array(parser, field, value, member);
+    case FIELD_LABELS:
+        return read_labels(parser, value, member);
+    case FIELD_OBJECT:
+        return read_object(parser, value, field->kinds, member);
+    case FIELD_SITES:
+        return read_sites(parser, field, value, member);
+    case FIELD_GROUP:
+        return read_group(parser, field, value, member);
+    case FIELD_HANDLE:
+        *(const char **)member = handle_in(parser, value);
+        return *(const char **)member ? STATUS_OK : INVALID("must be a handle");
+    default:
+        return field_read_plain(field, parser->message, value, parser->arena, member);
+    }
+}
+
+/* Members whose absence is not all zeros. */
+static void mark_absent(const Field *field, void *member)
+{
+    if (field->type == FIELD_INTEGER)
+        *(int64_t *)member = INTEGER_ABSENT;
+    else if (field->type == FIELD_NUMBER)
+        *(double *)member = NAN;
+    else if (field->type == FIELD_CHOICE)
+        *(int *)member = -1;
+    else if (field->type == FIELD_SITES)
+        ((At *)member)->margin = NAN;
+    else if (field->type == FIELD_GROUP)
+        ((Group *)member)->choice = -1;
+}
+
+static Status read_fields(const Parser *parser, const Field *fields, const json_t *json, void *target)
+{
+    for (const Field *field = fields; field->name; field++) {
+        void *member = (char *)target + field->offset;
+        json_t *value = json_object_get(json, field->name);
+        mark_absent(field, member);
+        if ((!value || json_is_null(value)) && field->fallback) {
+            TRY(json_parse(field->fallback, strlen(field->fallback), &value));
+            TRY(json_defer(parser->arena, value));
+        }
+        if (value && !json_is_null(value))
+            TRY_FIELD(field->name, read_field(parser, field, value, member));
+        else if (field->required)
+            return INVALID_FIELD(field->name, "is required. %s", field->help ? field->help : "");
+    }
+    return STATUS_OK;
+}
+
+static Status choose_outputs(Request *request)
+{
+    const char *names[33] = {0};
+    for (int i = 0; request->method->outputs && request->method->outputs[i].name; i++)
+        names[i] = request->method->outputs[i].name;
+    const json_t *wanted = request->options.outputs;
+    request->outputs = wanted ? 0 : 1;
+    if (wanted && (!names[0] || json_array_size(wanted) == 0))
+        return names[0] ? INVALID("is empty; choose from %s", names_text(names).text)
+                        : INVALID("%s has no outputs to choose from", request->method->name);
+    for (size_t i = 0; i < json_array_size(wanted); i++) {
+        const char *name = json_string_value(json_array_get(wanted, i));
+        int position = names_find(names, name);
+        if (position < 0)
+            return INVALID("%s has no output \"%s\"; choose from %s", request->method->name, name,
+                           names_text(names).text);
+        request->outputs |= 1u << position;
+    }
+    return STATUS_OK;
+}
+
+static Status check_options(const Method *method, const CallOptions *options)
+{
+    if (options->keep && options->format)
+        return INVALID_FIELD("format", "cannot go with `keep`; keep the result, then `get` it in this format");
+    if (!options->parts.group.given)
+        return STATUS_OK;
+    if (!method->has_parts)
+        return INVALID_FIELD("parts", "is for methods whose result is fields on sites, and %s is not one",
+                             method->name);
+    if (options->keep || options->format || options->background)
+        return INVALID_FIELD("parts", "cannot go with `keep`, `format` or `background`");
+    if (options->parts.overlap >= options->parts.size)
+        return INVALID_FIELD("parts.overlap", "must be less than `size`");
+    return STATUS_OK;
+}
+
+Status request_parse(const Method *method, const Message *message, const Resolver *resolver, Request *request)
+{
+    Parser parser = {message, resolver, request, &request->arena};
+    request->method = method;
+    request->options.timeout = NAN;
+    request->warnings = json_array();
+    TRY(json_defer(&request->arena, request->warnings));
+    TRY(refuse_unknown(message->json, method->fields, method->computes ? call_option_fields : NULL));
+    if (method->computes) {
+        TRY(read_fields(&parser, call_option_fields, message->json, &request->options));
+        TRY(check_options(method, &request->options));
+        TRY_FIELD("outputs", choose_outputs(request));
+    }
+    TRY(arena_alloc_zeroed(&request->arena, method->request_size, &request->fields));
+    TRY(read_fields(&parser, method->fields, message->json, request->fields));
+    return json_check_memory();
+}
+
+void request_release(Request *request)
+{
+    arena_release(&request->arena);
+    *request = (Request){0};
+}

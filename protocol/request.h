@@ -1,0 +1,27 @@
+/* A message, checked against its method's table and turned into that method's request struct. */
+#pragma once
+
+#include "protocol/message.h"
+#include "protocol/method.h"
+
+/* How a request reaches what lies outside its message. */
+typedef struct {
+    void *context;
+    Status (*find_handle)(void *context, const char *handle, Object **object); /* a new reference */
+    Status (*read_files)(const File *files, int count, KindSet wanted, json_t *warnings, Object *object);
+} Resolver;
+
+/* Starts as {0}. Its strings point into the message, which must outlive it. */
+typedef struct {
+    const Method *method;
+    void *fields; /* the method's request struct */
+    CallOptions options;
+    uint32_t outputs; /* a bit for each wanted position in the method's outputs; the first if none were named */
+    json_t *warnings;
+    Arena arena;
+    const Object *objects[8]; /* every object among the fields */
+    int object_count;
+} Request;
+
+Status request_parse(const Method *method, const Message *message, const Resolver *resolver, Request *request);
+void request_release(Request *request);

@@ -1,0 +1,90 @@
+#include "protocol/text.h"
+
+#include "common/host_memory.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_WARNINGS = 32, LONGEST_COMPARED = 48 };
+
+json_t *text_to_json(const char *text, size_t length)
+{
+    json_t *string = json_stringn(text, length);
+    char *plain;
+    if (string || host_alloc(length, &plain) != STATUS_OK)
+        return string;
+    for (size_t i = 0; i < length; i++)
+        plain[i] = (unsigned char)text[i] < 0x80 ? text[i] : '?';
+    string = json_stringn(plain, length);
+    host_free(plain);
+    return string;
+}
+
+void warn(json_t *warnings, const char *format, ...)
+{
+    char sentence[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(sentence, sizeof sentence, format, arguments);
+    va_end(arguments);
+
+    json_t *warning = text_to_json(sentence, strlen(sentence));
+    bool wanted = json_array_size(warnings) < MOST_WARNINGS;
+    for (size_t i = 0; wanted && i < json_array_size(warnings); i++)
+        wanted = !json_equal(json_array_get(warnings, i), warning);
+    if (wanted)
+        json_array_append(warnings, warning);
+    json_decref(warning);
+}
+
+static int least(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+/* Levenshtein's, ignoring case. */
+static int edit_distance(const char *a, const char *b)
+{
+    int columns = (int)strnlen(b, LONGEST_COMPARED), row[LONGEST_COMPARED + 1] = {0};
+    for (int j = 0; j <= columns; j++)
+        row[j] = j;
+    for (int i = 0; a[i] && i < LONGEST_COMPARED; i++) {
+        int diagonal = row[0]++;
+        for (int j = 1; j <= columns; j++) {
+            int replaced = diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]));
+            diagonal = row[j];
+            row[j] = least(replaced, least(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[columns];
+}
+
+void suggestion_offer(Suggestion *suggestion, const char *known)
+{
+    int distance = edit_distance(suggestion->typed, known);
+    if (!suggestion->nearest || distance < suggestion->distance) {
+        suggestion->nearest = known;
+        suggestion->distance = distance;
+    }
+}
+
+int names_find(const char *const *names, const char *name)
+{
+    for (int i = 0; names[i]; i++)
+        if (strcmp(names[i], name) == 0)
+            return i;
+    return -1;
+}
+
+NamesText names_text(const char *const *names)
+{
+    NamesText result = {""};
+    for (int i = 0; names[i]; i++) {
+        size_t length = strlen(result.text);
+        const char *separator = i == 0 ? "" : names[i + 1] ? ", " : " or ";
+        snprintf(result.text + length, sizeof result.text - length, "%s%s", separator, names[i]);
+    }
+    return result;
+}
