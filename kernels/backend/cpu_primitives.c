@@ -1,0 +1,87 @@
+#include "kernels/backend/cpu_primitives.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+enum { DIGIT_BITS = 10, DIGITS = 1 << DIGIT_BITS, MOST_BLOCKS = 32, LEAST_BLOCK = 1 << 14 };
+enum { COPY_SPAN = 512 << 10, MOST_COPY_THREADS = 4 };
+
+int cpu_thread_count(void)
+{
+#ifdef _OPENMP
+    return omp_get_max_threads();
+#else
+    return 1;
+#endif
+}
+
+static int block_count(int64_t count)
+{
+    return count / LEAST_BLOCK < MOST_BLOCKS ? (int)(count / LEAST_BLOCK) + 1 : MOST_BLOCKS;
+}
+
+size_t cpu_sort_scratch_bytes(int64_t count)
+{
+    return (size_t)block_count(count) * DIGITS * sizeof(uint32_t);
+}
+
+static inline uint64_t key_at(const SortPairs *pairs, int64_t i)
+{
+    return pairs->key_size == 4 ? ((const uint32_t *)pairs->keys)[i] : ((const uint64_t *)pairs->keys)[i];
+}
+
+static void sort_by_digit(const SortPairs pairs, int shift, uint32_t mask, uint32_t (*starts)[DIGITS])
+{
+    int blocks = block_count(pairs.count);
+    memset(starts, 0, cpu_sort_scratch_bytes(pairs.count));
+#pragma omp parallel for if (blocks > 1)
+    for (int block = 0; block < blocks; block++)
+        for (int64_t i = pairs.count * block / blocks, end = pairs.count * (block + 1) / blocks; i < end; i++)
+            starts[block][key_at(&pairs, i) >> shift & mask]++;
+
+    uint32_t sum = 0;
+    for (uint32_t digit = 0; digit <= mask; digit++)
+        for (int block = 0; block < blocks; block++) {
+            uint32_t count = starts[block][digit];
+            starts[block][digit] = sum;
+            sum += count;
+        }
+
+#pragma omp parallel for if (blocks > 1)
+    for (int block = 0; block < blocks; block++)
+        for (int64_t i = pairs.count * block / blocks, end = pairs.count * (block + 1) / blocks; i < end; i++) {
+            uint64_t key = key_at(&pairs, i);
+            uint32_t to = starts[block][key >> shift & mask]++;
+            if (pairs.key_size == 4)
+                ((uint32_t *)pairs.spare_keys)[to] = (uint32_t)key;
+            else
+                ((uint64_t *)pairs.spare_keys)[to] = key;
+            pairs.spare_values[to] = pairs.values[i];
+        }
+}
+
+void cpu_sort(SortPairs *pairs, void *scratch)
+{
+    for (int shift = 0; shift < pairs->bits; shift += DIGIT_BITS) {
+        int bits = pairs->bits - shift < DIGIT_BITS ? pairs->bits - shift : DIGIT_BITS;
+        sort_by_digit(*pairs, shift, (1u << bits) - 1, scratch);
+        *pairs = (SortPairs){pairs->spare_keys, pairs->keys, pairs->spare_values, pairs->values,
+                             pairs->key_size,   pairs->bits, pairs->count};
+    }
+}
+
+void cpu_copy(void *to, const void *from, size_t bytes)
+{
+    int spans = bytes / COPY_SPAN < MOST_COPY_THREADS ? (int)(bytes / COPY_SPAN) : MOST_COPY_THREADS;
+    if (spans < 2 || cpu_thread_count() < MOST_COPY_THREADS) {
+        memcpy(to, from, bytes);
+        return;
+    }
+    /* The whole team, though few work: libgomp ends and starts threads whenever the team's size changes. */
+#pragma omp parallel for schedule(static, 1)
+    for (int span = 0; span < spans; span++) {
+        size_t begin = bytes * (size_t)span / (size_t)spans, end = bytes * (size_t)(span + 1) / (size_t)spans;
+        memcpy((char *)to + begin, (const char *)from + begin, end - begin);
+    }
+}

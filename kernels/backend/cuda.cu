@@ -1,0 +1,268 @@
+/* The CUDA backend: a module that the daemon opens at run time. */
+#include "kernels/backend/cuda_primitives.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+typedef cudaError_t Launcher(const void *args, int64_t count, cudaStream_t stream);
+
+static void *this_module;
+static int device_ordinal;
+static cudaMemPool_t pool;
+static thread_local char error_text[256];
+
+static const char *last_error(void)
+{
+    return error_text;
+}
+
+static DeviceResult judge(cudaError_t error)
+{
+    if (error == cudaSuccess)
+        return DEVICE_OK;
+    snprintf(error_text, sizeof error_text, "%s (%s)", cudaGetErrorString(error), cudaGetErrorName(error));
+    cudaGetLastError();
+    switch (error) {
+    case cudaErrorMemoryAllocation:
+        return DEVICE_OUT_OF_MEMORY;
+    case cudaErrorAssert:
+    case cudaErrorECCUncorrectable:
+    case cudaErrorHardwareStackError:
+    case cudaErrorIllegalAddress:
+    case cudaErrorIllegalInstruction:
+    case cudaErrorInvalidAddressSpace:
+    case cudaErrorInvalidPc:
+    case cudaErrorLaunchFailure:
+    case cudaErrorLaunchTimeout:
+    case cudaErrorMisalignedAddress:
+    case cudaErrorUnknown:
+        return DEVICE_LOST;
+    default:
+        return DEVICE_REFUSED;
+    }
+}
+
+#define CHECK(call)                          \
+    do {                                     \
+        DeviceResult checked_ = judge(call); \
+        if (checked_ != DEVICE_OK)           \
+            return checked_;                 \
+    } while (0)
+
+static __global__ void probe()
+{
+}
+
+static DeviceResult create_pool(void)
+{
+    cudaMemPoolProps properties = {};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location = {cudaMemLocationTypeDevice, device_ordinal};
+    CHECK(cudaMemPoolCreate(&pool, &properties));
+    uint64_t keep_everything = UINT64_MAX;
+    CHECK(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &keep_everything));
+    int never = 0; /* or a small call could be made to wait for a long one's memory */
+    return judge(cudaMemPoolSetAttribute(pool, cudaMemPoolReuseAllowInternalDependencies, &never));
+}
+
+static DeviceResult open_cuda(int ordinal, DeviceInfo *info)
+{
+    cudaDeviceProp properties;
+    CHECK(cudaGetDeviceProperties(&properties, ordinal));
+    CHECK(cudaSetDevice(ordinal));
+    device_ordinal = ordinal;
+    cudaFuncAttributes attributes;
+    CHECK(cudaFuncGetAttributes(&attributes, probe)); /* fails if the module has no code for this GPU */
+
+    snprintf(info->name, sizeof info->name, "%s", properties.name);
+    info->capability_major = properties.major;
+    info->capability_minor = properties.minor;
+    info->processors = properties.multiProcessorCount;
+    CHECK(cudaDriverGetVersion(&info->driver_version));
+    CHECK(cudaRuntimeGetVersion(&info->runtime_version));
+    return create_pool();
+}
+
+static DeviceResult enter_thread(void)
+{
+    return judge(cudaSetDevice(device_ordinal));
+}
+
+static DeviceResult free_memory(size_t *bytes)
+{
+    size_t total;
+    return judge(cudaMemGetInfo(bytes, &total));
+}
+
+static DeviceResult alloc(Stream *stream, size_t bytes, void **memory)
+{
+    return judge(cudaMallocFromPoolAsync(memory, bytes ? bytes : 1, pool, (cudaStream_t)stream));
+}
+
+static void release(Stream *stream, void *memory, size_t)
+{
+    judge(cudaFreeAsync(memory, (cudaStream_t)stream));
+}
+
+static void trim(void)
+{
+    judge(cudaMemPoolTrimTo(pool, 0));
+}
+
+static DeviceResult alloc_pinned(size_t bytes, void **memory)
+{
+    return judge(cudaMallocHost(memory, bytes));
+}
+
+static void free_pinned(void *memory)
+{
+    judge(cudaFreeHost(memory));
+}
+
+static DeviceResult stream_new(bool urgent, Stream **stream)
+{
+    int lowest, highest;
+    CHECK(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+    return judge(
+        cudaStreamCreateWithPriority((cudaStream_t *)stream, cudaStreamNonBlocking, urgent ? highest : lowest));
+}
+
+static void stream_free(Stream *stream)
+{
+    judge(cudaStreamDestroy((cudaStream_t)stream));
+}
+
+static DeviceResult stream_wait(Stream *stream)
+{
+    return judge(cudaStreamSynchronize((cudaStream_t)stream));
+}
+
+static DeviceResult stream_follow(Stream *stream, Event *event)
+{
+    return judge(cudaStreamWaitEvent((cudaStream_t)stream, (cudaEvent_t)event));
+}
+
+static DeviceResult event_new(bool timed, Event **event)
+{
+    return judge(cudaEventCreateWithFlags((cudaEvent_t *)event, timed ? cudaEventDefault : cudaEventDisableTiming));
+}
+
+static void event_free(Event *event)
+{
+    judge(cudaEventDestroy((cudaEvent_t)event));
+}
+
+static DeviceResult event_record(Event *event, Stream *stream)
+{
+    return judge(cudaEventRecord((cudaEvent_t)event, (cudaStream_t)stream));
+}
+
+static DeviceResult event_wait(Event *event)
+{
+    return judge(cudaEventSynchronize((cudaEvent_t)event));
+}
+
+static DeviceResult event_interval(Event *from, Event *to, double *ms)
+{
+    float elapsed;
+    CHECK(cudaEventElapsedTime(&elapsed, (cudaEvent_t)from, (cudaEvent_t)to));
+    *ms = elapsed;
+    return DEVICE_OK;
+}
+
+static DeviceResult copy(Stream *stream, void *to, const void *from, size_t bytes, CopyDirection direction)
+{
+    static const cudaMemcpyKind kinds[] = {cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice};
+    return judge(cudaMemcpyAsync(to, from, bytes, kinds[direction], (cudaStream_t)stream));
+}
+
+static DeviceResult fill(Stream *stream, void *memory, int byte, size_t bytes)
+{
+    return judge(cudaMemsetAsync(memory, byte, bytes, (cudaStream_t)stream));
+}
+
+static DeviceResult launch(Stream *stream, Kernel *kernel, const void *args, int64_t count)
+{
+    void *launcher = __atomic_load_n(&kernel->launcher, __ATOMIC_RELAXED);
+    if (!launcher) {
+        char symbol[128];
+        snprintf(symbol, sizeof symbol, "geomd_launch_%s", kernel->name);
+        launcher = dlsym(this_module, symbol);
+        if (!launcher)
+            return judge(cudaErrorSymbolNotFound);
+        __atomic_store_n(&kernel->launcher, launcher, __ATOMIC_RELAXED);
+    }
+    return judge(((Launcher *)launcher)(args, count, (cudaStream_t)stream));
+}
+
+static DeviceResult sort(Stream *stream, SortPairs *pairs, void *scratch, size_t *scratch_bytes)
+{
+    return judge(cuda_sort((cudaStream_t)stream, pairs, scratch, scratch_bytes));
+}
+
+static DeviceResult scan(Stream *stream, const uint32_t *in, uint32_t *out, int64_t count, void *scratch,
+                         size_t *scratch_bytes)
+{
+    return judge(cuda_scan((cudaStream_t)stream, in, out, count, scratch, scratch_bytes));
+}
+
+static DeviceResult graph_begin(Stream *stream)
+{
+    return judge(cudaStreamBeginCapture((cudaStream_t)stream, cudaStreamCaptureModeThreadLocal));
+}
+
+static DeviceResult graph_end(Stream *stream, Graph **graph)
+{
+    cudaGraph_t captured;
+    CHECK(cudaStreamEndCapture((cudaStream_t)stream, &captured));
+    cudaError_t error = cudaGraphInstantiateWithFlags((cudaGraphExec_t *)graph, captured, 0);
+    cudaGraphDestroy(captured);
+    return judge(error);
+}
+
+static DeviceResult graph_launch(Stream *stream, Graph *graph)
+{
+    return judge(cudaGraphLaunch((cudaGraphExec_t)graph, (cudaStream_t)stream));
+}
+
+static void graph_free(Graph *graph)
+{
+    judge(cudaGraphExecDestroy((cudaGraphExec_t)graph));
+}
+
+extern "C" __attribute__((visibility("default"))) const Backend *geomd_cuda_backend(void *module)
+{
+    static const Backend backend = {
+        .name = "cuda",
+        .is_gpu = true,
+        .last_error = last_error,
+        .open = open_cuda,
+        .enter_thread = enter_thread,
+        .free_memory = free_memory,
+        .alloc = alloc,
+        .free = release,
+        .trim = trim,
+        .alloc_pinned = alloc_pinned,
+        .free_pinned = free_pinned,
+        .stream_new = stream_new,
+        .stream_free = stream_free,
+        .stream_wait = stream_wait,
+        .stream_follow = stream_follow,
+        .event_new = event_new,
+        .event_free = event_free,
+        .event_record = event_record,
+        .event_wait = event_wait,
+        .event_interval = event_interval,
+        .copy = copy,
+        .fill = fill,
+        .launch = launch,
+        .sort = sort,
+        .scan = scan,
+        .graph_begin = graph_begin,
+        .graph_end = graph_end,
+        .graph_launch = graph_launch,
+        .graph_free = graph_free,
+    };
+    this_module = module;
+    return &backend;
+}

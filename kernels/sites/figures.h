@@ -1,0 +1,33 @@
+/* The figures of a float output in the summary, added up in a fixed order. */
+#pragma once
+
+#include "kernels/math/scalar.h"
+
+/* All zeros is the figures of nothing. */
+typedef struct {
+    int64_t count, missing; /* with and without an answer */
+    double least, most, sum, squares;
+} Figures;
+
+PORTABLE Figures figures_merge(Figures a, Figures b)
+{
+    Figures both = {a.count + b.count,
+                    a.missing + b.missing,
+                    !a.count || (b.count && b.least < a.least) ? b.least : a.least,
+                    !a.count || (b.count && b.most > a.most) ? b.most : a.most,
+                    a.sum + b.sum,
+                    a.squares + b.squares};
+    return both;
+}
+
+/* Launched over some number of groups: each merges its share of the values into its own entry of `partials`. */
+typedef struct {
+    const void *values;
+    bool is_double;
+    int64_t count;
+    Figures *partials;
+    int groups;
+} FiguresArgs;
+KERNEL_DECLARE(gather_figures, FiguresArgs);
+
+Figures figures_on_host(const void *values, bool is_double, int64_t count);
