@@ -1,0 +1,85 @@
+"""Timing, and the rows of the table."""
+
+import contextlib
+import fcntl
+import statistics
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from support import wire
+from support.daemon import Daemon
+
+CACHE = Path(tempfile.gettempdir()) / "geomd-bench"
+
+
+@dataclass
+class Row:
+    case: str
+    value: float
+    unit: str = "ms"
+    must: float | None = None  # targets and stated peers are for an H100 at full size, unless `on_any_machine`
+    goal: float | None = None
+    peer: str = ""
+    peer_value: float | None = None
+    peer_measured: bool = False  # in this run; otherwise it is a stated baseline
+    higher_is_better: bool = False
+    on_any_machine: bool = False
+    check: str = ""  # what was verified about the answers that were timed
+    correct: bool = True
+
+
+@contextlib.contextmanager
+def alone():
+    """Keeps the timed stretches of benchmarks that run side by side apart."""
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def cached(name, make):
+    """An array or a dict of arrays that is slow to generate, kept between runs."""
+    CACHE.mkdir(exist_ok=True)
+    path = CACHE / f"{name}.safetensors"
+    if not path.exists():
+        with tempfile.NamedTemporaryFile(dir=CACHE, delete=False) as file:
+            file.write(wire.encode({"made": make()}))
+        Path(file.name).rename(path)
+    return wire.decode(path.read_bytes())["made"]
+
+
+def wall_ms(work, runs=5):
+    """The median time of `work()`, after one run to warm up."""
+    times = []
+    with alone():
+        for _ in range(runs + 1):
+            began = time.perf_counter()
+            work()
+            times.append(1e3 * (time.perf_counter() - began))
+    return statistics.median(times[1:])
+
+
+class Bench:
+    """`full` asks for the sizes that the targets name; otherwise an area picks sizes that a laptop ends in seconds."""
+
+    def __init__(self, daemon: Daemon, full, runs, show_stages):
+        self.daemon, self.full, self.runs, self.show_stages = daemon, full, runs, show_stages
+        self.on_gpu = daemon.status()["device"] == "cuda"
+
+    def compute_ms(self, method, /, **fields):
+        """The median `compute_ms` of warm calls with `keep`, and the last answer, whose result is still kept."""
+        times, answer = [], None
+        with alone():
+            for _ in range(self.runs + 1):
+                if answer:
+                    self.daemon.delete(object=answer["handle"])
+                answer = self.daemon.call(method, **fields, keep=True)
+                times.append(answer.usage["compute_ms"])
+            if self.show_stages:
+                profiled = self.daemon.call(method, **fields, keep=True, profile=True)
+                self.daemon.delete(object=profiled["handle"])
+                print(f"  {method}:", ", ".join(f"{s['name']} {s['ms']:.3f}" for s in profiled.usage["stages"]))
+        return float(np.median(times[1:])), answer

@@ -1,0 +1,50 @@
+#include "protocol/formats/number.h"
+#include "protocol/number_text.h"
+#include "unit.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const char *text_of(Dtype dtype, const void *value)
+{
+    static char text[64];
+    Writer writer = {0};
+    write_element(&writer, dtype, value, 0);
+    writer_bytes(&writer, "", 1);
+    memcpy(text, writer.data, writer.size);
+    writer_discard(&writer);
+    return text;
+}
+
+static double parsed(const char *text)
+{
+    const uint8_t *start = (const uint8_t *)text, *end = start + strlen(text);
+    double value = NAN;
+    return parse_number(start, end, '.', &value) == end ? value : NAN;
+}
+
+UNIT_TEST(numbers_are_written_in_their_shortest_form)
+{
+    ck_assert_str_eq(text_of(DTYPE_F32, &(float){0.1f}), "0.1");
+    ck_assert_str_eq(text_of(DTYPE_F32, &(float){-250}), "-250");
+    ck_assert_str_eq(text_of(DTYPE_F32, &(float){1.4142135f}), "1.4142135");
+    ck_assert_str_eq(text_of(DTYPE_F64, &(double){5648340.499471}), "5648340.499471");
+    ck_assert_str_eq(text_of(DTYPE_F64, &(double){0.1 + 0.2}), "0.30000000000000004");
+    ck_assert_str_eq(text_of(DTYPE_F64, &(double){1e-30}), "1e-30");
+    ck_assert_str_eq(text_of(DTYPE_I64, &(int64_t){INT64_MIN}), "-9223372036854775808");
+}
+
+UNIT_TEST(written_numbers_read_back_exactly_here_and_in_libc)
+{
+    uint64_t seed = 3;
+    int wrong = 0;
+    for (int round = 0; round < 50000; round++) {
+        double value = (unit_random(&seed) - 0.5) * pow(10, floor(unit_random(&seed) * 50) - 25);
+        float single = (float)value;
+        const char *text = text_of(DTYPE_F64, &value);
+        wrong += strtod(text, NULL) != value || parsed(text) != value;
+        text = text_of(DTYPE_F32, &single);
+        wrong += (float)strtod(text, NULL) != single || parsed(text) != strtod(text, NULL);
+    }
+    ck_assert_int_eq(wrong, 0);
+}
