@@ -1,0 +1,24 @@
+/* GeoTIFF's keys, which LAS uses too, to an object's `crs` and back. */
+#pragma once
+
+#include "protocol/formats/format.h"
+
+/* The content of the TIFF tags, or LAS records, 34735, 34736 and 34737. Numbers are aligned and in the host's order. */
+typedef struct {
+    const uint16_t *directory;
+    const double *doubles;
+    const char *ascii; /* need not end in a NUL when read; does when written, and that is not counted */
+    size_t directory_count, double_count, ascii_length;
+} GeoKeys;
+
+/* Sets `crs`, to an EPSG code where the keys name one and otherwise to WKT, and remembers the keys in `meta`.
+ * Keys that cannot be understood give a warning and no `crs`. */
+Status geokeys_read(Reading *reading, const GeoKeys *keys, Object *object);
+
+/* The keys that were read, if `crs` is still what they gave; else new ones. With no crs, `directory_count` is 0. */
+Status geokeys_write(Writing *writing, const Object *object, GeoKeys *keys);
+
+/* For formats that state their crs as WKT: sets `crs` to the EPSG code that the text is equivalent to, or else to the
+ * text itself; and gives any `crs` as WKT 1, in the arena. */
+Status crs_read_wkt(const char *wkt, size_t length, Object *object);
+Status crs_write_wkt(Arena *arena, const char *crs, const char **wkt);
