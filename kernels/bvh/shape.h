@@ -1,0 +1,39 @@
+/* The triangles, segments or points of an object, on the device, in float32 within [-1, 1]³. */
+#pragma once
+
+#include "kernels/math/affine.h"
+
+typedef struct {
+    const Vec3 *vertices;
+    const int32_t *indices; /* [count, corners]; NULL for points */
+    int64_t vertex_count, count;
+    int corners; /* of each primitive: 3, 2 or 1 */
+} Shape;
+
+PORTABLE Vec3 shape_corner(const Shape *shape, int64_t primitive, int corner)
+{
+    return shape->vertices[shape->indices ? shape->indices[primitive * shape->corners + corner] : primitive];
+}
+
+/* Empty for a point that is not finite. */
+PORTABLE Box shape_box(const Shape *shape, int64_t primitive)
+{
+    Vec3 first = shape_corner(shape, primitive, 0);
+    Box box = {first, first};
+    for (int corner = 1; corner < shape->corners; corner++)
+        box = box_with(box, shape_corner(shape, primitive, corner));
+    return vec3_is_finite(first) ? box : box_empty();
+}
+
+typedef struct {
+    Positions given;
+    Affine to_local;
+    Vec3 *vertices;
+} ShapeVerticesArgs;
+KERNEL_DECLARE(shape_vertices, ShapeVerticesArgs);
+
+typedef struct {
+    Shape shape;
+    Box *boxes;
+} ShapeBoxesArgs;
+KERNEL_DECLARE(shape_boxes, ShapeBoxesArgs);
