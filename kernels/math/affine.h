@@ -106,6 +106,6 @@ PORTABLE Affine affine_normalizing(DBox box)
     DVec3 size = dbox_size(box);
     int exponent;
     frexp(fmax(size.x, fmax(size.y, size.z)) / 2, &exponent);
-    double scale = ldexp(1, -exponent);
+    double scale = ldexp(1.0, -exponent);
     return affine_scale_shift(scale, dvec3_scale(dbox_centre(box), -scale));
 }
