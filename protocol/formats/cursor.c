@@ -141,3 +141,23 @@ Status cursor_integer(Cursor *cursor, const char *what, int64_t *value)
     cursor->at = after;
     return STATUS_OK;
 }
+
+Status cursor_local_number(Cursor *cursor, const char *what, double *value)
+{
+    cursor_skip_blanks(cursor);
+    const uint8_t *after = parse_number(cursor->at, cursor->end, '.', value);
+    if (!ends_word(cursor, after))
+        after = parse_number(cursor->at, cursor->end, ',', value);
+    if (!ends_word(cursor, after))
+        return not_a_number(cursor, what);
+    cursor->at = after;
+    return STATUS_OK;
+}
+
+Status cursor_count(Cursor *cursor, const char *what, int64_t *count)
+{
+    TRY(cursor_integer(cursor, what, count));
+    if (*count < 0 || *count > INT32_MAX)
+        return INVALID_AT_LINE(cursor, "%s is %" PRId64 ", and must be from 0 to %d", what, *count, INT32_MAX);
+    return STATUS_OK;
+}

@@ -64,6 +64,20 @@ static inline void *cursor_read(Cursor *cursor, void *value, size_t size)
 /* CURSOR_GET(cursor, uint32_t) */
 #define CURSOR_GET(cursor, type) (*(type *)cursor_read(cursor, &(type){0}, sizeof(type)))
 
+/* One value of a type that the file declares. */
+static inline double cursor_value(Cursor *cursor, Dtype dtype)
+{
+    switch (dtype) {
+#define VALUE_CASE(name, type) \
+    case name:                 \
+        return (double)CURSOR_GET(cursor, type);
+        EACH_DTYPE(VALUE_CASE) /* NOLINT(bugprone-branch-clone): bool is stored as u8 */
+#undef VALUE_CASE
+    default:
+        return 0;
+    }
+}
+
 /* Copies `count` values in the cursor's byte order. */
 Status cursor_read_values(Cursor *cursor, Dtype dtype, size_t count, void *values, const char *what);
 
@@ -96,6 +110,14 @@ static inline bool cursor_skip_blanks(Cursor *cursor)
     return cursor->at < cursor->end;
 }
 
+/* Skips spaces and tabs. False if the line ends there. */
+static inline bool cursor_skip_spaces(Cursor *cursor)
+{
+    while (cursor->at < cursor->end && (*cursor->at == ' ' || *cursor->at == '\t'))
+        cursor->at++;
+    return cursor->at < cursor->end && *cursor->at != '\n' && *cursor->at != '\r';
+}
+
 /* Takes the next run of non-blank bytes. False if there is none. */
 bool cursor_word(Cursor *cursor, Cursor *word);
 
@@ -111,3 +133,9 @@ Excerpt cursor_excerpt(const Cursor *cursor);
 /* The next word as a number, or an error that names the line and `what` was expected. */
 Status cursor_number(Cursor *cursor, const char *what, double *value);
 Status cursor_integer(Cursor *cursor, const char *what, int64_t *value);
+
+/* As cursor_number, but also with a decimal comma, which exporters write under some locales. */
+Status cursor_local_number(Cursor *cursor, const char *what, double *value);
+
+/* A whole number from 0 to INT32_MAX. */
+Status cursor_count(Cursor *cursor, const char *what, int64_t *count);

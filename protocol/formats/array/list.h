@@ -1,4 +1,4 @@
 /* Formats that hold any kind of object. */
 #pragma once
 
-#define ARRAY_FORMATS(X) X(safetensors)
+#define ARRAY_FORMATS(X) X(safetensors) X(npy)

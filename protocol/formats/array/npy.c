@@ -1,0 +1,212 @@
+/* One array in NumPy's format (numpy.lib.format, versions 1 to 3). */
+#include "protocol/formats/cursor.h"
+#include "protocol/formats/format.h"
+#include "protocol/formats/number.h"
+#include "protocol/object_check.h"
+
+#include <math.h>
+
+#define MAGIC "\x93NUMPY"
+enum { PREAMBLE_BYTES = 10, ALIGNMENT = 64 };
+
+static const char *const codes[DTYPE_LIMIT] = {
+    [DTYPE_BOOL] = "b1", [DTYPE_U8] = "u1",  [DTYPE_I8] = "i1",  [DTYPE_U16] = "u2", [DTYPE_I16] = "i2",
+    [DTYPE_U32] = "u4",  [DTYPE_I32] = "i4", [DTYPE_I64] = "i8", [DTYPE_F32] = "f4", [DTYPE_F64] = "f8",
+};
+
+typedef struct {
+    Array layout;
+    bool big_endian, fortran_order;
+    bool is_half, is_u64; /* types that objects lack, read as the u16 and i64 of the same bits at first */
+} Header;
+
+/* The header is a Python dict, with three known keys. */
+static Status find_value(const Cursor *dict, const char *key, Cursor *value)
+{
+    *value = *dict;
+    const uint8_t *found = memmem(dict->at, cursor_left(dict), key, strlen(key));
+    const uint8_t *colon = found ? memchr(found, ':', (size_t)(dict->end - found)) : NULL;
+    if (!colon)
+        return INVALID_AT_BYTE(dict, "the header has no %s", key);
+    value->at = colon + 1;
+    cursor_skip_blanks(value);
+    return STATUS_OK;
+}
+
+static Status parse_type(Cursor value, Header *header)
+{
+    if (!cursor_skip(&value, "'") && !cursor_skip(&value, "\""))
+        return INVALID("it is a structured array; save a plain one, such as numpy.column_stack of its fields");
+    Cursor shown = value;
+    header->big_endian = CURSOR_GET(&value, char) == '>';
+    header->is_half = cursor_skip(&value, "f2");
+    header->is_u64 = cursor_skip(&value, "u8");
+    Dtype *dtype = &header->layout.dtype;
+    *dtype = header->is_half ? DTYPE_U16 : header->is_u64 ? DTYPE_I64 : DTYPE_NONE;
+    for (Dtype candidate = DTYPE_BOOL; *dtype == DTYPE_NONE && candidate < DTYPE_LIMIT; candidate++)
+        *dtype = cursor_skip(&value, codes[candidate]) ? candidate : DTYPE_NONE;
+    if (*dtype != DTYPE_NONE && (cursor_skip(&value, "'") || cursor_skip(&value, "\"")))
+        return STATUS_OK;
+    for (shown.end = shown.at; shown.end < value.end && *shown.end != '\'' && *shown.end != '"';)
+        shown.end++;
+    return INVALID("its type is %s, but only booleans, integers and floats of up to 64 bits can be read: no complex "
+                   "numbers, text or pickled objects",
+                   cursor_excerpt(&shown).text);
+}
+
+static Status parse_shape(Cursor value, Array *layout)
+{
+    bool opened = cursor_skip(&value, "(");
+    while (opened && cursor_skip_blanks(&value) && *value.at != ')') {
+        if (layout->rank == ARRAY_MAX_RANK)
+            return INVALID("it has more than %d axes", ARRAY_MAX_RANK);
+        int64_t *extent = &layout->shape[layout->rank++];
+        const uint8_t *after = parse_integer(value.at, value.end, extent);
+        if (!after || *extent < 0)
+            break;
+        value.at = after;
+        cursor_skip(&value, "L"); /* Python 2's long integers */
+        cursor_skip(&value, ",");
+    }
+    return opened && cursor_skip(&value, ")") ? STATUS_OK
+                                              : INVALID_AT_BYTE(&value, "the shape is not a tuple of sizes");
+}
+
+static Status parse_header(Cursor *cursor, Header *header)
+{
+    if (!cursor_skip(cursor, MAGIC))
+        return INVALID_AT_BYTE(cursor, "this is not an NPY file, as numpy.save writes it");
+    int major = CURSOR_GET(cursor, uint16_t) & 0xff;
+    size_t length = major == 1 ? CURSOR_GET(cursor, uint16_t) : CURSOR_GET(cursor, uint32_t);
+    Cursor dict = *cursor, value;
+    cursor_take(cursor, length);
+    TRY(cursor_check(cursor, "its header"));
+    dict.end = cursor->at;
+    TRY(find_value(&dict, "descr", &value));
+    TRY(parse_type(value, header));
+    TRY(find_value(&dict, "fortran_order", &value));
+    header->fortran_order = cursor_skip(&value, "True");
+    TRY(find_value(&dict, "shape", &value));
+    return parse_shape(value, &header->layout);
+}
+
+/* In Fortran's order the first axis varies fastest. */
+static void read_transposed(Cursor *cursor, const Array *array)
+{
+    int64_t strides[ARRAY_MAX_RANK], position[ARRAY_MAX_RANK] = {0}, count = array_count(array),
+                                     size = dtype_size(array->dtype);
+    for (int axis = array->rank - 1; count && axis >= 0; axis--)
+        strides[axis] = axis == array->rank - 1 ? size : strides[axis + 1] * array->shape[axis + 1];
+    for (int64_t i = 0, offset = 0; i < count; i++) {
+        cursor_read(cursor, array->buffer->data + offset, (size_t)size);
+        for (int axis = 0; axis < array->rank; axis++) {
+            offset += strides[axis];
+            if (++position[axis] < array->shape[axis])
+                break;
+            offset -= strides[axis] * position[axis];
+            position[axis] = 0;
+        }
+    }
+}
+
+static float half_value(int bits)
+{
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
+                      : exponent     ? ldexpf((float)(1024 + fraction), exponent - 25)
+                                     : ldexpf((float)fraction, -24);
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+static Status settle_type(const Header *header, Array *array)
+{
+    int64_t count = array_count(array);
+    for (int64_t i = 0; header->is_u64 && i < count; i++)
+        if (array_get(array, i) < 0)
+            return INVALID("entry %s is too large for i64", array_position_text(array, i).text);
+    if (!header->is_half)
+        return STATUS_OK;
+    TRY(array_convert(array, DTYPE_F32));
+    float *values = array_data(array);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = half_value((int)values[i]);
+    return STATUS_OK;
+}
+
+static Status read_values(Reading *reading, Cursor *cursor, const Header *header, Array *array)
+{
+    cursor->big_endian = header->big_endian;
+    if (!header->big_endian && !header->fortran_order)
+        return array_view(array, reading->content, cursor_offset(cursor));
+    TRY(array_allocate(array));
+    if (!header->fortran_order)
+        return cursor_read_values(cursor, array->dtype, (size_t)array_count(array), array_data(array), "values");
+    read_transposed(cursor, array);
+    return STATUS_OK;
+}
+
+static Status read_npy(Reading *reading, Object *object)
+{
+    Cursor cursor = cursor_over(reading->content);
+    Header header = {0};
+    TRY(parse_header(&cursor, &header));
+    Array array = header.layout;
+    TRY(cursor_require(&cursor, (uint64_t)array_count(&array), (size_t)dtype_size(array.dtype), "values"));
+    Status status = read_values(reading, &cursor, &header, &array);
+    if (status == STATUS_OK)
+        status = settle_type(&header, &array);
+    if (status == STATUS_OK)
+        status = object_put(object, "values", &array);
+    array_release(&array);
+    return status;
+}
+
+/* The only field, or else the only array. */
+static Status choose_array(const Object *object, const Array **array)
+{
+    const char *names[OBJECT_MAX_MEMBERS + 1];
+    int arrays = 0, fields = 0;
+    for (const Member *member = object->members; member < object->members + object->member_count; member++) {
+        if (strncmp(member->name, META_ARRAYS, strlen(META_ARRAYS)) == 0)
+            continue;
+        names[arrays++] = member->name;
+        bool is_field = object_is_field(object, member->name);
+        if (is_field || fields == 0)
+            *array = &member->array;
+        fields += is_field;
+    }
+    names[arrays] = NULL;
+    if (arrays == 0)
+        return INVALID("npy holds one array, and this %s has none", kind_name(object->kind));
+    if (fields != 1 && arrays != 1)
+        return INVALID("npy holds one array; choose safetensors, or `get` with `outputs` set to one of %s",
+                       names_text(names).text);
+    return STATUS_OK;
+}
+
+static Status write_npy(Writing *writing, const Object *object)
+{
+    const Array *array = NULL;
+    TRY(choose_array(object, &array));
+    Writer *out = writing->out;
+    writer_bytes(out, MAGIC "\1\0\0\0", PREAMBLE_BYTES);
+    writer_printf(out, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
+                  dtype_size(array->dtype) == 1 ? '|' : '<', codes[array->dtype]);
+    for (int axis = 0; axis < array->rank; axis++)
+        writer_printf(out, "%lld,", (long long)array->shape[axis]);
+    writer_text(out, "), }");
+    writer_printf(out, "%*s", (int)(ALIGNMENT - out->size % ALIGNMENT), "\n");
+    TRY(out->status);
+    memcpy(out->data + PREAMBLE_BYTES - 2, &(uint16_t){(uint16_t)(out->size - PREAMBLE_BYTES)}, 2);
+    writer_bytes(out, array_data(array), array_bytes(array));
+    return STATUS_OK;
+}
+
+const Format npy_format = {
+    .names = NAMES("npy"),
+    .extensions = NAMES("npy"),
+    .media_type = "application/x-npy",
+    .writes = ALL_KINDS,
+    .read = read_npy,
+    .write = write_npy,
+};

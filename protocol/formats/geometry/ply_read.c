@@ -1,0 +1,309 @@
+#include "protocol/formats/geometry/ply.h"
+#include "protocol/formats/geometry/polygons.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { MOST_ELEMENTS = 32, MOST_LISTS = 16 };
+
+typedef struct {
+    int column; /* which is passed over */
+    Dtype count_type, item_type;
+} List;
+
+typedef struct {
+    Cursor name;
+    int64_t count;
+    Table table;
+    List lists[MOST_LISTS];
+    int list_count;
+    const List *corners; /* of faces or strips */
+} Element;
+
+typedef struct {
+    Cursor cursor;
+    bool has_format, is_text;
+    Element elements[MOST_ELEMENTS], *vertices, *faces, *strips;
+    int element_count;
+    Writer *crs;
+    Polygons polygons;
+} Ply;
+
+/* Undoes the writer's percent-encoding. */
+static void append_unescaped(Writer *out, Cursor text)
+{
+    while (cursor_left(&text)) {
+        bool escaped = cursor_left(&text) >= 3 && *text.at == '%' && isxdigit(text.at[1]) && isxdigit(text.at[2]);
+        WRITER_PUT(out, uint8_t,
+                   escaped ? (uint8_t)strtol((char[]){(char)text.at[1], (char)text.at[2], 0}, NULL, 16) : *text.at);
+        text.at += escaped ? 3 : 1;
+    }
+}
+
+static Status parse_type(Cursor *line, Dtype *dtype)
+{
+    Cursor word;
+    cursor_word(line, &word);
+    for (*dtype = DTYPE_U8; *dtype < DTYPE_LIMIT; ++*dtype)
+        if (cursor_is(&word, ply_type_names[*dtype][0]) || cursor_is(&word, ply_type_names[*dtype][1]))
+            return STATUS_OK;
+    return INVALID_AT_LINE(&word, "\"%s\" is not a PLY type", cursor_excerpt(&word).text);
+}
+
+static Status parse_property(Element *element, Cursor *line)
+{
+    Dtype dtype = DTYPE_NONE;
+    Cursor word, rest = *line;
+    if (cursor_word(&rest, &word) && cursor_is(&word, "list")) {
+        if (element->list_count == MOST_LISTS)
+            return INVALID_AT_LINE(line, "an element may have %d lists at most", MOST_LISTS);
+        List *list = &element->lists[element->list_count++];
+        list->column = element->table.count;
+        *line = rest;
+        TRY(parse_type(line, &list->count_type));
+        TRY(parse_type(line, &list->item_type));
+    } else {
+        TRY(parse_type(line, &dtype));
+    }
+    if (!cursor_skip_blanks(line))
+        return INVALID_AT_LINE(line, "the property has no name");
+    while (is_blank(line->end[-1]))
+        line->end--;
+    Writer name = {0};
+    append_unescaped(&name, *line);
+    Status status = name.status ? name.status : table_add(&element->table, name.data, name.size, dtype);
+    writer_discard(&name);
+    return status;
+}
+
+static Status parse_format(Ply *ply, Cursor *line)
+{
+    Cursor word;
+    cursor_word(line, &word);
+    ply->has_format = true;
+    ply->is_text = cursor_is(&word, "ascii");
+    ply->cursor.big_endian = cursor_is(&word, "binary_big_endian");
+    if (!ply->is_text && !ply->cursor.big_endian && !cursor_is(&word, "binary_little_endian"))
+        return INVALID_AT_LINE(&word, "the format \"%s\" is not ascii, binary_little_endian or binary_big_endian",
+                               cursor_excerpt(&word).text);
+    return STATUS_OK;
+}
+
+static Status parse_element(Ply *ply, Arena *arena, Cursor *line)
+{
+    if (ply->element_count == MOST_ELEMENTS)
+        return INVALID_AT_LINE(line, "a file may have %d elements at most", MOST_ELEMENTS);
+    Element *element = &ply->elements[ply->element_count++];
+    element->table.arena = arena;
+    cursor_word(line, &element->name);
+    return cursor_count(line, "the element's count", &element->count);
+}
+
+/* Comments, obj_info and whatever else programs put in the header are passed over. */
+static Status parse_header(Ply *ply, Arena *arena)
+{
+    Cursor line, word;
+    if (!cursor_word(&ply->cursor, &word) || !cursor_is(&word, "ply"))
+        return INVALID_AT_LINE(&word, "this is not a PLY file, which begins with \"ply\"");
+    while (cursor_line(&ply->cursor, &line)) {
+        if (cursor_skip(&line, PLY_CRS_COMMENT))
+            append_unescaped(ply->crs, line);
+        else if (!cursor_word(&line, &word))
+            continue;
+        else if (cursor_is(&word, "format"))
+            TRY(parse_format(ply, &line));
+        else if (cursor_is(&word, "element"))
+            TRY(parse_element(ply, arena, &line));
+        else if (cursor_is(&word, "property") && ply->element_count)
+            TRY(parse_property(&ply->elements[ply->element_count - 1], &line));
+        else if (cursor_is(&word, "end_header"))
+            return ply->has_format ? STATUS_OK : INVALID_AT_LINE(&word, "the header has no format line");
+    }
+    return INVALID_AT_LINE(&ply->cursor, "the file is cut off: its header has no end_header");
+}
+
+static Element *find_element(Ply *ply, const char *name)
+{
+    for (int i = 0; i < ply->element_count; i++)
+        if (cursor_is(&ply->elements[i].name, name))
+            return &ply->elements[i];
+    return NULL;
+}
+
+/* The element, if it has any rows, with its list of vertices found. */
+static Status find_polygons(Ply *ply, const char *name, Element **found)
+{
+    Element *element = find_element(ply, name);
+    if (!element || element->count == 0)
+        return STATUS_OK;
+    if (element->list_count == 0)
+        return INVALID_AT_LINE(&element->name, "the element %s has no list of vertex indices", name);
+    element->corners = element->lists;
+    for (const List *list = element->lists; list < element->lists + element->list_count; list++)
+        if (strncmp(element->table.columns[list->column].name, "vertex_ind", 10) == 0)
+            element->corners = list;
+    *found = element;
+    return STATUS_OK;
+}
+
+static Status require_rows(const Ply *ply)
+{
+    Cursor rest = ply->cursor;
+    for (const Element *element = ply->elements; element < ply->elements + ply->element_count; element++) {
+        size_t least =
+            ply->is_text ? (size_t)element->table.count : element->table.record_size + (size_t)element->list_count;
+        if (size_product((size_t)element->count, least) > cursor_left(&rest))
+            return INVALID_AT_LINE(
+                &element->name, "the file is cut off: its %zu bytes are too few for %" PRId64 " of the element %s",
+                (size_t)(rest.end - rest.start), element->count, cursor_excerpt(&element->name).text);
+        cursor_take(&rest, (size_t)element->count * least);
+    }
+    return STATUS_OK;
+}
+
+static Status allocate(Ply *ply, const Reading *reading, Object *object)
+{
+    if (!(ply->vertices = find_element(ply, "vertex")))
+        return INVALID("the header has no element called vertex");
+    if (find_element(ply, "chunk") && !table_names_coordinates(&ply->vertices->table))
+        return INVALID("compressed Gaussian splats cannot be read; save them as plain PLY");
+    TRY(find_polygons(ply, "face", &ply->faces));
+    TRY(find_polygons(ply, "tristrips", &ply->strips));
+    TRY(require_rows(ply));
+    bool is_mesh = ply->faces || ply->strips || (find_element(ply, "face") && !(reading->wanted & CLOUDS));
+    TRY(table_allocate(&ply->vertices->table, is_mesh ? ROWS_ARE_VERTICES : ROWS_ARE_POINTS, ply->vertices->count,
+                       object));
+    if (ply->faces && !ply->strips)
+        TRY(table_allocate(&ply->faces->table, ROWS_ARE_FACES, ply->faces->count, object));
+    return polygons_begin(reading->arena, &ply->polygons);
+}
+
+static inline Status read_item(Ply *ply, Dtype dtype, const char *what, double *value)
+{
+    if (ply->is_text)
+        return cursor_number(&ply->cursor, what, value);
+    *value = cursor_value(&ply->cursor, dtype);
+    return ply->cursor.overrun ? cursor_check(&ply->cursor, what) : STATUS_OK;
+}
+
+static inline bool is_below(double value, int64_t limit)
+{
+    return value >= 0 && value < (double)limit && value == (int32_t)value;
+}
+
+static Status refuse_item(const Ply *ply, const char *what, double value, int64_t limit)
+{
+    error_record(STATUS_INVALID_ARGUMENT, "%s is %.17g, out of range: it must be a whole number from 0 to %" PRId64,
+                 what, value, limit - 1);
+    if (ply->is_text)
+        error_prefix("line %zu", cursor_line_number(&ply->cursor));
+    else
+        error_prefix("byte %zu", cursor_offset(&ply->cursor));
+    return STATUS_INVALID_ARGUMENT;
+}
+
+/* −1 ends a strip, and every other triangle of one is reversed. */
+static void extend_strip(Polygons *polygons, int32_t recent[2], int64_t *length, int32_t vertex)
+{
+    if (vertex >= 0 && *length >= 2 && vertex != recent[0] && vertex != recent[1] && recent[0] != recent[1])
+        polygons_add_triangle(polygons, recent[0], recent[1], vertex);
+    recent[*length % 2] = vertex;
+    *length = vertex < 0 ? 0 : *length + 1;
+}
+
+static Status read_list(Ply *ply, const Element *element, const List *list)
+{
+    double count, item;
+    TRY(read_item(ply, list->count_type, "a list's length", &count));
+    if (!is_below(count, INT32_MAX))
+        return refuse_item(ply, "a list's length", count, INT32_MAX);
+    bool wanted = list == element->corners, is_strip = element == ply->strips;
+    int32_t recent[2] = {0};
+    for (int64_t i = 0, strip_length = 0; i < (int64_t)count; i++) {
+        TRY(read_item(ply, list->item_type, "a list's entry", &item));
+        if (!wanted)
+            continue;
+        if (!is_below(item, ply->vertices->count) && !(is_strip && item == -1))
+            return refuse_item(ply, "a face's vertex index", item, ply->vertices->count);
+        if (is_strip)
+            extend_strip(&ply->polygons, recent, &strip_length, (int32_t)item);
+        else
+            polygons_add_corner(&ply->polygons, (int32_t)item);
+    }
+    if (wanted && !is_strip)
+        polygons_close(&ply->polygons);
+    return STATUS_OK;
+}
+
+static Status read_row(Ply *ply, const Element *element, int64_t row)
+{
+    const List *list = element->lists;
+    for (const Column *column = element->table.columns; column < element->table.columns + element->table.count;
+         column++)
+        if (column->dtype == DTYPE_NONE)
+            TRY(read_list(ply, element, list++));
+        else if (ply->is_text)
+            TRY(column_parse(column, row, &ply->cursor));
+        else if (column->held == column->dtype)
+            cursor_read(&ply->cursor, column_at(column, row), (size_t)dtype_size(column->dtype));
+        else if (column->data)
+            column_set(column, row, cursor_value(&ply->cursor, column->dtype));
+        else
+            cursor_value(&ply->cursor, column->dtype);
+    return ply->is_text ? table_require_row_end(&ply->cursor) : STATUS_OK;
+}
+
+/* The usual binary faces, for as long as they are sound triangles. Returns how many it took. */
+static int64_t read_plain_triangles(Ply *ply, const Element *element)
+{
+    const List *list = element->corners;
+    if (element != ply->faces || ply->is_text || ply->cursor.big_endian || element->table.count != 1 ||
+        list->count_type != DTYPE_U8 || (list->item_type != DTYPE_I32 && list->item_type != DTYPE_U32))
+        return 0;
+    uint32_t corners[3], limit = (uint32_t)ply->vertices->count;
+    int64_t row = 0;
+    for (Cursor *cursor = &ply->cursor;
+         row < element->count && cursor_left(cursor) > sizeof corners && *cursor->at == 3; row++) {
+        memcpy(corners, cursor->at + 1, sizeof corners);
+        if (corners[0] >= limit || corners[1] >= limit || corners[2] >= limit)
+            break;
+        writer_bytes(ply->polygons.triangles, corners, sizeof corners);
+        cursor->at += 1 + sizeof corners;
+    }
+    return row;
+}
+
+static Status read_element(Ply *ply, const Element *element)
+{
+    Excerpt name = cursor_excerpt(&element->name);
+    if (element->table.count == 0)
+        return STATUS_OK;
+    if (!ply->is_text && element->list_count == 0) {
+        TRY(cursor_require(&ply->cursor, (uint64_t)element->count, element->table.record_size, name.text));
+        table_unpack(&element->table, &ply->cursor, 0, element->count);
+        return STATUS_OK;
+    }
+    for (int64_t row = read_plain_triangles(ply, element); row < element->count; row++)
+        TRY(read_row(ply, element, row));
+    return cursor_check(&ply->cursor, name.text);
+}
+
+Status ply_read(Reading *reading, Object *object)
+{
+    Ply *ply;
+    TRY(ARENA_ZEROED(reading->arena, 1, &ply));
+    TRY(writer_new(reading->arena, &ply->crs));
+    TRY(cursor_over_text(reading->content, &ply->cursor));
+    TRY(parse_header(ply, reading->arena));
+    TRY(allocate(ply, reading, object));
+    for (int i = 0; i < ply->element_count; i++)
+        TRY(read_element(ply, &ply->elements[i]));
+    if (cursor_skip_blanks(&ply->cursor))
+        warn(reading->warnings, "%s has %zu more bytes than its header declares; they were ignored.", reading->name,
+             cursor_left(&ply->cursor));
+    TRY(ply->crs->status);
+    if (ply->crs->size && !memchr(ply->crs->data, 0, ply->crs->size))
+        json_object_set_new(object->attributes, "crs", text_to_json((char *)ply->crs->data, ply->crs->size));
+    return object->kind == KIND_MESH ? polygons_finish(reading, &ply->polygons, object) : STATUS_OK;
+}

@@ -1,0 +1,103 @@
+#include "protocol/formats/geometry/ply.h"
+
+#include <ctype.h>
+#include <math.h>
+
+/* RPly, which Open3D and CloudCompare read with, refuses long lines. */
+enum { CRS_PIECE = 200 };
+
+const char *const ply_type_names[DTYPE_LIMIT][2] = {
+    [DTYPE_U8] = {"uchar", "uint8"},   [DTYPE_I8] = {"char", "int8"},      [DTYPE_U16] = {"ushort", "uint16"},
+    [DTYPE_I16] = {"short", "int16"},  [DTYPE_U32] = {"uint", "uint32"},   [DTYPE_I32] = {"int", "int32"},
+    [DTYPE_I64] = {"int64", "uint64"}, [DTYPE_F32] = {"float", "float32"}, [DTYPE_F64] = {"double", "float64"},
+};
+
+/* Most readers know neither booleans nor 64-bit integers. */
+static Dtype portable_type(const Writing *writing, const Column *column, int64_t rows)
+{
+    if (column->held != DTYPE_I64)
+        return column->held == DTYPE_BOOL ? DTYPE_U8 : column->held;
+    double largest = 0;
+    for (int64_t row = 0; row < rows; row++)
+        largest = fmax(largest, fabs(column_get(column, row)));
+    if (largest >= 0x1p53)
+        warn(writing->warnings, "PLY has no 64-bit integers, so %s was rounded to doubles.", column->member);
+    return largest <= INT32_MAX ? DTYPE_I32 : DTYPE_F64;
+}
+
+/* Percent-encodes whatever could end a word, a line or the header, or is not ASCII. */
+static void write_escaped(Writer *out, const char *text, size_t length, const char *plain)
+{
+    for (size_t i = 0; i < length; i++)
+        if ((isalnum((uint8_t)text[i]) || strchr(plain, text[i])) && strncmp(text + i, "end_header", 10) != 0)
+            writer_bytes(out, text + i, 1);
+        else
+            writer_printf(out, "%%%02X", (uint8_t)text[i]);
+}
+
+static void write_crs(Writer *out, const char *crs)
+{
+    for (size_t length; crs && (length = strnlen(crs, CRS_PIECE)); crs += length) {
+        writer_text(out, PLY_CRS_COMMENT);
+        write_escaped(out, crs, length, "_[]().,:-/\"");
+        writer_text(out, "\n");
+    }
+}
+
+static void declare_properties(const Writing *writing, Table *table, size_t offset)
+{
+    for (Column *column = table->columns; column < table->columns + table->count; column++) {
+        column->dtype = portable_type(writing, column, table->rows);
+        writer_printf(writing->out, "property %s ", ply_type_names[column->dtype][0]);
+        write_escaped(writing->out, column->name, strlen(column->name), "_[]()");
+        writer_text(writing->out, "\n");
+    }
+    table_lay_out(table, offset);
+}
+
+static uint8_t *write_records(Writer *out, const Table *table)
+{
+    uint8_t *records = writer_extend(out, size_product((size_t)table->rows, table->record_size));
+    if (records)
+        table_pack(table, records);
+    return records;
+}
+
+static void write_faces(Writer *out, const Table *table, const int32_t (*faces)[3])
+{
+    uint8_t *record = write_records(out, table);
+    for (int64_t i = 0; record && i < table->rows; i++, record += table->record_size) {
+        record[0] = 3;
+        memcpy(record + 1, faces[i], sizeof *faces);
+    }
+}
+
+Status ply_write(Writing *writing, const Object *object)
+{
+    Writer *out = writing->out;
+    Table sites = {.arena = writing->arena}, faces = sites;
+    TRY(table_of_sites(&sites, object, true));
+    writer_text(out, "ply\nformat binary_little_endian 1.0\n");
+    write_crs(out, object_text(object, "crs"));
+    writer_printf(out, "element vertex %lld\n", (long long)sites.rows);
+    declare_properties(writing, &sites, 0);
+    if (object->kind == KIND_MESH) {
+        TRY(table_of_faces(&faces, object));
+        writer_printf(out, "element face %lld\nproperty list uchar int vertex_indices\n", (long long)faces.rows);
+        declare_properties(writing, &faces, 1 + sizeof(int32_t[3]));
+    }
+    writer_text(out, "end_header\n");
+    write_records(out, &sites);
+    if (object->kind == KIND_MESH)
+        write_faces(out, &faces, array_data(object_find(object, "faces")));
+    return STATUS_OK;
+}
+
+const Format ply_format = {
+    .names = NAMES("ply"),
+    .extensions = NAMES("ply"),
+    .media_type = "application/x-ply",
+    .writes = MESHES | CLOUDS | GRIDS | BUNDLES,
+    .read = ply_read,
+    .write = ply_write,
+};

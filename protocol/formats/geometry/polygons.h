@@ -1,0 +1,36 @@
+/* Collects a mesh's polygons as triangles. A polygon of n corners becomes n − 2 of them: a fan from its first corner,
+ * or, where that would cover ground outside it, ears. */
+#pragma once
+
+#include "protocol/formats/format.h"
+
+typedef struct {
+    Writer *triangles;
+    Writer *others; /* where the polygons that are no triangles begin, and their corner counts */
+    int32_t first, previous;
+    int64_t corners; /* of the open polygon */
+} Polygons;
+
+Status polygons_begin(Arena *arena, Polygons *polygons);
+
+static inline void polygons_add_triangle(Polygons *polygons, int32_t a, int32_t b, int32_t c)
+{
+    int32_t corners[3] = {a, b, c};
+    writer_bytes(polygons->triangles, corners, sizeof corners);
+}
+
+static inline void polygons_add_corner(Polygons *polygons, int32_t vertex)
+{
+    if (polygons->corners == 0)
+        polygons->first = vertex;
+    else if (polygons->corners >= 2)
+        polygons_add_triangle(polygons, polygons->first, polygons->previous, vertex);
+    polygons->previous = vertex;
+    polygons->corners++;
+}
+
+void polygons_close(Polygons *polygons);
+
+/* Gives the object its `faces`. It has its `vertices`, which every corner is one of, and any `face_` fields, with one
+ * entry per polygon. */
+Status polygons_finish(Reading *reading, Polygons *polygons, Object *object);

@@ -1,0 +1,207 @@
+/* STL, binary and text. Corners at the same position become one vertex. */
+#include "protocol/formats/geometry/polygons.h"
+#include "protocol/formats/geometry/table.h"
+#include "protocol/formats/geometry/weld.h"
+
+#include <math.h>
+#include <strings.h>
+
+enum { TITLE_BYTES = 80, FACET_BYTES = 50, SNIFFED_BYTES = 512 };
+
+typedef struct {
+    Cursor cursor;
+    Weld weld;
+    Polygons polygons;
+} Stl;
+
+/* Many binary files begin with "solid" too, but none goes on without control characters. */
+static bool is_text(Cursor cursor)
+{
+    cursor_skip(&cursor, "\xef\xbb\xbf");
+    cursor_skip_blanks(&cursor);
+    if (cursor_left(&cursor) < 5 || strncasecmp((const char *)cursor.at, "solid", 5) != 0)
+        return false;
+    for (size_t i = TITLE_BYTES; i < SNIFFED_BYTES && cursor.start + i < cursor.end; i++)
+        if (cursor.start[i] < '\t')
+            return false;
+    return true;
+}
+
+static Status read_text_vertex(Stl *stl)
+{
+    double position[3];
+    for (int axis = 0; axis < 3; axis++) {
+        TRY(cursor_local_number(&stl->cursor, "a coordinate", &position[axis]));
+        position[axis] += 0.0; /* −0 welds with 0 */
+    }
+    int32_t vertex;
+    TRY(weld_add(&stl->weld, position, &vertex));
+    polygons_add_corner(&stl->polygons, vertex);
+    return STATUS_OK;
+}
+
+/* A name runs to the end of its line, unless the whole file is one line. */
+static void skip_name(Cursor *cursor)
+{
+    Cursor word, before = *cursor;
+    while (cursor_skip_spaces(cursor) && cursor_word(cursor, &word) && !cursor_is(&word, "facet"))
+        before = *cursor;
+    *cursor = before;
+}
+
+static Status read_text(Stl *stl)
+{
+    bool ended = false;
+    for (Cursor word; cursor_word(&stl->cursor, &word);) {
+        bool was_end = cursor_is(&word, "end"); /* "end solid" */
+        if (was_end)
+            cursor_word(&stl->cursor, &word);
+        ended = cursor_is(&word, was_end ? "solid" : "endsolid") || (ended && *word.at < ' ');
+        if (cursor_is(&word, "vertex"))
+            TRY(read_text_vertex(stl));
+        else if (ended || cursor_is(&word, "solid"))
+            skip_name(&stl->cursor);
+        else if (cursor_is(&word, was_end ? "facet" : "endfacet") && stl->polygons.corners < 3)
+            return INVALID_AT_LINE(&word, "the facet has %d vertices, and needs three", (int)stl->polygons.corners);
+        else if (cursor_is(&word, was_end ? "facet" : "endfacet"))
+            polygons_close(&stl->polygons);
+        else if (cursor_is(&word, "facet") && stl->polygons.corners)
+            return INVALID_AT_LINE(&word, "a facet begins before the last one's endfacet");
+    }
+    if (!ended || stl->polygons.corners)
+        return INVALID_AT_LINE(&stl->cursor, "the file is cut off: it does not end with endfacet and endsolid");
+    return STATUS_OK;
+}
+
+static Status read_facets(Stl *stl, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        float corners[3][3];
+        memcpy(corners, cursor_take(&stl->cursor, FACET_BYTES) + sizeof(float[3]), sizeof corners);
+        int32_t vertices[3];
+        for (int corner = 0; corner < 3; corner++) {
+            for (int axis = 0; axis < 3; axis++)
+                corners[corner][axis] += 0.0f;
+            TRY(weld_add(&stl->weld, corners[corner], &vertices[corner]));
+        }
+        polygons_add_triangle(&stl->polygons, vertices[0], vertices[1], vertices[2]);
+    }
+    return stl->polygons.triangles->status;
+}
+
+/* Whether every edge is also walked the other way, by a checksum. */
+static bool is_closed(const Writer *triangles)
+{
+    const uint32_t *corners = (const uint32_t *)triangles->data;
+    uint64_t balance = 0;
+    for (size_t i = 0; i < triangles->size / sizeof *corners; i++) {
+        uint64_t from = corners[i], to = corners[i % 3 == 2 ? i - 2 : i + 1];
+        balance += mix_bits(from << 32 | to) - mix_bits(to << 32 | from);
+    }
+    return triangles->size > 0 && balance == 0;
+}
+
+static bool is_padding(const uint8_t *at, const uint8_t *end)
+{
+    return at == end || memcmp(at, at + 1, (size_t)(end - at - 1)) == 0;
+}
+
+/* Exporters leave wrong counts. One that is too high looks like a cut-off file, unless the surface is closed. */
+static Status read_binary(Stl *stl, Reading *reading)
+{
+    Cursor *cursor = &stl->cursor;
+    cursor_take(cursor, TITLE_BYTES);
+    size_t claimed = CURSOR_GET(cursor, uint32_t), present = cursor_left(cursor) / FACET_BYTES, count = claimed;
+    TRY(cursor_check(cursor, "its header"));
+    bool whole = cursor_left(cursor) % FACET_BYTES == 0;
+    bool padded = claimed <= present && is_padding(cursor->at + claimed * FACET_BYTES, cursor->end);
+    if (!padded && (whole || claimed == 0))
+        count = present + !whole;
+    TRY(cursor_require(cursor, count, FACET_BYTES, "triangles"));
+    TRY(read_facets(stl, count));
+    if (claimed > count && !is_closed(stl->polygons.triangles))
+        return INVALID_AT_BYTE(cursor,
+                               "the file is cut off, or its count is wrong: it claims %zu triangles and holds %zu, "
+                               "which do not close; if they are all, set bytes 80 to 83 to 0",
+                               claimed, count);
+    if (claimed != count)
+        warn(reading->warnings, "%s claims %zu triangles but holds %zu; all were read.", reading->name, claimed, count);
+    else if (!padded)
+        warn(reading->warnings, "%s has %zu bytes after its last triangle; they were ignored.", reading->name,
+             cursor_left(cursor));
+    return STATUS_OK;
+}
+
+static Status read_stl(Reading *reading, Object *object)
+{
+    Stl stl = {.cursor = cursor_over(reading->content)};
+    bool text = is_text(stl.cursor);
+    Dtype dtype = text ? DTYPE_F64 : DTYPE_F32;
+    TRY(weld_begin(reading->arena, 3 * (size_t)dtype_size(dtype), &stl.weld));
+    TRY(polygons_begin(reading->arena, &stl.polygons));
+    if (text)
+        TRY(cursor_over_text(reading->content, &stl.cursor));
+    TRY(text ? read_text(&stl) : read_binary(&stl, reading));
+    TRY(object_adopt(object, "vertices", ARRAY_OF(dtype, stl.weld.count, 3), stl.weld.positions));
+    return polygons_finish(reading, &stl.polygons, object);
+}
+
+static void write_facet(uint8_t *record, const Array *vertices, const int32_t *face)
+{
+    double corners[3][3], normal[3];
+    float numbers[4][3];
+    for (int i = 0; i < 9; i++) {
+        corners[i / 3][i % 3] = array_get(vertices, 3 * (int64_t)face[i / 3] + i % 3);
+        numbers[1 + i / 3][i % 3] = (float)corners[i / 3][i % 3];
+    }
+    for (int axis = 0; axis < 3; axis++) {
+        int j = (axis + 1) % 3, k = (axis + 2) % 3;
+        normal[axis] = (corners[1][j] - corners[0][j]) * (corners[2][k] - corners[0][k]) -
+                       (corners[1][k] - corners[0][k]) * (corners[2][j] - corners[0][j]);
+    }
+    double length = sqrt(normal[0] * normal[0] + normal[1] * normal[1] + normal[2] * normal[2]);
+    for (int axis = 0; axis < 3; axis++)
+        numbers[0][axis] = length > 0 ? (float)(normal[axis] / length) : 0;
+    memcpy(record, numbers, sizeof numbers);
+    memset(record + sizeof numbers, 0, FACET_BYTES - sizeof numbers);
+}
+
+static Status check_rounding(const Writing *writing, const Array *vertices)
+{
+    double worst = 0;
+    for (int64_t i = 0; i < 3 * vertices->shape[0]; i++)
+        worst = fmax(worst, fabs(array_get(vertices, i) - (float)array_get(vertices, i)));
+    if (isinf(worst))
+        return INVALID("the coordinates are beyond the range of STL's float32; choose ply or obj");
+    if (worst > 0)
+        warn(writing->warnings,
+             "STL holds only float32, so coordinates lost precision: they moved by up to %.2g. PLY and OBJ keep them "
+             "whole.",
+             worst);
+    return STATUS_OK;
+}
+
+static Status write_stl(Writing *writing, const Object *mesh)
+{
+    static const char title[TITLE_BYTES] = "Binary STL from geomd";
+    const Array *vertices, *faces;
+    TRY(require_member(mesh, "vertices", &vertices));
+    TRY(require_member(mesh, "faces", &faces));
+    TRY(check_rounding(writing, vertices));
+    warn_of_lost_fields(writing, mesh, "STL", NAMES("normals"));
+    writer_bytes(writing->out, title, sizeof title);
+    WRITER_PUT(writing->out, uint32_t, (uint32_t)faces->shape[0]);
+    uint8_t *records = writer_extend(writing->out, (size_t)faces->shape[0] * FACET_BYTES);
+    for (int64_t i = 0; records && i < faces->shape[0]; i++)
+        write_facet(records + i * FACET_BYTES, vertices, (const int32_t *)array_data(faces) + 3 * i);
+    return STATUS_OK;
+}
+
+const Format stl_format = {
+    .names = NAMES("stl"),
+    .extensions = NAMES("stl"),
+    .media_type = "model/stl",
+    .writes = MESHES,
+    .read = read_stl,
+    .write = write_stl,
+};

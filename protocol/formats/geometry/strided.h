@@ -1,0 +1,27 @@
+/* Moving one column between an array and binary records. */
+#pragma once
+
+#include <stdint.h>
+#include <string.h>
+
+/* Rows to move at a time, so that their records stay in the cache from one column to the next. */
+enum { STRIDED_BLOCK = 512 };
+
+static inline void copy_strided(uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride, int size,
+                                int64_t count)
+{
+#define COPY_CASE(bytes)                                                          \
+    case bytes:                                                                   \
+        for (int64_t i = 0; i < count; i++, to += to_stride, from += from_stride) \
+            memcpy(to, from, bytes);                                              \
+        break;
+    switch (size) {
+        COPY_CASE(1)
+        COPY_CASE(2)
+        COPY_CASE(4)
+        COPY_CASE(8)
+    default:
+        break;
+    }
+#undef COPY_CASE
+}

@@ -1,0 +1,186 @@
+/* From arrays to columns. */
+#include "protocol/formats/geometry/strided.h"
+#include "protocol/formats/geometry/table.h"
+#include "protocol/object_check.h"
+
+#include <stdio.h>
+
+Status require_member(const Object *object, const char *name, const Array **array)
+{
+    *array = object_find(object, name);
+    return *array ? STATUS_OK : INVALID("this format needs `%s`; add it to `outputs`, or choose safetensors", name);
+}
+
+void warn_of_lost_fields(const Writing *writing, const Object *object, const char *format, const char *const *kept)
+{
+    const char *lost[OBJECT_MAX_MEMBERS + 1];
+    int count = 0;
+    for (int i = 0; i < object->member_count; i++)
+        if (object_is_field(object, object->members[i].name) && names_find(kept, object->members[i].name) < 0)
+            lost[count++] = object->members[i].name;
+    lost[count] = NULL;
+    if (count)
+        warn(writing->warnings, "%s has no place for %s; safetensors keeps every field.", format,
+             names_text(lost).text);
+}
+
+void warn_of_lost_face_fields(const Writing *writing, const Object *object, const char *format)
+{
+    for (int i = 0; i < object->member_count; i++)
+        if (object_is_face_field(object, object->members[i].name))
+            warn(writing->warnings, "%s holds a mesh's vertices, not %s; PLY keeps it.", format,
+                 object->members[i].name);
+}
+
+static bool has_column(const Table *table, const char *name)
+{
+    for (int i = 0; i < table->count; i++)
+        if (strcmp(table->columns[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+static Status add_column(Table *table, const char *wanted, const Column *source)
+{
+    char name[MEMBER_NAME_LIMIT];
+    snprintf(name, sizeof name, "%s", wanted);
+    for (int number = table->count + 1; has_column(table, name); number++)
+        snprintf(name, sizeof name, "%.*s_%d", COLUMN_NAME_LIMIT - 16, wanted, number);
+    TRY(table_add_named(table, name, source->held));
+    Column *column = &table->columns[table->count - 1];
+    column->member = source->member;
+    column->channel = source->channel;
+    column->channels = source->channels;
+    column->held = source->held;
+    column->data = source->data;
+    column->stride = source->stride;
+    return STATUS_OK;
+}
+
+static const char *const *channel_names(const char *name, int64_t channels)
+{
+    static const char *const axes[] = {"x", "y", "z"}, *const normals[] = {"nx", "ny", "nz"},
+                             *const colors[] = {"red", "green", "blue", "alpha"};
+    if (channels == 2 || channels == 3) {
+        if (strcmp(name, "points") == 0)
+            return axes;
+        if (strcmp(name, "normals") == 0)
+            return normals;
+    }
+    return (channels == 3 || channels == 4) && strcmp(name, "colors") == 0 ? colors : NULL;
+}
+
+/* The axes of `array` from `site_rank` on are channels. */
+static Status add_array(Table *table, const char *name, const Array *array, int site_rank)
+{
+    Array entry = {.rank = array->rank - site_rank};
+    memcpy(entry.shape, array->shape + site_rank, (size_t)entry.rank * sizeof *entry.shape);
+    int64_t channels = array_count(&entry);
+    const char *const *names = channel_names(name, channels);
+    size_t size = (size_t)dtype_size(array->dtype);
+    for (int i = 0; i < channels; i++) {
+        char numbered[MEMBER_NAME_LIMIT];
+        snprintf(numbered, sizeof numbered, "%.*s[%d]", COLUMN_NAME_LIMIT - 16, name, i);
+        Column source = {.member = name,
+                         .channel = i,
+                         .channels = (int)channels,
+                         .held = array->dtype,
+                         .data = (uint8_t *)array_data(array) + (size_t)i * size,
+                         .stride = (size_t)channels * size};
+        TRY(add_column(table, names ? names[i] : entry.rank ? numbered : name, &source));
+    }
+    return STATUS_OK;
+}
+
+static Status cell_centres(Arena *arena, const Object *object, Array *centres)
+{
+    const Grid *grid = &object->grid;
+    int width = grid->rank == 3 || grid->origin[2] != 0 || grid->axes[2][0] != 0 || grid->axes[2][1] != 0 ? 3 : 2;
+    int64_t count = object_site_count(object);
+    *centres = ARRAY_OF(DTYPE_F64, count, width);
+    TRY(array_allocate(centres));
+    TRY(buffer_defer(arena, centres->buffer));
+    double *out = array_data(centres);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t cell[3] = {i % grid->size[0], i / grid->size[0] % grid->size[1], i / grid->size[0] / grid->size[1]};
+        for (int row = 0; row < width; row++, out++) {
+            *out = grid->origin[row];
+            for (int axis = 0; axis < 3; axis++)
+                *out += grid->axes[row][axis] * ((double)cell[axis] * grid->spacing[axis]);
+        }
+    }
+    return STATUS_OK;
+}
+
+static Status add_positions(Table *table, const Object *object, bool always_3d)
+{
+    static double zero;
+    Array centres;
+    const Array *positions = &centres;
+    if (object->kind == KIND_GRID)
+        TRY(cell_centres(table->arena, object, &centres));
+    else
+        TRY(require_member(object, object->kind == KIND_MESH || object->kind == KIND_POLYLINE ? "vertices" : "points",
+                           &positions));
+    table->rows = positions->shape[0];
+    TRY(add_array(table, "points", positions, 1));
+    if (!always_3d || table->count == 3)
+        return STATUS_OK;
+    return add_column(table, "z", &(Column){.member = "points", .held = positions->dtype, .data = (uint8_t *)&zero});
+}
+
+Status table_of_sites(Table *table, const Object *object, bool always_3d)
+{
+    TRY(add_positions(table, object, always_3d));
+    for (const Member *member = object->members; member < object->members + object->member_count; member++)
+        if (object_is_field(object, member->name) && !object_is_face_field(object, member->name))
+            TRY(add_array(table, member->name, &member->array, object->kind == KIND_GRID ? object->grid.rank : 1));
+    return STATUS_OK;
+}
+
+Status table_of_faces(Table *table, const Object *mesh)
+{
+    const Array *faces;
+    TRY(require_member(mesh, "faces", &faces));
+    table->rows = faces->shape[0];
+    for (const Member *member = mesh->members; member < mesh->members + mesh->member_count; member++)
+        if (object_is_face_field(mesh, member->name))
+            TRY(add_array(table, member->name[5] ? member->name + 5 : member->name, &member->array, 1));
+    return STATUS_OK;
+}
+
+void table_lay_out(Table *table, size_t offset)
+{
+    for (Column *column = table->columns; column < table->columns + table->count; column++) {
+        column->offset = offset;
+        offset += column->dtype == DTYPE_NONE ? 0 : (size_t)dtype_size(column->dtype);
+    }
+    table->record_size = offset;
+}
+
+static void pack_column(const Column *column, uint8_t *records, size_t record_size, int64_t first, int64_t count)
+{
+    uint8_t *to = records + (size_t)first * record_size + column->offset;
+    int size = dtype_size(column->dtype);
+    if (column->held == column->dtype) {
+        copy_strided(to, record_size, column_at(column, first), column->stride, size, count);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++, to += record_size) {
+        union {
+            double widest;
+            uint8_t bytes[8];
+        } value;
+        dtype_store(column->dtype, &value, 0, column_get(column, first + i));
+        memcpy(to, value.bytes, (size_t)size);
+    }
+}
+
+void table_pack(const Table *table, uint8_t *records)
+{
+    for (int64_t first = 0; first < table->rows; first += STRIDED_BLOCK)
+        for (int i = 0; i < table->count; i++)
+            if (table->columns[i].dtype != DTYPE_NONE)
+                pack_column(&table->columns[i], records, table->record_size, first,
+                            table->rows - first < STRIDED_BLOCK ? table->rows - first : STRIDED_BLOCK);
+}
