@@ -159,6 +159,17 @@ Status object_copy(Object *to, const Object *from)
     return object_copy_attributes(to, from);
 }
 
+Status object_copy_place(Object *to, const Object *from)
+{
+    const char *const names[] = {"crs", "space"};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        json_t *value = json_object_get(from->attributes, names[i]);
+        if (value && json_object_set(to->attributes, names[i], value) != 0)
+            return no_memory_for_attributes();
+    }
+    return STATUS_OK;
+}
+
 const char *object_text(const Object *object, const char *attribute)
 {
     return json_string_value(json_object_get(object->attributes, attribute));

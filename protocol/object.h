@@ -76,6 +76,9 @@ void object_remove(Object *object, const char *name);
 Status object_copy_attributes(Object *to, const Object *from);
 Status object_copy(Object *to, const Object *from);
 
+/* For a result of another kind: the `crs` and `space` of what it was made from, but not its `meta`. */
+Status object_copy_place(Object *to, const Object *from);
+
 /* A string attribute such as "crs", or NULL. */
 const char *object_text(const Object *object, const char *attribute);
 
