@@ -1,0 +1,50 @@
+/* The faces whose centroid has a winding number that no sound solid gives. */
+#include "daemon/drivers/sink.h"
+#include "daemon/methods/handler.h"
+#include "daemon/methods/solids/winding_cache.h"
+#include "protocol/methods/solids.h"
+
+enum { GPU_BATCH = 1 << 22, CPU_BATCH = 1 << 15 };
+
+static Status self_intersections_plan(Job *job, const SelfIntersectionsRequest *request)
+{
+    Target *mesh;
+    TRY(ARENA_NEW(&job->arena, 1, &mesh));
+    TRY(target_open(request->mesh, "mesh", NULL, mesh));
+    SitesQuery needs = {0};
+    winding_plan(mesh, &needs);
+    size_t asking = target_shape_open_bytes(mesh) + (size_t)mesh->count + sizeof(uint32_t);
+    size_t bytes = max_size(needs.setup_bytes, needs.held_bytes + asking);
+    job->prepared = mesh;
+    job->plan = (Plan){bytes, bytes, .result_bytes = (size_t)mesh->count,
+                       .gpu_ms = needs.setup_ms + 1e-6 * needs.site_ns * (double)mesh->count};
+    return STATUS_OK;
+}
+
+static Status self_intersections_run(Job *job, const SelfIntersectionsRequest *request, Object *result)
+{
+    const Target *mesh = job->prepared;
+    Compute *compute = job->compute;
+    IntersectingArgs args = {0};
+    TRY(winding_open(job, mesh, SOLID_FEW_EDGES, request->beta, &args.winding));
+    TRY(target_shape_open(job, mesh, &args.shape));
+    TRY(DEVICE_NEW(compute, "face_intersecting", mesh->count, &args.intersecting));
+    TRY(DEVICE_NEW(compute, "count", 1, &args.count));
+    compute_stage(compute, "centroids");
+    compute_fill(compute, args.count, 0, sizeof *args.count);
+    for (int64_t batch = compute_is_gpu() ? GPU_BATCH : CPU_BATCH; args.first_face < mesh->count;
+         args.first_face += batch) {
+        TRY(compute_progress(compute, (double)args.first_face / (double)mesh->count));
+        LAUNCH(compute, find_intersecting, min_i64(batch, mesh->count - args.first_face), &args);
+    }
+    uint32_t count;
+    TRY(compute_download(compute, &count, args.count, sizeof count));
+    json_object_set_new(job->summary, "intersecting", json_integer(count));
+
+    result->kind = KIND_MESH;
+    if (job_wants_whole_object(job))
+        TRY(object_copy(result, request->mesh));
+    return deliver_array(job, result, "face_intersecting", ARRAY_OF(DTYPE_BOOL, mesh->count), args.intersecting);
+}
+
+COMPUTE_HANDLER(self_intersections, SelfIntersectionsRequest, INPUTS_ANYWHERE);

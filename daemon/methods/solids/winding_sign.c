@@ -1,0 +1,68 @@
+#include "daemon/methods/solids/winding_sign.h"
+
+enum { RUN_CELLS = 32 };
+
+static const double SIGN_BETA = 2;
+
+/* A grid's cells stand in straight rows, unless its values are heights. */
+static bool has_rows(const Object *sites)
+{
+    return sites && sites->kind == KIND_GRID && (sites->grid.rank == 3 || !object_find(sites, "values"));
+}
+
+void winding_sign_plan(const Target *mesh, SitesQuery *query)
+{
+    winding_plan(mesh, query);
+    const Object *at = query->request->at.object;
+    if (at && !has_rows(at))
+        return;
+    query->site_bytes += sizeof(uint32_t) + 1; /* the crossings, and their scan */
+    query->held_bytes += sizeof(uint32_t) + compute_scan_bytes(1);
+}
+
+Status winding_sign_prepare(Job *job, const Target *mesh, double threshold, WindingSign *sign)
+{
+    bool rows = has_rows(sites_object(job));
+    TRY(winding_open(job, mesh, rows ? SOLID_MOST_EDGES : SOLID_FEW_EDGES, SIGN_BETA, &sign->winding));
+    sign->threshold = (float)threshold;
+    sign->by_rows = rows && !sign->winding.dipoles;
+    return STATUS_OK;
+}
+
+static Line line_along(DVec3 direction)
+{
+    DVec3 along = dvec3_unit(direction);
+    DVec3 u = dvec3_unit(dvec3_cross(fabs(along.z) < 0.7 ? dvec3(0, 0, 1) : dvec3(1, 0, 0), along));
+    return (Line){vec3_from(u), vec3_from(dvec3_cross(along, u)), vec3_from(along)};
+}
+
+static Status sign_rows(Compute *compute, const WindingSign *sign, const SiteChunk *chunk, float *distances)
+{
+    DVec3 step = affine_column(&chunk->to_local, 0);
+    WindingRowsArgs args = {*chunk,
+                            sign->winding.solid,
+                            line_along(step),
+                            dvec3_length(step),
+                            .run_cells = sign->winding.solid.boundary_count ? RUN_CELLS : 1,
+                            .distances = distances,
+                            .threshold = sign->threshold};
+    args.row_runs = (int32_t)divide_up(chunk->size[0], args.run_cells);
+    int64_t rows = (int64_t)chunk->size[1] * chunk->size[2];
+    TRY(DEVICE_NEW(compute, "crossings", chunk->count + 1, &args.crossings));
+    compute_fill(compute, args.crossings, 0, (size_t)(chunk->count + 1) * sizeof *args.crossings);
+    LAUNCH(compute, winding_cross_rows, rows, &args);
+    TRY(compute_scan(compute, args.crossings, args.crossings, chunk->count + 1));
+    LAUNCH(compute, winding_sign_runs, rows * args.row_runs, &args);
+    compute_free(compute, args.crossings);
+    return STATUS_OK;
+}
+
+Status winding_sign_apply(Compute *compute, const WindingSign *sign, const SiteChunk *chunk, float *distances)
+{
+    compute_stage(compute, "sign");
+    if (sign->by_rows)
+        return sign_rows(compute, sign, chunk, distances);
+    LAUNCH(compute, winding_sites, chunk->threads,
+           &(WindingSitesArgs){*chunk, sign->winding, distances, sign->threshold});
+    return STATUS_OK;
+}
