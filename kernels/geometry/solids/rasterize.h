@@ -1,0 +1,25 @@
+/* Points into cells, by integer atomics, so that their order does not matter. */
+#pragma once
+
+#include "kernels/math/vec3.h"
+
+/* Some rows of a north-up raster, and some of the points. The cells' arrays start as zeros. */
+typedef struct {
+    Positions points;
+    const void *classification; /* NULL to take every point */
+    Dtype class_dtype;
+    const int32_t *classes;
+    int class_count;
+
+    double spacing, west, north; /* the edges are in units of `spacing` */
+    int64_t columns, first_row, rows;
+
+    uint64_t *highest, *lowest; /* z and -z as ordered numbers; NULL where not needed */
+    uint64_t *sums, *counts;    /* for a mean: heights above the cell's lowest, in fixed point */
+    double sum_unit;            /* what the cell's highest point adds */
+    void *values;               /* of the points' type */
+} RasterBand;
+
+KERNEL_DECLARE(raster_extremes, RasterBand); /* over points */
+KERNEL_DECLARE(raster_sums, RasterBand);     /* over points, once all the extremes are in */
+KERNEL_DECLARE(raster_values, RasterBand);   /* over cells */
