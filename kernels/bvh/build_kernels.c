@@ -37,7 +37,7 @@ typedef struct {
 /* Past either end stands a box that costs too much to join. */
 DEVICE void window_load(Window *window, int at, const BvhRound *round, int64_t cluster)
 {
-    Box box = {vec3(-INFINITY, -INFINITY, -INFINITY), vec3(INFINITY, INFINITY, INFINITY)};
+    Box box = {vec3(-1e9f, -1e9f, -1e9f), vec3(1e9f, 1e9f, 1e9f)};
     if (cluster >= 0 && cluster < round->cluster_count)
         box = cluster_box(round, round->clusters[cluster]);
     UNROLL
@@ -52,11 +52,14 @@ DEVICE float joint_size(const Window *window, int axis, int a, int b)
     return max_f(window->high[axis][a], window->high[axis][b]) - min_f(window->low[axis][a], window->low[axis][b]);
 }
 
-/* Rays count a little of the diagonal too, or boxes in a line would all cost nothing. */
-DEVICE float joint_cost(const Window *window, int a, int b, float surface_weight)
+/* Rays count a little of the diagonal too, or boxes in a line would all cost nothing. Costs are rounded coarsely: where
+ * they change smoothly, each cluster would otherwise choose its next, and few would choose each other. */
+DEVICE float joint_cost(const Window *window, int a, int b, BvhPurpose purpose)
 {
     Vec3 size = vec3(joint_size(window, 0, a, b), joint_size(window, 1, a, b), joint_size(window, 2, a, b));
-    return fmaf(surface_weight, vec3_dot(size, vec3(size.y, size.z, size.x)), vec3_dot(size, size));
+    float cost =
+        fmaf(purpose == BVH_FOR_RAYS ? 256 : 0, vec3_dot(size, vec3(size.y, size.z, size.x)), vec3_dot(size, size));
+    return float_from_bits(float_bits(cost) & ~0u << (purpose == BVH_FOR_RAYS ? 19 : 21));
 }
 
 /* Clusters that choose each other become partners. Among equal costs the nearer wins, and even clusters choose the
@@ -64,7 +67,6 @@ DEVICE float joint_cost(const Window *window, int a, int b, float surface_weight
 GROUP_KERNEL(bvh_pair, round, group, BVH_PAIRING_THREADS, Window, window)
 {
     int64_t first = group * BVH_PAIRING_SPAN - BVH_REACH;
-    float surface_weight = round->purpose == BVH_FOR_RAYS ? 256 : 0;
     FOR_EACH_THREAD (thread) {
         for (int at = thread; at < WINDOW; at += BVH_PAIRING_THREADS)
             window_load(window, at, round, first - BVH_REACH + at);
@@ -75,8 +77,8 @@ GROUP_KERNEL(bvh_pair, round, group, BVH_PAIRING_THREADS, Window, window)
     for (int step = 1; step <= BVH_REACH && !round->forced; step++) {
         FOR_EACH_THREAD (thread) {
             int at = thread + BVH_REACH;
-            float before = joint_cost(window, at, at - step, surface_weight);
-            float after = joint_cost(window, at, at + step, surface_weight);
+            float before = joint_cost(window, at, at - step, round->purpose);
+            float after = joint_cost(window, at, at + step, round->purpose);
             bool forward = (after < before) | ((after == before) & (step == 1) & !(thread & 1));
             float cost = forward ? after : before, best = window->cost[thread];
             int choice = window->choice[thread], offered = forward ? step : -step;
