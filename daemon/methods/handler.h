@@ -11,8 +11,7 @@ typedef enum { INPUTS_ON_HOST, INPUTS_ANYWHERE } InputPlace;
 
 typedef struct {
     /* A compute method. `plan` refuses what the table cannot, and fills job->plan; it has no device. `run` fills a new
-     * object on a lane, once for each part; a result that is left as KIND_NONE is answered as the input's kind alone.
-     */
+     * object on a lane, once for each part. */
     Status (*plan)(Job *job, const void *request);
     Status (*run)(Job *job, const void *request, Object *result);
     InputPlace inputs;
@@ -33,5 +32,12 @@ typedef struct {
         return name##_run(job, (const RequestType *)request, result);               \
     }                                                                               \
     const Handler name##_handler = {.plan = name##_plan_untyped, .run = name##_run_untyped, .inputs = input_place}
+
+#define SERVING_HANDLER(name, RequestType, on_loop)                     \
+    static Status name##_serve_untyped(Call *call, const void *request) \
+    {                                                                   \
+        return name##_serve(call, (const RequestType *)request);        \
+    }                                                                   \
+    const Handler name##_handler = {.serve = name##_serve_untyped, .never_queues = on_loop}
 
 const Handler *handler_of(const Method *method);

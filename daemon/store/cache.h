@@ -39,5 +39,9 @@ Status cache_open(size_t staging_bytes);
 void cache_close(void);
 void cache_release_job(Job *job); /* after its work has ended */
 bool cache_has_buffer(const Buffer *buffer);
-size_t cache_bytes(void);
-void cache_counts(uint64_t *hits, uint64_t *misses, uint64_t *evictions);
+
+typedef struct {
+    size_t bytes;
+    uint64_t hits, misses, evictions;
+} CacheCounts;
+CacheCounts cache_counts(void);

@@ -27,11 +27,12 @@ void compute_close(Compute *compute)
 
 void compute_begin(Compute *compute, ComputeOwner owner, Profile *profile)
 {
-    *compute = (Compute){.stream = compute->stream,
-                         .transfer = compute->transfer,
-                         .profile = profile,
-                         .owner = owner,
-                         .progress_span = 1};
+    compute->owner = owner;
+    compute->profile = profile;
+    compute->failure.code = STATUS_OK;
+    compute->held_bytes = compute->peak_bytes = 0;
+    compute->chunk_count = 0;
+    compute_progress_span(compute, 0, 1);
 }
 
 Status compute_end(Compute *compute)

@@ -33,6 +33,7 @@ struct Compute {
     int allocation_count, allocation_capacity;
     int64_t next_serial;
     size_t held_bytes, peak_bytes;
+    int64_t chunk_count; /* that pipelines have run */
     double progress_from, progress_span;
     int64_t waiting_since_ms; /* 0 unless the thread is waiting for the device; read by the watchdog */
 };

@@ -78,6 +78,7 @@ static Status run_alone(Compute *compute, const Pipeline *stages)
 
 Status pipeline_run(Compute *compute, const Pipeline *pipeline, int64_t chunk_count)
 {
+    compute->chunk_count += chunk_count;
     if (chunk_count <= 1)
         return chunk_count ? run_alone(compute, pipeline) : STATUS_OK;
     Run run = {compute, pipeline, chunk_count, .progress_from = compute->progress_from,

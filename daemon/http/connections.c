@@ -1,0 +1,154 @@
+#include "daemon/http/connections.h"
+
+#include "common/clock.h"
+#include "common/host_memory.h"
+#include "daemon/http/exchange.h"
+#include "daemon/http/linger.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+
+/* A body may take --client-timeout, and a second more for each 16 KiB that has come. */
+#define LEAST_BYTES_PER_MS 16.384
+#define EVICTABLE_AFTER_MS 1000.0
+
+enum { POLL_BATCH = 256, UNIX_SEND_BUFFER = 1 << 20 };
+
+static TAILQ_HEAD(, Connection) all = TAILQ_HEAD_INITIALIZER(all);
+static size_t live_count; /* those that were dropped are as good as closed */
+
+int connections_count(void)
+{
+    return (int)live_count;
+}
+
+int connections_busy_count(void)
+{
+    int count = 0;
+    Connection *connection;
+    TAILQ_FOREACH(connection, &all, in_list)
+        count += connection->phase != AWAITING_HEADERS;
+    return count;
+}
+
+Connection *connection_of(struct MHD_Connection *http)
+{
+    return MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+void connection_enter(Connection *connection, Phase phase)
+{
+    connection->phase = phase;
+    connection->phase_began_ms = clock_ms();
+    connection->received = 0;
+}
+
+static void drop(Connection *connection)
+{
+    shutdown(connection->descriptor, SHUT_RDWR);
+    connection->is_dropped = true;
+    live_count--;
+}
+
+/* How far behind the least pace a client is that has yet to send; negative for any other. */
+static double lateness_ms(const Connection *connection, double now)
+{
+    if (connection->is_dropped || connection->phase > RECEIVING_BODY)
+        return -1;
+    return now - connection->phase_began_ms - (double)connection->received / LEAST_BYTES_PER_MS;
+}
+
+static void drop_latest(double least_lateness_ms, const Connection *spared)
+{
+    double now = clock_ms();
+    Connection *latest = NULL, *connection;
+    TAILQ_FOREACH(connection, &all, in_list)
+        if (connection != spared && lateness_ms(connection, now) >= least_lateness_ms) {
+            latest = connection;
+            least_lateness_ms = lateness_ms(connection, now);
+        }
+    if (latest)
+        drop(latest);
+}
+
+Status connection_admit(Connection *connection)
+{
+    if (connection->is_spare && live_count > config.max_connections)
+        drop_latest(EVICTABLE_AFTER_MS, connection);
+    connection->is_spare &= live_count > config.max_connections;
+    if (connection->is_spare)
+        return FAIL(STATUS_UNAVAILABLE, "all %zu connections of --max-connections are in use; try again", config.max_connections);
+    return STATUS_OK;
+}
+
+static Connection *open_connection(const Listener *listener, struct MHD_Connection *http)
+{
+    Connection *connection;
+    int descriptor = MHD_get_connection_info(http, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    if (host_alloc_zeroed(sizeof *connection, &connection) != STATUS_OK)
+        return NULL;
+    *connection = (Connection){.http = http, .listener = listener, .descriptor = descriptor};
+    connection_enter(connection, AWAITING_HEADERS);
+    TAILQ_INSERT_TAIL(&all, connection, in_list);
+    connection->is_spare = ++live_count > config.max_connections;
+    if (live_count > config.max_connections + SPARE_CONNECTIONS / 2)
+        drop_latest(0, connection);
+    if (listener->is_unix)
+        setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &(int){UNIX_SEND_BUFFER}, sizeof(int));
+    return connection;
+}
+
+void connections_notify(void *listener, struct MHD_Connection *http, void **context, enum MHD_ConnectionNotificationCode event)
+{
+    Connection *connection = *context;
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) {
+        *context = open_connection(listener, http);
+    } else if (connection) {
+        if (connection->has_unread_body && !connection->is_dropped)
+            linger(connection->descriptor);
+        live_count -= !connection->is_dropped;
+        TAILQ_REMOVE(&all, connection, in_list);
+        host_free(connection);
+    }
+}
+
+/* libmicrohttpd does not watch a suspended connection. */
+static void find_hang_ups(Connection **batch, int count)
+{
+    struct pollfd watched[POLL_BATCH];
+    for (int i = 0; i < count; i++)
+        watched[i] = (struct pollfd){batch[i]->descriptor, POLLRDHUP};
+    if (count == 0 || poll(watched, (nfds_t)count, 0) <= 0)
+        return;
+    for (int i = 0; i < count; i++)
+        if (watched[i].revents)
+            exchange_hang_up(batch[i]->suspended);
+}
+
+void connections_review(void)
+{
+    double now = clock_ms();
+    Connection *batch[POLL_BATCH], *connection;
+    int count = 0;
+    TAILQ_FOREACH(connection, &all, in_list) {
+        if (lateness_ms(connection, now) > 1e3 * config.client_timeout)
+            drop(connection);
+        if (connection->suspended)
+            batch[count++] = connection;
+        if (count == POLL_BATCH) {
+            find_hang_ups(batch, count);
+            count = 0;
+        }
+    }
+    find_hang_ups(batch, count);
+    linger_review(false);
+}
+
+void connections_visit_suspended(void (*visit)(struct Exchange *exchange))
+{
+    Connection *connection;
+    TAILQ_FOREACH(connection, &all, in_list)
+        if (connection->suspended)
+            visit(connection->suspended);
+}

@@ -1,0 +1,306 @@
+#include "daemon/http/exchange.h"
+
+#include "common/clock.h"
+#include "daemon/calls/parts.h"
+#include "daemon/http/access.h"
+#include "daemon/http/connections.h"
+#include "daemon/http/metrics.h"
+#include "daemon/http/pages.h"
+#include "daemon/http/server.h"
+#include "daemon/http/upload.h"
+#include "daemon/jobs/scheduler.h"
+#include "daemon/system/lifecycle.h"
+#include "daemon/system/log.h"
+#include "protocol/safetensors.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define METHOD_PREFIX "/v1/"
+
+enum { STREAM_BLOCK_BYTES = 128 << 10, STREAM_PATIENCE = 20, SMALL_BODY_BYTES = 4 << 10 };
+
+struct Exchange {
+    Connection *connection;
+    double began_ms;
+    const Method *method; /* NULL for a page */
+    Upload upload;
+    Call *call;
+    Reply own_reply;    /* a page, or a refusal; it goes before the call's */
+    const Reply *sent;  /* NULL until a response is queued, and for a stream */
+    bool is_abandoned, is_streaming;
+    int piece;          /* how far the oldest part has been sent */
+    size_t piece_offset, sent_bytes;
+};
+
+static const char *header(const Exchange *exchange, const char *name)
+{
+    const char *value = MHD_lookup_connection_value(exchange->connection->http, MHD_HEADER_KIND, name);
+    return value ? value : "";
+}
+
+static void suspend(Exchange *exchange)
+{
+    exchange->connection->suspended = exchange;
+    MHD_suspend_connection(exchange->connection->http);
+}
+
+static void resume(void *client)
+{
+    Connection *connection = ((Exchange *)client)->connection;
+    if (!connection->suspended)
+        return;
+    connection->suspended = NULL;
+    MHD_resume_connection(connection->http);
+    server_run_soon();
+}
+
+void exchange_hang_up(Exchange *exchange)
+{
+    call_interrupt(exchange->call, INTERRUPTED_BY_HANG_UP);
+    exchange->is_abandoned = true;
+    resume(exchange);
+}
+
+void exchange_give_up(Exchange *exchange)
+{
+    call_interrupt(exchange->call, INTERRUPTED_BY_SHUTDOWN);
+    if (!exchange->call->has_reply) {
+        lifecycle_check_ready();
+        reply_error(&exchange->own_reply, error_last());
+        exchange->is_abandoned = exchange->is_streaming;
+    }
+    resume(exchange);
+}
+
+static enum MHD_Result queue(Exchange *exchange, int http_code, const char *media_type, struct MHD_Response *response)
+{
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, media_type);
+    MHD_add_response_header(response, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
+    if (exchange->connection->is_spare || lifecycle_phase() != SERVING)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
+    connection_enter(exchange->connection, SENDING);
+    enum MHD_Result queued = MHD_queue_response(exchange->connection->http, (unsigned)http_code, response);
+    MHD_destroy_response(response);
+    return queued;
+}
+
+static void add_reply_headers(const Reply *reply, struct MHD_Response *response)
+{
+    if (reply->code == STATUS_UNAVAILABLE)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "1");
+    if (reply->code == STATUS_UNAUTHENTICATED)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+    if (reply->summary_header) {
+        char disposition[128];
+        snprintf(disposition, sizeof disposition, "attachment; filename=\"%s\"", reply->file_name);
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_DISPOSITION, disposition);
+        MHD_add_response_header(response, "Geomd-Summary", (const char *)reply->summary_header->data);
+    }
+}
+
+/* The reply's pieces are sent from where they lie: it lasts until the exchange is completed. */
+static enum MHD_Result send_reply(Exchange *exchange, const Reply *reply)
+{
+    struct MHD_IoVec *spans;
+    if (host_alloc((size_t)reply->body.count * sizeof *spans, &spans) != STATUS_OK)
+        return MHD_NO;
+    for (int i = 0; i < reply->body.count; i++)
+        spans[i] = (struct MHD_IoVec){reply->body.pieces[i]->data, reply->body.pieces[i]->size};
+    struct MHD_Response *response = MHD_create_response_from_iovec(spans, (unsigned)reply->body.count, NULL, NULL);
+    host_free(spans);
+    if (!response)
+        return MHD_NO;
+    add_reply_headers(reply, response);
+    exchange->sent = reply;
+    exchange->sent_bytes = reply->body.size;
+    return queue(exchange, reply->http_code, reply->media_type, response);
+}
+
+static ssize_t read_stream(void *client, uint64_t position, char *block, size_t room)
+{
+    Exchange *exchange = client;
+    bool has_last_part = exchange->call->has_last_part;
+    const Pieces *part = parts_peek(exchange->call);
+    if (exchange->is_abandoned)
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    if (!part && has_last_part)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    if (!part) {
+        suspend(exchange);
+        return 0;
+    }
+    const Buffer *piece = part->pieces[exchange->piece];
+    size_t size = min_size(room, piece->size - exchange->piece_offset);
+    memcpy(block, piece->data + exchange->piece_offset, size);
+    exchange->sent_bytes += size;
+    exchange->piece_offset = (exchange->piece_offset + size) % piece->size;
+    if (exchange->piece_offset == 0 && ++exchange->piece == part->count) {
+        exchange->piece = 0;
+        parts_pop(exchange->call);
+    }
+    return (ssize_t)size;
+}
+
+static enum MHD_Result send_stream(Exchange *exchange)
+{
+    struct MHD_Response *response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES, read_stream, exchange, NULL);
+    if (!response)
+        return MHD_NO;
+    /* A reader may work on each part for a good while. */
+    MHD_set_connection_option(exchange->connection->http, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)ceil(STREAM_PATIENCE * config.client_timeout));
+    exchange->is_streaming = true;
+    return queue(exchange, MHD_HTTP_OK, SAFETENSORS_MEDIA_TYPE, response);
+}
+
+static bool has_body(const Exchange *exchange)
+{
+    return strtoull(header(exchange, "Content-Length"), NULL, 10) > 0 || *header(exchange, "Transfer-Encoding");
+}
+
+static Status begin_call(Exchange *exchange, const char *name, const char *verb)
+{
+    TRY(method_find(name, &exchange->method));
+    if (strcmp(verb, MHD_HTTP_METHOD_POST) != 0)
+        return FAIL(STATUS_UNIMPLEMENTED, "call %s with POST", name);
+    if (!handler_of(exchange->method)->never_queues) {
+        TRY(lifecycle_check_ready());
+        TRY(connection_admit(exchange->connection));
+    }
+    if (*header(exchange, "Content-Encoding") && strcasecmp(header(exchange, "Content-Encoding"), "identity") != 0)
+        return INVALID("a body with a Content-Encoding is not read; send it plain, or send gzipped files in a form");
+    return upload_begin(&exchange->upload, strtoull(header(exchange, "Content-Length"), NULL, 10),
+                        content_type_is_json(header(exchange, "Content-Type")));
+}
+
+static Status begin(Exchange *exchange, const char *path, const char *verb)
+{
+    const Page *page = page_find(path);
+    TRY(access_check(exchange->connection->http, exchange->connection->listener, page && page->is_public));
+    if (page && strcmp(verb, MHD_HTTP_METHOD_GET) != 0 && strcmp(verb, MHD_HTTP_METHOD_HEAD) != 0)
+        return FAIL(STATUS_UNIMPLEMENTED, "%s takes GET", path);
+    if (page)
+        return page->serve(page, exchange->connection->http, &exchange->own_reply);
+    if (strncmp(path, METHOD_PREFIX, strlen(METHOD_PREFIX)) != 0)
+        return FAIL(STATUS_NOT_FOUND, "there is nothing at this path; methods are at POST /v1/METHOD, and /openapi.json lists them");
+    return begin_call(exchange, path + strlen(METHOD_PREFIX), verb);
+}
+
+/* An answer to the headers alone closes the connection, so it is given only to spare the client a large upload. */
+static enum MHD_Result on_headers(Connection *connection, const char *path, const char *verb, Exchange **made)
+{
+    Exchange *exchange;
+    if (!connection || host_alloc_zeroed(sizeof *exchange, &exchange) != STATUS_OK)
+        return MHD_NO;
+    *made = exchange;
+    exchange->connection = connection;
+    exchange->began_ms = clock_ms();
+    connection_enter(connection, RECEIVING_BODY);
+    if (begin(exchange, path, verb) == STATUS_OK)
+        return MHD_YES;
+    reply_error(&exchange->own_reply, error_last());
+    size_t claimed = strtoull(header(exchange, "Content-Length"), NULL, 10);
+    if (!has_body(exchange) || (claimed > 0 && claimed <= SMALL_BODY_BYTES && !*header(exchange, "Expect")))
+        return MHD_YES;
+    connection->has_unread_body = true;
+    return send_reply(exchange, &exchange->own_reply);
+}
+
+/* libmicrohttpd cannot answer in mid-upload, so after a refusal the rest is thrown away, up to a point. */
+static enum MHD_Result on_data(Exchange *exchange, const char *data, size_t size)
+{
+    exchange->connection->received += size;
+    if (exchange->own_reply.http_code)
+        return exchange->connection->received / 2 > max_size(config.max_body, 1 << 28) ? MHD_NO : MHD_YES;
+    if (upload_add(&exchange->upload, data, size) != STATUS_OK) {
+        reply_error(&exchange->own_reply, error_last());
+        upload_discard(&exchange->upload);
+    }
+    return MHD_YES;
+}
+
+static Status start_call(Exchange *exchange)
+{
+    TRY(call_new(exchange->method, &exchange->call));
+    Call *call = exchange->call;
+    TRY(upload_finish(&exchange->upload, &call->body));
+    snprintf(call->content_type, sizeof call->content_type, "%s", header(exchange, "Content-Type"));
+    call->accepts_safetensors = strcasestr(header(exchange, "Accept"), SAFETENSORS_MEDIA_TYPE) != NULL;
+    call->began_ms = exchange->began_ms;
+    call->on_update = resume;
+    call->client = exchange;
+    connection_enter(exchange->connection, WORKING);
+    call_start(call);
+    lifecycle_note_activity();
+    return STATUS_OK;
+}
+
+/* Once the body has come, and again after each resumption. */
+static enum MHD_Result on_turn(Exchange *exchange)
+{
+    if (!exchange->call && !exchange->own_reply.http_code && start_call(exchange) != STATUS_OK)
+        reply_error(&exchange->own_reply, error_last());
+    if (exchange->is_abandoned)
+        return MHD_NO;
+    if (exchange->own_reply.http_code || !exchange->call)
+        return send_reply(exchange, &exchange->own_reply);
+    bool has_reply = exchange->call->has_reply;
+    if (exchange->call->parts_made > 0)
+        return send_stream(exchange);
+    if (has_reply)
+        return send_reply(exchange, &exchange->call->reply);
+    suspend(exchange);
+    return MHD_YES;
+}
+
+enum MHD_Result exchange_handle(void *unused, struct MHD_Connection *http, const char *path, const char *verb,
+                                const char *version, const char *data, size_t *size, void **context)
+{
+    if (!*context)
+        return on_headers(connection_of(http), path, verb, (Exchange **)context);
+    if (*size == 0)
+        return on_turn(*context);
+    size_t taken = *size;
+    *size = 0;
+    return on_data(*context, data, taken);
+}
+
+static void report(const Exchange *exchange, bool was_delivered)
+{
+    const Call *call = exchange->call && exchange->call->has_reply ? exchange->call : NULL;
+    Status code = exchange->sent ? exchange->sent->code : was_delivered && call ? call->reply.code : STATUS_CANCELED;
+    if (!exchange->method && code == STATUS_OK)
+        return; /* probes and scrapes would drown the calls */
+    double ms = clock_ms() - exchange->began_ms;
+    metrics_count_call(exchange->method, code, ms);
+    json_t *line = json_pack("{ss? ss sf sI sI}", "method", exchange->method ? exchange->method->name : NULL, "code", status_name(code),
+                             "total_ms", round(ms * 1e3) / 1e3, "bytes_in", (json_int_t)exchange->upload.received,
+                             "bytes_out", (json_int_t)exchange->sent_bytes);
+    if (call && call->has_run)
+        json_object_update_new(line, json_pack("{sf sf}", "queue_ms", round(call->usage.queue_ms * 1e3) / 1e3, "compute_ms",
+                                               round(call->usage.compute_ms * 1e3) / 1e3));
+    if (call && call->error.code != STATUS_OK)
+        json_object_set_new(line, "message", text_to_json(call->error.message, strlen(call->error.message)));
+    log_event("call", line);
+}
+
+void exchange_completed(void *unused, struct MHD_Connection *http, void **context, enum MHD_RequestTerminationCode why)
+{
+    Exchange *exchange = *context;
+    if (!exchange)
+        return;
+    *context = NULL;
+    report(exchange, why == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+    if (exchange->call) {
+        exchange->call->on_update = NULL;
+        call_interrupt(exchange->call, INTERRUPTED_BY_HANG_UP);
+        call_release(exchange->call);
+    }
+    if (exchange->is_streaming)
+        MHD_set_connection_option(http, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)ceil(config.client_timeout));
+    exchange->connection->suspended = NULL;
+    connection_enter(exchange->connection, AWAITING_HEADERS);
+    upload_discard(&exchange->upload);
+    reply_release(&exchange->own_reply);
+    host_free(exchange);
+}

@@ -1,0 +1,24 @@
+/* The sockets that the daemon listens on. */
+#pragma once
+
+#include "daemon/system/config.h"
+
+typedef struct {
+    int descriptor;
+    bool is_unix, is_loopback;
+    bool owns_path; /* it made the socket's file, and removes it */
+    char url[160];
+} Listener;
+
+typedef struct {
+    Listener all[MOST_LISTENERS];
+    int count;
+} Listeners;
+
+/* Binds HOST:PORT or unix:PATH. */
+Status listeners_bind(Listeners *listeners, const char *address);
+
+/* Takes over a socket that is already listening. */
+Status listeners_adopt(Listeners *listeners, int descriptor, bool owns_path);
+
+void listeners_remove_paths(const Listeners *listeners);

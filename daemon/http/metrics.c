@@ -1,0 +1,103 @@
+#include "daemon/http/metrics.h"
+
+#include "daemon/http/connections.h"
+#include "daemon/jobs/background.h"
+#include "daemon/jobs/scheduler.h"
+#include "daemon/store/cache.h"
+#include "daemon/system/lifecycle.h"
+#include "daemon/system/restart.h"
+#include "protocol/methods/all.h"
+
+#include <inttypes.h>
+
+static const double bucket_seconds[] = {0.0005, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 600};
+
+#define COUNT_ONE(name) +1
+enum { METHOD_COUNT = 0 EACH_METHOD(COUNT_ONE), BUCKET_COUNT = COUNT_OF(bucket_seconds) };
+
+typedef struct {
+    uint64_t by_code[STATUS_LIMIT], within[BUCKET_COUNT], count;
+    double seconds;
+} Tally;
+
+static Tally tallies[METHOD_COUNT + 1]; /* in the table's order, whose end stands for no method */
+
+void metrics_count_call(const Method *method, Status code, double ms)
+{
+    int position = 0;
+    while (method_table[position] != method)
+        position++;
+    Tally *tally = &tallies[position];
+    tally->by_code[code]++;
+    tally->count++;
+    tally->seconds += ms / 1e3;
+    for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
+        tally->within[bucket] += ms / 1e3 <= bucket_seconds[bucket];
+}
+
+static void write_heading(Writer *out, const char *name, const char *type, const char *help)
+{
+    writer_printf(out, "# HELP geomd_%s %s\n# TYPE geomd_%s %s\n", name, help, name, type);
+}
+
+static const char *label_of(int position)
+{
+    return method_table[position] ? method_table[position]->name : "none";
+}
+
+static void write_calls(Writer *out)
+{
+    write_heading(out, "calls_total", "counter", "Calls that have ended, by method and code.");
+    for (int i = 0; i <= METHOD_COUNT; i++)
+        for (int code = 0; code < STATUS_LIMIT; code++)
+            if (tallies[i].by_code[code])
+                writer_printf(out, "geomd_calls_total{method=\"%s\",code=\"%s\"} %" PRIu64 "\n", label_of(i),
+                              status_name((Status)code), tallies[i].by_code[code]);
+
+    write_heading(out, "call_seconds", "histogram", "Time from a call's headers to the end of its answer.");
+    for (int i = 0; i <= METHOD_COUNT; i++) {
+        const Tally *tally = &tallies[i];
+        if (!tally->count)
+            continue;
+        for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
+            writer_printf(out, "geomd_call_seconds_bucket{method=\"%s\",le=\"%g\"} %" PRIu64 "\n", label_of(i),
+                          bucket_seconds[bucket], tally->within[bucket]);
+        writer_printf(out, "geomd_call_seconds_bucket{method=\"%s\",le=\"+Inf\"} %" PRIu64 "\n", label_of(i), tally->count);
+        writer_printf(out, "geomd_call_seconds_sum{method=\"%s\"} %.6f\n", label_of(i), tally->seconds);
+        writer_printf(out, "geomd_call_seconds_count{method=\"%s\"} %" PRIu64 "\n", label_of(i), tally->count);
+    }
+}
+
+void metrics_write(Writer *out)
+{
+    SchedulerLoad load = scheduler_load();
+    CacheCounts cache = cache_counts();
+    const struct {
+        const char *name;
+        uint64_t value;
+        const char *help;
+    } readings[] = {
+        {"ready", lifecycle_phase() == SERVING, "1 while the daemon takes calls."},
+        {"restarts_total", (uint64_t)restart_count(), "Times that the daemon has replaced its own process after a fault."},
+        {"queue_depth", (uint64_t)(load.queued + background_waiting_count()), "Jobs that wait."},
+        {"jobs_running", (uint64_t)load.running, "Jobs on a lane."},
+        {"connections", (uint64_t)connections_count(), "Open connections."},
+        {"objects", (uint64_t)store_count(), "Stored objects and kept results."},
+        {"cache_hits_total", cache.hits, "Arrays and trees that were found on the device."},
+        {"cache_misses_total", cache.misses, "Those that had to be uploaded or built."},
+        {"cache_evictions_total", cache.evictions, "Those that were moved off the device to make room."},
+        {"device_cached_bytes", cache.bytes, "Device memory in the cache."},
+        {"device_reserved_bytes", load.reserved_bytes, "Device memory promised to running jobs."},
+        {"device_used_bytes", device_used(), "Device memory in use."},
+        {"device_budget_bytes", the_device.budget, "--device-memory."},
+        {"host_used_bytes", host_used(), "Host memory in use."},
+        {"host_budget_bytes", host_limit(), "--host-memory, less the CPU backend's share."},
+        {"disk_used_bytes", disk_used(), "Disk in use or promised to jobs."},
+        {"disk_budget_bytes", disk_budget(), "--disk."},
+    };
+    write_calls(out);
+    for (int i = 0; i < COUNT_OF(readings); i++) {
+        write_heading(out, readings[i].name, strstr(readings[i].name, "_total") ? "counter" : "gauge", readings[i].help);
+        writer_printf(out, "geomd_%s %" PRIu64 "\n", readings[i].name, readings[i].value);
+    }
+}

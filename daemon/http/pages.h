@@ -1,0 +1,14 @@
+/* What GET reaches. Pages are made on the loop thread, so they never queue. */
+#pragma once
+
+#include "daemon/calls/reply.h"
+
+#include <microhttpd.h>
+
+typedef struct Page {
+    const char *path;
+    bool is_public; /* it needs no token */
+    Status (*serve)(const struct Page *page, struct MHD_Connection *http, Reply *reply);
+} Page;
+
+const Page *page_find(const char *path);

@@ -1,0 +1,124 @@
+#include "daemon/http/server.h"
+
+#include "common/host_memory.h"
+#include "daemon/http/access.h"
+#include "daemon/http/connections.h"
+#include "daemon/http/exchange.h"
+#include "daemon/http/linger.h"
+
+#include <math.h>
+#include <uv.h>
+
+enum { CONNECTION_MEMORY = 128 << 10 };
+
+typedef struct {
+    struct MHD_Daemon *http;
+    uv_poll_t poll;
+} Server;
+
+static Server servers[MOST_LISTENERS];
+static int server_count;
+static uv_idle_t at_once;
+static uv_timer_t later;
+static char *certificate, *key;
+
+static void run_all(void);
+
+static void on_idle(uv_idle_t *idle)
+{
+    run_all();
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    run_all();
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events)
+{
+    run_all();
+}
+
+void server_run_soon(void)
+{
+    uv_idle_start(&at_once, on_idle);
+}
+
+static void run_all(void)
+{
+    uv_idle_stop(&at_once);
+    MHD_UNSIGNED_LONG_LONG soonest = UINT32_MAX, wait;
+    for (int i = 0; i < server_count; i++) {
+        MHD_run(servers[i].http);
+        if (MHD_get_timeout(servers[i].http, &wait) == MHD_YES && wait < soonest)
+            soonest = wait;
+    }
+    if (soonest == 0)
+        server_run_soon();
+    else
+        uv_timer_start(&later, on_timer, soonest, 0);
+}
+
+static Status start_one(const Listener *listener, Server *server)
+{
+    bool secure = certificate && !listener->is_unix;
+    struct MHD_OptionItem tls[] = {
+        {secure ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, certificate},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, key},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+        {MHD_OPTION_END},
+    };
+    struct MHD_OptionItem options[] = {
+        {MHD_OPTION_LISTEN_SOCKET, listener->descriptor},
+        {MHD_OPTION_CONNECTION_LIMIT, (intptr_t)config.max_connections + SPARE_CONNECTIONS},
+        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY},
+        {MHD_OPTION_CONNECTION_TIMEOUT, (intptr_t)ceil(config.client_timeout)},
+        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)connections_notify, (void *)listener},
+        {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)exchange_completed},
+        {MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1},
+        {MHD_OPTION_ARRAY, 0, tls},
+        {MHD_OPTION_END},
+    };
+    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (secure ? MHD_USE_TLS : 0);
+    server->http = MHD_start_daemon(flags, 0, NULL, NULL, exchange_handle, NULL, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+    if (!server->http)
+        return INVALID("cannot serve %s%s", listener->url, secure ? ": are --tls-cert and --tls-key a matching PEM pair?" : "");
+    uv_poll_init(uv_default_loop(), &server->poll, MHD_get_daemon_info(server->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
+    uv_poll_start(&server->poll, UV_READABLE, on_ready);
+    return STATUS_OK;
+}
+
+Status server_start(const Listeners *listeners)
+{
+    TRY(access_load_tokens());
+    if (config.tls_cert) {
+        TRY(access_read_file("--tls-cert", config.tls_cert, &certificate));
+        TRY(access_read_file("--tls-key", config.tls_key, &key));
+    }
+    uv_idle_init(uv_default_loop(), &at_once);
+    uv_timer_init(uv_default_loop(), &later);
+    for (; server_count < listeners->count; server_count++)
+        TRY(start_one(&listeners->all[server_count], &servers[server_count]));
+    server_run_soon();
+    return STATUS_OK;
+}
+
+void server_stop_accepting(void)
+{
+    for (int i = 0; i < server_count; i++)
+        MHD_quiesce_daemon(servers[i].http);
+}
+
+void server_stop(void)
+{
+    server_stop_accepting(); /* or libmicrohttpd would shut down sockets that a service manager shares */
+    for (int i = 0; i < server_count; i++) {
+        uv_close((uv_handle_t *)&servers[i].poll, NULL);
+        MHD_stop_daemon(servers[i].http);
+    }
+    uv_close((uv_handle_t *)&at_once, NULL);
+    uv_close((uv_handle_t *)&later, NULL);
+    linger_review(true);
+    host_free(certificate);
+    host_free(key);
+}

@@ -1,0 +1,92 @@
+#include "daemon/methods/housekeeping/description.h"
+
+#include "daemon/drivers/placement.h"
+#include "protocol/object_message.h"
+
+static json_t *describe_arrays(const Object *object)
+{
+    json_t *arrays = json_object();
+    for (int i = 0; i < object->member_count; i++) {
+        const Member *member = &object->members[i];
+        json_t *shape = json_array();
+        for (int axis = 0; axis < member->array.rank; axis++)
+            json_array_append_new(shape, json_integer(member->array.shape[axis]));
+        json_object_set_new(arrays, member->name, json_pack("{ss so}", "dtype", dtype_name(member->array.dtype), "shape", shape));
+    }
+    return arrays;
+}
+
+static json_t *describe_corner(DVec3 corner, int dimensions)
+{
+    json_t *list = json_array();
+    for (int axis = 0; axis < dimensions; axis++)
+        json_array_append_new(list, json_real(dvec3_at(corner, axis)));
+    return list;
+}
+
+static Status describe_bounds(const Object *object, json_t *summary)
+{
+    DBox box;
+    TRY(object_bounds(object, &box));
+    const Array *positions = object_positions(object);
+    int dimensions = positions ? (int)positions->shape[1] : box.low.z != 0 || box.high.z != 0 ? 3 : object->grid.rank;
+    json_object_set_new(summary, "min", dbox_is_empty(box) ? json_null() : describe_corner(box.low, dimensions));
+    json_object_set_new(summary, "max", dbox_is_empty(box) ? json_null() : describe_corner(box.high, dimensions));
+    return STATUS_OK;
+}
+
+static uint64_t scramble(uint64_t bits)
+{
+    for (int round = 0; round < 3; round++)
+        bits = (bits ^ bits >> 31) * 0x9e3779b97f4a7c15u + 1;
+    return bits ^ bits >> 29;
+}
+
+static uint64_t hash_position(DVec3 position)
+{
+    uint64_t hash = 0;
+    for (int axis = 0; axis < 3; axis++) {
+        uint64_t bits;
+        memcpy(&bits, &(double){dvec3_at(position, axis) + 0.0}, sizeof bits);
+        hash = scramble(hash ^ bits);
+    }
+    return hash;
+}
+
+/* A mesh has no boundary if every edge, by its ends' positions, is in an even number of faces. Then the edges' hashes
+ * cancel; otherwise they do so once in 2^64 meshes. That needs no welding and no table of edges. */
+static Status describe_mesh(const Object *mesh, Arena *arena, json_t *summary)
+{
+    const Array *vertices = object_find(mesh, "vertices"), *faces = object_find(mesh, "faces");
+    TRY(buffer_fetch(vertices->buffer));
+    TRY(buffer_fetch(faces->buffer));
+    Positions positions = positions_of(vertices, array_data(vertices));
+    uint64_t *hashes, boundary = 0;
+    TRY(ARENA_NEW(arena, (size_t)vertices->shape[0], &hashes));
+    for (int64_t i = 0; i < vertices->shape[0]; i++)
+        hashes[i] = hash_position(positions_get(positions, i));
+
+    double area = 0;
+    const int32_t(*corners)[3] = array_data(faces);
+    for (int64_t face = 0; face < faces->shape[0]; face++) {
+        DVec3 a = positions_get(positions, corners[face][0]), b = positions_get(positions, corners[face][1]),
+              c = positions_get(positions, corners[face][2]);
+        area += dvec3_length(dvec3_cross(dvec3_sub(b, a), dvec3_sub(c, a))) / 2;
+        for (int edge = 0; edge < 3; edge++) {
+            uint64_t from = hashes[corners[face][edge]], to = hashes[corners[face][(edge + 1) % 3]];
+            boundary ^= from == to ? 0 : scramble(from + to);
+        }
+    }
+    json_object_set_new(summary, "area", json_number_or_null(area));
+    json_object_set_new(summary, "closed", json_boolean(boundary == 0 && faces->shape[0] > 0));
+    return STATUS_OK;
+}
+
+Status object_describe(const Object *object, Arena *arena, json_t *summary)
+{
+    json_object_set_new(summary, "arrays", describe_arrays(object));
+    object_attributes_to_json(object, summary);
+    if (KIND_BIT(object->kind) & KINDS_WITH_SITES)
+        TRY(describe_bounds(object, summary));
+    return object->kind == KIND_MESH ? describe_mesh(object, arena, summary) : STATUS_OK;
+}

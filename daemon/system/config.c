@@ -1,0 +1,157 @@
+#include "daemon/system/config.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+Config config;
+
+typedef enum { TEXT, ADDRESS, SIZE, COUNT, SECONDS, SWITCH } FlagType;
+
+typedef struct {
+    const char *name;
+    FlagType type;
+    void *value;
+    const char *placeholder, *fallback, *help;
+} Flag;
+
+static const Flag flags[] = {
+    {"listen", ADDRESS, NULL, "ADDRESS", NULL, "HOST:PORT or unix:PATH, repeatable; port 0 picks one (127.0.0.1:7340)"},
+    {"device", TEXT, &config.device, "NAME", "auto", "auto, cpu, cuda or cuda:N"},
+    {"state-dir", TEXT, &config.state_dir, "DIR", NULL, "objects and jobs ($STATE_DIRECTORY, else $XDG_STATE_HOME/geomd)"},
+    {"device-memory", SIZE, &config.device_memory, "SIZE", NULL, "such as 512M or 8G (80% of what is free)"},
+    {"host-memory", SIZE, &config.host_memory, "SIZE", NULL, "(half of the RAM or of the cgroup's limit)"},
+    {"disk", SIZE, &config.disk, "SIZE", NULL, "(80% of what is free)"},
+    {"token-file", TEXT, &config.token_file, "FILE", NULL, "one bearer token a line; read again on SIGHUP"},
+    {"tls-cert", TEXT, &config.tls_cert, "FILE", NULL, "a PEM certificate chain, for HTTPS on every TCP address"},
+    {"tls-key", TEXT, &config.tls_key, "FILE", NULL, "its private key"},
+    {"insecure", SWITCH, &config.insecure, "", NULL, "listen off loopback without tokens or TLS"},
+    {"max-json", SIZE, &config.max_json, "SIZE", "64M", "JSON text in one request"},
+    {"max-body", SIZE, &config.max_body, "SIZE", "8G", "one request's body"},
+    {"max-connections", COUNT, &config.max_connections, "N", "1024", "open connections"},
+    {"max-queue", COUNT, &config.max_queue, "N", "1024", "jobs that wait"},
+    {"client-timeout", SECONDS, &config.client_timeout, "SECONDS", "30", "how long a client may stall"},
+    {"device-timeout", SECONDS, &config.device_timeout, "SECONDS", "60", "how long the device may stall before a restart"},
+    {"grace", SECONDS, &config.grace, "SECONDS", "30", "how long calls get to finish after SIGTERM"},
+};
+
+enum { FLAG_COUNT = COUNT_OF(flags), HELP = FLAG_COUNT, VERSION };
+
+static void print_help(void)
+{
+    puts("geomd: answers geometry questions over HTTP, on a GPU if there is one.\n\nUsage: geomd [FLAG]...\n");
+    for (const Flag *flag = flags; flag < flags + FLAG_COUNT; flag++) {
+        char usage[64];
+        snprintf(usage, sizeof usage, "--%s %s", flag->name, flag->placeholder);
+        printf("  %-26s%s", usage, flag->help);
+        printf(flag->fallback ? " (%s)\n" : "\n", flag->fallback);
+    }
+    puts("  --help, --version\n\nEach flag may be set in the environment instead, as in GEOMD_DEVICE_MEMORY=8G.");
+}
+
+static Status read_amount(const Flag *flag, const char *text)
+{
+    static const char units[] = "KMGT";
+    char *rest;
+    double amount = strtod(text, &rest);
+    const char *unit = flag->type == SIZE && *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (unit) {
+        amount = ldexp(amount, 10 * (int)(unit - units + 1));
+        rest += 1 + strspn(rest + 1, "iB");
+    }
+    if (*rest || !(amount >= (flag->type == SECONDS ? 1e-3 : 1) && amount < (flag->type == SIZE ? 0x1p60 : 1e9)))
+        return INVALID("--%s must be a positive %s, not \"%s\"", flag->name,
+                       flag->type == SIZE ? "size such as 512M or 8G" : "number", text);
+    if (flag->type == SECONDS)
+        *(double *)flag->value = amount;
+    else
+        *(size_t *)flag->value = (size_t)amount;
+    return STATUS_OK;
+}
+
+static Status read_flag(const Flag *flag, const char *text)
+{
+    switch (flag->type) {
+    case TEXT:
+        *(const char **)flag->value = text;
+        return STATUS_OK;
+    case ADDRESS:
+        if (config.listen_count == MOST_LISTENERS)
+            return INVALID("--listen may be given at most %d times", MOST_LISTENERS);
+        config.listen[config.listen_count++] = text;
+        return STATUS_OK;
+    case SWITCH:
+        *(bool *)flag->value = !text || (strcmp(text, "0") != 0 && strcmp(text, "false") != 0);
+        return STATUS_OK;
+    default:
+        return read_amount(flag, text);
+    }
+}
+
+static const char *from_environment(const char *name)
+{
+    const char *text = getenv(name);
+    return text && *text ? text : NULL;
+}
+
+static Status read_unless_given(const Flag *flag)
+{
+    char name[64];
+    snprintf(name, sizeof name, "GEOMD_%s", flag->name);
+    for (char *letter = name; *letter; letter++)
+        *letter = *letter == '-' ? '_' : (char)toupper((unsigned char)*letter);
+    const char *text = from_environment(name) ? from_environment(name) : flag->fallback;
+    if (!text || flag->type != ADDRESS)
+        return text ? read_flag(flag, text) : STATUS_OK;
+    static char addresses[4096];
+    snprintf(addresses, sizeof addresses, "%s", text);
+    for (char *rest = addresses, *address; (address = strtok_r(rest, ",", &rest));)
+        TRY(read_flag(flag, address));
+    return STATUS_OK;
+}
+
+static Status choose_state_dir(void)
+{
+    static char path[PATH_MAX];
+    if (from_environment("STATE_DIRECTORY"))
+        snprintf(path, sizeof path, "%s", from_environment("STATE_DIRECTORY"));
+    else if (from_environment("XDG_STATE_HOME"))
+        snprintf(path, sizeof path, "%s/geomd", from_environment("XDG_STATE_HOME"));
+    else if (from_environment("HOME"))
+        snprintf(path, sizeof path, "%s/.local/state/geomd", from_environment("HOME"));
+    else
+        return INVALID("there is no home directory to keep state in; give --state-dir");
+    config.state_dir = path;
+    return STATUS_OK;
+}
+
+Status config_read(int argc, char **argv)
+{
+    struct option options[FLAG_COUNT + 3] = {[HELP] = {"help", .val = HELP}, [VERSION] = {"version", .val = VERSION}};
+    for (int i = 0; i < FLAG_COUNT; i++)
+        options[i] = (struct option){flags[i].name, flags[i].type == SWITCH ? no_argument : required_argument, NULL, i};
+
+    bool given[FLAG_COUNT] = {0};
+    for (int chosen; (chosen = getopt_long(argc, argv, "+h", options, NULL)) != -1;) {
+        if (chosen == '?')
+            return INVALID("see geomd --help");
+        if (chosen >= FLAG_COUNT) {
+            chosen == VERSION ? (void)puts("geomd " GEOMD_VERSION) : print_help();
+            exit(EXIT_SUCCESS);
+        }
+        given[chosen] = true;
+        TRY(read_flag(&flags[chosen], optarg));
+    }
+    if (optind < argc)
+        return INVALID("\"%s\" is not a flag; see geomd --help. To call a method, use geom", argv[optind]);
+    for (int i = 0; i < FLAG_COUNT; i++)
+        if (!given[i])
+            TRY(read_unless_given(&flags[i]));
+    if (!config.tls_cert != !config.tls_key)
+        return INVALID("--tls-cert and --tls-key go together");
+    return config.state_dir ? STATUS_OK : choose_state_dir();
+}

@@ -1,0 +1,46 @@
+#include "kernels/sites/figures.h"
+
+enum { THREADS = 256, LOADS_IN_FLIGHT = 8 };
+
+template <typename Real> static __global__ void __launch_bounds__(THREADS) gather(FiguresArgs args)
+{
+    const Real *values = (const Real *)args.values;
+    Real least = INFINITY, most = -INFINITY;
+    double sum = 0, squares = 0;
+    int seen = 0, answered = 0;
+    int64_t stride = (int64_t)args.groups * THREADS * LOADS_IN_FLIGHT;
+    for (int64_t first = (int64_t)blockIdx.x * THREADS * LOADS_IN_FLIGHT + threadIdx.x; first < args.count; first += stride) {
+        Real loaded[LOADS_IN_FLIGHT];
+        UNROLL
+        for (int k = 0; k < LOADS_IN_FLIGHT; k++) {
+            bool inside = first + k * THREADS < args.count;
+            loaded[k] = inside ? values[first + k * THREADS] : (Real)NAN;
+            seen += inside;
+        }
+        UNROLL
+        for (int k = 0; k < LOADS_IN_FLIGHT; k++) {
+            double counted = isnan(loaded[k]) ? (Real)0 : loaded[k];
+            answered += !isnan(loaded[k]);
+            least = fmin(least, loaded[k]);
+            most = fmax(most, loaded[k]);
+            sum += counted;
+            squares = fma(counted, counted, squares);
+        }
+    }
+
+    __shared__ Figures shared[THREADS];
+    shared[threadIdx.x] = Figures{answered, seen - answered, least, most, sum, squares};
+    for (int half = THREADS / 2; half > 0; half /= 2) {
+        __syncthreads();
+        if (threadIdx.x < half)
+            shared[threadIdx.x] = figures_merge(shared[threadIdx.x], shared[threadIdx.x + half]);
+    }
+    if (threadIdx.x == 0)
+        args.partials[blockIdx.x] = figures_merge(args.partials[blockIdx.x], shared[0]);
+}
+
+CUDA_LAUNCHER(gather_figures, args, count, stream)
+{
+    (args->is_double ? gather<double> : gather<float>)<<<(unsigned)count, THREADS, 0, stream>>>(*args);
+    return cudaGetLastError();
+}
