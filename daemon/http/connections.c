@@ -119,7 +119,7 @@ static void find_hang_ups(Connection **batch, int count)
     struct pollfd watched[POLL_BATCH];
     for (int i = 0; i < count; i++)
         watched[i] = (struct pollfd){batch[i]->descriptor, POLLRDHUP};
-    if (count == 0 || poll(watched, (nfds_t)count, 0) <= 0)
+    if (count <= 0 || poll(watched, (nfds_t)count, 0) <= 0)
         return;
     for (int i = 0; i < count; i++)
         if (watched[i].revents)
