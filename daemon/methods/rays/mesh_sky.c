@@ -1,0 +1,168 @@
+#include "daemon/methods/rays/mesh_sky.h"
+
+#include "daemon/methods/rays/sampling.h"
+#include "daemon/methods/rays/scene.h"
+#include "daemon/methods/rays/vertex_normals.h"
+#include "kernels/geometry/rays/sky.h"
+
+#include <float.h>
+
+/* In the tree's frame: several times what rounding can move a site on a face, or the face. */
+static const double CLEARANCE = 0x1p-19;
+
+typedef struct {
+    MeshSky sky;
+    Target scene;
+    Sampling *sampling; /* until it has been run, if the sites are samples */
+    bool sites_are_float32;
+} SkyPlan;
+
+static Status plan_samples(Job *job, SkyPlan *plan, SitesQuery *query)
+{
+    const At *at = &plan->sky.sites->at;
+    if (at->spacing[0] != at->spacing[1] || at->spacing[0] != at->spacing[2] || !isnan(at->margin))
+        return INVALID_FIELD("at",
+                             "On a mesh, `spacing` spreads samples over the faces: give one number, and no `margin`.");
+    TRY(ARENA_NEW(&job->arena, 1, &plan->sampling));
+    TRY(sampling_open(plan->sky.scene, "scene", at->spacing[0], plan->sampling));
+    query->sites_to_come = plan->sampling->generator.count;
+    query->setup_bytes = generator_plan(&plan->sampling->generator).min_bytes;
+    plan->sites_are_float32 = plan->scene.positions->dtype == DTYPE_F32;
+    return STATUS_OK;
+}
+
+static Status plan_sites(Job *job, SkyPlan *plan, SitesQuery *query)
+{
+    const At *at = &plan->sky.sites->at;
+    if (!at->object && !at->spacing_count)
+        return INVALID_FIELD("at", "A mesh's vertices say little about its walls and roofs, so `at` is required: give "
+                                   "`{\"spacing\": s}` for samples on the faces, or your own points.");
+    if (!at->object)
+        return plan_samples(job, plan, query);
+    plan->sites_are_float32 = sites_are_float32(plan->sky.sites);
+    if (!plan->sky.tilted || object_find(at->object, "normals"))
+        return STATUS_OK;
+    if (at->object->kind != KIND_MESH)
+        return INVALID_FIELD("at", "`orientation: \"surface\"` needs sites with `normals`. Get them from `sample` or "
+                                   "`estimate_normals`, or give `{\"spacing\": s}`.");
+    return with_vertex_normals(&job->arena, at->object, &query->at);
+}
+
+static SiteOutput output_layout(SkyOutputKind kind, int64_t ray_count)
+{
+    switch (kind) {
+    case SKY_OUTPUT_VISIBLE:
+        return (SiteOutput){DTYPE_U8, divide_up(ray_count, 8)};
+    case SKY_OUTPUT_HIT_DISTANCE:
+        return (SiteOutput){DTYPE_F32, ray_count};
+    case SKY_OUTPUT_HIT_INDEX:
+        return (SiteOutput){DTYPE_I32, ray_count};
+    default:
+        return (SiteOutput){DTYPE_F32};
+    }
+}
+
+static int64_t batch_count(const MeshSky *sky)
+{
+    return divide_up(sky->ray_count, SKY_BATCH_RAYS);
+}
+
+Status mesh_sky_plan(Job *job, const MeshSky *sky)
+{
+    SkyPlan *plan;
+    TRY(ARENA_ZEROED(&job->arena, 1, &plan));
+    job->prepared = plan;
+    plan->sky = *sky;
+    TRY(target_open(sky->scene, "scene", NULL, &plan->scene));
+    if (sky->ray_count > INT32_MAX - SKY_BATCH_RAYS)
+        return FAIL(STATUS_RESOURCE_EXHAUSTED, "%lld directions are too many; give fewer.", (long long)sky->ray_count);
+
+    SitesQuery query = {.request = sky->sites,
+                        .dimensions = 3,
+                        .sorted = true,
+                        .with_normals = true,
+                        .held_bytes = (size_t)sky->ray_count * sizeof(AimedRay),
+                        .site_bytes = (size_t)batch_count(sky) * sizeof(uint32_t),
+                        .site_ns = 1 + 0.15 * (double)sky->ray_count};
+    for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
+        query.outputs[i] = output_layout(sky->outputs[i].kind, sky->ray_count);
+    TRY(plan_sites(job, plan, &query));
+    scene_plan(&plan->scene, &query);
+    return sites_plan(job, &query);
+}
+
+static Status supply_samples(Job *job, SkyPlan *plan)
+{
+    Object *samples;
+    TRY(object_new_in(&job->arena, KIND_CLOUD, &samples));
+    compute_progress_span(job->compute, 0, 0);
+    TRY(sampling_run(job, plan->sampling, job->granted_bytes, samples));
+    compute_progress_span(job->compute, 0, 1);
+    plan->sampling = NULL;
+    return sites_supply(job, samples);
+}
+
+static Status upload_rays(Job *job, const MeshSky *sky, const AimedRay **on_device)
+{
+    AimedRay *rays;
+    TRY(ARENA_NEW(&job->compute->arena, (size_t)sky->ray_count, &rays));
+    for (int64_t i = 0; i < sky->ray_count; i++) {
+        rays[i].heading = heading_of(sky->rays[i].direction);
+        memcpy(rays[i].weights, sky->rays[i].weights, sizeof rays[i].weights);
+    }
+    return compute_upload_new(job->compute, "sky rays", rays, (size_t)sky->ray_count * sizeof *rays, on_device);
+}
+
+/* Sites in float32 were rounded in the world's coordinates, which may be far coarser than the tree's. */
+static double default_lift(const SkyPlan *plan)
+{
+    DBox box = plan->scene.box;
+    double farthest = dvec3_length(dvec3_max(box.high, dvec3_scale(box.low, -1)));
+    return fmax(CLEARANCE, plan->sites_are_float32 ? FLT_EPSILON * farthest * plan->scene.scale : 0);
+}
+
+static Status trace_chunk(Compute *compute, const SiteChunk *chunk, const void *context)
+{
+    SkyArgs args = *(const SkyArgs *)context;
+    args.chunk = *chunk;
+    for (int i = 0; i < SITE_MOST_OUTPUTS; i++) {
+        if (args.outputs[i].kind == SKY_OUTPUT_HIT_DISTANCE)
+            args.hit_distances = chunk->outputs[i];
+        if (args.outputs[i].kind == SKY_OUTPUT_HIT_INDEX)
+            args.hit_faces = chunk->outputs[i];
+    }
+    TRY(DEVICE_NEW(compute, "open rays", chunk->count * args.batch_count, &args.open));
+    compute_stage(compute, "rays");
+    if (args.hit_distances || args.hit_faces)
+        LAUNCH(compute, sky_trace_hits, sky_trace_threads(&args), &args);
+    else
+        LAUNCH(compute, sky_trace_open, sky_trace_threads(&args), &args);
+    compute_stage(compute, "sums");
+    LAUNCH(compute, sky_sum, chunk->threads, &args);
+    return STATUS_OK;
+}
+
+Status mesh_sky_run(Job *job, Object *result)
+{
+    SkyPlan *plan = job->prepared;
+    const MeshSky *sky = &plan->sky;
+    if (plan->sampling)
+        TRY(supply_samples(job, plan));
+
+    /* A site with no normal is lifted straight up, which does not clear a wall that it is on. */
+    double scale = plan->scene.scale;
+    SkyArgs args = {.ray_count = (int32_t)sky->ray_count,
+                    .batch_count = (int32_t)batch_count(sky),
+                    .lift = isnan(sky->lift) ? default_lift(plan) : sky->lift * scale,
+                    .blind_distance = isnan(sky->lift) ? default_lift(plan) / 2 : 0,
+                    .max_distance = isnan(sky->max_distance) ? INFINITY : sky->max_distance * scale,
+                    .world_per_unit = 1 / scale,
+                    .tilted = sky->tilted};
+    memcpy(args.by_cosine, sky->by_cosine, sizeof args.by_cosine);
+    memcpy(args.outputs, sky->outputs, sizeof args.outputs);
+    TRY(scene_tree(job, &plan->scene, &args.tree));
+    TRY(upload_rays(job, sky, &args.rays));
+    TRY(sites_run(job, &plan->scene.to_local, trace_chunk, &args, result));
+    compute_free(job->compute, args.rays);
+    return STATUS_OK;
+}

@@ -1,0 +1,103 @@
+/* A ray against all the children of a node. It never misses a box whose triangles the ray can hit (Ize 2013). */
+#pragma once
+
+#include "kernels/geometry/rays/tree.h"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+enum { ALL_CHILDREN = (1 << RAY_NODE_WIDTH) - 1 };
+
+/* Along each axis, the distance to a plane is its coordinate × inverse + offset. */
+typedef struct {
+    float inverse[3], entry_offset[3], exit_offset[3];
+    uint32_t entry_side[3];
+} Slabs;
+
+/* Boxes grow by more than all the rounding here and in the triangle test, for a tree within [-1, 1]³. */
+DEVICE Slabs slabs_of(const Ray *ray)
+{
+    float slack = 0x1.8p-21f * (1 + max_f(fabsf(ray->origin.x), max_f(fabsf(ray->origin.y), fabsf(ray->origin.z))));
+    Slabs slabs;
+    UNROLL
+    for (int axis = 0; axis < 3; axis++) {
+        float inverse = vec3_at(ray->heading.inverse, axis), offset = -vec3_at(ray->origin, axis) * inverse;
+        slabs.inverse[axis] = inverse;
+        slabs.entry_offset[axis] = fmaf(-slack, fabsf(inverse), offset);
+        slabs.exit_offset[axis] = fmaf(slack, fabsf(inverse), offset);
+        slabs.entry_side[axis] = inverse < 0;
+    }
+    return slabs;
+}
+
+DEVICE int lowest_child(uint32_t children)
+{
+    return count_ones_u32(~children & (children - 1));
+}
+
+/* node_test gives those of the `wanted` children that the ray meets before `reach`, and if there are any, the one it
+ * enters first. Distances are compared as integers: the floats that matter are not negative, and order alike. */
+#ifdef __AVX2__
+
+DEVICE __m256i plane_distances(const NodePlanes *planes, float inverse, float offset)
+{
+    return _mm256_castps_si256(
+        _mm256_fmadd_ps(_mm256_load_ps(planes->at), _mm256_set1_ps(inverse), _mm256_set1_ps(offset)));
+}
+
+DEVICE uint32_t node_test(const RayNode *node, const Slabs *slabs, float reach, uint32_t wanted, int *nearest)
+{
+    __m256i entry = _mm256_setzero_si256(), exit = _mm256_castps_si256(_mm256_set1_ps(reach));
+    UNROLL
+    for (int axis = 0; axis < 3; axis++) {
+        const NodePlanes *sides = node->planes[axis];
+        uint32_t side = slabs->entry_side[axis];
+        entry = _mm256_max_epi32(entry, plane_distances(&sides[side], slabs->inverse[axis], slabs->entry_offset[axis]));
+        exit =
+            _mm256_min_epi32(exit, plane_distances(&sides[side ^ 1], slabs->inverse[axis], slabs->exit_offset[axis]));
+    }
+    uint32_t met = wanted & ~(uint32_t)_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(entry, exit)));
+    *nearest = lowest_child(met);
+    uint32_t others = met & (met - 1);
+    if (others) {
+        int32_t entries[RAY_NODE_WIDTH];
+        _mm256_storeu_si256((__m256i *)entries, entry);
+        for (; others; others &= others - 1)
+            *nearest = entries[lowest_child(others)] < entries[*nearest] ? lowest_child(others) : *nearest;
+    }
+    return met;
+}
+
+#else
+
+DEVICE uint32_t node_test(const RayNode *node, const Slabs *slabs, float reach, uint32_t wanted, int *nearest)
+{
+    NodePlanes entries[3], exits[3];
+    UNROLL
+    for (int axis = 0; axis < 3; axis++) {
+        entries[axis] = node->planes[axis][slabs->entry_side[axis]];
+        exits[axis] = node->planes[axis][slabs->entry_side[axis] ^ 1];
+    }
+    uint32_t met = 0;
+    int32_t first = INT32_MAX;
+    UNROLL
+    for (int child = 0; child < RAY_NODE_WIDTH; child++) {
+        int32_t entry = 0, exit = (int32_t)float_bits(reach);
+        UNROLL
+        for (int axis = 0; axis < 3; axis++) {
+            float inverse = slabs->inverse[axis];
+            entry =
+                max_i(entry, (int32_t)float_bits(fmaf(entries[axis].at[child], inverse, slabs->entry_offset[axis])));
+            exit = min_i(exit, (int32_t)float_bits(fmaf(exits[axis].at[child], inverse, slabs->exit_offset[axis])));
+        }
+        if (entry <= exit && wanted >> child & 1) {
+            met |= 1u << child;
+            first = min_i(first, (entry & -RAY_NODE_WIDTH) | child);
+        }
+    }
+    *nearest = first & (RAY_NODE_WIDTH - 1);
+    return met;
+}
+
+#endif

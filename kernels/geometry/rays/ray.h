@@ -1,0 +1,127 @@
+/* A ray, and the watertight test of it against a triangle (Woop, Benthin and Wald 2013). */
+#pragma once
+
+#include "kernels/math/vec3.h"
+
+/* What depends on the direction alone. The ray's own frame has z along the direction's largest component, and is
+ * sheared so that the ray is the z axis. */
+typedef struct {
+    Vec3 direction, inverse;
+    float shear_x, shear_y, scale_z;
+    int32_t axis_x, axis_y, axis_z;
+} Heading;
+
+typedef struct {
+    Heading heading;
+    Vec3 origin;
+} Ray;
+
+/* One row for each axis, so that a ray permutes the axes by its choice of rows. */
+typedef struct __attribute__((aligned(16))) {
+    float corners[3];
+    uint32_t tag; /* the same in every row: the face, and TRIANGLE_ENDS_LEAF */
+} TriangleRow;
+
+typedef struct {
+    TriangleRow rows[3];
+} RayTriangle;
+
+#define TRIANGLE_ENDS_LEAF 0x80000000u
+
+/* The corners in the ray's frame. z is not yet scaled. */
+typedef struct {
+    float x[3], y[3], z[3];
+} ShearedTriangle;
+
+PORTABLE float finite_inverse(float value)
+{
+    return 1 / copysignf(max_f(fabsf(value), 1e-20f), value);
+}
+
+PORTABLE Heading heading_of(Vec3 direction)
+{
+    Heading heading;
+    float x = fabsf(direction.x), y = fabsf(direction.y), z = fabsf(direction.z);
+    heading.axis_z = z >= x && z >= y ? 2 : y >= x ? 1 : 0;
+    heading.axis_x = heading.axis_z == 2 ? 0 : heading.axis_z + 1;
+    heading.axis_y = 3 - heading.axis_z - heading.axis_x;
+    heading.direction = direction;
+    heading.inverse = vec3(finite_inverse(direction.x), finite_inverse(direction.y), finite_inverse(direction.z));
+    heading.shear_x = -vec3_at(direction, heading.axis_x) / vec3_at(direction, heading.axis_z);
+    heading.shear_y = -vec3_at(direction, heading.axis_y) / vec3_at(direction, heading.axis_z);
+    heading.scale_z = vec3_at(heading.inverse, heading.axis_z);
+    return heading;
+}
+
+/* A point along the ray's own axes, before the shear. */
+PORTABLE Vec3 heading_permute(const Heading *heading, Vec3 point)
+{
+    return vec3(vec3_at(point, heading->axis_x), vec3_at(point, heading->axis_y), vec3_at(point, heading->axis_z));
+}
+
+/* A corner lands on the same spot whichever face it is part of, which is what makes the test watertight. */
+DEVICE ShearedTriangle triangle_shear(const RayTriangle *triangle, const Heading *heading, Vec3 permuted_origin,
+                                      uint32_t *tag)
+{
+    TriangleRow x = triangle->rows[heading->axis_x], y = triangle->rows[heading->axis_y],
+                z = triangle->rows[heading->axis_z];
+    ShearedTriangle sheared;
+    UNROLL
+    for (int corner = 0; corner < 3; corner++) {
+        sheared.z[corner] = z.corners[corner] - permuted_origin.z;
+        sheared.x[corner] = fmaf(heading->shear_x, sheared.z[corner], x.corners[corner] - permuted_origin.x);
+        sheared.y[corner] = fmaf(heading->shear_y, sheared.z[corner], y.corners[corner] - permuted_origin.y);
+    }
+    *tag = x.tag & y.tag & z.tag; /* used whole, each row is one load */
+    return sheared;
+}
+
+/* Rounding may make an edge function zero, but never turns its sign, as long as the products are not fused. */
+DEVICE bool sheared_surely_missed(const ShearedTriangle *t)
+{
+    float u = multiply_unfused(t->x[1], t->y[2]) - multiply_unfused(t->y[1], t->x[2]);
+    float v = multiply_unfused(t->x[2], t->y[0]) - multiply_unfused(t->y[2], t->x[0]);
+    float w = multiply_unfused(t->x[0], t->y[1]) - multiply_unfused(t->y[0], t->x[1]);
+    return min_f(u, min_f(v, w)) < 0 && max_f(u, max_f(v, w)) > 0;
+}
+
+/* The corners' weights, not yet divided by their sum. Products of floats are exact in float64, so the signs are. */
+DEVICE DVec3 sheared_weights(const ShearedTriangle *t)
+{
+    return dvec3((double)t->x[1] * t->y[2] - (double)t->y[1] * t->x[2],
+                 (double)t->x[2] * t->y[0] - (double)t->y[2] * t->x[0],
+                 (double)t->x[0] * t->y[1] - (double)t->y[0] * t->x[1]);
+}
+
+/* How far along the ray's line the triangle is; NaN if it is missed or seen edge on. It is rounded only once, so faces
+ * that meet where the ray does are tied. */
+DEVICE float sheared_distance(const ShearedTriangle *t, const Heading *heading)
+{
+    DVec3 w = sheared_weights(t);
+    bool inside = (w.x >= 0 && w.y >= 0 && w.z >= 0) || (w.x <= 0 && w.y <= 0 && w.z <= 0);
+    double depth = dvec3_dot(w, dvec3(t->z[0], t->z[1], t->z[2])) / (w.x + w.y + w.z);
+    return inside ? (float)depth * heading->scale_z : NAN;
+}
+
+DEVICE Vec3 triangle_corner(const RayTriangle *triangle, int corner)
+{
+    return vec3(triangle->rows[0].corners[corner], triangle->rows[1].corners[corner],
+                triangle->rows[2].corners[corner]);
+}
+
+DEVICE Vec3 triangle_normal(const RayTriangle *triangle)
+{
+    DVec3 a = dvec3_from(triangle_corner(triangle, 0)), b = dvec3_from(triangle_corner(triangle, 1)),
+          c = dvec3_from(triangle_corner(triangle, 2));
+    return vec3_from(dvec3_unit(dvec3_cross(dvec3_sub(b, a), dvec3_sub(c, a))));
+}
+
+/* Where a ray that hits the triangle does so. */
+DEVICE Vec3 triangle_weights(const RayTriangle *triangle, const Ray *ray)
+{
+    uint32_t tag;
+    ShearedTriangle sheared =
+        triangle_shear(triangle, &ray->heading, heading_permute(&ray->heading, ray->origin), &tag);
+    DVec3 w = sheared_weights(&sheared);
+    return vec3_from(dvec3_scale(w, 1 / (w.x + w.y + w.z)));
+}

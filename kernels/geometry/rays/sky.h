@@ -1,0 +1,39 @@
+/* Sky rays from a chunk of sites. They are traced in batches, each giving one word of bits for a site, so that even a
+ * few sites fill the device. The sums are taken afterwards, in the order of the rays. */
+#pragma once
+
+#include "kernels/geometry/rays/sky_rays.h"
+#include "kernels/geometry/rays/tree.h"
+#include "kernels/sites/site.h"
+
+enum { SKY_BATCH_RAYS = 32 };
+
+typedef struct {
+    Heading heading;
+    float weights[SKY_SUMS];
+} AimedRay;
+
+/* Lengths are in the tree's frame. */
+typedef struct {
+    SiteChunk chunk;
+    RayTree tree;
+    const AimedRay *rays;
+    int32_t ray_count, batch_count;
+    double lift, max_distance, world_per_unit;
+    double blind_distance; /* what a site without a normal does not see */
+    bool tilted, by_cosine[SKY_SUMS];
+    SkyOutput outputs[SITE_MOST_OUTPUTS];
+    float *hit_distances; /* [sites, rays], or NULL */
+    int32_t *hit_faces;
+    uint32_t *open; /* [batches, sites] */
+} SkyArgs;
+
+/* The first two are launched over sky_trace_threads, the last over chunk.threads. */
+KERNEL_DECLARE(sky_trace_open, SkyArgs);
+KERNEL_DECLARE(sky_trace_hits, SkyArgs);
+KERNEL_DECLARE(sky_sum, SkyArgs);
+
+static inline int64_t sky_trace_threads(const SkyArgs *args)
+{
+    return divide_up(args->chunk.threads, SITE_TILE_THREADS) * SITE_TILE_THREADS * args->batch_count;
+}

@@ -1,0 +1,66 @@
+/* Collapses the shared binary tree into a wide one, from the top down (Wald, Benthin and Boulos 2008). */
+#include "kernels/backend/compute.h"
+#include "kernels/geometry/rays/tree_kernels.h"
+
+static int node_width(void)
+{
+    return compute_is_gpu() ? GPU_NODE_WIDTH : CPU_NODE_WIDTH;
+}
+
+static size_t node_bytes(void)
+{
+    return sizeof(RayNode) / CPU_NODE_WIDTH * (size_t)node_width();
+}
+
+/* A node that is not full has only leaves, with more triangles than one leaf holds. Full nodes join those up. */
+size_t ray_tree_bytes(int64_t face_count)
+{
+    int64_t lowest = face_count / (RAY_LEAF_TRIANGLES + 1), nodes = lowest + lowest / (node_width() - 1) + 2;
+    return (size_t)nodes * node_bytes() + (size_t)face_count * sizeof(RayTriangle);
+}
+
+size_t ray_tree_build_bytes(int64_t face_count)
+{
+    size_t ranks = (size_t)(face_count + 2) * sizeof(uint32_t) + compute_scan_bytes(face_count + 2);
+    return max_size(bvh_build_bytes(face_count), bvh_bytes(face_count) + ranks + ray_tree_bytes(face_count));
+}
+
+static Status build_binary(Compute *compute, const Shape *shape, Bvh *bvh)
+{
+    DistinctArgs args = {.shape = *shape, .table_size = 2 * (uint64_t)shape->count + 1};
+    TRY(DEVICE_NEW(compute, "primitive boxes", shape->count, &args.boxes));
+    TRY(DEVICE_NEW(compute, "distinct faces", args.table_size, &args.table));
+    compute_fill(compute, args.table, 0xff, args.table_size * sizeof *args.table);
+    LAUNCH(compute, ray_tree_note_faces, shape->count, &args);
+    LAUNCH(compute, ray_tree_face_boxes, shape->count, &args);
+    compute_free(compute, args.table);
+    TRY(bvh_build(compute, args.boxes, shape->count, BVH_FOR_RAYS, bvh));
+    compute_free(compute, args.boxes);
+    return STATUS_OK;
+}
+
+static Status rank_wide_nodes(Compute *compute, int64_t node_count, WidenArgs *args)
+{
+    const uint32_t stays = 1;
+    TRY(DEVICE_NEW(compute, "ray node ranks", node_count + 1, &args->ranks));
+    compute_fill(compute, args->ranks, 0, (size_t)(node_count + 1) * sizeof *args->ranks);
+    TRY(compute_upload(compute, &args->ranks[node_count - 1], &stays, sizeof stays));
+    BVH_PASS_DOWN(compute, &args->bvh, ray_tree_choose, args);
+    TRY(compute_scan(compute, args->ranks, args->ranks, node_count + 1));
+    return compute_download(compute, &args->wide_count, &args->ranks[node_count], sizeof args->wide_count);
+}
+
+Status ray_tree_build(Compute *compute, const Shape *shape, RayTree *tree)
+{
+    WidenArgs args = {.shape = *shape};
+    TRY(build_binary(compute, shape, &args.bvh));
+    int64_t node_count = max_i64((int64_t)args.bvh.count - 1, 1);
+    TRY(rank_wide_nodes(compute, node_count, &args));
+    TRY(compute_alloc(compute, "ray nodes", args.wide_count * node_bytes(), &args.nodes));
+    TRY(DEVICE_NEW(compute, "ray triangles", args.bvh.count, &args.triangles));
+    LAUNCH(compute, ray_tree_write, node_count, &args);
+    compute_free(compute, args.ranks);
+    bvh_free(compute, &args.bvh);
+    *tree = (RayTree){args.nodes, args.triangles};
+    return STATUS_OK;
+}

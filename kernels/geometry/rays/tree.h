@@ -1,0 +1,39 @@
+/* A mesh's wide tree of boxes, for rays. It lies within [-1, 1]³. */
+#pragma once
+
+#include "kernels/bvh/build.h"
+#include "kernels/geometry/rays/ray.h"
+
+/* A CPU tests all of a node's children in one instruction; a GPU thread takes them in turn. */
+enum { GPU_NODE_WIDTH = 4, CPU_NODE_WIDTH = 8, RAY_LEAF_TRIANGLES = 2, RAY_TREE_MOST_DEPTH = BVH_MOST_DEPTH };
+#ifdef __CUDACC__
+enum { RAY_NODE_WIDTH = GPU_NODE_WIDTH };
+#else
+enum { RAY_NODE_WIDTH = CPU_NODE_WIDTH };
+#endif
+
+typedef struct __attribute__((aligned(4 * RAY_NODE_WIDTH))) {
+    float at[RAY_NODE_WIDTH];
+} NodePlanes;
+
+/* An absent child has an empty box. */
+typedef struct __attribute__((aligned(32 * RAY_NODE_WIDTH))) {
+    NodePlanes planes[3][2];          /* for each axis, the low and the high side */
+    int32_t children[RAY_NODE_WIDTH]; /* a node, or the complement of a leaf's first triangle */
+} RayNode;
+
+typedef struct {
+    const void *nodes; /* RayNode, as the backend's kernels see it. The root is the first */
+    const RayTriangle *triangles;
+} RayTree;
+
+DEVICE const RayNode *ray_tree_node(const RayTree *tree, int32_t index)
+{
+    return (const RayNode *)tree->nodes + (uint32_t)index;
+}
+
+/* Faces that no ray can hit first are left out: copies of a lower face, and those with two corners in one place. */
+Status ray_tree_build(Compute *compute, const Shape *shape, RayTree *tree);
+
+size_t ray_tree_bytes(int64_t face_count);       /* at most */
+size_t ray_tree_build_bytes(int64_t face_count); /* the most held while building, besides the shape */
