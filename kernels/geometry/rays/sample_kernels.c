@@ -28,7 +28,7 @@ KERNEL(sample_keys, args, index)
 DEVICE uint64_t points_due(const SampleArgs *args, int64_t position)
 {
     double area = dvec3_length(face_area_vector(face_at(args->vertices, args->faces, args->order[position])));
-    double due = area < args->large_area ? area * args->small_density : fmax(area * args->large_density, 1);
+    double due = area < args->large_area ? area * args->small_density : fmax(area * args->large_density, 1.0);
     return (uint64_t)fma(due, 0x1p32, 0.5);
 }
 
