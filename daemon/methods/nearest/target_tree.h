@@ -1,0 +1,26 @@
+/* A target's NearestTree, from the cache. */
+#pragma once
+
+#include "daemon/drivers/sites.h"
+#include "daemon/drivers/target.h"
+#include "kernels/geometry/nearest/tree.h"
+
+typedef struct {
+    Target target;
+    const Array *offsets; /* f32, one for each segment; or NULL */
+    Copies copies;
+} TreeRecipe;
+
+/* Sets a query's held_bytes, setup_bytes and setup_ms to the tree's. */
+void target_tree_plan(const TreeRecipe *recipe, SitesQuery *query);
+
+Status target_tree(Job *job, const TreeRecipe *recipe, NearestTree *tree);
+
+/* Makes the target's box exact if `sites` is a grid to be laid around it. */
+Status target_fit_to_sites(Target *target, const SitesRequest *sites);
+
+/* A cloud's `normals` on the device. */
+Status target_normals(Job *job, const Target *target, Positions *normals);
+
+/* Refuses a cloud without them, blaming `field`. `need` ends "…, which": "`sign` needs". */
+Status target_require_normals(const Target *target, const char *field, const char *need);

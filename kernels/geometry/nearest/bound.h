@@ -1,0 +1,76 @@
+/* An oriented box in 32 bytes. It hugs a tilted patch of surface, so a distant query opens only the few
+ * boxes right below it, where boxes along the axes would all seem about equally near. */
+#pragma once
+
+#include "kernels/math/vec3.h"
+
+/* The rotation is a Gibbs vector g, the axis times tan(angle / 2): any g is exactly a rotation, however coarsely it is
+ * stored. Each of `packed` has one axis's g in its high 16 bits and its half size in the low, both as bfloat16. */
+typedef struct {
+    Vec3 centre;
+    float gain; /* 2 / (1 + g·g) */
+    uint32_t packed[3];
+    uint32_t child; /* what is inside: a node's index, or BVH_LEAF | the position of a leaf's first primitive */
+} __attribute__((aligned(16))) Bound;
+
+DEVICE Vec3 bound_gibbs(const Bound *bound)
+{
+    return vec3(float_from_bits(bound->packed[0] & 0xffff0000u), float_from_bits(bound->packed[1] & 0xffff0000u),
+                float_from_bits(bound->packed[2] & 0xffff0000u));
+}
+
+DEVICE Vec3 bound_half_size(const Bound *bound)
+{
+    return vec3(float_from_bits(bound->packed[0] << 16), float_from_bits(bound->packed[1] << 16),
+                float_from_bits(bound->packed[2] << 16));
+}
+
+/* sum + a × b */
+DEVICE Vec3 add_cross(Vec3 sum, Vec3 a, Vec3 b)
+{
+    return vec3(fmaf(a.y, b.z, fmaf(-a.z, b.y, sum.x)), fmaf(a.z, b.x, fmaf(-a.x, b.z, sum.y)),
+                fmaf(a.x, b.y, fmaf(-a.y, b.x, sum.z)));
+}
+
+DEVICE Vec3 gibbs_rotate(Vec3 gibbs, float gain, Vec3 v)
+{
+    Vec3 turn = add_cross(vec3(-0.0f, -0.0f, -0.0f), gibbs, v);
+    return vec3_add_scaled(v, add_cross(turn, gibbs, turn), gain);
+}
+
+/* A vector along the box's own axes, and back. */
+DEVICE Vec3 bound_turn_in(const Bound *bound, Vec3 v)
+{
+    return gibbs_rotate(bound_gibbs(bound), bound->gain, v);
+}
+
+DEVICE Vec3 bound_turn_out(const Bound *bound, Vec3 v)
+{
+    return gibbs_rotate(vec3_scale(bound_gibbs(bound), -1), bound->gain, v);
+}
+
+DEVICE Vec3 vec3_abs(Vec3 v)
+{
+    return vec3(fabsf(v.x), fabsf(v.y), fabsf(v.z));
+}
+
+/* How far the box reaches from its centre along a unit direction. */
+DEVICE float bound_reach(const Bound *bound, Vec3 direction)
+{
+    return vec3_dot(vec3_abs(bound_turn_in(bound, direction)), bound_half_size(bound));
+}
+
+DEVICE float bound_distance_squared(const Bound *bound, Vec3 point)
+{
+    Vec3 within = vec3_abs(bound_turn_in(bound, vec3_sub(point, bound->centre)));
+    Vec3 beyond = vec3_max(vec3_sub(within, bound_half_size(bound)), vec3(0, 0, 0));
+    return vec3_dot(beyond, beyond);
+}
+
+DEVICE double bound_distance_exact(const Bound *bound, DVec3 point)
+{
+    DVec3 gibbs = dvec3_from(bound_gibbs(bound)), v = dvec3_sub(point, dvec3_from(bound->centre));
+    DVec3 turn = dvec3_cross(gibbs, v), half = dvec3_from(bound_half_size(bound));
+    v = dvec3_add_scaled(v, dvec3_add(turn, dvec3_cross(gibbs, turn)), 2 / (1 + dvec3_dot(gibbs, gibbs)));
+    return dvec3_length(dvec3_max(dvec3_sub(dvec3(fabs(v.x), fabs(v.y), fabs(v.z)), half), dvec3(0, 0, 0)));
+}

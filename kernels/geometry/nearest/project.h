@@ -1,0 +1,43 @@
+/* Closest points for a chunk of sites. */
+#pragma once
+
+#include "kernels/geometry/nearest/search.h"
+#include "kernels/sites/site.h"
+
+enum { PROJECT_DISTANCE, PROJECT_CLOSEST, PROJECT_INDEX, PROJECT_WEIGHTS, PROJECT_NORMAL };
+
+typedef enum { SIDE_IGNORED, SIDE_BY_NORMAL, SIDE_BY_RINGS } SideRule;
+
+typedef struct {
+    NearestTree tree;
+    SearchLimits limits;
+    SideRule side;
+    float threshold; /* of the rings' winding number */
+    bool skip_same_index;
+
+    Affine to_world, normals_to_world;
+    double unit;        /* the world length of a local one */
+    float max_distance; /* in the world */
+    int columns;        /* of `closest` and `normal` */
+    bool closest_is_double;
+
+    /* A cloud's own arrays, where an output needs them, and the maps from its own coordinates. */
+    Positions points, normals;
+    Affine points_to_world, normals_to_local;
+} Projection;
+
+Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection *projection);
+
+enum { PROJECT_SITE_BYTES = sizeof(uint32_t) }; /* what that allocates */
+
+/* A lean kernel searches in float32 and writes the distance. A second does all else, for the sites that need it. */
+typedef struct {
+    SiteChunk chunk;
+    Projection projection;
+    uint32_t *found;    /* for each site: a primitive's position, FOUND_NOTHING or FOUND_LATER */
+    bool distance_only; /* and unsigned */
+} ProjectArgs;
+KERNEL_DECLARE(search_points, ProjectArgs);
+KERNEL_DECLARE(search_segments, ProjectArgs);
+KERNEL_DECLARE(search_triangles, ProjectArgs);
+KERNEL_DECLARE(finish_projection, ProjectArgs);

@@ -1,0 +1,152 @@
+#include "kernels/geometry/nearest/project.h"
+#include "kernels/geometry/nearest/side.h"
+
+#define FOUND_LATER (FOUND_NOTHING - 1)
+
+/* Scattered sites go by thread, to stay together in memory; a grid has more threads than sites. */
+DEVICE uint32_t *found_of(const ProjectArgs *args, int64_t thread, const Site *site)
+{
+    return &args->found[args->chunk.points.data ? thread : site->slot];
+}
+
+DEVICE uint32_t skipped_index(const ProjectArgs *args, const Site *site)
+{
+    return args->projection.skip_same_index ? (uint32_t)(args->chunk.first + site->slot) : FOUND_NOTHING;
+}
+
+DEVICE float world_distance(const Projection *projection, double local)
+{
+    return min_f((float)(local * projection->unit), projection->max_distance);
+}
+
+DEVICE __attribute__((always_inline)) void search_site(const ProjectArgs *args, int64_t thread, int corners)
+{
+    const Projection *projection = &args->projection;
+    Site site;
+    if (!site_load(&args->chunk, thread, &site))
+        return;
+    Found found = {FOUND_NOTHING, FOUND_NOTHING, NAN};
+    if (site.asked && needs_exact_search(&projection->tree, site.position))
+        found.position = FOUND_LATER;
+    else if (site.asked)
+        found = search_quickly(&projection->tree, corners, site.position, &projection->limits, skipped_index(args, &site));
+    *found_of(args, thread, &site) = found.position;
+    site_write_f32(&args->chunk, &site, PROJECT_DISTANCE,
+                   found.position < FOUND_LATER ? world_distance(projection, sqrtf(found.squared)) : NAN);
+}
+
+KERNEL(search_points, args, thread)
+{
+    search_site(args, thread, 1);
+}
+
+KERNEL(search_segments, args, thread)
+{
+    search_site(args, thread, 2);
+}
+
+KERNEL(search_triangles, args, thread)
+{
+    search_site(args, thread, 3);
+}
+
+DEVICE void write_positions(const ProjectArgs *args, const Site *site, int output, bool is_double, int columns,
+                            DVec3 value)
+{
+    if (args->chunk.outputs[output])
+        positions_set(args->chunk.outputs[output], is_double, columns, site->slot, value);
+}
+
+DEVICE void write_outputs(const ProjectArgs *args, const Site *site, int32_t index, DVec3 closest, DVec3 weights,
+                          DVec3 normal)
+{
+    const Projection *projection = &args->projection;
+    site_write_i32(&args->chunk, site, PROJECT_INDEX, index);
+    write_positions(args, site, PROJECT_CLOSEST, projection->closest_is_double, projection->columns, closest);
+    write_positions(args, site, PROJECT_WEIGHTS, false, projection->tree.corners, weights);
+    write_positions(args, site, PROJECT_NORMAL, false, projection->columns, normal);
+}
+
+DEVICE double weight_as_given(const Primitive *primitive, DVec3 sorted, uint32_t place)
+{
+    uint32_t places = primitive->b.tag;
+    return (places & 3) == place ? sorted.x : (places >> 2 & 3) == place ? sorted.y : sorted.z;
+}
+
+/* With `for_side`, the one that tells the sides apart. A face with no area takes that of those around it. */
+DEVICE DVec3 local_normal(const Projection *projection, const Primitive *primitive, const Foot *foot, bool for_side)
+{
+    if (projection->tree.corners == 1)
+        return affine_vector(&projection->normals_to_local,
+                             positions_get(projection->normals, primitive_index(&primitive->a)));
+    DVec3 normal = primitive_normal(primitive, projection->tree.corners);
+    return for_side || dvec3_dot(normal, normal) == 0 ? pseudonormal(&projection->tree, primitive, foot) : normal;
+}
+
+DEVICE bool is_inside(const Projection *projection, const Site *site, const Primitive *primitive, const Foot *foot)
+{
+    if (projection->side == SIDE_BY_RINGS)
+        return fabsf((float)rings_winding(&projection->tree, vec3_from(within_sight(site->exact)))) >
+               projection->threshold;
+    return projection->side == SIDE_BY_NORMAL &&
+           dvec3_dot(local_normal(projection, primitive, foot, true), dvec3_sub(site->exact, foot->at)) < 0;
+}
+
+/* An offset grows the shape, so it is subtracted on either side. */
+DEVICE void finish_distance(const ProjectArgs *args, const Site *site, uint32_t position, const Primitive *primitive,
+                            const Foot *foot, bool searched_exactly)
+{
+    const Projection *projection = &args->projection;
+    float *distance = (float *)args->chunk.outputs[PROJECT_DISTANCE] + site->slot;
+    bool inside = is_inside(projection, site, primitive, foot);
+    if (searched_exactly) {
+        double length = length_of_any_size(dvec3_sub(site->exact, foot->at)) * projection->unit;
+        double offset = projection->tree.offsets ? projection->tree.offsets[position] : 0;
+        *distance = min_f((float)((inside ? 0 - length : length) - offset), projection->max_distance);
+    } else if (inside) {
+        *distance = 0 - *distance;
+    }
+}
+
+DEVICE void finish_site(const ProjectArgs *args, const Site *site, uint32_t position, bool searched_exactly)
+{
+    const Projection *projection = &args->projection;
+    Primitive primitive = primitive_load(&projection->tree, position, projection->tree.corners);
+    Foot foot = primitive_foot(&primitive, projection->tree.corners, within_sight(site->exact));
+    if (args->chunk.outputs[PROJECT_DISTANCE])
+        finish_distance(args, site, position, &primitive, &foot, searched_exactly);
+
+    uint32_t index = primitive_index(&primitive.a);
+    DVec3 closest = projection->points.data
+                        ? affine_point(&projection->points_to_world, positions_get(projection->points, index))
+                        : affine_point(&projection->to_world, foot.at);
+    DVec3 weights = dvec3(weight_as_given(&primitive, foot.weights, 0), weight_as_given(&primitive, foot.weights, 1),
+                          weight_as_given(&primitive, foot.weights, 2));
+    DVec3 normal = dvec3(0, 0, 0);
+    if (args->chunk.outputs[PROJECT_NORMAL])
+        normal = dvec3_unit(
+            affine_vector(&projection->normals_to_world, local_normal(projection, &primitive, &foot, false)));
+    write_outputs(args, site, (int32_t)index, closest, weights, normal);
+}
+
+KERNEL(finish_projection, args, thread)
+{
+    /* Most calls end here, without the cost of gathering the site. */
+    if (args->distance_only && args->chunk.points.data && args->found[thread] != FOUND_LATER)
+        return;
+    Site site;
+    if (!site_load(&args->chunk, thread, &site))
+        return;
+    uint32_t position = *found_of(args, thread, &site);
+    bool searched_exactly = position == FOUND_LATER;
+    if (searched_exactly)
+        position = search_exactly(&args->projection.tree, site.exact, &args->projection.limits, skipped_index(args, &site));
+    else if (args->distance_only)
+        return;
+
+    DVec3 none = dvec3(NAN, NAN, NAN);
+    if (position == FOUND_NOTHING)
+        write_outputs(args, &site, -1, none, none, none);
+    else
+        finish_site(args, &site, position, searched_exactly);
+}

@@ -1,0 +1,130 @@
+#include "kernels/geometry/nearest/tree.h"
+
+#include "kernels/backend/compute.h"
+#include "kernels/geometry/nearest/tree_kernels.h"
+
+#include <stdlib.h>
+static uint32_t usual_leaf_size(int corners)
+{
+    if (getenv("LEAF3") && corners == 3) return atoi(getenv("LEAF3"));
+    if (getenv("LEAF1") && corners < 3) return atoi(getenv("LEAF1"));
+    return corners == 3 ? 4 : 8;
+}
+
+/* A balanced tree has about three quarters of this. A lopsided one gets larger leaves until it fits. */
+static int64_t most_nodes(int64_t count, int corners)
+{
+    return 2 * count / usual_leaf_size(corners) + 1;
+}
+
+NearestTreeBytes nearest_tree_bytes(int64_t count, int corners, bool has_offsets)
+{
+    size_t offset = has_offsets ? sizeof(float) : 0;
+    size_t primitives = (size_t)count * ((size_t)corners * sizeof(Corner) + offset);
+    size_t nodes = (size_t)most_nodes(count, corners);
+    size_t held = primitives + nodes * (sizeof(NearestNode) + 2 * offset);
+    size_t binary = (size_t)count * (sizeof(BvhNode) + sizeof(uint32_t));
+    return (NearestTreeBytes){held, max_size(bvh_build_bytes(count), binary + primitives),
+                              held + binary + nodes * sizeof(Reach) + compute_scan_bytes(count)};
+}
+
+/* Copies that are dropped get an empty box. */
+static Status box_first_copies(Compute *compute, const Shape *shape, const float *offsets, Box *boxes)
+{
+    int64_t mark = compute_mark(compute);
+    CopiesArgs args = {*shape, offsets, .table_size = (uint32_t)min_i64(4 * shape->count, UINT32_MAX), .boxes = boxes};
+    TRY(DEVICE_NEW(compute, "table of copies", args.table_size, &args.table));
+    TRY(DEVICE_NEW(compute, "slots of copies", shape->count, &args.slots));
+    for (int pass = 0; pass < (shape->corners == 1 ? 2 : 1); pass++) {
+        args.again = pass > 0;
+        compute_fill(compute, args.table, 0xff, args.table_size * sizeof *args.table);
+        LAUNCH(compute, copies_meet, shape->count, &args);
+        LAUNCH(compute, copies_keep_first, shape->count, &args);
+    }
+    compute_free_since(compute, mark);
+    return compute_progress(compute, 0);
+}
+
+static Status build_without_copies(Compute *compute, const Shape *shape, const float *offsets, Bvh *bvh)
+{
+    Box *boxes;
+    TRY(DEVICE_NEW(compute, "primitive boxes", shape->count, &boxes));
+    TRY(box_first_copies(compute, shape, offsets, boxes));
+    compute_stage(compute, "cluster");
+    TRY(bvh_build(compute, boxes, shape->count, BVH_FOR_DISTANCES, bvh));
+    compute_free(compute, boxes);
+    return STATUS_OK;
+}
+
+Status nearest_tree_begin(Compute *compute, const Shape *shape, const float *offsets, Copies copies, Bvh *bvh,
+                          NearestTree *tree)
+{
+    TRY(copies == COPIES_KEPT ? bvh_build_shape(compute, shape, BVH_FOR_DISTANCES, bvh)
+                              : build_without_copies(compute, shape, offsets, bvh));
+    compute_stage(compute, "fit boxes");
+    compute_free(compute, bvh->boxes);
+    bvh->boxes = NULL;
+
+    *tree = (NearestTree){.count = bvh->count, .root = BVH_LEAF, .corners = shape->corners};
+    TRY(DEVICE_NEW(compute, "primitives", (int64_t)tree->count * tree->corners, &tree->primitives));
+    if (offsets)
+        TRY(DEVICE_NEW(compute, "offsets", tree->count, &tree->offsets));
+    StorePrimitivesArgs args = {*shape, offsets, bvh->order, *tree};
+    LAUNCH(compute, store_primitives, tree->count, &args);
+    return STATUS_OK;
+}
+
+static Status number_nodes(Compute *compute, TreeNodesArgs *args, uint32_t *node_count)
+{
+    int64_t count = args->tree.count;
+    compute_fill(compute, args->numbers + count - 1, 0, sizeof *args->numbers);
+    LAUNCH(compute, mark_nodes, count - 1, args);
+    TRY(compute_scan(compute, args->numbers, args->numbers, count));
+    return compute_download(compute, node_count, args->numbers + count - 1, sizeof *node_count);
+}
+
+static Status find_root(Compute *compute, const Bvh *bvh, TreeNodesArgs *args)
+{
+    BvhNode root, left = {.count = 1};
+    TRY(compute_download(compute, &root, bvh->nodes + bvh->root, sizeof root));
+    if (!bvh_is_leaf(root.left))
+        TRY(compute_download(compute, &left, bvh->nodes + root.left, sizeof left));
+    return compute_download(compute, &args->tree.root, args->numbers + left.count - 1, sizeof args->tree.root);
+}
+
+static Status fit_nodes(Compute *compute, TreeNodesArgs *args, uint32_t node_count)
+{
+    NearestTree *tree = &args->tree;
+    TRY(DEVICE_NEW(compute, "oriented boxes", node_count, &tree->nodes));
+    if (tree->offsets)
+        TRY(DEVICE_NEW(compute, "largest offsets", 2 * (int64_t)node_count, &tree->most_offsets));
+    TRY(DEVICE_NEW(compute, "reaches", node_count, &args->reaches));
+    compute_fill(compute, args->reaches, 0, node_count * sizeof *args->reaches);
+    LAUNCH(compute, fit_small_sides, 2 * ((int64_t)tree->count - 1), args);
+    TRY(compute_progress(compute, 0));
+    LAUNCH(compute, measure_large_sides, 2 * ((int64_t)tree->count - 1), args);
+    LAUNCH(compute, fit_large_sides, 2 * (int64_t)node_count, args);
+    compute_free(compute, args->reaches);
+    return compute_progress(compute, 0);
+}
+
+Status nearest_tree_finish(Compute *compute, Bvh *bvh, NearestTree *tree)
+{
+    /* The order has served, and is just the room that the numbers need. */
+    TreeNodesArgs args = {bvh->nodes, bvh->root, bvh->order, usual_leaf_size(tree->corners), .tree = *tree};
+    if (tree->count > args.leaf_size) {
+        uint32_t node_count;
+        TRY(number_nodes(compute, &args, &node_count));
+        while (node_count > most_nodes(tree->count, tree->corners)) {
+            args.leaf_size *= 2;
+            TRY(number_nodes(compute, &args, &node_count));
+        }
+        if (node_count > 0) {
+            TRY(find_root(compute, bvh, &args));
+            TRY(fit_nodes(compute, &args, node_count));
+        }
+    }
+    bvh_free(compute, bvh);
+    *tree = args.tree;
+    return STATUS_OK;
+}
