@@ -62,6 +62,12 @@ def wall_ms(work, runs=5):
     return statistics.median(times[1:])
 
 
+def show_stages(title, answer):
+    """Prints the profile of an answer that has one."""
+    if "stages" in answer.usage:
+        print(f"  {title}:", ", ".join(f"{stage['name']} {stage['ms']:.3f}" for stage in answer.usage["stages"]))
+
+
 class Bench:
     """`full` asks for the sizes that the targets name; otherwise an area picks sizes that a laptop ends in seconds."""
 
@@ -81,5 +87,5 @@ class Bench:
             if self.show_stages:
                 profiled = self.daemon.call(method, **fields, keep=True, profile=True)
                 self.daemon.delete(object=profiled["handle"])
-                print(f"  {method}:", ", ".join(f"{s['name']} {s['ms']:.3f}" for s in profiled.usage["stages"]))
+                show_stages(method, profiled)
         return float(np.median(times[1:])), answer

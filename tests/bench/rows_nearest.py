@@ -1,0 +1,127 @@
+"""Closest points on meshes, clouds and contours."""
+
+import numpy as np
+from oracles.nearest import distances, relative_error
+from scipy.spatial import cKDTree
+
+from bench import embree, workloads
+from bench.harness import Row, alone, cached, show_stages, wall_ms
+
+# must, goal, the peer's time, the mean distance
+MESH_TARGETS = {
+    ("terrain", "uniform"): (30, 7, 30.9, 60.37735),
+    ("terrain", "near"): (11, 2.4, 11.1, 5.276524),
+    ("blob", "uniform"): (25, 5.5, 25.5, 0.2142876),
+    ("blob", "near"): (8.9, 1.8, 8.9, 0.01501973),
+}
+VERTEX_TARGETS = {"uniform": (20, 3, 28.8, 60.38960), "near": (3.8, 1.2, 7.0, 5.367366)}
+
+
+def mesh_of(name, full):
+    make = getattr(workloads, name)
+    return cached(name, make) if full else make({"terrain": 384, "blob": 192}[name])
+
+
+def queries_of(name, kind, full):
+    if full:
+        return cached(f"{name}-{kind}", lambda: workloads.queries(mesh_of(name, True), kind))
+    return workloads.queries(mesh_of(name, False), kind, 1 << 17)
+
+
+def kept_distances(bench, answer):
+    found = bench.daemon.get(object=answer["handle"], outputs=["distance"])["distance"]
+    bench.daemon.delete(object=answer["handle"])
+    return found
+
+
+def checked(found, expected, positions):
+    error = relative_error(found, expected, positions)
+    return {"check": f"{len(found)} sites err by {error:.0e} of the diagonal at most", "correct": error <= 1e-6}
+
+
+def stated_mean(bench, answer, mean):
+    found = answer.summary["distance"]
+    bench.daemon.delete(object=answer["handle"])
+    return {"check": f"mean {found['mean']:.7g}", "correct": abs(found["mean"] / mean - 1) < 2e-6}
+
+
+def beside_embree(case, ms, mesh, points, found):
+    with embree.scene_of(mesh) as scene:
+        if scene:
+            in_order = points[cKDTree(points).indices]
+            ratio = wall_ms(lambda: scene.distances(in_order), 3) / ms
+            gap = np.percentile(abs(scene.distances(points) - found), 99) / np.ptp(mesh["vertices"], axis=0).max()
+            yield Row(
+                f"{case}: speed over Embree's, which is given sorted queries",
+                ratio,
+                "×",
+                must=1,
+                goal=3,
+                higher_is_better=True,
+                on_any_machine=True,
+                check=f"99% agree to {gap:.0e} of the size",
+                correct=gap < 1e-5,
+            )
+
+
+def mesh_rows(bench):
+    for (name, kind), (must, goal, peer, mean) in MESH_TARGETS.items():
+        mesh, points = mesh_of(name, bench.full), queries_of(name, kind, bench.full)
+        ms, answer = bench.compute_ms("project_points", target=bench.daemon.store(mesh), at=bench.daemon.store(points))
+        case, stated = f"closest points, {name}, {kind}", ("ms", must, goal, "Warp, given sorted queries", peer)
+        if bench.full:
+            yield Row(case, ms, *stated, **stated_mean(bench, answer, mean))
+        else:
+            found = kept_distances(bench, answer)
+            yield Row(case, ms, *stated, **checked(found[:20], distances(mesh, points[:20]), mesh["vertices"]))
+            if not bench.on_gpu:
+                yield from beside_embree(case, ms, mesh, points, found)
+
+
+def build_row(bench):
+    """A slightly different stretch in each call makes the daemon build a new tree from the resident mesh."""
+    mesh, point = mesh_of("terrain", bench.full), np.array([[100.0, 200, 300]])
+    target, times = bench.daemon.store(mesh), []
+    with alone():
+        for run in range(bench.runs + 1):
+            stretch = np.array([1, 1, 1 + 1e-4 * (run + 1), 1])
+            answer = bench.daemon.project_points(
+                target=target, at=point, target_transform=np.diag(stretch), profile=bench.show_stages and run == 1
+            )
+            times.append(answer.usage["compute_ms"])
+            show_stages("building", answer)
+    stretched = mesh | {"vertices": mesh["vertices"] * stretch[:3]}
+    check = checked(answer["distance"], distances(stretched, point), mesh["vertices"])
+    return Row("building the tree for terrain", np.median(times[1:]), "ms", 10, 2, "Warp", 117, **check)
+
+
+def vertex_rows(bench):
+    vertices = mesh_of("terrain", bench.full)["vertices"]
+    for kind, (must, goal, peer, mean) in VERTEX_TARGETS.items():
+        points = queries_of("terrain", kind, bench.full)
+        target, at = bench.daemon.store(vertices), bench.daemon.store(points)
+        ms, answer = bench.compute_ms("project_points", target=target, at=at)
+        if bench.full:
+            check = stated_mean(bench, answer, mean)
+        else:
+            check = checked(kept_distances(bench, answer)[:1000], cKDTree(vertices).query(points[:1000])[0], vertices)
+        yield Row(f"nearest of terrain's vertices, {kind}", ms, "ms", must, goal, "cuBQL", peer, **check)
+
+
+def contour_row(bench):
+    size, count = (4096, 100_000) if bench.full else (512, 12_500)
+    angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
+    radii = size * (0.33 + 0.08 * np.sin(7 * angles) + 0.02 * np.sin(41 * angles) + 0.003 * np.sin(331 * angles))
+    vertices = size / 2 + radii[:, None] * np.c_[np.cos(angles), np.sin(angles)]
+    contour = {"vertices": vertices, "segments": np.c_[:count, 1 : count + 1] % count}
+    ms, answer = bench.compute_ms("project_points", target=bench.daemon.store(contour), at={"shape": [size, size]})
+    x, y = np.random.default_rng(1).integers(size, size=(2, 100))
+    check = checked(kept_distances(bench, answer)[y, x], distances(contour, np.c_[x, y]), vertices)
+    return Row(f"{size}² distances to a {count:,}-segment contour", ms, "ms", 30, 4, **check)
+
+
+def measure(bench):
+    yield from mesh_rows(bench)
+    yield build_row(bench)
+    yield from vertex_rows(bench)
+    yield contour_row(bench)
