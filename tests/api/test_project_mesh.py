@@ -242,7 +242,7 @@ def test_the_plan_covers_building_the_tree(geomd):
         ({"target_transform": np.diag([1.0, 1, 0, 1])}, "target_transform", "singular"),
         ({"offsets": [1.0]}, "offsets", "polyline"),
         ({"skip_same_index": True}, "skip_same_index", "cloud"),
-        ({"at": [[0, 0]]}, "at", "2D"),
+        ({"at": [[0, 0]]}, "at", "add z"),
     ],
 )
 def test_refusals(geomd, fields, field, saying):

@@ -42,28 +42,46 @@ DEVICE DVec3 weighted_normal(const Primitive *primitive, int corners, Vec3 point
     return dvec3_scale(normal, has_width ? angle_around(primitive, (float)area, point) / area : 0);
 }
 
-/* The angle-weighted sum of the normals of all that meets at a point (Bærentzen and Aanæs 2005). */
-DEVICE DVec3 normal_around(const NearestTree *tree, Vec3 point)
+DEVICE bool has_corner(const Primitive *triangle, Vec3 corner)
+{
+    return vec3_equal(triangle->a.at, corner) || vec3_equal(triangle->b.at, corner) ||
+           vec3_equal(triangle->c.at, corner);
+}
+
+/* The angle-weighted sum of the normals of all that meets at a point (Bærentzen and Aanæs 2005). If the point is inside
+ * an edge that faces share exactly, they alone count: slivers beside them would seem to meet there too. */
+DEVICE DVec3 normal_around(const NearestTree *tree, Vec3 point, Vec3 edge_start, Vec3 edge_end)
 {
     const float limit = MEETING_DISTANCE * MEETING_DISTANCE;
-    DVec3 sum = dvec3(0, 0, 0);
+    bool in_edge = tree->corners == 3 && !meets(vec3_sub(point, edge_start)) && !meets(vec3_sub(point, edge_end));
+    DVec3 of_all = dvec3(0, 0, 0), of_sharers = dvec3(0, 0, 0);
+    int sharers = 0;
     WALK(walk, tree);
     for (uint32_t position; walk_next(&walk, measure_squared, &point, limit, &position);)
-        FOR_EACH_IN_LEAF(primitive, position, tree, tree->corners)
-            if (primitive_distance_squared(&primitive, tree->corners, point) <= limit)
-                sum = dvec3_add(sum, weighted_normal(&primitive, tree->corners, point));
-    return sum;
+        FOR_EACH_IN_LEAF(primitive, position, tree, tree->corners) {
+            if (primitive_distance_squared(&primitive, tree->corners, point) > limit)
+                continue;
+            DVec3 normal = weighted_normal(&primitive, tree->corners, point);
+            of_all = dvec3_add(of_all, normal);
+            if (in_edge && has_corner(&primitive, edge_start) && has_corner(&primitive, edge_end) &&
+                dvec3_dot(normal, normal) > 0) {
+                of_sharers = dvec3_add(of_sharers, dvec3_unit(normal));
+                sharers++;
+            }
+        }
+    return sharers > 1 ? of_sharers : of_all;
 }
 
 /* The normal that tells the sides apart at a foot: the primitive's own, unless the foot is at its border. */
 DEVICE DVec3 pseudonormal(const NearestTree *tree, const Primitive *primitive, const Foot *foot)
 {
     DVec3 normal = primitive_normal(primitive, tree->corners), weights = foot->weights;
-    double least_weight = fmin(fmin(weights.x, weights.y), tree->corners == 3 ? weights.z : 1);
-    double margin = MEETING_DISTANCE * (tree->corners == 3 ? longest_edge(primitive) : 1);
-    if (least_weight * dvec3_length(normal) > margin)
+    double least = fmin(fmin(weights.x, weights.y), tree->corners == 3 ? weights.z : 1);
+    if (least * dvec3_length(normal) > MEETING_DISTANCE * (tree->corners == 3 ? longest_edge(primitive) : 1))
         return normal;
-    DVec3 around = normal_around(tree, vec3_from(foot->at));
+    Vec3 start = weights.x == least ? primitive->b.at : primitive->a.at;
+    Vec3 end = weights.x == least || weights.y == least ? primitive->c.at : primitive->b.at;
+    DVec3 around = normal_around(tree, vec3_from(foot->at), start, end);
     return dvec3_dot(around, around) > 0 ? around : normal;
 }
 
