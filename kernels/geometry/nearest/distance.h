@@ -27,7 +27,7 @@ DEVICE EdgeDistance edge_distance(Vec3 edge, Vec3 from_start, Vec3 from_end)
     float along = vec3_dot(edge, from_start), length = vec3_dot(edge, edge);
     Vec3 gap = vec3_add_scaled(from_start, edge, -clamp_f(divide_quickly(along, length + 1e-36f), 0, 1));
     float squared = vec3_dot(gap, gap), to_end = vec3_dot(from_end, from_end);
-    EdgeDistance distance = {along < length ? squared : to_end, (along > 0) & (along < length)};
+    EdgeDistance distance = {along < length ? squared : to_end, along > 0 && along < length};
     return distance;
 }
 

@@ -1,6 +1,7 @@
 #include "kernels/geometry/nearest/project.h"
 
 #include "kernels/backend/compute.h"
+#include "kernels/geometry/nearest/project_kernels.h"
 
 Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection *projection)
 {
@@ -10,12 +11,7 @@ Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection 
     TRY(DEVICE_NEW(compute, "nearest primitives", chunk->count, &args.found));
 
     compute_stage(compute, "search");
-    if (projection->tree.corners == 3)
-        LAUNCH(compute, search_triangles, chunk->threads, &args);
-    else if (projection->tree.corners == 2)
-        LAUNCH(compute, search_segments, chunk->threads, &args);
-    else
-        LAUNCH(compute, search_points, chunk->threads, &args);
+    LAUNCH(compute, search_sites, chunk->threads, &args);
     compute_stage(compute, "outputs");
     LAUNCH(compute, finish_projection, chunk->threads, &args);
     compute_free(compute, args.found);

@@ -29,15 +29,3 @@ typedef struct {
 Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection *projection);
 
 enum { PROJECT_SITE_BYTES = sizeof(uint32_t) }; /* what that allocates */
-
-/* A lean kernel searches in float32 and writes the distance. A second does all else, for the sites that need it. */
-typedef struct {
-    SiteChunk chunk;
-    Projection projection;
-    uint32_t *found;    /* for each site: a primitive's position, FOUND_NOTHING or FOUND_LATER */
-    bool distance_only; /* and unsigned */
-} ProjectArgs;
-KERNEL_DECLARE(search_points, ProjectArgs);
-KERNEL_DECLARE(search_segments, ProjectArgs);
-KERNEL_DECLARE(search_triangles, ProjectArgs);
-KERNEL_DECLARE(finish_projection, ProjectArgs);

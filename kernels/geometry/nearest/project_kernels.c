@@ -1,54 +1,5 @@
-#include "kernels/geometry/nearest/project.h"
+#include "kernels/geometry/nearest/project_kernels.h"
 #include "kernels/geometry/nearest/side.h"
-
-#define FOUND_LATER (FOUND_NOTHING - 1)
-
-/* Scattered sites go by thread, to stay together in memory; a grid has more threads than sites. */
-DEVICE uint32_t *found_of(const ProjectArgs *args, int64_t thread, const Site *site)
-{
-    return &args->found[args->chunk.points.data ? thread : site->slot];
-}
-
-DEVICE uint32_t skipped_index(const ProjectArgs *args, const Site *site)
-{
-    return args->projection.skip_same_index ? (uint32_t)(args->chunk.first + site->slot) : FOUND_NOTHING;
-}
-
-DEVICE float world_distance(const Projection *projection, double local)
-{
-    return min_f((float)(local * projection->unit), projection->max_distance);
-}
-
-DEVICE __attribute__((always_inline)) void search_site(const ProjectArgs *args, int64_t thread, int corners)
-{
-    const Projection *projection = &args->projection;
-    Site site;
-    if (!site_load(&args->chunk, thread, &site))
-        return;
-    Found found = {FOUND_NOTHING, FOUND_NOTHING, NAN};
-    if (site.asked && needs_exact_search(&projection->tree, site.position))
-        found.position = FOUND_LATER;
-    else if (site.asked)
-        found = search_quickly(&projection->tree, corners, site.position, &projection->limits, skipped_index(args, &site));
-    *found_of(args, thread, &site) = found.position;
-    site_write_f32(&args->chunk, &site, PROJECT_DISTANCE,
-                   found.position < FOUND_LATER ? world_distance(projection, sqrtf(found.squared)) : NAN);
-}
-
-KERNEL(search_points, args, thread)
-{
-    search_site(args, thread, 1);
-}
-
-KERNEL(search_segments, args, thread)
-{
-    search_site(args, thread, 2);
-}
-
-KERNEL(search_triangles, args, thread)
-{
-    search_site(args, thread, 3);
-}
 
 DEVICE void write_positions(const ProjectArgs *args, const Site *site, int output, bool is_double, int columns,
                             DVec3 value)

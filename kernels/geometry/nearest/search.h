@@ -27,32 +27,63 @@ typedef struct {
     float squared;
 } Found;
 
-/* `skipped` is an index, or FOUND_NOTHING. `corners` should be a constant. */
-DEVICE __attribute__((always_inline)) Found search_quickly(const NearestTree *tree, int corners, Vec3 point,
-                                                           const SearchLimits *limits, uint32_t skipped)
+DEVICE Found found_nothing(float squared)
 {
-    Found best = {FOUND_NOTHING, FOUND_NOTHING, limits->most_squared};
-    WALK(walk, tree);
-    for (uint32_t position; walk_next(&walk, measure_squared, &point, limit_for(best.squared), &position);) {
-        COUNT(1);
-        FOR_EACH_IN_LEAF(primitive, position, tree, corners) {
-            COUNT(2);
-            Found found = {position, primitive_index(&primitive.a),
-                           primitive_distance_squared(&primitive, corners, point)};
-            bool better = (found.squared < best.squared) | ((found.squared == best.squared) & (found.index < best.index));
-            if (better & (corners > 1 || found.index != skipped))
-                best = found;
-        }
-        if (best.squared < limits->enough_squared && best.position != FOUND_NOTHING)
-            break;
+    Found nothing = {FOUND_NOTHING, FOUND_NOTHING, squared};
+    return nothing;
+}
+
+/* `skipped` is the index of a point that may not be found, or FOUND_NOTHING. `corners` should be a constant. */
+DEVICE __attribute__((always_inline)) Found better_in_leaf(const NearestTree *tree, int corners, uint32_t position,
+                                                           Vec3 point, uint32_t skipped, Found best)
+{
+    COUNT(1);
+    FOR_EACH_IN_LEAF(primitive, position, tree, corners) {
+        COUNT(2);
+        Found found = {position, primitive_index(&primitive.a), primitive_distance_squared(&primitive, corners, point)};
+        bool better = (found.squared < best.squared) | ((found.squared == best.squared) & (found.index < best.index));
+        if (better & (corners > 1 || found.index != skipped))
+            best = found;
     }
     return best;
 }
 
+/* What a neighbouring site found is nearly as good for this one, and halves the boxes that the search opens. */
+DEVICE Found found_from_hint(const NearestTree *tree, int corners, uint32_t hint, Vec3 point,
+                             const SearchLimits *limits, uint32_t skipped)
+{
+    if (hint < tree->count) {
+        Primitive primitive = primitive_load(tree, hint, corners);
+        Found found = {hint, primitive_index(&primitive.a), primitive_distance_squared(&primitive, corners, point)};
+        if (found.squared <= limits->most_squared && found.index != skipped)
+            return found;
+    }
+    return found_nothing(limits->most_squared);
+}
+
+/* Boxes beyond this need not be opened. */
+DEVICE float limit_after(Found best, const SearchLimits *limits)
+{
+    return best.squared < limits->enough_squared && best.index != FOUND_NOTHING ? -1 : limit_for(best.squared);
+}
+
+DEVICE __attribute__((always_inline)) Found search_quickly(const NearestTree *tree, int corners, Vec3 point,
+                                                           const SearchLimits *limits, uint32_t skipped, uint32_t hint)
+{
+    Found best = found_from_hint(tree, corners, hint, point, limits, skipped);
+    WALK(walk, tree);
+    for (uint32_t leaf; walk_next(&walk, measure_squared, &point, limit_after(best, limits), &leaf);)
+        best = better_in_leaf(tree, corners, leaf, point, skipped, best);
+    return best;
+}
+
+/* The GPU's search packs a position and a lane into 32 bits. */
+enum { QUICK_POSITION_BITS = 27 };
+
 /* From far away, float32 sees a wide patch as equally near, and would both try all of it and pick at random. */
 DEVICE bool needs_exact_search(const NearestTree *tree, Vec3 point)
 {
-    return tree->offsets || !(vec3_dot(point, point) < 64);
+    return tree->offsets || tree->count > 1u << QUICK_POSITION_BITS || !(vec3_dot(point, point) < 64);
 }
 
 /* Distances are measured less the point's own from the origin, so that they still differ as floats. */

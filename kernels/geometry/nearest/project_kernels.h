@@ -1,0 +1,45 @@
+/* A lean kernel searches in float32 and writes the distance. A second does all else, for the sites that need it. */
+#pragma once
+
+#include "kernels/geometry/nearest/project.h"
+
+#define FOUND_LATER (FOUND_NOTHING - 1)
+
+typedef struct {
+    SiteChunk chunk;
+    Projection projection;
+    uint32_t *found;    /* for each site: a primitive's position, FOUND_NOTHING or FOUND_LATER */
+    bool distance_only; /* and unsigned */
+} ProjectArgs;
+KERNEL_DECLARE(search_sites, ProjectArgs); /* search_sites.c and search_sites.cu */
+KERNEL_DECLARE(finish_projection, ProjectArgs);
+
+/* Scattered sites go by thread, to stay together in memory; a grid has more threads than sites. */
+DEVICE uint32_t *found_of(const ProjectArgs *args, int64_t thread, const Site *site)
+{
+    return &args->found[args->chunk.points.data ? thread : site->slot];
+}
+
+DEVICE uint32_t skipped_index(const ProjectArgs *args, const Site *site)
+{
+    return args->projection.skip_same_index ? (uint32_t)(args->chunk.first + site->slot) : FOUND_NOTHING;
+}
+
+DEVICE bool is_searched_quickly(const ProjectArgs *args, const Site *site)
+{
+    return site->asked && !needs_exact_search(&args->projection.tree, site->position);
+}
+
+/* For a site that is not. */
+DEVICE Found found_without_search(const Site *site)
+{
+    Found found = {site->asked ? FOUND_LATER : FOUND_NOTHING, FOUND_NOTHING, 0};
+    return found;
+}
+
+DEVICE void write_found(const ProjectArgs *args, int64_t thread, const Site *site, Found found)
+{
+    float distance = min_f((float)(sqrtf(found.squared) * args->projection.unit), args->projection.max_distance);
+    *found_of(args, thread, site) = found.position;
+    site_write_f32(&args->chunk, site, PROJECT_DISTANCE, found.position < FOUND_LATER ? distance : NAN);
+}
