@@ -1,5 +1,6 @@
 #include "protocol/formats/grid/geokeys.h"
 
+#include "protocol/formats/attributes.h"
 #include "protocol/formats/grid/custom_crs.h"
 
 #include <geotiff.h>
@@ -47,9 +48,7 @@ static Status find_text(Arena *arena, const GeoKeys *keys, int id, char **text)
 
 static Status set_crs(Object *object, const char *text)
 {
-    if (json_object_set_new(object->attributes, "crs", text_to_json(text, strlen(text))) != 0)
-        return FAIL(STATUS_RESOURCE_EXHAUSTED, "no host memory is left for the crs; raise --host-memory");
-    return STATUS_OK;
+    return object_set_attribute(object, "crs", text_to_json(text, strlen(text)));
 }
 
 static Status set_epsg(Object *object, int code)

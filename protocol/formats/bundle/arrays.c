@@ -1,0 +1,251 @@
+#include "protocol/formats/bundle/arrays.h"
+
+#include "protocol/formats/rotation.h"
+#include "protocol/number_text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+static Status copy_doubles(Arena *arena, const Array *array, void *pointer)
+{
+    double *values;
+    int64_t count = array_count(array);
+    TRY(ARENA_NEW(arena, (size_t)count, &values));
+    for (int64_t i = 0; i < count; i++)
+        values[i] = array_get(array, i);
+    memcpy(pointer, &values, sizeof values);
+    return STATUS_OK;
+}
+
+static Status load_lenses(Arena *arena, BundleArrays *bundle)
+{
+    const Array *table = object_find(bundle->object, "lenses");
+    const json_t *models = json_object_get(bundle->object->attributes, "lens_models");
+    bundle->lens_count = table->shape[0];
+    bundle->lens_index = array_data(object_find(bundle->object, "lens_index"));
+    TRY(ARENA_ZEROED(arena, (size_t)bundle->lens_count, &bundle->lenses));
+    for (int64_t i = 0; i < bundle->lens_count; i++) {
+        const char *name = json_string_value(json_array_get(models, (size_t)i));
+        Lens *lens = &bundle->lenses[i];
+        lens->model = lens_model_from_name(name);
+        if (lens->model == LENS_MODEL_COUNT)
+            return INVALID("lens %" PRId64 " has the model %.60s, which is not supported", i, name);
+        int count = lens_layout(lens->model).count;
+        if (count > table->shape[1])
+            return INVALID("lens %" PRId64 " is %s, so `lenses` needs %d columns", i, name, count);
+        for (int k = 0; k < count; k++)
+            lens->parameters[k] = array_get(table, i * table->shape[1] + k);
+    }
+    return STATUS_OK;
+}
+
+static Status load(Arena *arena, const Object *object, BundleArrays *bundle)
+{
+    const Array *points = object_find(object, "points"), *observations = object_find(object, "observations");
+    const Array *cameras = object_find(object, "cameras"), *poses = object_find(object, "poses");
+    *bundle = (BundleArrays){.object = object,
+                             .camera_count = (cameras ? cameras : poses)->shape[0],
+                             .point_count = points->shape[0],
+                             .observation_count = observations->shape[0],
+                             .points = array_data(points),
+                             .camera_index = array_data(object_find(object, "camera_index")),
+                             .point_index = array_data(object_find(object, "point_index"))};
+    if (points->dtype != DTYPE_F64)
+        TRY(copy_doubles(arena, points, &bundle->points));
+    TRY(copy_doubles(arena, observations, &bundle->observations));
+    if (cameras)
+        return copy_doubles(arena, cameras, &bundle->cameras);
+    TRY(copy_doubles(arena, poses, &bundle->poses));
+    return load_lenses(arena, bundle);
+}
+
+/* BAL's camera looks down -z with y up, and COLMAP's down +z with y down: half a turn about x, either way. */
+static void turn_about_x(const double *pose, double *turned)
+{
+    Quaternion q = quaternion_from_angle_axis(pose);
+    quaternion_to_angle_axis((Quaternion){-q.x, q.w, -q.z, q.y}, turned);
+    for (int axis = 0; axis < 3; axis++)
+        turned[TRANSLATION + axis] = axis == 0 ? pose[TRANSLATION] : -pose[TRANSLATION + axis];
+}
+
+static void flip_observations(BundleArrays *bundle)
+{
+    for (int64_t i = 0; i < bundle->observation_count; i++)
+        bundle->observations[i][1] = -bundle->observations[i][1];
+}
+
+static Status load_with_poses(Arena *arena, const Object *object, BundleArrays *bundle)
+{
+    TRY(load(arena, object, bundle));
+    if (!bundle->cameras)
+        return STATUS_OK;
+    bundle->lens_count = bundle->camera_count;
+    TRY(ARENA_NEW(arena, (size_t)bundle->camera_count, &bundle->poses));
+    TRY(ARENA_NEW(arena, (size_t)bundle->camera_count, &bundle->lenses));
+    TRY(ARENA_NEW(arena, (size_t)bundle->camera_count, &bundle->lens_index));
+    for (int32_t i = 0; i < bundle->camera_count; i++) {
+        const double *camera = bundle->cameras[i];
+        turn_about_x(camera, bundle->poses[i]);
+        bundle->lenses[i] = (Lens){LENS_RADIAL, {camera[BAL_FOCAL], 0, 0, camera[BAL_K1], camera[BAL_K2]}};
+        bundle->lens_index[i] = i;
+    }
+    bundle->cameras = NULL;
+    flip_observations(bundle);
+    return STATUS_OK;
+}
+
+/* The parameters of RADIAL, which SIMPLE_PINHOLE, SIMPLE_RADIAL and NVM_RADIAL begin with. */
+enum { FOCAL, CX, CY, K1, K2 };
+
+/* No other model distorts the measurement, so it is undistorted for good, which leaves each residual as it was. */
+static void undistort_nvm_lenses(Writing *writing, BundleArrays *bundle)
+{
+    bool changed = false;
+    for (int64_t i = 0; i < bundle->observation_count; i++) {
+        const Lens *lens = &bundle->lenses[bundle->lens_index[bundle->camera_index[i]]];
+        const double *p = lens->parameters;
+        if (lens->model != LENS_NVM_RADIAL || p[K1] == 0 || p[FOCAL] == 0)
+            continue;
+        double *pixel = bundle->observations[i], x = pixel[0] - p[CX], y = pixel[1] - p[CY];
+        double stretch = p[K1] * (x * x + y * y) / (p[FOCAL] * p[FOCAL]);
+        pixel[0] += stretch * x;
+        pixel[1] += stretch * y;
+        changed = true;
+    }
+    for (Lens *lens = bundle->lenses; lens < bundle->lenses + bundle->lens_count; lens++)
+        if (lens->model == LENS_NVM_RADIAL)
+            *lens = (Lens){LENS_SIMPLE_PINHOLE, {lens->parameters[FOCAL], lens->parameters[CX], lens->parameters[CY]}};
+    if (changed)
+        warn(writing->warnings, "This format lacks NVM's distortion, so the observations were undistorted.");
+}
+
+/* Restates a lens as one focal length, a principal point and `terms` radial terms, if that changes nothing. */
+static bool simplify(Lens *lens, int terms)
+{
+    LensModel model = lens->model;
+    LensLayout layout = lens_layout(model);
+    const double *p = lens->parameters, *distortion = p + layout.distortion;
+    bool fits = (model <= LENS_OPENCV || model == LENS_FULL_OPENCV) && p[0] == p[layout.principal_point - 1];
+    for (int k = layout.distortion + terms; k < layout.count; k++)
+        fits &= p[k] == 0;
+    if (fits)
+        *lens = (Lens){terms ? LENS_RADIAL : LENS_NVM_RADIAL,
+                       {p[0], p[layout.principal_point], p[layout.principal_point + 1], distortion[0], distortion[1]}};
+    return fits;
+}
+
+static Status simplify_lenses(Writing *writing, BundleArrays *bundle, int terms, const char *limits)
+{
+    for (int64_t i = 0; i < bundle->camera_count; i++) {
+        Lens *lens = &bundle->lenses[bundle->lens_index[i]];
+        if (lens->model != LENS_NVM_RADIAL && !simplify(lens, terms))
+            return INVALID("the %s lens of camera %" PRId64 " cannot be written: %s; choose colmap",
+                           lens_model_name(lens->model), i, limits);
+    }
+    for (int64_t i = 0; i < bundle->observation_count; i++) {
+        const Lens *lens = &bundle->lenses[bundle->lens_index[bundle->camera_index[i]]];
+        bundle->observations[i][0] -= lens->parameters[CX];
+        bundle->observations[i][1] -= lens->parameters[CY];
+    }
+    if (bundle->lens_count < bundle->camera_count)
+        warn(writing->warnings, "This format cannot share a lens, so each camera has its own copy.");
+    return STATUS_OK;
+}
+
+Status bundle_for_bal(Writing *writing, const Object *object, BundleArrays *bundle)
+{
+    TRY(load(writing->arena, object, bundle));
+    if (bundle->cameras)
+        return STATUS_OK;
+    undistort_nvm_lenses(writing, bundle);
+    TRY(simplify_lenses(writing, bundle, 2, "this format has one focal length and two radial terms"));
+    flip_observations(bundle);
+    TRY(ARENA_NEW(writing->arena, (size_t)bundle->camera_count, &bundle->cameras));
+    for (int64_t i = 0; i < bundle->camera_count; i++) {
+        const double *lens = bundle->lenses[bundle->lens_index[i]].parameters;
+        turn_about_x(bundle->poses[i], bundle->cameras[i]);
+        memcpy(bundle->cameras[i] + BAL_FOCAL, (double[]){lens[FOCAL], lens[K1], lens[K2]}, 3 * sizeof(double));
+    }
+    return STATUS_OK;
+}
+
+Status bundle_for_nvm(Writing *writing, const Object *object, BundleArrays *bundle)
+{
+    TRY(load_with_poses(writing->arena, object, bundle));
+    return simplify_lenses(writing, bundle, 0, "NVM has one focal length, and a distortion that no other model shares");
+}
+
+Status bundle_for_colmap(Writing *writing, const Object *object, BundleArrays *bundle)
+{
+    TRY(load_with_poses(writing->arena, object, bundle));
+    undistort_nvm_lenses(writing, bundle);
+    return STATUS_OK;
+}
+
+const void *bundle_member(const BundleArrays *bundle, const char *name, Array layout)
+{
+    const Array *array = object_find(bundle->object, name);
+    bool fits = array && array->dtype == layout.dtype && array->rank == layout.rank &&
+                memcmp(array->shape, layout.shape, (size_t)layout.rank * sizeof *layout.shape) == 0;
+    return fits ? array_data(array) : NULL;
+}
+
+Status bundle_image_name(Writing *writing, const BundleArrays *bundle, int64_t camera, const char **name)
+{
+    enum { MADE_NAME_SIZE = 32 };
+    const json_t *names = json_object_get(bundle->object->attributes, "image_names");
+    *name = json_string_value(json_array_get(names, (size_t)camera));
+    if (*name && strpbrk(*name, "\r\n"))
+        return INVALID("the name of image %" PRId64 " has a line break in it", camera);
+    if (*name && **name)
+        return STATUS_OK;
+    char *made;
+    TRY(ARENA_NEW(writing->arena, MADE_NAME_SIZE, &made));
+    snprintf(made, MADE_NAME_SIZE, "image%05" PRId64, camera);
+    *name = made;
+    return STATUS_OK;
+}
+
+uint8_t bundle_color(const Array *colors, int64_t point, int channel)
+{
+    if (!colors || colors->rank != 2 || colors->shape[1] < 3)
+        return 0;
+    return (uint8_t)fmin(fmax(round(array_get(colors, point * colors->shape[1] + channel)), 0), UINT8_MAX);
+}
+
+Status bundle_tracks(Writing *writing, const BundleArrays *bundle, Tracks *tracks)
+{
+    TRY(ARENA_ZEROED(writing->arena, (size_t)bundle->point_count + 1, &tracks->starts));
+    TRY(ARENA_NEW(writing->arena, (size_t)bundle->observation_count, &tracks->order));
+    for (int64_t i = 0; i < bundle->observation_count; i++)
+        tracks->starts[bundle->point_index[i]]++;
+    for (int64_t point = 0; point < bundle->point_count; point++)
+        tracks->starts[point + 1] += tracks->starts[point];
+    for (int64_t i = bundle->observation_count - 1; i >= 0; i--)
+        tracks->order[--tracks->starts[bundle->point_index[i]]] = (int32_t)i;
+    return STATUS_OK;
+}
+
+Status bundle_number_keypoints(Writing *writing, const BundleArrays *bundle, int32_t **index, int32_t **counts)
+{
+    TRY(ARENA_NEW(writing->arena, (size_t)bundle->observation_count, index));
+    TRY(ARENA_ZEROED(writing->arena, (size_t)bundle->camera_count, counts));
+    for (int64_t i = 0; i < bundle->observation_count; i++)
+        (*index)[i] = (*counts)[bundle->camera_index[i]]++;
+    return STATUS_OK;
+}
+
+void write_doubles(Writer *out, const double *values, int64_t count, char between, char after)
+{
+    for (int64_t i = 0; i < count; i++) {
+        write_double(out, values[i]);
+        WRITER_PUT(out, char, i + 1 < count ? between : after);
+    }
+}
+
+void write_index(Writer *out, int64_t value, char after)
+{
+    write_integer(out, value);
+    WRITER_PUT(out, char, after);
+}

@@ -1,0 +1,54 @@
+/* A bundle's arrays as its writers need them, converted between the camera conventions of the formats. */
+#pragma once
+
+#include "common/lens_models.h"
+#include "protocol/formats/bundle/conventions.h"
+#include "protocol/formats/format.h"
+
+enum { TRANSLATION = 3, POSE_SIZE = 6, BAL_FOCAL = 6, BAL_K1, BAL_K2, BAL_CAMERA_SIZE };
+
+typedef struct {
+    LensModel model;
+    double parameters[LENS_MOST_PARAMETERS];
+} Lens;
+
+/* What is not const is a copy, in the writing's arena. */
+typedef struct {
+    const Object *object;
+    int64_t camera_count, lens_count, point_count, observation_count;
+    const double (*points)[3];
+    const int32_t *camera_index, *point_index;
+    double (*observations)[2];
+
+    double (*cameras)[BAL_CAMERA_SIZE]; /* either these, */
+    double (*poses)[POSE_SIZE];         /* or these three */
+    Lens *lenses;
+    int32_t *lens_index;
+} BundleArrays;
+
+/* Each refuses lenses that its convention cannot express. */
+Status bundle_for_bal(Writing *writing, const Object *object, BundleArrays *bundle);    /* `cameras` */
+Status bundle_for_nvm(Writing *writing, const Object *object, BundleArrays *bundle);    /* NVM_RADIAL, about (0, 0) */
+Status bundle_for_colmap(Writing *writing, const Object *object, BundleArrays *bundle); /* COLMAP's models */
+
+/* The data of a member if it has just this layout, else NULL. */
+const void *bundle_member(const BundleArrays *bundle, const char *name, Array layout);
+
+/* The name of an image, or one made from its number. */
+Status bundle_image_name(Writing *writing, const BundleArrays *bundle, int64_t camera, const char **name);
+
+/* Black where the bundle has none. */
+uint8_t bundle_color(const Array *colors, int64_t point, int channel);
+
+/* The observations of point p are order[starts[p]] up to order[starts[p + 1]], in the bundle's order. */
+typedef struct {
+    int32_t *starts, *order;
+} Tracks;
+Status bundle_tracks(Writing *writing, const BundleArrays *bundle, Tracks *tracks);
+
+/* Numbers each image's observations from 0. `counts` gets one entry per camera. */
+Status bundle_number_keypoints(Writing *writing, const BundleArrays *bundle, int32_t **index, int32_t **counts);
+
+/* Writes numbers with `between` after each but the last, and `after` after that. */
+void write_doubles(Writer *out, const double *values, int64_t count, char between, char after);
+void write_index(Writer *out, int64_t value, char after);

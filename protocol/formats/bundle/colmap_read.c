@@ -1,0 +1,334 @@
+#include "protocol/formats/attributes.h"
+#include "protocol/formats/bundle/colmap.h"
+#include "protocol/formats/bundle/colmap_records.h"
+#include "protocol/formats/bundle/view_lists.h"
+#include "protocol/formats/rotation.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* The arrays whose length is known only when their file ends. */
+typedef enum {
+    LENSES,
+    LENS_IDS,
+    LENS_SIZES,
+    POSES,
+    IMAGE_IDS,
+    LENS_INDEX,
+    PIXELS,
+    PIXEL_STARTS,
+    PIXEL_POINT_IDS,
+    POINTS,
+    POINT_IDS,
+    COLORS,
+    ERRORS,
+    RIGS,
+    COLUMN_COUNT
+} Column;
+
+static const struct {
+    const char *member;
+    Dtype dtype;
+    int width;
+} columns[COLUMN_COUNT] = {
+    [LENS_IDS] = {"lens_ids", DTYPE_I64},
+    [LENS_SIZES] = {"lens_sizes", DTYPE_I64, 2},
+    [POSES] = {"poses", DTYPE_F64, POSE_SIZE},
+    [IMAGE_IDS] = {"image_ids", DTYPE_I64},
+    [LENS_INDEX] = {"lens_index", DTYPE_I32},
+    [PIXELS] = {KEYPOINTS, DTYPE_F64, 2},
+    [PIXEL_STARTS] = {KEYPOINT_STARTS, DTYPE_I64},
+    [POINTS] = {"points", DTYPE_F64, 3},
+    [POINT_IDS] = {"point_ids", DTYPE_I64},
+    [COLORS] = {POINT_COLORS, DTYPE_U8, 3},
+    [ERRORS] = {POINT_ERROR, DTYPE_F64},
+    [RIGS] = {RIG_IDS, DTYPE_I64, 2},
+};
+
+typedef struct {
+    Reading *reading;
+    Writer *columns[COLUMN_COUNT];
+    json_t *lens_models, *image_names;
+    IdMap lenses, images, points;
+    ObservationList observations;
+    int64_t (*frames)[2];
+} Model;
+
+#define ROWS(model, column, type) ((type *)(model)->columns[column]->data)
+#define ROW_COUNT(model, column, type) ((int64_t)((model)->columns[column]->size / sizeof(type)))
+
+static Status read_lens_model(Records *records, LensModel *model)
+{
+    static const char *const later_models[] = {
+        "RAD_TAN_THIN_PRISM_FISHEYE", "SIMPLE_DIVISION", "DIVISION", "SIMPLE_FISHEYE", "FISHEYE", "EUCM",
+        "EQUIRECTANGULAR"};
+    Excerpt name;
+    if (records->is_text) {
+        Cursor word;
+        cursor_word(&records->record, &word);
+        name = cursor_excerpt(&word);
+    } else {
+        int64_t id;
+        TRY(records_integer(records, DTYPE_U32, "a camera's model", &id));
+        int64_t later = id - LENS_COLMAP_MODEL_COUNT;
+        if (later >= COUNT_OF(later_models))
+            return INVALID_RECORD(records, "the camera model with the id %" PRId64 " is not supported", id);
+        snprintf(name.text, sizeof name.text, "%s", later < 0 ? lens_model_name((LensModel)id) : later_models[later]);
+    }
+    *model = lens_model_from_name(name.text);
+    if ((int)*model >= LENS_COLMAP_MODEL_COUNT)
+        return INVALID_RECORD(records, "the camera model \"%s\" is not supported", name.text);
+    return STATUS_OK;
+}
+
+static Status read_camera(Model *model, Records *records)
+{
+    int64_t id, size[2];
+    Lens lens = {0};
+    TRY(records_integer(records, DTYPE_U32, "a camera's id", &id));
+    TRY(read_lens_model(records, &lens.model));
+    TRY(records_integer(records, DTYPE_I64, "a camera's width", &size[0]));
+    TRY(records_integer(records, DTYPE_I64, "a camera's height", &size[1]));
+    TRY(records_numbers(records, "a camera's parameter", lens_layout(lens.model).count, lens.parameters));
+    writer_bytes(model->columns[LENS_IDS], &id, sizeof id);
+    writer_bytes(model->columns[LENS_SIZES], size, sizeof size);
+    writer_bytes(model->columns[LENSES], &lens, sizeof lens);
+    return list_add_text(model->lens_models, lens_model_name(lens.model), strlen(lens_model_name(lens.model)));
+}
+
+static Status read_pose(Records *records, double pose[POSE_SIZE])
+{
+    double q[4];
+    TRY(records_numbers(records, "a quaternion", 4, q));
+    TRY(records_numbers(records, "a translation", 3, pose + TRANSLATION));
+    Quaternion rotation = {q[0], q[1], q[2], q[3]};
+    if (!quaternion_normalize(&rotation))
+        return INVALID_RECORD(records, "the quaternion is zero");
+    quaternion_to_angle_axis(rotation, pose);
+    return STATUS_OK;
+}
+
+/* Reads the id of something in another file, and finds it there. */
+static Status read_reference(Records *records, Dtype dtype, const IdMap *map, ModelFile file, int64_t *position)
+{
+    int64_t id;
+    TRY(records_integer(records, dtype, "an id", &id));
+    *position = id_map_find(map, id);
+    if (*position < 0)
+        return INVALID_RECORD(records, "the id %" PRId64 " is not in the %s file, which may be cut off", id,
+                              colmap_file_stems[file]);
+    return STATUS_OK;
+}
+
+static Status read_keypoints(Model *model, Records *records)
+{
+    int64_t count, point_id;
+    if (records->is_text)
+        cursor_line(&records->file, &records->record); /* it may be blank */
+    TRY(records_list_length(records, "keypoints", 3, 3 * sizeof(double), &count));
+    for (int64_t i = 0; i < count; i++) {
+        double pixel[2];
+        TRY(records_numbers(records, "a keypoint's coordinate", 2, pixel));
+        TRY(records_integer(records, DTYPE_I64, "a keypoint's point id", &point_id));
+        writer_bytes(model->columns[PIXELS], pixel, sizeof pixel);
+        WRITER_PUT(model->columns[PIXEL_POINT_IDS], int64_t, point_id);
+    }
+    WRITER_PUT(model->columns[PIXEL_STARTS], int64_t, ROW_COUNT(model, PIXEL_POINT_IDS, int64_t));
+    return STATUS_OK;
+}
+
+static Status read_image(Model *model, Records *records)
+{
+    int64_t id, lens;
+    double pose[POSE_SIZE];
+    Cursor name;
+    TRY(records_integer(records, DTYPE_U32, "an image's id", &id));
+    TRY(read_pose(records, pose));
+    TRY(read_reference(records, DTYPE_U32, &model->lenses, CAMERAS_FILE, &lens));
+    TRY(records_name(records, &name));
+    WRITER_PUT(model->columns[IMAGE_IDS], int64_t, id);
+    WRITER_PUT(model->columns[LENS_INDEX], int32_t, lens);
+    writer_bytes(model->columns[POSES], pose, sizeof pose);
+    TRY(list_add_text(model->image_names, (const char *)name.at, cursor_left(&name)));
+    return read_keypoints(model, records);
+}
+
+static Status read_track(Model *model, Records *records)
+{
+    const int64_t *starts = ROWS(model, PIXEL_STARTS, int64_t);
+    int64_t length, image, keypoint;
+    TRY(records_list_length(records, "track elements", 2, 2 * sizeof(uint32_t), &length));
+    for (int64_t i = 0; i < length; i++) {
+        TRY(read_reference(records, DTYPE_U32, &model->images, IMAGES_FILE, &image));
+        TRY(records_integer(records, DTYPE_U32, "a keypoint index", &keypoint));
+        int64_t count = starts[image + 1] - starts[image];
+        if (keypoint >= count)
+            return INVALID_RECORD(records, "keypoint %" PRId64 " is out of range: image %" PRId64 " has %" PRId64,
+                                  keypoint, ROWS(model, IMAGE_IDS, int64_t)[image], count);
+        keypoint += starts[image];
+        ROWS(model, PIXEL_POINT_IDS, int64_t)[keypoint] = NO_POINT; /* accounted for */
+        observations_add(&model->observations, image, records->count - 1, keypoint - starts[image],
+                         ROWS(model, PIXELS, double) + 2 * keypoint);
+    }
+    return STATUS_OK;
+}
+
+static Status read_point(Model *model, Records *records)
+{
+    int64_t id, color;
+    double position[3], error;
+    TRY(records_integer(records, DTYPE_I64, "a point's id", &id));
+    TRY(records_numbers(records, "a point's coordinate", 3, position));
+    for (int channel = 0; channel < 3; channel++) {
+        TRY(records_integer(records, DTYPE_U8, "a point's colour", &color));
+        WRITER_PUT(model->columns[COLORS], uint8_t, color);
+    }
+    TRY(records_any_number(records, "a point's error", &error));
+    WRITER_PUT(model->columns[POINT_IDS], int64_t, id);
+    writer_bytes(model->columns[POINTS], position, sizeof position);
+    WRITER_PUT(model->columns[ERRORS], double, error);
+    return read_track(model, records);
+}
+
+static Status read_sensor(Model *model, Records *records, int64_t *lens)
+{
+    int64_t type = CAMERA_SENSOR;
+    Cursor word;
+    if (!records->is_text)
+        TRY(records_integer(records, DTYPE_I32, "a sensor's type", &type));
+    if (type != CAMERA_SENSOR || (records->is_text && !(cursor_word(&records->record, &word) && cursor_is(&word, "CAMERA"))))
+        return INVALID_RECORD(records, "expected a sensor that is a CAMERA; no other is supported");
+    return read_reference(records, DTYPE_U32, &model->lenses, CAMERAS_FILE, lens);
+}
+
+static Status read_rig(Model *model, Records *records)
+{
+    int64_t id, sensor_count, lens;
+    TRY(records_integer(records, DTYPE_U32, "a rig's id", &id));
+    TRY(records_integer(records, DTYPE_U32, "the number of a rig's sensors", &sensor_count));
+    if (sensor_count > 1)
+        return INVALID_RECORD(records,
+                              "rig %" PRId64 " has %" PRId64 " sensors, and a rig of several cameras is not supported; "
+                              "to adjust each image by itself, leave out the rigs and frames files",
+                              id, sensor_count);
+    if (sensor_count == 0)
+        return STATUS_OK;
+    TRY(read_sensor(model, records, &lens));
+    WRITER_PUT(model->columns[RIGS], int64_t, id);
+    WRITER_PUT(model->columns[RIGS], int64_t, ROWS(model, LENS_IDS, int64_t)[lens]);
+    return STATUS_OK;
+}
+
+/* Where there are frames, COLMAP takes the poses from them. */
+static Status read_frame(Model *model, Records *records)
+{
+    int64_t ids[2], image_count, lens, image;
+    double pose[POSE_SIZE];
+    TRY(records_integer(records, DTYPE_U32, "a frame's id", &ids[0]));
+    TRY(records_integer(records, DTYPE_U32, "a frame's rig", &ids[1]));
+    TRY(read_pose(records, pose));
+    TRY(records_integer(records, DTYPE_U32, "the number of a frame's images", &image_count));
+    if (image_count != 1)
+        return INVALID_RECORD(records, "frame %" PRId64 " has %" PRId64 " images, and a rig of one camera gives one",
+                              ids[0], image_count);
+    TRY(read_sensor(model, records, &lens));
+    TRY(read_reference(records, DTYPE_I64, &model->images, IMAGES_FILE, &image));
+    memcpy(ROWS(model, POSES, double) + POSE_SIZE * image, pose, sizeof pose);
+    memcpy(model->frames[image], ids, sizeof ids);
+    return STATUS_OK;
+}
+
+static Status read_file(Model *model, const File *file, bool is_text, Status (*read_record)(Model *, Records *))
+{
+    Records records;
+    model->reading->name = file->name;
+    TRY(records_open(file, is_text, &records));
+    while (records_next(&records)) {
+        TRY(read_record(model, &records));
+        TRY(records_end_record(&records));
+    }
+    for (int column = 0; column < COLUMN_COUNT; column++)
+        TRY(model->columns[column]->status);
+    return records_close(&records);
+}
+
+static Status map_ids(Model *model, Column column, const char *what, IdMap *map)
+{
+    return id_map_build(model->reading->arena, ROWS(model, column, int64_t), ROW_COUNT(model, column, int64_t), what,
+                        map);
+}
+
+static Status check_unclaimed_keypoints(Model *model)
+{
+    const int64_t *ids = ROWS(model, PIXEL_POINT_IDS, int64_t);
+    for (int64_t i = 0, count = ROW_COUNT(model, PIXEL_POINT_IDS, int64_t); i < count; i++)
+        if (ids[i] != NO_POINT)
+            return INVALID("an image sees point %" PRId64 ", %s; the file may be cut off", ids[i],
+                           id_map_find(&model->points, ids[i]) < 0 ? "which is not here" : "whose track leaves it out");
+    return STATUS_OK;
+}
+
+static Status read_rigs_and_frames(Model *model, const File *const files[], bool is_text, Object *object)
+{
+    int64_t count = model->images.count;
+    TRY(object_add(object, FRAME_IDS, ARRAY_OF(DTYPE_I64, count, 2), &model->frames));
+    memset(model->frames, -1, (size_t)count * sizeof *model->frames);
+    TRY(read_file(model, files[RIGS_FILE], is_text, read_rig));
+    TRY(read_file(model, files[FRAMES_FILE], is_text, read_frame));
+    for (int64_t image = 0; image < count; image++)
+        if (model->frames[image][0] < 0)
+            return INVALID("image %" PRId64 " is in no frame; the file may be cut off",
+                           ROWS(model, IMAGE_IDS, int64_t)[image]);
+    return STATUS_OK;
+}
+
+static Status add_lenses(const Model *model, Object *object)
+{
+    const Lens *lenses = ROWS(model, LENSES, Lens);
+    int width = 1;
+    for (int64_t i = 0; i < model->lenses.count; i++)
+        width = (int)fmax(width, lens_layout(lenses[i].model).count);
+    double *table;
+    TRY(object_add(object, "lenses", ARRAY_OF(DTYPE_F64, model->lenses.count, width), &table));
+    for (int64_t i = 0; i < model->lenses.count; i++)
+        memcpy(table + i * width, lenses[i].parameters, (size_t)width * sizeof *table);
+    return STATUS_OK;
+}
+
+static Status add_members(Model *model, Object *object)
+{
+    TRY(add_lenses(model, object));
+    TRY(observations_finish(&model->observations, object));
+    for (int column = 0; column < (model->frames ? COLUMN_COUNT : RIGS); column++) {
+        if (!columns[column].member)
+            continue;
+        Dtype dtype = columns[column].dtype;
+        int64_t count = (int64_t)model->columns[column]->size / dtype_size(dtype), width = columns[column].width;
+        TRY(object_adopt(object, columns[column].member,
+                         width ? ARRAY_OF(dtype, count / width, width) : ARRAY_OF(dtype, count), model->columns[column]));
+    }
+    return STATUS_OK;
+}
+
+Status colmap_read_model(Reading *reading, const File *const files[MODEL_FILE_COUNT], bool is_text, Object *object)
+{
+    Model model = {.reading = reading};
+    object->kind = KIND_BUNDLE;
+    for (int column = 0; column < COLUMN_COUNT; column++)
+        TRY(writer_new(reading->arena, &model.columns[column]));
+    WRITER_PUT(model.columns[PIXEL_STARTS], int64_t, 0);
+    TRY(observations_begin(reading->arena, &model.observations));
+    TRY(object_add_list(object, "lens_models", &model.lens_models));
+    TRY(object_add_list(object, "image_names", &model.image_names));
+
+    TRY(read_file(&model, files[CAMERAS_FILE], is_text, read_camera));
+    TRY(map_ids(&model, LENS_IDS, "camera", &model.lenses));
+    TRY(read_file(&model, files[IMAGES_FILE], is_text, read_image));
+    TRY(map_ids(&model, IMAGE_IDS, "image", &model.images));
+    TRY(read_file(&model, files[POINTS_FILE], is_text, read_point));
+    TRY(map_ids(&model, POINT_IDS, "point", &model.points));
+    TRY(check_unclaimed_keypoints(&model));
+    if (files[RIGS_FILE])
+        TRY(read_rigs_and_frames(&model, files, is_text, object));
+    return add_members(&model, object);
+}

@@ -1,0 +1,33 @@
+/* The records of one file of a COLMAP model, text or binary. */
+#pragma once
+
+#include "protocol/file.h"
+#include "protocol/formats/cursor.h"
+
+typedef struct {
+    bool is_text;
+    Cursor file;
+    Cursor record;  /* a text record's line; in binary, the rest of the file */
+    int64_t stated; /* how many records the file says that it has, or 0 */
+    int64_t count;  /* how many have been taken */
+} Records;
+
+/* `invalid_argument`, at the line or byte that was reached. */
+#define INVALID_RECORD(records, ...) \
+    ((records)->is_text ? INVALID_AT_LINE(&(records)->record, __VA_ARGS__) : INVALID_AT_BYTE(&(records)->record, __VA_ARGS__))
+
+Status records_open(const File *file, bool is_text, Records *records);
+bool records_next(Records *records);
+Status records_end_record(Records *records);
+Status records_close(Records *records);
+
+/* `dtype` is the binary file's: u8, i32, u32 or i64. */
+Status records_integer(Records *records, Dtype dtype, const char *what, int64_t *value);
+Status records_numbers(Records *records, const char *what, int count, double *values); /* finite ones */
+Status records_any_number(Records *records, const char *what, double *value);
+
+/* Up to a NUL, or the rest of the line. */
+Status records_name(Records *records, Cursor *name);
+
+/* The length of the list that ends a record. Each entry has `words` in text, and `bytes` in binary. */
+Status records_list_length(Records *records, const char *what, int words, size_t bytes, int64_t *length);
