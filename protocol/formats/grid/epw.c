@@ -1,0 +1,181 @@
+/* EnergyPlus weather files. Each record covers the interval that ends at its hour, in local standard time. */
+#include "protocol/formats/attributes.h"
+#include "protocol/formats/number.h"
+#include "protocol/formats/numeric_text.h"
+
+#include <math.h>
+#include <time.h>
+
+enum { YEAR, MONTH, DAY, HOUR, DIRECT_NORMAL = 14, DIFFUSE_HORIZONTAL, MOST_FIELDS = 64 };
+enum { MISSING_RADIATION = 9999, SECONDS_PER_HOUR = 3600, HOURS_PER_YEAR = 8760 };
+
+typedef struct {
+    Cursor fields[MOST_FIELDS];
+    int count; /* without the empty ones that spreadsheets pad a line with */
+} Row;
+
+typedef struct {
+    Cursor text;
+    uint8_t separator;
+    double utc_offset;
+    int64_t per_hour;
+    int64_t end_month, end_day; /* 0 if the header's date makes no sense */
+
+    Writer *times, *direct, *diffuse;
+    int64_t count, missing, date[4]; /* of the last record */
+} Weather;
+
+static void trim(Cursor *field)
+{
+    while (field->at < field->end && (is_blank(*field->at) || *field->at == '"'))
+        field->at++;
+    while (field->at < field->end && (is_blank(field->end[-1]) || field->end[-1] == '"'))
+        field->end--;
+}
+
+/* Takes the next line that holds anything. */
+static bool next_row(Weather *weather, Row *row)
+{
+    row->count = 0;
+    for (Cursor line; row->count == 0 && cursor_line(&weather->text, &line);)
+        for (int i = 0; i < MOST_FIELDS && line.at < line.end; i++) {
+            Cursor *field = &row->fields[i];
+            *field = line;
+            for (bool quoted = false; line.at < line.end && (quoted || *line.at != weather->separator); line.at++)
+                quoted ^= *line.at == '"';
+            field->end = line.at;
+            line.at += line.at < line.end;
+            trim(field);
+            row->count = cursor_left(field) ? i + 1 : row->count;
+        }
+    return row->count > 0;
+}
+
+static Status read_location(Weather *weather, Object *object)
+{
+    static const char *const names[] = {"latitude", "longitude", "utc_offset"};
+    enum { LATITUDE = 6, FIELD_COUNT = 10 };
+    cursor_skip_blanks(&weather->text);
+    Cursor start = weather->text, first;
+    cursor_line(&start, &first);
+    while (first.at < first.end && *first.at != ',' && *first.at != ';' && *first.at != '\t')
+        first.at++;
+    weather->separator = first.at < first.end ? *first.at : ',';
+    Row row;
+    if (!next_row(weather, &row) || !cursor_is(&row.fields[0], "LOCATION") || row.count < FIELD_COUNT - 1)
+        return INVALID_AT_LINE(&first, "expected LOCATION, with a place, latitude, longitude and time zone");
+    Cursor *fields = row.fields + LATITUDE + (row.count > FIELD_COUNT ? row.count - FIELD_COUNT : 0); /* commas in a name */
+    double values[3];
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        TRY(cursor_local_number(&fields[i], names[i], &values[i]));
+        if (!isfinite(values[i]))
+            return INVALID_AT_LINE(&first, "the %s must be finite", names[i]);
+        TRY(object_set_attribute(object, names[i], json_real(values[i])));
+    }
+    weather->utc_offset = values[2];
+    return STATUS_OK;
+}
+
+/* "12/31", with a year before or after it or none. A spreadsheet may have made anything else of it. */
+static void read_end_date(Weather *weather, Cursor date)
+{
+    int64_t parts[3] = {0};
+    for (int i = 0; i < COUNT_OF(parts) && cursor_skip_blanks(&date); i++) {
+        const uint8_t *after = parse_integer(date.at, date.end, &parts[i]);
+        date.at = after ? after : date.end;
+        cursor_skip(&date, "/");
+    }
+    const int64_t *month = parts[0] > 31 ? parts + 1 : parts;
+    if (month[0] >= 1 && month[0] <= 12 && month[1] >= 1 && month[1] <= 31) {
+        weather->end_month = month[0];
+        weather->end_day = month[1];
+    }
+}
+
+static Status read_data_periods(Weather *weather)
+{
+    enum { PER_HOUR = 2 };
+    Row row;
+    while (next_row(weather, &row))
+        if (cursor_is(&row.fields[0], "DATA PERIODS") && row.count > PER_HOUR) {
+            read_end_date(weather, row.fields[row.count - 1]);
+            return cursor_bounded_integer(&row.fields[PER_HOUR], "the number of records an hour", 1, 60, &weather->per_hour);
+        }
+    return INVALID_AT_LINE(&weather->text, "the file is cut off, or its header lacks DATA PERIODS");
+}
+
+static Status read_time(Weather *weather, Row *row)
+{
+    int64_t *date = weather->date, previous_hour = date[HOUR], within_hour = weather->count % weather->per_hour;
+    TRY(cursor_bounded_integer(&row->fields[YEAR], "the year", 0, 9999, &date[YEAR]));
+    TRY(cursor_bounded_integer(&row->fields[MONTH], "the month", 1, 12, &date[MONTH]));
+    TRY(cursor_bounded_integer(&row->fields[DAY], "the day", 1, 31, &date[DAY]));
+    TRY(cursor_bounded_integer(&row->fields[HOUR], "the hour", 1, 24, &date[HOUR]));
+    int64_t expected = within_hour ? previous_hour : previous_hour % 24 + 1;
+    if (weather->count > 0 && date[HOUR] != expected)
+        return INVALID_AT_LINE(&row->fields[HOUR], "expected hour %d, found %d: a record is missing or repeated",
+                               (int)expected, (int)date[HOUR]);
+    struct tm start = {.tm_year = (int)(date[YEAR] < 100 ? date[YEAR] : date[YEAR] - 1900),
+                       .tm_mon = (int)date[MONTH] - 1,
+                       .tm_mday = (int)date[DAY],
+                       .tm_hour = (int)date[HOUR] - 1};
+    double hours = ((double)within_hour + 0.5) / (double)weather->per_hour - weather->utc_offset;
+    WRITER_PUT(weather->times, double, (double)timegm(&start) + hours * SECONDS_PER_HOUR);
+    return STATUS_OK;
+}
+
+static Status read_radiation(Weather *weather, Cursor *field, const char *what, Writer *out)
+{
+    double value = NAN;
+    if (cursor_left(field))
+        TRY(cursor_local_number(field, what, &value));
+    TRY(cursor_require_end(field, what));
+    bool known = value >= 0 && value < MISSING_RADIATION;
+    weather->missing += !known;
+    WRITER_PUT(out, double, known ? value : NAN);
+    return STATUS_OK;
+}
+
+static Status read_records(Weather *weather)
+{
+    Row row;
+    for (int field_count = 0; next_row(weather, &row); field_count = row.count, weather->count++) {
+        bool ends_file = row.fields[row.count - 1].end + 1 >= weather->text.end && !is_blank(weather->text.end[-1]);
+        if (row.count <= DIFFUSE_HORIZONTAL || (ends_file && row.count < field_count))
+            return INVALID_AT_LINE(&row.fields[0], "the record is cut off after %d fields", row.count);
+        TRY(read_time(weather, &row));
+        TRY(read_radiation(weather, &row.fields[DIRECT_NORMAL], "the direct normal radiation", weather->direct));
+        TRY(read_radiation(weather, &row.fields[DIFFUSE_HORIZONTAL], "the diffuse radiation", weather->diffuse));
+    }
+    const int64_t *date = weather->date;
+    bool reaches_end = weather->end_month ? date[MONTH] == weather->end_month && date[DAY] == weather->end_day
+                                          : weather->count >= HOURS_PER_YEAR * weather->per_hour;
+    if (!reaches_end || date[HOUR] != 24 || weather->count % weather->per_hour != 0)
+        return INVALID_AT_LINE(&weather->text, "the file is cut off: its records end on %d/%d at hour %d, and not where DATA PERIODS does",
+                               (int)date[MONTH], (int)date[DAY], (int)date[HOUR]);
+    return STATUS_OK;
+}
+
+static Status read_epw(Reading *reading, Object *object)
+{
+    Weather weather = {0};
+    object->kind = KIND_WEATHER;
+    TRY(cursor_over_text(reading->content, &weather.text));
+    TRY(writer_new(reading->arena, &weather.times));
+    TRY(writer_new(reading->arena, &weather.direct));
+    TRY(writer_new(reading->arena, &weather.diffuse));
+    TRY(read_location(&weather, object));
+    TRY(read_data_periods(&weather));
+    TRY(read_records(&weather));
+    if (weather.missing)
+        warn(reading->warnings, "%s lacks %ld of its radiation readings.", reading->name, (long)weather.missing);
+    Array layout = ARRAY_OF(DTYPE_F64, weather.count);
+    TRY(object_adopt(object, "time", layout, weather.times));
+    TRY(object_adopt(object, "direct_normal", layout, weather.direct));
+    return object_adopt(object, "diffuse_horizontal", layout, weather.diffuse);
+}
+
+const Format epw_format = {
+    .extensions = NAMES("epw"),
+    .read = read_epw,
+};

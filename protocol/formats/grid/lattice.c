@@ -1,0 +1,65 @@
+#include "protocol/formats/grid/lattice.h"
+
+#include <math.h>
+
+double vector_dot(const double a[3], const double b[3])
+{
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+}
+
+double vector_length(const double vector[3])
+{
+    return hypot(hypot(vector[0], vector[1]), vector[2]);
+}
+
+void vector_cross(const double a[3], const double b[3], double product[3])
+{
+    for (int i = 0; i < 3; i++)
+        product[i] = a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3];
+}
+
+Lattice lattice_of(const Grid *grid)
+{
+    Lattice lattice;
+    for (int world = 0; world < 3; world++) {
+        lattice.origin[world] = grid->origin[world];
+        for (int axis = 0; axis < 3; axis++)
+            lattice.steps[axis][world] = grid->axes[world][axis] * grid->spacing[axis] + 0; /* never -0 */
+    }
+    return lattice;
+}
+
+void lattice_apply(const Lattice *given, Grid *grid)
+{
+    Lattice lattice = *given;
+    if (grid->rank == 2) {
+        vector_cross(lattice.steps[0], lattice.steps[1], lattice.steps[2]);
+        if (lattice.steps[0][2] == 0 && lattice.steps[1][2] == 0)
+            lattice.steps[2][2] = 1;
+    }
+    for (int axis = 0; axis < 3; axis++) {
+        double length = vector_length(lattice.steps[axis]);
+        grid->origin[axis] = lattice.origin[axis] + 0;
+        grid->spacing[axis] = length;
+        for (int world = 0; world < 3; world++)
+            grid->axes[world][axis] = lattice.steps[axis][world] / length + 0;
+    }
+}
+
+void lattice_swap_space(Lattice *lattice)
+{
+    for (int world = 0; world < 2; world++) {
+        lattice->origin[world] = 0 - lattice->origin[world];
+        for (int axis = 0; axis < 3; axis++)
+            lattice->steps[axis][world] = 0 - lattice->steps[axis][world];
+    }
+}
+
+bool lattice_is_aligned(const Lattice *lattice)
+{
+    int leaning = 0;
+    for (int axis = 0; axis < 3; axis++)
+        for (int world = 0; world < 3; world++)
+            leaning += fabs(lattice->steps[axis][world]) > 1e-9 * vector_length(lattice->steps[axis]);
+    return leaning == 3;
+}

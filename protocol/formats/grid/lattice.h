@@ -1,0 +1,24 @@
+/* Where a grid's cells lie, as files state it: the first centre, and the step to the next along each axis. */
+#pragma once
+
+#include "protocol/object.h"
+
+typedef struct {
+    double origin[3];
+    double steps[3][3]; /* steps[i] is a world vector, along the grid's axis i */
+} Lattice;
+
+Lattice lattice_of(const Grid *grid);
+
+/* Gives the grid positive spacings and unit axes. A 2D grid's third axis is the normal of its plane. */
+void lattice_apply(const Lattice *lattice, Grid *grid);
+
+/* Between RAS and LPS. */
+void lattice_swap_space(Lattice *lattice);
+
+/* Whether each step runs along one of the world's axes, forwards or backwards. */
+bool lattice_is_aligned(const Lattice *lattice);
+
+double vector_dot(const double a[3], const double b[3]);
+double vector_length(const double vector[3]);
+void vector_cross(const double a[3], const double b[3], double product[3]);
