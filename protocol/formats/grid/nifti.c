@@ -1,0 +1,182 @@
+/* NIfTI-1 and NIfTI-2 volumes in one file. Their world is RAS; time points and vector components become channels. */
+#include "protocol/formats/attributes.h"
+#include "protocol/formats/grid/cells.h"
+#include "protocol/formats/grid/lattice.h"
+#include "protocol/formats/grid/nifti_header.h"
+#include "protocol/formats/rotation.h"
+
+#include <math.h>
+
+enum { UINT64_TYPE = 1280, SCANNER_FRAME = 1, LAST_FRAME = 5, MILLIMETRES = 2 };
+
+static const struct Type {
+    int code;
+    Dtype dtype;
+    int colours;
+} types[] = {{2, DTYPE_U8, 1},    {4, DTYPE_I16, 1},    {8, DTYPE_I32, 1},           {16, DTYPE_F32, 1},
+             {64, DTYPE_F64, 1},  {256, DTYPE_I8, 1},   {512, DTYPE_U16, 1},         {768, DTYPE_U32, 1},
+             {1024, DTYPE_I64, 1}, {UINT64_TYPE, DTYPE_I64, 1}, {128, DTYPE_U8, 3}, {2304, DTYPE_U8, 4}};
+
+static Status read_values(Reading *reading, Cursor *file, const NiftiHeader *header, const struct Type *type, Object *object)
+{
+    if (!(header->dim[0] >= 2 && header->dim[0] <= 7))
+        return INVALID("dim[0] is %g, and a grid needs 2 to 7 dimensions", header->dim[0]);
+    Array dims = ARRAY_OF(type->dtype, 1, 1, 1, 1, type->colours); /* volumes, z, y, x, colours */
+    for (int axis = 1; axis <= header->dim[0]; axis++) {
+        int64_t *extent = &dims.shape[axis <= 3 ? 4 - axis : 0];
+        *extent = (int64_t)fmin(fmax((double)*extent * header->dim[axis], 0), 1e18);
+    }
+    TRY(cells_load(reading->content, file, dims, object));
+    TRY(cells_transpose(object, (int[]){1, 2, 3, 0, 4}));
+    int rank = header->dim[0] == 2 ? 2 : 3;
+    int64_t channels = dims.shape[0] * type->colours;
+    object->kind = KIND_GRID;
+    grid_set_shape(&object->grid, rank, dims.shape + 4 - rank);
+    cells_reshape(object, object_field_layout(object, type->dtype, channels > 1 ? channels : 0));
+    if (type->code == UINT64_TYPE)
+        TRY(cells_from_unsigned(object));
+    if (type->colours > 1 || header->scl_slope == 0 || !isfinite(header->scl_slope))
+        return STATUS_OK;
+    Scaling scaling = {header->scl_slope, isfinite(header->scl_inter) ? header->scl_inter : 0};
+    return cells_decode(object, &(Coding){.scalings = &scaling, .channels = 1});
+}
+
+/* The sform if there is one, else the qform, else the voxel sizes alone. */
+static Lattice read_lattice(Reading *reading, const NiftiHeader *header)
+{
+    Lattice lattice = {0};
+    Quaternion q = {.w = 1};
+    if (header->qform_code > 0) {
+        const double *v = header->quatern, rest = 1 - vector_dot(v, v);
+        q = (Quaternion){rest > 3e-7 ? sqrt(rest) : 0, v[0], v[1], v[2]}; /* any less is float32's rounding */
+        quaternion_normalize(&q);
+        memcpy(lattice.origin, header->qoffset, sizeof lattice.origin);
+    } else if (header->sform_code <= 0) {
+        warn(reading->warnings, "%s states no orientation, so its first voxel is at the origin.", reading->name);
+    }
+    for (int axis = 0; axis < 3; axis++) {
+        double step[3] = {0};
+        step[axis] = header->pixdim[1 + axis] ? fabs(header->pixdim[1 + axis]) : 1;
+        step[2] *= header->qform_code > 0 && header->pixdim[0] < 0 ? -1 : 1;
+        quaternion_rotate(q, step, lattice.steps[axis]);
+    }
+    for (int world = 0; header->sform_code > 0 && world < 3; world++) {
+        lattice.origin[world] = header->srow[world][3];
+        for (int axis = 0; axis < 3; axis++)
+            lattice.steps[axis][world] = header->srow[world][axis];
+    }
+    return lattice;
+}
+
+static Status read_nifti(Reading *reading, Object *object)
+{
+    Cursor file = cursor_over(reading->content);
+    NiftiHeader header;
+    TRY(nifti_read_header(&file, &header));
+    const struct Type *type = types;
+    while (type->code != header.datatype)
+        if (++type == types + COUNT_OF(types))
+            return INVALID("datatype %g (complex, 128-bit or 1-bit) is not supported; save it as float32", header.datatype);
+    TRY(read_values(reading, &file, &header, type, object));
+    Lattice lattice = read_lattice(reading, &header);
+    lattice_apply(&lattice, &object->grid);
+    TRY(object_set_attribute(object, "space", json_string("RAS")));
+    return object_set_meta(object, "nifti",
+                           json_pack("{s:i, s:i, s:f, s:b}", "frame",
+                                     (int)(header.sform_code > 0 ? header.sform_code : header.qform_code), "units",
+                                     (int)header.xyzt_units, "time_step", isfinite(header.pixdim[4]) ? header.pixdim[4] : 1,
+                                     "colour", type->colours > 1));
+}
+
+/* A remembered number, or `otherwise` if there is none in range. */
+static double recall(const json_t *memory, const char *key, double least, double most, double otherwise)
+{
+    const json_t *value = json_object_get(memory, key);
+    double number = json_number_value(value);
+    return json_is_number(value) && number >= least && number <= most ? number : otherwise;
+}
+
+/* The qform holds no shear. Where there is any, it stays unset and readers take the sform. */
+static void set_qform(const Lattice *lattice, NiftiHeader *header)
+{
+    double normal[3], matrix[9];
+    vector_cross(lattice->steps[0], lattice->steps[1], normal);
+    header->pixdim[0] = vector_dot(normal, lattice->steps[2]) < 0 ? -1 : 1;
+    for (int axis = 0; axis < 3; axis++) {
+        double length = header->pixdim[1 + axis] = vector_length(lattice->steps[axis]);
+        for (int world = 0; world < 3; world++)
+            matrix[3 * world + axis] = lattice->steps[axis][world] / length * (axis == 2 ? header->pixdim[0] : 1);
+    }
+    Quaternion q;
+    if (!quaternion_from_matrix(matrix, 1e-5, &q))
+        return;
+    double sign = q.w < 0 ? -1 : 1;
+    memcpy(header->quatern, (double[]){sign * q.x, sign * q.y, sign * q.z}, sizeof header->quatern);
+    memcpy(header->qoffset, lattice->origin, sizeof header->qoffset);
+    header->qform_code = header->sform_code;
+}
+
+static void set_placement(const Object *object, NiftiHeader *header)
+{
+    Lattice lattice = lattice_of(&object->grid);
+    const char *space = object_text(object, "space");
+    if (space && strcmp(space, "LPS") == 0)
+        lattice_swap_space(&lattice);
+    const json_t *memory = object_meta(object, "nifti");
+    header->sform_code = recall(memory, "frame", SCANNER_FRAME, LAST_FRAME, SCANNER_FRAME);
+    header->xyzt_units = recall(memory, "units", 0, UINT8_MAX, space ? MILLIMETRES : 0);
+    header->pixdim[4] = recall(memory, "time_step", 0, 1e30, 1);
+    for (int world = 0; world < 3; world++) {
+        header->srow[world][3] = lattice.origin[world];
+        for (int axis = 0; axis < 3; axis++)
+            header->srow[world][axis] = lattice.steps[axis][world];
+    }
+    set_qform(&lattice, header);
+}
+
+/* NIfTI-1 counts in 16 bits and places in float32, which must not move a voxel by a noticeable part of its size. */
+static bool needs_version_2(const NiftiHeader *header)
+{
+    bool needed = false;
+    for (int axis = 1; axis < COUNT_OF(header->dim); axis++)
+        needed |= header->dim[axis] > INT16_MAX;
+    double least = fmin(fmin(header->pixdim[1], header->pixdim[2]), header->dim[0] > 2 ? header->pixdim[3] : INFINITY);
+    for (int world = 0; world < 3; world++)
+        needed |= fabs((float)header->srow[world][3] - header->srow[world][3]) > fmin(1e-3 * least, 1e-4);
+    return needed;
+}
+
+static Status write_nifti(Writing *writing, const Object *object)
+{
+    Object *gathered;
+    int64_t channels;
+    TRY(cells_gather(writing, object, &gathered, &channels));
+    const Grid *grid = &object->grid;
+    Dtype dtype = cells_of(gathered)->dtype;
+    bool colour = dtype == DTYPE_U8 && (channels == 3 || channels == 4) &&
+                  (grid->rank == 2 || json_is_true(json_object_get(object_meta(object, "nifti"), "colour")));
+    const struct Type *type = types;
+    while (type->dtype != dtype || type->colours != (colour ? channels : 1))
+        type++;
+    int64_t volumes = channels / type->colours;
+    NiftiHeader header = {.dim = {volumes > 1 ? 4 : grid->rank, (double)grid->size[0], (double)grid->size[1],
+                                  (double)grid->size[2], (double)volumes, 1, 1, 1},
+                          .datatype = type->code,
+                          .bitpix = 8 * dtype_size(dtype) * type->colours,
+                          .scl_slope = 1};
+    set_placement(object, &header);
+    nifti_write_header(writing->out, &header, needs_version_2(&header));
+    cells_reshape(gathered, ARRAY_OF(dtype, object_site_count(object), volumes, type->colours));
+    TRY(cells_transpose(gathered, (int[]){1, 0, 2}));
+    writer_bytes(writing->out, array_data(cells_of(gathered)), array_bytes(cells_of(gathered)));
+    return STATUS_OK;
+}
+
+const Format nifti_format = {
+    .names = NAMES("nii", "nifti"),
+    .extensions = NAMES("nii"),
+    .media_type = "application/octet-stream",
+    .writes = GRIDS,
+    .read = read_nifti,
+    .write = write_nifti,
+};
