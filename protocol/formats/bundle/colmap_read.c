@@ -69,7 +69,7 @@ static Status read_lens_model(Records *records, LensModel *model)
         name = cursor_excerpt(&word);
     } else {
         int64_t id;
-        TRY(records_integer(records, DTYPE_U32, "a camera's model", &id));
+        TRY(colmap_integer(records, DTYPE_U32, "a camera's model", &id));
         int64_t later = id - LENS_COLMAP_MODEL_COUNT;
         if (later >= COUNT_OF(later_models))
             return INVALID_RECORD(records, "the camera model with the id %" PRId64 " is not supported", id);
@@ -85,11 +85,11 @@ static Status read_camera(Model *model, Records *records)
 {
     int64_t id, size[2];
     Lens lens = {0};
-    TRY(records_integer(records, DTYPE_U32, "a camera's id", &id));
+    TRY(colmap_integer(records, DTYPE_U32, "a camera's id", &id));
     TRY(read_lens_model(records, &lens.model));
-    TRY(records_integer(records, DTYPE_I64, "a camera's width", &size[0]));
-    TRY(records_integer(records, DTYPE_I64, "a camera's height", &size[1]));
-    TRY(records_numbers(records, "a camera's parameter", lens_layout(lens.model).count, lens.parameters));
+    TRY(colmap_integer(records, DTYPE_I64, "a camera's width", &size[0]));
+    TRY(colmap_integer(records, DTYPE_I64, "a camera's height", &size[1]));
+    TRY(colmap_numbers(records, "a camera's parameter", lens_layout(lens.model).count, lens.parameters));
     writer_bytes(model->columns[LENS_IDS], &id, sizeof id);
     writer_bytes(model->columns[LENS_SIZES], size, sizeof size);
     writer_bytes(model->columns[LENSES], &lens, sizeof lens);
@@ -99,8 +99,8 @@ static Status read_camera(Model *model, Records *records)
 static Status read_pose(Records *records, double pose[POSE_SIZE])
 {
     double q[4];
-    TRY(records_numbers(records, "a quaternion", 4, q));
-    TRY(records_numbers(records, "a translation", 3, pose + TRANSLATION));
+    TRY(colmap_numbers(records, "a quaternion", 4, q));
+    TRY(colmap_numbers(records, "a translation", 3, pose + TRANSLATION));
     Quaternion rotation = {q[0], q[1], q[2], q[3]};
     if (!quaternion_normalize(&rotation))
         return INVALID_RECORD(records, "the quaternion is zero");
@@ -112,7 +112,7 @@ static Status read_pose(Records *records, double pose[POSE_SIZE])
 static Status read_reference(Records *records, Dtype dtype, const IdMap *map, ModelFile file, int64_t *position)
 {
     int64_t id;
-    TRY(records_integer(records, dtype, "an id", &id));
+    TRY(colmap_integer(records, dtype, "an id", &id));
     *position = id_map_find(map, id);
     if (*position < 0)
         return INVALID_RECORD(records, "the id %" PRId64 " is not in the %s file, which may be cut off", id,
@@ -125,11 +125,11 @@ static Status read_keypoints(Model *model, Records *records)
     int64_t count, point_id;
     if (records->is_text)
         cursor_line(&records->file, &records->record); /* it may be blank */
-    TRY(records_list_length(records, "keypoints", 3, 3 * sizeof(double), &count));
+    TRY(colmap_list_length(records, "keypoints", 3, 3 * sizeof(double), &count));
     for (int64_t i = 0; i < count; i++) {
         double pixel[2];
-        TRY(records_numbers(records, "a keypoint's coordinate", 2, pixel));
-        TRY(records_integer(records, DTYPE_I64, "a keypoint's point id", &point_id));
+        TRY(colmap_numbers(records, "a keypoint's coordinate", 2, pixel));
+        TRY(colmap_integer(records, DTYPE_I64, "a keypoint's point id", &point_id));
         writer_bytes(model->columns[PIXELS], pixel, sizeof pixel);
         WRITER_PUT(model->columns[PIXEL_POINT_IDS], int64_t, point_id);
     }
@@ -142,10 +142,10 @@ static Status read_image(Model *model, Records *records)
     int64_t id, lens;
     double pose[POSE_SIZE];
     Cursor name;
-    TRY(records_integer(records, DTYPE_U32, "an image's id", &id));
+    TRY(colmap_integer(records, DTYPE_U32, "an image's id", &id));
     TRY(read_pose(records, pose));
     TRY(read_reference(records, DTYPE_U32, &model->lenses, CAMERAS_FILE, &lens));
-    TRY(records_name(records, &name));
+    TRY(colmap_name(records, &name));
     WRITER_PUT(model->columns[IMAGE_IDS], int64_t, id);
     WRITER_PUT(model->columns[LENS_INDEX], int32_t, lens);
     writer_bytes(model->columns[POSES], pose, sizeof pose);
@@ -157,10 +157,10 @@ static Status read_track(Model *model, Records *records)
 {
     const int64_t *starts = ROWS(model, PIXEL_STARTS, int64_t);
     int64_t length, image, keypoint;
-    TRY(records_list_length(records, "track elements", 2, 2 * sizeof(uint32_t), &length));
+    TRY(colmap_list_length(records, "track elements", 2, 2 * sizeof(uint32_t), &length));
     for (int64_t i = 0; i < length; i++) {
         TRY(read_reference(records, DTYPE_U32, &model->images, IMAGES_FILE, &image));
-        TRY(records_integer(records, DTYPE_U32, "a keypoint index", &keypoint));
+        TRY(colmap_integer(records, DTYPE_U32, "a keypoint index", &keypoint));
         int64_t count = starts[image + 1] - starts[image];
         if (keypoint >= count)
             return INVALID_RECORD(records, "keypoint %" PRId64 " is out of range: image %" PRId64 " has %" PRId64,
@@ -177,13 +177,13 @@ static Status read_point(Model *model, Records *records)
 {
     int64_t id, color;
     double position[3], error;
-    TRY(records_integer(records, DTYPE_I64, "a point's id", &id));
-    TRY(records_numbers(records, "a point's coordinate", 3, position));
+    TRY(colmap_integer(records, DTYPE_I64, "a point's id", &id));
+    TRY(colmap_numbers(records, "a point's coordinate", 3, position));
     for (int channel = 0; channel < 3; channel++) {
-        TRY(records_integer(records, DTYPE_U8, "a point's colour", &color));
+        TRY(colmap_integer(records, DTYPE_U8, "a point's colour", &color));
         WRITER_PUT(model->columns[COLORS], uint8_t, color);
     }
-    TRY(records_any_number(records, "a point's error", &error));
+    TRY(colmap_any_number(records, "a point's error", &error));
     WRITER_PUT(model->columns[POINT_IDS], int64_t, id);
     writer_bytes(model->columns[POINTS], position, sizeof position);
     WRITER_PUT(model->columns[ERRORS], double, error);
@@ -195,7 +195,7 @@ static Status read_sensor(Model *model, Records *records, int64_t *lens)
     int64_t type = CAMERA_SENSOR;
     Cursor word;
     if (!records->is_text)
-        TRY(records_integer(records, DTYPE_I32, "a sensor's type", &type));
+        TRY(colmap_integer(records, DTYPE_I32, "a sensor's type", &type));
     if (type != CAMERA_SENSOR || (records->is_text && !(cursor_word(&records->record, &word) && cursor_is(&word, "CAMERA"))))
         return INVALID_RECORD(records, "expected a sensor that is a CAMERA; no other is supported");
     return read_reference(records, DTYPE_U32, &model->lenses, CAMERAS_FILE, lens);
@@ -204,8 +204,8 @@ static Status read_sensor(Model *model, Records *records, int64_t *lens)
 static Status read_rig(Model *model, Records *records)
 {
     int64_t id, sensor_count, lens;
-    TRY(records_integer(records, DTYPE_U32, "a rig's id", &id));
-    TRY(records_integer(records, DTYPE_U32, "the number of a rig's sensors", &sensor_count));
+    TRY(colmap_integer(records, DTYPE_U32, "a rig's id", &id));
+    TRY(colmap_integer(records, DTYPE_U32, "the number of a rig's sensors", &sensor_count));
     if (sensor_count > 1)
         return INVALID_RECORD(records,
                               "rig %" PRId64 " has %" PRId64 " sensors, and a rig of several cameras is not supported; "
@@ -224,10 +224,10 @@ static Status read_frame(Model *model, Records *records)
 {
     int64_t ids[2], image_count, lens, image;
     double pose[POSE_SIZE];
-    TRY(records_integer(records, DTYPE_U32, "a frame's id", &ids[0]));
-    TRY(records_integer(records, DTYPE_U32, "a frame's rig", &ids[1]));
+    TRY(colmap_integer(records, DTYPE_U32, "a frame's id", &ids[0]));
+    TRY(colmap_integer(records, DTYPE_U32, "a frame's rig", &ids[1]));
     TRY(read_pose(records, pose));
-    TRY(records_integer(records, DTYPE_U32, "the number of a frame's images", &image_count));
+    TRY(colmap_integer(records, DTYPE_U32, "the number of a frame's images", &image_count));
     if (image_count != 1)
         return INVALID_RECORD(records, "frame %" PRId64 " has %" PRId64 " images, and a rig of one camera gives one",
                               ids[0], image_count);
@@ -242,14 +242,14 @@ static Status read_file(Model *model, const File *file, bool is_text, Status (*r
 {
     Records records;
     model->reading->name = file->name;
-    TRY(records_open(file, is_text, &records));
-    while (records_next(&records)) {
+    TRY(colmap_open(file, is_text, &records));
+    while (colmap_next(&records)) {
         TRY(read_record(model, &records));
-        TRY(records_end_record(&records));
+        TRY(colmap_end_record(&records));
     }
     for (int column = 0; column < COLUMN_COUNT; column++)
         TRY(model->columns[column]->status);
-    return records_close(&records);
+    return colmap_close(&records);
 }
 
 static Status map_ids(Model *model, Column column, const char *what, IdMap *map)

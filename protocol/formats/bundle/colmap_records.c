@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-Status records_open(const File *file, bool is_text, Records *records)
+Status colmap_open(const File *file, bool is_text, Records *records)
 {
     *records = (Records){.is_text = is_text, .record = cursor_over(file->content)};
     if (is_text)
@@ -28,7 +28,7 @@ static void read_comment(Records *records, Cursor line)
     parse_integer(line.at, line.end, &records->stated);
 }
 
-bool records_next(Records *records)
+bool colmap_next(Records *records)
 {
     bool found = records->count < records->stated;
     if (records->is_text)
@@ -38,12 +38,12 @@ bool records_next(Records *records)
     return found;
 }
 
-Status records_end_record(Records *records)
+Status colmap_end_record(Records *records)
 {
     return records->is_text ? cursor_require_end(&records->record, "the last number of this record") : STATUS_OK;
 }
 
-Status records_close(Records *records)
+Status colmap_close(Records *records)
 {
     if (records->count < records->stated)
         return INVALID_RECORD(records,
@@ -55,7 +55,7 @@ Status records_close(Records *records)
     return STATUS_OK;
 }
 
-Status records_integer(Records *records, Dtype dtype, const char *what, int64_t *value)
+Status colmap_integer(Records *records, Dtype dtype, const char *what, int64_t *value)
 {
     Cursor *record = &records->record;
     if (records->is_text) {
@@ -73,7 +73,7 @@ Status records_integer(Records *records, Dtype dtype, const char *what, int64_t 
     return cursor_check(record, what);
 }
 
-Status records_any_number(Records *records, const char *what, double *value)
+Status colmap_any_number(Records *records, const char *what, double *value)
 {
     if (records->is_text)
         return cursor_number(&records->record, what, value);
@@ -81,17 +81,17 @@ Status records_any_number(Records *records, const char *what, double *value)
     return cursor_check(&records->record, what);
 }
 
-Status records_numbers(Records *records, const char *what, int count, double *values)
+Status colmap_numbers(Records *records, const char *what, int count, double *values)
 {
     for (int i = 0; i < count; i++) {
-        TRY(records_any_number(records, what, &values[i]));
+        TRY(colmap_any_number(records, what, &values[i]));
         if (!isfinite(values[i]))
             return INVALID_RECORD(records, "%s is %g, and must be finite", what, values[i]);
     }
     return STATUS_OK;
 }
 
-Status records_name(Records *records, Cursor *name)
+Status colmap_name(Records *records, Cursor *name)
 {
     Cursor *record = &records->record;
     if (records->is_text) {
@@ -107,12 +107,12 @@ Status records_name(Records *records, Cursor *name)
     return cursor_check(record, "an image's name");
 }
 
-Status records_list_length(Records *records, const char *what, int words, size_t bytes, int64_t *length)
+Status colmap_list_length(Records *records, const char *what, int words, size_t bytes, int64_t *length)
 {
     if (records->is_text) {
         *length = (cursor_count_words(records->record) + words - 1) / words;
         return STATUS_OK;
     }
-    TRY(records_integer(records, DTYPE_I64, what, length));
+    TRY(colmap_integer(records, DTYPE_I64, what, length));
     return cursor_require(&records->record, (uint64_t)*length, bytes, what);
 }

@@ -16,18 +16,18 @@ typedef struct {
 #define INVALID_RECORD(records, ...) \
     ((records)->is_text ? INVALID_AT_LINE(&(records)->record, __VA_ARGS__) : INVALID_AT_BYTE(&(records)->record, __VA_ARGS__))
 
-Status records_open(const File *file, bool is_text, Records *records);
-bool records_next(Records *records);
-Status records_end_record(Records *records);
-Status records_close(Records *records);
+Status colmap_open(const File *file, bool is_text, Records *records);
+bool colmap_next(Records *records);
+Status colmap_end_record(Records *records);
+Status colmap_close(Records *records);
 
 /* `dtype` is the binary file's: u8, i32, u32 or i64. */
-Status records_integer(Records *records, Dtype dtype, const char *what, int64_t *value);
-Status records_numbers(Records *records, const char *what, int count, double *values); /* finite ones */
-Status records_any_number(Records *records, const char *what, double *value);
+Status colmap_integer(Records *records, Dtype dtype, const char *what, int64_t *value);
+Status colmap_numbers(Records *records, const char *what, int count, double *values); /* finite ones */
+Status colmap_any_number(Records *records, const char *what, double *value);
 
 /* Up to a NUL, or the rest of the line. */
-Status records_name(Records *records, Cursor *name);
+Status colmap_name(Records *records, Cursor *name);
 
 /* The length of the list that ends a record. Each entry has `words` in text, and `bytes` in binary. */
-Status records_list_length(Records *records, const char *what, int words, size_t bytes, int64_t *length);
+Status colmap_list_length(Records *records, const char *what, int words, size_t bytes, int64_t *length);
