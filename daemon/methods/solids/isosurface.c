@@ -6,7 +6,6 @@
 #include "daemon/drivers/sink.h"
 #include "daemon/methods/handler.h"
 #include "daemon/methods/solids/feed.h"
-#include "daemon/methods/solids/same_place.h"
 #include "protocol/methods/solids.h"
 #include "protocol/object_check.h"
 
@@ -241,7 +240,7 @@ static Status isosurface_run(Job *job, const IsosurfaceRequest *request, Object 
     TRY(writer_new(&job->arena, &work.vertices));
     TRY(writer_new(&job->arena, &work.faces));
     result->kind = KIND_MESH;
-    same_place(result, request->grid);
+    TRY(object_copy_place(result, request->grid));
     TRY(extract(&work, result));
 
     json_object_set_new(job->summary, "vertices", json_integer(work.vertex_count));

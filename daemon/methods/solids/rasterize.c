@@ -5,7 +5,6 @@
 #include "daemon/drivers/sink.h"
 #include "daemon/methods/handler.h"
 #include "daemon/methods/solids/feed.h"
-#include "daemon/methods/solids/same_place.h"
 #include "protocol/methods/solids.h"
 
 enum { LEAST_PIECE = 1 << 14, MOST_PIECE = 1 << 22, MOST_CLASSES = 256 };
@@ -179,7 +178,7 @@ static Status rasterize_run(Job *job, const RasterizeRequest *request, Object *r
 {
     const Raster *raster = job->prepared;
     result->kind = KIND_GRID;
-    same_place(result, request->cloud);
+    TRY(object_copy_place(result, request->cloud));
     grid_set_shape(&result->grid, 2, (int64_t[]){raster->rows, raster->columns});
     result->grid.origin[0] = (raster->west + 0.5) * request->spacing;
     result->grid.origin[1] = (raster->north - 0.5) * request->spacing;
