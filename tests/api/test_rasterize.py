@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from support.client import refused
+
+
+def survey(count, size=(40, 30), dtype="f8", corner=(500_000.3, 5_000_000.7)):
+    rng = np.random.default_rng(count)
+    points = rng.uniform([0, 0, -20], [*size, 80], (count, 3)) + [*corner, 0]
+    return {"points": points.astype(dtype), "classification": rng.integers(1, 7, count).astype("u1")}
+
+
+def binned(points, grid, reduce):
+    """As GDAL places a point, from the grid's own georeferencing."""
+    columns, rows = np.floor((points[:, :2] - grid["origin"][:2]) / grid["spacing"][:2] + 0.5).astype(int).T
+    assert min(rows.min(), columns.min()) >= 0
+    values, heights = np.full(grid["shape"], np.nan), points[:, 2].astype("f8")
+    if reduce != "mean":
+        (np.fmax if reduce == "max" else np.fmin).at(values, (rows, columns), heights)
+        return values
+    cells = np.ravel_multi_index((rows, columns), values.shape)
+    counts = np.bincount(cells, minlength=values.size)
+    return (np.bincount(cells, heights, values.size) / np.where(counts, counts, np.nan)).reshape(values.shape)
+
+
+@pytest.mark.parametrize("reduce", ["max", "min", "mean"])
+@pytest.mark.parametrize(("dtype", "corner"), [("f8", (500_000.3, 5_000_000.7)), ("f4", (-20.1, -7.3))])
+def test_matches_numpy(geomd, reduce, dtype, corner):
+    cloud = survey(5000, dtype=dtype, corner=corner)
+    grid = geomd.rasterize(cloud=cloud, spacing=0.7, reduce=reduce).result
+    assert grid["spacing"] == [0.7, -0.7] and grid["values"].dtype == dtype
+    expected = binned(cloud["points"], grid, reduce).astype(dtype)
+    np.testing.assert_allclose(grid["values"], expected, atol=1e-12, rtol=1e-7 if dtype == "f4" else 0)
+    filled = ~np.isnan(expected)
+    assert filled[0].any() and filled[-1].any() and filled[:, 0].any() and filled[:, -1].any()
+
+
+def test_cells_are_aligned_and_hold_their_west_and_north_edges(geomd):
+    points = np.array([[2.0, 4, 1], [3.9, 2.1, 2], [4, 2, 3], [np.nan, 0, 9], [3, 3, np.nan]])
+    grid = geomd.rasterize(cloud={"points": points, "crs": "EPSG:2100"}, spacing=2)
+    assert (grid["origin"], grid["crs"]) == ([3, 3], "EPSG:2100")
+    np.testing.assert_array_equal(grid["values"], [[2, np.nan], [np.nan, 3]])
+    assert (grid.summary["values"]["count"], grid.summary["values"]["missing"]) == (2, 2)
+
+
+@pytest.mark.parametrize("classes", [2, [2, 6]])
+def test_classes_choose_points_but_not_the_extent(geomd, classes):
+    cloud = survey(300)
+    grid = geomd.rasterize(cloud=cloud, spacing=1, classes=classes).result
+    assert grid["shape"] == geomd.rasterize(cloud=cloud, spacing=1)["shape"]
+    chosen = cloud["points"][np.isin(cloud["classification"], classes)]
+    np.testing.assert_array_equal(grid["values"], binned(chosen, grid, "max"))
+
+
+def test_a_stray_height_spoils_only_its_own_mean(geomd):
+    points = np.array([[0.5, 0.5, 0.1], [0.5, 0.5, 0.2], [1.5, 0.5, -3e38]])
+    assert geomd.rasterize(cloud=points, spacing=1, reduce="mean")["values"][0] == pytest.approx(
+        [0.15, -3e38], rel=1e-14
+    )
+
+
+@pytest.mark.parametrize("reduce", ["min", "mean"])
+def test_a_tight_budget_gives_the_same(geomd, tight, reduce):
+    fields = {"cloud": survey(400_000, (900, 700)), "spacing": 1, "reduce": reduce, "classes": [2, 3, 4]}
+    whole, banded = geomd.rasterize(**fields), tight.rasterize(**fields)
+    assert whole["values"].tobytes() == banded["values"].tobytes()
+    assert whole.summary["values"] == pytest.approx(banded.summary["values"])
+    assert whole.usage["peak_device_bytes"] > 8 << 20
+    assert whole.usage["peak_device_bytes"] <= geomd.rasterize(**fields, estimate=True).summary["full_device_bytes"]
+
+
+def test_bad_requests(geomd):
+    cloud = survey(10)
+    for spacing in (1e-6, 1e-320):
+        with refused("resource_exhausted", "spacing", "larger spacing"):
+            geomd.rasterize(cloud=cloud, spacing=spacing)
+    with refused(field="spacing"):
+        geomd.rasterize(cloud=cloud, spacing=0)
+    with refused(field="classes", saying="classification"):
+        geomd.rasterize(cloud=cloud["points"], spacing=1, classes=[2])
+    with refused(field="cloud", saying="2D"):
+        geomd.rasterize(cloud=np.zeros((3, 2)), spacing=1)
+    with refused(field="cloud", saying="no finite points"):
+        geomd.rasterize(cloud=np.zeros((0, 3)), spacing=1)

@@ -1,0 +1,20 @@
+"""Measures of a mesh."""
+
+import numpy as np
+
+
+def volume(mesh):
+    corners = (mesh["vertices"] - mesh["vertices"].mean(0))[mesh["faces"]]
+    return np.linalg.det(corners).sum() / 6
+
+
+def open_edges(mesh):
+    """The edges, [N, 2], whose reverse is in no face. Fails if an edge is used twice in one direction."""
+    edges = mesh["faces"][:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2).astype("i8")
+    keys = edges @ [1 << 32, 1]
+    assert len(np.unique(keys)) == len(keys), "more than two faces meet at an edge, or two face opposite ways"
+    return edges[~np.isin(edges @ [1, 1 << 32], keys)]
+
+
+def is_closed(mesh):
+    return len(mesh["faces"]) > 0 and len(open_edges(mesh)) == 0
