@@ -160,6 +160,7 @@ static Status fill_values(Binning *work, Object *result)
     Array layout = object_field_layout(result, raster->points->dtype, 0);
     if (work->band_rows == raster->rows) {
         TRY(fill_band(work, 0));
+        TRY(summarize_array(work->job, "values", layout.dtype, work->band.values, array_count(&layout)));
         return deliver_array(work->job, result, "values", layout, work->band.values);
     }
     uint8_t *values;
