@@ -69,6 +69,13 @@ PORTABLE int64_t divide_up(int64_t count, int64_t each)
     return (count + each - 1) / each;
 }
 
+/* Use this for (double)(float)value: GCC 12 drops two such roundings when it vectorises them side by side. */
+PORTABLE double round_to_float(double value)
+{
+    volatile float rounded = (float)value;
+    return rounded;
+}
+
 /* A product that is never fused into a sum. The C compiler runs with -ffp-contract=off, so there only fmaf fuses. */
 PORTABLE float multiply_unfused(float a, float b)
 {
