@@ -28,8 +28,8 @@ def test_matches_numpy(geomd, reduce, dtype, corner):
     cloud = survey(5000, dtype=dtype, corner=corner)
     grid = geomd.rasterize(cloud=cloud, spacing=0.7, reduce=reduce).result
     assert grid["spacing"] == [0.7, -0.7] and grid["values"].dtype == dtype
-    expected = binned(cloud["points"], grid, reduce).astype(dtype)
-    np.testing.assert_allclose(grid["values"], expected, atol=1e-12, rtol=1e-7 if dtype == "f4" else 0)
+    expected = binned(cloud["points"], grid, reduce)
+    np.testing.assert_allclose(grid["values"], expected, atol=1e-12, rtol=2**-24 if dtype == "f4" else 0)
     filled = ~np.isnan(expected)
     assert filled[0].any() and filled[-1].any() and filled[:, 0].any() and filled[:, -1].any()
 

@@ -25,6 +25,11 @@ def shifted(mesh, by):
     return mesh | {"vertices": mesh["vertices"] + by}
 
 
+def with_area(mesh):
+    a, b, c = mesh["vertices"][mesh["faces"].T]
+    return without(mesh, np.linalg.norm(np.cross(b - a, c - a), axis=1) < 1e-9)
+
+
 def soup(mesh, jitter):
     """No two faces share a position, so every edge is on the boundary."""
     corners = mesh["vertices"][mesh["faces"]].reshape(-1, 3)
@@ -202,10 +207,7 @@ def test_the_estimates_cover_the_runs(geomd, mesh):
 
 @pytest.mark.parametrize("jitter", [0, 1e-4])
 def test_self_intersections_match_brute_force(geomd, jitter):
-    mesh = soup(without(MESHES["overlapping"](), [5, 6, 7]), jitter)
-    corners = mesh["vertices"][mesh["faces"]]
-    has_area = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1) > 1e-3
-    mesh["faces"] = mesh["faces"][has_area]
+    mesh = soup(without(with_area(MESHES["overlapping"]()), [5, 6, 7]), jitter)
     expected = np.abs(centroid_winding(mesh) - 0.5) > 0.5
     found = geomd.self_intersections(mesh=mesh)
     assert 50 < expected.sum() == found.summary["intersecting"]
@@ -215,7 +217,7 @@ def test_self_intersections_match_brute_force(geomd, jitter):
 def test_sound_surfaces_do_not_intersect_themselves(geomd):
     turn = Rotation.from_rotvec([0.3, 0.4, 0.5])
     flat = [terrain(n) | {"vertices": turn.apply(terrain(n)["vertices"] * [1, 1, 0])} for n in (10, 140)]
-    for mesh in [cube(), blob(40), soup(blob(20), 1e-5), joined(cube(), shifted(cube(), [1, 0, 0])), *flat]:
+    for mesh in [cube(), blob(40), soup(with_area(blob(20)), 1e-5), joined(cube(), shifted(cube(), [1, 0, 0])), *flat]:
         assert geomd.self_intersections(mesh=mesh).summary["intersecting"] == 0
 
 

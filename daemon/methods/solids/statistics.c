@@ -37,8 +37,8 @@ static Status read_tolerance(const Array *tolerance, Questions *questions)
     if (questions->low > questions->high)
         return INVALID("must be a number that is not negative, or [low, high] with low <= high");
     if (questions->field->array.dtype == DTYPE_F32) { /* so that a stored 0.1 is within 0.1 */
-        questions->low = (float)questions->low;
-        questions->high = (float)questions->high;
+        questions->low = round_to_float(questions->low);
+        questions->high = round_to_float(questions->high);
     }
     return STATUS_OK;
 }
