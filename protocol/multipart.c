@@ -1,5 +1,6 @@
 #include "protocol/multipart.h"
 
+#include "protocol/safetensors.h"
 #include "protocol/text.h"
 
 #include <stdio.h>
@@ -53,10 +54,10 @@ static bool find_parameter(Span header, const char *key, char *value, size_t cap
     return false;
 }
 
-static Span find_disposition(Span headers)
+static Span find_header(Span headers, const char *start)
 {
     for (const char *end; (end = find(headers, "\r\n")); headers.at = end + 2)
-        if (starts_with(headers, "content-disposition:"))
+        if (starts_with(headers, start))
             return (Span){headers.at, end};
     return (Span){headers.end, headers.end};
 }
@@ -76,12 +77,31 @@ static Status add_value(Message *message, const char *name, Span content)
     return message_set(message, name, value);
 }
 
+static Status add_tensor(Message *message, const char *name, Buffer *body, size_t offset, size_t size, size_t most_json)
+{
+    Buffer *content;
+    TRY(buffer_slice(body, offset, size, &content));
+    Message part = {0};
+    Status status = safetensors_decode(content, most_json, &part);
+    if (status == STATUS_OK && part.attachment_count != 1)
+        status = INVALID("must hold one tensor; send an object as a file, with a file name");
+    if (status == STATUS_OK)
+        status = message_set_array(message, name, &part.attachments[0].array);
+    else
+        error_blame(name);
+    message_release(&part);
+    buffer_release(content);
+    return status;
+}
+
 static Status add_part(Message *message, Buffer *body, Span part, size_t *json_left)
 {
     const char *gap = find(part, "\r\n\r\n");
     if (!gap)
         return INVALID("a part of the multipart body has no blank line after its headers");
-    Span disposition = find_disposition((Span){part.at, gap + 2}), content = {gap + 4, part.end};
+    Span headers = {part.at, gap + 2}, content = {gap + 4, part.end};
+    Span disposition = find_header(headers, "content-disposition:");
+    size_t offset = (size_t)((const uint8_t *)content.at - body->data);
     size_t size = (size_t)(content.end - content.at);
     char name[256];
     File file;
@@ -89,6 +109,8 @@ static Status add_part(Message *message, Buffer *body, Span part, size_t *json_l
         return INVALID("a part of the multipart body has no name in its Content-Disposition");
     if (!find_parameter(disposition, "filename", file.name, sizeof file.name) &&
         !find_parameter(disposition, "filename*", file.name, sizeof file.name)) {
+        if (find_header(headers, "content-type: " SAFETENSORS_MEDIA_TYPE).at < headers.end)
+            return add_tensor(message, name, body, offset, size, *json_left);
         if (size > *json_left)
             return FAIL(STATUS_RESOURCE_EXHAUSTED, "the JSON parts are larger than --max-json; send arrays as files");
         *json_left -= size;
@@ -96,7 +118,7 @@ static Status add_part(Message *message, Buffer *body, Span part, size_t *json_l
     }
     if (size == 0 && file.name[0] == '\0')
         return STATUS_OK; /* a form's file input that was left empty */
-    TRY(buffer_slice(body, (size_t)((const uint8_t *)content.at - body->data), size, &file.content));
+    TRY(buffer_slice(body, offset, size, &file.content));
     Status status = message_add_file(message, name, &file);
     buffer_release(file.content);
     return status;

@@ -14,3 +14,6 @@ if(EMBREE_LIBRARY AND EMBREE_HEADERS)
     target_link_libraries(embree_peer PRIVATE geomd_kernels ${EMBREE_LIBRARY} m)
     target_compile_options(embree_peer PRIVATE $<$<BOOL:${GEOMD_AVX2}>:-march=x86-64-v3>)
 endif()
+
+add_executable(load_client bench/load_client.c)
+target_link_libraries(load_client PRIVATE geomd_client geomd_common)

@@ -1,0 +1,213 @@
+/* A call from end to end: progress, parts and retries. */
+#include "client/c/transport.h"
+#include "common/clock.h"
+#include "protocol/method.h"
+#include "protocol/safetensors.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define FIRST_PAUSE_MS 100.0
+#define LONGEST_PAUSE_MS 4000.0
+
+/* A request that may itself be what brings the daemon down is not repeated for long. */
+enum { MOST_LOST_CONNECTIONS = 3, PAUSE_STEP_MS = 50 };
+
+typedef struct {
+    geomd_client *client;
+    geomd_request *request;
+    const char *job; /* whose progress to ask for */
+    size_t part_bytes; /* of the part that is arriving, once known */
+    bool has_given_part;
+    geomd_answer *last_part;
+} Call;
+
+static Status read_response(Transfer *transfer, geomd_answer **answer)
+{
+    Buffer *content;
+    TRY(writer_finish(&transfer->received, &content));
+    Status status = answer_decode(content, transfer->is_safetensors, (const char *)transfer->summary.data, answer);
+    if (transfer->http_code < 300)
+        return status;
+    if (status != STATUS_OK) { /* from a proxy, say */
+        status = transfer->http_code >= 502 && transfer->http_code <= 504 ? STATUS_UNAVAILABLE : STATUS_INTERNAL;
+        return FAIL(status, "the server answered HTTP %ld, and not as geomd does", transfer->http_code);
+    }
+    status = raise_json_error((*answer)->message.json);
+    geomd_answer_free(*answer);
+    *answer = NULL;
+    return status;
+}
+
+static Status exchange_once(geomd_client *client, Transfer *transfer, geomd_answer **answer)
+{
+    Status status = transport_run(client, transfer);
+    if (status == STATUS_OK)
+        status = read_response(transfer, answer);
+    transfer_release(transfer);
+    return status;
+}
+
+geomd_code geomd_status(geomd_client *client, geomd_answer **answer)
+{
+    *answer = NULL;
+    return (geomd_code)exchange_once(client, &(Transfer){.path = "/v1/status"}, answer);
+}
+
+static Status tell_progress(const Call *call, double fraction, const char *stage)
+{
+    const geomd_request *request = call->request;
+    bool stops = request->on_progress && request->on_progress(request->progress_context, fraction, stage);
+    return stops ? FAIL(STATUS_CANCELED, "the call was canceled") : STATUS_OK;
+}
+
+static Status report_progress(void *context)
+{
+    Call *call = context;
+    geomd_request *query = geomd_request_new("job_status");
+    geomd_answer *answer = NULL;
+    Body body = {0};
+    double fraction = 0;
+    const char *stage = "sending";
+    if (call->job && geomd_set_string(query, "job", call->job) == GEOMD_OK && body_encode(query, query->message.json, &body) == STATUS_OK &&
+        exchange_once(call->client, &(Transfer){.path = "/v1/job_status", .body = &body}, &answer) == STATUS_OK) {
+        geomd_get_number(answer, "result.progress", &fraction);
+        geomd_get_string(answer, "result.stage", &stage);
+    }
+    Status status = tell_progress(call, fraction, stage);
+    pieces_release(&body.pieces);
+    geomd_answer_free(answer);
+    geomd_request_free(query);
+    return status;
+}
+
+static Status take_part(Call *call, Writer *received)
+{
+    Writer rest = {0};
+    writer_bytes(&rest, received->data + call->part_bytes, received->size - call->part_bytes);
+    received->size = call->part_bytes;
+    call->part_bytes = 0;
+    Buffer *content;
+    Status status = writer_finish(received, &content);
+    *received = rest;
+    TRY(status);
+    geomd_answer *part;
+    TRY(answer_decode(content, true, NULL, &part));
+    if (!json_object_get(part->message.json, "offset")) {
+        geomd_answer_free(call->last_part);
+        call->last_part = part;
+        return STATUS_OK;
+    }
+    call->has_given_part = true;
+    bool stops = call->request->on_part(call->request->part_context, part);
+    geomd_answer_free(part);
+    return stops ? FAIL(STATUS_CANCELED, "the call was canceled") : STATUS_OK;
+}
+
+static Status take_parts(void *context, Writer *received)
+{
+    Call *call = context;
+    for (;;) {
+        if (!call->part_bytes)
+            TRY(safetensors_measure(received->data, received->size, &call->part_bytes));
+        if (!call->part_bytes || received->size < call->part_bytes)
+            break;
+        TRY(take_part(call, received));
+    }
+    if (call->part_bytes)
+        writer_grow(received, call->part_bytes - received->size);
+    return received->status;
+}
+
+static Status exchange_parts(Call *call, Transfer *transfer, geomd_answer **answer)
+{
+    transfer->on_data = take_parts;
+    call->part_bytes = 0;
+    Status status = transport_run(call->client, transfer);
+    const json_t *error = call->last_part ? json_object_get(call->last_part->message.json, "error") : NULL;
+    if (status == STATUS_OK && transfer->http_code != 200)
+        status = read_response(transfer, answer);
+    else if (status == STATUS_OK && (error || !call->last_part))
+        status = error ? raise_json_error(error) : FAIL(STATUS_UNAVAILABLE, "the stream of parts was cut off");
+    else if (status == STATUS_OK)
+        *answer = call->last_part;
+    if (*answer != call->last_part)
+        geomd_answer_free(call->last_part);
+    call->last_part = NULL;
+    transfer_release(transfer);
+    return status;
+}
+
+/* Somewhere in the pause's second half, so that clients that failed together do not return together. */
+static Status pause_before_retry(const Call *call, int attempt, double deadline_ms)
+{
+    double pause = fmin(ldexp(FIRST_PAUSE_MS, attempt), LONGEST_PAUSE_MS);
+    double until = clock_ms() + pause * (0.5 + fmod(clock_ms() * 1e3, 64) / 128);
+    Error cause = *error_last();
+    if (until > deadline_ms)
+        return FAIL(STATUS_DEADLINE_EXCEEDED, "the call's `timeout` passes before it can be tried again: %s", cause.message);
+    for (double now; (now = clock_ms()) < until;) {
+        TRY(tell_progress(call, 0, "waiting for the daemon"));
+        usleep((useconds_t)(1e3 * fmin(until - now, PAUSE_STEP_MS)));
+    }
+    return STATUS_OK;
+}
+
+static Status send_with_retries(Call *call, const json_t *json, const Body *body, geomd_answer **answer)
+{
+    char path[96];
+    snprintf(path, sizeof path, "/v1/%s", call->request->method);
+    const json_t *timeout = json_object_get(json, "timeout");
+    double deadline_ms = json_is_number(timeout) ? clock_ms() + 1e3 * json_number_value(timeout) : INFINITY;
+    bool has_parts = json_is_object(json_object_get(json, "parts"));
+    if (has_parts && !call->request->on_part)
+        return INVALID_FIELD("parts", "parts: needs a callback; see geomd_on_part");
+
+    for (int attempt = 0, lost = 0;; attempt++) {
+        Transfer transfer = {path, body, call, call->request->on_progress ? report_progress : NULL};
+        Status status = has_parts ? exchange_parts(call, &transfer, answer) : exchange_once(call->client, &transfer, answer);
+        lost += !transfer.was_refused && transfer.http_code != 503;
+        bool was_never_there = transfer.was_refused && attempt == 0 && !client_has_connected(call->client);
+        if (status != STATUS_UNAVAILABLE || attempt >= client_retries(call->client) || call->has_given_part || was_never_there ||
+            lost == MOST_LOST_CONNECTIONS)
+            return status;
+        TRY(pause_before_retry(call, attempt, deadline_ms));
+    }
+}
+
+/* An id lets progress be asked for, and keeps a background job that is sent again from running twice. */
+static json_t *with_job_id(const geomd_request *request)
+{
+    const Method *method;
+    json_t *json = request->message.json;
+    bool wants_id = request->on_progress || json_is_true(json_object_get(json, "background"));
+    if (!wants_id || json_object_get(json, "job") || method_find(request->method, &method) != STATUS_OK || !method->computes)
+        return json_incref(json);
+    json = json_copy(json);
+    json_object_set_new(json, "job", json_sprintf("job-%s", random_text().text));
+    return json;
+}
+
+static Status make_call(geomd_client *client, geomd_request *request, geomd_answer **answer)
+{
+    if (!client || !request)
+        return INVALID("a call needs a client and a request");
+    if (request->failure.code != STATUS_OK)
+        return error_raise(&request->failure);
+    json_t *json = with_job_id(request);
+    Call call = {client, request, json_string_value(json_object_get(json, "job"))};
+    Body body = {0};
+    Status status = json ? body_encode(request, json, &body) : FAIL(STATUS_RESOURCE_EXHAUSTED, "there is no memory for the request");
+    if (status == STATUS_OK)
+        status = send_with_retries(&call, json, &body, answer);
+    pieces_release(&body.pieces);
+    json_decref(json);
+    return status;
+}
+
+geomd_code geomd_call(geomd_client *client, geomd_request *request, geomd_answer **answer)
+{
+    *answer = NULL;
+    return (geomd_code)make_call(client, request, answer);
+}

@@ -1,0 +1,47 @@
+/* What the library's files share. A geomd_code is a Status, and a geomd_dtype a Dtype. */
+#pragma once
+
+#include "protocol/message.h"
+#include "protocol/writer.h"
+
+#include <geomd.h>
+
+_Static_assert((int)GEOMD_UNAUTHENTICATED == (int)STATUS_UNAUTHENTICATED && (int)GEOMD_F64 == (int)DTYPE_F64,
+               "the public enumerations follow the inner ones");
+
+struct geomd_request {
+    char method[64];
+    Message message;
+    bool has_files;
+    Error failure; /* the first setter's that failed */
+    geomd_progress_callback *on_progress;
+    geomd_part_callback *on_part;
+    void *progress_context, *part_context;
+};
+
+struct geomd_answer {
+    Message message;
+    Buffer *content;
+    Arena texts;
+};
+
+/* A request on its way out. */
+typedef struct {
+    char content_type[96];
+    Pieces pieces;
+} Body;
+
+/* `json` stands in for the request's own tree. */
+Status body_encode(const geomd_request *request, json_t *json, Body *body);
+
+/* Takes over `content`. `summary` is the header that comes with a file, or NULL. */
+Status answer_decode(Buffer *content, bool is_safetensors, const char *summary, geomd_answer **answer);
+
+/* Fails as the error in `json` says. */
+Status raise_json_error(const json_t *json);
+
+/* 32 hexadecimal digits. */
+typedef struct {
+    char text[33];
+} RandomText;
+RandomText random_text(void);

@@ -1,0 +1,301 @@
+#include "client/c/transport.h"
+
+#include "common/clock.h"
+#include "protocol/safetensors.h"
+
+#include <curl/curl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#define DEFAULT_SERVER "127.0.0.1:7340"
+#define UNIX_PREFIX "unix:"
+
+enum { TICK_MS = 200, CONNECT_TIMEOUT_MS = 10000, BLOCK_BYTES = 256 << 10, TEXT_LIMIT = 4096, JOINED_BODY_BYTES = 32 << 10 };
+
+/* One kept connection. */
+typedef struct Channel {
+    struct Channel *next;
+    CURL *easy;
+    CURLM *multi;
+} Channel;
+
+struct geomd_client {
+    char server[TEXT_LIMIT], base_url[TEXT_LIMIT], token[TEXT_LIMIT], ca_file[TEXT_LIMIT];
+    int retries;
+    atomic_bool has_connected;
+    pthread_mutex_t lock;
+    Channel *idle;
+};
+
+typedef struct {
+    Transfer *transfer;
+    CURL *easy;
+    int piece;
+    size_t offset;
+    Status stopped; /* by a callback of ours */
+} Progress;
+
+static void start_curl(void)
+{
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+static void choose_text(char *chosen, const char *given, const char *variable, const char *fallback)
+{
+    const char *set = getenv(variable);
+    snprintf(chosen, TEXT_LIMIT, "%s", given ? given : set && *set ? set : fallback);
+}
+
+static bool is_unix(const geomd_client *client)
+{
+    return strncmp(client->server, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0;
+}
+
+static Status new_client(const geomd_options *given, geomd_client **made)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    geomd_options options = GEOMD_OPTIONS_INIT;
+    if (given && given->size < sizeof options)
+        return INVALID("geomd_options must start as GEOMD_OPTIONS_INIT");
+    options = given ? *given : options;
+    geomd_client *client;
+    TRY(host_alloc_zeroed(sizeof *client, &client));
+    pthread_once(&once, start_curl);
+    pthread_mutex_init(&client->lock, NULL);
+    client->retries = options.retries;
+    choose_text(client->server, options.server, "GEOMD_SERVER", DEFAULT_SERVER);
+    choose_text(client->token, options.token, "GEOMD_TOKEN", "");
+    choose_text(client->ca_file, options.ca_file, "GEOMD_CA_FILE", "");
+    client->token[strcspn(client->token, "\r\n")] = '\0';
+
+    const char *address = is_unix(client) ? "localhost" : client->server;
+    int length = (int)strlen(address);
+    snprintf(client->base_url, TEXT_LIMIT, "%s%.*s", strstr(address, "://") ? "" : "http://",
+             length - (length && address[length - 1] == '/'), address);
+    *made = client;
+    return STATUS_OK;
+}
+
+geomd_code geomd_client_new(const geomd_options *options, geomd_client **client)
+{
+    *client = NULL;
+    return (geomd_code)new_client(options, client);
+}
+
+static void close_channel(Channel *channel)
+{
+    curl_easy_cleanup(channel->easy);
+    curl_multi_cleanup(channel->multi);
+    host_free(channel);
+}
+
+void geomd_client_free(geomd_client *client)
+{
+    for (Channel *channel = client ? client->idle : NULL, *next; channel; channel = next) {
+        next = channel->next;
+        close_channel(channel);
+    }
+    host_free(client);
+}
+
+int client_retries(const geomd_client *client)
+{
+    return client->retries;
+}
+
+bool client_has_connected(const geomd_client *client)
+{
+    return client->has_connected;
+}
+
+static size_t send_block(char *block, size_t size, size_t count, void *context)
+{
+    Progress *progress = context;
+    const Pieces *pieces = &progress->transfer->body->pieces;
+    size_t filled = 0;
+    while (filled < size * count && progress->piece < pieces->count) {
+        const Buffer *piece = pieces->pieces[progress->piece];
+        size_t left = piece->size - progress->offset, taken = left < size * count - filled ? left : size * count - filled;
+        if (taken)
+            memcpy(block + filled, piece->data + progress->offset, taken);
+        filled += taken;
+        progress->offset = taken == left ? 0 : progress->offset + taken;
+        progress->piece += taken == left;
+    }
+    return filled;
+}
+
+/* libcurl starts again when a kept connection turns out to be closed. */
+static int rewind_body(void *context, curl_off_t offset, int origin)
+{
+    Progress *progress = context;
+    progress->piece = 0;
+    progress->offset = 0;
+    return offset == 0 && origin == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_FAIL;
+}
+
+static const char *header_value(const char *line, size_t length, const char *name)
+{
+    return length > strlen(name) && strncasecmp(line, name, strlen(name)) == 0 ? line + strlen(name) : NULL;
+}
+
+static size_t receive_header(char *line, size_t size, size_t count, void *context)
+{
+    Progress *progress = context;
+    Transfer *transfer = progress->transfer;
+    const char *value;
+    if (header_value(line, count, "content-type: " SAFETENSORS_MEDIA_TYPE)) {
+        transfer->is_safetensors = true;
+    } else if ((value = header_value(line, count, "geomd-summary:"))) {
+        writer_bytes(&transfer->summary, value, (size_t)(line + count - value));
+        writer_bytes(&transfer->summary, "", 1);
+    } else if ((value = header_value(line, count, "content-length:"))) {
+        writer_grow(&transfer->received, strtoull(value, NULL, 10));
+    }
+    curl_easy_getinfo(progress->easy, CURLINFO_RESPONSE_CODE, &transfer->http_code);
+    return count;
+}
+
+static size_t receive_block(char *block, size_t size, size_t count, void *context)
+{
+    Progress *progress = context;
+    Transfer *transfer = progress->transfer;
+    writer_bytes(&transfer->received, block, count);
+    progress->stopped = transfer->received.status;
+    if (progress->stopped == STATUS_OK && transfer->on_data && transfer->http_code == 200 && transfer->is_safetensors)
+        progress->stopped = transfer->on_data(transfer->context, &transfer->received);
+    return progress->stopped == STATUS_OK ? count : 0;
+}
+
+static void configure(const geomd_client *client, CURL *easy)
+{
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)BLOCK_BYTES);
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)BLOCK_BYTES);
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(easy, CURLOPT_READFUNCTION, send_block);
+    curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, rewind_body);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, receive_header);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive_block);
+    if (is_unix(client))
+        curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, client->server + strlen(UNIX_PREFIX));
+    if (strstr(client->base_url, "://127.") || strstr(client->base_url, "://localhost") || strstr(client->base_url, "://[::1]"))
+        curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    if (client->ca_file[0])
+        curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file);
+    if (client->token[0]) {
+        curl_easy_setopt(easy, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+        curl_easy_setopt(easy, CURLOPT_XOAUTH2_BEARER, client->token);
+    }
+}
+
+static Status take_channel(geomd_client *client, Channel **taken)
+{
+    pthread_mutex_lock(&client->lock);
+    Channel *channel = client->idle;
+    client->idle = channel ? channel->next : NULL;
+    pthread_mutex_unlock(&client->lock);
+    if (!channel) {
+        TRY(host_alloc(sizeof *channel, &channel));
+        *channel = (Channel){NULL, curl_easy_init(), curl_multi_init()};
+        if (!channel->easy || !channel->multi) {
+            close_channel(channel);
+            return FAIL(STATUS_RESOURCE_EXHAUSTED, "libcurl cannot start a connection");
+        }
+        configure(client, channel->easy);
+    }
+    *taken = channel;
+    return STATUS_OK;
+}
+
+static void give_channel(geomd_client *client, Channel *channel)
+{
+    pthread_mutex_lock(&client->lock);
+    channel->next = client->idle;
+    client->idle = channel;
+    pthread_mutex_unlock(&client->lock);
+}
+
+/* A small body is joined, so that libcurl sends it in one write with the headers. */
+static struct curl_slist *describe_request(const geomd_client *client, Progress *progress, char *joined)
+{
+    char text[2 * TEXT_LIMIT];
+    CURL *easy = progress->easy;
+    const Body *body = progress->transfer->body;
+    snprintf(text, sizeof text, "%s%s", client->base_url, progress->transfer->path);
+    curl_easy_setopt(easy, CURLOPT_URL, text);
+    static const CURLoption contexts[] = {CURLOPT_READDATA, CURLOPT_SEEKDATA, CURLOPT_HEADERDATA, CURLOPT_WRITEDATA};
+    for (int i = 0; i < COUNT_OF(contexts); i++)
+        curl_easy_setopt(easy, contexts[i], progress);
+    if (!body) {
+        curl_easy_setopt(easy, CURLOPT_HTTPGET, 1L);
+        return NULL;
+    }
+    bool is_small = body->pieces.size <= JOINED_BODY_BYTES;
+    if (is_small)
+        send_block(joined, 1, JOINED_BODY_BYTES, progress);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, is_small ? joined : NULL);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->pieces.size);
+    snprintf(text, sizeof text, "Content-Type: %s", body->content_type);
+    return curl_slist_append(curl_slist_append(NULL, text), "Accept: " SAFETENSORS_MEDIA_TYPE);
+}
+
+static CURLcode drive(Channel *channel, Progress *progress)
+{
+    Transfer *transfer = progress->transfer;
+    double next_tick = clock_ms() + TICK_MS;
+    int running, left;
+    while (curl_multi_perform(channel->multi, &running) == CURLM_OK && running) {
+        if (transfer->on_tick && clock_ms() >= next_tick) {
+            if ((progress->stopped = transfer->on_tick(transfer->context)) != STATUS_OK)
+                break;
+            next_tick = clock_ms() + TICK_MS;
+        }
+        curl_multi_wait(channel->multi, NULL, 0, TICK_MS / 4, NULL);
+    }
+    const CURLMsg *done = curl_multi_info_read(channel->multi, &left);
+    return done ? done->data.result : CURLE_ABORTED_BY_CALLBACK;
+}
+
+static Status explain(const geomd_client *client, Transfer *transfer, CURLcode code)
+{
+    transfer->was_refused = code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_OPERATION_TIMEDOUT;
+    if (transfer->was_refused)
+        return FAIL(STATUS_UNAVAILABLE, "no daemon answers at %s (%s); start geomd, or name another server", client->server, curl_easy_strerror(code));
+    if (code == CURLE_GOT_NOTHING || code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR || code == CURLE_PARTIAL_FILE)
+        return FAIL(STATUS_UNAVAILABLE, "the connection to %s was lost: %s", client->server, curl_easy_strerror(code));
+    return FAIL(STATUS_FAILED_PRECONDITION, "cannot talk to %s: %s%s", client->server, curl_easy_strerror(code),
+                code == CURLE_PEER_FAILED_VERIFICATION ? "; GEOMD_CA_FILE names the certificates to trust" : "");
+}
+
+Status transport_run(geomd_client *client, Transfer *transfer)
+{
+    Channel *channel;
+    TRY(take_channel(client, &channel));
+    char joined[JOINED_BODY_BYTES];
+    Progress progress = {transfer, channel->easy};
+    struct curl_slist *headers = describe_request(client, &progress, joined);
+    curl_easy_setopt(channel->easy, CURLOPT_HTTPHEADER, headers);
+    curl_multi_add_handle(channel->multi, channel->easy);
+    CURLcode code = drive(channel, &progress);
+    curl_multi_remove_handle(channel->multi, channel->easy); /* which hangs up on an unfinished call */
+    curl_slist_free_all(headers);
+    give_channel(client, channel);
+
+    TRY(progress.stopped);
+    if (code != CURLE_OK)
+        return explain(client, transfer, code);
+    client->has_connected = true;
+    return STATUS_OK;
+}
+
+void transfer_release(Transfer *transfer)
+{
+    writer_discard(&transfer->summary);
+    writer_discard(&transfer->received);
+}

@@ -1,0 +1,26 @@
+/* One HTTP exchange with the daemon, on libcurl. */
+#pragma once
+
+#include "client/c/internal.h"
+
+typedef struct {
+    const char *path;
+    const Body *body; /* NULL for a GET */
+    void *context;
+    Status (*on_tick)(void *context);                   /* optional: about five times a second; a failure ends it */
+    Status (*on_data)(void *context, Writer *received); /* optional: may take from the front of a good answer */
+
+    /* What came. */
+    long http_code;
+    bool is_safetensors;
+    bool was_refused; /* no connection could be made */
+    Writer summary;   /* the header of a file, NUL-ended; no data if there is none */
+    Writer received;
+} Transfer;
+
+/* Fails only if no whole response came. */
+Status transport_run(geomd_client *client, Transfer *transfer);
+void transfer_release(Transfer *transfer);
+
+int client_retries(const geomd_client *client);
+bool client_has_connected(const geomd_client *client);

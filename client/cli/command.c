@@ -1,0 +1,150 @@
+#include "client/cli/command.h"
+
+#include "client/cli/value.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+Status from_library(geomd_code code)
+{
+    if (code == GEOMD_OK)
+        return STATUS_OK;
+    error_record((Status)code, "%s", geomd_error_message());
+    if (*geomd_error_field())
+        error_blame(geomd_error_field());
+    return (Status)code;
+}
+
+static Dashed replaced(const char *name, size_t length, char from, char to)
+{
+    Dashed result;
+    snprintf(result.text, sizeof result.text, "%.*s", (int)length, name);
+    for (char *letter = result.text; (letter = strchr(letter, from));)
+        *letter = to;
+    return result;
+}
+
+Dashed dashed(const char *name)
+{
+    return replaced(name, strlen(name), '_', '-');
+}
+
+/* Follows a dotted path into groups. Inside an object, every member is taken as an array. */
+static Status find_field(const Method *method, const char *path, const Field **found)
+{
+    static const Field member_of_object = {.type = FIELD_ARRAY};
+    size_t length = strcspn(path, ".");
+    Dashed first = replaced(path, length, '-', '_');
+    const Field *field = method_field(method, first.text);
+    if (field && path[length])
+        field = field->members ? fields_find(field->members, path + length + 1) : &member_of_object;
+    *found = field;
+    if (field)
+        return STATUS_OK;
+    Suggestion suggestion = {.typed = first.text};
+    for (field = method->fields; field->name; field++)
+        suggestion_offer(&suggestion, field->name);
+    for (field = call_option_fields; method->computes && field->name; field++)
+        suggestion_offer(&suggestion, field->name);
+    return INVALID("%s has no --%s; did you mean --%s? See geom %s --help", dashed(method->name).text, dashed(path).text,
+                   dashed(suggestion.nearest).text, dashed(method->name).text);
+}
+
+static void note_field(Command *command, const char *path, const char *value)
+{
+    bool is_on = strcmp(value, "false") != 0;
+    command->keeps |= is_on && strcmp(path, "keep") == 0;
+    command->is_background |= is_on && strcmp(path, "background") == 0;
+    command->is_estimate |= is_on && strcmp(path, "estimate") == 0;
+    command->has_parts |= strncmp(path, "parts", 5) == 0;
+    if (strcmp(path, "format") == 0)
+        command->format = value;
+    if (strcmp(path, "object") == 0)
+        command->object = value;
+    char text_model[4096], binary_model[4096];
+    snprintf(text_model, sizeof text_model, "%s/cameras.txt", value);
+    snprintf(binary_model, sizeof binary_model, "%s/cameras.bin", value);
+    command->has_text_model |= access(text_model, F_OK) == 0 && access(binary_model, F_OK) != 0;
+}
+
+static Status set_field(Command *command, const Field *field, const char *path, const char *value)
+{
+    note_field(command, path, value);
+    return value_set(command->request, field, path, value);
+}
+
+typedef struct {
+    char **next, **end;
+    const char *attached; /* the value of --name=value */
+} Arguments;
+
+static Status take_value(Arguments *arguments, const char *name, const char **value)
+{
+    if (!arguments->attached && (arguments->next == arguments->end || strncmp(*arguments->next, "--", 2) == 0))
+        return INVALID("--%s needs a value", dashed(name).text);
+    *value = arguments->attached ? arguments->attached : *arguments->next++;
+    return STATUS_OK;
+}
+
+static bool is_truth(const char *text)
+{
+    return strcmp(text, "true") == 0 || strcmp(text, "false") == 0;
+}
+
+static Status parse_flag(Command *command, const char *name, Arguments *arguments)
+{
+    if (strcmp(name, "help") == 0 || strcmp(name, "json") == 0) {
+        *(name[0] == 'h' ? &command->wants_help : &command->wants_json) = true;
+        return STATUS_OK;
+    }
+    const char **own = strcmp(name, "server") == 0       ? &command->server
+                       : strcmp(name, "token_file") == 0 ? &command->token_file
+                       : strcmp(name, "output") == 0     ? &command->output
+                                                         : NULL;
+    if (own)
+        return take_value(arguments, name, own);
+    if (!command->method)
+        return INVALID("--%s belongs after a method's name; see geom --help", dashed(name).text);
+
+    const Field *field;
+    const char *value = "true";
+    TRY(find_field(command->method, name, &field));
+    if (field->type != FIELD_BOOL || arguments->attached || (arguments->next < arguments->end && is_truth(*arguments->next)))
+        TRY(take_value(arguments, name, &value));
+    return set_field(command, field, name, value);
+}
+
+/* The first bare word is the method, and the second is the value of its first field. */
+static Status parse_word(Command *command, const char *word, int position)
+{
+    if (position == 0 && (strcmp(word, "status") == 0 || strcmp(word, "help") == 0)) {
+        command->wants_help |= word[0] == 'h';
+        return STATUS_OK;
+    }
+    if (position == 0 || (position == 1 && command->wants_help && !command->method)) {
+        TRY(method_find(replaced(word, strlen(word), '-', '_').text, &command->method));
+        command->request = geomd_request_new(command->method->name);
+        return STATUS_OK;
+    }
+    if (position > 1 || !command->method || !command->method->fields->required)
+        return INVALID("\"%s\" has no --field before it; if it is part of a name with spaces, quote the name", word);
+    return set_field(command, command->method->fields, command->method->fields->name, word);
+}
+
+Status command_parse(int argc, char **argv, Command *command)
+{
+    int words = 0;
+    for (Arguments arguments = {argv + 1, argv + argc}; arguments.next < arguments.end;) {
+        const char *argument = *arguments.next++;
+        argument = strcmp(argument, "-o") == 0 ? "--output" : strcmp(argument, "-h") == 0 ? "--help" : argument;
+        if (strncmp(argument, "--", 2) != 0) {
+            TRY(parse_word(command, argument, words++));
+            continue;
+        }
+        size_t length = strcspn(argument + 2, "=");
+        arguments.attached = argument[2 + length] ? argument + 3 + length : NULL;
+        TRY(parse_flag(command, replaced(argument + 2, length, '-', '_').text, &arguments));
+    }
+    command->wants_help |= words == 0;
+    return STATUS_OK;
+}

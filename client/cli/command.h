@@ -1,0 +1,28 @@
+/* A command line, as a request. */
+#pragma once
+
+#include "protocol/method.h"
+
+#include <geomd.h>
+
+/* Starts as {0}. Its strings are the arguments'. */
+typedef struct {
+    const Method *method; /* NULL for `status` */
+    geomd_request *request;
+    const char *server, *token_file, *output, *format;
+    const char *object;    /* the value of the field `object` */
+    bool wants_json, wants_help;
+    bool keeps, is_background, has_parts, is_estimate;
+    bool has_text_model; /* a folder of COLMAP's text files was given */
+} Command;
+
+Status command_parse(int argc, char **argv, Command *command);
+
+/* Takes the library's last error as this thread's. */
+Status from_library(geomd_code code);
+
+/* `name` with dashes for underscores. */
+typedef struct {
+    char text[128];
+} Dashed;
+Dashed dashed(const char *name);

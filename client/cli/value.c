@@ -1,0 +1,123 @@
+#include "client/cli/value.h"
+
+#include "protocol/message.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+bool has_extension(const char *name, const char *extension)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && strcasecmp(dot + 1, extension) == 0;
+}
+
+Status read_text_file(const char *name, char **text)
+{
+    FILE *file = fopen(name, "re");
+    *text = NULL;
+    ssize_t length = file ? getdelim(text, &(size_t){0}, '\0', file) : -1;
+    Status status = length > 0 ? STATUS_OK : INVALID("cannot read %s: %s", name, file && feof(file) ? "it is empty" : strerror(errno));
+    if (file)
+        fclose(file);
+    if (status != STATUS_OK)
+        free(*text);
+    return status;
+}
+
+static Status set_json_file(geomd_request *request, const char *path, const char *name)
+{
+    char *text;
+    TRY(read_text_file(name, &text));
+    Status status = from_library(geomd_set_json(request, path, text));
+    free(text);
+    if (status != STATUS_OK)
+        error_prefix("%s", name);
+    return status;
+}
+
+/* NULL unless all of the text is a number. Unlike JSON, it may be written as .5 or +1. */
+static json_t *number_in(const char *text, size_t length)
+{
+    char *end;
+    double number = strtod(text, &end);
+    if (end == text || end + strspn(end, " ") != text + length || !isfinite(number))
+        return NULL;
+    return number == floor(number) && fabs(number) < 0x1p53 ? json_integer((json_int_t)number) : json_real(number);
+}
+
+static json_t *list_in(const char *text, bool allows_names)
+{
+    json_t *list = json_array();
+    for (const char *item = text;; item += strcspn(item, ",") + 1) {
+        size_t length = strcspn(item, ",");
+        json_t *number = number_in(item, length);
+        if (json_array_append_new(list, number || !allows_names ? number : json_stringn(item, length)) != 0) {
+            json_decref(list);
+            return NULL;
+        }
+        if (!item[length])
+            return list;
+    }
+}
+
+static Status set_and_release(geomd_request *request, const char *path, json_t *value)
+{
+    char *text = json_dumps(value, JSON_ENCODE_ANY);
+    json_decref(value);
+    Status status = from_library(geomd_set_json(request, path, text));
+    free(text);
+    return status;
+}
+
+static bool is_handle(const char *text)
+{
+    size_t kind = strcspn(text, "-");
+    return kind_from_name(text, kind) != KIND_NONE && text[kind] && !strpbrk(text, "./");
+}
+
+static Status set_data(geomd_request *request, const Field *field, const char *path, const char *text)
+{
+    bool takes_object = field->type == FIELD_OBJECT || field->type == FIELD_SITES;
+    json_t *value = takes_object ? NULL : number_in(text, strlen(text));
+    bool may_be_file = !value && (field->type != FIELD_LABELS || has_extension(text, "npy"));
+    if (may_be_file && access(text, F_OK) == 0)
+        return from_library(geomd_set_file(request, path, text));
+    if (is_handle(text) || (!field->name && !value && !strchr(text, ',')))
+        return from_library(geomd_set_string(request, path, text));
+    if (!value && (!takes_object || strchr(text, ',')))
+        value = list_in(text, field->type == FIELD_LABELS);
+    if (!value)
+        return INVALID_FIELD(path, "--%s: there is no file or folder \"%s\", and it is not a handle, JSON or a list of numbers", dashed(path).text, text);
+    return set_and_release(request, path, takes_object ? json_pack("[o]", value) : value); /* x,y,z is one point */
+}
+
+Status value_set(geomd_request *request, const Field *field, const char *path, const char *text)
+{
+    bool is_text = field->type == FIELD_STRING || field->type == FIELD_CHOICE || field->type == FIELD_HANDLE;
+    if (!is_text && (text[0] == '{' || text[0] == '[') && access(text, F_OK) != 0)
+        return from_library(geomd_set_json(request, path, text));
+    if (!is_text && has_extension(text, "json"))
+        return set_json_file(request, path, text);
+    json_t *number;
+    switch (field->type) {
+    case FIELD_BOOL:
+        if (strcmp(text, "true") != 0 && strcmp(text, "false") != 0)
+            return INVALID_FIELD(path, "--%s takes true or false, not \"%s\"", dashed(path).text, text);
+        return from_library(geomd_set_json(request, path, text));
+    case FIELD_INTEGER:
+    case FIELD_NUMBER:
+        number = number_in(text, strlen(text));
+        return number ? set_and_release(request, path, number) : INVALID_FIELD(path, "--%s takes a number, not \"%s\"", dashed(path).text, text);
+    case FIELD_ARRAY:
+    case FIELD_LABELS:
+    case FIELD_OBJECT:
+    case FIELD_SITES:
+        return set_data(request, field, path, text);
+    default:
+        return from_library(geomd_set_string(request, path, text));
+    }
+}

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "client/cli/command.h"
+
+/* Sets a field from its text on the command line: a file, a folder, a handle, JSON or a comma-separated list. */
+Status value_set(geomd_request *request, const Field *field, const char *path, const char *text);
+
+/* A whole file, NUL-ended. The caller frees it. */
+Status read_text_file(const char *name, char **text);
+
+bool has_extension(const char *name, const char *extension); /* in any letter case */

@@ -1,0 +1,54 @@
+"""What a caller waits for: wall time at a C client, over a Unix socket."""
+
+import json
+import subprocess
+import tempfile
+import time
+
+import numpy as np
+
+from bench import workloads
+from bench.harness import Row, alone, cached
+from support.daemon import Daemon
+from support.places import BUILD
+from support.shapes import cube
+
+
+class Load:
+    """Runs the C client against the terrain, and checks what it got against one large call."""
+
+    def __init__(self, bench):
+        side, count = (1024, 1 << 22) if bench.full else (256, 1 << 18)
+        terrain = workloads.terrain(side) if not bench.full else cached("terrain", workloads.terrain)
+        self.daemon, self.target = bench.daemon, bench.daemon.store(terrain)
+        self.points = cached(f"terrain-{side}-near-{count}", lambda: workloads.queries(terrain, "near", count))
+        self.expected = self.daemon.project_points(target=self.target, at=self.points)["distance"].astype("f8")
+
+    def run(self, per_call, threads, calls):
+        with tempfile.NamedTemporaryFile() as file:
+            self.points[: per_call * threads * calls].tofile(file.name)
+            arguments = [self.daemon.url, self.target, file.name, per_call, threads, calls]
+            timed = json.loads(subprocess.check_output([BUILD / "bin" / "load_client", *map(str, arguments)]))
+        means = np.resize(self.expected[: per_call * threads * calls].reshape(-1, per_call).mean(1), threads * calls)
+        return timed, {"check": "the distances of one large call", "correct": np.allclose(timed["means"], means, 1e-6)}
+
+
+def start_to_first_answer_ms():
+    began = time.perf_counter()
+    with Daemon(listen="unix") as daemon:
+        distance = daemon.project_points(target=cube(), at=[[0, 0, 3]])["distance"]
+        return 1e3 * (time.perf_counter() - began), distance[0]
+
+
+def measure(bench):
+    load = Load(bench)
+    with alone():
+        bulk, single = load.run(len(load.points), 1, bench.runs + 2), load.run(1, 1, 2000)
+        crowd = load.run(1, 64, 200)
+        starts = [start_to_first_answer_ms() for _ in range(3)]
+    yield Row("terrain, near: points up, distances back", np.median(bulk[0]["ms"][2:]), "ms", 50, 20, **bulk[1])
+    yield Row("one point against a resident mesh", np.median(single[0]["ms"]), "ms", 0.5, 0.15, **single[1])
+    rate = 1e3 * len(crowd[0]["ms"]) / crowd[0]["total_ms"]
+    yield Row("the same from 64 clients", rate, "calls/s", 4000, 30000, higher_is_better=True, **crowd[1])
+    start_ms, distance = np.median(starts, 0)
+    yield Row("start to first answer", start_ms, "ms", 1500, 500, check="the distance to a cube", correct=distance == 2)
