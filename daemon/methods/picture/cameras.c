@@ -1,0 +1,107 @@
+#include "daemon/methods/picture/cameras.h"
+
+#include "daemon/drivers/placement.h"
+#include "daemon/methods/picture/spread.h"
+
+static const Color CAMERA_RED = {{225, 55, 40}};
+
+/* By minus the angle-axis vector (Rodrigues). */
+static DVec3 turned_back(DVec3 angle_axis, DVec3 vector)
+{
+    double angle = -dvec3_length(angle_axis);
+    DVec3 axis = dvec3_unit(angle_axis), aside = dvec3_cross(axis, vector);
+    return dvec3_add_scaled(dvec3_add_scaled(vector, aside, sin(angle)), dvec3_cross(axis, aside), 1 - cos(angle));
+}
+
+Status cameras_open(Arena *arena, const Object *bundle, Cameras *cameras)
+{
+    const Array *poses = object_find(bundle, "poses"), *rows = poses ? poses : object_find(bundle, "cameras");
+    double flip = poses ? 1 : -1; /* BAL's cameras look along -z, with y up */
+    cameras->count = 0;
+    TRY(ARENA_NEW(arena, (size_t)rows->shape[0] + 1, &cameras->to_world));
+    for (int64_t at = 0; at < array_count(rows); at += rows->shape[1]) {
+        DVec3 turn = dvec3(array_get(rows, at), array_get(rows, at + 1), array_get(rows, at + 2));
+        DVec3 shift = dvec3(-array_get(rows, at + 3), -array_get(rows, at + 4), -array_get(rows, at + 5));
+        bool registered = poses || array_get(rows, at + 6) != 0;
+        if (registered)
+            cameras->to_world[cameras->count++] =
+                affine_from_columns(turned_back(turn, dvec3(1, 0, 0)), turned_back(turn, dvec3(0, flip, 0)),
+                                    turned_back(turn, dvec3(0, 0, flip)), turned_back(turn, shift));
+    }
+    return STATUS_OK;
+}
+
+static DVec3 mean_column(const Cameras *cameras, int column)
+{
+    DVec3 mean = dvec3(0, 0, 0);
+    for (int64_t i = 0; i < cameras->count; i++)
+        mean = dvec3_add_scaled(mean, affine_column(&cameras->to_world[i], column), 1 / (double)cameras->count);
+    return mean;
+}
+
+Affine cameras_upright_frame(const Cameras *cameras)
+{
+    DVec3 down = mean_column(cameras, 1), forward = mean_column(cameras, 2);
+    bool from_the_air = dvec3_length(down) < 0.5;
+    DVec3 up = dvec3_unit(dvec3_scale(from_the_air ? forward : down, -1));
+    DVec3 right = dvec3_unit(dvec3_cross(from_the_air ? dvec3_scale(down, -1) : forward, up));
+    if (!(dvec3_length(right) > 0.5))
+        return affine_identity();
+    return affine_from_columns(right, dvec3_cross(up, right), up, dvec3(0, 0, 0));
+}
+
+typedef struct {
+    const Cameras *cameras;
+    Positions points;
+    DVec3 axis;
+} Along;
+
+static double camera_along(const void *context, int64_t index)
+{
+    const Along *along = context;
+    return dvec3_dot(affine_column(&along->cameras->to_world[index], 3), along->axis);
+}
+
+static double point_along(const void *context, int64_t index)
+{
+    const Along *along = context;
+    return dvec3_dot(positions_get(along->points, index), along->axis);
+}
+
+Status cameras_scene_box(Arena *arena, const Cameras *cameras, const Object *bundle, const Affine *axes, DBox *box)
+{
+    const Array *points = object_positions(bundle);
+    double low[3], high[3];
+    for (int axis = 0; axis < 3; axis++) {
+        Along along = {cameras, positions_of(points, array_data(points)), affine_column(axes, axis)};
+        Spread of_cameras, of_points;
+        TRY(spread_of(arena, camera_along, &along, cameras->count, 0.02, &of_cameras));
+        TRY(spread_of(arena, point_along, &along, points->shape[0], 0.04, &of_points));
+        low[axis] = fmin(of_cameras.low, of_points.low);
+        high[axis] = fmax(of_cameras.high, of_points.high);
+    }
+    double room = 0.04 * fmax(high[0] - low[0], high[1] - low[1]);
+    *box = (DBox){dvec3(low[0] - room, low[1] - room, low[2]), dvec3(high[0] + room, high[1] + room, high[2])};
+    return STATUS_OK;
+}
+
+/* Each is a pyramid with its tip at the camera's centre. */
+Status cameras_draw(Job *job, const Cameras *cameras, Stage *stage)
+{
+    double spots = stage->width * fmin(fmax(0.12 / sqrt((double)cameras->count), 0.006), 0.028);
+    double depth = spots / dvec3_length(affine_column(&stage->from_world, 0)),
+           radius = fmax(stage->width / 1800.0, 0.8);
+    for (int64_t i = 0; i < cameras->count; i++) {
+        TRY(compute_progress(job->compute, 1));
+        Affine to_stage = affine_compose(&stage->from_world, &cameras->to_world[i]);
+        DVec3 corners[4];
+        for (int k = 0; k < 4; k++)
+            corners[k] = affine_point(&to_stage,
+                                      dvec3_scale(dvec3(k == 1 || k == 2 ? 0.6 : -0.6, k < 2 ? 0.4 : -0.4, 1), depth));
+        for (int k = 0; k < 4; k++) {
+            stage_line(stage, affine_column(&to_stage, 3), corners[k], radius, CAMERA_RED, CAMERA_RED);
+            stage_line(stage, corners[k], corners[(k + 1) % 4], radius, CAMERA_RED, CAMERA_RED);
+        }
+    }
+    return STATUS_OK;
+}

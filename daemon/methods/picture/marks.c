@@ -1,0 +1,61 @@
+#include "daemon/methods/picture/marks.h"
+
+#include "daemon/drivers/placement.h"
+
+enum { PATCHES_ACROSS = 100, MARKS_PER_PROGRESS = 1 << 10 };
+
+static DVec3 place_of(const Stage *stage, const Array *positions, int64_t index)
+{
+    return affine_point(&stage->from_world, positions_get(positions_of(positions, array_data(positions)), index));
+}
+
+/* How far apart the points look, from the part of the stage that they cover. */
+static Status point_spacing(Arena *arena, const Stage *stage, const Array *points, double *spacing)
+{
+    double side = (double)stage->width / PATCHES_ACROSS;
+    int rows = (int)(stage->height / side) + 1;
+    bool *taken;
+    TRY(ARENA_ZEROED(arena, (size_t)rows * PATCHES_ACROSS, &taken));
+    double patches = 0, seen = 0;
+    for (int64_t i = 0; i < points->shape[0]; i++) {
+        DVec3 patch = dvec3_scale(place_of(stage, points, i), 1 / side);
+        if (patch.x >= 0 && patch.x < PATCHES_ACROSS && patch.y >= 0 && patch.y < rows) {
+            bool *here = &taken[(int)patch.y * PATCHES_ACROSS + (int)patch.x];
+            patches += !*here;
+            *here = true;
+            seen++;
+        }
+    }
+    *spacing = seen ? side * sqrt(patches / seen) : side;
+    return STATUS_OK;
+}
+
+Status points_draw(Job *job, const Object *object, const Paint *paint, double fullness, Stage *stage)
+{
+    const Array *points = object_positions(object), *normals = object_find(object, "normals");
+    bool lit = normals && array_width(normals) == 3 && dtype_is_float(normals->dtype);
+    double spacing;
+    TRY(point_spacing(&job->compute->arena, stage, points, &spacing));
+    double radius = fmax(fullness * spacing, 1);
+    double unlit = paint->kind == PAINT_COLORS ? 0.8 : 1; /* so that white points show */
+    for (int64_t i = 0; i < points->shape[0]; i++) {
+        if (i % MARKS_PER_PROGRESS == 0)
+            TRY(compute_progress(job->compute, (double)i / (double)points->shape[0]));
+        double light = lit ? stage_light(stage, positions_get(positions_of(normals, array_data(normals)), i)) : unlit;
+        stage_ball(stage, place_of(stage, points, i), radius, color_dimmed(paint_entry(paint, i), 0.3 + 0.7 * light));
+    }
+    return STATUS_OK;
+}
+
+Status segments_draw(Job *job, const Object *polyline, const Paint *paint, Stage *stage)
+{
+    const Array *vertices = object_positions(polyline), *segments = object_find(polyline, "segments");
+    const int32_t *ends = array_data(segments);
+    for (int64_t i = 0; i < segments->shape[0]; i++, ends += 2) {
+        if (i % MARKS_PER_PROGRESS == 0)
+            TRY(compute_progress(job->compute, (double)i / (double)segments->shape[0]));
+        stage_line(stage, place_of(stage, vertices, ends[0]), place_of(stage, vertices, ends[1]),
+                   fmax(stage->width / 1100.0, 1), paint_entry(paint, ends[0]), paint_entry(paint, ends[1]));
+    }
+    return STATUS_OK;
+}

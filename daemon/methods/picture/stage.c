@@ -1,0 +1,101 @@
+#include "daemon/methods/picture/stage.h"
+
+Status stage_open(Arena *arena, const Affine *axes, DBox box, Area area, Stage *stage)
+{
+    *stage = (Stage){.width = area.width * STAGE_FINENESS, .height = area.height * STAGE_FINENESS};
+    DVec3 size = dbox_size(box);
+    double scale = 0.98 * fmin(stage->width / size.x, stage->height / size.y);
+    scale = isnormal(scale) ? scale : 1;
+    DVec3 middle = dvec3(stage->width / 2.0, stage->height / 2.0, 0);
+    Affine to_axes = affine_inverse(axes);
+    Affine fit = affine_scale_shift(scale, dvec3_add_scaled(middle, dbox_centre(box), -scale));
+    stage->from_world = affine_compose(&fit, &to_axes);
+
+    size_t count = (size_t)stage->width * (size_t)stage->height;
+    TRY(ARENA_NEW(arena, count, &stage->spots));
+    for (size_t i = 0; i < count; i++)
+        stage->spots[i] = (Spot){INFINITY, PAPER};
+    return STATUS_OK;
+}
+
+static bool is_on_stage(const Stage *stage, DVec3 place, double margin)
+{
+    return place.x > -margin && place.x < stage->width + margin && place.y > -margin &&
+           place.y < stage->height + margin && isfinite(place.z);
+}
+
+void stage_ball(Stage *stage, DVec3 centre, double radius, Color color)
+{
+    if (!is_on_stage(stage, centre, radius))
+        return;
+    int right = min_i((int)(centre.x + radius), stage->width - 1);
+    int bottom = min_i((int)(centre.y + radius), stage->height - 1);
+    for (int y = max_i((int)(centre.y - radius), 0); y <= bottom; y++)
+        for (int x = max_i((int)(centre.x - radius), 0); x <= right; x++) {
+            double dx = x + 0.5 - centre.x, dy = y + 0.5 - centre.y, inside = radius * radius - dx * dx - dy * dy;
+            Spot *spot = &stage->spots[(size_t)y * (size_t)stage->width + (size_t)x];
+            float depth = (float)(centre.z - 0.25 * inside / radius);
+            if (inside >= 0 && depth < spot->depth)
+                *spot = (Spot){depth, color};
+        }
+}
+
+void stage_line(Stage *stage, DVec3 from, DVec3 to, double radius, Color from_color, Color to_color)
+{
+    if (!is_on_stage(stage, from, stage->width) || !is_on_stage(stage, to, stage->width))
+        return;
+    DVec3 along = dvec3_sub(to, from);
+    int steps = (int)(1.5 * hypot(along.x, along.y) / radius) + 1;
+    for (int step = 0; step <= steps; step++) {
+        double share = (double)step / steps;
+        Color nearer = share < 0.5 ? from_color : to_color;
+        stage_ball(stage, dvec3_add_scaled(from, along, share), radius,
+                   from_color.hatched || to_color.hatched ? nearer : color_mix(from_color, to_color, share));
+    }
+}
+
+/* A lamp above the viewer's left shoulder, and a weaker one at the viewer. */
+double stage_light(const Stage *stage, DVec3 normal)
+{
+    DVec3 seen = dvec3_unit(affine_vector(&stage->from_world, normal));
+    double from_lamp = dvec3_dot(seen, dvec3(0.48, 0.64, 0.6)) * (seen.z < 0 ? -1 : 1);
+    return dvec3_is_finite(seen) ? fmin(0.42 + 0.45 * fmax(from_lamp, 0) + 0.22 * fabs(seen.z), 1) : 1;
+}
+
+/* How far a spot lies behind the middle of those on either side of it, over a few distances and directions. A plane
+ * stays as it is, whatever its slope; hollows and the far side of an outline darken. */
+static double hollowness(const Stage *stage, int x, int y)
+{
+    static const int offsets[][2] = {{1, 0}, {0, 1}, {2, 2}, {2, -2}, {6, 2}, {-2, 6}, {6, 11}, {11, -6}};
+    const Spot *spot = &stage->spots[(size_t)y * (size_t)stage->width + (size_t)x];
+    int unit = max_i(stage->width / 900, 1);
+    float sum = 0;
+    for (int i = 0; i < COUNT_OF(offsets); i++) {
+        int dx = offsets[i][0] * unit, dy = offsets[i][1] * unit, reach_x = max_i(dx, -dx), reach_y = max_i(dy, -dy);
+        if (x < reach_x || x + reach_x >= stage->width || y < reach_y || y + reach_y >= stage->height)
+            continue;
+        ptrdiff_t step = (ptrdiff_t)dy * stage->width + dx;
+        float behind = spot->depth - (spot[step].depth + spot[-step].depth) / 2;
+        sum += clamp_f(behind / (float)(2 * (reach_x + reach_y)), 0, 1);
+    }
+    return sum / COUNT_OF(offsets);
+}
+
+Status stage_draw(Job *job, const Stage *stage, double relief, Canvas *canvas, Area area)
+{
+    for (int y = 0; y < area.height; y++) {
+        TRY(compute_progress(job->compute, (double)y / area.height));
+        for (int x = 0; x < area.width; x++) {
+            Mixture mixture = {0};
+            for (int row = y * STAGE_FINENESS; row < (y + 1) * STAGE_FINENESS; row++)
+                for (int column = x * STAGE_FINENESS; column < (x + 1) * STAGE_FINENESS; column++) {
+                    Spot spot = stage->spots[(size_t)row * (size_t)stage->width + (size_t)column];
+                    if (relief > 0 && spot.depth < INFINITY)
+                        spot.color = color_dimmed(spot.color, 1 - relief * hollowness(stage, column, row));
+                    mixture_add(&mixture, canvas, x, y, spot.color);
+                }
+            mixture_put(&mixture, canvas, area.left + x, area.top + y);
+        }
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,32 @@
+/* Things in space, drawn in parallel projection on a buffer of depths that is finer than the picture. */
+#pragma once
+
+#include "daemon/jobs/job.h"
+#include "daemon/methods/picture/canvas.h"
+#include "kernels/math/affine.h"
+
+enum { STAGE_FINENESS = 2 }; /* spots along a pixel's side */
+
+typedef struct {
+    float depth; /* infinite where nothing is */
+    Color color;
+} Spot;
+
+typedef struct {
+    int width, height;
+    Affine from_world; /* to a spot's column, row and depth, all in the same unit */
+    Spot *spots;
+} Stage;
+
+/* Shows `box`, which is measured along `axes`: right, down and forward. */
+Status stage_open(Arena *arena, const Affine *axes, DBox box, Area area, Stage *stage);
+
+/* These take places on the stage, and ignore what is off it. */
+void stage_ball(Stage *stage, DVec3 centre, double radius, Color color);
+void stage_line(Stage *stage, DVec3 from, DVec3 to, double radius, Color from_color, Color to_color);
+
+/* From 0 to 1, on either side of a surface with this normal in the world. */
+double stage_light(const Stage *stage, DVec3 normal);
+
+/* `relief` is how strongly a spot darkens beside nearer ones; 0 for not at all. */
+Status stage_draw(Job *job, const Stage *stage, double relief, Canvas *canvas, Area area);

@@ -1,0 +1,75 @@
+#include "daemon/methods/picture/surface.h"
+
+#include "daemon/methods/rays/scene.h"
+#include "daemon/methods/rays/view.h"
+
+enum { STRIP_SPOTS = 1 << 15 };
+
+/* What the rays of some rows have found. */
+typedef struct {
+    float distances[STRIP_SPOTS];
+    int32_t faces[STRIP_SPOTS];
+    float weights[STRIP_SPOTS][3];
+    Vec3 normals[STRIP_SPOTS];
+} Strip;
+
+size_t surface_device_bytes(const Target *mesh)
+{
+    SitesQuery query = {.held_bytes = sizeof(Strip)};
+    scene_plan(mesh, &query);
+    return max_size(query.held_bytes, query.setup_bytes);
+}
+
+static void shade_strip(const Strip *strip, const Target *mesh, const Paint *paint, const Stage *stage, Spot *spots,
+                        int64_t count)
+{
+    const int32_t *corners = array_data(mesh->indices);
+    double spots_per_unit = dvec3_length(affine_column(&stage->from_world, 0));
+    for (int64_t i = 0; i < count; i++) {
+        int64_t face = strip->faces[i];
+        if (face < 0)
+            continue;
+        Color color =
+            paint->per_face ? paint_entry(paint, face) : paint_between(paint, &corners[3 * face], strip->weights[i], 3);
+        double light = stage_light(stage, dvec3_from(strip->normals[i]));
+        spots[i] = (Spot){(float)(strip->distances[i] * spots_per_unit),
+                          color_dimmed(color, paint_has_scale(paint) ? 0.3 + 0.7 * light : light)};
+    }
+}
+
+Status surface_draw(Job *job, const Target *mesh, const Paint *paint, Stage *stage)
+{
+    Affine to_world = affine_inverse(&stage->from_world);
+    View view = {.origin = affine_point(&to_world, dvec3(0.5, 0.5, 0)),
+                 .across = affine_column(&to_world, 0),
+                 .down = affine_column(&to_world, 1),
+                 .forward = direction_unit(affine_column(&to_world, 2))};
+    MapArgs args = {.view = view_in_frame(&view, mesh),
+                    .heading = heading_of(vec3_from(view.forward)),
+                    .least_distance = -INFINITY};
+    TRY(scene_for_casting(job, mesh, -INFINITY, NAN, &args.scene));
+    Strip *on_device, *on_host;
+    TRY(DEVICE_NEW(job->compute, "picture strip", 1, &on_device));
+    TRY(ARENA_NEW(&job->compute->arena, 1, &on_host));
+    compute_fill(job->compute, on_device, 0, sizeof *on_device);
+
+    compute_stage(job->compute, "rays");
+    for (int top = 0, rows = STRIP_SPOTS / stage->width; top < stage->height; top += rows) {
+        TRY(compute_progress(job->compute, (double)top / stage->height));
+        rows = min_i(rows, stage->height - top);
+        int tiles_across = (int)divide_up(stage->width, 8), tiles_down = (int)divide_up(rows, 4);
+        args.chunk = (SiteChunk){.start = {0, top, 0},
+                                 .size = {stage->width, rows, 1},
+                                 .tile_bits = {3, 2, 0},
+                                 .tiles = {tiles_across, tiles_down, 1},
+                                 .outputs = {[CAST_DISTANCE] = on_device->distances,
+                                             [CAST_INDEX] = on_device->faces,
+                                             [CAST_WEIGHTS] = on_device->weights,
+                                             [CAST_NORMAL] = on_device->normals}};
+        LAUNCH(job->compute, cast_parallel, tiles_across * tiles_down * SITE_TILE_THREADS, &args);
+        TRY(compute_download(job->compute, on_host, on_device, sizeof *on_host));
+        shade_strip(on_host, mesh, paint, stage, &stage->spots[(size_t)top * (size_t)stage->width],
+                    rows * stage->width);
+    }
+    return STATUS_OK;
+}
