@@ -3,8 +3,8 @@
 import numpy as np
 from oracles.rays import tregenza_directions
 
-from bench import workloads
-from bench.harness import Row
+from bench import embree, workloads
+from bench.harness import Row, wall_ms
 
 LIFT = 0.01
 DIRECTIONS = tregenza_directions()
@@ -24,6 +24,28 @@ def sky_row(bench, terrain):
         check=f"{figures['mean']:.4f} reach the sky",
         correct=figures["missing"] == 0 and (not bench.full or abs(figures["mean"] - 0.4293) <= 0.0003),
     )
+
+
+def beside_embree(bench):
+    mesh = workloads.terrain(256)
+    origins = mesh["vertices"][: len(mesh["vertices"]) // 2] + np.array([0, 0, LIFT], "f4")
+    with embree.scene_of(mesh) as scene:
+        if scene:
+            stored = {"scene": bench.daemon.store(mesh), "at": bench.daemon.store(origins)}
+            ms, answer = bench.compute_ms("sky_view", **stored, patches=PATCHES, lift=0)
+            ours = bench.daemon.get(object=answer["handle"])["sky_view"] * len(DIRECTIONS)
+            differing = abs(ours - scene.open_rays(origins, DIRECTIONS)).mean() / len(DIRECTIONS)
+            yield Row(
+                "sky view, mesh: speed over Embree's occlusion rays",
+                wall_ms(lambda: scene.open_rays(origins, DIRECTIONS), 3) / ms,
+                "×",
+                must=0.5,
+                goal=1,
+                higher_is_better=True,
+                on_any_machine=True,
+                check=f"{differing:.0e} of the rays differ",
+                correct=differing < 1e-4,
+            )
 
 
 def terrain_heights(mesh, x, y):
@@ -62,3 +84,5 @@ def measure(bench):
     terrain = bench.daemon.store(mesh)
     yield map_row(bench, mesh, terrain)
     yield sky_row(bench, terrain)
+    if not bench.on_gpu:
+        yield from beside_embree(bench)
