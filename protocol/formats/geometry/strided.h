@@ -1,7 +1,8 @@
 /* Moving one column between an array and binary records. */
 #pragma once
 
-#include <stdint.h>
+#include "common/dtype.h"
+
 #include <string.h>
 
 /* Rows to move at a time, so that their records stay in the cache from one column to the next. */
@@ -24,4 +25,19 @@ static inline void copy_strided(uint8_t *to, size_t to_stride, const uint8_t *fr
         break;
     }
 #undef COPY_CASE
+}
+
+/* `value` must fit the type. */
+static inline void store_unaligned(Dtype dtype, uint8_t *to, double value)
+{
+    switch (dtype) {
+#define STORE_CASE(name, type) \
+    case name: \
+        memcpy(to, &(type){(type)value}, sizeof(type)); \
+        break;
+        EACH_DTYPE(STORE_CASE) /* NOLINT(bugprone-branch-clone): bool is stored as u8 */
+#undef STORE_CASE
+    default:
+        break;
+    }
 }

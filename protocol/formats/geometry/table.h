@@ -57,6 +57,7 @@ typedef enum { ROWS_ARE_POINTS, ROWS_ARE_VERTICES, ROWS_ARE_FACES } RowMeaning;
 
 /* Whether two of the columns go by a name for x and y, such as "X (m)" or "Easting". */
 bool table_names_coordinates(const Table *table);
+bool table_is_coordinate(const Table *table, const Column *column);
 
 /* Gives the object the arrays that the columns stand for, not filled, and points the columns at them. */
 Status table_allocate(Table *table, RowMeaning meaning, int64_t rows, Object *object);

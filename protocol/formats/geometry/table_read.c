@@ -78,6 +78,15 @@ bool table_names_coordinates(const Table *table)
     return find_channels(table, &positions, channels) > 0;
 }
 
+bool table_is_coordinate(const Table *table, const Column *column)
+{
+    Column *channels[4];
+    for (int i = find_channels(table, &positions, channels) - 1; i >= 0; i--)
+        if (channels[i] == column)
+            return true;
+    return false;
+}
+
 static Status add_member(const Allocation *allocation, const char *name, Column **channels, int count, bool scalar)
 {
     Dtype held = channels[0]->dtype;

@@ -166,14 +166,8 @@ static void pack_column(const Column *column, uint8_t *records, size_t record_si
         copy_strided(to, record_size, column_at(column, first), column->stride, size, count);
         return;
     }
-    for (int64_t i = 0; i < count; i++, to += record_size) {
-        union {
-            double widest;
-            uint8_t bytes[8];
-        } value;
-        dtype_store(column->dtype, &value, 0, column_get(column, first + i));
-        memcpy(to, value.bytes, (size_t)size);
-    }
+    for (int64_t i = 0; i < count; i++, to += record_size)
+        store_unaligned(column->dtype, to, column_get(column, first + i));
 }
 
 void table_pack(const Table *table, uint8_t *records)

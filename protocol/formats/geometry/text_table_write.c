@@ -1,5 +1,5 @@
 /* Sites and their fields as comma-separated values (RFC 4180), under a header. */
-#include "protocol/formats/geometry/table.h"
+#include "protocol/formats/geometry/text_table.h"
 #include "protocol/number_text.h"
 
 /* An apostrophe goes before whatever a spreadsheet would run as a formula, wherever it might take a cell to begin. */
@@ -46,8 +46,9 @@ static Status write_csv(Writing *writing, const Object *object)
 
 const Format csv_format = {
     .names = NAMES("csv"),
-    .extensions = NAMES("csv"),
+    .extensions = NAMES("csv", "xyz", "txt", "pts", "tsv", "xyzn", "xyzrgb"),
     .media_type = "text/csv",
     .writes = KINDS_WITH_SITES,
+    .read = text_table_read,
     .write = write_csv,
 };

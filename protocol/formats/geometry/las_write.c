@@ -1,0 +1,264 @@
+/* LAS 1.4, point format 6, 7 or 8. Fields that are no standard dimension become extra bytes. */
+#include "protocol/formats/geometry/colors.h"
+#include "protocol/formats/geometry/las.h"
+#include "protocol/formats/geometry/strided.h"
+#include "protocol/formats/grid/geokeys.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+
+/* A standard dimension, and the column that fills it. */
+typedef struct {
+    Column column;
+    double factor;
+} Source;
+
+typedef struct {
+    Writing *writing;
+    const Object *object;
+    Table table;
+    LasHeader header;
+    LasLayout layout;
+    Source sources[LAS_MOST_DIMENSIONS];
+} Las;
+
+static bool has_position(const Las *las, int64_t row)
+{
+    const Column *axes = las->table.columns;
+    return isfinite(column_get(&axes[0], row)) && isfinite(column_get(&axes[1], row)) && isfinite(column_get(&axes[2], row));
+}
+
+static void find_bounds(Las *las)
+{
+    LasHeader *header = &las->header;
+    for (int64_t row = 0; row < las->table.rows; row++) {
+        if (!has_position(las, row))
+            continue;
+        for (int axis = 0; axis < 3; axis++) {
+            double value = column_get(&las->table.columns[axis], row);
+            header->bounds[axis][0] = header->count && header->bounds[axis][0] > value ? header->bounds[axis][0] : value;
+            header->bounds[axis][1] = header->count && header->bounds[axis][1] < value ? header->bounds[axis][1] : value;
+        }
+        header->count++;
+    }
+    if ((int64_t)header->count < las->table.rows)
+        warn(las->writing->warnings, "LAS has no NaN, so %lld points without a position were left out.", (long long)las->table.rows - (long long)header->count);
+}
+
+static double steps_to(const LasHeader *header, int axis, double value)
+{
+    return nearbyint((value - header->offset[axis]) / header->scale[axis]);
+}
+
+/* The furthest that a coordinate moves, beyond what its own type blurs; infinite if one does not fit. */
+static double rounding_error(const Las *las, int axis)
+{
+    const LasHeader *header = &las->header;
+    const Column *column = &las->table.columns[axis];
+    double worst = 0, largest = fmax(fabs(header->bounds[axis][0]), fabs(header->bounds[axis][1]));
+    for (int64_t row = 0; row < las->table.rows; row++) {
+        double value = column_get(column, row), steps = steps_to(header, axis, value);
+        if (has_position(las, row))
+            worst = fmax(worst, fabs(steps) <= INT32_MAX ? fabs(steps * header->scale[axis] + header->offset[axis] - value) : INFINITY);
+    }
+    return worst <= largest * (column->held == DTYPE_F32 ? FLT_EPSILON / 2 : 4 * DBL_EPSILON) ? 0 : worst;
+}
+
+/* The steps of the file that the points came from, if they are still on them; else the finest power of ten. */
+static double choose_steps(Las *las, int axis)
+{
+    LasHeader *header = &las->header;
+    const json_t *remembered = object_meta(las->object, "las");
+    header->scale[axis] = json_number_value(json_array_get(json_object_get(remembered, "scale"), (size_t)axis));
+    header->offset[axis] = json_number_value(json_array_get(json_object_get(remembered, "offset"), (size_t)axis));
+    if (header->scale[axis] > 0 && rounding_error(las, axis) == 0)
+        return 0;
+    double high = header->bounds[axis][0], low = header->bounds[axis][1], reach = high / 2 - low / 2;
+    double finest = fmax(reach / 2e9, fmax(fabs(high), fabs(low)) * 1e-14);
+    header->scale[axis] = finest > 1e-300 ? pow(10, ceil(log10(finest))) : 1e-3;
+    header->offset[axis] = nearbyint((high / 2 + low / 2) / (header->scale[axis] * 1e6)) * (header->scale[axis] * 1e6);
+    return rounding_error(las, axis);
+}
+
+static Status quantize(Las *las)
+{
+    LasHeader *header = &las->header;
+    find_bounds(las);
+    double worst = 0;
+    for (int axis = 0; axis < 3; axis++) {
+        worst = fmax(worst, choose_steps(las, axis));
+        las->table.columns[axis].dtype = DTYPE_NONE;
+        for (int side = 0; side < 2; side++)
+            header->bounds[axis][side] = steps_to(header, axis, header->bounds[axis][side]) * header->scale[axis] + header->offset[axis];
+    }
+    if (!isfinite(worst))
+        return INVALID("the coordinates are beyond the range of LAS; choose ply");
+    if (worst > 0)
+        warn(las->writing->warnings, "LAS holds coordinates as 32-bit steps, so they lost precision: they moved by up to %.2g. PLY keeps them whole.", worst);
+    return STATUS_OK;
+}
+
+static Column *find_column(const Table *table, const char *name)
+{
+    for (Column *column = table->columns; column < table->columns + table->count; column++)
+        if (column->dtype != DTYPE_NONE && strcmp(column->name, name) == 0)
+            return column;
+    return NULL;
+}
+
+static double nearest_storable(const LasDimension *dimension, double value)
+{
+    if (dimension->dtype == DTYPE_F64)
+        return value;
+    double most = dimension->bits ? (1 << dimension->bits) - 1 : dimension->dtype == DTYPE_U8 ? UINT8_MAX : dimension->dtype == DTYPE_U16 ? UINT16_MAX : INT16_MAX;
+    return isnan(value) ? 0 : fmin(most, fmax(dimension->dtype == DTYPE_I16 ? -most : 0, nearbyint(value)));
+}
+
+static bool stores_exactly(const LasDimension *dimension, const Column *column, int64_t rows)
+{
+    for (int64_t row = 0; row < rows && dimension->dtype != DTYPE_F64; row++) {
+        double value = column_get(column, row);
+        if (value != (dimension->unit != 0 ? (float)(nearest_storable(dimension, value / dimension->unit) * dimension->unit) : nearest_storable(dimension, value)))
+            return false;
+    }
+    return true;
+}
+
+/* A column that its dimension holds exactly is no extra. Any other is both. */
+static void fill_dimensions(Las *las)
+{
+    const Array *colors = object_find(las->object, "colors");
+    double brighten = colors && colors->dtype != DTYPE_U16 ? UINT16_MAX / colors_full_scale(colors) : 1;
+    for (int i = 0; i < las->layout.count; i++) {
+        const LasDimension *dimension = &las->layout.dimensions[i];
+        Column *column = find_column(&las->table, dimension->name);
+        if (!column)
+            continue;
+        bool is_color = strcmp(column->member, "colors") == 0;
+        las->sources[i] = (Source){*column, is_color ? brighten : dimension->unit != 0 ? 1 / dimension->unit : 1};
+        if ((!is_color || brighten == 1) && stores_exactly(dimension, column, las->table.rows))
+            column->dtype = DTYPE_NONE;
+        else
+            snprintf(column->name, sizeof column->name, LAS_EXACT_PREFIX "%s", dimension->name);
+    }
+}
+
+/* Names have 32 bytes, and laspy keeps some for itself. */
+static LasExtra describe_extra(const Las *las, Column *column)
+{
+    column->dtype = column->held == DTYPE_BOOL ? DTYPE_U8 : column->held;
+    LasExtra extra = {.type = LAS_EXTRA_TYPES};
+    while (las_extra_types[extra.type - 1] != column->dtype)
+        extra.type--;
+    size_t length = strlen(column->name);
+    if (length <= sizeof extra.name && names_find(NAMES("X", "Y", "Z", "bit_fields", "classification_flags"), column->name) < 0) {
+        memcpy(extra.name, column->name, length);
+        return extra;
+    }
+    for (length = length < 24 ? length : 24; length && (column->name[length] & 0xc0) == 0x80;)
+        length--;
+    snprintf(extra.name, sizeof extra.name, "%.*s_%d", (int)length, column->name, (int)(column - las->table.columns));
+    warn(las->writing->warnings, "In LAS, \"%s\" is called \"%s\".", column->name, extra.name);
+    return extra;
+}
+
+static Status write_record(Las *las, const char *user, int id, const void *content, size_t size)
+{
+    if (size > UINT16_MAX)
+        return INVALID("LAS has no room for %s; choose ply or safetensors", id == LAS_WKT_RECORD ? "so long a crs" : "so many fields");
+    static const char description[LAS_DESCRIPTION_BYTES];
+    LasRecord record = {.id = (uint16_t)id};
+    memcpy(record.user, user, strlen(user));
+    writer_bytes(las->writing->out, &record, sizeof record);
+    WRITER_PUT(las->writing->out, uint16_t, (uint16_t)size);
+    writer_bytes(las->writing->out, description, sizeof description);
+    writer_bytes(las->writing->out, content, size);
+    las->header.record_count++;
+    return STATUS_OK;
+}
+
+static Status write_records(Las *las)
+{
+    const char *crs = object_text(las->object, "crs"), *wkt;
+    if (crs) {
+        TRY(crs_write_wkt(las->writing->arena, crs, &wkt));
+        TRY(write_record(las, "LASF_Projection", LAS_WKT_RECORD, wkt, strlen(wkt) + 1));
+    }
+    LasExtra *extras;
+    size_t count = 0;
+    TRY(ARENA_NEW(las->writing->arena, (size_t)las->table.count, &extras));
+    for (Column *column = las->table.columns; column < las->table.columns + las->table.count; column++)
+        if (column->dtype != DTYPE_NONE)
+            extras[count++] = describe_extra(las, column);
+    return count ? write_record(las, "LASF_Spec", LAS_EXTRAS_RECORD, extras, count * sizeof *extras) : STATUS_OK;
+}
+
+static void write_point(Las *las, int64_t row, uint8_t *record)
+{
+    memset(record, 0, (size_t)las->layout.size);
+    for (int axis = 0; axis < 3; axis++)
+        memcpy(record + 4 * axis, &(int32_t){(int32_t)steps_to(&las->header, axis, column_get(&las->table.columns[axis], row))}, 4);
+    for (int i = 0; i < las->layout.count; i++) {
+        const LasDimension *dimension = &las->layout.dimensions[i];
+        const Source *source = &las->sources[i];
+        bool counts_returns = dimension->bits && !dimension->is_flag; /* a lone point is return 1 of 1 */
+        if (!source->column.data && !counts_returns)
+            continue;
+        double value = source->column.data ? nearest_storable(dimension, column_get(&source->column, row) * source->factor) : 1;
+        if (dimension->bits)
+            record[dimension->offset] |= (uint8_t)((int)value << dimension->shift);
+        else
+            store_unaligned(dimension->dtype, record + dimension->offset, value);
+    }
+    if (record[14] & 15)
+        las->header.by_return[(record[14] & 15) - 1]++;
+}
+
+static Status write_points(Las *las)
+{
+    Writer *out = las->writing->out;
+    table_lay_out(&las->table, (size_t)las->layout.size);
+    size_t size = las->table.record_size, start = out->size;
+    las->header.points_offset = (uint32_t)start;
+    las->header.point_size = (uint16_t)size;
+    uint8_t *records = writer_extend(out, size_product((size_t)las->table.rows, size)), *next = records;
+    if (!records)
+        return out->status;
+    table_pack(&las->table, records);
+    for (int64_t row = 0; row < las->table.rows; row++)
+        if (has_position(las, row)) {
+            write_point(las, row, memmove(next, records + (size_t)row * size, size));
+            next += size;
+        }
+    out->size = start + las->header.count * size;
+    return STATUS_OK;
+}
+
+static Status write_las(Writing *writing, const Object *object)
+{
+    Las las = {writing, object, .table.arena = writing->arena,
+               .header = {{'L', 'A', 'S', 'F'}, .major = 1, .minor = 4, .system = "OTHER", .software = "geomd", .header_size = sizeof(LasHeader)}};
+    TRY(table_of_sites(&las.table, object, true));
+    warn_of_lost_face_fields(writing, object, "LAS");
+    bool has_colors = find_column(&las.table, "red") && find_column(&las.table, "green") && find_column(&las.table, "blue");
+    las.header.point_format = LAS_FIRST_MODERN_FORMAT + has_colors + (has_colors && find_column(&las.table, "nir"));
+    las.header.global_encoding = LAS_CRS_IS_WKT | json_is_true(json_object_get(object_meta(object, "las"), "standard_gps_time"));
+    las.layout = las_layout(las.header.point_format);
+    TRY(quantize(&las));
+    fill_dimensions(&las);
+    writer_extend(writing->out, sizeof las.header);
+    TRY(write_records(&las));
+    TRY(write_points(&las));
+    memcpy(writing->out->data, &las.header, sizeof las.header);
+    return STATUS_OK;
+}
+
+const Format las_format = {
+    .names = NAMES("las"),
+    .extensions = NAMES("las", "laz"),
+    .media_type = "application/vnd.las",
+    .writes = MESHES | CLOUDS,
+    .read = las_read,
+    .write = write_las,
+};

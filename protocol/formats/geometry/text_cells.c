@@ -1,0 +1,155 @@
+#include "protocol/formats/geometry/text_cells.h"
+
+#include "protocol/formats/number.h"
+
+#include <ctype.h>
+#include <math.h>
+
+enum { LONGEST_QUOTED = 1 << 16, LONGEST_GROUPED = 48 };
+
+static bool is_padding(uint8_t byte, uint8_t delimiter)
+{
+    return byte == ' ' || (byte == '\t' && delimiter != '\t') || byte == 0x1a; /* DOS ends a file with Ctrl-Z */
+}
+
+static bool at_line_end(const Cursor *text)
+{
+    return text->at == text->end || *text->at == '\n' || *text->at == '\r';
+}
+
+static bool at_cell_end(const Cursor *text, uint8_t delimiter)
+{
+    return at_line_end(text) || *text->at == delimiter || (delimiter == BLANKS && *text->at == '\t');
+}
+
+static void skip_padding(Cursor *text, uint8_t delimiter)
+{
+    while (text->at < text->end && is_padding(*text->at, delimiter))
+        text->at++;
+}
+
+/* A quote that does not close at the end of a cell is plain text. */
+static bool take_quoted(Cursor *text, uint8_t delimiter, Cursor *cell)
+{
+    Cursor rest = *text;
+    if (!cursor_skip(&rest, "\""))
+        return false;
+    const uint8_t *limit = cursor_left(&rest) > LONGEST_QUOTED ? rest.at + LONGEST_QUOTED : rest.end, *quote;
+    do {
+        if (rest.at >= limit || !(quote = memchr(rest.at, '"', (size_t)(limit - rest.at))))
+            return false;
+        rest.at = quote + 1;
+    } while (cursor_skip(&rest, "\""));
+    if (delimiter != BLANKS)
+        skip_padding(&rest, delimiter);
+    if (!at_cell_end(&rest, delimiter))
+        return false;
+    *cell = (Cursor){.start = text->start, .at = text->at + 1, .end = quote};
+    *text = rest;
+    return true;
+}
+
+static Cursor take_cell(Cursor *text, uint8_t delimiter)
+{
+    Cursor cell = *text;
+    if (!take_quoted(text, delimiter, &cell)) {
+        while (!at_cell_end(text, delimiter))
+            text->at++;
+        cell.end = text->at;
+    }
+    skip_padding(&cell, BLANKS);
+    while (cell.end > cell.at && is_padding(cell.end[-1], BLANKS))
+        cell.end--;
+    return cell;
+}
+
+void row_split(Cursor *text, uint8_t delimiter, Row *row)
+{
+    row->line = *text;
+    row->count = row->filled = 0;
+    for (bool more = true; more; text->at += more) {
+        skip_padding(text, delimiter);
+        if (delimiter == BLANKS && (at_line_end(text) || *text->at == '#'))
+            break;
+        Cursor cell = take_cell(text, delimiter);
+        if (row->count < row->capacity)
+            row->cells[row->count++] = cell;
+        if (cursor_left(&cell))
+            row->filled = row->count;
+        more = !at_line_end(text);
+    }
+    Cursor rest;
+    cursor_line(text, &rest);
+    row->line.end = rest.end;
+}
+
+/* "1,234,567.5" or "1 234 567,5". With no decimal mark after them, the groups could be the fraction. */
+static bool parse_grouped(const Cursor *cell, uint8_t point, double *value)
+{
+    const uint8_t *mark = memchr(cell->at, point, cursor_left(cell));
+    uint8_t plain[LONGEST_GROUPED], *start = plain + sizeof plain;
+    if (!mark || cursor_left(cell) > sizeof plain)
+        return false;
+    start = memcpy(start - (cell->end - mark), mark, (size_t)(cell->end - mark));
+    int digits = 0;
+    for (const uint8_t *at = mark; at > cell->at;) {
+        uint8_t byte = *--at;
+        if (digits == 3 && at > cell->at && memchr(",. '", byte, 4)) {
+            digits = 0;
+            continue;
+        }
+        digits += isdigit(byte) != 0;
+        *--start = byte;
+    }
+    return digits >= 1 && digits <= 3 && parse_number(start, plain + sizeof plain, point, value) == plain + sizeof plain;
+}
+
+CellKind cell_value(const Cursor *cell, uint8_t point, double *value)
+{
+    static const char *const absent[] = {"", "na", "n/a", "#n/a", "null", "none", "-"};
+    if (parse_number(cell->at, cell->end, point, value) == cell->end || parse_grouped(cell, point, value))
+        return CELL_NUMBER;
+    *value = NAN;
+    for (int i = 0; i < COUNT_OF(absent); i++)
+        if (cursor_is(cell, absent[i]))
+            return CELL_EMPTY;
+    return CELL_TEXT;
+}
+
+CellKind cell_kind(const Cursor *cell)
+{
+    double value;
+    CellKind kind = cell_value(cell, '.', &value);
+    return kind == CELL_TEXT ? cell_value(cell, ',', &value) : kind;
+}
+
+bool skip_comment_mark(Cursor *line)
+{
+    Cursor rest = *line;
+    skip_padding(&rest, BLANKS);
+    cursor_skip(&rest, "\""); /* a spreadsheet quotes a comment that has a comma in it */
+    if (cursor_skip(&rest, "#N/A") || !(cursor_skip(&rest, "#") || cursor_skip(&rest, "//") || cursor_skip(&rest, "%") || cursor_skip(&rest, "!")))
+        return false;
+    *line = rest;
+    return true;
+}
+
+bool row_next(Cursor *text, uint8_t delimiter, Row *row)
+{
+    while (cursor_left(text)) {
+        Cursor comment;
+        if (skip_comment_mark(text)) {
+            cursor_line(text, &comment);
+            continue;
+        }
+        row_split(text, delimiter, row);
+        if (row->filled)
+            return true;
+    }
+    return false;
+}
+
+bool row_is_count(const Row *row, int64_t *count)
+{
+    return row->filled == 1 && parse_integer(row->cells[0].at, row->cells[0].end, count) == row->cells[0].end && *count >= 0;
+}
