@@ -49,6 +49,29 @@ static bool write_plain(Writer *writer, double value, bool single, int fewest, i
     return false;
 }
 
+/* 16 or 17 digits, in exact integers: they read back if they are nearer than half the gap to the next double. */
+static bool write_long(Writer *writer, double value)
+{
+    typedef unsigned __int128 Wide;
+    double magnitude = fabs(value);
+    if (!(magnitude >= 1e-5 && magnitude < 1e15))
+        return false;
+    int exponent, whole_digits = (int)floor(log10(magnitude)) + 1;
+    uint64_t mantissa = (uint64_t)ldexp(frexp(magnitude, &exponent), 53);
+    int shift = 53 - exponent;
+    for (int decimals = 16 - whole_digits; decimals <= 17 - whole_digits; decimals++) {
+        Wide scale = (Wide)powers[decimals], exact = mantissa * scale;
+        Wide digits = (exact + ((Wide)1 << (shift - 1))) >> shift, written = digits << shift;
+        /* Below a power of two the gap is half as wide. */
+        Wide miss = written >= exact ? written - exact : (exact - written) * (mantissa == (uint64_t)1 << 52 ? 2 : 1);
+        if (2 * miss < scale) {
+            write_fixed(writer, signbit(value), (uint64_t)digits, decimals);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void write_general(Writer *writer, double value, bool single, int fewest)
 {
     char text[32];
@@ -69,8 +92,8 @@ void write_float(Writer *writer, float value)
 
 void write_double(Writer *writer, double value)
 {
-    if (!isfinite(value) || !write_plain(writer, value, false, 15, 15))
-        write_general(writer, value, false, fabs(value) >= 1e-5 && fabs(value) < 1e15 ? 16 : 15);
+    if (!isfinite(value) || !(write_plain(writer, value, false, 15, 15) || write_long(writer, value)))
+        write_general(writer, value, false, 15);
 }
 
 void write_element(Writer *writer, Dtype dtype, const void *data, int64_t index)

@@ -3,6 +3,7 @@
 #include "unit.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static const char *text_of(Dtype dtype, const void *value)
@@ -47,4 +48,38 @@ UNIT_TEST(written_numbers_read_back_exactly_here_and_in_libc)
         wrong += (float)strtod(text, NULL) != single || parsed(text) != strtod(text, NULL);
     }
     ck_assert_int_eq(wrong, 0);
+}
+
+UNIT_TEST(numbers_of_any_length_and_size_parse_as_in_libc)
+{
+    uint64_t seed = 4;
+    int wrong = 0;
+    for (int round = 0; round < 200000; round++) {
+        char text[80];
+        double value = (unit_random(&seed) - 0.5) * pow(10, floor(unit_random(&seed) * 630) - 322);
+        long double halfway = ((long double)value + nextafter(value, 0)) / 2;
+        snprintf(text, sizeof text, "%.*Le", (int)(unit_random(&seed) * 30), round % 2 ? halfway : value);
+        wrong += parsed(text) != strtod(text, NULL);
+    }
+    ck_assert_int_eq(wrong, 0);
+}
+
+UNIT_TEST(ties_go_to_even_and_zeros_do_not_count)
+{
+    ck_assert(parsed("9007199254740993") == 9007199254740992.0);
+    ck_assert(parsed("9007199254740995") == 9007199254740996.0);
+    ck_assert(parsed("9007199254740993.0000000000000000001") == 9007199254740994.0);
+    ck_assert(parsed("0.000000000000000000000000000000125") == 1.25e-31);
+    ck_assert(parsed("9.999999999999999999e-01") == 1);
+    ck_assert(parsed("0.000000000000000000e+00") == 0 && signbit(parsed("-0")));
+    ck_assert(isinf(parsed("1e999")) && parsed("1e-999") == 0);
+}
+
+UNIT_TEST(powers_of_two_and_their_neighbours_read_back)
+{
+    for (int exponent = -30; exponent < 60; exponent++)
+        for (int side = -1; side <= 1; side++) {
+            double value = nextafter(ldexp(1, exponent), ldexp(1, exponent + side));
+            ck_assert(strtod(text_of(DTYPE_F64, &value), NULL) == value);
+        }
 }

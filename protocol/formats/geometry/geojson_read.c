@@ -37,7 +37,8 @@ static Status add_path(Shapes *shapes, const json_t *positions, char role, bool 
 {
     size_t count = json_array_size(positions);
     if (count < 2)
-        return json_is_array(positions) && count == 0 ? STATUS_OK : INVALID("a line or a ring must list two positions or more");
+        return json_is_array(positions) && count == 0 ? STATUS_OK
+                                                      : INVALID("a line or a ring must list two positions or more");
     double first[3], last[3];
     TRY(read_position(shapes, json_array_get(positions, 0), first));
     TRY(read_position(shapes, json_array_get(positions, count - 1), last));
@@ -48,7 +49,8 @@ static Status add_path(Shapes *shapes, const json_t *positions, char role, bool 
         TRY(read_position(shapes, json_array_get(positions, reversed ? (count - i) % count : i), last));
         writer_bytes(shapes->vertices, last, sizeof last);
         if (i + 1 < count || returns || role != ROLE_LINE)
-            writer_bytes(shapes->segments, (int32_t[]){(int32_t)(base + i), (int32_t)(base + (i + 1) % count)}, sizeof(int32_t[2]));
+            writer_bytes(shapes->segments, (int32_t[]){(int32_t)(base + i), (int32_t)(base + (i + 1) % count)},
+                         sizeof(int32_t[2]));
     }
     writer_bytes(shapes->roles, &role, 1);
     return STATUS_OK;
@@ -61,7 +63,8 @@ static Status add_line(Shapes *shapes, const json_t *positions)
 
 static double from_first(const json_t *ring, size_t position, size_t axis)
 {
-    return json_number_value(json_array_get(json_array_get(ring, position), axis)) - json_number_value(json_array_get(json_array_get(ring, 0), axis));
+    return json_number_value(json_array_get(json_array_get(ring, position), axis)) -
+           json_number_value(json_array_get(json_array_get(ring, 0), axis));
 }
 
 /* Positive if it runs counter-clockwise. */
@@ -69,7 +72,8 @@ static double twice_area(const json_t *ring)
 {
     double sum = 0;
     for (size_t i = 2; i < json_array_size(ring); i++)
-        sum += from_first(ring, i - 1, 0) * from_first(ring, i, 1) - from_first(ring, i - 1, 1) * from_first(ring, i, 0);
+        sum +=
+            from_first(ring, i - 1, 0) * from_first(ring, i, 1) - from_first(ring, i - 1, 1) * from_first(ring, i, 0);
     return sum;
 }
 
@@ -118,18 +122,19 @@ static Status add_any(Shapes *shapes, const json_t *value)
         Adder *add;
         bool is_list;
     } types[] = {
-        {"FeatureCollection", "features", add_any, true}, {"Feature", "geometry", add_any},
-        {"GeometryCollection", "geometries", add_any, true},
-        {"Point", "coordinates", add_point}, {"MultiPoint", "coordinates", add_point, true},
-        {"LineString", "coordinates", add_line}, {"MultiLineString", "coordinates", add_line, true},
-        {"Polygon", "coordinates", add_polygon}, {"MultiPolygon", "coordinates", add_polygon, true},
+        {"FeatureCollection", "features", add_any, true},    {"Feature", "geometry", add_any},
+        {"GeometryCollection", "geometries", add_any, true}, {"Point", "coordinates", add_point},
+        {"MultiPoint", "coordinates", add_point, true},      {"LineString", "coordinates", add_line},
+        {"MultiLineString", "coordinates", add_line, true},  {"Polygon", "coordinates", add_polygon},
+        {"MultiPolygon", "coordinates", add_polygon, true},
     };
     if (!value || json_is_null(value))
         return STATUS_OK;
     const char *type = json_string_value(json_object_get(value, "type"));
     for (int i = 0; type && i < COUNT_OF(types); i++)
         if (strcasecmp(type, types[i].type) == 0)
-            return types[i].is_list ? add_each(shapes, value, types[i].key, types[i].add) : types[i].add(shapes, json_object_get(value, types[i].key));
+            return types[i].is_list ? add_each(shapes, value, types[i].key, types[i].add)
+                                    : types[i].add(shapes, json_object_get(value, types[i].key));
     if (type && strcmp(type, "Topology") == 0)
         return INVALID("it is TopoJSON; convert it to GeoJSON");
     return INVALID("\"%.40s\" is not a GeoJSON type", type ? type : "");
@@ -147,7 +152,8 @@ static void read_crs(Reading *reading, const json_t *crs, Object *object)
     }
     if (name && strcasestr(name, "CRS84"))
         code = 4326;
-    for (const char *epsg = name ? strcasestr(name, "EPSG") : NULL; epsg && *epsg && *epsg != ',' && *epsg != '+'; epsg++)
+    for (const char *epsg = name ? strcasestr(name, "EPSG") : NULL; epsg && *epsg && *epsg != ',' && *epsg != '+';
+         epsg++)
         if ((*epsg == ':' || *epsg == '/') && isdigit((uint8_t)epsg[1]))
             code = strtol(epsg + 1, NULL, 10);
     if (code > 0)
@@ -188,7 +194,8 @@ static Status build(Reading *reading, const json_t *root, Object *object)
     if (shapes.roles->size && memchr(shapes.roles->data, ROLE_OUTLINE, shapes.roles->size))
         TRY(object_set_meta(object, GEOJSON_ROLES, json_stringn((const char *)shapes.roles->data, shapes.roles->size)));
     TRY(adopt_positions(&shapes, shapes.vertices, "vertices", object));
-    return object_adopt(object, "segments", ARRAY_OF(DTYPE_I32, (int64_t)(shapes.segments->size / sizeof(int32_t[2])), 2), shapes.segments);
+    return object_adopt(object, "segments",
+                        ARRAY_OF(DTYPE_I32, (int64_t)(shapes.segments->size / sizeof(int32_t[2])), 2), shapes.segments);
 }
 
 Status geojson_read(Reading *reading, Object *object)

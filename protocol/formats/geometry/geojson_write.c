@@ -18,7 +18,9 @@ typedef struct {
 static int32_t neighbour(const Paths *paths, int32_t segment, int side)
 {
     int32_t vertex = paths->segments[segment][side];
-    return paths->entering[vertex] < 0 || paths->leaving[vertex] < 0 ? NONE : side ? paths->leaving[vertex] : paths->entering[vertex];
+    return paths->entering[vertex] < 0 || paths->leaving[vertex] < 0 ? NONE
+           : side                                                    ? paths->leaving[vertex]
+                                                                     : paths->entering[vertex];
 }
 
 static int32_t next_in_path(const Paths *paths, int32_t start, int32_t segment)
@@ -63,7 +65,8 @@ static const char *find_roles(const Object *object, const Paths *paths)
     for (size_t i = 0; i < paths->count; i++) {
         bool is_closed = neighbour(paths, paths->starts[i], 0) != NONE;
         bool may_be_hole = i > 0 && roles[i - 1] != ROLE_LINE;
-        if (roles[i] != ROLE_LINE && !(is_closed && (roles[i] == ROLE_OUTLINE || (roles[i] == ROLE_HOLE && may_be_hole))))
+        if (roles[i] != ROLE_LINE &&
+            !(is_closed && (roles[i] == ROLE_OUTLINE || (roles[i] == ROLE_HOLE && may_be_hole))))
             return NULL;
     }
     return roles;
@@ -93,7 +96,8 @@ static void write_features(Writer *out, const Paths *paths, const char *roles)
 {
     for (size_t i = 0; i < paths->count;) {
         bool is_polygon = roles && roles[i] == ROLE_OUTLINE;
-        writer_printf(out, "%s\n{\"type\":\"Feature\",\"properties\":{},\"geometry\":{\"type\":\"%s\",\"coordinates\":%s",
+        writer_printf(out,
+                      "%s\n{\"type\":\"Feature\",\"properties\":{},\"geometry\":{\"type\":\"%s\",\"coordinates\":%s",
                       i ? "," : "", is_polygon ? "Polygon" : "LineString", is_polygon ? "[" : "");
         write_path(out, paths, paths->starts[i++]);
         while (is_polygon && roles[i] == ROLE_HOLE) {

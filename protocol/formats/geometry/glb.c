@@ -73,17 +73,20 @@ static Status refuse_compression(const Gltf *gltf)
     for (size_t i = 0; i < json_array_size(required); i++) {
         const char *name = json_string_value(json_array_get(required, i));
         if (name && (strstr(name, "draco") || strstr(name, "meshopt")))
-            return INVALID("its geometry is compressed with %s (%s); export it without compression", strstr(name, "draco") ? "Draco" : "meshopt", name);
+            return INVALID("its geometry is compressed with %s (%s); export it without compression",
+                           strstr(name, "draco") ? "Draco" : "meshopt", name);
     }
     return STATUS_OK;
 }
 
-static Status open_attribute(const Gltf *gltf, const json_t *index, int most_width, const Part *part, Accessor *accessor)
+static Status open_attribute(const Gltf *gltf, const json_t *index, int most_width, const Part *part,
+                             Accessor *accessor)
 {
     if (!index)
         return STATUS_OK;
     TRY(accessor_open(gltf, index, 3, most_width, accessor));
-    return accessor->count == part->positions.count ? STATUS_OK : INVALID("the attributes of a primitive differ in length");
+    return accessor->count == part->positions.count ? STATUS_OK
+                                                    : INVALID("the attributes of a primitive differ in length");
 }
 
 /* A part that is not wanted is left with no positions. */
@@ -93,7 +96,8 @@ static Status open_part(const Scene *scene, const json_t *primitive, Part *part)
     const json_t *attributes = json_object_get(primitive, "attributes"), *mode = json_object_get(primitive, "mode"),
                  *positions = json_object_get(attributes, "POSITION"), *indices = json_object_get(primitive, "indices");
     *part = (Part){.mode = mode ? (int)json_integer_value(mode) : MODE_TRIANGLES};
-    if (!positions || (scene->is_mesh ? part->mode < MODE_TRIANGLES || part->mode > MODE_FAN : part->mode != MODE_POINTS))
+    if (!positions ||
+        (scene->is_mesh ? part->mode < MODE_TRIANGLES || part->mode > MODE_FAN : part->mode != MODE_POINTS))
         return STATUS_OK;
     TRY(accessor_open(gltf, positions, 3, 3, &part->positions));
     TRY(open_attribute(gltf, json_object_get(attributes, "NORMAL"), 3, part, &part->normals));
@@ -123,7 +127,8 @@ static Status for_each_part(Scene *scene, PartWork *work)
             scene->vertices += part.positions.count;
             scene->triangles += part.triangles;
             if (++scene->parts > MOST_PARTS || scene->vertices > INT32_MAX)
-                return FAIL(STATUS_RESOURCE_EXHAUSTED, "its scene has more than %d parts or %d vertices; split it", MOST_PARTS, INT32_MAX);
+                return FAIL(STATUS_RESOURCE_EXHAUSTED, "its scene has more than %d parts or %d vertices; split it",
+                            MOST_PARTS, INT32_MAX);
         }
     }
     return STATUS_OK;
@@ -173,11 +178,15 @@ static Status copy_faces(Scene *scene, const Part *part, bool mirrored)
     for (int64_t i = 0; i < part->triangles; i++) {
         bool reversed = mirrored != (part->mode == MODE_STRIP && i % 2);
         for (int corner = 0; corner < 3; corner++) {
-            int64_t entry = part->mode == MODE_TRIANGLES ? 3 * i + corner : part->mode == MODE_FAN && corner == 0 ? 0 : i + corner;
+            int64_t entry = part->mode == MODE_TRIANGLES            ? 3 * i + corner
+                            : part->mode == MODE_FAN && corner == 0 ? 0
+                                                                    : i + corner;
             double vertex = part->indices.width ? ((const double *)scene->numbers->data)[entry] : (double)entry;
             if (!(vertex >= 0 && vertex < (double)part->positions.count))
-                return INVALID("index %lld of a primitive is %g, out of range: it has %lld vertices", (long long)entry, vertex, (long long)part->positions.count);
-            scene->faces[scene->triangles + i][reversed ? (3 - corner) % 3 : corner] = (int32_t)(scene->vertices + (int64_t)vertex);
+                return INVALID("index %lld of a primitive is %g, out of range: it has %lld vertices", (long long)entry,
+                               vertex, (long long)part->positions.count);
+            scene->faces[scene->triangles + i][reversed ? (3 - corner) % 3 : corner] =
+                (int32_t)(scene->vertices + (int64_t)vertex);
         }
     }
     return STATUS_OK;
@@ -195,7 +204,8 @@ static Status copy_part(Scene *scene, const Part *part, const GltfMatrix *to_wor
     if (scene->colors)
         TRY(accessor_decode(&scene->gltf, &part->colors, scene->numbers));
     for (int64_t i = 0; scene->colors && i < 3 * part->colors.count; i++)
-        scene->colors[scene->vertices + i / 3][i % 3] = (float)((const double *)scene->numbers->data)[i / 3 * part->colors.width + i % 3];
+        scene->colors[scene->vertices + i / 3][i % 3] =
+            (float)((const double *)scene->numbers->data)[i / 3 * part->colors.width + i % 3];
     return copy_faces(scene, part, sign < 0);
 }
 
@@ -203,7 +213,8 @@ static Status allocate(Scene *scene, Object *object)
 {
     object->kind = scene->is_mesh ? KIND_MESH : KIND_CLOUD;
     scene->dtype = scene->moved ? DTYPE_F64 : DTYPE_F32;
-    TRY(object_add(object, scene->is_mesh ? "vertices" : "points", ARRAY_OF(scene->dtype, scene->vertices, 3), &scene->positions));
+    TRY(object_add(object, scene->is_mesh ? "vertices" : "points", ARRAY_OF(scene->dtype, scene->vertices, 3),
+                   &scene->positions));
     if (scene->is_mesh)
         TRY(object_add(object, "faces", ARRAY_OF(DTYPE_I32, scene->triangles, 3), &scene->faces));
     if (scene->all_have_normals)
@@ -229,7 +240,8 @@ static Status read_glb(Reading *reading, Object *object)
     if (scene.vertices == 0)
         return INVALID("its scene has no triangles or points");
     if (scene.skipped)
-        warn(reading->warnings, "%s: %lld primitives that are not %s were left out.", reading->name, (long long)scene.skipped, scene.is_mesh ? "triangles" : "points");
+        warn(reading->warnings, "%s: %lld primitives that are not %s were left out.", reading->name,
+             (long long)scene.skipped, scene.is_mesh ? "triangles" : "points");
     TRY(allocate(&scene, object));
     return for_each_part(&scene, copy_part);
 }

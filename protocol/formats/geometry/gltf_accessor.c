@@ -12,7 +12,8 @@ static size_t size_member(const json_t *object, const char *key)
     const json_t *value = json_object_get(object, key);
     if (!value)
         return 0;
-    return json_is_number(value) && dtype_holds(DTYPE_U32, json_number_value(value)) ? (size_t)json_number_value(value) : SIZE_MAX;
+    return json_is_number(value) && dtype_holds(DTYPE_U32, json_number_value(value)) ? (size_t)json_number_value(value)
+                                                                                     : SIZE_MAX;
 }
 
 Status gltf_entry(const Gltf *gltf, const char *list, const json_t *index, const json_t **entry)
@@ -49,13 +50,16 @@ static Status open_view(const Gltf *gltf, const json_t *user, size_t count, size
     *stride = size_member(view, "byteStride") ? size_member(view, "byteStride") : size;
     if (chunk.overrun || bytes->overrun || *stride < size ||
         (count && (size > cursor_left(bytes) || size_product(count - 1, *stride) > cursor_left(bytes) - size)))
-        return INVALID_AT_BYTE(bytes, "the %zu entries of an accessor do not fit in bufferViews[%zu], or that not in the file", count, size_member(user, "bufferView"));
+        return INVALID_AT_BYTE(bytes,
+                               "the %zu entries of an accessor do not fit in bufferViews[%zu], or that not in the file",
+                               count, size_member(user, "bufferView"));
     return STATUS_OK;
 }
 
 Status accessor_open(const Gltf *gltf, const json_t *index, int least_width, int most_width, Accessor *accessor)
 {
-    static const double full_scales[DTYPE_LIMIT] = {[DTYPE_I8] = INT8_MAX, [DTYPE_U8] = UINT8_MAX, [DTYPE_I16] = INT16_MAX, [DTYPE_U16] = UINT16_MAX};
+    static const double full_scales[DTYPE_LIMIT] = {
+        [DTYPE_I8] = INT8_MAX, [DTYPE_U8] = UINT8_MAX, [DTYPE_I16] = INT16_MAX, [DTYPE_U16] = UINT16_MAX};
     *accessor = (Accessor){.divisor = 1};
     TRY(gltf_entry(gltf, "accessors", index, &accessor->json));
     const json_t *json = accessor->json;
@@ -69,7 +73,8 @@ Status accessor_open(const Gltf *gltf, const json_t *index, int least_width, int
     if (json_is_true(json_object_get(json, "normalized")) && full_scales[accessor->dtype] != 0)
         accessor->divisor = full_scales[accessor->dtype];
     if (json_object_get(json, "bufferView"))
-        return open_view(gltf, json, count, (size_t)(accessor->width * dtype_size(accessor->dtype)), &accessor->values, &accessor->stride);
+        return open_view(gltf, json, count, (size_t)(accessor->width * dtype_size(accessor->dtype)), &accessor->values,
+                         &accessor->stride);
     if (!json_object_get(json, "sparse") || count > (size_t)(gltf->binary.end - gltf->binary.start))
         return INVALID("accessors[%g] has no data", json_number_value(index));
     return STATUS_OK;
@@ -92,7 +97,8 @@ static Status apply_sparse(const Gltf *gltf, const Accessor *accessor, const jso
     Cursor indices, values;
     TRY(component_type(listed, &index_type));
     TRY(open_view(gltf, listed, count, (size_t)dtype_size(index_type), &indices, &stride));
-    TRY(open_view(gltf, json_object_get(sparse, "values"), count, (size_t)(accessor->width * dtype_size(accessor->dtype)), &values, &stride));
+    TRY(open_view(gltf, json_object_get(sparse, "values"), count,
+                  (size_t)(accessor->width * dtype_size(accessor->dtype)), &values, &stride));
     for (size_t i = 0; i < count; i++) {
         double index = cursor_value(&indices, index_type);
         if (!(index >= 0 && index < (double)accessor->count))

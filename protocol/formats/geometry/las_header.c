@@ -17,10 +17,12 @@ static Status read_header(Cursor cursor, LasHeader *header)
     TRY(cursor_check(&cursor, "its header"));
     header->count = header->count ? header->count : header->legacy_count;
     if (header->major != 1 || header->header_size < first_size || header->points_offset < header->header_size)
-        return INVALID("byte 24: the header is damaged, or its version, %d.%d, is not 1.x", header->major, header->minor);
+        return INVALID("byte 24: the header is damaged, or its version, %d.%d, is not 1.x", header->major,
+                       header->minor);
     for (int axis = 0; axis < 3; axis++)
         if (!isfinite(header->scale[axis]) || header->scale[axis] == 0 || !isfinite(header->offset[axis]))
-            return INVALID("byte %zu: the scale or the offset of %c is not usable", offsetof(LasHeader, scale), "xyz"[axis]);
+            return INVALID("byte %zu: the scale or the offset of %c is not usable", offsetof(LasHeader, scale),
+                           "xyz"[axis]);
     return STATUS_OK;
 }
 

@@ -40,10 +40,13 @@ static Status add_standard_columns(Reader *reader)
     const LasHeader *header = &reader->file.header;
     for (int axis = 0; axis < 3; axis++)
         TRY(add_column(reader, NAMES("x", "y", "z")[axis], DTYPE_F64,
-                       (Decoded){{.dtype = DTYPE_I32, .offset = 4 * axis, .unit = header->scale[axis]}, header->offset[axis], NAN}));
+                       (Decoded){{.dtype = DTYPE_I32, .offset = 4 * axis, .unit = header->scale[axis]},
+                                 header->offset[axis],
+                                 NAN}));
     for (int i = 0; i < reader->layout.count; i++) {
         LasDimension dimension = reader->layout.dimensions[i];
-        TRY(add_column(reader, dimension.name, dimension.unit != 0 ? DTYPE_F32 : dimension.dtype, (Decoded){dimension, 0, NAN}));
+        TRY(add_column(reader, dimension.name, dimension.unit != 0 ? DTYPE_F32 : dimension.dtype,
+                       (Decoded){dimension, 0, NAN}));
     }
     return STATUS_OK;
 }
@@ -68,7 +71,8 @@ static Status add_extra(Reader *reader, const LasExtra *extra, int channel, int 
     bool is_scaled = extra->options & (EXTRA_HAS_SCALE | EXTRA_HAS_OFFSET);
     if (is_scaled || (dtype_is_float(dtype) && extra->options & EXTRA_HAS_NO_DATA)) {
         Cursor no_data = {NULL, extra->no_data[channel], extra->no_data[channel] + 8};
-        decoded.stored.unit = extra->options & EXTRA_HAS_SCALE && extra->scale[channel] != 0 ? extra->scale[channel] : 1;
+        decoded.stored.unit =
+            extra->options & EXTRA_HAS_SCALE && extra->scale[channel] != 0 ? extra->scale[channel] : 1;
         decoded.origin = extra->options & EXTRA_HAS_OFFSET ? extra->offset[channel] : 0;
         if (extra->options & EXTRA_HAS_NO_DATA)
             decoded.no_data = cursor_value(&no_data, dtype_is_float(dtype) ? DTYPE_F64 : DTYPE_I64);
@@ -87,9 +91,11 @@ static Status add_extra_columns(Reading *reading, Reader *reader)
     for (int offset = reader->layout.size; cursor_left(&extras) >= sizeof(LasExtra);) {
         LasExtra extra = CURSOR_GET(&extras, LasExtra);
         int channels = (extra.type + LAS_EXTRA_TYPES - 1) / LAS_EXTRA_TYPES;
-        int size = extra.type ? channels * dtype_size(las_extra_types[(extra.type - 1) % LAS_EXTRA_TYPES]) : extra.options;
+        int size =
+            extra.type ? channels * dtype_size(las_extra_types[(extra.type - 1) % LAS_EXTRA_TYPES]) : extra.options;
         if (channels > 3 || offset + size > reader->file.header.point_size) {
-            warn(reading->warnings, "%s describes extra bytes that its points do not have, from \"%.32s\" on.", reading->name, extra.name);
+            warn(reading->warnings, "%s describes extra bytes that its points do not have, from \"%.32s\" on.",
+                 reading->name, extra.name);
             break;
         }
         for (int channel = 0; channel < channels; channel++)
@@ -146,7 +152,8 @@ static void decode_scaled(const Decoded *decoded, const uint8_t *from, size_t st
 static Status add_flag_if_set(Reader *reader, Decoded *flag, const uint8_t seen[2])
 {
     const LasDimension *stored = &flag->stored;
-    if (!(seen[stored->offset % 2] >> stored->shift & ((1 << stored->bits) - 1)) || object_find(reader->object, stored->name))
+    if (!(seen[stored->offset % 2] >> stored->shift & ((1 << stored->bits) - 1)) ||
+        object_find(reader->object, stored->name))
         return STATUS_OK;
     flag->column.stride = 1;
     TRY(object_add(reader->object, stored->name, ARRAY_OF(DTYPE_U8, reader->table.rows), &flag->column.data));
@@ -164,7 +171,8 @@ static Status decode_block(Reader *reader, Cursor *records, int64_t first, int64
         if (decoded->stored.is_flag && !decoded->column.data)
             TRY(add_flag_if_set(reader, decoded, (const uint8_t *)&seen));
         if (decoded->column.data)
-            (decoded->stored.bits ? decode_bits : decode_scaled)(decoded, records->at + decoded->stored.offset, stride, first, count);
+            (decoded->stored.bits ? decode_bits : decode_scaled)(decoded, records->at + decoded->stored.offset, stride,
+                                                                 first, count);
     }
     table_unpack(&reader->table, records, first, count);
     return STATUS_OK;
@@ -186,7 +194,8 @@ Status las_read(Reading *reading, Object *object)
     reader.layout = las_layout(file->header.point_format);
     Laz *laz = NULL;
     Cursor records = file->points;
-    TRY(file->compressed ? laz_open(reading, file, &laz) : cursor_require(&records, file->header.count, file->header.point_size, "points"));
+    TRY(file->compressed ? laz_open(reading, file, &laz)
+                         : cursor_require(&records, file->header.count, file->header.point_size, "points"));
     TRY(allocate(reading, &reader));
     for (int64_t first = 0; first < reader.table.rows; first += STRIDED_BLOCK) {
         int64_t count = reader.table.rows - first < STRIDED_BLOCK ? reader.table.rows - first : STRIDED_BLOCK;
@@ -195,7 +204,8 @@ Status las_read(Reading *reading, Object *object)
         TRY(decode_block(&reader, &records, first, count));
     }
     if (!laz && cursor_left(&records) >= file->header.point_size && file->header.point_format < 4)
-        warn(reading->warnings, "%s has %zu bytes after the points that its header counts; they were ignored.", reading->name, cursor_left(&records));
+        warn(reading->warnings, "%s has %zu bytes after the points that its header counts; they were ignored.",
+             reading->name, cursor_left(&records));
     TRY(remember_header(&file->header, object));
     return las_read_crs(reading, file, object);
 }

@@ -26,7 +26,8 @@ typedef struct {
 static bool has_position(const Las *las, int64_t row)
 {
     const Column *axes = las->table.columns;
-    return isfinite(column_get(&axes[0], row)) && isfinite(column_get(&axes[1], row)) && isfinite(column_get(&axes[2], row));
+    return isfinite(column_get(&axes[0], row)) && isfinite(column_get(&axes[1], row)) &&
+           isfinite(column_get(&axes[2], row));
 }
 
 static void find_bounds(Las *las)
@@ -37,13 +38,16 @@ static void find_bounds(Las *las)
             continue;
         for (int axis = 0; axis < 3; axis++) {
             double value = column_get(&las->table.columns[axis], row);
-            header->bounds[axis][0] = header->count && header->bounds[axis][0] > value ? header->bounds[axis][0] : value;
-            header->bounds[axis][1] = header->count && header->bounds[axis][1] < value ? header->bounds[axis][1] : value;
+            header->bounds[axis][0] =
+                header->count && header->bounds[axis][0] > value ? header->bounds[axis][0] : value;
+            header->bounds[axis][1] =
+                header->count && header->bounds[axis][1] < value ? header->bounds[axis][1] : value;
         }
         header->count++;
     }
     if ((int64_t)header->count < las->table.rows)
-        warn(las->writing->warnings, "LAS has no NaN, so %lld points without a position were left out.", (long long)las->table.rows - (long long)header->count);
+        warn(las->writing->warnings, "LAS has no NaN, so %lld points without a position were left out.",
+             (long long)las->table.rows - (long long)header->count);
 }
 
 static double steps_to(const LasHeader *header, int axis, double value)
@@ -60,7 +64,9 @@ static double rounding_error(const Las *las, int axis)
     for (int64_t row = 0; row < las->table.rows; row++) {
         double value = column_get(column, row), steps = steps_to(header, axis, value);
         if (has_position(las, row))
-            worst = fmax(worst, fabs(steps) <= INT32_MAX ? fabs(steps * header->scale[axis] + header->offset[axis] - value) : INFINITY);
+            worst =
+                fmax(worst, fabs(steps) <= INT32_MAX ? fabs(steps * header->scale[axis] + header->offset[axis] - value)
+                                                     : INFINITY);
     }
     return worst <= largest * (column->held == DTYPE_F32 ? FLT_EPSILON / 2 : 4 * DBL_EPSILON) ? 0 : worst;
 }
@@ -90,12 +96,16 @@ static Status quantize(Las *las)
         worst = fmax(worst, choose_steps(las, axis));
         las->table.columns[axis].dtype = DTYPE_NONE;
         for (int side = 0; side < 2; side++)
-            header->bounds[axis][side] = steps_to(header, axis, header->bounds[axis][side]) * header->scale[axis] + header->offset[axis];
+            header->bounds[axis][side] =
+                steps_to(header, axis, header->bounds[axis][side]) * header->scale[axis] + header->offset[axis];
     }
     if (!isfinite(worst))
         return INVALID("the coordinates are beyond the range of LAS; choose ply");
     if (worst > 0)
-        warn(las->writing->warnings, "LAS holds coordinates as 32-bit steps, so they lost precision: they moved by up to %.2g. PLY keeps them whole.", worst);
+        warn(las->writing->warnings,
+             "LAS holds coordinates as 32-bit steps, so they lost precision: they moved by up to %.2g. PLY keeps them "
+             "whole.",
+             worst);
     return STATUS_OK;
 }
 
@@ -111,7 +121,10 @@ static double nearest_storable(const LasDimension *dimension, double value)
 {
     if (dimension->dtype == DTYPE_F64)
         return value;
-    double most = dimension->bits ? (1 << dimension->bits) - 1 : dimension->dtype == DTYPE_U8 ? UINT8_MAX : dimension->dtype == DTYPE_U16 ? UINT16_MAX : INT16_MAX;
+    double most = dimension->bits                 ? (1 << dimension->bits) - 1
+                  : dimension->dtype == DTYPE_U8  ? UINT8_MAX
+                  : dimension->dtype == DTYPE_U16 ? UINT16_MAX
+                                                  : INT16_MAX;
     return isnan(value) ? 0 : fmin(most, fmax(dimension->dtype == DTYPE_I16 ? -most : 0, nearbyint(value)));
 }
 
@@ -119,7 +132,9 @@ static bool stores_exactly(const LasDimension *dimension, const Column *column, 
 {
     for (int64_t row = 0; row < rows && dimension->dtype != DTYPE_F64; row++) {
         double value = column_get(column, row);
-        if (value != (dimension->unit != 0 ? (float)(nearest_storable(dimension, value / dimension->unit) * dimension->unit) : nearest_storable(dimension, value)))
+        if (value != (dimension->unit != 0
+                          ? (float)(nearest_storable(dimension, value / dimension->unit) * dimension->unit)
+                          : nearest_storable(dimension, value)))
             return false;
     }
     return true;
@@ -152,7 +167,8 @@ static LasExtra describe_extra(const Las *las, Column *column)
     while (las_extra_types[extra.type - 1] != column->dtype)
         extra.type--;
     size_t length = strlen(column->name);
-    if (length <= sizeof extra.name && names_find(NAMES("X", "Y", "Z", "bit_fields", "classification_flags"), column->name) < 0) {
+    if (length <= sizeof extra.name &&
+        names_find(NAMES("X", "Y", "Z", "bit_fields", "classification_flags"), column->name) < 0) {
         memcpy(extra.name, column->name, length);
         return extra;
     }
@@ -166,7 +182,8 @@ static LasExtra describe_extra(const Las *las, Column *column)
 static Status write_record(Las *las, const char *user, int id, const void *content, size_t size)
 {
     if (size > UINT16_MAX)
-        return INVALID("LAS has no room for %s; choose ply or safetensors", id == LAS_WKT_RECORD ? "so long a crs" : "so many fields");
+        return INVALID("LAS has no room for %s; choose ply or safetensors",
+                       id == LAS_WKT_RECORD ? "so long a crs" : "so many fields");
     static const char description[LAS_DESCRIPTION_BYTES];
     LasRecord record = {.id = (uint16_t)id};
     memcpy(record.user, user, strlen(user));
@@ -198,14 +215,16 @@ static void write_point(Las *las, int64_t row, uint8_t *record)
 {
     memset(record, 0, (size_t)las->layout.size);
     for (int axis = 0; axis < 3; axis++)
-        memcpy(record + 4 * axis, &(int32_t){(int32_t)steps_to(&las->header, axis, column_get(&las->table.columns[axis], row))}, 4);
+        memcpy(record + 4 * axis,
+               &(int32_t){(int32_t)steps_to(&las->header, axis, column_get(&las->table.columns[axis], row))}, 4);
     for (int i = 0; i < las->layout.count; i++) {
         const LasDimension *dimension = &las->layout.dimensions[i];
         const Source *source = &las->sources[i];
         bool counts_returns = dimension->bits && !dimension->is_flag; /* a lone point is return 1 of 1 */
         if (!source->column.data && !counts_returns)
             continue;
-        double value = source->column.data ? nearest_storable(dimension, column_get(&source->column, row) * source->factor) : 1;
+        double value =
+            source->column.data ? nearest_storable(dimension, column_get(&source->column, row) * source->factor) : 1;
         if (dimension->bits)
             record[dimension->offset] |= (uint8_t)((int)value << dimension->shift);
         else
@@ -238,12 +257,19 @@ static Status write_points(Las *las)
 static Status write_las(Writing *writing, const Object *object)
 {
     Las las = {writing, object, .table.arena = writing->arena,
-               .header = {{'L', 'A', 'S', 'F'}, .major = 1, .minor = 4, .system = "OTHER", .software = "geomd", .header_size = sizeof(LasHeader)}};
+               .header = {{'L', 'A', 'S', 'F'},
+                          .major = 1,
+                          .minor = 4,
+                          .system = "OTHER",
+                          .software = "geomd",
+                          .header_size = sizeof(LasHeader)}};
     TRY(table_of_sites(&las.table, object, true));
     warn_of_lost_face_fields(writing, object, "LAS");
-    bool has_colors = find_column(&las.table, "red") && find_column(&las.table, "green") && find_column(&las.table, "blue");
+    bool has_colors =
+        find_column(&las.table, "red") && find_column(&las.table, "green") && find_column(&las.table, "blue");
     las.header.point_format = LAS_FIRST_MODERN_FORMAT + has_colors + (has_colors && find_column(&las.table, "nir"));
-    las.header.global_encoding = LAS_CRS_IS_WKT | json_is_true(json_object_get(object_meta(object, "las"), "standard_gps_time"));
+    las.header.global_encoding =
+        LAS_CRS_IS_WKT | json_is_true(json_object_get(object_meta(object, "las"), "standard_gps_time"));
     las.layout = las_layout(las.header.point_format);
     TRY(quantize(&las));
     fill_dimensions(&las);

@@ -27,7 +27,8 @@ struct Laz {
     int64_t taken;
 };
 
-static void pack_point(const laszip_point_struct *point, const LasHeader *header, const LasLayout *layout, uint8_t *record)
+static void pack_point(const laszip_point_struct *point, const LasHeader *header, const LasLayout *layout,
+                       uint8_t *record)
 {
     memcpy(record, (int32_t[]){point->X, point->Y, point->Z}, 12);
     memcpy(record + 12, &point->intensity, 2);
@@ -35,12 +36,14 @@ static void pack_point(const laszip_point_struct *point, const LasHeader *header
     int line_flags = point->scan_direction_flag << 6 | point->edge_of_flight_line << 7;
     if (header->point_format < LAS_FIRST_MODERN_FORMAT) {
         record[14] = (uint8_t)(point->return_number | point->number_of_returns << 3 | line_flags);
-        record[15] = (uint8_t)(point->classification | point->synthetic_flag << 5 | point->keypoint_flag << 6 | point->withheld_flag << 7);
+        record[15] = (uint8_t)(point->classification | point->synthetic_flag << 5 | point->keypoint_flag << 6 |
+                               point->withheld_flag << 7);
         record[16] = (uint8_t)point->scan_angle_rank;
         memcpy(record + 18, &point->point_source_ID, 2);
     } else {
         record[14] = (uint8_t)(point->extended_return_number | point->extended_number_of_returns << 4);
-        record[15] = (uint8_t)(point->extended_classification_flags | point->extended_scanner_channel << 4 | line_flags);
+        record[15] =
+            (uint8_t)(point->extended_classification_flags | point->extended_scanner_channel << 4 | line_flags);
         record[16] = point->extended_classification;
         memcpy(record + 18, &point->extended_scan_angle, 2);
         memcpy(record + 20, &point->point_source_ID, 2);
@@ -116,7 +119,8 @@ static Status check_length(const LasFile *file)
     bool has_table = CURSOR_GET(&laszip, uint16_t) > POINTWISE_COMPRESSOR && file->header.count > 0;
     if ((has_table && CURSOR_GET(&points, int64_t) > points.end - points.start - 8) || points.overrun ||
         file->header.count / MOST_POINTS_PER_BYTE > cursor_left(&points))
-        return INVALID("byte %td: the file is cut off in its %" PRIu64 " compressed points", points.end - points.start, file->header.count);
+        return INVALID("byte %td: the file is cut off in its %" PRIu64 " compressed points", points.end - points.start,
+                       file->header.count);
     return STATUS_OK;
 }
 
@@ -160,7 +164,8 @@ Status laz_next(Laz *laz, int64_t count, Cursor *records)
 
 Status laz_open(Reading *reading, const LasFile *file, Laz **laz)
 {
-    return INVALID("this geomd was built without LASzip, so it cannot read LAZ; decompress the file to LAS, or rebuild with LASzip installed");
+    return INVALID("this geomd was built without LASzip, so it cannot read LAZ; decompress the file to LAS, or rebuild "
+                   "with LASzip installed");
 }
 
 Status laz_next(Laz *laz, int64_t count, Cursor *records)

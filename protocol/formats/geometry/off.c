@@ -36,7 +36,8 @@ static Status read_header(Off *off)
         off->has_colors = cursor_skip(&line, "C");
         off->has_normals |= cursor_skip(&line, "N");
         if (!cursor_skip(&line, "OFF") && !cursor_skip(&line, "off"))
-            return INVALID_AT_LINE(&whole, "expected OFF, COFF or NOFF, found \"%s\"; 4OFF and nOFF cannot be read", cursor_excerpt(&whole).text);
+            return INVALID_AT_LINE(&whole, "expected OFF, COFF or NOFF, found \"%s\"; 4OFF and nOFF cannot be read",
+                                   cursor_excerpt(&whole).text);
         if (!cursor_skip_blanks(&line))
             TRY(next_line(off, "header", &line));
         if (cursor_skip(&line, "BINARY"))
@@ -72,7 +73,8 @@ static Status read_face(Off *off, Polygons *polygons)
     for (int64_t i = 0; i < corners; i++) {
         TRY(cursor_count(&line, "a vertex index", &vertex));
         if (vertex >= off->vertex_count)
-            return INVALID_AT_LINE(&line, "vertex %" PRId64 " is out of range: there are %" PRId64 ", numbered from 0", vertex, off->vertex_count);
+            return INVALID_AT_LINE(&line, "vertex %" PRId64 " is out of range: there are %" PRId64 ", numbered from 0",
+                                   vertex, off->vertex_count);
         polygons_add_corner(polygons, (int32_t)vertex);
     }
     polygons_close(polygons);

@@ -47,7 +47,8 @@ static Status read_header(Pcd *pcd)
             break;
     }
     if (!pcd->encoding.at || !pcd->names.at || (pcd->points < 0 && pcd->width < 0))
-        return INVALID_AT_LINE(&pcd->text, "the file is cut off, or is not PCD: its header needs FIELDS, POINTS and DATA");
+        return INVALID_AT_LINE(&pcd->text,
+                               "the file is cut off, or is not PCD: its header needs FIELDS, POINTS and DATA");
     pcd->points = pcd->points < 0 ? pcd->width * pcd->height : pcd->points;
     return STATUS_OK;
 }
@@ -73,7 +74,8 @@ static Status read_field_type(Pcd *pcd, Dtype *dtype, int64_t *count)
         if (dtype_size(*dtype) == size && (!letter.at || cursor_is(&letter, types[i].letter)))
             return STATUS_OK;
     }
-    return INVALID_AT_LINE(&pcd->names, "a field has the TYPE \"%s\" and the SIZE %" PRId64 ", which is no number", cursor_excerpt(&letter).text, size);
+    return INVALID_AT_LINE(&pcd->names, "a field has the TYPE \"%s\" and the SIZE %" PRId64 ", which is no number",
+                           cursor_excerpt(&letter).text, size);
 }
 
 static Status add_columns(Table *table, const Cursor *name, Dtype dtype, int64_t count, Field *field)
@@ -84,7 +86,8 @@ static Status add_columns(Table *table, const Cursor *name, Dtype dtype, int64_t
         TRY(table_add_named(table, channels[i], DTYPE_U8));
     for (int i = 0; !field->is_packed_color && i < count; i++) {
         char text[COLUMN_NAME_LIMIT];
-        int length = snprintf(text, sizeof text, "%.*s", (int)fmin(cursor_left(name), sizeof text - 16), (const char *)name->at);
+        int length =
+            snprintf(text, sizeof text, "%.*s", (int)fmin(cursor_left(name), sizeof text - 16), (const char *)name->at);
         if (count > 1)
             snprintf(text + length, sizeof text - (size_t)length, "[%d]", i);
         TRY(table_add_named(table, text, cursor_is(name, "_") ? DTYPE_NONE : dtype)); /* padding */
@@ -139,7 +142,8 @@ static Status read_ascii(Pcd *pcd, Object *object)
         TRY(table_require_row_end(&pcd->text));
     }
     if (cursor_skip_blanks(&pcd->text))
-        return INVALID_AT_LINE(&pcd->text, "there are more points than the %" PRId64 " that the header declares", pcd->points);
+        return INVALID_AT_LINE(&pcd->text, "there are more points than the %" PRId64 " that the header declares",
+                               pcd->points);
     return STATUS_OK;
 }
 
@@ -156,8 +160,10 @@ static Status read_compressed(Pcd *pcd, Object *object)
 {
     uint32_t packed = CURSOR_GET(&pcd->text, uint32_t), size = CURSOR_GET(&pcd->text, uint32_t);
     TRY(cursor_require(&pcd->text, packed, 1, "bytes of compressed points"));
-    if (size != size_product((size_t)pcd->points, pcd->table.record_size) || size / LZF_MOST_GROWTH > packed || (size && !packed))
-        return INVALID_AT_BYTE(&pcd->text, "the sizes of the compressed data do not fit the header's %" PRId64 " points", pcd->points);
+    if (size != size_product((size_t)pcd->points, pcd->table.record_size) || size / LZF_MOST_GROWTH > packed ||
+        (size && !packed))
+        return INVALID_AT_BYTE(
+            &pcd->text, "the sizes of the compressed data do not fit the header's %" PRId64 " points", pcd->points);
     uint8_t *plain;
     TRY(ARENA_NEW(pcd->table.arena, size, &plain));
     if (size && lzf_decompress(pcd->text.at, packed, plain, size) != size)
@@ -165,7 +171,9 @@ static Status read_compressed(Pcd *pcd, Object *object)
     TRY(table_allocate(&pcd->table, ROWS_ARE_POINTS, pcd->points, object));
     Cursor values = {plain, plain, plain + size};
     for (const Field *field = pcd->fields; field < pcd->fields + pcd->field_count; field++) {
-        Table part = {.columns = pcd->table.columns + field->first_column, .count = field->column_count, .record_size = field->size};
+        Table part = {.columns = pcd->table.columns + field->first_column,
+                      .count = field->column_count,
+                      .record_size = field->size};
         for (int i = 0; i < part.count; i++)
             part.columns[i].offset -= field->offset;
         table_unpack(&part, &values, 0, pcd->points);
@@ -185,7 +193,8 @@ static Status read_pcd(Reading *reading, Object *object)
         return read_binary(&pcd, object);
     if (cursor_is(&pcd.encoding, "binary_compressed"))
         return read_compressed(&pcd, object);
-    return INVALID_AT_LINE(&pcd.encoding, "DATA is \"%s\", not ascii, binary or binary_compressed", cursor_excerpt(&pcd.encoding).text);
+    return INVALID_AT_LINE(&pcd.encoding, "DATA is \"%s\", not ascii, binary or binary_compressed",
+                           cursor_excerpt(&pcd.encoding).text);
 }
 
 const Format pcd_format = {

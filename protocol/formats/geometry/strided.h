@@ -31,8 +31,8 @@ static inline void copy_strided(uint8_t *to, size_t to_stride, const uint8_t *fr
 static inline void store_unaligned(Dtype dtype, uint8_t *to, double value)
 {
     switch (dtype) {
-#define STORE_CASE(name, type) \
-    case name: \
+#define STORE_CASE(name, type)                          \
+    case name:                                          \
         memcpy(to, &(type){(type)value}, sizeof(type)); \
         break;
         EACH_DTYPE(STORE_CASE) /* NOLINT(bugprone-branch-clone): bool is stored as u8 */

@@ -101,7 +101,8 @@ static bool parse_grouped(const Cursor *cell, uint8_t point, double *value)
         digits += isdigit(byte) != 0;
         *--start = byte;
     }
-    return digits >= 1 && digits <= 3 && parse_number(start, plain + sizeof plain, point, value) == plain + sizeof plain;
+    return digits >= 1 && digits <= 3 &&
+           parse_number(start, plain + sizeof plain, point, value) == plain + sizeof plain;
 }
 
 CellKind cell_value(const Cursor *cell, uint8_t point, double *value)
@@ -128,7 +129,8 @@ bool skip_comment_mark(Cursor *line)
     Cursor rest = *line;
     skip_padding(&rest, BLANKS);
     cursor_skip(&rest, "\""); /* a spreadsheet quotes a comment that has a comma in it */
-    if (cursor_skip(&rest, "#N/A") || !(cursor_skip(&rest, "#") || cursor_skip(&rest, "//") || cursor_skip(&rest, "%") || cursor_skip(&rest, "!")))
+    if (cursor_skip(&rest, "#N/A") ||
+        !(cursor_skip(&rest, "#") || cursor_skip(&rest, "//") || cursor_skip(&rest, "%") || cursor_skip(&rest, "!")))
         return false;
     *line = rest;
     return true;
@@ -151,5 +153,6 @@ bool row_next(Cursor *text, uint8_t delimiter, Row *row)
 
 bool row_is_count(const Row *row, int64_t *count)
 {
-    return row->filled == 1 && parse_integer(row->cells[0].at, row->cells[0].end, count) == row->cells[0].end && *count >= 0;
+    return row->filled == 1 && parse_integer(row->cells[0].at, row->cells[0].end, count) == row->cells[0].end &&
+           *count >= 0;
 }

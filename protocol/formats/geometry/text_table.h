@@ -7,8 +7,8 @@
 typedef struct {
     Cursor text; /* at the first row of points */
     uint8_t delimiter, point;
-    Table table; /* a column of text has no type */
-    Cursor header; /* empty if there is none */
+    Table table;      /* a column of text has no type */
+    Cursor header;    /* empty if there is none */
     int64_t promised; /* by a count line before the first row, or -1 */
     Row row;          /* room to split one */
 } TextTable;

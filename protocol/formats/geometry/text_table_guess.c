@@ -16,9 +16,11 @@ typedef struct {
 static void take_sample(TextTable *file, Sample *sample)
 {
     Cursor text = file->text;
-    while (sample->rows < SAMPLE_ROWS && row_next(&text, file->delimiter, &file->row) && file->row.count >= file->table.count) {
+    while (sample->rows < SAMPLE_ROWS && row_next(&text, file->delimiter, &file->row) &&
+           file->row.count >= file->table.count) {
         for (int i = 0; i < sample->count; i++)
-            cell_value(&file->row.cells[sample->columns[i] - file->table.columns], file->point, &sample->values[sample->rows][i]);
+            cell_value(&file->row.cells[sample->columns[i] - file->table.columns], file->point,
+                       &sample->values[sample->rows][i]);
         sample->rows++;
     }
 }
@@ -70,7 +72,8 @@ static void name_extras(const Reading *reading, const Sample *sample)
     bool has_normals = false, has_colors = false;
     int end = sample->count, first_named = end;
     while (end >= 6) {
-        if (!has_normals && !has_extension(reading, "xyzrgb") && (are_normals(sample, end - 3) || has_extension(reading, "xyzn"))) {
+        if (!has_normals && !has_extension(reading, "xyzrgb") &&
+            (are_normals(sample, end - 3) || has_extension(reading, "xyzn"))) {
             name_columns(sample, first_named = end -= 3, NAMES("nx", "ny", "nz"));
             has_normals = true;
         } else if (!has_colors && (all_fit(sample, end - 3, 3, DTYPE_U8) || has_extension(reading, "xyzrgb"))) {
@@ -102,11 +105,14 @@ Status text_table_guess_names(Reading *reading, TextTable *file)
     take_sample(file, &sample);
     if (file->delimiter == ',' && sample.count == 6 && !memchr(file->text.at, '.', cursor_left(&file->text)) &&
         all_fit(&sample, 0, 6, DTYPE_I64) && all_fit(&sample, 3, 1, DTYPE_U32) && all_fit(&sample, 5, 1, DTYPE_U32))
-        return INVALID_AT_LINE(&file->text, "this could be six whole numbers, or three with decimal commas; add a header "
+        return INVALID_AT_LINE(&file->text,
+                               "this could be six whole numbers, or three with decimal commas; add a header "
                                "that names six columns, or save it with decimal points or semicolons");
     if (counts_rows(&sample))
-        warn(reading->warnings, "%s: from line %zu the first column counts up like a point number, but was read as x; if it is "
-             "one, add a header such as id,x,y,z.", reading->name, cursor_line_number(&file->text));
+        warn(reading->warnings,
+             "%s: from line %zu the first column counts up like a point number, but was read as x; if it is "
+             "one, add a header such as id,x,y,z.",
+             reading->name, cursor_line_number(&file->text));
     name_columns(&sample, 0, NAMES("x", "y", "z"));
     name_extras(reading, &sample);
     return STATUS_OK;

@@ -28,7 +28,8 @@ static Status choose_columns(Reader *reader)
         Column *column = &file->table.columns[i];
         bool is_text = i < file->row.count && cell_kind(&file->row.cells[i]) == CELL_TEXT;
         if (is_text && table_is_coordinate(&file->table, column))
-            return INVALID_AT_LINE(&file->text, "expected a number for %s, found \"%s\"", column->name, cursor_excerpt(&file->row.cells[i]).text);
+            return INVALID_AT_LINE(&file->text, "expected a number for %s, found \"%s\"", column->name,
+                                   cursor_excerpt(&file->row.cells[i]).text);
         if (is_text)
             warn_of_text(reader, column, &file->row.cells[i]);
         if (is_text || (!cursor_left(&file->header) && i >= file->row.filled))
@@ -89,16 +90,20 @@ static Status refuse_width(const TextTable *file)
     const Row *row = &file->row;
     bool is_short = row->count < file->table.count;
     const char *hint = is_short && row->line.end == file->text.end ? "; the file is cut off"
-                       : !is_short && file->delimiter == ','       ? "; if it has decimal commas, save it with decimal points or semicolons"
-                                                                   : "";
+                       : !is_short && file->delimiter == ','
+                           ? "; if it has decimal commas, save it with decimal points or semicolons"
+                           : "";
     return INVALID_AT_LINE(&row->line, "\"%s\" has %d values, but the %s has %d%s", cursor_excerpt(&row->line).text,
-                           is_short ? row->count : row->filled, cursor_left(&file->header) ? "header" : "first row", file->table.count, hint);
+                           is_short ? row->count : row->filled, cursor_left(&file->header) ? "header" : "first row",
+                           file->table.count, hint);
 }
 
 static Status drop_column(Reader *reader, Column *column, const Cursor *cell)
 {
     if (cell_kind(cell) == CELL_NUMBER)
-        return INVALID_AT_LINE(cell, "\"%s\" has another decimal mark than the '%c' before it, or a thousands separator; use one mark, and no separators",
+        return INVALID_AT_LINE(cell,
+                               "\"%s\" has another decimal mark than the '%c' before it, or a thousands separator; use "
+                               "one mark, and no separators",
                                cursor_excerpt(cell).text, reader->file.point);
     if (column->channels > 1)
         return INVALID_AT_LINE(cell, "expected a number for %s, found \"%s\"", column->name, cursor_excerpt(cell).text);
@@ -134,7 +139,8 @@ static Status store_cells(Reader *reader)
 static Status check_promise(const Reader *reader)
 {
     if (reader->rows < reader->promised_until)
-        return INVALID_AT_LINE(&reader->file.text, "the file is cut off: its count promises %" PRId64 " points, and %" PRId64 " follow",
+        return INVALID_AT_LINE(&reader->file.text,
+                               "the file is cut off: its count promises %" PRId64 " points, and %" PRId64 " follow",
                                reader->file.promised, reader->file.promised - (reader->promised_until - reader->rows));
     return STATUS_OK;
 }

@@ -105,8 +105,9 @@ static bool is_title(TextTable *file, Shape shape, Cursor rest)
         return false;
     rest.at = file->row.line.at;
     Shape next = shape_of(rest, &file->row);
-    return shape.begins_with_text ? next.numbers != shape.numbers || next.delimiter != shape.delimiter || !next.begins_with_text
-                                  : shape.numbers < 3 && next.numbers > shape.numbers;
+    return shape.begins_with_text
+               ? next.numbers != shape.numbers || next.delimiter != shape.delimiter || !next.begins_with_text
+               : shape.numbers < 3 && next.numbers > shape.numbers;
 }
 
 /* Moves to the first row of points, past titles, units and a count. `*above` is the last title. */
@@ -162,7 +163,8 @@ static uint8_t find_decimal_mark(TextTable *file)
         int votes = 0;
         double value;
         for (int i = 0; i < file->row.filled; i++)
-            votes += (cell_value(&file->row.cells[i], '.', &value) == CELL_NUMBER) - (cell_value(&file->row.cells[i], ',', &value) == CELL_NUMBER);
+            votes += (cell_value(&file->row.cells[i], '.', &value) == CELL_NUMBER) -
+                     (cell_value(&file->row.cells[i], ',', &value) == CELL_NUMBER);
         if (votes)
             return votes > 0 ? '.' : ',';
     }
@@ -176,9 +178,12 @@ static Status judge_unknown_header(Reading *reading, TextTable *file, Cursor abo
     if (shape.numbers + shape.others != first.numbers + first.others || shape.numbers)
         return STATUS_OK;
     if (first.numbers > 3 && file->delimiter != BLANKS)
-        return INVALID_AT_LINE(&above, "the header \"%s\" does not say which columns are the coordinates; call them x, y and z", cursor_excerpt(&above).text);
-    warn(reading->warnings, "%s: line %zu names no x and y, so the first columns of numbers were taken as the coordinates.",
-         reading->name, cursor_line_number(&above));
+        return INVALID_AT_LINE(&above,
+                               "the header \"%s\" does not say which columns are the coordinates; call them x, y and z",
+                               cursor_excerpt(&above).text);
+    warn(reading->warnings,
+         "%s: line %zu names no x and y, so the first columns of numbers were taken as the coordinates.", reading->name,
+         cursor_line_number(&above));
     return STATUS_OK;
 }
 

@@ -1,0 +1,197 @@
+"""Point tables in text, and NPY."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support.client import refused
+from support.geometry_files import read, warnings
+from support.shapes import cube, grid_centres
+
+POINTS = [[500000.125, 5000000.001, -1.5], [2, 3.25, 4e-3], [0.1, 0.2, 0.3]]
+
+
+def rows(pattern, point="."):
+    cells = [{axis: str(value).replace(".", point) for axis, value in zip("xyz", row)} for row in POINTS]
+    return "".join(pattern.format(i=i + 7, **row) + "\n" for i, row in enumerate(cells))
+
+
+PLAIN, SPACED = rows("{x},{y},{z}"), rows("{x} {y} {z}")
+SAME = {
+    "commas": PLAIN,
+    "commas and spaces": rows("{x}, {y} ,\t{z} "),
+    "aligned": rows("  {x:>14}\t\t{y}   {z}"),
+    "aligned by tabs": rows("{x}\t\t{y}\t\t{z}"),
+    "bars": rows("{x}|{y}|{z}"),
+    "semicolons and decimal commas": "X;Y;Z\n" + rows("{x};{y};{z}", ","),
+    "tabs and decimal commas": rows("{x}\t{y}\t{z}", ","),
+    "spaces and decimal commas": rows("{x} {y} {z}", ","),
+    "quoted decimal commas": rows('"{x}","{y}","{z}"', ","),
+    "thousands": '"500,000.125","5,000,000.001",-1.5\n' + PLAIN.partition("\n")[2],
+    "Windows": "\ufeffx,y,z\r\n" + PLAIN.replace("\n", "\r\n") + "\x1a",
+    "old Mac": PLAIN.replace("\n", "\r"),
+    "no last line end": PLAIN[:-1],
+    "CloudCompare": "//X,Y,Z\n3\n" + PLAIN,
+    "NumPy": "# z y x\n" + rows("{z},{y},{x}"),
+    "survey": "Northing,Easting,Elevation\n" + rows("{y},{x},{z}"),
+    "units": "Y [m] X (m) Z (m)\n" + rows("{y} {x} {z}"),
+    "a row of units": "x,y,z\nm,m,m\n" + PLAIN,
+    "titles": "Site 12, scan 3 of 40\n2024-05-01\n\nx,y,z\n" + PLAIN,
+    "a title with numbers": "Scan 12 of 40\n" + SPACED,
+    "a spreadsheet": 'sep=;\nSurvey;;;\n"# x; y";;;\n;;;\nx;y;z;\n' + rows("{x};{y};{z};") + ";;;\n",
+    "comments": "# x and y are metres\n% b\n" + rows("{x} {y} {z} # c\n\n// d"),
+    "joined files": rows("x,y,z\n{x},{y},{z}"),
+    "counts": rows("1\n{x} {y} {z}"),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_a_table_reads_the_same_however_it_was_saved(geomd, form):
+    cloud = read(geomd, "Relevé 1.TXT", SAME[form])
+    assert cloud["points"].tolist() == POINTS and cloud.result.keys() == {"kind", "points"} and not warnings(cloud)
+
+
+def test_named_columns_become_fields(geomd):
+    header = "id,NZ,Red,x,Green,y,nx,Blue,z,Intensity,ny,dist.m,kind,height\n"
+    cloud = read(geomd, "a.csv", header + rows("{i},1,255,{x},0,{y},0,9,{z},0.5,0,,2,NA"))
+    assert cloud["points"].tolist() == POINTS and cloud["id"].tolist() == [7, 8, 9]
+    assert cloud["normals"].tolist() == [[0, 0, 1]] * 3 and cloud["intensity"].tolist() == [0.5] * 3
+    assert cloud["colors"].dtype == "u1" and cloud["colors"].tolist() == [[255, 0, 9]] * 3
+    assert np.isnan([cloud["dist_m"], cloud["height"]]).all() and cloud["kind_13"].tolist() == [2] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "extra", "fields"),
+    [
+        ("a.xyz", "0.5", {"column_4"}),
+        ("a.pts", "-1200", {"intensity"}),
+        ("a.xyz", "10 20 30", {"colors"}),
+        ("a.xyz", "0 0.6 0.8", {"normals"}),
+        ("a.xyz", "1.5 2 3", {"column_4", "column_5", "column_6"}),
+        ("a.pts", "40 10 20 30", {"intensity", "colors"}),
+        ("a.txt", "10 20 30 0 0.6 0.8", {"colors", "normals"}),
+    ],
+)
+def test_unnamed_columns_are_known_by_their_values(geomd, name, extra, fields):
+    assert read(geomd, name, rows("{x} {y} {z} " + extra)).result.keys() == fields | {"kind", "points"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,x,y,z,note\n" + rows('P{i},{x},{y},{z},"an ""oak"", 1,2\n3"'),
+        rows("P{i} {x} {y} {z}"),
+        rows("{x} {y} {z} oak").replace("oak", "old oak", 2).replace("old ", "", 1),
+        "x,y,z,code\n" + rows("{x},{y},{z},{i}").replace(",9", ",9b"),
+    ],
+)
+def test_text_columns_are_skipped_with_a_warning(geomd, text):
+    cloud = read(geomd, "a.csv", text)
+    assert cloud["points"].tolist() == POINTS and cloud.result.keys() == {"kind", "points"}
+    assert "holds text" in warnings(cloud)
+
+
+def test_flat_empty_and_missing_points(geomd):
+    assert read(geomd, "a.csv", "1,2\n3,4\n")["points"].tolist() == [[1, 2], [3, 4]]
+    assert read(geomd, "a.csv", "x,y,z\n")["points"].shape == (0, 3)
+    assert_array_equal(read(geomd, "a.csv", "x,y,z\n1,,3\nnan,5,6\n")["points"], [[1, np.nan, 3], [np.nan, 5, 6]])
+
+
+def test_a_first_column_that_counts_is_pointed_out(geomd):
+    assert "point number" in warnings(read(geomd, "a.txt", rows("{i} {x} {y} {z}")))
+
+
+@pytest.mark.parametrize(
+    ("text", "saying"),
+    [
+        ("1,5,2,25,3,5\n", "line 1: this could be six whole numbers, or three with decimal commas"),
+        ("x,y,z\n1,5,2,25,3,5\n", "decimal commas"),
+        ("1,5;2;3\n1.5;2;3\n", "line 2"),
+        ("a,b,c,d\n1.5,2,3,4\n", "line 1: the header"),
+        ("x,y,z\n1,2,3\n4,five,6\n", 'line 3: expected a number for y, found "five"'),
+        ("x,y,z\n1,two,3\n", "line 2"),
+        ("1 2 3\n4 5\n6 7 8\n", "line 2"),
+        ("1 2 3\n4 5 6 7\n", "line 2"),
+        ("1 2 3\n4 5", "cut off"),
+        ("1 2 3\n0", "cut off"),
+        ("1,2,3\n4,5,", "cut off"),
+        ("4\n" + SPACED, "promises 4 points, and 3 follow"),
+        ("nothing here\n", "line 1: expected a row of coordinates"),
+    ],
+)
+def test_doubtful_tables_are_refused_by_line(geomd, text, saying):
+    with refused(field="object", saying=saying):
+        read(geomd, "a.txt", text)
+
+
+def test_csv_keeps_every_digit_and_channel(geomd):
+    rng = np.random.default_rng(1)
+    cloud = {"points": (rng.random((500, 3)) * 1e6).astype("f4"), "closest": rng.normal(size=(500, 3))}
+    cloud |= {"colors": rng.integers(0, 256, (500, 3), "u1"), "distance": np.r_[np.nan, rng.random(499)]}
+    again = read(geomd, "a.csv", geomd.get(object=cloud, format="csv").content)
+    for name, value in cloud.items():
+        assert_array_equal(again[name], value)
+
+
+def test_csv_names_stay_text(geomd):
+    names = ["=1+1", "@a", "-b", " +c", 'd,"e"', "f;=g", "h\n=i"]
+    content = geomd.get(object=cube() | {name: np.ones(8) for name in names}, format="csv").content.decode()
+    for delimiter in ",;":
+        table = list(csv.reader(io.StringIO(content), delimiter=delimiter))
+        assert len(table) == 9 and not any(cell.strip().startswith(tuple("=+-@")) for cell in table[0])
+    assert {"=1+1", 'd,"e"', "f;=g"} <= read(geomd, "a.csv", content).result.keys()
+
+
+@pytest.mark.parametrize("extension", ["csv", "ply"])
+def test_a_grid_is_written_as_its_cells(geomd, extension):
+    grid = {
+        "shape": [2, 3, 4],
+        "origin": [5e6, 1, 2],
+        "spacing": [0.5, -1, 2],
+        "axes": [[0, 1, 0], [-1, 0, 0], [0, 0, 1]],
+    }
+    values = np.arange(48, dtype="f4").reshape(2, 3, 4, 2)
+    cloud = read(geomd, f"a.{extension}", geomd.get(object=grid | {"values": values}, format=extension).content)
+    assert_array_equal(cloud["points"], grid_centres(grid).reshape(-1, 3))
+    assert_array_equal(cloud["values"], values.reshape(-1, 2))
+
+
+def npy(array, **options):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, array, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i1", ">u2", "i2", "u4", ">i4", "i8", "u8", "f2", ">f2", "f4", ">f8"])
+def test_npy_takes_any_type_and_order(geomd, dtype):
+    values = np.random.default_rng(1).uniform(-90 if "f" in dtype else 0, 90, (3, 4, 5)).astype(dtype)
+    for content in (npy(values), npy(np.asfortranarray(values), version=(2, 0))):
+        grid = read(geomd, "a.npy", content)
+        assert_array_equal(grid["values"], values)
+        assert_array_equal(np.load(io.BytesIO(geomd.get(object=grid.result, format="npy").content)), values)
+
+
+def test_npy_writes_the_one_field_or_the_only_array(geomd):
+    cloud = read(geomd, "a.npy", npy(np.array(POINTS))).result
+    assert np.load(io.BytesIO(geomd.get(object=cloud, format="npy").content)).tolist() == POINTS
+    assert np.load(io.BytesIO(geomd.get(object=cloud | {"a": np.ones(3)}, format="npy").content)).tolist() == [1] * 3
+    with refused(saying="holds one array"):
+        geomd.get(object=cloud | {"a": np.ones(3), "b": np.ones(3)}, format="npy")
+
+
+@pytest.mark.parametrize(
+    ("content", "saying"),
+    [
+        (npy(np.ones((4, 3)))[:-1], "cut off"),
+        (npy(np.ones((4, 3))).replace(b"(4, 3), }" + b" " * 11, b"(400000000000, 3), }"), "cut off"),
+        (npy(np.ones((4, 3), "c8")), "complex"),
+        (npy(np.array([{}])), "pickled"),
+        (npy(np.ones(4, "f4,f4")), "structured"),
+    ],
+    ids=["short", "vast", "complex", "pickled", "structured"],
+)
+def test_bad_npy_is_refused(geomd, content, saying):
+    with refused(field="object", saying=saying):
+        read(geomd, "a.npy", content)
