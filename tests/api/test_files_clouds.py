@@ -86,8 +86,6 @@ def random_las(point_format, compress=False):
 @pytest.mark.parametrize("point_format", range(11))
 def test_las_reads_as_in_laspy_and_laspy_reads_it_back(geomd, point_format, compress):
     las, content = random_las(point_format, compress)
-    if compress and point_format in (4, 5):
-        pytest.skip("laspy's compressor labels wave packets with a version that LASzip does not know")
     cloud = read_or_skip(geomd, "a.laz" if compress else "a.las", content)
     written = geomd.get(object=cloud.result, format="las")
     again = pytest.importorskip("laspy").read(io.BytesIO(written.content))

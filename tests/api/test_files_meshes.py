@@ -262,9 +262,3 @@ BAD = [
 def test_bad_files_are_refused_with_their_cause(geomd, name, content, saying):
     with refused(field="object", saying=saying):
         geomd.describe(object=upload(name, content))
-
-
-@pytest.mark.parametrize("extension", ["ply", "obj", "stl", "csv", "las"])
-def test_a_writer_asks_for_the_geometry_that_outputs_left_out(geomd, extension):
-    with refused(saying="vertices"):
-        geomd.get(object=CUBE, outputs=["faces"], format=extension)

@@ -124,11 +124,8 @@ static void write_crs(Writer *out, const Object *object)
 
 static Status write_geojson(Writing *writing, const Object *object)
 {
-    Paths paths = {0};
-    const Array *segments;
-    TRY(require_member(object, "vertices", &paths.vertices));
-    TRY(require_member(object, "segments", &segments));
-    paths.segments = array_data(segments);
+    const Array *segments = object_find(object, "segments");
+    Paths paths = {object_positions(object), array_data(segments)};
     TRY(find_paths(writing->arena, (int32_t)segments->shape[0], &paths));
     warn_of_lost_fields(writing, object, "GeoJSON", NAMES(NULL));
     writer_text(writing->out, "{\"type\":\"FeatureCollection\",");

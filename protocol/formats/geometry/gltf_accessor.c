@@ -56,6 +56,11 @@ static Status open_view(const Gltf *gltf, const json_t *user, size_t count, size
     return STATUS_OK;
 }
 
+static size_t entry_size(const Accessor *accessor)
+{
+    return (size_t)accessor->width * (size_t)dtype_size(accessor->dtype);
+}
+
 Status accessor_open(const Gltf *gltf, const json_t *index, int least_width, int most_width, Accessor *accessor)
 {
     static const double full_scales[DTYPE_LIMIT] = {
@@ -73,8 +78,7 @@ Status accessor_open(const Gltf *gltf, const json_t *index, int least_width, int
     if (json_is_true(json_object_get(json, "normalized")) && full_scales[accessor->dtype] != 0)
         accessor->divisor = full_scales[accessor->dtype];
     if (json_object_get(json, "bufferView"))
-        return open_view(gltf, json, count, (size_t)(accessor->width * dtype_size(accessor->dtype)), &accessor->values,
-                         &accessor->stride);
+        return open_view(gltf, json, count, entry_size(accessor), &accessor->values, &accessor->stride);
     if (!json_object_get(json, "sparse") || count > (size_t)(gltf->binary.end - gltf->binary.start))
         return INVALID("accessors[%g] has no data", json_number_value(index));
     return STATUS_OK;
@@ -97,8 +101,7 @@ static Status apply_sparse(const Gltf *gltf, const Accessor *accessor, const jso
     Cursor indices, values;
     TRY(component_type(listed, &index_type));
     TRY(open_view(gltf, listed, count, (size_t)dtype_size(index_type), &indices, &stride));
-    TRY(open_view(gltf, json_object_get(sparse, "values"), count,
-                  (size_t)(accessor->width * dtype_size(accessor->dtype)), &values, &stride));
+    TRY(open_view(gltf, json_object_get(sparse, "values"), count, entry_size(accessor), &values, &stride));
     for (size_t i = 0; i < count; i++) {
         double index = cursor_value(&indices, index_type);
         if (!(index >= 0 && index < (double)accessor->count))

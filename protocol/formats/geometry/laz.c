@@ -17,10 +17,11 @@
 #include <unistd.h>
 
 /* Even a run of equal points takes more than a byte for so many. */
-enum { MOST_POINTS_PER_BYTE = 1024, POINTWISE_COMPRESSOR = 1, STALL_SECONDS = 20 };
+enum { MOST_POINTS_PER_BYTE = 1024, POINTWISE_COMPRESSOR = 1, STALL_SECONDS = 20, COMPLAINT_BYTES = 200 };
 
 struct Laz {
     pid_t child;
+    char *complaint; /* LASzip's, in memory shared with the child */
     FILE *records;
     uint8_t *block;
     size_t point_size;
@@ -63,33 +64,45 @@ static bool isolate(int pipe_end)
     sigemptyset(&none);
     for (int number = 1; number < SIGRTMIN; number++)
         signal(number, SIG_DFL);
-    return sigprocmask(SIG_SETMASK, &none, NULL) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
-           setrlimit(RLIMIT_CORE, &(struct rlimit){0}) == 0 && dup2(pipe_end, STDOUT_FILENO) >= 0 &&
-           (closefrom(STDERR_FILENO), true);
+    bool has_output = dup2(pipe_end, STDOUT_FILENO) >= 0;
+    closefrom(STDERR_FILENO);
+    return has_output && sigprocmask(SIG_SETMASK, &none, NULL) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+           setrlimit(RLIMIT_CORE, &(struct rlimit){0}) == 0;
+}
+
+/* laspy's compressor calls its wave packets version 2, which LASzip refuses, though they are version 1's. */
+static bool relabel_wave_packets(Cursor record, FILE *copy)
+{
+    enum { ITEMS_OFFSET = 34, WAVE_PACKET_ITEM = 9 };
+    cursor_take(&record, ITEMS_OFFSET);
+    for (uint16_t item[3]; cursor_read(&record, item, sizeof item), !record.overrun;) /* type, size, version */
+        if (item[0] == WAVE_PACKET_ITEM && item[2] == 2)
+            return fseek(copy, (long)cursor_offset(&record) - 2, SEEK_SET) == 0 && fputc(1, copy) == 1;
+    return true;
 }
 
 /* LASzip's C interface opens only paths. */
-static laszip_POINTER open_reader(const Buffer *content)
+static bool open_reader(laszip_POINTER reader, const Buffer *content, const LasFile *file)
 {
     int descriptor = memfd_create("laz", 0);
     FILE *copy = fdopen(descriptor, "w");
+    if (!copy || fwrite(content->data, content->size, 1, copy) != 1 || !relabel_wave_packets(file->laszip, copy) ||
+        fflush(copy) != 0)
+        return false;
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-    laszip_POINTER reader;
-    bool opened = copy && fwrite(content->data, content->size, 1, copy) == 1 && fflush(copy) == 0 &&
-                  laszip_create(&reader) == 0 && laszip_open_reader(reader, path, &(laszip_BOOL){0}) == 0;
-    return opened ? reader : NULL;
+    return laszip_open_reader(reader, path, &(laszip_BOOL){0}) == 0;
 }
 
 /* In the child. It stops at the first failure, which the parent sees as missing records. */
-static void decompress(const Buffer *content, const LasHeader *header, uint8_t *record)
+static void decompress(laszip_POINTER reader, const Buffer *content, const LasFile *file, uint8_t *record)
 {
+    const LasHeader *header = &file->header;
     LasLayout layout = las_layout(header->point_format);
     alarm(STALL_SECONDS + (unsigned)(content->size >> 26));
-    laszip_POINTER reader = open_reader(content);
     laszip_point_struct *point;
     FILE *out = fdopen(STDOUT_FILENO, "w");
-    if (!reader || !out || laszip_get_point_pointer(reader, &point) != 0)
+    if (!out || !open_reader(reader, content, file) || laszip_get_point_pointer(reader, &point) != 0)
         return;
     for (uint64_t i = 0; i < header->count && laszip_read_point(reader) == 0; i++) {
         if (i % STRIDED_BLOCK == 0)
@@ -100,6 +113,23 @@ static void decompress(const Buffer *content, const LasHeader *header, uint8_t *
     fflush(out);
 }
 
+static _Noreturn void run_child(Laz *laz, int pipe_end, const Buffer *content, const LasFile *file)
+{
+    laszip_POINTER reader;
+    char *complaint;
+    if (isolate(pipe_end) && laszip_create(&reader) == 0) {
+        decompress(reader, content, file, laz->block);
+        if (laszip_get_error(reader, &complaint) == 0)
+            snprintf(laz->complaint, COMPLAINT_BYTES, "%.*s", (int)strcspn(complaint, "("), complaint);
+    }
+    _exit(0);
+}
+
+static void unmap_complaint(void *complaint)
+{
+    munmap(complaint, COMPLAINT_BYTES);
+}
+
 static void end_child(void *resource)
 {
     Laz *laz = resource;
@@ -108,6 +138,11 @@ static void end_child(void *resource)
     kill(laz->child, SIGKILL);
     while (waitpid(laz->child, NULL, 0) < 0 && errno == EINTR)
         continue;
+}
+
+static Status cannot_start(void)
+{
+    return FAIL(STATUS_UNAVAILABLE, "LASzip cannot be started: %m; try again");
 }
 
 /* The points begin with the place of the chunk table that follows them. */
@@ -131,17 +166,18 @@ Status laz_open(Reading *reading, const LasFile *file, Laz **opened)
     Laz *laz = *opened;
     laz->point_size = file->header.point_size;
     TRY(ARENA_ZEROED(reading->arena, STRIDED_BLOCK * laz->point_size, &laz->block));
+    laz->complaint = mmap(NULL, COMPLAINT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (laz->complaint == MAP_FAILED)
+        return cannot_start();
+    TRY(arena_defer(reading->arena, unmap_complaint, laz->complaint));
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
-        return FAIL(STATUS_UNAVAILABLE, "LASzip cannot be started: %m; try again");
+        return cannot_start();
     laz->child = fork();
-    if (laz->child == 0) {
-        if (isolate(ends[1]))
-            decompress(reading->content, &file->header, laz->block);
-        _exit(0);
-    }
+    if (laz->child == 0)
+        run_child(laz, ends[1], reading->content, file);
     laz->records = laz->child > 0 ? fdopen(ends[0], "r") : NULL;
-    Status status = laz->records ? STATUS_OK : FAIL(STATUS_UNAVAILABLE, "LASzip cannot be started: %m; try again");
+    Status status = laz->records ? STATUS_OK : cannot_start();
     close(ends[1]);
     if (!laz->records)
         close(ends[0]);
@@ -155,14 +191,15 @@ Status laz_next(Laz *laz, int64_t count, Cursor *records)
     int64_t got = (int64_t)fread(laz->block, laz->point_size, (size_t)count, laz->records);
     laz->taken += got;
     if (got < count)
-        return INVALID("the compressed points are cut off or damaged: LASzip stopped at point %" PRId64, laz->taken);
+        return INVALID("the compressed points are cut off or damaged: LASzip stopped at point %" PRId64 ": %.*s",
+                       laz->taken, COMPLAINT_BYTES, *laz->complaint ? laz->complaint : "it crashed or stalled");
     *records = (Cursor){laz->block, laz->block, laz->block + (size_t)count * laz->point_size};
     return STATUS_OK;
 }
 
 #else
 
-Status laz_open(Reading *reading, const LasFile *file, Laz **laz)
+Status laz_open(Reading *reading, const LasFile *file, Laz **opened)
 {
     return INVALID("this geomd was built without LASzip, so it cannot read LAZ; decompress the file to LAS, or rebuild "
                    "with LASzip installed");

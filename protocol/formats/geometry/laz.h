@@ -7,7 +7,7 @@
 typedef struct Laz Laz;
 
 /* The child ends with the reading's arena. */
-Status laz_open(Reading *reading, const LasFile *file, Laz **laz);
+Status laz_open(Reading *reading, const LasFile *file, Laz **opened);
 
 /* The next `count` records, STRIDED_BLOCK at most. They last until the next call. */
 Status laz_next(Laz *laz, int64_t count, Cursor *records);

@@ -196,9 +196,8 @@ static void write_faces(Writer *out, const Array *faces, bool with_normals)
 static Status write_obj(Writing *writing, const Object *mesh)
 {
     Writer *out = writing->out;
-    const Array *vertices, *faces, *normals = object_find(mesh, "normals"), *colors = object_find(mesh, "colors");
-    TRY(require_member(mesh, "vertices", &vertices));
-    TRY(require_member(mesh, "faces", &faces));
+    const Array *vertices = object_positions(mesh), *faces = object_find(mesh, "faces");
+    const Array *normals = object_find(mesh, "normals"), *colors = object_find(mesh, "colors");
     colors = colors && colors->rank == 2 && colors->shape[1] >= 3 ? colors : NULL;
     warn_of_lost_fields(writing, mesh, "OBJ", colors ? NAMES("normals", "colors") : NAMES("normals"));
     double full_scale = colors ? colors_full_scale(colors) : 1;

@@ -184,9 +184,7 @@ static Status check_rounding(const Writing *writing, const Array *vertices)
 static Status write_stl(Writing *writing, const Object *mesh)
 {
     static const char title[TITLE_BYTES] = "Binary STL from geomd";
-    const Array *vertices, *faces;
-    TRY(require_member(mesh, "vertices", &vertices));
-    TRY(require_member(mesh, "faces", &faces));
+    const Array *vertices = object_positions(mesh), *faces = object_find(mesh, "faces");
     TRY(check_rounding(writing, vertices));
     warn_of_lost_fields(writing, mesh, "STL", NAMES("normals"));
     writer_bytes(writing->out, title, sizeof title);

@@ -78,9 +78,6 @@ Status table_require_row_end(Cursor *text);
 Status table_of_sites(Table *table, const Object *object, bool always_3d);
 Status table_of_faces(Table *table, const Object *mesh);
 
-/* The arrays that a file of this kind cannot do without: `get` may have been asked to leave them out. */
-Status require_member(const Object *object, const char *name, const Array **array);
-
 /* Warns of the fields that a format has no place for: all but those in `kept`. */
 void warn_of_lost_fields(const Writing *writing, const Object *object, const char *format, const char *const *kept);
 void warn_of_lost_face_fields(const Writing *writing, const Object *object, const char *format);

@@ -5,12 +5,6 @@
 
 #include <stdio.h>
 
-Status require_member(const Object *object, const char *name, const Array **array)
-{
-    *array = object_find(object, name);
-    return *array ? STATUS_OK : INVALID("this format needs `%s`; add it to `outputs`, or choose safetensors", name);
-}
-
 void warn_of_lost_fields(const Writing *writing, const Object *object, const char *format, const char *const *kept)
 {
     const char *lost[OBJECT_MAX_MEMBERS + 1];
@@ -116,12 +110,9 @@ static Status add_positions(Table *table, const Object *object, bool always_3d)
 {
     static double zero;
     Array centres;
-    const Array *positions = &centres;
+    const Array *positions = object->kind == KIND_GRID ? &centres : object_positions(object);
     if (object->kind == KIND_GRID)
         TRY(cell_centres(table->arena, object, &centres));
-    else
-        TRY(require_member(object, object->kind == KIND_MESH || object->kind == KIND_POLYLINE ? "vertices" : "points",
-                           &positions));
     table->rows = positions->shape[0];
     TRY(add_array(table, "points", positions, 1));
     if (!always_3d || table->count == 3)
@@ -140,9 +131,7 @@ Status table_of_sites(Table *table, const Object *object, bool always_3d)
 
 Status table_of_faces(Table *table, const Object *mesh)
 {
-    const Array *faces;
-    TRY(require_member(mesh, "faces", &faces));
-    table->rows = faces->shape[0];
+    table->rows = object_find(mesh, "faces")->shape[0];
     for (const Member *member = mesh->members; member < mesh->members + mesh->member_count; member++)
         if (object_is_face_field(mesh, member->name))
             TRY(add_array(table, member->name[5] ? member->name + 5 : member->name, &member->array, 1));

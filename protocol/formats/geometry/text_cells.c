@@ -94,7 +94,7 @@ static bool parse_grouped(const Cursor *cell, uint8_t point, double *value)
     int digits = 0;
     for (const uint8_t *at = mark; at > cell->at;) {
         uint8_t byte = *--at;
-        if (digits == 3 && at > cell->at && memchr(",. '", byte, 4)) {
+        if (digits == 3 && at > cell->at && byte && strchr(",. '", byte)) {
             digits = 0;
             continue;
         }

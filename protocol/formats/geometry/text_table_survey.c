@@ -40,7 +40,7 @@ static Status add_name(Table *table, const Cursor *cell)
     char name[COLUMN_NAME_LIMIT];
     size_t length = 0;
     for (const uint8_t *at = cell->at; at < cell->end && length < sizeof name; at++) {
-        at += at + 1 < cell->end && ((*at == '"' && at[1] == '"') || (*at == '\'' && memchr("=+-@", at[1], 4)));
+        at += at + 1 < cell->end && ((*at == '"' && at[1] == '"') || (*at == '\'' && strchr("=+-@", at[1])));
         name[length++] = *at < ' ' ? ' ' : (char)*at;
     }
     return table_add(table, name, length, DTYPE_F64);

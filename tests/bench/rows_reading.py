@@ -1,0 +1,108 @@
+"""Reading files through `describe`: the daemon's CPU time and peak memory, receiving the upload included."""
+
+import ctypes
+import os
+import re
+import statistics
+import struct
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from support.client import read_answer
+from support.daemon import Daemon
+
+from bench.harness import Bench, Row
+
+BLOCK = 50_000  # a file repeats this many distinct points, since formatting them all would take minutes
+LAS_POINT = [("xyz", "<i4", 3), ("intensity", "<u2"), ("returns", "u1"), ("class", "u1"), ("rest", "u1", 4)]
+LAS_POINT += [("time", "<f8"), ("color", "<u2", 3)]
+
+
+@dataclass
+class File:
+    name: str
+    pieces: list[bytes]
+    points: np.ndarray  # one block of them
+    binary: bool = False
+
+
+def lines(pattern: str, rows: np.ndarray) -> bytes:
+    return (pattern * len(rows) % tuple(rows.ravel().tolist())).encode()
+
+
+def files(repeats: int) -> Iterator[tuple[str, File]]:
+    rng, count = np.random.default_rng(8), repeats * BLOCK
+    local = rng.uniform(-100, 100, (BLOCK, 3))
+    steps = rng.integers(0, 1_000_000, (BLOCK, 3))
+    corner = [500_000, 5_000_000, 100]
+
+    header = f"ply\nformat binary_little_endian 1.0\nelement vertex {count}\n"
+    header += "".join(f"property float {name}\n" for name in ("x", "y", "z", "nx", "ny", "nz")) + "end_header\n"
+    records = np.c_[local, local / 100].astype("<f4")
+    yield "binary PLY", File("a.ply", [header.encode(), *[records.tobytes()] * repeats], records[:, :3], True)
+
+    records = np.zeros(BLOCK, LAS_POINT)
+    records["xyz"], records["returns"], records["class"] = steps, 9, 2
+    start = struct.pack("<4s20x2B68xH2IBHI20x6d48x", b"LASF", 1, 2, 227, 227, 0, 3, 34, count, *[0.001] * 3, *corner)
+    yield "LAS", File("a.las", [start, *[records.tobytes()] * repeats], steps * 0.001 + corner, True)
+
+    faces = lines("f %d %d %d\n", rng.integers(1, count + 1, (2 * BLOCK, 3)))
+    yield "OBJ", File("a.obj", [lines("v %.6f %.6f %.6f\n", local)] * repeats + [faces] * repeats, local)
+
+    survey = steps * 0.001 + corner
+    yield "CSV", File("a.csv", [b"x,y,z\n", *[lines("%.3f,%.3f,%.3f\n", survey)] * repeats], survey)
+    yield "CSV, 17 digits", File("a.csv", [b"x,y,z\n", *[lines("%r,%r,%r\n", local)] * repeats], local)
+
+    seen = np.c_[rng.integers(0, 100, BLOCK), rng.integers(0, count, BLOCK), local[:, :2] * 9]
+    pieces = [f"100 {count} {count}\n".encode(), *[lines("%d %d     %e %e\n", seen)] * repeats]
+    pieces += [lines("%.16e\n", rng.random((900, 1))), *[lines("%.16e\n", local.reshape(-1, 1))] * repeats]
+    yield "BAL", File("a.txt", pieces, local)
+
+
+def cpu_seconds(daemon: Daemon) -> float:
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(daemon.process.pid, ctypes.byref(clock))
+    return time.clock_gettime(clock.value)
+
+
+def memory_bytes(daemon: Daemon) -> int:
+    """The peak of resident memory, or the present figure under a kernel that keeps no peak."""
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return 1024 * max(map(int, re.findall(r"Vm(?:HWM|RSS):\s*(\d+)", status)))
+
+
+def describe(daemon: Daemon, file: File) -> dict:
+    boundary = os.urandom(16).hex()
+    opening = f'--{boundary}\r\nContent-Disposition: form-data; name="object"; filename="{file.name}"\r\n\r\n'
+    body = [opening.encode(), *file.pieces, f"\r\n--{boundary}--\r\n".encode()]
+    headers = {"Content-Type": f"multipart/form-data; boundary={boundary}", "Content-Length": str(sum(map(len, body)))}
+    return read_answer(daemon.http.post("/v1/describe", content=iter(body), headers=headers)).summary
+
+
+def measure_file(case: str, file: File, count: int, runs: int) -> Iterator[Row]:
+    with Daemon(device="cpu", listen="unix") as daemon:
+        idle = memory_bytes(daemon)
+        summary = describe(daemon, file)
+        peak, seconds = memory_bytes(daemon) - idle, []
+        for _ in range(runs):
+            began = cpu_seconds(daemon)
+            describe(daemon, file)
+            seconds.append(cpu_seconds(daemon) - began)
+    size, arrays = sum(map(len, file.pieces)), summary["arrays"]
+    held = sum(np.prod(array["shape"]) * int(array["dtype"][1:]) // 8 for array in arrays.values())
+    correct = arrays.get("points", arrays.get("vertices"))["shape"] == [count, 3]
+    correct &= np.allclose([summary["min"], summary["max"]], [file.points.min(0), file.points.max(0)], 0, 1e-6)
+    must, goal = (400, 2000) if file.binary else (80, 400)
+    shared = {"on_any_machine": True, "check": "count and bounds", "correct": correct}
+    speed = size / statistics.median(seconds) / 1e6
+    yield Row(f"{case}, {count:,} points", speed, "MB/s", must, goal, higher_is_better=True, **shared)
+    yield Row(f"{case}, peak memory", peak / 1e6, "MB", (size + 2 * held) / 1e6, (size + held) / 1e6, **shared)
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    repeats = 200 if bench.full else 20
+    for case, file in files(repeats):
+        yield from measure_file(case, file, repeats * BLOCK, bench.runs)
