@@ -3,6 +3,7 @@
 
 #include "kernels/backend/compute.h"
 #include "kernels/sites/figures.h"
+#include "protocol/formats/formats.h"
 #include "protocol/request.h"
 
 /* What a call needs, known before it runs. `estimate` reports it, and admission reserves it. Cached things that the job
@@ -55,7 +56,7 @@ static inline bool job_wants(const Job *job, int output)
 /* Whether the result will be kept or written as a file, and so must stand on its own. */
 static inline bool job_wants_whole_object(const Job *job)
 {
-    return job->request.options.keep || job->request.options.format;
+    return job->request.options.keep || formats_want_sites(job->request.options.format);
 }
 
 #define JOB_WARN(job, ...) warn((job)->request.warnings, __VA_ARGS__)

@@ -144,6 +144,12 @@ Status formats_find_writer(const char *name, const Format **format)
     return INVALID_FIELD("format", "\"%s\" cannot be written; choose %s", name, names_text(known).text);
 }
 
+bool formats_want_sites(const char *name)
+{
+    const Format *format;
+    return name && formats_find_writer(name, &format) == STATUS_OK && !format->holds_one_array;
+}
+
 Status formats_require_kind(const Format *format, Kind kind)
 {
     if (format->writes & KIND_BIT(kind))

@@ -8,6 +8,10 @@ Status formats_read(const File *files, int file_count, KindSet wanted, json_t *w
 
 /* The format that `name` writes, in any letter case. With ".gz" after it, the file is gzipped. */
 Status formats_find_writer(const char *name, const Format **format);
+
+/* Whether `name`, which may be NULL, is a format that writes geometry beside the outputs. */
+bool formats_want_sites(const char *name);
+
 Status formats_require_kind(const Format *format, Kind kind);
 
 Status formats_write(const char *name, const Object *object, json_t *warnings, Buffer **content);

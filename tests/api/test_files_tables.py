@@ -181,6 +181,13 @@ def test_npy_writes_the_one_field_or_the_only_array(geomd):
         geomd.get(object=cloud | {"a": np.ones(3), "b": np.ones(3)}, format="npy")
 
 
+def test_npy_leaves_the_sites_out_of_a_result(geomd):
+    at = {"points": np.array([[0.5, 0.5, 3]]), "intensity": np.ones(1)}
+    assert np.load(io.BytesIO(geomd.project_points(target=cube(), at=at, format="npy").content)).tolist() == [2]
+    faces = geomd.get(object=cube(), outputs=["faces"], format="npy")
+    assert_array_equal(np.load(io.BytesIO(faces.content)), cube()["faces"])
+
+
 @pytest.mark.parametrize(
     ("content", "saying"),
     [

@@ -44,7 +44,7 @@ static Status get_serve(Call *call, const ObjectRequest *request)
     }
     TRY(object_new(object->kind, &call->result));
     TRY(object_copy_attributes(call->result, object));
-    for (int i = 0; i < object->member_count && request->format; i++)
+    for (int i = 0; i < object->member_count && formats_want_sites(request->format); i++)
         if (!object_is_field(object, object->members[i].name))
             TRY(object_put(call->result, object->members[i].name, &object->members[i].array));
     for (size_t i = 0; i < json_array_size(request->outputs); i++) {

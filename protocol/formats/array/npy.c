@@ -207,6 +207,7 @@ const Format npy_format = {
     .extensions = NAMES("npy"),
     .media_type = "application/x-npy",
     .writes = ALL_KINDS,
+    .holds_one_array = true,
     .read = read_npy,
     .write = write_npy,
 };
