@@ -230,11 +230,17 @@ def test_cut_off_tiffs_are_refused(geomd, tmp_path):
     assert_cuts_are_refused(geomd, "cut.tif", geomd.get(object=with_overviews, format="tif").content, cuts=60)
 
 
+def tiff_header_alone(rows_per_strip):
+    tags = {256: 200_000, 257: 200_000, 258: 32, 259: 1, 262: 1, 273: 8, 277: 1, 278: rows_per_strip, 279: 64, 339: 3}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    return Upload("a.tif", b"II*\0\x08\0\0\0" + struct.pack("<H", len(tags)) + entries + bytes(4))
+
+
 def test_absurd_sizes_are_refused_at_once(geomd, tmp_path):
     options = {"count": 1, "dtype": "uint8", "tiled": True, "blockxsize": 4096, "blockysize": 4096, "sparse_ok": True}
     rasterio.open(tmp_path / "a.tif", "w", "GTiff", 200_000, 200_000, **options).close()
     header = b"ncols 200000\nnrows 200000\nxllcorner 0\nyllcorner 0\ncellsize 1\n1 2 3\n"
-    for huge in (tmp_path / "a.tif", Upload("a.asc", header)):
+    for huge in (tmp_path / "a.tif", Upload("a.asc", header), *map(tiff_header_alone, (1, 16, 200_000))):
         with refused("resource_exhausted", saying="200000"):
             geomd.get(object=huge)
 

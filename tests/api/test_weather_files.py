@@ -37,7 +37,7 @@ def test_athens_matches_its_facts_and_pvlib(geomd):
         lambda text: text.encode(),
         lambda text: text.replace("\n", "\r\n").rstrip().encode("utf-8-sig"),
         lambda text: text.replace("\n", ",,,\n,,,\n").encode("latin-1"),
-        lambda text: text.replace(",", ";").replace(".", ",").encode(),
+        lambda text: ("sep=;\nA title\n\n" + text.replace(",", ";").replace(".", ",")).encode(),
         lambda text: text.replace(",", "\t").replace("Zürich", "Zürich, Fluntern").encode(),
         lambda text: ('"' + text.replace(",", '","').replace("\n", '"\n"')[:-1]).encode(),
         lambda text: text.replace("Zürich", "Zürich, Fluntern").encode(),

@@ -77,9 +77,19 @@ static const char *parameter_name(const struct Projection *projection, int key)
     }
 }
 
+/* Finishes a PROJ string, and makes its crs. */
+static PJ *create_from(ProjSession *session, Writer *text)
+{
+    writer_text(text, " +type=crs +ellps=WGS84");
+    WRITER_PUT(text, char, '\0');
+    PJ *crs = text->status ? NULL : session_own(session, proj_create(session->context, (const char *)text->data));
+    writer_discard(text);
+    return crs;
+}
+
 static void write_proj_string(Writer *text, const struct Projection *projection, const GTIFDefn *parts)
 {
-    writer_printf(text, "+type=crs +ellps=WGS84 +proj=%s", projection->name);
+    writer_printf(text, "+proj=%s", projection->name);
     for (int i = 0; i < parts->nParms; i++) {
         const char *name = parameter_name(projection, parts->ProjParmId[i]);
         if (name)
@@ -89,7 +99,6 @@ static void write_proj_string(Writer *text, const struct Projection *projection,
                           projection->code == CT_PolarStereographic ? copysign(90, parts->ProjParm[i])
                                                                     : parts->ProjParm[i]);
     }
-    WRITER_PUT(text, char, '\0');
 }
 
 static PJ *make_conversion(ProjSession *session, const GTIFDefn *parts)
@@ -100,9 +109,7 @@ static PJ *make_conversion(ProjSession *session, const GTIFDefn *parts)
             continue;
         Writer text = {0};
         write_proj_string(&text, &projections[i], parts);
-        PJ *crs = text.status ? NULL : session_own(session, proj_create(session->context, (const char *)text.data));
-        conversion = session_own(session, proj_crs_get_coordoperation(session->context, crs));
-        writer_discard(&text);
+        conversion = session_own(session, proj_crs_get_coordoperation(session->context, create_from(session, &text)));
     }
     return conversion;
 }
@@ -150,6 +157,19 @@ static PJ *assemble(ProjSession *session, const GTIFDefn *parts, const char *nam
     return session_own(session, proj_crs_alter_cs_linear_unit(context, crs, unit, parts->UOMLengthInMeters, NULL, NULL));
 }
 
+static PJ *add_datum_shift(ProjSession *session, PJ *crs, const GTIFDefn *parts)
+{
+    if (!crs || (parts->TOWGS84Count != 3 && parts->TOWGS84Count != 7))
+        return crs;
+    Writer text = {0};
+    for (int i = 0; i < parts->TOWGS84Count; i++)
+        writer_printf(&text, "%s%.17g", i == 0 ? "+proj=longlat +towgs84=" : ",", parts->TOWGS84[i]);
+    PJ *example = create_from(session, &text);
+    PJ *shift = session_own(session, proj_crs_get_coordoperation(session->context, example));
+    PJ *hub = session_own(session, proj_get_target_crs(session->context, example));
+    return shift && hub ? session_own(session, proj_crs_create_bound_crs(session->context, crs, hub, shift)) : crs;
+}
+
 static void ignore_error(GTIF *parsed, int level, const char *format, ...)
 {
 }
@@ -169,5 +189,5 @@ PJ *custom_crs_from_keys(ProjSession *session, const GeoKeys *keys, const char *
     GTIFDefn parts;
     bool defined = GTIFGetDefn(parsed, &parts);
     GTIFFree(parsed);
-    return defined ? assemble(session, &parts, name) : NULL;
+    return defined ? add_datum_shift(session, assemble(session, &parts, name), &parts) : NULL;
 }

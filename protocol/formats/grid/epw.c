@@ -7,6 +7,7 @@
 #include <time.h>
 
 enum { YEAR, MONTH, DAY, HOUR, DIRECT_NORMAL = 14, DIFFUSE_HORIZONTAL, MOST_FIELDS = 64 };
+enum { LATITUDE = 6, LOCATION_FIELDS = 10 };
 enum { MISSING_RADIATION = 9999, SECONDS_PER_HOUR = 3600, HOURS_PER_YEAR = 8760 };
 
 typedef struct {
@@ -22,7 +23,9 @@ typedef struct {
     int64_t end_month, end_day; /* 0 if the header's date makes no sense */
 
     Writer *times, *direct, *diffuse;
-    int64_t count, missing, date[4]; /* of the last record */
+    int64_t count, missing;
+    int64_t date[4]; /* of the last record */
+    bool has_leap_day;
 } Weather;
 
 static void trim(Cursor *field)
@@ -51,25 +54,35 @@ static bool next_row(Weather *weather, Row *row)
     return row->count > 0;
 }
 
+/* What follows the keyword shows the separator. A title may come before it. */
+static Status find_location(Weather *weather, Row *row)
+{
+    Cursor top = weather->text;
+    for (Cursor rest = top, line; cursor_filled_line(&rest, &line); weather->text = rest) {
+        cursor_skip(&line, "\"");
+        Cursor keyword = line;
+        keyword.end = cursor_take(&line, strlen("LOCATION")) ? line.at : line.end;
+        cursor_skip(&line, "\"");
+        while (cursor_skip(&line, " "))
+            continue;
+        weather->separator = CURSOR_GET(&line, uint8_t);
+        if (cursor_is(&keyword, "LOCATION") && next_row(weather, row) && row->count >= LOCATION_FIELDS - 1)
+            return STATUS_OK;
+    }
+    return INVALID_AT_LINE(&top, "expected LOCATION, with a place, latitude, longitude and time zone");
+}
+
 static Status read_location(Weather *weather, Object *object)
 {
     static const char *const names[] = {"latitude", "longitude", "utc_offset"};
-    enum { LATITUDE = 6, FIELD_COUNT = 10 };
-    cursor_skip_blanks(&weather->text);
-    Cursor start = weather->text, first;
-    cursor_line(&start, &first);
-    while (first.at < first.end && *first.at != ',' && *first.at != ';' && *first.at != '\t')
-        first.at++;
-    weather->separator = first.at < first.end ? *first.at : ',';
     Row row;
-    if (!next_row(weather, &row) || !cursor_is(&row.fields[0], "LOCATION") || row.count < FIELD_COUNT - 1)
-        return INVALID_AT_LINE(&first, "expected LOCATION, with a place, latitude, longitude and time zone");
-    Cursor *fields = row.fields + LATITUDE + (row.count > FIELD_COUNT ? row.count - FIELD_COUNT : 0); /* commas in a name */
+    TRY(find_location(weather, &row));
+    Cursor *fields = row.fields + LATITUDE + (row.count > LOCATION_FIELDS ? row.count - LOCATION_FIELDS : 0); /* commas in a name */
     double values[3];
     for (int i = 0; i < COUNT_OF(names); i++) {
         TRY(cursor_local_number(&fields[i], names[i], &values[i]));
         if (!isfinite(values[i]))
-            return INVALID_AT_LINE(&first, "the %s must be finite", names[i]);
+            return INVALID_AT_LINE(&fields[i], "the %s must be finite", names[i]);
         TRY(object_set_attribute(object, names[i], json_real(values[i])));
     }
     weather->utc_offset = values[2];
@@ -115,6 +128,7 @@ static Status read_time(Weather *weather, Row *row)
     if (weather->count > 0 && date[HOUR] != expected)
         return INVALID_AT_LINE(&row->fields[HOUR], "expected hour %d, found %d: a record is missing or repeated",
                                (int)expected, (int)date[HOUR]);
+    weather->has_leap_day |= date[MONTH] == 2 && date[DAY] == 29;
     struct tm start = {.tm_year = (int)(date[YEAR] < 100 ? date[YEAR] : date[YEAR] - 1900),
                        .tm_mon = (int)date[MONTH] - 1,
                        .tm_mday = (int)date[DAY],
@@ -148,8 +162,8 @@ static Status read_records(Weather *weather)
         TRY(read_radiation(weather, &row.fields[DIFFUSE_HORIZONTAL], "the diffuse radiation", weather->diffuse));
     }
     const int64_t *date = weather->date;
-    bool reaches_end = weather->end_month ? date[MONTH] == weather->end_month && date[DAY] == weather->end_day
-                                          : weather->count >= HOURS_PER_YEAR * weather->per_hour;
+    bool reaches_end = (date[MONTH] == weather->end_month && date[DAY] == weather->end_day) ||
+                       weather->count == (HOURS_PER_YEAR + 24 * weather->has_leap_day) * weather->per_hour;
     if (!reaches_end || date[HOUR] != 24 || weather->count % weather->per_hour != 0)
         return INVALID_AT_LINE(&weather->text, "the file is cut off: its records end on %d/%d at hour %d, and not where DATA PERIODS does",
                                (int)date[MONTH], (int)date[DAY], (int)date[HOUR]);

@@ -246,7 +246,8 @@ static Status compose(ProjSession *session, Arena *arena, const char *text, GeoK
     if (is_listed(code)) {
         add_key(directory, geographic ? GeographicTypeGeoKey : ProjectedCSTypeGeoKey, 0, 1, code);
     } else {
-        const char *wkt = as_wkt(session, horizontal, PJ_WKT1_ESRI);
+        bool shifted = proj_get_type(crs) == PJ_TYPE_BOUND_CRS; /* ESRI's dialect would drop the datum shift */
+        const char *wkt = shifted ? as_wkt(session, crs, PJ_WKT1_GDAL) : as_wkt(session, horizontal, PJ_WKT1_ESRI);
         if (!wkt || strlen(wkt) > MOST_ENTRIES / 2)
             return INVALID("the crs \"%.60s\" does not fit in GeoTIFF keys", text);
         writer_printf(ascii, WKT_CITATION "%s|", wkt);

@@ -99,6 +99,7 @@ static Status decode(Codec *codec, Object *object)
     png_structp png = codec->png;
     png_set_read_fn(png, &codec->cursor, read_bytes);
     png_set_user_limits(png, INT32_MAX, INT32_MAX);
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, (const uint8_t *)"zTXt\0iTXt\0iCCP", 3); /* never unpacked */
     png_read_info(png, codec->info);
     int64_t shape[] = {png_get_image_height(png, codec->info), png_get_image_width(png, codec->info)};
     TRY(cells_check_size(&ARRAY_OF(DTYPE_U8, shape[0], shape[1])));
