@@ -6,18 +6,18 @@
 #include <string.h>
 
 /* X(name, focal lengths, distortion terms). Parameters are in COLMAP's order: f or fx, fy; cx, cy; the distortion. */
-#define EACH_LENS_MODEL(X)                                           \
-    X(SIMPLE_PINHOLE, 1, 0)                                          \
-    X(PINHOLE, 2, 0)                                                 \
-    X(SIMPLE_RADIAL, 1, 1)         /* k */                           \
-    X(RADIAL, 1, 2)                /* k1 k2 */                       \
-    X(OPENCV, 2, 4)                /* k1 k2 p1 p2 */                 \
-    X(OPENCV_FISHEYE, 2, 4)        /* k1 k2 k3 k4 */                 \
-    X(FULL_OPENCV, 2, 8)           /* k1 k2 p1 p2 k3 k4 k5 k6 */     \
-    X(FOV, 2, 1)                   /* omega */                       \
-    X(SIMPLE_RADIAL_FISHEYE, 1, 1) /* k */                           \
-    X(RADIAL_FISHEYE, 1, 2)        /* k1 k2 */                       \
-    X(THIN_PRISM_FISHEYE, 2, 8)    /* k1 k2 p1 p2 k3 k4 sx1 sy1 */   \
+#define EACH_LENS_MODEL(X)                                         \
+    X(SIMPLE_PINHOLE, 1, 0)                                        \
+    X(PINHOLE, 2, 0)                                               \
+    X(SIMPLE_RADIAL, 1, 1)         /* k */                         \
+    X(RADIAL, 1, 2)                /* k1 k2 */                     \
+    X(OPENCV, 2, 4)                /* k1 k2 p1 p2 */               \
+    X(OPENCV_FISHEYE, 2, 4)        /* k1 k2 k3 k4 */               \
+    X(FULL_OPENCV, 2, 8)           /* k1 k2 p1 p2 k3 k4 k5 k6 */   \
+    X(FOV, 2, 1)                   /* omega */                     \
+    X(SIMPLE_RADIAL_FISHEYE, 1, 1) /* k */                         \
+    X(RADIAL_FISHEYE, 1, 2)        /* k1 k2 */                     \
+    X(THIN_PRISM_FISHEYE, 2, 8)    /* k1 k2 p1 p2 k3 k4 sx1 sy1 */ \
     X(NVM_RADIAL, 1, 1)            /* r */
 
 /* The values are COLMAP's ids, but for LENS_NVM_RADIAL, which COLMAP lacks. It distorts the measurement and not the

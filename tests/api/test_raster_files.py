@@ -15,8 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreference
 
 NORTH_UP = Affine(2, 0, 476800, 0, -3, 4206250)
 HEIGHTS = np.random.default_rng(0).integers(0, 100, (37, 53))
-PUBLIC = """athens_dsm.tif athens_svf_umep.tif gothenburg_dsm.tif gothenburg_cdsm.asc lakes_dem.tif lakes_svf_qgis.tif
-luxembourg_degrees.tif vinschgau_nodata.tif bilbao_dem_int16.tif hugo_site_nodata.asc west_bijou_nodata_zero.asc""".split()
+PUBLIC = ["athens_dsm.tif", "athens_svf_umep.tif", "gothenburg_dsm.tif", "gothenburg_cdsm.asc", "lakes_dem.tif", "lakes_svf_qgis.tif", "luxembourg_degrees.tif", "vinschgau_nodata.tif", "bilbao_dem_int16.tif", "hugo_site_nodata.asc", "west_bijou_nodata_zero.asc"]
 
 
 def gdal_writes(path, values, then=lambda file: None, **options):
@@ -89,7 +88,9 @@ def test_every_type_in_every_layout(geomd, tmp_path, dtype, bands):
 )
 def test_unusual_samples(geomd, tmp_path, dtype, options):
     values = (HEIGHTS % 2 ** options.get("nbits", 8)).astype(dtype)
-    np.testing.assert_array_equal(geomd.get(object=gdal_writes(tmp_path / "a.tif", values, **options))["values"], values)
+    np.testing.assert_array_equal(
+        geomd.get(object=gdal_writes(tmp_path / "a.tif", values, **options))["values"], values
+    )
 
 
 def test_jpeg_orthophoto(geomd, tmp_path):
@@ -132,7 +133,10 @@ def test_hidden_cells_are_nan(geomd, tmp_path, hidden_by):
 )
 def test_placement_matches_gdal(geomd, tmp_path, transform, point):
     path = gdal_writes(
-        tmp_path / "a.tif", HEIGHTS.astype("f4"), lambda file: file.update_tags(AREA_OR_POINT=point), transform=transform
+        tmp_path / "a.tif",
+        HEIGHTS.astype("f4"),
+        lambda file: file.update_tags(AREA_OR_POINT=point),
+        transform=transform,
     )
     grid = geomd.get(object=path).result
     np.testing.assert_allclose(geotransform_of(grid), transform.to_gdal(), rtol=1e-14, atol=1e-14)

@@ -62,7 +62,8 @@ static void write_camera(Writer *out, const double row[BAL_CAMERA_SIZE])
         quaternion_to_matrix(quaternion_from_angle_axis(row), camera.rotation);
         memcpy(camera.translation, row + TRANSLATION, sizeof camera.translation);
     }
-    const double *lines[] = {camera.lens, camera.rotation, camera.rotation + 3, camera.rotation + 6, camera.translation};
+    const double *lines[] = {camera.lens, camera.rotation, camera.rotation + 3, camera.rotation + 6,
+                             camera.translation};
     for (int i = 0; i < COUNT_OF(lines); i++)
         write_doubles(out, lines[i], 3, ' ', '\n');
 }

@@ -31,18 +31,12 @@ static const struct {
     Dtype dtype;
     int width;
 } columns[COLUMN_COUNT] = {
-    [LENS_IDS] = {"lens_ids", DTYPE_I64},
-    [LENS_SIZES] = {"lens_sizes", DTYPE_I64, 2},
-    [POSES] = {"poses", DTYPE_F64, POSE_SIZE},
-    [IMAGE_IDS] = {"image_ids", DTYPE_I64},
-    [LENS_INDEX] = {"lens_index", DTYPE_I32},
-    [PIXELS] = {KEYPOINTS, DTYPE_F64, 2},
-    [PIXEL_STARTS] = {KEYPOINT_STARTS, DTYPE_I64},
-    [POINTS] = {"points", DTYPE_F64, 3},
-    [POINT_IDS] = {"point_ids", DTYPE_I64},
-    [COLORS] = {POINT_COLORS, DTYPE_U8, 3},
-    [ERRORS] = {POINT_ERROR, DTYPE_F64},
-    [RIGS] = {RIG_IDS, DTYPE_I64, 2},
+    [LENS_IDS] = {"lens_ids", DTYPE_I64},          [LENS_SIZES] = {"lens_sizes", DTYPE_I64, 2},
+    [POSES] = {"poses", DTYPE_F64, POSE_SIZE},     [IMAGE_IDS] = {"image_ids", DTYPE_I64},
+    [LENS_INDEX] = {"lens_index", DTYPE_I32},      [PIXELS] = {KEYPOINTS, DTYPE_F64, 2},
+    [PIXEL_STARTS] = {KEYPOINT_STARTS, DTYPE_I64}, [POINTS] = {"points", DTYPE_F64, 3},
+    [POINT_IDS] = {"point_ids", DTYPE_I64},        [COLORS] = {POINT_COLORS, DTYPE_U8, 3},
+    [ERRORS] = {POINT_ERROR, DTYPE_F64},           [RIGS] = {RIG_IDS, DTYPE_I64, 2},
 };
 
 typedef struct {
@@ -59,9 +53,13 @@ typedef struct {
 
 static Status read_lens_model(Records *records, LensModel *model)
 {
-    static const char *const later_models[] = {
-        "RAD_TAN_THIN_PRISM_FISHEYE", "SIMPLE_DIVISION", "DIVISION", "SIMPLE_FISHEYE", "FISHEYE", "EUCM",
-        "EQUIRECTANGULAR"};
+    static const char *const later_models[] = {"RAD_TAN_THIN_PRISM_FISHEYE",
+                                               "SIMPLE_DIVISION",
+                                               "DIVISION",
+                                               "SIMPLE_FISHEYE",
+                                               "FISHEYE",
+                                               "EUCM",
+                                               "EQUIRECTANGULAR"};
     Excerpt name;
     if (records->is_text) {
         Cursor word;
@@ -196,7 +194,8 @@ static Status read_sensor(Model *model, Records *records, int64_t *lens)
     Cursor word;
     if (!records->is_text)
         TRY(colmap_integer(records, DTYPE_I32, "a sensor's type", &type));
-    if (type != CAMERA_SENSOR || (records->is_text && !(cursor_word(&records->record, &word) && cursor_is(&word, "CAMERA"))))
+    if (type != CAMERA_SENSOR ||
+        (records->is_text && !(cursor_word(&records->record, &word) && cursor_is(&word, "CAMERA"))))
         return INVALID_RECORD(records, "expected a sensor that is a CAMERA; no other is supported");
     return read_reference(records, DTYPE_U32, &model->lenses, CAMERAS_FILE, lens);
 }
@@ -305,7 +304,8 @@ static Status add_members(Model *model, Object *object)
         Dtype dtype = columns[column].dtype;
         int64_t count = (int64_t)model->columns[column]->size / dtype_size(dtype), width = columns[column].width;
         TRY(object_adopt(object, columns[column].member,
-                         width ? ARRAY_OF(dtype, count / width, width) : ARRAY_OF(dtype, count), model->columns[column]));
+                         width ? ARRAY_OF(dtype, count / width, width) : ARRAY_OF(dtype, count),
+                         model->columns[column]));
     }
     return STATUS_OK;
 }

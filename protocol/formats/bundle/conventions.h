@@ -21,5 +21,5 @@
 #define KEYPOINT_INDEX META_ARRAYS "keypoint_index"   /* i32 [O]: each observation's number within its image */
 #define KEYPOINTS META_ARRAYS "keypoints"             /* f64 [K, 2]: COLMAP's, matched or not, image after image */
 #define KEYPOINT_STARTS META_ARRAYS "keypoint_starts" /* i64 [C + 1]: where each image's keypoints begin */
-#define FRAME_IDS META_ARRAYS "frame_ids"             /* i64 [C, 2]: each image's frame and rig, if COLMAP listed them */
-#define RIG_IDS META_ARRAYS "rig_ids"                 /* i64 [R, 2]: each rig's id and its lens's id */
+#define FRAME_IDS META_ARRAYS "frame_ids" /* i64 [C, 2]: each image's frame and rig, if COLMAP listed them */
+#define RIG_IDS META_ARRAYS "rig_ids"     /* i64 [R, 2]: each rig's id and its lens's id */

@@ -15,10 +15,12 @@ Status cells_check_size(const Array *layout)
         if (layout->shape[axis] < 1)
             return INVALID("the header gives the shape %s, which has no cells", array_shape_text(layout).text);
     if (array_count(layout) > MOST_ELEMENTS)
-        return FAIL(STATUS_RESOURCE_EXHAUSTED, "the header claims %s cells, more than one file may have; cut it into tiles",
+        return FAIL(STATUS_RESOURCE_EXHAUSTED,
+                    "the header claims %s cells, more than one file may have; cut it into tiles",
                     array_shape_text(layout).text);
     if (array_bytes(layout) > host_limit())
-        return FAIL(STATUS_RESOURCE_EXHAUSTED, "the header claims %s cells, which need %s; raise --host-memory, or cut it into tiles",
+        return FAIL(STATUS_RESOURCE_EXHAUSTED,
+                    "the header claims %s cells, which need %s; raise --host-memory, or cut it into tiles",
                     array_shape_text(layout).text, size_text(array_bytes(layout)).text);
     return STATUS_OK;
 }

@@ -33,7 +33,7 @@ typedef struct {
 } Coding;
 
 /* Scales `values`, and makes missing cells NaN. Integers stay as they are if neither applies. */
-Status cells_decode(Object *object, const Coding *coding);
+Status cells_decode(Object *object, const Coding *given);
 
 /* A grid in the writing's arena whose `values` hold all the fields of `object` as channels, in a type that holds each:
  * [cells…] if there is one, else [cells…, channels]. */

@@ -29,7 +29,8 @@ static Status read_colmap_map(Reading *reading, Object *object)
     Cursor cursor = cursor_over(reading->content);
     int64_t sizes[HEADER_NUMBERS] = {0};
     read_header(&cursor, sizes);
-    TRY(cells_load(reading->content, &cursor, ARRAY_OF(DTYPE_F32, sizes[CHANNELS], sizes[HEIGHT], sizes[WIDTH]), object));
+    TRY(cells_load(reading->content, &cursor, ARRAY_OF(DTYPE_F32, sizes[CHANNELS], sizes[HEIGHT], sizes[WIDTH]),
+                   object));
     TRY(cells_transpose(object, (int[]){1, 2, 0}));
     object->kind = KIND_GRID;
     grid_set_shape(&object->grid, 2, cells_of(object)->shape);
@@ -45,7 +46,8 @@ static Status write_colmap_map(Writing *writing, const Object *object)
     TRY(cells_require_image(object, "a COLMAP map"));
     TRY(cells_gather(writing, object, &map, &channels));
     TRY(cells_to_float(writing, map, "A COLMAP map"));
-    if (grid->origin[0] != 0 || grid->origin[1] != 0 || grid->spacing[0] != 1 || grid->spacing[1] != 1 || grid_has_axes(grid))
+    if (grid->origin[0] != 0 || grid->origin[1] != 0 || grid->spacing[0] != 1 || grid->spacing[1] != 1 ||
+        grid_has_axes(grid))
         warn(writing->warnings, "A COLMAP map has no origin, spacing or axes, so these were left out.");
     writer_printf(writing->out, "%" PRId64 "&%" PRId64 "&%" PRId64 "&", grid->size[0], grid->size[1], channels);
     const float *values = array_data(cells_of(map));

@@ -154,7 +154,8 @@ static PJ *assemble(ProjSession *session, const GTIFDefn *parts, const char *nam
     }
     if (!crs)
         return NULL;
-    return session_own(session, proj_crs_alter_cs_linear_unit(context, crs, unit, parts->UOMLengthInMeters, NULL, NULL));
+    return session_own(session,
+                       proj_crs_alter_cs_linear_unit(context, crs, unit, parts->UOMLengthInMeters, NULL, NULL));
 }
 
 static PJ *add_datum_shift(ProjSession *session, PJ *crs, const GTIFDefn *parts)

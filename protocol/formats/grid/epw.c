@@ -77,7 +77,8 @@ static Status read_location(Weather *weather, Object *object)
     static const char *const names[] = {"latitude", "longitude", "utc_offset"};
     Row row;
     TRY(find_location(weather, &row));
-    Cursor *fields = row.fields + LATITUDE + (row.count > LOCATION_FIELDS ? row.count - LOCATION_FIELDS : 0); /* commas in a name */
+    Cursor *fields =
+        row.fields + LATITUDE + (row.count > LOCATION_FIELDS ? row.count - LOCATION_FIELDS : 0); /* commas in a name */
     double values[3];
     for (int i = 0; i < COUNT_OF(names); i++) {
         TRY(cursor_local_number(&fields[i], names[i], &values[i]));
@@ -112,7 +113,8 @@ static Status read_data_periods(Weather *weather)
     while (next_row(weather, &row))
         if (cursor_is(&row.fields[0], "DATA PERIODS") && row.count > PER_HOUR) {
             read_end_date(weather, row.fields[row.count - 1]);
-            return cursor_bounded_integer(&row.fields[PER_HOUR], "the number of records an hour", 1, 60, &weather->per_hour);
+            return cursor_bounded_integer(&row.fields[PER_HOUR], "the number of records an hour", 1, 60,
+                                          &weather->per_hour);
         }
     return INVALID_AT_LINE(&weather->text, "the file is cut off, or its header lacks DATA PERIODS");
 }
@@ -165,8 +167,9 @@ static Status read_records(Weather *weather)
     bool reaches_end = (date[MONTH] == weather->end_month && date[DAY] == weather->end_day) ||
                        weather->count == (HOURS_PER_YEAR + 24 * weather->has_leap_day) * weather->per_hour;
     if (!reaches_end || date[HOUR] != 24 || weather->count % weather->per_hour != 0)
-        return INVALID_AT_LINE(&weather->text, "the file is cut off: its records end on %d/%d at hour %d, and not where DATA PERIODS does",
-                               (int)date[MONTH], (int)date[DAY], (int)date[HOUR]);
+        return INVALID_AT_LINE(
+            &weather->text, "the file is cut off: its records end on %d/%d at hour %d, and not where DATA PERIODS does",
+            (int)date[MONTH], (int)date[DAY], (int)date[HOUR]);
     return STATUS_OK;
 }
 

@@ -72,7 +72,8 @@ static Status read_esri_ascii(Reading *reading, Object *object)
     Header header;
     TRY(numeric_text_open(reading, &text));
     TRY(read_header(&text, &header));
-    Array layout = ARRAY_OF(DTYPE_F64, (int64_t)fmin(header.values[ROWS], 1e18), (int64_t)fmin(header.values[COLUMNS], 1e18));
+    Array layout =
+        ARRAY_OF(DTYPE_F64, (int64_t)fmin(header.values[ROWS], 1e18), (int64_t)fmin(header.values[COLUMNS], 1e18));
     TRY(cells_check_size(&layout));
     TRY(cursor_require_words(&text, array_count(&layout), 1, "cells"));
     double *values;

@@ -139,7 +139,8 @@ static Status interpret(ProjSession *session, const GeoKeys *keys, Object *objec
     int geographic = geokeys_code(keys, GeographicTypeGeoKey);
     if (is_listed(projected) && !overrides_unit(session, keys, projected))
         return set_epsg(object, projected);
-    if (is_listed(geographic) && (model == ModelTypeGeographic || model == ModelTypeGeocentric || !(model || projected)))
+    if (is_listed(geographic) &&
+        (model == ModelTypeGeographic || model == ModelTypeGeocentric || !(model || projected)))
         return set_epsg(object, geographic);
     char *citation, *name;
     TRY(find_text(&session->arena, keys, PCSCitationGeoKey, &citation));
@@ -237,7 +238,8 @@ static Status compose(ProjSession *session, Arena *arena, const char *text, GeoK
     PJ *horizontal = session_horizontal(session, crs);
     bool compound = proj_get_type(crs) == PJ_TYPE_COMPOUND_CRS, geographic = is_geographic(horizontal);
     int code = geographic || proj_get_type(horizontal) == PJ_TYPE_PROJECTED_CRS ? identify(session, horizontal) : 0;
-    int vertical = compound ? identify(session, session_own(session, proj_crs_get_sub_crs(session->context, crs, 1))) : 0;
+    int vertical =
+        compound ? identify(session, session_own(session, proj_crs_get_sub_crs(session->context, crs, 1))) : 0;
     int model = !is_listed(code) ? KvUserDefined : geographic ? ModelTypeGeographic : ModelTypeProjected;
 
     add_key(directory, 1, 1, is_listed(vertical), 0); /* the header: GeoTIFF 1.0, or 1.1 for heights */

@@ -13,7 +13,7 @@ typedef struct {
 
 /* Sets `crs`, to an EPSG code where the keys name one and otherwise to WKT, and remembers the keys in `meta`.
  * Keys that cannot be understood give a warning and no `crs`. */
-Status geokeys_read(Reading *reading, const GeoKeys *keys, Object *object);
+Status geokeys_read(Reading *reading, const GeoKeys *given, Object *object);
 
 /* The keys that were read, if `crs` is still what they gave; else new ones. With no crs, `directory_count` is 0. */
 Status geokeys_write(Writing *writing, const Object *object, GeoKeys *keys);

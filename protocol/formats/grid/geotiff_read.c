@@ -22,7 +22,7 @@ static const char *text_tag(TIFF *tiff, uint32_t tag)
     return TIFFGetField(tiff, tag, &text) && text ? text : "";
 }
 
-static size_t list_tag(TIFF *tiff, uint32_t tag, const void *values_pointer)
+static size_t list_tag(TIFF *tiff, uint32_t tag, void *values_pointer)
 {
     uint16_t count;
     return TIFFGetField(tiff, tag, &count, values_pointer) ? count : 0;
@@ -40,7 +40,8 @@ static bool read_model_matrix(Reading *reading, TIFF *tiff, double matrix[8])
     size_t tie_count = list_tag(tiff, TIFFTAG_GEOTIEPOINTS, &tie);
     if (list_tag(tiff, TIFFTAG_GEOPIXELSCALE, &given) >= 2 && tie_count >= 6) {
         if (given[1] < 0)
-            warn(reading->warnings, "%s has a negative y scale, and was read south-up as the standard says; GDAL reads it north-up.",
+            warn(reading->warnings,
+                 "%s has a negative y scale, and was read south-up as the standard says; GDAL reads it north-up.",
                  reading->name);
         matrix[0] = given[0];
         matrix[3] = tie[3] - tie[0] * given[0];

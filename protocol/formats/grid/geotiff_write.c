@@ -37,7 +37,8 @@ static Status set_georeferencing(Writing *writing, const Object *object, const L
 
     const double *across = lattice->steps[0], *down = lattice->steps[1];
     double centre = geokeys_code(&keys, GTRasterTypeGeoKey) == RasterPixelIsPoint ? 0 : 0.5;
-    double x = lattice->origin[0] - centre * (across[0] + down[0]), y = lattice->origin[1] - centre * (across[1] + down[1]);
+    double x = lattice->origin[0] - centre * (across[0] + down[0]),
+           y = lattice->origin[1] - centre * (across[1] + down[1]);
     bool upright = across[1] == 0 && down[0] == 0;
     if (upright && across[0] > 0 && down[1] < 0) {
         TIFFSetField(tiff, TIFFTAG_GEOPIXELSCALE, 3, (double[]){across[0], -down[1], 0});
@@ -85,7 +86,9 @@ static Status set_samples(Writing *writing, Dtype dtype, int bands, bool is_imag
     TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, bands);
     TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 8 * dtype_size(dtype));
     TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT,
-                 dtype_is_float(dtype) ? SAMPLEFORMAT_IEEEFP : is_unsigned ? SAMPLEFORMAT_UINT : SAMPLEFORMAT_INT);
+                 dtype_is_float(dtype) ? SAMPLEFORMAT_IEEEFP
+                 : is_unsigned         ? SAMPLEFORMAT_UINT
+                                       : SAMPLEFORMAT_INT);
     TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
     TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, colours == 3 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK);
     if (dtype_is_float(dtype))
@@ -105,7 +108,8 @@ static Status write_strips(TiffFile *file, const Grid *grid, const Array *values
     size_t rows = (STRIP_BYTES + row_bytes - 1) / row_bytes, strip_bytes = rows * row_bytes;
     TIFFSetField(file->tiff, TIFFTAG_IMAGEWIDTH, (uint32_t)grid->size[0]);
     TIFFSetField(file->tiff, TIFFTAG_IMAGELENGTH, (uint32_t)grid->size[1]);
-    TIFFSetField(file->tiff, TIFFTAG_ROWSPERSTRIP, (uint32_t)(rows < (size_t)grid->size[1] ? rows : (size_t)grid->size[1]));
+    TIFFSetField(file->tiff, TIFFTAG_ROWSPERSTRIP,
+                 (uint32_t)(rows < (size_t)grid->size[1] ? rows : (size_t)grid->size[1]));
     for (size_t at = 0; at < size; at += strip_bytes) {
         tmsize_t length = (tmsize_t)(size - at < strip_bytes ? size - at : strip_bytes);
         TRY(tiff_check(file, TIFFWriteRawStrip(file->tiff, (uint32_t)(at / strip_bytes),
@@ -127,7 +131,8 @@ static Status write_geotiff(Writing *writing, const Object *object)
     TiffFile *file;
     writer_grow(writing->out, array_bytes(values) + array_bytes(values) / 1024 + STRIP_BYTES);
     TRY(tiff_create(writing->arena, writing->out, array_bytes(values) > 4000000000u, &file));
-    TRY(set_samples(writing, values->dtype, (int)bands, only_values && values->dtype == DTYPE_U8 && bands <= 4, file->tiff));
+    TRY(set_samples(writing, values->dtype, (int)bands, only_values && values->dtype == DTYPE_U8 && bands <= 4,
+                    file->tiff));
     TRY(set_georeferencing(writing, object, &lattice, file->tiff));
     if (!only_values)
         TRY(set_descriptions(writing, object, file->tiff));

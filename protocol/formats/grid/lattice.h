@@ -11,7 +11,7 @@ typedef struct {
 Lattice lattice_of(const Grid *grid);
 
 /* Gives the grid positive spacings and unit axes. A 2D grid's third axis is the normal of its plane. */
-void lattice_apply(const Lattice *lattice, Grid *grid);
+void lattice_apply(const Lattice *given, Grid *grid);
 
 /* Between RAS and LPS. */
 void lattice_swap_space(Lattice *lattice);

@@ -42,7 +42,8 @@ static Status read_header(Cursor *file, Header *header)
     for (int axis = 0; axis < 3; axis++)
         seen |= axis_of[axis] >= 1 && axis_of[axis] <= 3 ? 1u << axis_of[axis] : 0;
     if (seen != (2 | 4 | 8))
-        return INVALID("byte 64: this is no MRC header: its axes are %d, %d and %d", axis_of[0], axis_of[1], axis_of[2]);
+        return INVALID("byte 64: this is no MRC header: its axes are %d, %d and %d", axis_of[0], axis_of[1],
+                       axis_of[2]);
     cursor_take(file, (uint32_t)header->extension_bytes);
     return cursor_check(file, "the extended header");
 }
@@ -89,7 +90,8 @@ static Status read_values(Reading *reading, Cursor *file, const Header *header, 
     Array layout = ARRAY_OF(stored_dtype(header), counts[2], counts[1], counts[0], header->mode == MODE_RGB ? 3 : 1);
     if (layout.dtype == DTYPE_NONE)
         return INVALID("byte 12: mode %d (complex or unknown) is not supported; save it as float32", header->mode);
-    TRY(header->mode == MODE_NIBBLES ? read_nibbles(file, layout, object) : cells_load(reading->content, file, layout, object));
+    TRY(header->mode == MODE_NIBBLES ? read_nibbles(file, layout, object)
+                                     : cells_load(reading->content, file, layout, object));
     if (header->mode == MODE_F16)
         TRY(cells_from_half(object));
     int order[] = {0, 0, 0, 3};
@@ -167,7 +169,8 @@ static Status set_cell(const Grid *grid, const Lattice *lattice, Header *header)
     }
     for (int axis = 0; axis < 3; axis++) {
         const double *a = edges[(axis + 1) % 3], *b = edges[(axis + 2) % 3];
-        header->angles[axis] = (float)(acos(vector_dot(a, b) / vector_length(a) / vector_length(b)) / RADIANS_PER_DEGREE);
+        header->angles[axis] =
+            (float)(acos(vector_dot(a, b) / vector_length(a) / vector_length(b)) / RADIANS_PER_DEGREE);
     }
     return STATUS_OK;
 }
@@ -211,7 +214,10 @@ static void set_statistics(const Array *values, Header *header)
 static Status write_mrc(Writing *writing, const Object *object)
 {
     Lattice lattice = lattice_of(&object->grid);
-    Header header = {.space_group = object->grid.rank == 3, .version = 20140, .magic = {'M', 'A', 'P', ' '}, .byte_order = {0x44, 0x44}};
+    Header header = {.space_group = object->grid.rank == 3,
+                     .version = 20140,
+                     .magic = {'M', 'A', 'P', ' '},
+                     .byte_order = {0x44, 0x44}};
     Object *gathered;
     int64_t channels;
     TRY(set_cell(&object->grid, &lattice, &header));
@@ -221,7 +227,10 @@ static Status write_mrc(Writing *writing, const Object *object)
     Array *values = cells_of(gathered);
     if (values->dtype == DTYPE_U8) /* readers disagree on whether bytes have a sign */
         TRY(array_convert(values, DTYPE_U16));
-    header.mode = values->dtype == DTYPE_I8 ? MODE_I8 : values->dtype == DTYPE_I16 ? MODE_I16 : values->dtype == DTYPE_U16 ? MODE_U16 : MODE_F32;
+    header.mode = values->dtype == DTYPE_I8    ? MODE_I8
+                  : values->dtype == DTYPE_I16 ? MODE_I16
+                  : values->dtype == DTYPE_U16 ? MODE_U16
+                                               : MODE_F32;
     if (header.mode == MODE_F32)
         TRY(cells_to_float(writing, gathered, "MRC"));
     set_origin(writing, &lattice, &header);

@@ -13,11 +13,12 @@ static const struct Type {
     int code;
     Dtype dtype;
     int colours;
-} types[] = {{2, DTYPE_U8, 1},    {4, DTYPE_I16, 1},    {8, DTYPE_I32, 1},           {16, DTYPE_F32, 1},
-             {64, DTYPE_F64, 1},  {256, DTYPE_I8, 1},   {512, DTYPE_U16, 1},         {768, DTYPE_U32, 1},
-             {1024, DTYPE_I64, 1}, {UINT64_TYPE, DTYPE_I64, 1}, {128, DTYPE_U8, 3}, {2304, DTYPE_U8, 4}};
+} types[] = {{2, DTYPE_U8, 1},     {4, DTYPE_I16, 1},           {8, DTYPE_I32, 1},   {16, DTYPE_F32, 1},
+             {64, DTYPE_F64, 1},   {256, DTYPE_I8, 1},          {512, DTYPE_U16, 1}, {768, DTYPE_U32, 1},
+             {1024, DTYPE_I64, 1}, {UINT64_TYPE, DTYPE_I64, 1}, {128, DTYPE_U8, 3},  {2304, DTYPE_U8, 4}};
 
-static Status read_values(Reading *reading, Cursor *file, const NiftiHeader *header, const struct Type *type, Object *object)
+static Status read_values(Reading *reading, Cursor *file, const NiftiHeader *header, const struct Type *type,
+                          Object *object)
 {
     if (!(header->dim[0] >= 2 && header->dim[0] <= 7))
         return INVALID("dim[0] is %g, and a grid needs 2 to 7 dimensions", header->dim[0]);
@@ -76,7 +77,8 @@ static Status read_nifti(Reading *reading, Object *object)
     const struct Type *type = types;
     while (type->code != header.datatype)
         if (++type == types + COUNT_OF(types))
-            return INVALID("datatype %g (complex, 128-bit or 1-bit) is not supported; save it as float32", header.datatype);
+            return INVALID("datatype %g (complex, 128-bit or 1-bit) is not supported; save it as float32",
+                           header.datatype);
     TRY(read_values(reading, &file, &header, type, object));
     Lattice lattice = read_lattice(reading, &header);
     lattice_apply(&lattice, &object->grid);
@@ -84,8 +86,8 @@ static Status read_nifti(Reading *reading, Object *object)
     return object_set_meta(object, "nifti",
                            json_pack("{s:i, s:i, s:f, s:b}", "frame",
                                      (int)(header.sform_code > 0 ? header.sform_code : header.qform_code), "units",
-                                     (int)header.xyzt_units, "time_step", isfinite(header.pixdim[4]) ? header.pixdim[4] : 1,
-                                     "colour", type->colours > 1));
+                                     (int)header.xyzt_units, "time_step",
+                                     isfinite(header.pixdim[4]) ? header.pixdim[4] : 1, "colour", type->colours > 1));
 }
 
 /* A remembered number, or `otherwise` if there is none in range. */

@@ -50,7 +50,8 @@ Status nifti_read_header(Cursor *file, NiftiHeader *header)
         Cursor entry = *file;
         entry.at = file->start + entries[i].in_version[version].offset;
         for (size_t k = 0; k < entries[i].count; k++)
-            ((double *)((char *)header + entries[i].member))[k] = cursor_value(&entry, entries[i].in_version[version].dtype);
+            ((double *)((char *)header + entries[i].member))[k] =
+                cursor_value(&entry, entries[i].in_version[version].dtype);
     }
     double offset = header->vox_offset >= size ? header->vox_offset : size + EXTENSION_FLAG_SIZE;
     cursor_take(file, offset < 1e18 ? (size_t)offset - size : SIZE_MAX);
@@ -69,7 +70,13 @@ void nifti_write_header(Writer *out, const NiftiHeader *given, bool version_2)
         Dtype dtype = entries[i].in_version[version_2].dtype;
         uint8_t *at = bytes + entries[i].in_version[version_2].offset;
         for (size_t k = 0; k < entries[i].count; k++) {
-            union { int16_t i16; int32_t i32; int64_t i64; float f32; double f64; } value = {0};
+            union {
+                int16_t i16;
+                int32_t i32;
+                int64_t i64;
+                float f32;
+                double f64;
+            } value = {0};
             dtype_store(dtype, &value, 0, ((const double *)((const char *)&header + entries[i].member))[k]);
             at = mempcpy(at, &value, (size_t)dtype_size(dtype));
         }

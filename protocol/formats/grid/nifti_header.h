@@ -14,4 +14,4 @@ typedef struct {
 Status nifti_read_header(Cursor *file, NiftiHeader *header);
 
 /* Sets `vox_offset` itself. The data comes next. */
-void nifti_write_header(Writer *out, const NiftiHeader *header, bool version_2);
+void nifti_write_header(Writer *out, const NiftiHeader *given, bool version_2);

@@ -32,8 +32,9 @@ typedef enum {
 
 /* The first four are required. `crs` is a key and value, and no field of the standard's. */
 static const char *const field_names[FIELD_COUNT] = {
-    "type",      "dimension", "sizes",   "encoding",   "endian", "space",     "space directions", "space origin", "spacings",
-    "axis mins", "axis maxs", "centers", "centerings", "kinds",  "line skip", "byte skip",        "data file",    "crs"};
+    "type",         "dimension", "sizes",     "encoding",  "endian",  "space",      "space directions",
+    "space origin", "spacings",  "axis mins", "axis maxs", "centers", "centerings", "kinds",
+    "line skip",    "byte skip", "data file", "crs"};
 
 typedef struct {
     int64_t size;
@@ -164,7 +165,8 @@ static Status read_axes(Header *header)
         spatial_count += axis->is_spatial;
     }
     if (spatial_count < 2)
-        return INVALID_AT_LINE(&header->fields[SIZES], "a grid needs two or three axes in space, and this has %d", spatial_count);
+        return INVALID_AT_LINE(&header->fields[SIZES], "a grid needs two or three axes in space, and this has %d",
+                               spatial_count);
     return STATUS_OK;
 }
 
@@ -208,13 +210,15 @@ static Status place(Header *header, Object *object)
     if (header->fields[ORIGIN].at)
         TRY(read_vector(&header->fields[ORIGIN], lattice.origin));
     Cursor space = header->fields[SPACE], crs = header->fields[CRS];
-    bool las = is_space(space, "LAS", "left-anterior-superior"), lps = is_space(space, "LPS", "left-posterior-superior");
+    bool las = is_space(space, "LAS", "left-anterior-superior"),
+         lps = is_space(space, "LPS", "left-posterior-superior");
     for (int i = 0; las && i < 4; i++) /* to RAS */
         *(i < 3 ? lattice.steps[i] : lattice.origin) *= -1;
     lattice_apply(&lattice, &object->grid);
     if (las || lps || is_space(space, "RAS", "right-anterior-superior"))
         TRY(object_set_attribute(object, "space", json_string(lps ? "LPS" : "RAS")));
-    return crs.at ? object_set_attribute(object, "crs", text_to_json((const char *)crs.at, cursor_left(&crs))) : STATUS_OK;
+    return crs.at ? object_set_attribute(object, "crs", text_to_json((const char *)crs.at, cursor_left(&crs)))
+                  : STATUS_OK;
 }
 
 static Status read_encoding(Header *header, NrrdEncoding *encoding)

@@ -12,7 +12,8 @@ const NrrdType nrrd_types[NRRD_TYPE_COUNT] = {
     {DTYPE_U16, false, NAMES("uint16", "uint16_t", "ushort", "unsigned short", "unsigned short int")},
     {DTYPE_I32, false, NAMES("int32", "int32_t", "int", "signed int")},
     {DTYPE_U32, false, NAMES("uint32", "uint32_t", "uint", "unsigned int")},
-    {DTYPE_I64, false, NAMES("int64", "int64_t", "long long", "long long int", "signed long long", "signed long long int")},
+    {DTYPE_I64, false,
+     NAMES("int64", "int64_t", "long long", "long long int", "signed long long", "signed long long int")},
     {DTYPE_I64, true, NAMES("uint64", "uint64_t", "ulonglong", "unsigned long long", "unsigned long long int")},
     {DTYPE_F32, false, NAMES("float")},
     {DTYPE_F64, false, NAMES("double")},
@@ -45,7 +46,7 @@ static void write_space(Writer *out, const Object *object, bool has_channels)
     if (crs)
         writer_text(out, "\ncrs:=");
     for (; crs && *crs; crs++) /* on one line, and in ASCII as the header must be */
-        WRITER_PUT(out, char, (uint8_t)*crs < ' ' || (uint8_t)*crs > '~' ? ' ' : *crs);
+        WRITER_PUT(out, char, (uint8_t)*crs<' ' || (uint8_t)*crs> '~' ? ' ' : *crs);
 }
 
 static Status write_nrrd(Writing *writing, const Object *object)

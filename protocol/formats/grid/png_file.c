@@ -99,7 +99,8 @@ static Status decode(Codec *codec, Object *object)
     png_structp png = codec->png;
     png_set_read_fn(png, &codec->cursor, read_bytes);
     png_set_user_limits(png, INT32_MAX, INT32_MAX);
-    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, (const uint8_t *)"zTXt\0iTXt\0iCCP", 3); /* never unpacked */
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, (const uint8_t *)"zTXt\0iTXt\0iCCP",
+                                3); /* never unpacked */
     png_read_info(png, codec->info);
     int64_t shape[] = {png_get_image_height(png, codec->info), png_get_image_width(png, codec->info)};
     TRY(cells_check_size(&ARRAY_OF(DTYPE_U8, shape[0], shape[1])));
@@ -110,7 +111,8 @@ static Status decode(Codec *codec, Object *object)
     object->kind = KIND_GRID;
     grid_set_shape(&object->grid, 2, shape);
     uint8_t *values;
-    TRY(object_add(object, "values", object_field_layout(object, bits == 16 ? DTYPE_U16 : DTYPE_U8, channels > 1 ? channels : 0),
+    TRY(object_add(object, "values",
+                   object_field_layout(object, bits == 16 ? DTYPE_U16 : DTYPE_U8, channels > 1 ? channels : 0),
                    &values));
     for (int pass = 0; pass < passes; pass++)
         for (int64_t row = 0; row < shape[0]; row++)
@@ -189,7 +191,8 @@ static Status to_pixels(Writing *writing, Object *object)
     if (exact)
         return array_convert(values, small && bits != 16 ? DTYPE_U8 : DTYPE_U16);
     if (!bits)
-        return INVALID("PNG holds only whole numbers from 0 to 65535; choose tif or nrrd, or call `picture` to see the values");
+        return INVALID(
+            "PNG holds only whole numbers from 0 to 65535; choose tif or nrrd, or call `picture` to see the values");
     Array source = array_share(values);
     TRY(buffer_defer(writing->arena, source.buffer));
     Array layout = source;

@@ -7,7 +7,7 @@
 typedef struct {
     uint32_t width, height, block_width, block_height;
     uint16_t bands, bits, format;
-    int block_bands; /* all of them, or one */
+    int block_bands;  /* all of them, or one */
     size_t row_bytes; /* of a block */
     Dtype dtype;
     bool tiled;
