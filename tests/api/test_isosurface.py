@@ -96,9 +96,11 @@ def test_infinities_are_values(geomd):
     assert np.isfinite(mesh["vertices"]).all()
 
 
-def test_it_is_open_only_at_the_edge_of_the_grid(geomd):
-    mesh = geomd.isosurface(grid=ball(1.2)).result
-    ends = mesh["vertices"][open_edges(mesh)]
+def test_it_is_open_only_at_the_edge_of_the_grid_and_says_so(geomd):
+    assert not geomd.isosurface(grid=ball(0.99)).summary["warnings"]
+    mesh = geomd.isosurface(grid=ball(1.2))
+    assert "margin" in mesh.summary["warnings"][0]
+    ends = mesh["vertices"][open_edges(mesh.result)]
     assert len(ends) and np.allclose(np.abs(ends).max(-1), 1)
 
 

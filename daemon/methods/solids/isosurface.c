@@ -53,7 +53,7 @@ static size_t work_bytes(const Volume *volume, int64_t layers)
 {
     int64_t length = scan_length(volume, layers);
     return (size_t)(layers * volume->layer_stretches) * (sizeof(SampleBits) + sizeof(CutEdges)) +
-           (size_t)length * sizeof(uint32_t) + compute_scan_bytes(length) + CUBE_CASE_COUNT * sizeof(CubeCase);
+           (size_t)(length + 1) * sizeof(uint32_t) + compute_scan_bytes(length) + CUBE_CASE_COUNT * sizeof(CubeCase);
 }
 
 static size_t streaming_bytes(const Volume *volume, int64_t layers)
@@ -114,6 +114,7 @@ static Status open_slabs(Extraction *work, int64_t *layers)
 
     TRY(feed_open(&work->feed, work->job, volume->values, volume->layer_bytes, resident ? FEED_WHOLE : *layers));
     TRY(compute_upload_new(compute, "cube cases", cube_cases(), CUBE_CASE_COUNT * sizeof(CubeCase), &work->slab.cases));
+    TRY(compute_upload_new(compute, "rim flag", &(uint32_t){0}, sizeof(uint32_t), &work->slab.reaches_rim));
     TRY(DEVICE_NEW(compute, "sample bits", *layers * volume->layer_stretches, &work->slab.bits));
     TRY(DEVICE_NEW(compute, "cut edges", *layers * volume->layer_stretches, &work->slab.cuts));
     return DEVICE_NEW(compute, "starts", scan_length(volume, *layers), &work->slab.vertex_starts);
@@ -225,6 +226,23 @@ static Status extract(Extraction *work, Object *result)
     return object_adopt(result, "faces", ARRAY_OF(DTYPE_I32, work->face_count, 3), work->faces);
 }
 
+static Status summarize(const Extraction *work)
+{
+    Job *job = work->job;
+    json_object_set_new(job->summary, "vertices", json_integer(work->vertex_count));
+    json_object_set_new(job->summary, "faces", json_integer(work->face_count));
+    if (work->face_count == 0) {
+        JOB_WARN(job, "The mesh is empty: no cell has values on both sides of level %g.", work->slab.level);
+        return STATUS_OK;
+    }
+    uint32_t reaches_rim;
+    TRY(compute_download(job->compute, &reaches_rim, work->slab.reaches_rim, sizeof reaches_rim));
+    if (reaches_rim)
+        JOB_WARN(job, "The surface is open where it meets the edge of the grid. For a closed offset, make the volume "
+                      "with a `margin` larger than the level.");
+    return STATUS_OK;
+}
+
 static Status isosurface_run(Job *job, const IsosurfaceRequest *request, Object *result)
 {
     const Grid *grid = &request->grid->grid;
@@ -235,6 +253,7 @@ static Status isosurface_run(Job *job, const IsosurfaceRequest *request, Object 
                                 .inside_is_above = request->inside == INSIDE_ABOVE,
                                 .size = {(int32_t)grid->size[0], (int32_t)grid->size[1]},
                                 .row_stretches = (int32_t)divide_up(grid->size[0], STRETCH_SAMPLES),
+                                .volume_layers = (int32_t)grid->size[2],
                                 .to_world = grid_affine(grid)}};
     work.slab.mirrored = affine_determinant(&work.slab.to_world) < 0;
     TRY(writer_new(&job->arena, &work.vertices));
@@ -242,12 +261,7 @@ static Status isosurface_run(Job *job, const IsosurfaceRequest *request, Object 
     result->kind = KIND_MESH;
     TRY(object_copy_place(result, request->grid));
     TRY(extract(&work, result));
-
-    json_object_set_new(job->summary, "vertices", json_integer(work.vertex_count));
-    json_object_set_new(job->summary, "faces", json_integer(work.face_count));
-    if (work.face_count == 0)
-        JOB_WARN(job, "The mesh is empty: no cell has values on both sides of level %g.", request->level);
-    return STATUS_OK;
+    return summarize(&work);
 }
 
 COMPUTE_HANDLER(isosurface, IsosurfaceRequest, INPUTS_ANYWHERE);

@@ -4,18 +4,26 @@
 #include "daemon/methods/solids/winding_cache.h"
 #include "protocol/methods/solids.h"
 
-enum { GPU_BATCH = 1 << 22, CPU_BATCH = 1 << 15 };
+/* A batch of faces lasts about this long on a large GPU. The CPU takes a few hundred times longer. */
+static const double GPU_BATCH_NS = 1e7, CPU_BATCH_NS = 3e4;
+
+typedef struct {
+    Target mesh;
+    int64_t batch;
+} Prepared;
 
 static Status self_intersections_plan(Job *job, const SelfIntersectionsRequest *request)
 {
-    Target *mesh;
-    TRY(ARENA_NEW(&job->arena, 1, &mesh));
+    Prepared *prepared;
+    TRY(ARENA_NEW(&job->arena, 1, &prepared));
+    Target *mesh = &prepared->mesh;
     TRY(target_open(request->mesh, "mesh", NULL, mesh));
     SitesQuery needs = {0};
-    winding_plan(mesh, &needs);
+    winding_plan(mesh, request->beta, &needs);
     size_t asking = target_shape_open_bytes(mesh) + (size_t)mesh->count + sizeof(uint32_t);
     size_t bytes = max_size(needs.setup_bytes, needs.held_bytes + asking);
-    job->prepared = mesh;
+    prepared->batch = (int64_t)ceil((compute_is_gpu() ? GPU_BATCH_NS : CPU_BATCH_NS) / needs.site_ns);
+    job->prepared = prepared;
     job->plan = (Plan){bytes, bytes, .result_bytes = (size_t)mesh->count,
                        .gpu_ms = needs.setup_ms + 1e-6 * needs.site_ns * (double)mesh->count};
     return STATUS_OK;
@@ -23,7 +31,8 @@ static Status self_intersections_plan(Job *job, const SelfIntersectionsRequest *
 
 static Status self_intersections_run(Job *job, const SelfIntersectionsRequest *request, Object *result)
 {
-    const Target *mesh = job->prepared;
+    const Prepared *prepared = job->prepared;
+    const Target *mesh = &prepared->mesh;
     Compute *compute = job->compute;
     IntersectingArgs args = {0};
     TRY(winding_open(job, mesh, SOLID_FEW_EDGES, request->beta, &args.winding));
@@ -32,10 +41,9 @@ static Status self_intersections_run(Job *job, const SelfIntersectionsRequest *r
     TRY(DEVICE_NEW(compute, "count", 1, &args.count));
     compute_stage(compute, "centroids");
     compute_fill(compute, args.count, 0, sizeof *args.count);
-    for (int64_t batch = compute_is_gpu() ? GPU_BATCH : CPU_BATCH; args.first_face < mesh->count;
-         args.first_face += batch) {
+    for (; args.first_face < mesh->count; args.first_face += prepared->batch) {
         TRY(compute_progress(compute, (double)args.first_face / (double)mesh->count));
-        LAUNCH(compute, find_intersecting, min_i64(batch, mesh->count - args.first_face), &args);
+        LAUNCH(compute, find_intersecting, min_i64(prepared->batch, mesh->count - args.first_face), &args);
     }
     uint32_t count;
     TRY(compute_download(compute, &count, args.count, sizeof count));

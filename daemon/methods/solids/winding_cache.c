@@ -1,6 +1,6 @@
 #include "daemon/methods/solids/winding_cache.h"
 
-void winding_plan(const Target *mesh, SitesQuery *query)
+void winding_plan(const Target *mesh, double beta, SitesQuery *query)
 {
     size_t building =
         max_size(target_shape_open_bytes(mesh), target_shape_bytes(mesh) + solid_build_bytes(mesh->count));
@@ -8,7 +8,7 @@ void winding_plan(const Target *mesh, SitesQuery *query)
     query->setup_bytes = max_size(query->setup_bytes, query->held_bytes + building);
     query->held_bytes += solid_bytes(mesh->count) + (size_t)mesh->count * sizeof(Dipole);
     query->setup_ms += cache_contains(&key) ? 0 : 1 + 3e-6 * (double)mesh->count;
-    query->site_ns += 1;
+    query->site_ns += fmin(beta * beta / 4, 1 + 0.005 * (double)mesh->count); /* at most a visit to every face */
 }
 
 static Status build_solid(Job *job, const void *mesh, void *solid)

@@ -11,7 +11,7 @@ static Status winding_number_plan(Job *job, const WindingRequest *request)
     job->prepared = mesh;
     SitesQuery query = {
         .request = &request->sites, .target_box = mesh->box, .dimensions = 3, .sorted = true, .outputs = {{DTYPE_F32}}};
-    winding_plan(mesh, &query);
+    winding_plan(mesh, request->beta, &query);
     return sites_plan(job, &query);
 }
 

@@ -12,7 +12,7 @@ static bool has_rows(const Object *sites)
 
 void winding_sign_plan(const Target *mesh, SitesQuery *query)
 {
-    winding_plan(mesh, query);
+    winding_plan(mesh, SIGN_BETA, query);
     const Object *at = query->request->at.object;
     if (at && !has_rows(at))
         return;

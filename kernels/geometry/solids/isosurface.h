@@ -23,10 +23,11 @@ typedef struct {
     Dtype dtype;
     double level;
     bool inside_is_above;
-    int32_t size[3], row_stretches, first_layer;
+    int32_t size[3], row_stretches, first_layer, volume_layers;
     Affine to_world; /* from a sample's (x, y, z) in the volume */
     bool mirrored;
     const CubeCase *cases;
+    uint32_t *reaches_rim; /* set by a vertex on the outside of the volume */
 
     /* For each stretch: */
     SampleBits *bits;

@@ -128,7 +128,8 @@ KERNEL(iso_count, slab, index)
     slab->face_starts[index] = faces;
 }
 
-DEVICE DVec3 vertex_position(const IsoSlab *slab, Stretch stretch, int bit, int axis)
+/* In cells of the volume. */
+DEVICE DVec3 vertex_cell(const IsoSlab *slab, Stretch stretch, int bit, int axis)
 {
     int64_t sample = sample_index(slab, stretch, bit);
     int64_t step = axis == 0 ? 1 : axis == 1 ? slab->size[0] : (int64_t)slab->size[0] * slab->size[1];
@@ -136,9 +137,16 @@ DEVICE DVec3 vertex_position(const IsoSlab *slab, Stretch stretch, int bit, int 
     double to = dtype_load(slab->dtype, slab->values, sample + step);
     double share = !isinf(from) ? (slab->level - from) / (to - from) : isinf(to) ? 0.5 : 1;
     share = fmin(fmax(share, EDGE_END_GAP), 1 - EDGE_END_GAP);
-    return affine_point(&slab->to_world,
-                        dvec3(sample_x(stretch, bit) + (axis == 0 ? share : 0), stretch.y + (axis == 1 ? share : 0),
-                              slab->first_layer + stretch.z + (axis == 2 ? share : 0)));
+    return dvec3(sample_x(stretch, bit) + (axis == 0 ? share : 0), stretch.y + (axis == 1 ? share : 0),
+                 slab->first_layer + stretch.z + (axis == 2 ? share : 0));
+}
+
+DEVICE void write_vertex(const IsoSlab *slab, DVec3 cell, DVec3 *vertex)
+{
+    *vertex = affine_point(&slab->to_world, cell);
+    if (cell.x == 0 || cell.y == 0 || cell.z == 0 || cell.x == slab->size[0] - 1 || cell.y == slab->size[1] - 1 ||
+        cell.z == slab->volume_layers - 1)
+        atomic_max_u32(slab->reaches_rim, 1);
 }
 
 KERNEL(iso_emit_vertices, args, item)
@@ -152,7 +160,7 @@ KERNEL(iso_emit_vertices, args, item)
     for (int axis = 0; axis < 3; axis++)
         for (uint32_t left = slab->cuts[index].along[axis]; left; left &= left - 1, slot++)
             if (slot < args->count)
-                ((DVec3 *)args->out)[slot] = vertex_position(slab, stretch, lowest_bit(left), axis);
+                write_vertex(slab, vertex_cell(slab, stretch, lowest_bit(left), axis), (DVec3 *)args->out + slot);
 }
 
 /* Of the vertex on an edge of the cube at `bit`. */
