@@ -11,9 +11,10 @@ def volume(mesh):
 def open_edges(mesh):
     """The edges, [N, 2], whose reverse is in no face. Fails if an edge is used twice in one direction."""
     edges = mesh["faces"][:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2).astype("i8")
-    keys = edges @ [1 << 32, 1]
-    assert len(np.unique(keys)) == len(keys), "more than two faces meet at an edge, or two face opposite ways"
-    return edges[~np.isin(edges @ [1, 1 << 32], keys)]
+    keys, reverses = np.sort(edges @ [1 << 32, 1]), np.sort(edges @ [1, 1 << 32])
+    assert np.diff(keys).all(), "more than two faces meet at an edge, or two face opposite ways"
+    unmatched = np.setdiff1d(keys, reverses, assume_unique=True)
+    return np.stack([unmatched >> 32, unmatched & 0xFFFFFFFF], 1)
 
 
 def is_closed(mesh):

@@ -1,7 +1,5 @@
 #include "daemon/methods/solids/winding_sign.h"
 
-enum { RUN_CELLS = 32 };
-
 static const double SIGN_BETA = 2;
 
 /* A grid's cells stand in straight rows, unless its values are heights. */
@@ -43,14 +41,14 @@ static Status sign_rows(Compute *compute, const WindingSign *sign, const SiteChu
                             sign->winding.solid,
                             line_along(step),
                             dvec3_length(step),
-                            .run_cells = sign->winding.solid.boundary_count ? RUN_CELLS : 1,
+                            .run_cells = sign->winding.solid.boundary_count ? WINDING_RUN_CELLS : 1,
                             .distances = distances,
                             .threshold = sign->threshold};
     args.row_runs = (int32_t)divide_up(chunk->size[0], args.run_cells);
     int64_t rows = (int64_t)chunk->size[1] * chunk->size[2];
     TRY(DEVICE_NEW(compute, "crossings", chunk->count + 1, &args.crossings));
     compute_fill(compute, args.crossings, 0, (size_t)(chunk->count + 1) * sizeof *args.crossings);
-    LAUNCH(compute, winding_cross_rows, rows, &args);
+    LAUNCH(compute, winding_cross_runs, rows * divide_up(chunk->size[0], WINDING_RUN_CELLS), &args);
     TRY(compute_scan(compute, args.crossings, args.crossings, chunk->count + 1));
     LAUNCH(compute, winding_sign_runs, rows * args.row_runs, &args);
     compute_free(compute, args.crossings);

@@ -60,10 +60,10 @@ DEVICE int line_crosses(const Line *line, const SolidTriangle *triangle, float *
     return side * triangle->weight;
 }
 
-/* Visits every crossing from some depth on, in no order. */
+/* Visits every crossing between two depths, in no order. */
 typedef struct {
     Vec3 inverse, low_origin, high_origin;
-    float from_depth;
+    float from_depth, to_depth;
     int pending;
 } LineWalk;
 
@@ -73,14 +73,14 @@ DEVICE float bounded_inverse(float value)
 }
 
 /* `stack` has BVH_MOST_DEPTH + 1 entries. */
-DEVICE LineWalk line_walk_start(const Solid *solid, const Line *line, float from_depth, uint32_t *stack)
+DEVICE LineWalk line_walk_start(const Solid *solid, const Line *line, float from_depth, float to_depth, uint32_t *stack)
 {
     const float slack = 2e-6f; /* more than line_view and the boxes' test can round */
     Vec3 origin = vec3_add_scaled(vec3_scale(line->u, line->at_u), line->v, line->at_v),
          pad = vec3(slack, slack, slack);
     LineWalk walk = {
         vec3(bounded_inverse(line->along.x), bounded_inverse(line->along.y), bounded_inverse(line->along.z)),
-        vec3_add(origin, pad), vec3_sub(origin, pad), from_depth, solid->bvh.count > 0};
+        vec3_add(origin, pad), vec3_sub(origin, pad), from_depth, to_depth, solid->bvh.count > 0};
     stack[0] = solid->bvh.root;
     return walk;
 }
@@ -88,7 +88,7 @@ DEVICE LineWalk line_walk_start(const Solid *solid, const Line *line, float from
 DEVICE bool line_walk_meets(const LineWalk *walk, Box box)
 {
     Vec3 low = vec3_sub(box.low, walk->low_origin), high = vec3_sub(box.high, walk->high_origin);
-    float enter = walk->from_depth, leave = INFINITY;
+    float enter = walk->from_depth, leave = walk->to_depth;
     UNROLL
     for (int axis = 0; axis < 3; axis++) {
         float one = vec3_at(low, axis) * vec3_at(walk->inverse, axis);
@@ -159,7 +159,7 @@ DEVICE float winding_by_crossings(const Solid *solid, Vec3 site, int axis, float
     Line line = line_along_axis(axis, site);
     float own_depth = vec3_at(site, axis);
     uint32_t stack[BVH_MOST_DEPTH + 1];
-    LineWalk walk = line_walk_start(solid, &line, own_depth, stack);
+    LineWalk walk = line_walk_start(solid, &line, own_depth, INFINITY, stack);
     int64_t halves = 0;
     for (const SolidTriangle *triangle; (triangle = line_walk_next(solid, &walk, stack));) {
         float depth = 0;

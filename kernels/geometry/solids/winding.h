@@ -20,6 +20,8 @@ typedef struct {
 } WindingSitesArgs;
 KERNEL_DECLARE(winding_sites, WindingSitesArgs);
 
+enum { WINDING_RUN_CELLS = 32 };
+
 /* The same negation for a block of a grid, in which one line serves a whole row. */
 typedef struct {
     SiteChunk chunk;
@@ -31,8 +33,8 @@ typedef struct {
     float *distances;
     float threshold;
 } WindingRowsArgs;
-KERNEL_DECLARE(winding_cross_rows, WindingRowsArgs); /* over rows */
-KERNEL_DECLARE(winding_sign_runs, WindingRowsArgs);  /* over runs */
+KERNEL_DECLARE(winding_cross_runs, WindingRowsArgs); /* over runs of WINDING_RUN_CELLS */
+KERNEL_DECLARE(winding_sign_runs, WindingRowsArgs);  /* over runs of run_cells */
 
 typedef struct {
     Winding winding;

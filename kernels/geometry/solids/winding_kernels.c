@@ -45,20 +45,27 @@ DEVICE Line row_line(const WindingRowsArgs *args, uint32_t row, double *first_de
     return line;
 }
 
-KERNEL(winding_cross_rows, args, row)
+/* Finds the crossings just past the cells of one run; a row's last run takes all that lie beyond it too. */
+KERNEL(winding_cross_runs, args, run)
 {
+    uint32_t rows = (uint32_t)args->chunk.size[1] * args->chunk.size[2], row = (uint32_t)run % rows;
+    int32_t length = args->chunk.size[0], first = (int32_t)((uint32_t)run / rows) * WINDING_RUN_CELLS;
+    int32_t end = min_i(first + WINDING_RUN_CELLS, length);
     double first_depth;
-    Line line = row_line(args, (uint32_t)row, &first_depth);
+    Line line = row_line(args, row, &first_depth);
     if (!(fabsf(line.at_u) + fabsf(line.at_v) < FAR_AWAY))
         return;
-    uint32_t stack[BVH_MOST_DEPTH + 1], *crossings = args->crossings + row * args->chunk.size[0];
-    LineWalk walk = line_walk_start(&args->solid, &line, (float)first_depth, stack);
+    uint32_t stack[BVH_MOST_DEPTH + 1];
+    LineWalk walk = line_walk_start(&args->solid, &line, (float)(first_depth + first * args->step),
+                                    end < length ? (float)(first_depth + end * args->step) : INFINITY, stack);
     for (const SolidTriangle *triangle; (triangle = line_walk_next(&args->solid, &walk, stack));) {
         float depth = 0;
         int weight = line_crosses(&line, triangle, &depth);
-        if (weight && depth > first_depth)
-            crossings[(int)fmin(ceil((depth - first_depth) / args->step), (double)args->chunk.size[0]) - 1] +=
-                (uint32_t)weight;
+        if (weight == 0)
+            continue;
+        double cell = fmin(ceil((depth - first_depth) / args->step), (double)length) - 1;
+        if (cell >= first && cell < end)
+            args->crossings[(int64_t)row * length + (int32_t)cell] += (uint32_t)weight;
     }
 }
 
