@@ -34,12 +34,12 @@ Status target_open(const Object *object, const char *field, const Affine *placem
     DBox own_box;
     TRY(object_bounds(object, &own_box));
     if (target->count == 0 || dbox_is_empty(own_box))
-        return INVALID_FIELD(field, "The %s has no %s, so there is nothing to ask against; give one that has some.",
+        return INVALID_FIELD(field, "the %s has no %s, so there is nothing to ask against; give one that has some",
                              kind_name(object->kind), primitives);
     target->box = affine_box(&target->placement, own_box);
     choose_frame(target, own_box);
     if (!isnormal(affine_determinant(&target->to_local)) || !isnormal(affine_determinant(&target->to_world)))
-        return INVALID_FIELD(field, "The %s is too large or too small to compute with; give it in other units.",
+        return INVALID_FIELD(field, "the %s is too large or too small to compute with; give it in other units",
                              kind_name(object->kind));
     return STATUS_OK;
 }

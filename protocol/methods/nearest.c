@@ -53,3 +53,96 @@ const Method project_points_method = {
     .has_parts = true,
     .outputs = project_outputs,
 };
+
+static const Field normals_fields[] = {
+    {FIELD(NormalsRequest, cloud, FIELD_OBJECT), "The points, 2D or 3D.", .required = true, .kinds = CLOUDS},
+    {FIELD(NormalsRequest, neighbors, FIELD_INTEGER),
+     "How many of the nearest points, itself among them, a plane is fitted to. More smooth out noise, and corners.",
+     .fallback = "16", .range = BETWEEN(3, 1024)},
+    {FIELD(NormalsRequest, viewpoint, FIELD_ARRAY), "Where the scanner stood: every normal faces it.",
+     .dtype = DTYPE_F64, .shapes = "[3] [2]"},
+    {0},
+};
+
+static const Output normals_outputs[] = {
+    {"normals", "f32 [points, 2 or 3]", "Of unit length. NaN for a NaN point, or one whose neighbours all coincide."},
+    {0},
+};
+
+const Method estimate_normals_method = {
+    .name = "estimate_normals",
+    .summary = "Estimate a cloud's normals from each point's neighbours.",
+    .details = "Without a `viewpoint`, normals agree with their neighbours, and each connected piece faces outward. A "
+               "piece that is too flat to have an outside faces up.",
+    .fields = normals_fields,
+    .request_size = sizeof(NormalsRequest),
+    .computes = true,
+    .has_parts = true,
+    .outputs = normals_outputs,
+};
+
+static const Field align_fields[] = {
+    {FIELD(AlignRequest, target, FIELD_OBJECT),
+     "The mesh or cloud that stays in place. A cloud's normals are estimated if it has none.", .required = true,
+     .kinds = MESHES | CLOUDS},
+    {FIELD(AlignRequest, at, FIELD_OBJECT), "The cloud, mesh or polyline to move.", .required = true,
+     .kinds = CLOUDS | MESHES | POLYLINES},
+    {FIELD(AlignRequest, transform, FIELD_ARRAY), "A first guess: an affine matrix, rows first, that moves `at`.",
+     .dtype = DTYPE_F64, .shapes = "[4,4]"},
+    {FIELD(AlignRequest, max_distance, FIELD_NUMBER), "Sites farther than this from the target are ignored.",
+     .range = ABOVE(0)},
+    {FIELD(AlignRequest, max_iterations, FIELD_INTEGER), "The most steps to take; 0 only measures the fit.",
+     .fallback = "50", .range = BETWEEN(0, 100000)},
+    {0},
+};
+
+static const Output align_figures[] = {
+    {"transform", "[4, 4]", "The whole move from `at` as it was given, the first guess included."},
+    {"rms", "number", "The root mean square of the inliers' distances to the target."},
+    {"inlier_share", "number",
+     "The share of the sites within `max_distance`; without it, within about four times the noise."},
+    {"iterations", "integer", "The steps taken."},
+    {"converged", "bool", "Whether the steps died down. It does not prove that this is the best fit: look at `rms`."},
+    {0},
+};
+
+const Method align_method = {
+    .name = "align",
+    .summary = "Move a scan rigidly onto a mesh or another scan.",
+    .details = "The result is `at`, moved. This is point-to-plane ICP with weights that discount outliers and parts that "
+               "do not overlap. It finds the nearest fit, so give a `transform` if the two are more than about 30° "
+               "apart. Of more than 131,072 sites, an even sample is fitted and measured.",
+    .fields = align_fields,
+    .request_size = sizeof(AlignRequest),
+    .computes = true,
+    .figures = align_figures,
+};
+
+static const Field cloud_volume_fields[] = {
+    {FIELD(CloudVolumeRequest, cloud, FIELD_OBJECT), "Points with `normals`, of which only the directions count.",
+     .required = true, .kinds = CLOUDS},
+    AT_FIELD(CloudVolumeRequest),
+    {FIELD(CloudVolumeRequest, sigma, FIELD_NUMBER),
+     "How far a point's influence spreads. The larger of a cell and the gap between points is a good start.",
+     .required = true, .range = ABOVE(0)},
+    {FIELD(CloudVolumeRequest, min_weight, FIELD_NUMBER), "There is no answer where the weights sum to less.",
+     .fallback = "1", .range = AT_LEAST(0)},
+    {0},
+};
+
+static const Output cloud_volume_outputs[] = {
+    {"distance", "f32 [sites]", "The signed distance, near the points."},
+    {0},
+};
+
+const Method cloud_to_volume_method = {
+    .name = "cloud_to_volume",
+    .summary = "Turn a cloud with normals into signed distances, ready for `isosurface`.",
+    .details = "At a site c, the distance is Σ w n·(c − p) / Σ w over the points p, with normals n, within 3σ of c, where "
+               "w = exp(−|c − p|² / 2σ²).",
+    .fields = cloud_volume_fields,
+    .request_size = sizeof(CloudVolumeRequest),
+    .computes = true,
+    .has_parts = true,
+    .outputs = cloud_volume_outputs,
+};

@@ -1,7 +1,7 @@
 """Closest points on meshes, clouds and contours."""
 
 import numpy as np
-from oracles.nearest import distances, relative_error
+from oracles.nearest import blended_distances, distances, relative_error
 from scipy.spatial import cKDTree
 
 from bench import embree, workloads
@@ -108,6 +108,22 @@ def vertex_rows(bench):
         yield Row(f"nearest of terrain's vertices, {kind}", ms, "ms", must, goal, "cuBQL", peer, **check)
 
 
+def cloud_volume_row(bench):
+    mesh, size = mesh_of("blob", bench.full), 256 if bench.full else 96
+    points = mesh["vertices"]
+    normals = points / np.linalg.norm(points, axis=1)[:, None]
+    low, spacing = points.min(0) - 0.05 * np.ptp(points, axis=0), 1.1 * np.ptp(points, axis=0) / (size - 1)
+    grid, sigma = {"shape": [size] * 3, "origin": low.tolist(), "spacing": spacing.tolist()}, float(spacing.max())
+    cloud = bench.daemon.store({"points": points, "normals": normals})
+    ms, answer = bench.compute_ms("cloud_to_volume", cloud=cloud, at=grid, sigma=sigma)
+    cells = np.random.default_rng(1).integers(size, size=(3000, 3))
+    found = kept_distances(bench, answer)[tuple(cells.T[::-1])]
+    expected = blended_distances(points, normals, low + cells * spacing.astype("f8"), sigma)
+    agreeing = np.isclose(found, expected, rtol=0, atol=1e-3 * sigma, equal_nan=True).mean()
+    check = f"{agreeing:.2%} of 3000 cells match, {np.isfinite(expected).sum()} of them with an answer"
+    return Row(f"cloud_to_volume, blob's vertices, {size}³", ms, "ms", 40, 6, check=check, correct=agreeing > 0.999)
+
+
 def contour_row(bench):
     size, count = (4096, 100_000) if bench.full else (512, 12_500)
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
@@ -124,4 +140,5 @@ def measure(bench):
     yield from mesh_rows(bench)
     yield build_row(bench)
     yield from vertex_rows(bench)
+    yield cloud_volume_row(bench)
     yield contour_row(bench)

@@ -1,6 +1,7 @@
-"""Closest points by brute force, in float64."""
+"""Closest points by brute force, and sums over neighbours, in float64."""
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 
 def _dot(a, b):
@@ -47,6 +48,24 @@ def distances(target, points):
         return measure(point, *corners[to_centres - radii <= to_centres.min() * (1 + 1e-9)].swapaxes(0, 1)).min()
 
     return np.array([least(point) for point in np.asarray(points, "f8")])
+
+
+def blended_distances(points, normals, sites, sigma, min_weight=1):
+    """The formula of cloud_to_volume."""
+
+    def blend(site, near):
+        gaps = site - points[near].astype("f8")
+        weights = np.exp(-_dot(gaps, gaps) / (2 * sigma**2))
+        return weights @ _dot(normals[near], gaps) / weights.sum() if near and weights.sum() >= min_weight else np.nan
+
+    return np.array(list(map(blend, sites, cKDTree(points).query_ball_point(sites, 3 * sigma))))
+
+
+def plane_normals(points, neighbors):
+    """Each point's direction of least spread among its nearest, either way round."""
+    near = points[cKDTree(points).query(points, neighbors)[1]]
+    near -= near.mean(1, keepdims=True)
+    return np.linalg.eigh(near.swapaxes(1, 2) @ near)[1][..., 0]
 
 
 def relative_error(found, expected, positions):

@@ -74,7 +74,7 @@ static Status project_points_plan(Job *job, const ProjectRequest *request)
     if (prepared->needs_points)
         query.held_bytes += array_bytes(target->positions);
     if (prepared->needs_normals)
-        query.held_bytes += array_bytes(object_find(request->target, "normals"));
+        query.held_bytes += target_normals_bytes(target);
     if (prepared->signed_as_solid)
         winding_sign_plan(target, &query);
     return sites_plan(job, &query);
@@ -94,7 +94,9 @@ static Status project_points_run(Job *job, const ProjectRequest *request, Object
     Prepared *prepared = job->prepared;
     Projection *projection = &prepared->projection;
     const Target *target = &prepared->recipe.target;
-    TRY(target_tree(job, &prepared->recipe, &projection->tree));
+    const NearestTree *tree;
+    TRY(target_tree(job, &prepared->recipe, &tree));
+    projection->tree = *tree;
     if (prepared->needs_points) {
         projection->points = positions_of(target->positions, NULL);
         TRY(cache_array(job, target->positions, &projection->points.data));

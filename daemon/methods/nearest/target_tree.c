@@ -35,18 +35,28 @@ static Status build_tree(Job *job, const void *context, void *tree)
     return nearest_tree_finish(job->compute, &bvh, tree);
 }
 
-Status target_tree(Job *job, const TreeRecipe *recipe, NearestTree *tree)
+Status target_tree(Job *job, const TreeRecipe *recipe, const NearestTree **tree)
 {
     CacheKey key = tree_key(recipe);
-    const NearestTree *cached;
-    TRY(cache_derive(job, &key, sizeof *cached, build_tree, recipe, &cached));
-    *tree = *cached;
-    return STATUS_OK;
+    return cache_derive(job, &key, sizeof **tree, build_tree, recipe, tree);
 }
 
 Status target_fit_to_sites(Target *target, const SitesRequest *sites)
 {
     return sites->at.object ? STATUS_OK : target_tighten_box(target);
+}
+
+Status target_check_sites(const Target *target, const Object *at)
+{
+    if (target->positions->shape[1] == 2 && at && object_site_count(at) > 0 &&
+        (at->kind == KIND_GRID ? at->grid.rank : object_positions(at)->shape[1]) != 2)
+        return INVALID_FIELD("at", "is 3D, but is asked against something 2D; drop its z, or give the other one");
+    return STATUS_OK;
+}
+
+size_t target_normals_bytes(const Target *target)
+{
+    return array_bytes(object_find(target->object, "normals"));
 }
 
 Status target_normals(Job *job, const Target *target, Positions *normals)
@@ -62,5 +72,5 @@ Status target_require_normals(const Target *target, const char *field, const cha
 {
     if (object_find(target->object, "normals"))
         return STATUS_OK;
-    return INVALID_FIELD(field, "The cloud has no `normals`, which %s; estimate_normals makes them.", need);
+    return INVALID_FIELD(field, "has no `normals`, which %s; estimate_normals makes them", need);
 }

@@ -67,10 +67,15 @@ DEVICE float bound_distance_squared(const Bound *bound, Vec3 point)
     return vec3_dot(beyond, beyond);
 }
 
+DEVICE DVec3 gibbs_rotate_exactly(DVec3 gibbs, DVec3 v)
+{
+    DVec3 turn = dvec3_cross(gibbs, v);
+    return dvec3_add_scaled(v, dvec3_add(turn, dvec3_cross(gibbs, turn)), 2 / (1 + dvec3_dot(gibbs, gibbs)));
+}
+
 DEVICE double bound_distance_exact(const Bound *bound, DVec3 point)
 {
-    DVec3 gibbs = dvec3_from(bound_gibbs(bound)), v = dvec3_sub(point, dvec3_from(bound->centre));
-    DVec3 turn = dvec3_cross(gibbs, v), half = dvec3_from(bound_half_size(bound));
-    v = dvec3_add_scaled(v, dvec3_add(turn, dvec3_cross(gibbs, turn)), 2 / (1 + dvec3_dot(gibbs, gibbs)));
-    return dvec3_length(dvec3_max(dvec3_sub(dvec3(fabs(v.x), fabs(v.y), fabs(v.z)), half), dvec3(0, 0, 0)));
+    DVec3 v = gibbs_rotate_exactly(dvec3_from(bound_gibbs(bound)), dvec3_sub(point, dvec3_from(bound->centre)));
+    DVec3 beyond = dvec3_sub(dvec3(fabs(v.x), fabs(v.y), fabs(v.z)), dvec3_from(bound_half_size(bound)));
+    return dvec3_length(dvec3_max(beyond, dvec3(0, 0, 0)));
 }

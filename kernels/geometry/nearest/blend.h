@@ -1,0 +1,24 @@
+/* Signed distances from a cloud with normals: a Gaussian blend of the distances to its points' tangent planes. */
+#pragma once
+
+#include "kernels/geometry/nearest/tree.h"
+#include "kernels/sites/site.h"
+
+/* Unit normals in the order of the tree's points. The tag is 0 where a point has no direction, and counts for nothing. */
+typedef struct {
+    NearestTree tree;
+    Positions given;
+    Corner *normals;
+} OrderNormalsArgs;
+KERNEL_DECLARE(order_normals, OrderNormalsArgs);
+
+typedef struct {
+    SiteChunk chunk;
+    NearestTree tree;
+    const Corner *normals;
+    float reach_squared; /* (3σ)², in local lengths */
+    float falloff;       /* a weight is 2 to the power of this times the squared distance */
+    float min_weight;
+    double unit; /* the world length of a local one */
+} BlendArgs;
+KERNEL_DECLARE(blend_planes, BlendArgs);
