@@ -22,6 +22,11 @@ add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE> GEOMD_VERSION="${PR
 set(c_flags -Wall -Wextra -Wshadow -Wstrict-prototypes -Wno-unused-parameter -Wno-missing-field-initializers
             -ffp-contract=off -fno-math-errno $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>
             $<$<BOOL:${GEOMD_WERROR}>:-Werror>)
+if(GEOMD_FUZZING)
+    set(GEOMD_SANITIZE address,undefined,fuzzer-no-link)
+    add_compile_definitions(GEOMD_FUZZING)
+    list(APPEND c_flags -O1)
+endif()
 if(GEOMD_SANITIZE)
     list(APPEND c_flags -fsanitize=${GEOMD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
 endif()

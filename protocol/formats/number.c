@@ -47,9 +47,15 @@ static inline const uint8_t *take_sign(const uint8_t *at, const uint8_t *end, bo
     return at + (*negative | (first == '+'));
 }
 
-/* Eight bytes at a time, with no branch on how many of them are digits. */
-__attribute__((always_inline)) static inline const uint8_t *take_digits(const uint8_t *at, const uint8_t *end,
-                                                                        uint64_t *digits)
+static inline const uint8_t *take_digits(const uint8_t *at, const uint8_t *end, uint64_t *digits)
+{
+    for (; is_digit(at, end); at++)
+        *digits = *digits * 10 + (uint64_t)(*at - '0');
+    return at;
+}
+
+/* Fractions are long, so they go eight bytes at a time. */
+static inline const uint8_t *take_fraction(const uint8_t *at, const uint8_t *end, uint64_t *digits)
 {
     static const uint64_t tens[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
     for (uint64_t word; end - at >= 8; at += 8) {
@@ -64,9 +70,7 @@ __attribute__((always_inline)) static inline const uint8_t *take_digits(const ui
         if (others)
             return at + count;
     }
-    for (; is_digit(at, end); at++)
-        *digits = *digits * 10 + (uint64_t)(*at - '0');
-    return at;
+    return take_digits(at, end, digits);
 }
 
 const uint8_t *parse_integer(const uint8_t *at, const uint8_t *end, int64_t *value)
@@ -146,7 +150,7 @@ const uint8_t *parse_number(const uint8_t *at, const uint8_t *end, uint8_t point
     int64_t count = at - first, exponent = 0;
     if (at < end && *at == point) {
         const uint8_t *fraction = at + 1;
-        at = take_digits(fraction, end, &digits);
+        at = take_fraction(fraction, end, &digits);
         exponent = fraction - at;
         count -= exponent;
     }

@@ -30,6 +30,7 @@ SAME = {
     "spaces and decimal commas": rows("{x} {y} {z}", ","),
     "quoted decimal commas": rows('"{x}","{y}","{z}"', ","),
     "thousands": '"500,000.125","5,000,000.001",-1.5\n' + PLAIN.partition("\n")[2],
+    "typography": "500\u00a0000,125;5\u202f000\u202f000,001;\u22121,5\n2;3,25;0,004\n0,1;0,2;0,3\n",
     "Windows": "\ufeffx,y,z\r\n" + PLAIN.replace("\n", "\r\n") + "\x1a",
     "old Mac": PLAIN.replace("\n", "\r"),
     "no last line end": PLAIN[:-1],
@@ -99,6 +100,12 @@ def test_flat_empty_and_missing_points(geomd):
     assert_array_equal(read(geomd, "a.csv", "x,y,z\n1,,3\nnan,5,6\n")["points"], [[1, np.nan, 3], [np.nan, 5, 6]])
 
 
+@pytest.mark.parametrize("absent", ["", "n/a", "#DIV/0!", "#N/A"])
+def test_a_gap_in_the_first_row_moves_nothing(geomd, absent):
+    assert_array_equal(read(geomd, "a.csv", f"{absent},2,3\n4,5,6\n")["points"], [[np.nan, 2, 3], [4, 5, 6]])
+    assert_array_equal(read(geomd, "a.csv", f"1,2,{absent}\n4,5,6\n")["points"], [[1, 2, np.nan], [4, 5, 6]])
+
+
 def test_a_first_column_that_counts_is_pointed_out(geomd):
     assert "point number" in warnings(read(geomd, "a.txt", rows("{i} {x} {y} {z}")))
 
@@ -112,6 +119,8 @@ def test_a_first_column_that_counts_is_pointed_out(geomd):
         ("a,b,c,d\n1.5,2,3,4\n", "line 1: the header"),
         ("x,y,z\n1,2,3\n4,five,6\n", 'line 3: expected a number for y, found "five"'),
         ("x,y,z\n1,two,3\n", "line 2"),
+        ("about 1,2,3\n4,5,6\n", "line 1"),
+        ("1,2,(3)\n4,5,6\n", "line 1"),
         ("1 2 3\n4 5\n6 7 8\n", "line 2"),
         ("1 2 3\n4 5 6 7\n", "line 2"),
         ("1 2 3\n4 5", "cut off"),
@@ -123,7 +132,7 @@ def test_a_first_column_that_counts_is_pointed_out(geomd):
 )
 def test_doubtful_tables_are_refused_by_line(geomd, text, saying):
     with refused(field="object", saying=saying):
-        read(geomd, "a.txt", text)
+        read(geomd, "a.xyz", text)
 
 
 def test_csv_keeps_every_digit_and_channel(geomd):

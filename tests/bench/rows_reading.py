@@ -49,7 +49,8 @@ def files(repeats: int) -> Iterator[tuple[str, File]]:
     start = struct.pack("<4s20x2B68xH2IBHI20x6d48x", b"LASF", 1, 2, 227, 227, 0, 3, 34, count, *[0.001] * 3, *corner)
     yield "LAS", File("a.las", [start, *[records.tobytes()] * repeats], steps * 0.001 + corner, True)
 
-    faces = lines("f %d %d %d\n", rng.integers(1, count + 1, (2 * BLOCK, 3)))
+    cells = np.arange(BLOCK)[:, None] + [0, 1, 250, 1, 251, 250]  # a grid's triangles, with the longest indices
+    faces = lines("f %d %d %d\n", (count - cells).reshape(-1, 3))
     yield "OBJ", File("a.obj", [lines("v %.6f %.6f %.6f\n", local)] * repeats + [faces] * repeats, local)
 
     survey = steps * 0.001 + corner

@@ -143,6 +143,11 @@ static void decode_scaled(const Decoded *decoded, const uint8_t *from, size_t st
             *(double *)column_at(&column, first + i) = *(int32_t *)memcpy(&(int32_t){0}, from, 4) * unit + origin;
         return;
     }
+    if (dtype == DTYPE_I8 && column.held == DTYPE_F32) { /* scan angles */
+        for (int64_t i = 0; i < count; i++, from += stride)
+            *(float *)column_at(&column, first + i) = (float)((int8_t)*from * unit);
+        return;
+    }
     for (int64_t i = 0; i < count; i++, from += stride) {
         double stored = cursor_value(&(Cursor){from, from, from + 8}, dtype);
         column_set(&column, first + i, stored == no_data ? NAN : stored * unit + origin);

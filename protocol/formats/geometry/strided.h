@@ -8,23 +8,30 @@
 /* Rows to move at a time, so that their records stay in the cache from one column to the next. */
 enum { STRIDED_BLOCK = 512 };
 
+/* The usual sizes get loops of their own, in which the copy is a move or two. */
 static inline void copy_strided(uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride, int size,
                                 int64_t count)
 {
-#define COPY_CASE(bytes)                                                          \
-    case bytes:                                                                   \
-        for (int64_t i = 0; i < count; i++, to += to_stride, from += from_stride) \
-            memcpy(to, from, bytes);                                              \
+#define COPY_EACH(bytes)                                                      \
+    for (int64_t i = 0; i < count; i++, to += to_stride, from += from_stride) \
+    memcpy(to, from, (size_t)(bytes))
+#define COPY_CASE(bytes)  \
+    case bytes:           \
+        COPY_EACH(bytes); \
         break;
     switch (size) {
         COPY_CASE(1)
         COPY_CASE(2)
         COPY_CASE(4)
+        COPY_CASE(6)
         COPY_CASE(8)
+        COPY_CASE(12)
+        COPY_CASE(24)
     default:
-        break;
+        COPY_EACH(size);
     }
 #undef COPY_CASE
+#undef COPY_EACH
 }
 
 /* `value` must fit the type. */

@@ -187,13 +187,23 @@ Status table_allocate(Table *table, RowMeaning meaning, int64_t rows, Object *ob
     return STATUS_OK;
 }
 
-static void unpack_column(const Column *column, const Cursor *records, size_t record_size, int64_t first, int64_t count)
+/* How many columns from this one on have the same bytes in a record as in their array. */
+static int plain_run(const Table *table, const Column *first)
+{
+    int count = 0;
+    for (const Column *column = first; column < table->columns + table->count; column++, count++) {
+        size_t along = (size_t)count * (size_t)dtype_size(first->held);
+        if (column->member != first->member || column->held != column->dtype || column->data != first->data + along ||
+            column->offset != first->offset + along)
+            break;
+    }
+    return count;
+}
+
+static void convert_column(const Column *column, const Cursor *records, size_t record_size, int64_t first,
+                           int64_t count)
 {
     int size = dtype_size(column->dtype);
-    if (column->held == column->dtype && !records->big_endian) {
-        copy_strided(column_at(column, first), column->stride, records->at + column->offset, record_size, size, count);
-        return;
-    }
     Cursor value = *records;
     for (int64_t i = 0; i < count; i++) {
         value.at = records->at + (size_t)i * record_size + column->offset;
@@ -208,9 +218,15 @@ void table_unpack(const Table *table, Cursor *records, int64_t first, int64_t co
 {
     for (int64_t done = 0; done < count; done += STRIDED_BLOCK) {
         int64_t block = count - done < STRIDED_BLOCK ? count - done : STRIDED_BLOCK;
-        for (int i = 0; i < table->count; i++)
-            if (table->columns[i].data)
-                unpack_column(&table->columns[i], records, table->record_size, first + done, block);
+        for (const Column *column = table->columns; column < table->columns + table->count;) {
+            int run = column->data && !records->big_endian ? plain_run(table, column) : 0;
+            if (run)
+                copy_strided(column_at(column, first + done), column->stride, records->at + column->offset,
+                             table->record_size, run * dtype_size(column->held), block);
+            else if (column->data)
+                convert_column(column, records, table->record_size, first + done, block);
+            column += run ? run : 1;
+        }
         cursor_take(records, (size_t)block * table->record_size);
     }
 }

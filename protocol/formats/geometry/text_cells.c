@@ -5,7 +5,7 @@
 #include <ctype.h>
 #include <math.h>
 
-enum { LONGEST_QUOTED = 1 << 16, LONGEST_GROUPED = 48 };
+enum { LONGEST_QUOTED = 1 << 16, LONGEST_FORMATTED = 48 };
 
 static bool is_padding(uint8_t byte, uint8_t delimiter)
 {
@@ -63,13 +63,22 @@ static Cursor take_cell(Cursor *text, uint8_t delimiter)
     return cell;
 }
 
+static bool is_spreadsheet_error(Cursor cell)
+{
+    static const char *const errors[] = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"};
+    for (int i = 0; i < COUNT_OF(errors); i++)
+        if (cursor_skip(&cell, errors[i]))
+            return true;
+    return false;
+}
+
 void row_split(Cursor *text, uint8_t delimiter, Row *row)
 {
     row->line = *text;
     row->count = row->filled = 0;
     for (bool more = true; more; text->at += more) {
         skip_padding(text, delimiter);
-        if (delimiter == BLANKS && (at_line_end(text) || *text->at == '#'))
+        if (delimiter == BLANKS && (at_line_end(text) || (*text->at == '#' && !is_spreadsheet_error(*text))))
             break;
         Cursor cell = take_cell(text, delimiter);
         if (row->count < row->capacity)
@@ -83,38 +92,51 @@ void row_split(Cursor *text, uint8_t delimiter, Row *row)
     row->line.end = rest.end;
 }
 
-/* "1,234,567.5" or "1 234 567,5". With no decimal mark after them, the groups could be the fraction. */
-static bool parse_grouped(const Cursor *cell, uint8_t point, double *value)
+/* Copies a cell with its typographic minus and its no-break spaces in ASCII. Returns the length. */
+static size_t copy_plain(Cursor cell, uint8_t *plain)
 {
-    const uint8_t *mark = memchr(cell->at, point, cursor_left(cell));
-    uint8_t plain[LONGEST_GROUPED], *start = plain + sizeof plain;
-    if (!mark || cursor_left(cell) > sizeof plain)
+    size_t length = 0;
+    while (cursor_left(&cell))
+        if (cursor_skip(&cell, "\u2212"))
+            plain[length++] = '-';
+        else if (cursor_skip(&cell, "\u00a0") || cursor_skip(&cell, "\u202f"))
+            plain[length++] = ' ';
+        else
+            plain[length++] = *cell.at++;
+    return length;
+}
+
+/* A number as a spreadsheet shows it: "1,234,567.5" or "1 234 567,5". With no decimal mark after it, a comma or a
+ * point is not taken to group digits, since it could be the mark. */
+static bool parse_formatted(const Cursor *cell, uint8_t point, double *value)
+{
+    uint8_t plain[LONGEST_FORMATTED];
+    if (cursor_left(cell) > sizeof plain)
         return false;
-    start = memcpy(start - (cell->end - mark), mark, (size_t)(cell->end - mark));
+    uint8_t *end = plain + copy_plain(*cell, plain), *mark = memchr(plain, point, (size_t)(end - plain));
+    uint8_t *start = mark ? mark : end;
     int digits = 0;
-    for (const uint8_t *at = mark; at > cell->at;) {
+    for (const uint8_t *at = start; at > plain;) {
         uint8_t byte = *--at;
-        if (digits == 3 && at > cell->at && byte && strchr(",. '", byte)) {
-            digits = 0;
-            continue;
-        }
-        digits += isdigit(byte) != 0;
-        *--start = byte;
+        bool groups = digits == 3 && at > plain && byte && strchr(mark ? ",. '" : " '", byte);
+        digits = groups ? 0 : digits + (isdigit(byte) != 0);
+        if (!groups)
+            *--start = byte;
     }
-    return digits >= 1 && digits <= 3 &&
-           parse_number(start, plain + sizeof plain, point, value) == plain + sizeof plain;
+    bool was_grouped = start > plain;
+    return (!was_grouped || (digits >= 1 && digits <= 3)) && parse_number(start, end, point, value) == end;
 }
 
 CellKind cell_value(const Cursor *cell, uint8_t point, double *value)
 {
-    static const char *const absent[] = {"", "na", "n/a", "#n/a", "null", "none", "-"};
-    if (parse_number(cell->at, cell->end, point, value) == cell->end || parse_grouped(cell, point, value))
+    static const char *const absent[] = {"", "na", "n/a", "null", "none", "-"};
+    if (parse_number(cell->at, cell->end, point, value) == cell->end || parse_formatted(cell, point, value))
         return CELL_NUMBER;
     *value = NAN;
     for (int i = 0; i < COUNT_OF(absent); i++)
         if (cursor_is(cell, absent[i]))
             return CELL_EMPTY;
-    return CELL_TEXT;
+    return is_spreadsheet_error(*cell) ? CELL_EMPTY : CELL_TEXT;
 }
 
 CellKind cell_kind(const Cursor *cell)
@@ -129,7 +151,7 @@ bool skip_comment_mark(Cursor *line)
     Cursor rest = *line;
     skip_padding(&rest, BLANKS);
     cursor_skip(&rest, "\""); /* a spreadsheet quotes a comment that has a comma in it */
-    if (cursor_skip(&rest, "#N/A") ||
+    if (is_spreadsheet_error(rest) ||
         !(cursor_skip(&rest, "#") || cursor_skip(&rest, "//") || cursor_skip(&rest, "%") || cursor_skip(&rest, "!")))
         return false;
     *line = rest;

@@ -13,6 +13,23 @@ typedef struct {
     int rows, count;
 } Sample;
 
+/* The first columns that have a number in any of the first rows. Those that are all empty are passed over. */
+static void find_numbers(TextTable *file, Sample *sample)
+{
+    bool has_number[TABLE_MOST_COLUMNS] = {0};
+    Cursor text = file->text;
+    for (int row = 0; row < SAMPLE_ROWS && row_next(&text, file->delimiter, &file->row); row++)
+        for (int i = 0; i < file->row.filled && i < file->table.count; i++) {
+            CellKind kind = cell_kind(&file->row.cells[i]);
+            has_number[i] |= kind == CELL_NUMBER;
+            if (kind != CELL_EMPTY)
+                file->table.columns[i].dtype = DTYPE_F64;
+        }
+    for (int i = 0; i < file->table.count && sample->count < SAMPLE_COLUMNS; i++)
+        if (has_number[i])
+            sample->columns[sample->count++] = &file->table.columns[i];
+}
+
 static void take_sample(TextTable *file, Sample *sample)
 {
     Cursor text = file->text;
@@ -96,12 +113,10 @@ Status text_table_guess_names(Reading *reading, TextTable *file)
     for (int i = 0; i < row->count; i++) {
         char name[24];
         snprintf(name, sizeof name, "column_%d", i + 1);
-        TRY(table_add_named(&file->table, name, DTYPE_F64));
+        TRY(table_add_named(&file->table, name, DTYPE_NONE));
     }
     Sample sample = {0};
-    for (int i = 0; i < row->filled && sample.count < SAMPLE_COLUMNS; i++)
-        if (cell_kind(&row->cells[i]) == CELL_NUMBER)
-            sample.columns[sample.count++] = &file->table.columns[i];
+    find_numbers(file, &sample);
     take_sample(file, &sample);
     if (file->delimiter == ',' && sample.count == 6 && !memchr(file->text.at, '.', cursor_left(&file->text)) &&
         all_fit(&sample, 0, 6, DTYPE_I64) && all_fit(&sample, 3, 1, DTYPE_U32) && all_fit(&sample, 5, 1, DTYPE_U32))

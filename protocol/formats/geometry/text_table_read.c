@@ -18,7 +18,7 @@ static void warn_of_text(const Reader *reader, const Column *column, const Curso
          reader->reading->name, column->name, cursor_excerpt(cell).text, cursor_line_number(cell));
 }
 
-/* Passes over the columns that begin with text, and those that only a delimiter at the end of the line makes. */
+/* Passes over the columns that begin with text. */
 static Status choose_columns(Reader *reader)
 {
     TextTable *file = &reader->file;
@@ -30,11 +30,11 @@ static Status choose_columns(Reader *reader)
         if (is_text && table_is_coordinate(&file->table, column))
             return INVALID_AT_LINE(&file->text, "expected a number for %s, found \"%s\"", column->name,
                                    cursor_excerpt(&file->row.cells[i]).text);
-        if (is_text)
+        if (is_text) {
             warn_of_text(reader, column, &file->row.cells[i]);
-        if (is_text || (!cursor_left(&file->header) && i >= file->row.filled))
             column->dtype = DTYPE_NONE;
-        else
+        }
+        if (column->dtype != DTYPE_NONE)
             reader->needed = i + 1;
     }
     return STATUS_OK;
@@ -52,7 +52,7 @@ static int64_t most_rows(const Reader *reader)
         lines += ends;
     }
     lines += size > i ? size - i : 0;
-    size_t allowed = size / (size_t)reader->needed + 1;
+    size_t allowed = size / (size_t)(reader->needed > 1 ? reader->needed : 1) + 1;
     return (int64_t)(lines < allowed ? lines : allowed);
 }
 

@@ -96,12 +96,12 @@ static Status find_header(TextTable *file)
     return STATUS_OK;
 }
 
-/* "Scan 12 of 40" is a title; "P1 10.5 20.5" is a point if the next line is like it. */
+/* "Scan 12 of 40" is a title; "P1 10.5 20.5 oak" is a point if the next line is like it. */
 static bool is_title(TextTable *file, Shape shape, Cursor rest)
 {
     if (shape.numbers < 2)
         return true;
-    if (shape.others == 0 || cursor_left(&file->header) || !row_next(&rest, BLANKS, &file->row))
+    if (shape.others < 2 || cursor_left(&file->header) || !row_next(&rest, BLANKS, &file->row))
         return false;
     rest.at = file->row.line.at;
     Shape next = shape_of(rest, &file->row);

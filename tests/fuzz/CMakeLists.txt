@@ -1,0 +1,5 @@
+foreach(name file request)
+    add_executable(fuzz_${name} ${name}.c setup.c)
+    target_link_libraries(fuzz_${name} PRIVATE geomd_formats)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+endforeach()

@@ -1,0 +1,32 @@
+/* Reads the input as a file whose extension is the target, then writes what it held in one of the formats. */
+#include "protocol/formats/formats.h"
+#include "protocol/object_check.h"
+#include "setup.h"
+
+#include <stdio.h>
+
+static const char *const written[] = {"safetensors", "npy", "ply",     "obj",    "stl",        "csv", "las",
+                                      "geojson",     "tif", "png",     "nrrd",   "nii",        "mrc", "colmap_map",
+                                      "bal",         "nvm", "bundler", "colmap", "colmap_text"};
+
+static Status read_and_write(Arena *arena, Buffer *input, json_t *warnings)
+{
+    File file = {.content = input};
+    snprintf(file.name, sizeof file.name, "input.%s", fuzz_target);
+    Object *object;
+    TRY(object_new_in(arena, KIND_NONE, &object));
+    TRY(formats_read(&file, 1, ALL_KINDS, warnings, object));
+    TRY(object_check(object, ALL_KINDS));
+    Buffer *content;
+    TRY(formats_write(written[input->size % COUNT_OF(written)], object, warnings, &content));
+    return buffer_defer(arena, content);
+}
+
+void fuzz_input(Buffer *input)
+{
+    Arena arena = {0};
+    json_t *warnings = json_array();
+    expect_no_fault(read_and_write(&arena, input, warnings));
+    json_decref(warnings);
+    arena_release(&arena);
+}

@@ -1,0 +1,36 @@
+/* Decodes the input as a body of the target's kind, then parses it as a request to every method. */
+#include "protocol/request.h"
+#include "protocol/formats/formats.h"
+#include "protocol/json_text.h"
+#include "protocol/multipart.h"
+#include "protocol/safetensors.h"
+#include "setup.h"
+
+enum { MOST_JSON = 1 << 20 };
+
+static Status find_nothing(void *context, const char *handle, Object **object)
+{
+    return FAIL(STATUS_NOT_FOUND, "there is no object %s", handle);
+}
+
+static Status decode(Buffer *body, Message *message)
+{
+    if (strcmp(fuzz_target, "request-json") == 0)
+        return json_text_decode(body, message);
+    if (strcmp(fuzz_target, "request-safetensors") == 0)
+        return safetensors_decode(body, MOST_JSON, message);
+    return multipart_decode(body, "multipart/form-data; boundary=B", MOST_JSON, message);
+}
+
+void fuzz_input(Buffer *input)
+{
+    Message message = {0};
+    Status status = decode(input, &message);
+    expect_no_fault(status);
+    for (const Method *const *method = method_table; status == STATUS_OK && *method; method++) {
+        Request request = {0};
+        expect_no_fault(request_parse(*method, &message, &(Resolver){NULL, find_nothing, formats_read}, &request));
+        request_release(&request);
+    }
+    message_release(&message);
+}
