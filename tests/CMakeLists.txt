@@ -17,3 +17,5 @@ endif()
 
 add_executable(load_client bench/load_client.c)
 target_link_libraries(load_client PRIVATE geomd_client geomd_common)
+
+include(bench/peers/ceres.cmake)

@@ -3,4 +3,44 @@
 
 #include "protocol/method.h"
 
-#define BUNDLE_METHODS(X)
+#define BUNDLE_METHODS(X) X(bundle_adjust)
+
+enum {
+    REFINE_POSES = 1 << 0,
+    REFINE_POINTS = 1 << 1,
+    REFINE_FOCAL = 1 << 2,
+    REFINE_DISTORTION = 1 << 3,
+    REFINE_PRINCIPAL_POINT = 1 << 4,
+};
+
+enum { BUNDLE_OUTPUT_BUNDLE, BUNDLE_OUTPUT_RESIDUALS };
+
+typedef struct {
+    Group group;
+    Array control, pixel; /* i64 [M], f64 [M, 2] */
+    Labels image;
+} ControlMarks;
+
+typedef struct {
+    Group group;
+    Array position, sigma, check; /* f64 [G, 3], f64, bool [G] */
+    ControlMarks marks;
+} Control;
+
+typedef struct {
+    Group group;
+    Labels image;
+    Array position, sigma;
+} CameraPriors;
+
+typedef struct {
+    const Object *bundle;
+    uint32_t refine;
+    Labels fixed_cameras;
+    Array fixed_points, fixed_lenses; /* i64 */
+    int loss, solver;                 /* in the order of LossKind and of SolverKind */
+    double loss_scale, tolerance, time_limit;
+    int64_t max_iterations;
+    Control control;
+    CameraPriors camera_priors;
+} BundleAdjustRequest;

@@ -1,0 +1,79 @@
+#include "kernels/bundle/dissection.h"
+
+typedef struct {
+    const BitMatrix *graph;
+    int largest_leaf;
+    Dissection *result;
+    uint64_t *waiting;
+    int32_t *queue, *levels; /* by position in the search */
+} Dissector;
+
+/* Appends the neighbours that are still waiting to the queue, and returns its new length. */
+static int enqueue_neighbours(const Dissector *dissector, int position, int length)
+{
+    const uint64_t *row = bit_row(dissector->graph, dissector->queue[position]);
+    for (int word = 0; word < dissector->graph->words; word++) {
+        uint64_t found = row[word] & dissector->waiting[word];
+        for (dissector->waiting[word] &= ~found; found; found &= found - 1) {
+            dissector->levels[length] = dissector->levels[position] + 1;
+            dissector->queue[length++] = word * 64 + __builtin_ctzll(found);
+        }
+    }
+    return length;
+}
+
+/* Sorts `nodes` by their distance from the last of them. What cannot be reached follows, on further levels. */
+static void search(const Dissector *dissector, int32_t *nodes, int count)
+{
+    for (int i = 0; i < count; i++)
+        bit_set(dissector->waiting, nodes[i]);
+    for (int seed = count - 1, position = 0, length = 0; length < count; seed--) {
+        uint64_t *word = &dissector->waiting[nodes[seed] / 64], bit = (uint64_t)1 << nodes[seed] % 64;
+        if (!(*word & bit))
+            continue;
+        *word &= ~bit;
+        dissector->levels[length] = length ? dissector->levels[length - 1] + 1 : 0;
+        dissector->queue[length++] = nodes[seed];
+        for (; position < length; position++)
+            length = enqueue_neighbours(dissector, position, length);
+    }
+    memcpy(nodes, dissector->queue, count * sizeof *nodes);
+}
+
+static void dissect_part(const Dissector *dissector, int first, int count)
+{
+    int32_t *nodes = dissector->result->order + first;
+    const int32_t *levels = dissector->levels;
+    search(dissector, nodes, count);
+    search(dissector, nodes, count); /* now from a far end */
+    if (count == dissector->graph->size)
+        dissector->result->depth = levels[count - 1] + 1;
+
+    int low = count / 2, high = low;
+    while (low > 0 && levels[low - 1] == levels[count / 2])
+        low--;
+    while (high < count && levels[high] == levels[count / 2])
+        high++;
+    int rest = count - high;
+    if (count <= dissector->largest_leaf || min_i(low, rest) < DISSECTION_LEAST_PART)
+        return;
+    memcpy(nodes + low, dissector->queue + high, rest * sizeof *nodes);
+    memcpy(nodes + low + rest, dissector->queue + low, (high - low) * sizeof *nodes);
+    dissector->result->starts_part[first + low] = true;
+    dissect_part(dissector, first, low);
+    dissect_part(dissector, first + low, rest);
+}
+
+Status dissect(Arena *arena, const BitMatrix *graph, int largest_leaf, Dissection *dissection)
+{
+    Dissector dissector = {graph, largest_leaf, dissection};
+    TRY(ARENA_NEW(arena, graph->size, &dissection->order));
+    TRY(ARENA_ZEROED(arena, graph->size, &dissection->starts_part));
+    TRY(ARENA_ZEROED(arena, graph->words, &dissector.waiting));
+    TRY(ARENA_NEW(arena, graph->size, &dissector.queue));
+    TRY(ARENA_NEW(arena, graph->size, &dissector.levels));
+    for (int node = 0; node < graph->size; node++)
+        dissection->order[node] = node;
+    dissect_part(&dissector, 0, graph->size);
+    return STATUS_OK;
+}

@@ -1,0 +1,4 @@
+#define COLUMNS ((int)NARROW_COLUMNS)
+#define PASS(name) name##_narrow
+
+#include "kernels/bundle/passes_body.h"

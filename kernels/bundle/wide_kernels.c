@@ -1,0 +1,4 @@
+#define COLUMNS ((int)WIDE_COLUMNS)
+#define PASS(name) name##_wide
+
+#include "kernels/bundle/passes_body.h"

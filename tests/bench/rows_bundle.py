@@ -1,0 +1,147 @@
+"""Bundle adjustment: the time until the cost is near the best, set-up included, and the least memory."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from support.daemon import Daemon
+from support.places import BUILD, DATA
+
+from bench import workloads
+from bench.harness import Row, alone, cached
+
+CERES = BUILD / "bin" / "peer_ceres"
+CERES_SOLVERS = ["DENSE_SCHUR", "SPARSE_SCHUR", "ITERATIVE_SCHUR"]
+
+# case: Ceres's stated time, must, goal, best cost
+PUBLIC = {"16-22106": (457, 40, 4.5, 18_033.90), "49-7776": (282, 40, 6, 13_344.24)}
+GENERATED = {"street": (4970, 500, 50, 119_682.5), "plaza": (15_700, 800, 80, 879_171.8)}
+
+
+def cost_of(bundle):
+    """Half the squared error, by NumPy, a block at a time."""
+    total = 0.0
+    for start in range(0, len(bundle["observations"]), 1 << 18):
+        block = slice(start, start + (1 << 18))
+        cameras, points = (
+            bundle["cameras"][bundle["camera_index"][block]],
+            bundle["points"][bundle["point_index"][block]],
+        )
+        total += 0.5 * np.sum((workloads.bal_project(cameras, points) - bundle["observations"][block]) ** 2)
+    return total
+
+
+def ms_until(history, cost):
+    return next((entry["ms"] for entry in history if entry["cost"] <= cost), float("inf"))
+
+
+def time_ours(bench, problem, cost):
+    """The median time to reach `cost`, and whether the bundle as it stands at that iteration really has it."""
+    daemon, handle = bench.daemon, bench.daemon.store(problem)
+    first = daemon.bundle_adjust(bundle=handle, keep=True)
+    daemon.delete(object=first["handle"])
+    steps = min(1 + sum(entry["cost"] > cost for entry in first.summary["history"]), first.summary["iterations"])
+    times, kept = [], None
+    with alone():
+        for _ in range(bench.runs):
+            if kept:
+                daemon.delete(object=kept)
+            answer = daemon.bundle_adjust(bundle=handle, max_iterations=steps, keep=True)
+            kept = answer["handle"]
+            times.append(ms_until(answer.summary["history"], cost))
+        if bench.show_stages:
+            profiled = daemon.bundle_adjust(bundle=handle, max_iterations=steps, keep=True, profile=True)
+            print("  bundle_adjust:", ", ".join(f"{s['name']} {s['ms']:.3f}" for s in profiled.usage["stages"]))
+    found = cost_of(problem | daemon.get(object=kept, outputs=["cameras", "points"]).result)
+    check = f"cost {found:,.1f} after {steps} iterations, {first.summary['final_cost']:,.1f} in the end"
+    return statistics.median(times), {"check": check, "correct": found <= cost}
+
+
+def time_ceres(problem, cost):
+    """Ceres's time to reach `cost` with its best solver, or None if the peer is not built."""
+    if not CERES.exists():
+        return None
+    counts = np.array([len(problem[name]) for name in ("cameras", "points", "observations")], "i4")
+    arrays = [problem[name] for name in ("camera_index", "point_index", "observations", "cameras", "points")]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "problem"
+        path.write_bytes(b"".join(array.tobytes() for array in [counts, *arrays]))
+        threads = os.environ.get("OMP_NUM_THREADS", str(len(os.sched_getaffinity(0))))
+        solvers = CERES_SOLVERS if counts[0] <= 300 else CERES_SOLVERS[1:]
+        return min(float(subprocess.check_output([CERES, path, solver, threads, str(cost)])) for solver in solvers)
+
+
+def speed_row(bench, case, problem, cost, stated=None, must=None, goal=None):
+    ours, verdict = time_ours(bench, problem, cost)
+    ceres = time_ceres(problem, cost) if stated else None
+    peer = {"peer": "Ceres", "peer_value": ceres or stated, "peer_measured": ceres is not None}
+    return Row(f"bundle: {case}", ours, must=must, goal=goal, **peer, **verdict)
+
+
+def memory_row(case, problem, best):
+    """Runs the problem on a daemon that has only the memory which the estimate asks for."""
+    with Daemon() as daemon:
+        least = daemon.bundle_adjust(bundle=problem, estimate=True).summary["min_device_bytes"]
+    with Daemon("--device-memory", str(int(1.15 * least) + (8 << 20))) as daemon:
+        answer = daemon.bundle_adjust(bundle=problem, keep=True, tolerance=1e-4, solver="iterative")
+    cost, peak = answer.summary["final_cost"], answer.usage["peak_device_bytes"]
+    count = len(problem["observations"])
+    return Row(
+        f"bundle: {case}, least device memory",
+        least / count,
+        unit="bytes an observation",
+        must=160,
+        goal=56,
+        peer="Graphite",
+        peer_value=200,
+        check=f"cost {cost:,.1f} at a peak of {peak / count:.1f}",
+        correct=cost <= 1.001 * best,
+    )
+
+
+def cpu_rows(bench, problems):
+    """Our speed over Ceres's, on the same cores."""
+    if not CERES.exists():
+        print("  bundle: no comparison on the CPU; install Ceres and build the target peer_ceres")
+        return
+    with Daemon(device="cpu", env={"OMP_WAIT_POLICY": os.environ.get("OMP_WAIT_POLICY", "active")}) as daemon:
+        on_cpu = type(bench)(daemon, bench.full, bench.runs, bench.show_stages)
+        timed = {case: time_ours(on_cpu, problem, 1.001 * best) for case, (problem, best) in problems.items()}
+    for case, (problem, best) in problems.items():
+        ours, verdict = timed[case]
+        ceres = time_ceres(problem, 1.001 * best)
+        verdict["check"] = f"{ours:,.0f} ms against {ceres:,.0f}; {verdict['check']}"
+        targets = {"must": 1, "goal": 5, "higher_is_better": True, "on_any_machine": True}
+        yield Row(f"bundle: {case} on the CPU", ceres / ours, unit="× Ceres", **targets, **verdict)
+
+
+def best_cost(bench, problem):
+    return bench.daemon.bundle_adjust(bundle=problem, keep=True).summary["final_cost"]
+
+
+def measure(bench):
+    for_cpu = {}
+    for name, (stated, must, goal, best) in PUBLIC.items():
+        path = DATA / "bundles" / "bal" / f"problem-{name}-pre.txt.gz"
+        if not path.exists():
+            print(f"  bundle: BAL {name} is skipped, since {path} is not there")
+            continue
+        problem = bench.daemon.get(object=path).result
+        for_cpu[f"BAL {name}"] = problem, best
+        yield speed_row(bench, f"BAL {name}", problem, 1.001 * best, stated, must, goal)
+
+    short_street = workloads._bundle(400, 30_000, 12, 2)
+    for_cpu["a short street"] = short_street, best_cost(bench, short_street)
+    if bench.full:
+        for name, (stated, must, goal, best) in GENERATED.items():
+            yield speed_row(bench, name, cached(name, getattr(workloads, name)), 1.001 * best, stated, must, goal)
+        yield memory_row("plaza", cached("plaza", workloads.plaza), GENERATED["plaza"][3])
+        final = cached("final", workloads.final)
+        yield speed_row(bench, "final", final, 1.005 * workloads.noise_floor(final), must=8000, goal=800)
+    else:
+        yield speed_row(bench, "a short street", short_street, 1.001 * for_cpu["a short street"][1])
+        yield memory_row("a short street", *for_cpu["a short street"])
+    yield from cpu_rows(bench, for_cpu)
