@@ -30,7 +30,7 @@ PUBLIC = {
 BAL = "2 2 3\n0 0 -1.5 2\n1 0 3 4\n1 1 5 6e0\n" + "0.1\n0\n0\n1\n2\n-9\n500\n0\n0\n" * 2 + "1\n2\n3\n4\n5\n6\n"
 
 MODEL = {
-    "cameras.txt": "# Number of cameras: 2\n7 OPENCV 640 480 500 510 320 240 0.1 0 0 0\n3 SIMPLE_PINHOLE 64 48 50 32 24\n",
+    "cameras.txt": "# Cameras\n7 OPENCV 640 480 500 510 320 240 0.1 0 0 0\n3 SIMPLE_PINHOLE 64 48 50 32 24\n",
     "images.txt": "# Number of images: 3, mean\n9 1 0 0 0 0 0 4 7 day 1/café 2.jpg\n1 2 -1 3.5 4 50 5 6 8\n"
     "2 0 1 0 0 1 0 4 3 blank.jpg\n\n5 0.5 0.5 0.5 0.5 0 1 4 7 b.jpg\n7 8 8 9 10 50\n",
     "points3D.txt": "50 1 2 3 255 0 9 0.25 5 1 9 1\n8 0 1 0 1 2 3 -1 9 2 5 0\n",
@@ -168,7 +168,8 @@ def test_a_bundle_whose_observations_were_edited_is_still_written(geomd, tmp_pat
         ("cameras.txt", " 32 24", " 32", "line 3"),
         ("cameras.txt", "\n3 ", "\n7 ", "used twice"),
         ("images.txt", "4 3 blank", "4 1 blank", "images.txt: line 4: the id 1"),
-        ("images.txt", "images: 3", "images: 4", "cut off"),
+        ("images.txt", "5 0.5 0.5 0.5 0.5 0 1 4 7 b.jpg\n7 8 8 9 10 50\n", "", "cut off"),
+        ("points3D.txt", "8 0 1 0 1 2 3 -1 9 2 5 0\n", "", "cut off"),
         ("points3D.txt", "50 1 2", "50 nan 2", "points3D.txt: line 1"),
         ("points3D.txt", "9 2 5 0", "9 3 5 0", "keypoint 3 is out of range"),
         ("points3D.txt", " 5 0\n", "", "cut off"),
@@ -179,6 +180,14 @@ def test_bad_models(geomd, name, old, new, saying):
     files = MODEL | RIGS
     with refused(saying=saying):
         geomd.get(object=uploads(files | {name: files[name].replace(old, new)}))
+
+
+def test_a_model_that_was_trimmed_by_hand_is_read_with_warnings(geomd):
+    files = MODEL | {"points3D.txt": "# Number of points: 1\n50 1 2 3 255 0 9 0.25 5 1 9 1\n"}
+    files["images.txt"] = files["images.txt"].replace("images: 3", "images: 4")
+    bundle = geomd.get(object=uploads(files))
+    assert len(bundle["observations"]) == 2
+    assert "header says 4" in warnings_of(bundle) and "unmatched" in warnings_of(bundle)
 
 
 def test_missing_and_cut_off_model_files(geomd):

@@ -46,6 +46,7 @@ typedef struct {
     IdMap lenses, images, points;
     ObservationList observations;
     int64_t (*frames)[2];
+    bool last_file_is_whole;
 } Model;
 
 #define ROWS(model, column, type) ((type *)(model)->columns[column]->data)
@@ -248,6 +249,11 @@ static Status read_file(Model *model, const File *file, bool is_text, Status (*r
     }
     for (int column = 0; column < COLUMN_COUNT; column++)
         TRY(model->columns[column]->status);
+    /* People delete lines and leave the comment. A cut that matters also breaks a reference from another file. */
+    if (records.count < records.stated)
+        warn(model->reading->warnings, "%s has %" PRId64 " records, but its header says %" PRId64 ".", file->name,
+             records.count, records.stated);
+    model->last_file_is_whole = colmap_is_whole(&records);
     return colmap_close(&records);
 }
 
@@ -260,10 +266,15 @@ static Status map_ids(Model *model, Column column, const char *what, IdMap *map)
 static Status check_unclaimed_keypoints(Model *model)
 {
     const int64_t *ids = ROWS(model, PIXEL_POINT_IDS, int64_t);
-    for (int64_t i = 0, count = ROW_COUNT(model, PIXEL_POINT_IDS, int64_t); i < count; i++)
-        if (ids[i] != NO_POINT)
+    for (int64_t i = 0, count = ROW_COUNT(model, PIXEL_POINT_IDS, int64_t); i < count; i++) {
+        if (ids[i] == NO_POINT)
+            continue;
+        if (!model->last_file_is_whole)
             return INVALID("an image sees point %" PRId64 ", %s; the file may be cut off", ids[i],
                            id_map_find(&model->points, ids[i]) < 0 ? "which is not here" : "whose track leaves it out");
+        warn(model->reading->warnings, "Some keypoints name a point whose track lacks them; they count as unmatched.");
+        break;
+    }
     return STATUS_OK;
 }
 

@@ -43,12 +43,20 @@ Status colmap_end_record(Records *records)
     return records->is_text ? cursor_require_end(&records->record, "the last number of this record") : STATUS_OK;
 }
 
+static bool ends_with_line_end(const Records *records)
+{
+    return records->file.end > records->file.start && (records->file.end[-1] == '\n' || records->file.end[-1] == '\r');
+}
+
+bool colmap_is_whole(const Records *records)
+{
+    return records->count == records->stated && (!records->is_text || ends_with_line_end(records));
+}
+
 Status colmap_close(Records *records)
 {
-    if (records->count < records->stated)
-        return INVALID_RECORD(records,
-                              "the file is cut off: it has %" PRId64 " records, and its header says %" PRId64
-                              "; if some were removed on purpose, correct that comment",
+    if (records->count < records->stated && !ends_with_line_end(records))
+        return INVALID_RECORD(records, "the file is cut off after %" PRId64 " of its %" PRId64 " records",
                               records->count, records->stated);
     if (!records->is_text && cursor_left(&records->record) > 0)
         return INVALID_RECORD(records, "the file goes on after the %" PRId64 " records that it counts", records->count);

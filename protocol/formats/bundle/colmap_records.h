@@ -22,6 +22,9 @@ bool colmap_next(Records *records);
 Status colmap_end_record(Records *records);
 Status colmap_close(Records *records);
 
+/* Whether the file has all the records that it counts, and the last one is complete. */
+bool colmap_is_whole(const Records *records);
+
 /* `dtype` is the binary file's: u8, i32, u32 or i64. */
 Status colmap_integer(Records *records, Dtype dtype, const char *what, int64_t *value);
 Status colmap_numbers(Records *records, const char *what, int count, double *values); /* finite ones */

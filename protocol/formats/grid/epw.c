@@ -65,7 +65,7 @@ static Status find_location(Weather *weather, Row *row)
         cursor_skip(&line, "\"");
         while (cursor_skip(&line, " "))
             continue;
-        weather->separator = CURSOR_GET(&line, uint8_t);
+        weather->separator = cursor_left(&line) ? *line.at : ',';
         if (cursor_is(&keyword, "LOCATION") && next_row(weather, row) && row->count >= LOCATION_FIELDS - 1)
             return STATUS_OK;
     }

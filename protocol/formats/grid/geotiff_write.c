@@ -128,11 +128,13 @@ static Status write_geotiff(Writing *writing, const Object *object)
     const Array *values = cells_of(gathered);
     bool only_values = cells_of(object) && array_count(cells_of(object)) == array_count(values);
 
+    bool is_image = only_values && values->dtype == DTYPE_U8 &&
+                    (bands == 3 || bands == 4 || (bands == 2 && object_meta(object, "png_bits")));
+
     TiffFile *file;
     writer_grow(writing->out, array_bytes(values) + array_bytes(values) / 1024 + STRIP_BYTES);
     TRY(tiff_create(writing->arena, writing->out, array_bytes(values) > 4000000000u, &file));
-    TRY(set_samples(writing, values->dtype, (int)bands, only_values && values->dtype == DTYPE_U8 && bands <= 4,
-                    file->tiff));
+    TRY(set_samples(writing, values->dtype, (int)bands, is_image, file->tiff));
     TRY(set_georeferencing(writing, object, &lattice, file->tiff));
     if (!only_values)
         TRY(set_descriptions(writing, object, file->tiff));

@@ -9,6 +9,16 @@ static const struct {
     const char *magic;
 } versions[2] = {{SIZE_1, 344, "n+1"}, {SIZE_2, 4, "n+2\0\r\n\032\n"}};
 
+/* Room for the longest entry, in any of the types. */
+enum { LONGEST_ENTRY = 12 };
+typedef union {
+    int16_t i16[LONGEST_ENTRY];
+    int32_t i32[LONGEST_ENTRY];
+    int64_t i64[LONGEST_ENTRY];
+    float f32[LONGEST_ENTRY];
+    double f64[LONGEST_ENTRY];
+} Stored;
+
 #define ENTRY(member) offsetof(NiftiHeader, member), sizeof((NiftiHeader *)0)->member / sizeof(double)
 
 static const struct {
@@ -35,7 +45,8 @@ static const struct {
 
 Status nifti_read_header(Cursor *file, NiftiHeader *header)
 {
-    uint32_t size = CURSOR_GET(file, uint32_t);
+    uint32_t size;
+    TRY(cursor_read_values(file, DTYPE_U32, 1, &size, "the header"));
     file->big_endian = size != SIZE_1 && size != SIZE_2;
     size = file->big_endian ? __builtin_bswap32(size) : size;
     if (size != SIZE_1 && size != SIZE_2)
@@ -49,9 +60,11 @@ Status nifti_read_header(Cursor *file, NiftiHeader *header)
     for (int i = 0; i < COUNT_OF(entries); i++) {
         Cursor entry = *file;
         entry.at = file->start + entries[i].in_version[version].offset;
+        Dtype dtype = entries[i].in_version[version].dtype;
+        Stored stored;
+        TRY(cursor_read_values(&entry, dtype, entries[i].count, &stored, "the header"));
         for (size_t k = 0; k < entries[i].count; k++)
-            ((double *)((char *)header + entries[i].member))[k] =
-                cursor_value(&entry, entries[i].in_version[version].dtype);
+            ((double *)((char *)header + entries[i].member))[k] = dtype_load(dtype, &stored, (int64_t)k);
     }
     double offset = header->vox_offset >= size ? header->vox_offset : size + EXTENSION_FLAG_SIZE;
     cursor_take(file, offset < 1e18 ? (size_t)offset - size : SIZE_MAX);
@@ -68,18 +81,10 @@ void nifti_write_header(Writer *out, const NiftiHeader *given, bool version_2)
     memcpy(bytes + versions[version_2].magic_offset, versions[version_2].magic, version_2 ? 8 : 4);
     for (int i = 0; i < COUNT_OF(entries); i++) {
         Dtype dtype = entries[i].in_version[version_2].dtype;
-        uint8_t *at = bytes + entries[i].in_version[version_2].offset;
-        for (size_t k = 0; k < entries[i].count; k++) {
-            union {
-                int16_t i16;
-                int32_t i32;
-                int64_t i64;
-                float f32;
-                double f64;
-            } value = {0};
-            dtype_store(dtype, &value, 0, ((const double *)((const char *)&header + entries[i].member))[k]);
-            at = mempcpy(at, &value, (size_t)dtype_size(dtype));
-        }
+        Stored stored = {0};
+        for (size_t k = 0; k < entries[i].count; k++)
+            dtype_store(dtype, &stored, (int64_t)k, ((const double *)((const char *)&header + entries[i].member))[k]);
+        memcpy(bytes + entries[i].in_version[version_2].offset, &stored, entries[i].count * (size_t)dtype_size(dtype));
     }
     writer_bytes(out, bytes, size + EXTENSION_FLAG_SIZE);
 }

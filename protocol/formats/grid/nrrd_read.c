@@ -142,6 +142,8 @@ static Status read_plain_axis(Header *header, Axis *axis)
     bool on_nodes = cursor_left(&center) && cursor_is(&center, "node");
     axis->is_spatial = !cursor_word(&header->fields[KINDS], &kind) || cursor_is(&kind, "domain") ||
                        cursor_is(&kind, "space") || cursor_is(&kind, "???") || cursor_is(&kind, "none");
+    if (header->dimension > 3 && header->fields[SPACINGS].at && isnan(spacing))
+        axis->is_spatial = false;
     if (isnan(spacing))
         spacing = (most - least) / (double)(axis->size - on_nodes);
     axis->step[0] = isfinite(spacing) ? spacing : 1;
