@@ -101,7 +101,7 @@ Status call_check(const Call *call)
     case INTERRUPTED_BY_SHUTDOWN:
         return FAIL(STATUS_UNAVAILABLE, "the daemon is stopping; try again");
     default:
-        if (isfinite(call->deadline_ms) && clock_ms() > call->deadline_ms)
+        if (call->interruption == INTERRUPTED_BY_DEADLINE || clock_ms() > call->deadline_ms)
             return FAIL(STATUS_DEADLINE_EXCEEDED, "the call's `timeout` has passed");
         return STATUS_OK;
     }
@@ -110,9 +110,9 @@ Status call_check(const Call *call)
 void call_finish(Call *call, Status status)
 {
     if (status != STATUS_OK) {
+        Status starved = json_check_memory(); /* which explains any other failure */
         call->error = *error_last();
-        json_check_memory();
-        call->error.code = status;
+        call->error.code = starved != STATUS_OK ? starved : status;
     }
     if (call->runs_background_job) {
         background_conclude(call);

@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-enum { SLOTS = 3, KEPT_SECONDS = 24 * 3600, RETRY_SECONDS = 1, REPORT_BYTES = 16 << 10 };
+enum { SLOTS = 3, KEPT_SECONDS = 24 * 3600, REPORT_BYTES = 16 << 10 };
 
 /* A job that is running. A signal handler reads it, so it has all that marking needs. */
 typedef struct {
@@ -286,7 +286,7 @@ void background_conclude(Call *call)
     record->kept = kept;
     bool is_deleted = record->is_deleted;
     if (call->error.code == STATUS_UNAVAILABLE && !is_deleted) {
-        record->not_before = now + RETRY_SECONDS;
+        record->not_before = now + fmin(now - record->accepted, 1); /* a pause that doubles, up to a second */
         begin_waiting(record);
     } else {
         record->has_ended = true;

@@ -136,6 +136,9 @@ void scheduler_review(void)
             TAILQ_INSERT_TAIL(&ended, call, in_line);
         }
     }
+    for (Lane *lane = self.lanes; lane < self.lanes + self.lane_count; lane++)
+        if (lane->call && clock_ms() > lane->call->deadline_ms)
+            call_interrupt(lane->call, INTERRUPTED_BY_DEADLINE);
     dispatch();
     pthread_mutex_unlock(&self.lock);
     for (Call *call = TAILQ_FIRST(&ended), *next; call; call = next) {

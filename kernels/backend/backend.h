@@ -9,6 +9,7 @@ typedef struct Graph Graph;
 
 typedef enum {
     DEVICE_OK,
+    DEVICE_INTERRUPTED, /* a kernel was left unfinished, as its caller asked */
     DEVICE_OUT_OF_MEMORY,
     DEVICE_REFUSED, /* this call failed; the device still works */
     DEVICE_LOST,    /* nothing will work again in this process */
@@ -60,7 +61,8 @@ typedef struct {
 
     DeviceResult (*copy)(Stream *stream, void *to, const void *from, size_t bytes, CopyDirection direction);
     DeviceResult (*fill)(Stream *stream, void *memory, int byte, size_t bytes);
-    DeviceResult (*launch)(Stream *stream, Kernel *kernel, const void *args, int64_t count);
+    /* A backend that can may stop early once `*interruption` is not 0. That pointer may be NULL. */
+    DeviceResult (*launch)(Stream *stream, Kernel *kernel, const void *args, int64_t count, const int *interruption);
 
     /* With no `scratch`, these only say how much they need. */
     DeviceResult (*sort)(Stream *stream, SortPairs *pairs, void *scratch, size_t *scratch_bytes);

@@ -127,7 +127,12 @@ static DeviceResult fill(Stream *stream, void *memory, int byte, size_t bytes)
     return DEVICE_OK;
 }
 
-static DeviceResult launch(Stream *stream, Kernel *kernel, const void *args, int64_t count)
+static bool is_set(const int *flag)
+{
+    return flag && __atomic_load_n(flag, __ATOMIC_RELAXED);
+}
+
+static DeviceResult launch(Stream *stream, Kernel *kernel, const void *args, int64_t count, const int *interruption)
 {
     if (kernel->grain == 0 || count <= kernel->grain) {
         kernel->run(args, 0, count);
@@ -137,8 +142,9 @@ static DeviceResult launch(Stream *stream, Kernel *kernel, const void *args, int
     int64_t span = kernel->grain * (1 + grains / (SPANS_PER_THREAD * cpu_thread_count()));
 #pragma omp parallel for schedule(dynamic)
     for (int64_t begin = 0; begin < count; begin += span)
-        kernel->run(args, begin, begin + span < count ? begin + span : count);
-    return DEVICE_OK;
+        if (!is_set(interruption))
+            kernel->run(args, begin, begin + span < count ? begin + span : count);
+    return is_set(interruption) ? DEVICE_INTERRUPTED : DEVICE_OK;
 }
 
 static DeviceResult sort(Stream *stream, SortPairs *pairs, void *scratch, size_t *scratch_bytes)

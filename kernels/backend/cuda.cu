@@ -181,7 +181,7 @@ static DeviceResult fill(Stream *stream, void *memory, int byte, size_t bytes)
     return judge(cudaMemsetAsync(memory, byte, bytes, (cudaStream_t)stream));
 }
 
-static DeviceResult launch(Stream *stream, Kernel *kernel, const void *args, int64_t count)
+static DeviceResult launch(Stream *stream, Kernel *kernel, const void *args, int64_t count, const int *)
 {
     void *launcher = __atomic_load_n(&kernel->launcher, __ATOMIC_RELAXED);
     if (!launcher) {

@@ -22,7 +22,7 @@ void inject_device_faults(Compute *compute)
         return;
     int *nowhere = NULL; /* a real illegal access on a GPU, and its outcome on the CPU */
     DeviceResult result = compute_is_gpu()
-                              ? the_device.backend->launch(compute->stream, &kernel_write_through, &nowhere, 1)
+                              ? the_device.backend->launch(compute->stream, &kernel_write_through, &nowhere, 1, NULL)
                               : DEVICE_LOST;
     compute_note(compute, result, "running an injected fault");
 }

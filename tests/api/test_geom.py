@@ -1,0 +1,134 @@
+"""The command line, and through it libgeomd."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+
+from support import faults, wire
+from support.daemon import Daemon
+from support.places import BUILD, DEVICE, GEOM
+from support.raw import eventually, slow_call
+from support.shapes import cube, cube_distance
+
+POINTS = np.random.default_rng(7).normal(0.5, 1, (500, 3))
+
+
+@pytest.fixture
+def folder(geomd, tmp_path):
+    (tmp_path / "a pièce.STL").write_bytes(geomd.get(object=cube(), format="stl").content)
+    (tmp_path / "scan.ply").write_bytes(geomd.get(object=POINTS, format="ply").content)
+    return tmp_path
+
+
+@pytest.fixture
+def geom(geomd, folder):
+    def run(*arguments, code=0, server=geomd.url, **env):
+        env = dict(os.environ) | {"GEOMD_SERVER": server} | env
+        done = subprocess.run([GEOM, *arguments], cwd=folder, env=env, capture_output=True, text=True)
+        assert done.returncode == code, done.stderr
+        return json.loads(done.stdout) if "--json" in arguments else done.stdout + done.stderr
+
+    return run
+
+
+MAIN_JOB = ["project-points", "--target", "a pièce.STL", "--at", "scan.ply", "--sign", "normal"]
+
+
+def test_the_main_job_with_a_private_daemon(geom, geomd, folder):
+    (folder / "tmp").mkdir()
+    private = {"server": "", "TMPDIR": str(folder / "tmp"), "GEOMD_DEVICE": DEVICE}
+    if "restarts: 0" in geom("status", **private) and "objects: 0" not in geom("status", **private):
+        pytest.skip("a daemon of the user's is at the default address")
+    assert "distance: count 500, missing 0" in geom(*MAIN_JOB, "-o", "deviation.ply", **private)
+    written = geomd.get(object=folder / "deviation.ply")
+    np.testing.assert_array_equal(written["points"], POINTS)
+    np.testing.assert_allclose(written["distance"], cube_distance(POINTS), atol=1e-5)
+    assert not list((folder / "tmp").iterdir())
+    assert "start `geomd`" in geom("put", "scan.ply", code=1, **private)
+
+
+def test_values_are_files_handles_json_or_lists(geom, folder):
+    handle = geom("put", "a pièce.STL", "--json")["result"]["handle"]
+    np.save(folder / "mask.npy", np.array([False, True]))
+    (folder / "up.json").write_text(json.dumps([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 1], [0, 0, 0, 1]]))
+    common = ["project-points", "--target", handle, "--json"]
+    assert geom(*common, "--at", "0,0,-.5", "--outputs", "distance,closest")["result"]["closest"] == [[0, 0, 0]]
+    assert geom(*common, "--at=[[0,0,2],[0,0,3]]", "--mask", "mask.npy", "--transform", "up.json")["result"]["distance"] == [None, 3]
+    assert geom(*common, "--at", '{"spacing": 0.5}', "--margin", "0")["result"]["shape"] == [3, 3, 3]
+
+
+def test_keeping_background_jobs_and_parts(geom, geomd, folder):
+    kept = geom(*MAIN_JOB, "--keep", "--json")["result"]["handle"]
+    geom("get", kept, "-o", "kept.csv")
+    job = geom(*MAIN_JOB, "--background", "--format", "csv", "--json")["job"]
+    geom("job-result", job, "-o", "later.csv")
+    assert (folder / "kept.csv").read_text() == (folder / "later.csv").read_text()
+
+    geom(*MAIN_JOB, "--parts.size", "200", "-o", "parts.safetensors")
+    *parts, last = wire.decode_stream([(folder / "parts.safetensors").read_bytes()])
+    distance = np.concatenate([part["result"]["distance"] for part in parts])
+    np.testing.assert_array_equal(distance, geomd.get(object=kept)["distance"])
+    assert last["summary"]["distance"]["count"] == 500
+
+
+def test_a_png_is_a_picture_unless_the_result_is_an_image(geom, geomd, folder):
+    geom(*MAIN_JOB, "-o", "scan.png")
+    assert geomd.describe(object=folder / "scan.png").summary["shape"][1] > 100
+    geom("fill", "--grid", '{"shape": [3, 5]}', "--value", "9", "--dtype", "u8", "-o", "image.png")
+    np.testing.assert_array_equal(geomd.get(object=folder / "image.png")["values"], np.full((3, 5), 9))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "saying"),
+    [
+        (["project-point"], 2, "did you mean `project_points`"),
+        ([*MAIN_JOB, "--max-distanse", "1"], 2, "did you mean --max-distance"),
+        ([*MAIN_JOB, "--max-distance"], 2, "needs a value"),
+        (["project-points", "--target", "missing.stl"], 2, 'no file or folder "missing.stl"'),
+        ([*MAIN_JOB, "--max-distance", "-1", "-o", "scan.ply"], 1, "invalid_argument: max_distance"),
+        ([*MAIN_JOB, "-o", "nowhere/out.ply"], 1, "cannot write nowhere/out.ply"),
+        ([*MAIN_JOB, "--server", "unix:no-socket"], 1, "no daemon answers"),
+    ],
+)
+def test_mistakes_are_named_and_cost_no_file(geom, folder, arguments, code, saying):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    assert saying in geom(*arguments, code=code)
+    assert before == {path: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_help_comes_from_the_table(geom):
+    assert "project-points" in geom("--help")
+    assert "--target-transform ARRAY" in geom("project-points", "--help")
+
+
+def test_a_terminal_shows_progress_and_ctrl_c_cancels(geomd):
+    slow, (ours, theirs) = slow_call(geomd), pty.openpty()
+    arguments = ["project-points", "--server", geomd.url, "--target", slow["target"], "--at", json.dumps(slow["at"])]
+    with subprocess.Popen([GEOM, *arguments, "--job", "by hand"], stderr=theirs) as process:
+        assert b"%" in os.read(ours, 100)
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 130
+    eventually(lambda: geomd.job_status(job="by hand")["state"] == "canceled")
+
+
+@pytest.mark.skipif(bool(os.environ.get("GEOMD_TEST_WRAPPER")), reason="the illegal access is deliberate")
+def test_the_client_retries_across_a_restart(geom, tmp_path):
+    (tmp_path / "token").write_text("secret\n")
+    with Daemon("--token-file", tmp_path / "token", headers={"Authorization": "Bearer secret"}) as daemon:
+        daemon.expects_restarts = True
+        assert "unauthenticated" in geom(*MAIN_JOB, server=daemon.url, code=1)
+        faults.arm(daemon, faults.DEVICE_ERROR)
+        assert "count 500" in geom(*MAIN_JOB, "--token-file", "token", server=daemon.url)
+        assert daemon.status()["restarts"] == 1
+
+
+def test_many_threads_share_one_client(geomd, tmp_path):
+    POINTS.astype("f4").tofile(tmp_path / "points")
+    arguments = [geomd.url, geomd.store(cube()), tmp_path / "points", "5", "10", "10"]
+    means = json.loads(subprocess.check_output([BUILD / "bin" / "load_client", *arguments]))["means"]
+    np.testing.assert_allclose(means, np.abs(cube_distance(POINTS)).reshape(-1, 5).mean(1), atol=1e-5)
