@@ -19,3 +19,5 @@ add_executable(load_client bench/load_client.c)
 target_link_libraries(load_client PRIVATE geomd_client geomd_common)
 
 include(bench/peers/ceres.cmake)
+
+add_subdirectory(fuzz)

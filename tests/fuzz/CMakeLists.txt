@@ -1,5 +1,10 @@
+# An ordinary build with tests only compiles these, so that they are kept up to date and linted.
 foreach(name file request)
-    add_executable(fuzz_${name} ${name}.c setup.c)
-    target_link_libraries(fuzz_${name} PRIVATE geomd_formats)
-    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    add_library(fuzz_${name}_objects OBJECT ${name}.c setup.c)
+    target_link_libraries(fuzz_${name}_objects PUBLIC geomd_formats)
+    if(GEOMD_FUZZING)
+        add_executable(fuzz_${name})
+        target_link_libraries(fuzz_${name} PRIVATE fuzz_${name}_objects)
+        target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    endif()
 endforeach()

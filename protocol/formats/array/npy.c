@@ -166,7 +166,8 @@ static Status choose_array(const Object *object, const Array **array)
 {
     const char *names[OBJECT_MAX_MEMBERS + 1];
     int arrays = 0, fields = 0;
-    for (const Member *member = object->members; member < object->members + object->member_count; member++) {
+    for (int i = 0; i < object->member_count; i++) {
+        const Member *member = &object->members[i];
         if (strncmp(member->name, META_ARRAYS, strlen(META_ARRAYS)) == 0)
             continue;
         names[arrays++] = member->name;

@@ -57,7 +57,7 @@ static const char *claim_name(Reader *reader, const char *name)
     size_t prefix = strlen(LAS_EXACT_PREFIX);
     for (int i = 0; strncmp(name, LAS_EXACT_PREFIX, prefix) == 0 && i < reader->layout.count; i++)
         if (strcmp(name + prefix, reader->layout.dimensions[i].name) == 0) {
-            for (Column *column = reader->table.columns; column < reader->table.columns + reader->table.count; column++)
+            for (Column *column = reader->table.columns; column < table_end(&reader->table); column++)
                 column->dtype = strcmp(column->name, name + prefix) == 0 ? DTYPE_NONE : column->dtype;
             return name + prefix;
         }

@@ -111,7 +111,7 @@ static Status quantize(Las *las)
 
 static Column *find_column(const Table *table, const char *name)
 {
-    for (Column *column = table->columns; column < table->columns + table->count; column++)
+    for (Column *column = table->columns; column < table_end(table); column++)
         if (column->dtype != DTYPE_NONE && strcmp(column->name, name) == 0)
             return column;
     return NULL;
@@ -205,7 +205,7 @@ static Status write_records(Las *las)
     LasExtra *extras;
     size_t count = 0;
     TRY(ARENA_NEW(las->writing->arena, (size_t)las->table.count, &extras));
-    for (Column *column = las->table.columns; column < las->table.columns + las->table.count; column++)
+    for (Column *column = las->table.columns; column < table_end(&las->table); column++)
         if (column->dtype != DTYPE_NONE)
             extras[count++] = describe_extra(las, column);
     return count ? write_record(las, "LASF_Spec", LAS_EXTRAS_RECORD, extras, count * sizeof *extras) : STATUS_OK;

@@ -239,8 +239,7 @@ static Status read_list(Ply *ply, const Element *element, const List *list)
 static Status read_row(Ply *ply, const Element *element, int64_t row)
 {
     const List *list = element->lists;
-    for (const Column *column = element->table.columns; column < element->table.columns + element->table.count;
-         column++)
+    for (const Column *column = element->table.columns; column < table_end(&element->table); column++)
         if (column->dtype == DTYPE_NONE)
             TRY(read_list(ply, element, list++));
         else if (ply->is_text)

@@ -46,7 +46,7 @@ static void write_crs(Writer *out, const char *crs)
 
 static void declare_properties(const Writing *writing, Table *table, size_t offset)
 {
-    for (Column *column = table->columns; column < table->columns + table->count; column++) {
+    for (Column *column = table->columns; column < table_end(table); column++) {
         column->dtype = portable_type(writing, column, table->rows);
         writer_printf(writing->out, "property %s ", ply_type_names[column->dtype][0]);
         write_escaped(writing->out, column->name, strlen(column->name), "_[]()");

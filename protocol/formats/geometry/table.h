@@ -36,6 +36,11 @@ static inline Status table_add_named(Table *table, const char *name, Dtype dtype
     return table_add(table, name, strlen(name), dtype);
 }
 
+static inline Column *table_end(const Table *table)
+{
+    return table->count ? table->columns + table->count : table->columns;
+}
+
 static inline void *column_at(const Column *column, int64_t row)
 {
     return column->data + (size_t)row * column->stride;

@@ -58,7 +58,7 @@ static bool goes_by(const char *name, const char *plain)
 static Column *find_column(const Table *table, const char *const *names)
 {
     for (; names && *names; names++)
-        for (Column *column = table->columns; column < table->columns + table->count; column++)
+        for (Column *column = table->columns; column < table_end(table); column++)
             if (column->dtype != DTYPE_NONE && !column->member && goes_by(column->name, *names))
                 return column;
     return NULL;
@@ -191,7 +191,7 @@ Status table_allocate(Table *table, RowMeaning meaning, int64_t rows, Object *ob
 static int plain_run(const Table *table, const Column *first)
 {
     int count = 0;
-    for (const Column *column = first; column < table->columns + table->count; column++, count++) {
+    for (const Column *column = first; column < table_end(table); column++, count++) {
         size_t along = (size_t)count * (size_t)dtype_size(first->held);
         if (column->member != first->member || column->held != column->dtype || column->data != first->data + along ||
             column->offset != first->offset + along)
@@ -218,7 +218,7 @@ void table_unpack(const Table *table, Cursor *records, int64_t first, int64_t co
 {
     for (int64_t done = 0; done < count; done += STRIDED_BLOCK) {
         int64_t block = count - done < STRIDED_BLOCK ? count - done : STRIDED_BLOCK;
-        for (const Column *column = table->columns; column < table->columns + table->count;) {
+        for (const Column *column = table->columns; column < table_end(table);) {
             int run = column->data && !records->big_endian ? plain_run(table, column) : 0;
             if (run)
                 copy_strided(column_at(column, first + done), column->stride, records->at + column->offset,

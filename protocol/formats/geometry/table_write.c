@@ -123,24 +123,28 @@ static Status add_positions(Table *table, const Object *object, bool always_3d)
 Status table_of_sites(Table *table, const Object *object, bool always_3d)
 {
     TRY(add_positions(table, object, always_3d));
-    for (const Member *member = object->members; member < object->members + object->member_count; member++)
+    for (int i = 0; i < object->member_count; i++) {
+        const Member *member = &object->members[i];
         if (object_is_field(object, member->name) && !object_is_face_field(object, member->name))
             TRY(add_array(table, member->name, &member->array, object->kind == KIND_GRID ? object->grid.rank : 1));
+    }
     return STATUS_OK;
 }
 
 Status table_of_faces(Table *table, const Object *mesh)
 {
     table->rows = object_find(mesh, "faces")->shape[0];
-    for (const Member *member = mesh->members; member < mesh->members + mesh->member_count; member++)
+    for (int i = 0; i < mesh->member_count; i++) {
+        const Member *member = &mesh->members[i];
         if (object_is_face_field(mesh, member->name))
             TRY(add_array(table, member->name[5] ? member->name + 5 : member->name, &member->array, 1));
+    }
     return STATUS_OK;
 }
 
 void table_lay_out(Table *table, size_t offset)
 {
-    for (Column *column = table->columns; column < table->columns + table->count; column++) {
+    for (Column *column = table->columns; column < table_end(table); column++) {
         column->offset = offset;
         offset += column->dtype == DTYPE_NONE ? 0 : (size_t)dtype_size(column->dtype);
     }

@@ -4,16 +4,25 @@
 
 #include <inttypes.h>
 
+enum { MOST_NAMED_COLUMNS = 12 };
+
 typedef struct {
     TextTable file;
     Reading *reading;
     Object *object;
     int64_t rows, promised_until; /* the row at which the last count line's points end */
     int needed;                   /* cells that a row must have: up to the last column of numbers */
+    int text_columns;
+    bool has_gaps; /* among the coordinates */
 } Reader;
 
-static void warn_of_text(const Reader *reader, const Column *column, const Cursor *cell)
+/* Only of the first few, since finding a line's number takes a scan. */
+static void warn_of_text(Reader *reader, const Column *column, const Cursor *cell)
 {
+    if (++reader->text_columns > MOST_NAMED_COLUMNS) {
+        warn(reader->reading->warnings, "%s: more columns of text were skipped.", reader->reading->name);
+        return;
+    }
     warn(reader->reading->warnings, "%s: the column \"%s\" was skipped, because it holds text: \"%s\" on line %zu.",
          reader->reading->name, column->name, cursor_excerpt(cell).text, cursor_line_number(cell));
 }
@@ -130,7 +139,7 @@ static Status store_cells(Reader *reader)
         else if (kind == CELL_EMPTY && cell->end == file->text.end && column->channels > 1)
             return INVALID_AT_LINE(cell, "the file is cut off: %s is missing", column->name);
         else if (kind == CELL_EMPTY && column->member == reader->object->members[0].name)
-            warn(reader->reading->warnings, "%s: some points lack a coordinate, and are NaN.", reader->reading->name);
+            reader->has_gaps = true;
     }
     reader->rows++;
     return STATUS_OK;
@@ -163,7 +172,8 @@ static Status read_other_row(Reader *reader)
 
 static Status keep_rows(Object *object, int64_t rows)
 {
-    for (Member *member = object->members; member < object->members + object->member_count; member++) {
+    for (int i = 0; i < object->member_count; i++) {
+        Member *member = &object->members[i];
         Array kept = member->array;
         kept.shape[0] = rows;
         TRY(array_view(&kept, member->array.buffer, 0));
@@ -187,6 +197,8 @@ Status text_table_read(Reading *reading, Object *object)
         else
             TRY(read_other_row(&reader));
     TRY(check_promise(&reader));
+    if (reader.has_gaps)
+        warn(reading->warnings, "%s: some points lack a coordinate, and are NaN.", reading->name);
     TRY(keep_rows(object, reader.rows));
     return colors_settle_type(object, "colors");
 }
