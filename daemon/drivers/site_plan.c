@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 #define CHUNK_NS 10e6
-#define CPU_SLOWNESS 500         /* of a few cores against a large GPU */
+#define CPU_SLOWNESS 500          /* of a few cores against a large GPU */
 #define STREAMED_CHUNK_BYTES 16e6 /* enough to hide a copy's latency, and little enough to start overlapping soon */
 #define MOST_CHUNK_SITES (1 << 28)
 
@@ -29,10 +29,12 @@ static double cut_bytes(const Job *job, const SitePlan *plan, SiteCut cut)
     double staged = (double)cut.chunk_sites * (cut.chunk_sites < cut.sites ? PIPELINE_SLOTS : 1);
     double bytes = (double)plan->query.held_bytes + (double)cut.chunk_sites * (double)plan->query.site_bytes;
     for (const SiteSource *source = plan->sources; source < plan->sources + SOURCE_COUNT; source++)
-        bytes += (double)source->site_bytes * (cut.resident_sources && source->outlives_call ? (double)plan->sites : staged);
+        bytes +=
+            (double)source->site_bytes * (cut.resident_sources && source->outlives_call ? (double)plan->sites : staged);
     for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
         if (job_wants(job, i))
-            bytes += (double)output_site_bytes(&plan->query.outputs[i]) * (cut.resident_outputs ? (double)cut.sites : staged) +
+            bytes += (double)output_site_bytes(&plan->query.outputs[i]) *
+                         (cut.resident_outputs ? (double)cut.sites : staged) +
                      (double)sink_overhead_bytes(cut.chunk_sites);
     return bytes + (cut.sorted ? (double)site_order_bytes(cut.chunk_sites) : 0);
 }
@@ -50,6 +52,8 @@ static SiteCut roomiest_cut(const Job *job, const SitePlan *plan, int64_t sites)
     double timely = CHUNK_NS / (fmax(plan->query.site_ns, 1e-3) * (compute_is_gpu() ? 1 : CPU_SLOWNESS));
     double least = compute_is_gpu() ? GPU_FILLING_SITES : LEAST_CHUNK_SITES * (double)the_device.info.processors;
     double most = fmin(fmax(fmin(timely, STREAMED_CHUNK_BYTES / fmax(streamed, 1e-3)), least), MOST_CHUNK_SITES);
+    if (plan->query.largest_chunks)
+        most = MOST_CHUNK_SITES;
     if ((double)sites > 1.5 * most)
         cut.chunk_sites = divide_up(sites, (int64_t)ceil((double)sites / most));
     return cut;
@@ -89,7 +93,8 @@ static Status lay_grid(Job *job, const SitesQuery *query, const Object **laid)
     grid->rank = query->dimensions == 2 ? 2 : 3;
     double given_margin = isnan(at->margin) ? query->request->margin : at->margin;
     for (int axis = 0; axis < grid->rank; axis++) {
-        double spacing = at->spacing[axis], margin = isnan(given_margin) ? DEFAULT_MARGIN_CELLS * spacing : given_margin;
+        double spacing = at->spacing[axis],
+               margin = isnan(given_margin) ? DEFAULT_MARGIN_CELLS * spacing : given_margin;
         double length = dvec3_at(dbox_size(query->target_box), axis) + 2 * margin;
         double steps = fmin(ceil(length / spacing * (1 - 1e-12)), 0x1p60);
         grid->size[axis] = (int64_t)steps + 1;
@@ -127,10 +132,12 @@ static Status take_sites(SitePlan *plan, const Object *at)
     bool lasting = at->has_handle || (positions && !buffer_is_on_host(positions->buffer));
     set_source(plan, SOURCE_POINTS, positions, lasting);
     const Array *values = object_find(at, "values");
-    if (at->kind == KIND_GRID && at->grid.rank == 2 && query->dimensions == 3 && values && array_count(values) == plan->sites)
+    if (at->kind == KIND_GRID && at->grid.rank == 2 && query->dimensions == 3 && values &&
+        array_count(values) == plan->sites)
         set_source(plan, SOURCE_HEIGHTS, values, lasting);
     const Array *normals = object_find(at, "normals");
-    if (query->with_normals && normals && dtype_is_float(normals->dtype) && (positions || array_count(normals) == 3 * plan->sites))
+    if (query->with_normals && normals && dtype_is_float(normals->dtype) &&
+        (positions || array_count(normals) == 3 * plan->sites))
         set_source(plan, SOURCE_NORMALS, normals, lasting);
     set_source(plan, SOURCE_MASK, mask, false);
     for (int i = 0; i < SITE_MOST_INPUTS; i++)

@@ -29,6 +29,7 @@ typedef struct {
     size_t site_bytes;  /* what the chunk function allocates, for each site */
     double setup_ms;    /* rough times on a large GPU. Chunks are cut to last about 10 ms */
     double site_ns;
+    bool largest_chunks; /* instead, as large as memory allows: each has a fixed cost, and reports its own progress */
 } SitesQuery;
 
 /* Fills job->plan. */
