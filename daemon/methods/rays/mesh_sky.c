@@ -48,7 +48,7 @@ static Status plan_sites(Job *job, SkyPlan *plan, SitesQuery *query)
     return with_vertex_normals(&job->arena, at->object, &query->at);
 }
 
-static SiteOutput output_layout(SkyOutputKind kind, int64_t ray_count)
+SiteOutput sky_output_layout(SkyOutputKind kind, int64_t ray_count)
 {
     switch (kind) {
     case SKY_OUTPUT_VISIBLE:
@@ -85,7 +85,7 @@ Status mesh_sky_plan(Job *job, const MeshSky *sky)
                         .site_bytes = (size_t)batch_count(sky) * sizeof(uint32_t),
                         .site_ns = 1 + 0.15 * (double)sky->ray_count};
     for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
-        query.outputs[i] = output_layout(sky->outputs[i].kind, sky->ray_count);
+        query.outputs[i] = sky_output_layout(sky->outputs[i].kind, sky->ray_count);
     TRY(plan_sites(job, plan, &query));
     scene_plan(&plan->scene, &query);
     return sites_plan(job, &query);

@@ -24,3 +24,5 @@ typedef struct {
 /* Fills job->plan, and takes job->prepared, where it keeps a copy of `sky`. */
 Status mesh_sky_plan(Job *job, const MeshSky *sky);
 Status mesh_sky_run(Job *job, Object *result);
+
+SiteOutput sky_output_layout(SkyOutputKind kind, int64_t ray_count);
