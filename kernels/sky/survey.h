@@ -1,0 +1,44 @@
+/* Runs the raster kernels on one chunk of sites. A scene that the device does not hold whole passes through it in
+ * strips of rows, and each ray keeps the highest that it has met in any of them, so there are no seams. */
+#pragma once
+
+#include "kernels/sky/horizon.h"
+#include "kernels/sky/terrain_build.h"
+
+enum { SURVEY_LEAST_STRIP_ROWS = 32 };
+
+/* Its arrays are on the device. */
+typedef struct {
+    Survey survey; /* its terrain is the whole scene, or else room for a strip */
+    TerrainSource source;
+    int32_t strip_rows;
+    int batch;   /* azimuths at a time */
+    bool sweeps; /* with `transposed_heights` */
+    const float *transposed_heights;
+    bool on_surface, on_centres, tilted;
+    float lift;
+
+    struct {
+        const Azimuth *azimuths;
+        int count;
+        bool by_cosine;
+        float view_weight, band_weight;
+        int angle_output; /* or -1 */
+    } dome;
+    struct {
+        const Azimuth *azimuths;
+        int count;
+        const SunEntry *entries;
+    } suns;
+    struct {
+        const SkyRay *rays;
+        int32_t count;
+        bool by_cosine;
+    } patches;
+    SkyOutput outputs[SITE_MOST_OUTPUTS];
+} SurveyPlan;
+
+/* What survey_chunk allocates. */
+size_t survey_site_bytes(const SurveyPlan *plan);
+
+Status survey_chunk(Compute *compute, const SiteChunk *chunk, const void *survey_plan);
