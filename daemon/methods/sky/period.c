@@ -1,0 +1,164 @@
+#include "daemon/methods/sky/period.h"
+
+#include "daemon/drivers/placement.h"
+#include "protocol/formats/grid/crs.h"
+
+#include <ctype.h>
+#include <time.h>
+
+enum { MOST_STEPS = 10000000 };
+
+#define FAR_FROM_WEATHER 5.0 /* degrees */
+
+/* Reads exactly `digits` digits, after `separator` if that is there. */
+static bool read_digits(const char **text, char separator, int digits, int *value)
+{
+    const char *at = *text + (separator && **text == separator);
+    int read = 0;
+    for (int i = 0; i < digits; i++, at++) {
+        if (!isdigit((unsigned char)*at))
+            return false;
+        read = 10 * read + (*at - '0');
+    }
+    *text = at;
+    *value = read;
+    return true;
+}
+
+static bool read_date(const char **text, double *midnight)
+{
+    int year, month, day;
+    if (!read_digits(text, 0, 4, &year) || !read_digits(text, '-', 2, &month) || !read_digits(text, '-', 2, &day))
+        return false;
+    struct tm date = {.tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day};
+    *midnight = (double)timegm(&date);
+    return date.tm_mon == month - 1 && date.tm_mday == day;
+}
+
+/* hh, hh:mm, hh:mm:ss or hh:mm:ss.fff, with or without the colons. */
+static bool read_clock(const char **text, double *seconds)
+{
+    int hour, minute = 0, second = 0;
+    if (!read_digits(text, 0, 2, &hour))
+        return false;
+    bool has_seconds = read_digits(text, ':', 2, &minute) && read_digits(text, ':', 2, &second);
+    *seconds = hour * SECONDS_PER_HOUR + minute * 60 + second;
+    if (has_seconds && (**text == '.' || **text == ',')) {
+        double unit = 1;
+        for (++*text; isdigit((unsigned char)**text); ++*text)
+            *seconds += (**text - '0') * (unit /= 10);
+    }
+    return minute < 60 && second <= 60 && *seconds <= SECONDS_PER_DAY;
+}
+
+/* `utc_offset` serves if the text has none. */
+static Status parse_time(const char *text, double utc_offset, double *time)
+{
+    const char *at = text;
+    double midnight = 0, seconds = 0, offset = utc_offset * SECONDS_PER_HOUR;
+    bool valid = read_date(&at, &midnight);
+    if (valid && (toupper((unsigned char)*at) == 'T' || *at == ' ')) {
+        at++;
+        valid = read_clock(&at, &seconds);
+    }
+    char sign = (char)toupper((unsigned char)*at);
+    if (valid && (sign == 'Z' || sign == '+' || sign == '-')) {
+        at++;
+        offset = 0;
+        valid = sign == 'Z' || read_clock(&at, &offset);
+        offset = sign == '-' ? -offset : offset;
+    }
+    if (!valid || *at)
+        return INVALID("\"%.60s\" is no ISO 8601 time; write it as 2025-06-21 or 2025-06-21T08:00+02:00", text);
+    if (isnan(offset))
+        return INVALID("\"%.60s\" has no offset from UTC; add one, such as Z or +02:00, or give `utc_offset`", text);
+    *time = midnight + seconds - offset;
+    return STATUS_OK;
+}
+
+static double new_year(const WeatherYear *weather, int year)
+{
+    return (double)timegm(&(struct tm){.tm_year = year - 1900, .tm_mday = 1}) - weather->utc_offset * SECONDS_PER_HOUR;
+}
+
+/* Takes what is missing from the year of what was given, else from the weather's. */
+static void complete_from_weather(const SunlightRequest *request, const WeatherYear *weather, Period *period)
+{
+    WeatherTime when = {NAN, .year = weather->year};
+    if (request->start || request->end)
+        weather_time_set(&when, weather, request->start ? period->start : period->end - 1);
+    else
+        period->skips_leap_day = !weather->has_leap_day;
+    if (!request->start)
+        period->start = new_year(weather, when.year);
+    if (!request->end)
+        period->end = new_year(weather, when.year + 1);
+}
+
+Status period_of(const SunlightRequest *request, const WeatherYear *weather, Period *period)
+{
+    if (!weather && !(request->start && request->end))
+        return INVALID_FIELD(request->start ? "end" : "start",
+                             "is required without `weather`; give the period as `start` and `end`");
+    *period = (Period){0};
+    double offset =
+        isnan(request->utc_offset) ? weather_attribute(request->weather, "utc_offset") : request->utc_offset;
+    if (request->start)
+        TRY_FIELD("start", parse_time(request->start, offset, &period->start));
+    if (request->end)
+        TRY_FIELD("end", parse_time(request->end, offset, &period->end));
+    if (weather)
+        complete_from_weather(request, weather, period);
+    if (period->end <= period->start)
+        return INVALID_FIELD("end", "is %s `start`; the period runs up to `end`, so for one day give the next",
+                             period->end < period->start ? "before" : "the same as");
+
+    period->step = fmin(request->step * 60, period->end - period->start);
+    double steps = ceil((period->end - period->start) / period->step - 1e-6);
+    if (steps > MOST_STEPS)
+        TRY_FIELD("step", FAIL(STATUS_RESOURCE_EXHAUSTED,
+                               "the period has %.3g steps, and %d is the most; use a longer step or a shorter period",
+                               steps, MOST_STEPS));
+    period->steps = (int64_t)steps;
+    return STATUS_OK;
+}
+
+/* Leaves `place` as it is if the scene is not tied to the earth. */
+static Status place_of_scene(const Object *scene, Place *place)
+{
+    const char *crs = object_text(scene, "crs");
+    CrsUnits units = {0};
+    DBox box;
+    if (crs)
+        TRY_FIELD("crs", crs_units(crs, &units));
+    if (!units.on_earth)
+        return STATUS_OK;
+    TRY(object_bounds(scene, &box));
+    CrsPlace found;
+    TRY_FIELD("crs", crs_place(crs, dbox_centre(box).x, dbox_centre(box).y, &found));
+    *place = (Place){found.latitude, found.longitude, found.north};
+    return STATUS_OK;
+}
+
+Status place_of(const SunlightRequest *request, json_t *warnings, Place *place)
+{
+    Place station = {weather_attribute(request->weather, "latitude"), weather_attribute(request->weather, "longitude")};
+    *place = station;
+    Status located = place_of_scene(request->sky.scene, place);
+    if (located != STATUS_INVALID_ARGUMENT || isnan(request->latitude) || isnan(request->longitude))
+        TRY_FIELD("scene", located);
+    else if (isnan(request->north))
+        warn(warnings, "The scene's crs does not say where north is, so it was taken to be +y.");
+
+    place->latitude = isnan(request->latitude) ? place->latitude : request->latitude;
+    place->longitude = isnan(request->longitude) ? place->longitude : request->longitude;
+    place->north = isnan(request->north) ? place->north : request->north;
+    if (isnan(place->latitude) || isnan(place->longitude))
+        return INVALID_FIELD(isnan(place->latitude) ? "latitude" : "longitude",
+                             "is required, since neither a `crs` of the scene nor `weather` says where it is");
+    if (fabs(place->latitude - station.latitude) > FAR_FROM_WEATHER ||
+        fabs(remainder(place->longitude - station.longitude, 360)) > FAR_FROM_WEATHER)
+        warn(warnings, "The weather is from latitude %.1f, longitude %.1f, far from the scene at %.1f, %.1f.",
+             station.latitude, station.longitude, place->latitude, place->longitude);
+    return STATUS_OK;
+}

@@ -1,0 +1,208 @@
+#include "daemon/methods/sky/raster_scene.h"
+
+#include "protocol/formats/grid/crs.h"
+#include "protocol/object_check.h"
+
+#define LEAST_CELL_SIZE 1e-9
+#define MOST_CELL_SIZE 1e12
+#define CANOPY_TOLERANCE 0.05 /* cells */
+
+/* `values`, else `height` as distance_map makes it, else the only field. */
+static Status find_heights(const Object *raster, const Array **heights)
+{
+    const Grid *grid = &raster->grid;
+    if (grid->rank != 2)
+        return INVALID("is a 3D grid, not a raster of heights; `crop` takes a slice, and `isosurface` makes a mesh");
+    const Member *field;
+    if (object_pick_field(raster, object_find(raster, "values") || !object_find(raster, "height") ? NULL : "height",
+                          &field) != STATUS_OK)
+        return INVALID("must have its heights in `values`, or in its only field");
+    *heights = &field->array;
+    if (array_count(*heights) != object_site_count(raster))
+        return INVALID("must have one height for each cell, but `%s` has the shape %s; take one band, and mind that a "
+                       "coloured picture of the ground has no heights",
+                       field->name, array_shape_text(*heights).text);
+    if (array_count(*heights) == 0)
+        return INVALID("has no cells");
+    if (max_i64(grid->size[0], grid->size[1]) > TERRAIN_MOST_SIDE)
+        return FAIL(STATUS_RESOURCE_EXHAUSTED, "is more than %d cells long; cut it into tiles", TERRAIN_MOST_SIDE);
+    return STATUS_OK;
+}
+
+/* The first height that is no nodata: counting from there leaves float32 its precision on high ground. */
+static double find_datum(const Array *heights)
+{
+    for (int64_t i = 0, count = array_count(heights); i < count; i++)
+        if (fabs(array_get(heights, i)) < MOST_HEIGHT)
+            return array_get(heights, i);
+    return 0;
+}
+
+/* The map from cells to the world, with heights left as they are. */
+static Status map_of(const Object *raster, Affine *map)
+{
+    Affine full = grid_affine(&raster->grid);
+    DVec3 x = affine_column(&full, 0), y = affine_column(&full, 1), origin = affine_column(&full, 3);
+    if (fabs(x.z) > 1e-6 * dvec3_length(x) || fabs(y.z) > 1e-6 * dvec3_length(y))
+        return INVALID_FIELD("axes", "tilt the raster out of the horizontal; heights must stand on a level map");
+    x.z = y.z = origin.z = 0;
+    *map = affine_from_columns(x, y, dvec3(0, 0, 1), origin);
+    return STATUS_OK;
+}
+
+/* How far, in cells, the farthest corner of `raster` is from the scene's cell of the same index plus `shift`. */
+static double misfit(const RasterScene *scene, const Object *raster, DVec3 shift)
+{
+    Affine own = grid_affine(&raster->grid), to_cells = affine_compose(&scene->to_cells, &own);
+    DBox cells = {dvec3(0, 0, 0), dvec3((double)raster->grid.size[0], (double)raster->grid.size[1], 0)};
+    double most = 0;
+    for (int i = 0; i < 8; i++) {
+        DVec3 corner = dbox_corner(cells, i),
+              off = dvec3_sub(affine_point(&to_cells, corner), dvec3_add(corner, shift));
+        most = fmax(most, hypot(off.x, off.y));
+    }
+    return most;
+}
+
+static bool same_shape(const Object *one, const Object *other)
+{
+    return memcmp(one->grid.size, other->grid.size, sizeof one->grid.size) == 0;
+}
+
+static Status read_canopy(const SkyScene *request, RasterScene *scene)
+{
+    const Grid *own = &request->canopy->grid, *wanted = &request->scene->grid;
+    const Array *trees;
+    TRY(find_heights(request->canopy, &trees));
+    if (!same_shape(request->canopy, request->scene) ||
+        misfit(scene, request->canopy, dvec3(0, 0, 0)) > CANOPY_TOLERANCE)
+        return INVALID("does not line up with the scene: it has %lld × %lld cells of %g × %g from (%.10g, %.10g), and "
+                       "the scene %lld × %lld of %g × %g from (%.10g, %.10g); `resample` it at the scene",
+                       (long long)own->size[0], (long long)own->size[1], own->spacing[0], own->spacing[1],
+                       own->origin[0], own->origin[1], (long long)wanted->size[0], (long long)wanted->size[1],
+                       wanted->spacing[0], wanted->spacing[1], wanted->origin[0], wanted->origin[1]);
+    if (request->transmissivity < 1 && request->trunk_share < 1) {
+        scene->trees = trees;
+        scene->source.trees = array_data(trees);
+        scene->source.tree_dtype = trees->dtype;
+    }
+    return STATUS_OK;
+}
+
+static void warn_of_units(Job *job, const SkyScene *request, const CrsUnits *units, DVec3 centre)
+{
+    const Grid *grid = &request->scene->grid;
+    if (request->z_scale != 1 || units->geographic)
+        return;
+    double cell_unit = units->metres_per_unit, height_unit = units->metres_per_height_unit;
+    if (cell_unit > 0 && fabs((height_unit > 0 ? height_unit : 1) / cell_unit - 1) > 1e-3)
+        JOB_WARN(
+            job,
+            "Heights were taken to be in the unit of the cells, %.4g m. If they are in %s, give a z_scale of %.6g.",
+            cell_unit, height_unit > 0 ? "the crs's vertical unit" : "metres",
+            (height_unit > 0 ? height_unit : 1) / cell_unit);
+    if (cell_unit == 0 && fabs(grid->spacing[0]) < 0.01 && fabs(centre.x) <= 360 && fabs(centre.y) <= 90 &&
+        (grid->origin[0] != 0 || grid->origin[1] != 0))
+        JOB_WARN(job,
+                 "The scene's cells are %g wide, and it has no crs. If that is degrees, give it the crs EPSG:4326.",
+                 fabs(grid->spacing[0]));
+}
+
+static Status measure_ground(Job *job, const SkyScene *request, const Affine *map, RasterScene *scene)
+{
+    const char *crs = object_text(request->scene, "crs");
+    CrsUnits units = {0};
+    if (crs && crs_units(crs, &units) != STATUS_OK)
+        JOB_WARN(job, "The scene's crs is not known, so its cells were taken to be in the unit of its heights.");
+    DVec3 middle = dvec3((scene->source.columns - 1) / 2.0, (scene->source.rows - 1) / 2.0, 0);
+    DVec3 centre = affine_point(map, middle);
+    warn_of_units(job, request, &units, centre);
+
+    CrsPlace place = {.metres_per_unit = {1, 1}};
+    double narrowing = 1;
+    if (units.geographic) {
+        TRY_FIELD("crs", crs_place(crs, centre.x, centre.y, &place));
+        double per_row = map->m[1][1] * RADIANS_PER_DEGREE, latitude = place.latitude * RADIANS_PER_DEGREE;
+        scene->metric.latitude_per_row = (float)per_row;
+        scene->metric.latitude = (float)(latitude - per_row * middle.y);
+        narrowing = per_row != 0 ? cos(latitude) : 1;
+    }
+    for (int axis = 0; axis < 2; axis++) {
+        double east = scene->to_cells.m[axis][0] / place.metres_per_unit[0];
+        double north = scene->to_cells.m[axis][1] / place.metres_per_unit[1], cell_size = 1 / hypot(east, north);
+        if (!(cell_size >= LEAST_CELL_SIZE && cell_size <= MOST_CELL_SIZE))
+            return INVALID_FIELD("spacing", "makes cells %g across, which is no usable cell size", cell_size);
+        scene->metric.per_east[axis] = (float)(east * narrowing);
+        scene->metric.per_north[axis] = (float)north;
+        scene->ground_per_unit[axis] = place.metres_per_unit[axis];
+    }
+    return STATUS_OK;
+}
+
+/* A raster of the scene's extent with other cells. */
+static Status respace(Job *job, const SkyScene *request, const Affine *map, RasterScene *scene)
+{
+    if (!isnan(request->sites.at.margin))
+        return INVALID_FIELD("margin", "has no meaning here, where the sites stand on the scene");
+    Object *at;
+    TRY(object_new_in(&job->arena, KIND_GRID, &at));
+    TRY(object_copy_attributes(at, request->scene));
+    DVec3 first_centre = dvec3(0, 0, 0);
+    for (int axis = 0; axis < 2; axis++) {
+        double spacing = fabs(request->sites.at.spacing[axis]) / scene->ground_per_unit[axis];
+        double ratio = spacing / fabs(at->grid.spacing[axis]),
+               size = fmax(round((double)at->grid.size[axis] / ratio), 1);
+        if (size > TERRAIN_MOST_SIDE)
+            return FAIL(STATUS_RESOURCE_EXHAUSTED, "would be %.3g cells long; use a coarser spacing", size);
+        *(axis ? &first_centre.y : &first_centre.x) = (fmin(ratio, (double)at->grid.size[axis]) - 1) / 2;
+        at->grid.size[axis] = (int64_t)size;
+        at->grid.spacing[axis] *= ratio;
+    }
+    DVec3 origin = affine_point(map, first_centre);
+    at->grid.origin[0] = origin.x;
+    at->grid.origin[1] = origin.y;
+    scene->at = at;
+    return STATUS_OK;
+}
+
+static void relate_sites(const SkyScene *request, RasterScene *scene)
+{
+    const Object *at = scene->at;
+    if (at->kind != KIND_GRID || at->grid.rank != 2) {
+        scene->on_surface = at->kind != KIND_GRID && object_positions(at)->shape[1] == 2;
+        return;
+    }
+    const Array *values = object_find(at, "values");
+    DVec3 corner = affine_point(&scene->to_cells, dvec3(at->grid.origin[0], at->grid.origin[1], 0));
+    DVec3 shift = dvec3(round(corner.x), round(corner.y), 0);
+    double farthest = fmax(fabs(shift.x) + (double)at->grid.size[0], fabs(shift.y) + (double)at->grid.size[1]);
+    bool moves_aside = request->orientation == ORIENTATION_SURFACE && object_find(at, "normals");
+    scene->on_centres = misfit(scene, at, shift) < WALK_SNAP && farthest <= TERRAIN_MOST_SIDE && !moves_aside;
+    scene->own_cells = scene->on_centres && shift.x == 0 && shift.y == 0 && same_shape(at, request->scene) &&
+                       (!values || values->buffer == scene->heights->buffer);
+    scene->on_surface = !values || scene->own_cells;
+}
+
+Status raster_scene_read(Job *job, const SkyScene *request, RasterScene *scene)
+{
+    *scene = (RasterScene){0};
+    Affine map;
+    TRY_FIELD("scene", find_heights(request->scene, &scene->heights));
+    TRY_FIELD("scene", map_of(request->scene, &map));
+    const int64_t *size = request->scene->grid.size;
+    scene->source =
+        (TerrainSource){array_data(scene->heights), .height_dtype = scene->heights->dtype, .columns = (int32_t)size[0],
+                        .rows = (int32_t)size[1],   .datum = find_datum(scene->heights),   .z_scale = request->z_scale};
+    scene->to_cells = affine_inverse(&map);
+    scene->to_cells.m[2][2] = request->z_scale;
+    scene->to_cells.m[2][3] = -scene->source.datum * request->z_scale;
+    TRY_FIELD("scene", measure_ground(job, request, &map, scene));
+    if (request->canopy)
+        TRY_FIELD("canopy", read_canopy(request, scene));
+
+    scene->at = request->sites.at.object ? request->sites.at.object : request->scene;
+    if (request->sites.at.spacing_count)
+        TRY_FIELD("at", respace(job, request, &map, scene));
+    relate_sites(request, scene);
+    return STATUS_OK;
+}

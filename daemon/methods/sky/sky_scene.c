@@ -1,0 +1,32 @@
+#include "daemon/methods/sky/sky_scene.h"
+
+#include "daemon/methods/rays/mesh_sky.h"
+#include "daemon/methods/sky/raster_sky.h"
+
+Status sky_scene_plan(Job *job, const SkyScene *request, const SkyLight *light)
+{
+    if (request->scene->kind == KIND_GRID)
+        return raster_sky_plan(job, request, light);
+    if (request->canopy)
+        return INVALID_FIELD("canopy", "needs a raster scene; put the trees in the mesh, or make it a raster with "
+                                       "`distance_map`");
+    if (request->z_scale != 1)
+        return INVALID_FIELD("z_scale", "needs a raster scene; `transform` stretches a mesh");
+    MeshSky sky = {
+        .scene = request->scene,
+        .sites = &request->sites,
+        .lift = request->lift,
+        .max_distance = request->max_distance,
+        .tilted = request->orientation == ORIENTATION_SURFACE,
+        .rays = light->rays.rays,
+        .ray_count = light->rays.count,
+        .by_cosine = {[SUM_VIEW] = light->rays.by_cosine, [SUM_DIRECT] = true, [SUM_DIFFUSE] = true},
+    };
+    memcpy(sky.outputs, light->outputs, sizeof sky.outputs);
+    return mesh_sky_plan(job, &sky);
+}
+
+Status sky_scene_run(Job *job, const SkyScene *request, Object *result)
+{
+    return request->scene->kind == KIND_GRID ? raster_sky_run(job, result) : mesh_sky_run(job, result);
+}

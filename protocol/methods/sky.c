@@ -1,0 +1,134 @@
+#include "protocol/methods/sky.h"
+
+#define TEXT_OF(number) #number
+#define DEFAULT_OF(macro) TEXT_OF(macro)
+
+/* Both requests begin with a SkyScene. */
+/* clang-format off */
+#define SKY_SCENE_FIELDS                                                                                               \
+    {FIELD(SkyScene, scene, FIELD_OBJECT),                                                                             \
+     "A mesh with z up, or a raster of heights. Heights and distances are in the unit of a raster's cells, or in "     \
+     "metres if those are in degrees.", .required = true, .kinds = MESHES | GRIDS},                                    \
+    {SITES_FIELD(SkyScene, at, FIELD_SITES),                                                                           \
+     "Where to ask: any object that has sites. On a raster the default is its cells, sites without a height stand on " \
+     "its surface, and `{\"spacing\": s}` is a raster of the same extent. On a mesh it is required, and "              \
+     "`{\"spacing\": s}` spreads points over the faces."},                                                             \
+    MASK_FIELD(SkyScene),                                                                                              \
+    {FIELD(SkyScene, orientation, FIELD_CHOICE),                                                                       \
+     "Which way the observers face: up, or along the sites' normals, for slopes and facades. On a raster, sites "      \
+     "without normals take the slope of the ground.",                                                                  \
+     .fallback = "\"horizontal\"", .choices = NAMES("horizontal", "surface")},                                         \
+    {FIELD(SkyScene, lift, FIELD_NUMBER),                                                                              \
+     "How far off the surface the observers are. The default is 0 on a raster, and on a mesh just enough not to hit "  \
+     "it.", .range = BETWEEN(0, 1e15)},                                                                                \
+    {FIELD(SkyScene, max_distance, FIELD_NUMBER),                                                                      \
+     "Nothing farther away casts shade. On a raster it is measured on the map. The default is no limit.",              \
+     .range = ABOVE(0)},                                                                                               \
+    {FIELD(SkyScene, z_scale, FIELD_NUMBER),                                                                           \
+     "Multiplies a raster's heights, its canopy's and its sites'.", .fallback = "1", .range = ABOVE(0)},               \
+    {FIELD(SkyScene, canopy, FIELD_OBJECT),                                                                            \
+     "Heights of trees above a raster scene that has none, on the same cells; 0 or nodata where there is no tree.",    \
+     .kinds = GRIDS},                                                                                                  \
+    {FIELD(SkyScene, trunk_share, FIELD_NUMBER),                                                                       \
+     "The lowest share of a tree's height, which is clear.", .fallback = "0.25", .range = BETWEEN(0, 1)},              \
+    {FIELD(SkyScene, transmissivity, FIELD_NUMBER),                                                                    \
+     "The share of the light that passes the canopy, however many trees a ray meets.",                                 \
+     .fallback = "0.03", .range = BETWEEN(0, 1)}
+/* clang-format on */
+
+static const Field patch_fields[] = {
+    {FIELD(Patches, directions, FIELD_ARRAY), "Towards each patch, of any length: x is east, y north and z up.",
+     .required = true, .dtype = DTYPE_F64, .shapes = "[P,3]"},
+    {FIELD(Patches, radiation, FIELD_ARRAY), "Each patch's weight.", .required = true, .dtype = DTYPE_F64,
+     .shapes = "[P]", .range = AT_LEAST(0)},
+    {0},
+};
+
+static const Field sky_view_fields[] = {
+    SKY_SCENE_FIELDS,
+    {FIELD(SkyViewRequest, weighting, FIELD_CHOICE),
+     "`cosine` gives the view factor, as in UMEP; `solid_angle` the visible share of the dome, as in RVT and GRASS.",
+     .fallback = "\"cosine\"", .choices = NAMES("cosine", "solid_angle")},
+    {FIELD(SkyViewRequest, azimuths, FIELD_INTEGER),
+     "On a raster, in how many directions the horizon is found. The kth of n is 360k/n degrees clockwise from +y.",
+     .fallback = DEFAULT_OF(DEFAULT_AZIMUTHS), .range = BETWEEN(1, 36000)},
+    {FIELD(SkyViewRequest, rays, FIELD_INTEGER), "On a mesh, how many rays each site casts.",
+     .fallback = DEFAULT_OF(DEFAULT_SKY_RAYS), .range = BETWEEN(1, 1000000)},
+    {FIELD(SkyViewRequest, patches, FIELD_GROUP),
+     "Cast one ray to each patch of sky instead, and answer with the visible share of their radiation. `tregenza` (145 "
+     "patches) and `reinhart` (577) follow `weighting`; their rings run from the horizon up, each clockwise from +y.",
+     .choices = NAMES("tregenza", "reinhart"), .members = patch_fields},
+    {0},
+};
+
+static const Output sky_view_outputs[] = {
+    {"sky_view", "f32 [sites]", "1 on an open plain, 0.5 on an open wall and 0 under a roof."},
+    {"horizon", "f32 [sites, azimuths]",
+     "On a raster: the ground's elevation angle, negative where it falls away, and -90 where there is none."},
+    {"visible", "u8 [sites, ⌈patches / 8⌉]",
+     "With `patches`: bit p, lowest first, is set where that ray reaches the sky, through a canopy or not."},
+    {"hit_distance", "f32 [sites, patches]", "With `patches`: how far each ray gets."},
+    {"hit_index", "i32 [sites, patches]", "With `patches`: the face that it meets, or the cell, counted row by row."},
+    {0},
+};
+
+const Method sky_view_method = {
+    .name = "sky_view",
+    .summary = "Measure how much of the sky each site sees.",
+    .details = "Only sky above the horizontal counts, and a tilted surface is measured against an open horizontal one. "
+               "A raster's heights stand at its cell centres, and a ray is tested wherever it crosses a row or column "
+               "of them. Nodata blocks nothing, and the sky is open past the edge.",
+    .fields = sky_view_fields,
+    .request_size = sizeof(SkyViewRequest),
+    .computes = true,
+    .has_parts = true,
+    .outputs = sky_view_outputs,
+};
+
+static const Field sunlight_fields[] = {
+    SKY_SCENE_FIELDS,
+    {FIELD(SunlightRequest, weather, FIELD_OBJECT),
+     "Hourly irradiance, such as an EPW file. It is matched by month, day and hour, whatever its year.",
+     .kinds = WEATHERS},
+    {FIELD(SunlightRequest, start, FIELD_STRING),
+     "When the period begins, in ISO 8601: `2025-06-21` or `2025-06-21T08:00+02:00`. With `weather`, the default is "
+     "the start of its year, or of the year of `end`."},
+    {FIELD(SunlightRequest, end, FIELD_STRING),
+     "The period runs up to this; a date means the start of that day. With `weather`, the default is the end of the "
+     "year."},
+    {FIELD(SunlightRequest, step, FIELD_NUMBER), "Minutes between the sun's positions; each is the middle of its step.",
+     .fallback = "10", .range = ABOVE(0)},
+    {FIELD(SunlightRequest, utc_offset, FIELD_NUMBER),
+     "Hours ahead of UTC, for a time that has no offset. The default is the weather's.", .range = BETWEEN(-24, 24)},
+    {FIELD(SunlightRequest, latitude, FIELD_NUMBER),
+     "Degrees north. The default is the scene's centre, by its `crs`, else the weather's.", .range = BETWEEN(-90, 90)},
+    {FIELD(SunlightRequest, longitude, FIELD_NUMBER), "Degrees east, with the same default.",
+     .range = BETWEEN(-180, 360)},
+    {FIELD(SunlightRequest, north, FIELD_NUMBER),
+     "Degrees clockwise from +y to true north. The default is what the scene's `crs` says, else 0.",
+     .range = BETWEEN(-360, 360)},
+    {FIELD(SunlightRequest, albedo, FIELD_NUMBER), "The share of the light that the surroundings reflect.",
+     .fallback = "0.2", .range = BETWEEN(0, 1)},
+    {0},
+};
+
+static const Output sunlight_outputs[] = {
+    {"sun_hours", "f32 [sites]", "Hours with the sun in view, clouds aside. Under a canopy they count by its share."},
+    {"irradiation", "f32 [sites]", "With `weather`: the sum of the next three, in kWh/m²."},
+    {"direct", "f32 [sites]", "From the sun's disc."},
+    {"diffuse", "f32 [sites]", "From the sky of Perez (1990). Its circumsolar part is shaded like the sun."},
+    {"reflected", "f32 [sites]", "`albedo` × the global horizontal sum × (1 − the cosine sky view)."},
+    {0},
+};
+
+const Method sunlight_method = {
+    .name = "sunlight",
+    .summary = "Add up the hours of sun, and with weather the energy, that each site gets over a period.",
+    .details = "The sun's position is right to 0.02°, without refraction. Over more than 720 steps, positions within "
+               "about a degree of each other share one ray, so a long period costs no more than a year.",
+    .fields = sunlight_fields,
+    .request_size = sizeof(SunlightRequest),
+    .computes = true,
+    .has_parts = true,
+    .outputs = sunlight_outputs,
+};
