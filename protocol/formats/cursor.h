@@ -48,21 +48,27 @@ static inline const uint8_t *cursor_take(Cursor *cursor, size_t size)
     return cursor->at - size;
 }
 
-/* Copies one value of `size` bytes in the cursor's byte order. */
+/* Copies one value in the cursor's byte order. Big-endian ones have 8 bytes at most. */
 static inline void *cursor_read(Cursor *cursor, void *value, size_t size)
 {
     const uint8_t *bytes = cursor_take(cursor, size);
     if (!bytes)
         return memset(value, 0, size);
-    if (!cursor->big_endian)
+    if (!cursor->big_endian || size > sizeof(uint64_t))
         return memcpy(value, bytes, size);
+    uint64_t swapped = 0;
     for (size_t i = 0; i < size; i++)
-        ((uint8_t *)value)[i] = bytes[size - 1 - i];
-    return value;
+        swapped = swapped << 8 | bytes[i];
+    return memcpy(value, &swapped, size);
 }
 
 /* CURSOR_GET(cursor, uint32_t) */
-#define CURSOR_GET(cursor, type) (*(type *)cursor_read(cursor, &(type){0}, sizeof(type)))
+#define CURSOR_GET(cursor, type)                 \
+    __extension__({                              \
+        type got_;                               \
+        cursor_read(cursor, &got_, sizeof got_); \
+        got_;                                    \
+    })
 
 /* One value of a type that the file declares. */
 static inline double cursor_value(Cursor *cursor, Dtype dtype)

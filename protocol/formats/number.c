@@ -164,7 +164,7 @@ const uint8_t *parse_number(const uint8_t *at, const uint8_t *end, uint8_t point
         at = after;
     }
     double magnitude;
-    if (count <= EXACT_DIGITS && llabs(exponent) <= LARGEST_EXACT_POWER)
+    if (count <= EXACT_DIGITS && exponent >= -LARGEST_EXACT_POWER && exponent <= LARGEST_EXACT_POWER)
         magnitude =
             exponent <= 0 ? (double)(int64_t)digits / powers[-exponent] : (double)(int64_t)digits * powers[exponent];
     else if (count > MOST_DIGITS || !convert_widely(digits, exponent, 2, &magnitude))

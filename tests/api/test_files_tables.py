@@ -167,6 +167,14 @@ def test_a_grid_is_written_as_its_cells(geomd, extension):
     assert_array_equal(cloud["values"], values.reshape(-1, 2))
 
 
+@pytest.mark.parametrize("extension", ["csv", "ply"])
+def test_a_bundle_is_written_as_its_points(geomd, extension):
+    bundle = {"points": np.array(POINTS), "cameras": np.ones((1, 9)), "observations": np.ones((3, 2))}
+    bundle |= {"camera_index": np.zeros(3, "i4"), "point_index": np.arange(3), "error": np.arange(3.0)}
+    cloud = read(geomd, f"a.{extension}", geomd.get(object=bundle, format=extension).content)
+    assert cloud["points"].tolist() == POINTS and cloud.result.keys() == {"kind", "points", "error"}
+
+
 def npy(array, **options):
     file = io.BytesIO()
     np.lib.format.write_array(file, array, **options)
