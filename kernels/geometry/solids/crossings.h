@@ -80,7 +80,11 @@ DEVICE LineWalk line_walk_start(const Solid *solid, const Line *line, float from
          pad = vec3(slack, slack, slack);
     LineWalk walk = {
         vec3(bounded_inverse(line->along.x), bounded_inverse(line->along.y), bounded_inverse(line->along.z)),
-        vec3_add(origin, pad), vec3_sub(origin, pad), from_depth, to_depth, solid->bvh.count > 0};
+        vec3_add(origin, pad),
+        vec3_sub(origin, pad),
+        from_depth,
+        to_depth,
+        solid->bvh.count > 0};
     stack[0] = solid->bvh.root;
     return walk;
 }

@@ -1,0 +1,159 @@
+"""Whole jobs: the shell commands of docs/guides, run as they are printed."""
+
+import json
+import re
+import shlex
+import subprocess
+
+import numpy as np
+import pytest
+from bench.workloads import blob
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+from support.places import GEOM, ROOT, facts, public_file
+from support.shapes import grid_centres, moved
+from support.surfaces import is_closed, volume
+
+
+class Desk:
+    """A folder, and a shell in it whose `geom` calls the daemon under test."""
+
+    def __init__(self, daemon, folder):
+        self.daemon, self.folder = daemon, folder
+
+    def run(self, script):
+        geom = f'geom() {{ {shlex.quote(str(GEOM))} "$@" --server {self.daemon.url}; }}\n'
+        done = subprocess.run(["bash", "-euo", "pipefail", "-c", geom + script], cwd=self.folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout + done.stderr
+
+    def follow(self, guide):
+        text = (ROOT / "docs" / "guides" / f"{guide}.md").read_text()
+        return self.run("".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)))
+
+    def write(self, name, thing):
+        (self.folder / name).write_bytes(self.daemon.get(object=thing, format=name.split(".")[1]).content)
+
+    def read(self, name):
+        return self.daemon.get(object=self.folder / name).result
+
+
+@pytest.fixture
+def desk(geomd, tmp_path):
+    return Desk(geomd, tmp_path)
+
+
+def model(daemon, name, size):
+    """A mesh whose longest side is `size`."""
+    mesh = blob(40) if name == "blob" else daemon.get(object=public_file(f"meshes/{name}")).result
+    vertices = mesh["vertices"].astype("f8")
+    return {"vertices": (vertices - vertices.mean(0)) * size / np.ptp(vertices, axis=0).max(), "faces": mesh["faces"]}
+
+
+def scatter(mesh, count, rng):
+    """Random points on the faces, and the faces' normals there."""
+    corners = mesh["vertices"][mesh["faces"]]
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    areas = np.linalg.norm(normals, axis=1)
+    faces = rng.choice(len(areas), count, p=areas / areas.sum())
+    return np.einsum("nk,nkd->nd", rng.dirichlet([1, 1, 1], count), corners[faces]), normals[faces] / areas[faces, None]
+
+
+@pytest.mark.parametrize("name", ["blob", "fandisk.obj"])
+def test_inspection(desk, name):
+    rng = np.random.default_rng(0)
+    part = model(desk.daemon, name, 100)
+    points, normals = scatter(part, 12_000, rng)
+    seen = normals @ [0.6, 0.5, 0.6] > 0
+    points, normals = points[seen], normals[seen]
+    deviation = rng.normal(0, 0.05, len(points)) + 0.6 * (np.linalg.norm(points - points[0], axis=1) < 10)
+    true_scan = np.r_[points + deviation[:, None] * normals, rng.normal([0, 0, 90], 3, (100, 3))]
+    turn = Rotation.from_rotvec(np.radians(10) * np.array([2, -1, 2]) / 3)
+    desk.write("part.stl", part)
+    desk.write("scan.ply", turn.apply(true_scan) + [3, -4, 0])
+
+    assert "converged: yes" in desk.follow("inspection")
+    found = desk.read("deviation.ply")
+    assert np.linalg.norm(found["points"] - true_scan, axis=1).max() < 0.05
+    assert np.percentile(np.abs(found["distance"][:-100] - deviation), 99) < 0.03
+    shares = json.loads((desk.folder / "report.json").read_text())["summary"]["distance"]
+    assert shares["unanswered"] == 100 / len(true_scan)
+    assert shares["within"] == pytest.approx(np.sum(np.abs(deviation) <= 0.2) / len(true_scan), abs=0.002)
+    assert shares["above"] == pytest.approx(np.sum(deviation > 0.2) / len(true_scan), abs=0.002)
+
+
+def test_two_real_scans_align(desk):
+    first, second = (shlex.quote(str(public_file(f"points/bun{angle}.ply"))) for angle in ("000", "045"))
+    found = np.array(json.loads(desk.run(f"geom align --target {first} --at {second} --json"))["summary"]["transform"])
+    listed = np.array(facts("points/bun045.ply")["transform_to_bun000"])
+    assert np.degrees(Rotation.from_matrix(found[:3, :3] @ listed[:3, :3].T).magnitude()) < 0.5
+    points = desk.daemon.get(object=public_file("points/bun045.ply"))["points"]
+    assert np.linalg.norm(moved(points, found) - moved(points, listed), axis=1).max() < 0.001
+
+
+@pytest.mark.parametrize("name", ["blob", "bunny.ply"])
+def test_offsetting(desk, name):
+    mesh = model(desk.daemon, name, 70)
+    if name == "blob":
+        mesh["faces"] = mesh["faces"][np.linalg.norm(mesh["vertices"][mesh["faces"][:, 0]] - mesh["vertices"][999], axis=1) > 8]
+    assert not desk.daemon.describe(object=mesh).summary["closed"]
+    desk.write("model.ply", mesh)
+
+    printed = desk.follow("offsetting")
+    assert "closed: yes" in printed and "warning" not in printed
+    offset, repaired = desk.read("offset.stl"), desk.read("repaired.stl")
+    assert desk.daemon.describe(object=repaired).summary["closed"]
+    assert 0 < volume(repaired) < volume(offset)
+    dense = scatter(mesh, 200_000, np.random.default_rng(0))[0]
+    distance = KDTree(dense).query(offset["vertices"])[0]
+    assert distance.min() > 3 - 0.75 and np.mean(np.abs(distance - 3) < 0.15) > 0.97
+    assert (desk.daemon.winding_number(mesh=offset, at=dense[:2000])["winding"].round() == 1).all()
+
+
+@pytest.mark.parametrize("name", ["blob", "bunny.ply"])
+def test_reconstruction(desk, name):
+    original = model(desk.daemon, name, 100)
+    points = scatter(original, 40_000, np.random.default_rng(0))[0]
+    desk.write("scan.ply", points)
+
+    desk.follow("reconstruction")
+    surface, cell = desk.read("surface.ply"), 1.5
+    assert desk.daemon.project_points(target=surface, at=points)["distance"].max() < cell
+    off = desk.daemon.project_points(target=original, at=surface)["distance"]
+    if name == "blob":
+        assert off.max() < cell and is_closed(surface)
+        assert volume(surface) == pytest.approx(volume(original), rel=0.03)
+    else:  # the surface carries on for a little past the rims of the bunny's holes
+        assert np.mean(off < cell) > 0.99 and off.max() < 3 * cell and volume(surface) > 0
+
+
+def test_lidar_of_a_street(desk):
+    """The street is as high as it is wide, and 20 widths long. A tree stands in it."""
+    rng = np.random.default_rng(0)
+    places = rng.uniform(0, [40, 400], (250_000, 2))
+    is_roof = np.abs(places[:, 0] - 20.5) > 9.5
+    is_tree = (np.linalg.norm(places - [20, 200], axis=1) < 5) & (rng.random(len(places)) < 0.3)
+    survey = {
+        "points": np.c_[places, 20 * is_roof + 12 * is_tree] + [476_000, 4_205_000, 100],
+        "classification": np.select([is_roof, is_tree], [6, 5], 2).astype("u1"),
+        "crs": "EPSG:2100",
+    }
+    desk.write("survey.las", survey)
+
+    desk.follow("lidar")
+    sky = desk.read("sky_view.tif")
+    (values,) = (array for array in sky.values() if isinstance(array, np.ndarray))
+    x, y, _ = np.moveaxis(grid_centres(sky) - [476_000, 4_205_000, 0], -1, 0)
+    assert sky["crs"] == desk.read("surface.tif")["crs"] == "EPSG:2100"
+    assert values[(x == 20.5) & (y == 200.5)] == pytest.approx([0.44721], abs=0.015)
+    assert np.nanmin(values[x < 10]) == pytest.approx(1)
+
+
+def test_lidar_of_a_real_survey(desk):
+    (desk.folder / "survey.las").symlink_to(public_file("points/warsaw_1_2.las"))
+    desk.follow("lidar")
+    surface, survey = desk.read("surface.tif"), desk.read("survey.las")
+    (values,) = (array for array in desk.read("sky_view.tif").values() if isinstance(array, np.ndarray))
+    assert np.nanmax(surface["values"]) == survey["points"][np.isin(survey["classification"], [2, 6]), 2].max()
+    assert np.array_equal(np.isnan(values), np.isnan(surface["values"]))
+    assert 0.9 < np.nanmean(values) < 1  # open ground, once its trees are left out
