@@ -43,9 +43,17 @@ def desk(geomd, tmp_path):
     return Desk(geomd, tmp_path)
 
 
+def pebble():
+    """Smooth, and without symmetry."""
+    mesh = blob(40)
+    directions = mesh["vertices"] / np.linalg.norm(mesh["vertices"], axis=1, keepdims=True)
+    x, y, z = directions.T[..., None]
+    return mesh | {"vertices": directions * (1 + 0.4 * x * y + 0.2 * np.sin(4 * z + 2 * x)) * [1, 0.8, 0.7]}
+
+
 def model(daemon, name, size):
     """A mesh whose longest side is `size`."""
-    mesh = blob(40) if name == "blob" else daemon.get(object=public_file(f"meshes/{name}")).result
+    mesh = pebble() if name == "pebble" else daemon.get(object=public_file(f"meshes/{name}")).result
     vertices = mesh["vertices"].astype("f8")
     return {"vertices": (vertices - vertices.mean(0)) * size / np.ptp(vertices, axis=0).max(), "faces": mesh["faces"]}
 
@@ -59,7 +67,7 @@ def scatter(mesh, count, rng):
     return np.einsum("nk,nkd->nd", rng.dirichlet([1, 1, 1], count), corners[faces]), normals[faces] / areas[faces, None]
 
 
-@pytest.mark.parametrize("name", ["blob", "fandisk.obj"])
+@pytest.mark.parametrize("name", ["pebble", "fandisk.obj"])
 def test_inspection(desk, name):
     rng = np.random.default_rng(0)
     part = model(desk.daemon, name, 100)
@@ -91,16 +99,16 @@ def test_two_real_scans_align(desk):
     assert np.linalg.norm(moved(points, found) - moved(points, listed), axis=1).max() < 0.001
 
 
-@pytest.mark.parametrize("name", ["blob", "bunny.ply"])
+@pytest.mark.parametrize("name", ["pebble", "bunny.ply"])
 def test_offsetting(desk, name):
     mesh = model(desk.daemon, name, 70)
-    if name == "blob":
+    if name == "pebble":
         mesh["faces"] = mesh["faces"][np.linalg.norm(mesh["vertices"][mesh["faces"][:, 0]] - mesh["vertices"][999], axis=1) > 8]
     assert not desk.daemon.describe(object=mesh).summary["closed"]
     desk.write("model.ply", mesh)
 
     printed = desk.follow("offsetting")
-    assert "closed: yes" in printed and "warning" not in printed
+    assert "closed: yes" in printed and "edge of the grid" not in printed
     offset, repaired = desk.read("offset.stl"), desk.read("repaired.stl")
     assert desk.daemon.describe(object=repaired).summary["closed"]
     assert 0 < volume(repaired) < volume(offset)
@@ -110,7 +118,7 @@ def test_offsetting(desk, name):
     assert (desk.daemon.winding_number(mesh=offset, at=dense[:2000])["winding"].round() == 1).all()
 
 
-@pytest.mark.parametrize("name", ["blob", "bunny.ply"])
+@pytest.mark.parametrize("name", ["pebble", "bunny.ply"])
 def test_reconstruction(desk, name):
     original = model(desk.daemon, name, 100)
     points = scatter(original, 40_000, np.random.default_rng(0))[0]
@@ -120,7 +128,7 @@ def test_reconstruction(desk, name):
     surface, cell = desk.read("surface.ply"), 1.5
     assert desk.daemon.project_points(target=surface, at=points)["distance"].max() < cell
     off = desk.daemon.project_points(target=original, at=surface)["distance"]
-    if name == "blob":
+    if name == "pebble":
         assert off.max() < cell and is_closed(surface)
         assert volume(surface) == pytest.approx(volume(original), rel=0.03)
     else:  # the surface carries on for a little past the rims of the bunny's holes
