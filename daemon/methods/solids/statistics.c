@@ -12,11 +12,6 @@ typedef struct {
     double low, high; /* of the tolerance */
 } Questions;
 
-static json_t *number_or_null(double value)
-{
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 static Status read_bins(const Array *bins, Questions *questions)
 {
     double count = bins->rank == 0 ? array_get(bins, 0) : (double)(array_count(bins) - 1);
@@ -71,11 +66,11 @@ static Status add_figures(const Census *census, Figures *figures, json_t *out)
     double drift = centred.sum / count, variance = centred.squares / count - drift * drift;
     json_object_set_new(out, "count", json_integer(figures->count));
     json_object_set_new(out, "missing", json_integer(figures->missing));
-    json_object_set_new(out, "min", number_or_null(figures->count ? figures->least : NAN));
-    json_object_set_new(out, "max", number_or_null(figures->count ? figures->most : NAN));
-    json_object_set_new(out, "mean", number_or_null(mean));
-    json_object_set_new(out, "rms", number_or_null(sqrt(figures->squares / count)));
-    json_object_set_new(out, "std", number_or_null(variance < 0 ? 0 : sqrt(variance)));
+    json_object_set_new(out, "min", json_number_or_null(figures->count ? figures->least : NAN));
+    json_object_set_new(out, "max", json_number_or_null(figures->count ? figures->most : NAN));
+    json_object_set_new(out, "mean", json_number_or_null(mean));
+    json_object_set_new(out, "rms", json_number_or_null(sqrt(figures->squares / count)));
+    json_object_set_new(out, "std", json_number_or_null(variance < 0 ? 0 : sqrt(variance)));
     return STATUS_OK;
 }
 
@@ -102,7 +97,7 @@ static Status add_percentiles(Job *job, const Census *census, const Array *perce
     for (int i = 0; i < count; i++) {
         double share = place_of(percentiles, i, value_count) - (double)ranks[2 * i];
         double value = values[2 * i] + share * (values[2 * i + 1] - values[2 * i]);
-        json_array_append_new(list, number_or_null(value_count ? value : NAN));
+        json_array_append_new(list, json_number_or_null(value_count ? value : NAN));
     }
     json_object_set_new(out, "percentiles", list);
     return STATUS_OK;
@@ -134,7 +129,7 @@ static Status add_histogram(Job *job, const Census *census, const Array *given, 
     TRY(census_histogram(census, edges, bins, counts));
     json_t *edge_list = json_array(), *count_list = json_array();
     for (int i = 0; i <= bins; i++)
-        json_array_append_new(edge_list, number_or_null(edges[i]));
+        json_array_append_new(edge_list, json_number_or_null(edges[i]));
     for (int i = 0; i < bins; i++)
         json_array_append_new(count_list, json_integer((json_int_t)counts[i]));
     json_object_set_new(out, "histogram", json_pack("{s:o, s:o}", "edges", edge_list, "counts", count_list));
@@ -148,7 +143,7 @@ static Status add_shares(const Census *census, const Questions *questions, const
     uint64_t counts[] = {[TOLERANCE_BINS] = (uint64_t)figures->missing};
     TRY(census_histogram(census, edges, TOLERANCE_BINS, counts));
     for (int i = 0; i < COUNT_OF(names); i++)
-        json_object_set_new(out, names[i], number_or_null((double)counts[i] / (double)census->count));
+        json_object_set_new(out, names[i], json_number_or_null((double)counts[i] / (double)census->count));
     return STATUS_OK;
 }
 

@@ -16,7 +16,7 @@ typedef struct {
 
 /* Beyond these, the boundary costs more than dipoles do: when each site visits it, and when a row's cells share visits.
  */
-enum { SOLID_FEW_EDGES = 512, SOLID_MOST_EDGES = 2048 };
+enum { SOLID_FEW_EDGES = 256, SOLID_MOST_EDGES = 1024 };
 
 typedef struct Solid {
     Bvh bvh;                  /* without `order` */
