@@ -23,7 +23,9 @@ class Desk:
 
     def run(self, script):
         geom = f'geom() {{ {shlex.quote(str(GEOM))} "$@" --server {self.daemon.url}; }}\n'
-        done = subprocess.run(["bash", "-euo", "pipefail", "-c", geom + script], cwd=self.folder, capture_output=True, text=True)
+        done = subprocess.run(
+            ["bash", "-euo", "pipefail", "-c", geom + script], cwd=self.folder, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout + done.stderr
 
@@ -103,7 +105,9 @@ def test_two_real_scans_align(desk):
 def test_offsetting(desk, name):
     mesh = model(desk.daemon, name, 70)
     if name == "pebble":
-        mesh["faces"] = mesh["faces"][np.linalg.norm(mesh["vertices"][mesh["faces"][:, 0]] - mesh["vertices"][999], axis=1) > 8]
+        mesh["faces"] = mesh["faces"][
+            np.linalg.norm(mesh["vertices"][mesh["faces"][:, 0]] - mesh["vertices"][999], axis=1) > 8
+        ]
     assert not desk.daemon.describe(object=mesh).summary["closed"]
     desk.write("model.ply", mesh)
 

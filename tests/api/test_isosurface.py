@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from support.client import refused
 from support.places import public_file
-from support.shapes import grid_centres
+from support.shapes import cube, cube_distance, grid_centres
 from support.surfaces import is_closed, open_edges, volume
 
 
@@ -140,6 +140,15 @@ def test_a_tight_budget_gives_the_same_mesh(geomd, tight, shape):
     assert_same_points(whole["vertices"], crossings(values))
     estimate = geomd.isosurface(grid={"values": values}, estimate=True).summary
     assert whole.usage["peak_device_bytes"] <= estimate["full_device_bytes"]
+
+
+@pytest.mark.parametrize("spacing", [0.011, 0.008], ids=["fits", "larger than the device"])
+def test_a_kept_grid_under_a_tight_budget(tight, spacing):
+    field = tight.winding_number(mesh=cube(), at={"spacing": spacing}, keep=True)["handle"]
+    mesh = tight.isosurface(grid=field, level=0.5, inside="above").result
+    tight.delete(object=field)
+    assert is_closed(mesh)
+    assert np.abs(cube_distance(mesh["vertices"])).max() < spacing * 1.001
 
 
 def test_a_kept_grid_stays_on_the_device(geomd):

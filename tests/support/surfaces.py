@@ -4,7 +4,7 @@ import numpy as np
 
 
 def volume(mesh):
-    corners = (mesh["vertices"] - mesh["vertices"].mean(0))[mesh["faces"]]
+    corners = (mesh["vertices"] - mesh["vertices"].mean(0, dtype="f8"))[mesh["faces"]]
     return np.linalg.det(corners).sum() / 6
 
 
