@@ -13,7 +13,7 @@
 #define DEFAULT_SERVER "127.0.0.1:7340"
 #define UNIX_PREFIX "unix:"
 
-enum { TICK_MS = 200, CONNECT_TIMEOUT_MS = 10000, BLOCK_BYTES = 256 << 10, TEXT_LIMIT = 4096, JOINED_BODY_BYTES = 32 << 10 };
+enum { TICK_MS = 200, CONNECT_TIMEOUT_MS = 10000, BLOCK_BYTES = 256 << 10, UNIX_SEND_BUFFER = 1 << 20, TEXT_LIMIT = 4096, JOINED_BODY_BYTES = 32 << 10 };
 
 /* One kept connection. */
 typedef struct Channel {
@@ -170,6 +170,13 @@ static size_t receive_block(char *block, size_t size, size_t count, void *contex
     return progress->stopped == STATUS_OK ? count : 0;
 }
 
+/* A Unix socket's buffer does not grow by itself, and a small one makes both ends sleep in turn. */
+static int widen_socket(void *unused, curl_socket_t descriptor, curlsocktype purpose)
+{
+    setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &(int){UNIX_SEND_BUFFER}, sizeof(int));
+    return CURL_SOCKOPT_OK;
+}
+
 static void configure(const geomd_client *client, CURL *easy)
 {
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
@@ -182,8 +189,10 @@ static void configure(const geomd_client *client, CURL *easy)
     curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, rewind_body);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, receive_header);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive_block);
-    if (is_unix(client))
+    if (is_unix(client)) {
         curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, client->server + strlen(UNIX_PREFIX));
+        curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, widen_socket);
+    }
     if (strstr(client->base_url, "://127.") || strstr(client->base_url, "://localhost") || strstr(client->base_url, "://[::1]"))
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
     if (client->ca_file[0])

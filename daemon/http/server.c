@@ -1,10 +1,12 @@
 #include "daemon/http/server.h"
 
+#include "common/clock.h"
 #include "common/host_memory.h"
 #include "daemon/http/access.h"
 #include "daemon/http/connections.h"
 #include "daemon/http/exchange.h"
 #include "daemon/http/linger.h"
+#include "daemon/system/threads.h"
 
 #include <math.h>
 #include <uv.h>
@@ -20,13 +22,19 @@ static Server servers[MOST_LISTENERS];
 static int server_count;
 static uv_idle_t at_once;
 static uv_timer_t later;
+static bool is_due;
+static double watch_until_ms;
 static char *certificate, *key;
 
 static void run_all(void);
 
+/* While this is active, the loop polls without sleeping. */
 static void on_idle(uv_idle_t *idle)
 {
-    run_all();
+    if (is_due)
+        run_all();
+    else if (clock_ms() >= watch_until_ms)
+        uv_idle_stop(idle);
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -41,22 +49,24 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 
 void server_run_soon(void)
 {
+    is_due = true;
     uv_idle_start(&at_once, on_idle);
 }
 
 static void run_all(void)
 {
-    uv_idle_stop(&at_once);
+    is_due = false;
     MHD_UNSIGNED_LONG_LONG soonest = UINT32_MAX, wait;
     for (int i = 0; i < server_count; i++) {
         MHD_run(servers[i].http);
         if (MHD_get_timeout(servers[i].http, &wait) == MHD_YES && wait < soonest)
             soonest = wait;
     }
-    if (soonest == 0)
-        server_run_soon();
-    else
+    is_due |= soonest == 0;
+    if (!is_due)
         uv_timer_start(&later, on_timer, soonest, 0);
+    watch_until_ms = clock_ms() + threads_watch_ms();
+    uv_idle_start(&at_once, on_idle);
 }
 
 static Status start_one(const Listener *listener, Server *server)

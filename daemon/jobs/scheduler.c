@@ -19,7 +19,7 @@ typedef struct {
     Compute compute;
     size_t staging_bytes;
     Error opening;
-    Call *call;
+    Call *_Atomic call;
 } Lane;
 
 static struct {
@@ -164,6 +164,9 @@ Status scheduler_reserve(Call *call, size_t bytes)
 
 static Call *await_call(Lane *lane)
 {
+    threads_watch((const void *)&lane->call);
+    if (lane->call)
+        return lane->call;
     pthread_mutex_lock(&self.lock);
     while (!lane->call && !self.stopping)
         pthread_cond_wait(&lane->assigned, &self.lock);

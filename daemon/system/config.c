@@ -1,5 +1,7 @@
 #include "daemon/system/config.h"
 
+#include "protocol/openapi.h"
+
 #include <ctype.h>
 #include <getopt.h>
 #include <limits.h>
@@ -39,7 +41,7 @@ static const Flag flags[] = {
     {"grace", SECONDS, &config.grace, "SECONDS", "30", "how long calls get to finish after SIGTERM"},
 };
 
-enum { FLAG_COUNT = COUNT_OF(flags), HELP = FLAG_COUNT, VERSION };
+enum { FLAG_COUNT = COUNT_OF(flags), HELP = FLAG_COUNT, VERSION, OPENAPI, OPTION_COUNT };
 
 static void print_help(void)
 {
@@ -50,7 +52,21 @@ static void print_help(void)
         printf("  %-26s%s", usage, flag->help);
         printf(flag->fallback ? " (%s)\n" : "\n", flag->fallback);
     }
-    puts("  --help, --version\n\nEach flag may be set in the environment instead, as in GEOMD_DEVICE_MEMORY=8G.");
+    puts("  --help, --version, --openapi   print this, the version or the OpenAPI document, and exit\n\nEach flag may be set in the environment instead, as in GEOMD_DEVICE_MEMORY=8G.");
+}
+
+static _Noreturn void print_and_exit(int option)
+{
+    if (option == OPENAPI) {
+        json_t *document = openapi_document();
+        json_dumpf(document, stdout, JSON_INDENT(1) | JSON_REAL_PRECISION(15));
+        json_decref(document);
+    } else if (option == VERSION) {
+        puts("geomd " GEOMD_VERSION);
+    } else {
+        print_help();
+    }
+    exit(EXIT_SUCCESS);
 }
 
 static Status read_amount(const Flag *flag, const char *text)
@@ -131,7 +147,7 @@ static Status choose_state_dir(void)
 
 Status config_read(int argc, char **argv)
 {
-    struct option options[FLAG_COUNT + 3] = {[HELP] = {"help", .val = HELP}, [VERSION] = {"version", .val = VERSION}};
+    struct option options[OPTION_COUNT + 1] = {[HELP] = {"help", .val = HELP}, [VERSION] = {"version", .val = VERSION}, [OPENAPI] = {"openapi", .val = OPENAPI}};
     for (int i = 0; i < FLAG_COUNT; i++)
         options[i] = (struct option){flags[i].name, flags[i].type == SWITCH ? no_argument : required_argument, NULL, i};
 
@@ -139,10 +155,8 @@ Status config_read(int argc, char **argv)
     for (int chosen; (chosen = getopt_long(argc, argv, "+h", options, NULL)) != -1;) {
         if (chosen == '?')
             return INVALID("see geomd --help");
-        if (chosen >= FLAG_COUNT) {
-            chosen == VERSION ? (void)puts("geomd " GEOMD_VERSION) : print_help();
-            exit(EXIT_SUCCESS);
-        }
+        if (chosen >= FLAG_COUNT)
+            print_and_exit(chosen);
         given[chosen] = true;
         TRY(read_flag(&flags[chosen], optarg));
     }

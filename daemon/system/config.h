@@ -22,5 +22,5 @@ typedef struct {
 /* Constant once the daemon serves. */
 extern Config config;
 
-/* --help and --version print and exit. */
+/* --help, --version and --openapi print and exit. */
 Status config_read(int argc, char **argv);

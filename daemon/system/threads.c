@@ -1,21 +1,39 @@
 #include "daemon/system/threads.h"
 
+#include "common/clock.h"
+
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <string.h>
 
-enum { POOL_THREADS = 4, STACK_BYTES = 8 << 20 };
+enum { POOL_THREADS = 4, STACK_BYTES = 8 << 20, PLENTY_OF_CORES = 8 };
+
+#define WATCH_MS 0.5
 
 typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t posted;
-    Work *first, *last;
-    bool stopping;
+    Work *_Atomic first;
+    Work *last;
+    bool stopping, is_watched;
     pthread_t threads[POOL_THREADS];
 } Queue;
 
 static Queue queues[ON_LOOP + 1] = {[0 ... ON_LOOP] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER}};
 static uv_async_t loop_bell;
+static double watch_ms;
+
+double threads_watch_ms(void)
+{
+    return watch_ms;
+}
+
+void threads_watch(const void *pointer)
+{
+    for (double until = clock_ms() + watch_ms; !__atomic_load_n((void *const *)pointer, __ATOMIC_RELAXED) && clock_ms() < until;)
+        continue;
+}
 
 Status thread_start(const char *name, void *(*run)(void *), void *argument, pthread_t *thread)
 {
@@ -42,18 +60,29 @@ void threads_post(Place place, Work *work)
     Queue *queue = &queues[place];
     work->next = NULL;
     pthread_mutex_lock(&queue->lock);
-    *(queue->first ? &queue->last->next : &queue->first) = work;
+    bool will_be_seen = queue->is_watched && !queue->first;
+    if (queue->first)
+        queue->last->next = work;
+    else
+        queue->first = work;
     queue->last = work;
     pthread_mutex_unlock(&queue->lock);
     if (place == ON_LOOP)
         uv_async_send(&loop_bell);
-    else
+    else if (!will_be_seen)
         pthread_cond_signal(&queue->posted);
 }
 
 static bool run_next(Queue *queue, bool wait)
 {
     pthread_mutex_lock(&queue->lock);
+    if (wait && !queue->first && !queue->is_watched && watch_ms > 0) {
+        queue->is_watched = true;
+        pthread_mutex_unlock(&queue->lock);
+        threads_watch((const void *)&queue->first);
+        pthread_mutex_lock(&queue->lock);
+        queue->is_watched = false;
+    }
     while (wait && !queue->first && !queue->stopping)
         pthread_cond_wait(&queue->posted, &queue->lock);
     Work *work = queue->first;
@@ -80,6 +109,8 @@ static void serve_loop(uv_async_t *bell)
 
 Status threads_start(void)
 {
+    cpu_set_t cores;
+    watch_ms = sched_getaffinity(0, sizeof cores, &cores) == 0 && CPU_COUNT(&cores) >= PLENTY_OF_CORES ? WATCH_MS : 0;
     uv_async_init(uv_default_loop(), &loop_bell, serve_loop);
     for (int pool = 0; pool < ON_LOOP; pool++)
         for (int i = 0; i < POOL_THREADS; i++)

@@ -15,6 +15,13 @@ typedef struct Work {
     struct Work *next;
 } Work;
 
+/* Waking a thread that sleeps takes as long as a small call computes. So where cores are plentiful, a thread that has
+ * just run out of work watches for more this long before it sleeps; elsewhere this is 0. */
+double threads_watch_ms(void);
+
+/* Returns when `*pointer` is not NULL, or after threads_watch_ms. */
+void threads_watch(const void *pointer);
+
 Status threads_start(void);
 void threads_post(Place place, Work *work);
 void threads_stop_pools(void); /* after what was posted has run */

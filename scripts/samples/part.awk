@@ -1,0 +1,31 @@
+# A fluted ring as OBJ (-v what=part), or a noisy scan of it, with a dent and a bulge, as XYZ (-v what=scan).
+
+function place(around, across, offset,    tube, reach) {
+    tube = 14 + 1.5 * cos(9 * around) + offset
+    reach = 40 + tube * cos(across)
+    return sprintf("%.4f %.4f %.4f", reach * cos(around), reach * sin(around), tube * sin(across))
+}
+
+function bump(around, across, at_around, at_across) {
+    return exp(-14 * (around - at_around) ^ 2 - 2.5 * (across - at_across) ^ 2)
+}
+
+function corner(i, j) {
+    return (i % 360) * 120 + j % 120 + 1
+}
+
+BEGIN {
+    turn = 2 * atan2(0, -1)
+    srand(1)
+    for (i = 0; what == "part" && i < 360; i++)
+        for (j = 0; j < 120; j++)
+            print "v", place(turn * i / 360, turn * j / 120, 0)
+    for (i = 0; what == "part" && i < 360; i++)
+        for (j = 0; j < 120; j++)
+            print "f", corner(i, j), corner(i + 1, j), corner(i + 1, j + 1), corner(i, j + 1)
+    for (i = 0; what == "scan" && i < 200000; i++) {
+        u = turn * rand()
+        v = turn * (rand() - 0.5)
+        print place(u, v, 0.8 * bump(u, v, 5.4, 0.9) - 0.8 * bump(u, v, 3.9, 1.2) + 0.06 * (rand() - rand()))
+    }
+}

@@ -1,0 +1,46 @@
+# shellcheck shell=bash disable=SC2034 # the lists are for the scripts that source this one
+# What building, testing and linting need on Debian and Ubuntu, and how it is installed.
+
+BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config libmicrohttpd-dev libuv1-dev libjansson-dev
+    libgnutls28-dev libcurl4-gnutls-dev zlib1g-dev libbz2-dev liblzf-dev libtiff-dev libgeotiff-dev libproj-dev
+    proj-data libpng-dev libsystemd-dev)
+TEST_PACKAGES=(check curl git openssl)
+LINT_PACKAGES=(clang-format clang-tidy libomp-dev shellcheck)
+FUZZ_PACKAGES=(clang libclang-rt-dev)
+
+is_installed() {
+    case $1 in
+    libcurl4-*) pkg-config --exists libcurl 2>/dev/null ;; # its flavours exclude each other, and any will do
+    *) [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]] ;;
+    esac
+}
+
+need_packages() {
+    if ! command -v apt-get >/dev/null; then
+        echo "This is not Debian or Ubuntu, so nothing is installed for you. The equivalents of these are needed: $*"
+        return
+    fi
+    local package missing=() as_root=()
+    for package; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing with apt-get: ${missing[*]}"
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_python() {
+    cmp -s tests/requirements.txt .venv/requirements.txt && return
+    need_packages python3 python3-venv ca-certificates
+    echo "Installing the Python packages of tests/requirements.txt into .venv"
+    [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+    .venv/bin/pip install --quiet --disable-pip-version-check --requirement tests/requirements.txt
+    cp tests/requirements.txt .venv/requirements.txt
+}
+
+# CUDA's installer leaves nvcc off the PATH.
+if ! command -v nvcc >/dev/null && [[ -x /usr/local/cuda/bin/nvcc ]]; then
+    PATH=$PATH:/usr/local/cuda/bin
+fi
