@@ -137,3 +137,26 @@ def test_back_project_a_colmap_map(geomd):
     depths = geomd.back_project(grid=public_file(name), camera=camera)["points"][:, 2].astype("f8")
     assert len(depths) == known["valid_pixels"]
     assert_allclose([depths.min(), depths.mean(), depths.max()], [known["min"], known["mean"], known["max"]])
+
+
+@pytest.mark.parametrize("direction", [[0, 0, -1], [1, 2, -3]])
+@pytest.mark.parametrize("limits", [{}, {"min_distance": 0.9, "max_distance": 1.8}])
+def test_rasterized_and_traced_pixels_have_the_same_bits(geomd, direction, limits):
+    """A whole map of small triangles is rasterised, and a single row is traced."""
+    outputs = ["distance", "index", "weights"]
+    call = {"scene": blob(40), "direction": direction, "shape": [131, 257], "outputs": outputs} | limits
+    whole = geomd.distance_map(**call, profile=True)
+    assert "rasterize" in [stage["name"] for stage in whole.usage["stages"]]
+    *rows, _ = geomd.parts("distance_map", **call, parts={"size": 1})
+    for name in outputs:
+        assert_array_equal(np.concatenate([row["result"][name] for row in rows]), whole[name])
+
+
+def test_one_large_triangle_among_small_ones(geomd):
+    mesh = blob(40)
+    count = len(mesh["vertices"])
+    mesh["vertices"] = np.r_[mesh["vertices"], [[-2, -2, -2], [2, -2, -2], [0, 2, -2]]]
+    mesh["faces"] = np.r_[mesh["faces"], [[count, count + 1, count + 2]]]
+    got = geomd.distance_map(scene=mesh, shape=[300, 300], outputs=["height"])
+    assert_allclose(got["height"][-1, 5:-5], -2, atol=1e-6)
+    assert got["height"][150, 150] > 0.7

@@ -28,7 +28,8 @@ def sky_row(bench, terrain):
 
 def beside_embree(bench):
     mesh = workloads.terrain(256)
-    origins = mesh["vertices"][: len(mesh["vertices"]) // 2] + np.array([0, 0, LIFT], "f4")
+    # Not at the vertices: rays from there run along edges, where Embree's fastest setting lets some through.
+    origins = np.array([0.5, 0.3, 0.2], "f4") @ mesh["vertices"][mesh["faces"][::4]] + np.array([0, 0, LIFT], "f4")
     with embree.scene_of(mesh) as scene:
         if scene:
             stored = {"scene": bench.daemon.store(mesh), "at": bench.daemon.store(origins)}

@@ -15,7 +15,7 @@ typedef struct {
 
 size_t surface_device_bytes(const Target *mesh)
 {
-    SitesQuery query = {.held_bytes = sizeof(Strip)};
+    SitesQuery query = {.held_bytes = sizeof(Strip) + STRIP_SPOTS * sizeof(uint64_t) + sizeof(uint32_t)};
     scene_plan(mesh, &query);
     return max_size(query.held_bytes, query.setup_bytes);
 }
@@ -44,8 +44,7 @@ Status surface_draw(Job *job, const Target *mesh, const Paint *paint, Stage *sta
                  .across = affine_column(&to_world, 0),
                  .down = affine_column(&to_world, 1),
                  .forward = direction_unit(affine_column(&to_world, 2))};
-    MapArgs args = {.view = view_in_frame(&view, mesh),
-                    .heading = heading_of(vec3_from(view.forward)),
+    MapArgs args = {.view = view_in_frame(&view, mesh), 
                     .least_distance = -INFINITY};
     TRY(scene_for_casting(job, mesh, -INFINITY, NAN, &args.scene));
     Strip *on_device, *on_host;
@@ -53,12 +52,11 @@ Status surface_draw(Job *job, const Target *mesh, const Paint *paint, Stage *sta
     TRY(ARENA_NEW(&job->compute->arena, 1, &on_host));
     compute_fill(job->compute, on_device, 0, sizeof *on_device);
 
-    compute_stage(job->compute, "rays");
     for (int top = 0, rows = STRIP_SPOTS / stage->width; top < stage->height; top += rows) {
         TRY(compute_progress(job->compute, (double)top / stage->height));
         rows = min_i(rows, stage->height - top);
         int tiles_across = (int)divide_up(stage->width, 8), tiles_down = (int)divide_up(rows, 4);
-        args.chunk = (SiteChunk){.start = {0, top, 0},
+        SiteChunk chunk = {.count = rows * stage->width, .threads = tiles_across * tiles_down * SITE_TILE_THREADS,.start = {0, top, 0},
                                  .size = {stage->width, rows, 1},
                                  .tile_bits = {3, 2, 0},
                                  .tiles = {tiles_across, tiles_down, 1},
@@ -66,7 +64,9 @@ Status surface_draw(Job *job, const Target *mesh, const Paint *paint, Stage *sta
                                              [CAST_INDEX] = on_device->faces,
                                              [CAST_WEIGHTS] = on_device->weights,
                                              [CAST_NORMAL] = on_device->normals}};
-        LAUNCH(job->compute, cast_parallel, tiles_across * tiles_down * SITE_TILE_THREADS, &args);
+        int64_t mark = compute_mark(job->compute);
+        TRY(cast_map(job->compute, &chunk, &args));
+        compute_free_since(job->compute, mark);
         TRY(compute_download(job->compute, on_host, on_device, sizeof *on_host));
         shade_strip(on_host, mesh, paint, stage, &stage->spots[(size_t)top * (size_t)stage->width],
                     rows * stage->width);

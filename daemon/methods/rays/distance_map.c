@@ -156,6 +156,8 @@ static Status distance_map_plan(Job *job, const DistanceMapRequest *request)
                                     [CAST_WEIGHTS] = {DTYPE_F32, 3},
                                     [CAST_NORMAL] = {DTYPE_F32, 3},
                                     [MAP_DEPTH] = {DTYPE_F32}},
+                        .held_bytes = sizeof(uint32_t),
+                        .site_bytes = sizeof(uint64_t),
                         .site_ns = 0.15};
     scene_plan(&plan->scene, &query);
     return sites_plan(job, &query);
@@ -167,15 +169,12 @@ static Status distance_map_run(Job *job, const DistanceMapRequest *request, Obje
     MapArgs args = {.view = view_in_frame(&plan->view, &plan->scene)};
     TRY(scene_for_casting(job, &plan->scene, request->min_distance, request->max_distance, &args.scene));
     args.least_distance = args.scene.min_distance;
-    if (args.view.is_pinhole)
-        return SITES_RUN_KERNEL(job, &plan->scene.to_local, cast_pinhole, &args, result);
-
-    args.heading = heading_of(vec3_from(args.view.forward));
-    if (!has_rectangle(request) && request->min_distance <= 0) { /* rounding must not hide a face in the plane itself */
+    bool touches_mesh = !args.view.is_pinhole && !has_rectangle(request);
+    if (touches_mesh && request->min_distance <= 0) { /* rounding must not hide a face in the plane itself */
         args.scene.min_distance = -0x1p-10;
         args.least_distance = 0;
     }
-    return SITES_RUN_KERNEL(job, &plan->scene.to_local, cast_parallel, &args, result);
+    return sites_run(job, &plan->scene.to_local, cast_map, &args, result);
 }
 
 COMPUTE_HANDLER(distance_map, DistanceMapRequest, INPUTS_ANYWHERE);

@@ -35,9 +35,23 @@ typedef struct {
     SiteChunk chunk;
     CastScene scene;
     View view;
-    Heading heading;       /* of parallel rays */
     double least_distance; /* a nearer hit is reported as this far */
+
+    /* For cast_map's own use: */
+    Heading heading;
+    Affine to_pixels;
+    double pixel_slack; /* how far rounding can move a triangle */
+    uint64_t *hits;     /* of each pixel, if the triangles are rasterised */
+    uint32_t *forecast; /* of the pixels to test for each triangle, times RASTER_SAMPLES */
+    uint32_t most_forecast;
 } MapArgs;
+
+/* Fills a block of pixels. It allocates `hits` and `forecast`. */
+Status cast_map(Compute *compute, const SiteChunk *chunk, const void *map_args);
+
+enum { RASTER_SAMPLES = 1024, RASTER_MOST_PIXELS = 1024 /* for one triangle */ };
+KERNEL_DECLARE(raster_forecast, MapArgs);  /* over the samples */
+KERNEL_DECLARE(raster_triangles, MapArgs); /* over the triangles */
 KERNEL_DECLARE(cast_parallel, MapArgs);
 KERNEL_DECLARE(cast_pinhole, MapArgs);
 

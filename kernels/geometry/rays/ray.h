@@ -59,12 +59,23 @@ PORTABLE Vec3 heading_permute(const Heading *heading, Vec3 point)
     return vec3(vec3_at(point, heading->axis_x), vec3_at(point, heading->axis_y), vec3_at(point, heading->axis_z));
 }
 
-/* A corner lands on the same spot whichever face it is part of, which is what makes the test watertight. */
-DEVICE ShearedTriangle triangle_shear(const RayTriangle *triangle, const Heading *heading, Vec3 permuted_origin,
-                                      uint32_t *tag)
+DEVICE RayTriangle triangle_permute(const RayTriangle *triangle, const Heading *heading)
 {
-    TriangleRow x = triangle->rows[heading->axis_x], y = triangle->rows[heading->axis_y],
-                z = triangle->rows[heading->axis_z];
+    RayTriangle permuted = {
+        {triangle->rows[heading->axis_x], triangle->rows[heading->axis_y], triangle->rows[heading->axis_z]}};
+    return permuted;
+}
+
+/* Used whole, each row is one load. */
+DEVICE uint32_t triangle_tag(const RayTriangle *triangle)
+{
+    return triangle->rows[0].tag & triangle->rows[1].tag & triangle->rows[2].tag;
+}
+
+/* A corner lands on the same spot whichever face it is part of, which is what makes the test watertight. */
+DEVICE ShearedTriangle triangle_shear(const RayTriangle *permuted, const Heading *heading, Vec3 permuted_origin)
+{
+    TriangleRow x = permuted->rows[0], y = permuted->rows[1], z = permuted->rows[2];
     ShearedTriangle sheared;
     UNROLL
     for (int corner = 0; corner < 3; corner++) {
@@ -72,7 +83,6 @@ DEVICE ShearedTriangle triangle_shear(const RayTriangle *triangle, const Heading
         sheared.x[corner] = fmaf(heading->shear_x, sheared.z[corner], x.corners[corner] - permuted_origin.x);
         sheared.y[corner] = fmaf(heading->shear_y, sheared.z[corner], y.corners[corner] - permuted_origin.y);
     }
-    *tag = x.tag & y.tag & z.tag; /* used whole, each row is one load */
     return sheared;
 }
 
@@ -119,9 +129,8 @@ DEVICE Vec3 triangle_normal(const RayTriangle *triangle)
 /* Where a ray that hits the triangle does so. */
 DEVICE Vec3 triangle_weights(const RayTriangle *triangle, const Ray *ray)
 {
-    uint32_t tag;
-    ShearedTriangle sheared =
-        triangle_shear(triangle, &ray->heading, heading_permute(&ray->heading, ray->origin), &tag);
+    RayTriangle permuted = triangle_permute(triangle, &ray->heading);
+    ShearedTriangle sheared = triangle_shear(&permuted, &ray->heading, heading_permute(&ray->heading, ray->origin));
     DVec3 w = sheared_weights(&sheared);
     return vec3_from(dvec3_scale(w, 1 / (w.x + w.y + w.z)));
 }

@@ -83,18 +83,18 @@ KERNEL(sky_trace_hits, args, item)
     for (int i = 0; i < batch.count; i++) {
         Ray ray;
         double start = 0;
-        Hit hit = {0, NO_HIT, NO_HIT};
+        Hit hit = hit_of(0, NO_HIT);
         ray.heading = args->rays[batch.first + i].heading;
         if (observer.site.asked && observer_aim(args, &observer, &ray, &start))
             hit = trace_nearest(&args->tree, &ray, ray_reach(args->max_distance - start));
-        if (observer.site.asked && hit.face == NO_HIT && observer_faces(args, &observer, &ray.heading))
+        if (observer.site.asked && hit_face(hit) == NO_HIT && observer_faces(args, &observer, &ray.heading))
             open |= 1u << i;
         int64_t slot = observer.site.slot * args->ray_count + batch.first + i;
         if (args->hit_distances)
             args->hit_distances[slot] =
-                hit.face == NO_HIT ? NAN : (float)((start + hit.distance) * args->world_per_unit);
+                hit_face(hit) == NO_HIT ? NAN : (float)((start + hit_distance(hit)) * args->world_per_unit);
         if (args->hit_faces)
-            args->hit_faces[slot] = hit.face;
+            args->hit_faces[slot] = hit_face(hit);
     }
     batch.open[observer.site.slot] = open;
 }

@@ -3,32 +3,48 @@
 
 #include "kernels/geometry/rays/node_test.h"
 
-typedef struct {
-    float distance;
-    int32_t triangle, face; /* the position in the tree's triangles, and in the mesh; NO_HIT for a miss */
-} Hit;
+/* The distance's bits above the face: the lesser of two hits is the nearer, or else that of the lower face. */
+typedef uint64_t Hit;
 
-enum { NO_HIT = -1 };
+enum { NO_HIT = -1 }; /* the face of a miss */
+
+DEVICE Hit hit_of(float distance, int32_t face)
+{
+    return (uint64_t)float_bits(fabsf(distance)) << 32 | (uint32_t)face;
+}
+
+DEVICE float hit_distance(Hit hit)
+{
+    return float_from_bits((uint32_t)(hit >> 32));
+}
+
+DEVICE int32_t hit_face(Hit hit)
+{
+    return (int32_t)(uint32_t)hit;
+}
+
+/* The lesser of `hit` and the triangle's. */
+DEVICE Hit triangle_test(const RayTriangle *permuted, const Heading *heading, Vec3 permuted_origin, Hit hit)
+{
+    ShearedTriangle sheared = triangle_shear(permuted, heading, permuted_origin);
+    if (sheared_surely_missed(&sheared))
+        return hit;
+    float distance = sheared_distance(&sheared, heading);
+    Hit own = hit_of(distance, (int32_t)(triangle_tag(permuted) & ~TRIANGLE_ENDS_LEAF));
+    return distance >= 0 && own < hit ? own : hit;
+}
 
 typedef struct __attribute__((aligned(8))) {
     int32_t node;
     uint32_t children;
 } Pending;
 
-/* Makes the leaf's triangles the hit where they are nearer than it, or as near and of a lower face. */
 DEVICE void leaf_test(const RayTree *tree, int32_t triangle, const Heading *heading, Vec3 permuted_origin, Hit *hit)
 {
     for (uint32_t tag = 0; !(tag & TRIANGLE_ENDS_LEAF); triangle++) {
-        ShearedTriangle sheared = triangle_shear(&tree->triangles[triangle], heading, permuted_origin, &tag);
-        if (sheared_surely_missed(&sheared))
-            continue;
-        float distance = sheared_distance(&sheared, heading);
-        uint32_t face = tag & ~TRIANGLE_ENDS_LEAF;
-        if (distance >= 0 && (distance < hit->distance || (distance == hit->distance && face < (uint32_t)hit->face))) {
-            hit->distance = distance;
-            hit->triangle = triangle;
-            hit->face = (int32_t)face;
-        }
+        RayTriangle permuted = triangle_permute(&tree->triangles[triangle], heading);
+        *hit = triangle_test(&permuted, heading, permuted_origin, *hit);
+        tag = triangle_tag(&permuted);
     }
 }
 
@@ -38,14 +54,14 @@ DEVICE Hit trace_nearest(const RayTree *tree, const Ray *ray, float reach)
 {
     Slabs slabs = slabs_of(ray);
     Vec3 permuted_origin = heading_permute(&ray->heading, ray->origin);
-    Hit hit = {reach, NO_HIT, NO_HIT};
+    Hit hit = hit_of(reach, NO_HIT);
     Pending stack[RAY_TREE_MOST_DEPTH], at = {0, ALL_CHILDREN};
     int depth = 0;
     for (;;) {
         while (at.node >= 0) {
             const RayNode *node = ray_tree_node(tree, at.node);
             int nearest;
-            at.children = node_test(node, &slabs, hit.distance, at.children, &nearest);
+            at.children = node_test(node, &slabs, hit_distance(hit), at.children, &nearest);
             if (at.children) {
                 at.children ^= 1u << nearest;
                 if (at.children)
@@ -82,10 +98,10 @@ DEVICE int32_t pop_child(const RayTree *tree, Pending *stack, int *depth)
 DEVICE bool trace_blocked(const RayTree *tree, const Ray *ray, float reach, int32_t *blocker)
 {
     Vec3 permuted_origin = heading_permute(&ray->heading, ray->origin);
-    Hit hit = {reach, NO_HIT, NO_HIT};
+    Hit hit = hit_of(reach, NO_HIT);
     if (*blocker != NO_HIT) {
         leaf_test(tree, *blocker, &ray->heading, permuted_origin, &hit);
-        if (hit.face != NO_HIT)
+        if (hit_face(hit) != NO_HIT)
             return true;
     }
     Slabs slabs = slabs_of(ray);
@@ -108,7 +124,7 @@ DEVICE bool trace_blocked(const RayTree *tree, const Ray *ray, float reach, int3
             }
         }
         leaf_test(tree, ~at, &ray->heading, permuted_origin, &hit);
-        if (hit.face != NO_HIT) {
+        if (hit_face(hit) != NO_HIT) {
             *blocker = ~at;
             return true;
         }

@@ -16,7 +16,7 @@ static size_t node_bytes(void)
 size_t ray_tree_bytes(int64_t face_count)
 {
     int64_t lowest = face_count / (RAY_LEAF_TRIANGLES + 1), nodes = lowest + lowest / (node_width() - 1) + 2;
-    return (size_t)nodes * node_bytes() + (size_t)face_count * sizeof(RayTriangle);
+    return (size_t)nodes * node_bytes() + (size_t)face_count * (sizeof(RayTriangle) + sizeof(int32_t));
 }
 
 size_t ray_tree_build_bytes(int64_t face_count)
@@ -58,9 +58,10 @@ Status ray_tree_build(Compute *compute, const Shape *shape, RayTree *tree)
     TRY(rank_wide_nodes(compute, node_count, &args));
     TRY(compute_alloc(compute, "ray nodes", args.wide_count * node_bytes(), &args.nodes));
     TRY(DEVICE_NEW(compute, "ray triangles", args.bvh.count, &args.triangles));
+    TRY(DEVICE_NEW(compute, "triangles of faces", shape->count, &args.triangle_of_face));
     LAUNCH(compute, ray_tree_write, node_count, &args);
     compute_free(compute, args.ranks);
     bvh_free(compute, &args.bvh);
-    *tree = (RayTree){args.nodes, args.triangles};
+    *tree = (RayTree){args.nodes, args.triangles, args.triangle_of_face, args.bvh.count};
     return STATUS_OK;
 }

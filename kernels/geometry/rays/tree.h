@@ -25,6 +25,8 @@ typedef struct __attribute__((aligned(32 * RAY_NODE_WIDTH))) {
 typedef struct {
     const void *nodes; /* RayNode, as the backend's kernels see it. The root is the first */
     const RayTriangle *triangles;
+    const int32_t *triangle_of_face;
+    int64_t triangle_count;
 } RayTree;
 
 DEVICE const RayNode *ray_tree_node(const RayTree *tree, int32_t index)

@@ -128,6 +128,7 @@ DEVICE Box write_leaf(const WidenArgs *args, uint32_t first, uint32_t count)
             row.tag = position + 1 == first + count ? face | TRIANGLE_ENDS_LEAF : face;
             args->triangles[position].rows[axis] = row;
         }
+        args->triangle_of_face[face] = (int32_t)position;
         box = box_union(box, shape_box(&args->shape, face));
     }
     return box;

@@ -21,6 +21,7 @@ typedef struct {
     uint32_t wide_count;
     void *nodes;
     RayTriangle *triangles;
+    int32_t *triangle_of_face;
 } WidenArgs;
 KERNEL_DECLARE(ray_tree_choose, WidenArgs);
 KERNEL_DECLARE(ray_tree_write, WidenArgs);

@@ -1,0 +1,52 @@
+/* Parallel rays at triangles that cover only a few pixels each are quicker the other way round: each triangle tests the
+ * pixels under it, and keeps the nearest hits by an atomic minimum, whose order does not matter. */
+#include "kernels/geometry/rays/cast.h"
+
+#include "kernels/backend/compute.h"
+
+/* A traced ray costs about as much as so many tests of a triangle. */
+enum { TESTS_PER_RAY = 12 };
+
+static double pixel_slack(const MapArgs *args)
+{
+    double moved = 0x1p-17 + 0x1p-48 * dvec3_length(args->view.origin);
+    return moved * fmax(dvec3_length(affine_row(&args->to_pixels, 0)), dvec3_length(affine_row(&args->to_pixels, 1)));
+}
+
+/* The device decides in the end, so that the host need not wait for it. */
+static Status try_rasterizing(Compute *compute, MapArgs *args)
+{
+    const View *view = &args->view;
+    Affine from_pixels = affine_from_columns(view->across, view->down, view->forward, view->origin);
+    args->to_pixels = affine_inverse(&from_pixels);
+    args->pixel_slack = pixel_slack(args);
+    int64_t triangles = args->scene.tree.triangle_count;
+    double tests_per_triangle = (double)args->chunk.count * TESTS_PER_RAY / (double)triangles - 2;
+    if (!(args->pixel_slack < 1 && tests_per_triangle > 1 && tests_per_triangle < 4 * RASTER_MOST_PIXELS))
+        return STATUS_OK;
+
+    args->most_forecast = (uint32_t)(tests_per_triangle * RASTER_SAMPLES);
+    TRY(DEVICE_NEW(compute, "pixel hits", args->chunk.count, &args->hits));
+    TRY(DEVICE_NEW(compute, "raster forecast", 1, &args->forecast));
+    compute_stage(compute, "rasterize");
+    compute_fill(compute, args->hits, 0xff, (size_t)args->chunk.count * sizeof *args->hits);
+    compute_fill(compute, args->forecast, 0, sizeof *args->forecast);
+    LAUNCH(compute, raster_forecast, RASTER_SAMPLES, args);
+    LAUNCH(compute, raster_triangles, triangles, args);
+    return STATUS_OK;
+}
+
+Status cast_map(Compute *compute, const SiteChunk *chunk, const void *map_args)
+{
+    MapArgs args = *(const MapArgs *)map_args;
+    args.chunk = *chunk;
+    if (args.view.is_pinhole) {
+        LAUNCH(compute, cast_pinhole, chunk->threads, &args);
+        return STATUS_OK;
+    }
+    args.heading = heading_of(vec3_from(args.view.forward));
+    TRY(try_rasterizing(compute, &args));
+    compute_stage(compute, "pixels");
+    LAUNCH(compute, cast_parallel, chunk->threads, &args);
+    return STATUS_OK;
+}
