@@ -154,8 +154,8 @@ Status mesh_sky_run(Job *job, Object *result)
     SkyArgs args = {.ray_count = (int32_t)sky->ray_count,
                     .batch_count = (int32_t)batch_count(sky),
                     .lift = isnan(sky->lift) ? default_lift(plan) : sky->lift * scale,
-                    .blind_distance = isnan(sky->lift) ? default_lift(plan) / 2 : 0,
-                    .max_distance = isnan(sky->max_distance) ? INFINITY : sky->max_distance * scale,
+                    .blind_distance = isnan(sky->lift) ? (float)default_lift(plan) / 2 : 0,
+                    .max_distance = isnan(sky->max_distance) ? INFINITY : (float)(sky->max_distance * scale),
                     .world_per_unit = 1 / scale,
                     .tilted = sky->tilted};
     memcpy(args.by_cosine, sky->by_cosine, sizeof args.by_cosine);

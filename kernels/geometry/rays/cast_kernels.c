@@ -16,7 +16,7 @@ DEVICE Cast cast_aim(const CastScene *scene, DVec3 origin, DVec3 direction, cons
     cast.ray.heading = *heading;
     cast.ray.origin = vec3_from(dvec3_add_scaled(origin, direction, cast.start));
     cast.can_hit = cast.start <= scene->max_distance && ray_is_near(cast.ray.origin);
-    cast.hit = hit_of(ray_reach(scene->max_distance - cast.start), NO_HIT);
+    cast.hit = hit_of(ray_reach((float)(scene->max_distance - cast.start)), NO_HIT);
     return cast;
 }
 

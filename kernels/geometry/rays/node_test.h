@@ -31,13 +31,13 @@ DEVICE Slabs slabs_of(const Ray *ray)
     return slabs;
 }
 
-DEVICE int lowest_child(uint32_t children)
-{
-    return count_ones_u32(~children & (children - 1));
-}
+/* Where the ray enters each child's box. Distances are compared as integers: the floats that matter are not negative,
+ * and order alike. */
+typedef struct {
+    int32_t at[RAY_NODE_WIDTH];
+} Entries;
 
-/* node_test gives those of the `wanted` children that the ray meets before `reach`, and if there are any, the one it
- * enters first. Distances are compared as integers: the floats that matter are not negative, and order alike. */
+/* node_test gives a bit for each child that the ray meets before `reach`. */
 #ifdef __AVX2__
 
 DEVICE __m256i plane_distances(const NodePlanes *planes, float inverse, float offset)
@@ -46,7 +46,7 @@ DEVICE __m256i plane_distances(const NodePlanes *planes, float inverse, float of
         _mm256_fmadd_ps(_mm256_load_ps(planes->at), _mm256_set1_ps(inverse), _mm256_set1_ps(offset)));
 }
 
-DEVICE uint32_t node_test(const RayNode *node, const Slabs *slabs, float reach, uint32_t wanted, int *nearest)
+DEVICE uint32_t node_test(const RayNode *node, const Slabs *slabs, float reach, Entries *entries)
 {
     __m256i entry = _mm256_setzero_si256(), exit = _mm256_castps_si256(_mm256_set1_ps(reach));
     UNROLL
@@ -57,47 +57,51 @@ DEVICE uint32_t node_test(const RayNode *node, const Slabs *slabs, float reach, 
         exit =
             _mm256_min_epi32(exit, plane_distances(&sides[side ^ 1], slabs->inverse[axis], slabs->exit_offset[axis]));
     }
-    uint32_t met = wanted & ~(uint32_t)_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(entry, exit)));
-    *nearest = lowest_child(met);
-    uint32_t others = met & (met - 1);
-    if (others) {
-        int32_t entries[RAY_NODE_WIDTH];
-        _mm256_storeu_si256((__m256i *)entries, entry);
-        for (; others; others &= others - 1)
-            *nearest = entries[lowest_child(others)] < entries[*nearest] ? lowest_child(others) : *nearest;
-    }
-    return met;
+    _mm256_storeu_si256((__m256i *)entries->at, entry);
+    return ALL_CHILDREN ^ (uint32_t)_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpgt_epi32(entry, exit)));
 }
+
+#define FOR_EACH_CHILD(child, met) \
+    for (uint32_t rest = (met), child; rest && (child = (uint32_t)__builtin_ctz(rest), true); rest &= rest - 1)
 
 #else
 
-DEVICE uint32_t node_test(const RayNode *node, const Slabs *slabs, float reach, uint32_t wanted, int *nearest)
+DEVICE uint32_t node_test(const RayNode *node, const Slabs *slabs, float reach, Entries *entries)
 {
-    NodePlanes entries[3], exits[3];
+    NodePlanes near[3], far[3];
     UNROLL
     for (int axis = 0; axis < 3; axis++) {
-        entries[axis] = node->planes[axis][slabs->entry_side[axis]];
-        exits[axis] = node->planes[axis][slabs->entry_side[axis] ^ 1];
+        near[axis] = node->planes[axis][slabs->entry_side[axis]];
+        far[axis] = node->planes[axis][slabs->entry_side[axis] ^ 1];
     }
     uint32_t met = 0;
-    int32_t first = INT32_MAX;
     UNROLL
     for (int child = 0; child < RAY_NODE_WIDTH; child++) {
         int32_t entry = 0, exit = (int32_t)float_bits(reach);
         UNROLL
         for (int axis = 0; axis < 3; axis++) {
             float inverse = slabs->inverse[axis];
-            entry =
-                max_i(entry, (int32_t)float_bits(fmaf(entries[axis].at[child], inverse, slabs->entry_offset[axis])));
-            exit = min_i(exit, (int32_t)float_bits(fmaf(exits[axis].at[child], inverse, slabs->exit_offset[axis])));
+            entry = max_i(entry, (int32_t)float_bits(fmaf(near[axis].at[child], inverse, slabs->entry_offset[axis])));
+            exit = min_i(exit, (int32_t)float_bits(fmaf(far[axis].at[child], inverse, slabs->exit_offset[axis])));
         }
-        if (entry <= exit && wanted >> child & 1) {
-            met |= 1u << child;
-            first = min_i(first, (entry & -RAY_NODE_WIDTH) | child);
-        }
+        entries->at[child] = entry;
+        met |= (uint32_t)(entry <= exit) << child;
     }
-    *nearest = first & (RAY_NODE_WIDTH - 1);
     return met;
 }
 
+/* Unrolled, so that arrays indexed by the child stay in registers. */
+#define FOR_EACH_CHILD(child, met)                            \
+    UNROLL                                                    \
+    for (uint32_t child = 0; child < RAY_NODE_WIDTH; child++) \
+        if ((met) >> child & 1)
+
 #endif
+
+DEVICE int nearest_child(const Entries *entries, uint32_t met)
+{
+    int32_t first = INT32_MAX;
+    FOR_EACH_CHILD (child, met)
+        first = min_i(first, (entries->at[child] & -RAY_NODE_WIDTH) | (int32_t)child);
+    return first & (RAY_NODE_WIDTH - 1);
+}

@@ -19,14 +19,12 @@ typedef struct {
 /* One row for each axis, so that a ray permutes the axes by its choice of rows. */
 typedef struct __attribute__((aligned(16))) {
     float corners[3];
-    uint32_t tag; /* the same in every row: the face, and TRIANGLE_ENDS_LEAF */
+    int32_t face; /* the same in every row */
 } TriangleRow;
 
 typedef struct {
     TriangleRow rows[3];
 } RayTriangle;
-
-#define TRIANGLE_ENDS_LEAF 0x80000000u
 
 /* The corners in the ray's frame. z is not yet scaled. */
 typedef struct {
@@ -67,9 +65,9 @@ DEVICE RayTriangle triangle_permute(const RayTriangle *triangle, const Heading *
 }
 
 /* Used whole, each row is one load. */
-DEVICE uint32_t triangle_tag(const RayTriangle *triangle)
+DEVICE int32_t triangle_face(const RayTriangle *triangle)
 {
-    return triangle->rows[0].tag & triangle->rows[1].tag & triangle->rows[2].tag;
+    return triangle->rows[0].face & triangle->rows[1].face & triangle->rows[2].face;
 }
 
 /* A corner lands on the same spot whichever face it is part of, which is what makes the test watertight. */
@@ -86,31 +84,44 @@ DEVICE ShearedTriangle triangle_shear(const RayTriangle *permuted, const Heading
     return sheared;
 }
 
-/* Rounding may make an edge function zero, but never turns its sign, as long as the products are not fused. */
-DEVICE bool sheared_surely_missed(const ShearedTriangle *t)
+/* a · b − c · d, whose sign is exact (Kahan). */
+DEVICE float difference_of_products(float a, float b, float c, float d)
 {
-    float u = multiply_unfused(t->x[1], t->y[2]) - multiply_unfused(t->y[1], t->x[2]);
-    float v = multiply_unfused(t->x[2], t->y[0]) - multiply_unfused(t->y[2], t->x[0]);
-    float w = multiply_unfused(t->x[0], t->y[1]) - multiply_unfused(t->y[0], t->x[1]);
-    return min_f(u, min_f(v, w)) < 0 && max_f(u, max_f(v, w)) > 0;
+    float rounded = multiply_unfused(c, d);
+    return fmaf(a, b, -rounded) + fmaf(-c, d, rounded);
 }
 
-/* The corners' weights, not yet divided by their sum. Products of floats are exact in float64, so the signs are. */
-DEVICE DVec3 sheared_weights(const ShearedTriangle *t)
+/* The corners' weights, not yet divided by their sum. */
+DEVICE Vec3 sheared_weights(const ShearedTriangle *t)
 {
-    return dvec3((double)t->x[1] * t->y[2] - (double)t->y[1] * t->x[2],
-                 (double)t->x[2] * t->y[0] - (double)t->y[2] * t->x[0],
-                 (double)t->x[0] * t->y[1] - (double)t->y[0] * t->x[1]);
+    return vec3(difference_of_products(t->x[1], t->y[2], t->y[1], t->x[2]),
+                difference_of_products(t->x[2], t->y[0], t->y[2], t->x[0]),
+                difference_of_products(t->x[0], t->y[1], t->y[0], t->x[1]));
 }
 
-/* How far along the ray's line the triangle is; NaN if it is missed or seen edge on. It is rounded only once, so faces
- * that meet where the ray does are tied. */
+DEVICE bool weights_are_outside(Vec3 w)
+{
+    return min_f(w.x, min_f(w.y, w.z)) < 0 && max_f(w.x, max_f(w.y, w.z)) > 0;
+}
+
+DEVICE bool sheared_blocks(const ShearedTriangle *t, const Heading *heading, float reach)
+{
+    Vec3 w = sheared_weights(t);
+    float sum = w.x + w.y + w.z, depth = vec3_dot(w, vec3(t->z[0], t->z[1], t->z[2]));
+    float distance_times_sum = depth * copysignf(1, sum) * heading->scale_z;
+    return !weights_are_outside(w) & (distance_times_sum >= 0) & (distance_times_sum <= reach * fabsf(sum)) & (sum != 0);
+}
+
+/* How far along the ray's line the triangle is; NaN if it is missed or seen edge on. Products of floats are exact in
+ * float64, so it is as good as rounded once, and faces that meet where the ray does are tied. */
 DEVICE float sheared_distance(const ShearedTriangle *t, const Heading *heading)
 {
-    DVec3 w = sheared_weights(t);
-    bool inside = (w.x >= 0 && w.y >= 0 && w.z >= 0) || (w.x <= 0 && w.y <= 0 && w.z <= 0);
-    double depth = dvec3_dot(w, dvec3(t->z[0], t->z[1], t->z[2])) / (w.x + w.y + w.z);
-    return inside ? (float)depth * heading->scale_z : NAN;
+    if (weights_are_outside(sheared_weights(t)))
+        return NAN;
+    DVec3 w = dvec3((double)t->x[1] * t->y[2] - (double)t->y[1] * t->x[2],
+                    (double)t->x[2] * t->y[0] - (double)t->y[2] * t->x[0],
+                    (double)t->x[0] * t->y[1] - (double)t->y[0] * t->x[1]);
+    return (float)(dvec3_dot(w, dvec3(t->z[0], t->z[1], t->z[2])) / (w.x + w.y + w.z)) * heading->scale_z;
 }
 
 DEVICE Vec3 triangle_corner(const RayTriangle *triangle, int corner)
@@ -131,6 +142,7 @@ DEVICE Vec3 triangle_weights(const RayTriangle *triangle, const Ray *ray)
 {
     RayTriangle permuted = triangle_permute(triangle, &ray->heading);
     ShearedTriangle sheared = triangle_shear(&permuted, &ray->heading, heading_permute(&ray->heading, ray->origin));
-    DVec3 w = sheared_weights(&sheared);
-    return vec3_from(dvec3_scale(w, 1 / (w.x + w.y + w.z)));
+    Vec3 w = sheared_weights(&sheared);
+    float sum = w.x + w.y + w.z;
+    return vec3(fabsf(w.x / sum), fabsf(w.y / sum), fabsf(w.z / sum));
 }

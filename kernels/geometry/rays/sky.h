@@ -19,8 +19,9 @@ typedef struct {
     RayTree tree;
     const AimedRay *rays;
     int32_t ray_count, batch_count;
-    double lift, max_distance, world_per_unit;
-    double blind_distance; /* what a site without a normal does not see */
+    double lift, world_per_unit;
+    float max_distance;
+    float blind_distance; /* what a site without a normal does not see */
     bool tilted, by_cosine[SKY_SUMS];
     SkyOutput outputs[SITE_MOST_OUTPUTS];
     float *hit_distances; /* [sites, rays], or NULL */

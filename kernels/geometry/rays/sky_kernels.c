@@ -3,9 +3,8 @@
 
 typedef struct {
     Site site;
-    DVec3 eye;
-    Vec3 normal;
-    double blind_distance;
+    Vec3 eye, normal;
+    float blind_distance;
 } Observer;
 
 DEVICE bool observer_load(const SkyArgs *args, int64_t thread, Observer *observer)
@@ -15,7 +14,7 @@ DEVICE bool observer_load(const SkyArgs *args, int64_t thread, Observer *observe
     Vec3 up = vec3(0, 0, 1), normal = args->chunk.normals.data ? site_normal(&args->chunk, &observer->site) : up;
     bool has_normal = args->chunk.normals.data && vec3_dot(normal, normal) > 0.5f;
     observer->site.asked = observer->site.asked && (has_normal || !args->tilted);
-    observer->eye = dvec3_add_scaled(observer->site.exact, dvec3_from(has_normal ? normal : up), args->lift);
+    observer->eye = vec3_from(dvec3_add_scaled(observer->site.exact, dvec3_from(has_normal ? normal : up), args->lift));
     observer->normal = args->tilted ? normal : up;
     observer->blind_distance = has_normal ? 0 : args->blind_distance;
     return true;
@@ -27,11 +26,12 @@ DEVICE bool observer_faces(const SkyArgs *args, const Observer *observer, const 
 }
 
 /* False if the ray cannot hit anything. */
-DEVICE bool observer_aim(const SkyArgs *args, const Observer *observer, Ray *ray, double *start)
+DEVICE bool observer_aim(const SkyArgs *args, const Observer *observer, Ray *ray, float *start)
 {
-    DVec3 direction = dvec3_from(ray->heading.direction);
-    *start = ray_start(observer->eye, direction, observer->blind_distance);
-    ray->origin = vec3_from(dvec3_add_scaled(observer->eye, direction, *start));
+    *start = observer->blind_distance;
+    if (vec3_dot(observer->eye, observer->eye) > (float)(4 * TREE_RADIUS * TREE_RADIUS))
+        *start = (float)ray_start(dvec3_from(observer->eye), dvec3_from(ray->heading.direction), *start);
+    ray->origin = vec3_add_scaled(observer->eye, ray->heading.direction, *start);
     return *start <= args->max_distance && ray_is_near(ray->origin);
 }
 
@@ -60,10 +60,10 @@ KERNEL(sky_trace_open, args, item)
     if (!observer_load(args, batch.thread, &observer))
         return;
     uint32_t open = 0;
-    int32_t blocker = NO_HIT;
+    int32_t blocker = NOTHING;
     for (int i = 0; i < batch.count && observer.site.asked; i++) {
         Ray ray;
-        double start;
+        float start;
         ray.heading = args->rays[batch.first + i].heading;
         bool reaches_sky = observer_faces(args, &observer, &ray.heading) &&
                            !(observer_aim(args, &observer, &ray, &start) &&
@@ -82,7 +82,7 @@ KERNEL(sky_trace_hits, args, item)
     uint32_t open = 0;
     for (int i = 0; i < batch.count; i++) {
         Ray ray;
-        double start = 0;
+        float start = 0;
         Hit hit = hit_of(0, NO_HIT);
         ray.heading = args->rays[batch.first + i].heading;
         if (observer.site.asked && observer_aim(args, &observer, &ray, &start))

@@ -1,4 +1,5 @@
-/* Walking a ray through the tree. The stack has one entry for each level: a node, and the children still to visit. */
+/* Walking a ray through the tree. Nodes and leaves take turns in one loop: with a loop for each, a warp's threads would
+ * mostly wait for one another. */
 #pragma once
 
 #include "kernels/geometry/rays/node_test.h"
@@ -27,110 +28,107 @@ DEVICE int32_t hit_face(Hit hit)
 DEVICE Hit triangle_test(const RayTriangle *permuted, const Heading *heading, Vec3 permuted_origin, Hit hit)
 {
     ShearedTriangle sheared = triangle_shear(permuted, heading, permuted_origin);
-    if (sheared_surely_missed(&sheared))
-        return hit;
     float distance = sheared_distance(&sheared, heading);
-    Hit own = hit_of(distance, (int32_t)(triangle_tag(permuted) & ~TRIANGLE_ENDS_LEAF));
+    Hit own = hit_of(distance, triangle_face(permuted));
     return distance >= 0 && own < hit ? own : hit;
+}
+
+DEVICE Hit leaf_nearest(const RayTree *tree, int32_t first, const Heading *heading, Vec3 permuted_origin, Hit hit)
+{
+    UNROLL
+    for (int i = 0; i < RAY_LEAF_TRIANGLES; i++) {
+        RayTriangle permuted = triangle_permute(&tree->triangles[(uint32_t)first + i], heading);
+        hit = triangle_test(&permuted, heading, permuted_origin, hit);
+    }
+    return hit;
 }
 
 typedef struct __attribute__((aligned(8))) {
     int32_t node;
-    uint32_t children;
+    uint32_t children; /* still to visit */
 } Pending;
 
-DEVICE void leaf_test(const RayTree *tree, int32_t triangle, const Heading *heading, Vec3 permuted_origin, Hit *hit)
-{
-    for (uint32_t tag = 0; !(tag & TRIANGLE_ENDS_LEAF); triangle++) {
-        RayTriangle permuted = triangle_permute(&tree->triangles[triangle], heading);
-        *hit = triangle_test(&permuted, heading, permuted_origin, *hit);
-        tag = triangle_tag(&permuted);
-    }
-}
-
-/* The nearest hit from 0 to `reach`. A node is tested anew when the walk returns to it, since the hit may have moved.
- */
+/* The nearest hit from 0 to `reach`. A node is tested anew when the walk returns to it, since the hit may have moved. */
 DEVICE Hit trace_nearest(const RayTree *tree, const Ray *ray, float reach)
 {
     Slabs slabs = slabs_of(ray);
     Vec3 permuted_origin = heading_permute(&ray->heading, ray->origin);
     Hit hit = hit_of(reach, NO_HIT);
     Pending stack[RAY_TREE_MOST_DEPTH], at = {0, ALL_CHILDREN};
-    int depth = 0;
-    for (;;) {
-        while (at.node >= 0) {
-            const RayNode *node = ray_tree_node(tree, at.node);
-            int nearest;
-            at.children = node_test(node, &slabs, hit_distance(hit), at.children, &nearest);
-            if (at.children) {
-                at.children ^= 1u << nearest;
-                if (at.children)
-                    stack[depth++] = at;
-                at.node = node->children[nearest];
-                at.children = ALL_CHILDREN;
-            } else if (depth) {
-                at = stack[--depth];
-            } else {
-                return hit;
-            }
+    for (int depth = 0;;) {
+        const RayNode *node = ray_tree_node(tree, at.node);
+        Entries entries;
+        at.children &= node_test(node, &slabs, hit_distance(hit), &entries);
+        if (at.children) {
+            int nearest = nearest_child(&entries, at.children);
+            at.children ^= 1u << nearest;
+            if (at.children)
+                stack[depth++] = at;
+            at.node = node->children.at[nearest];
+            at.children = at.node >= 0 ? ALL_CHILDREN : 0;
         }
-        leaf_test(tree, ~at.node, &ray->heading, permuted_origin, &hit);
-        if (!depth)
+        if (at.node < 0)
+            hit = leaf_nearest(tree, ~at.node, &ray->heading, permuted_origin, hit);
+        if (!at.children && depth == 0)
             return hit;
-        at = stack[--depth];
+        if (!at.children)
+            at = stack[--depth];
     }
 }
 
-/* Takes one child off the top of a stack that is not empty. */
-DEVICE int32_t pop_child(const RayTree *tree, Pending *stack, int *depth)
+DEVICE bool leaf_blocks(const RayTree *tree, int32_t first, const Heading *heading, Vec3 permuted_origin, float reach)
 {
-    Pending top = stack[*depth - 1];
-    uint32_t rest = top.children & (top.children - 1);
-    if (rest)
-        stack[*depth - 1].children = rest;
-    else
-        --*depth;
-    return ray_tree_node(tree, top.node)->children[lowest_child(top.children)];
+    bool blocks = false;
+    UNROLL
+    for (int i = 0; i < RAY_LEAF_TRIANGLES; i++) {
+        RayTriangle permuted = triangle_permute(&tree->triangles[(uint32_t)first + i], heading);
+        ShearedTriangle sheared = triangle_shear(&permuted, heading, permuted_origin);
+        blocks |= sheared_blocks(&sheared, heading, reach) & (triangle_face(&permuted) != NO_HIT);
+    }
+    return blocks;
 }
 
-/* Whether anything lies from 0 to `reach`. `*blocker` starts as NO_HIT, and remembers the leaf that last stopped a
- * ray, which is tried first. */
+/* Neither a node nor a leaf. */
+#define NOTHING INT32_MIN
+
+enum { NODES_PER_LEAF_TURN = 2 };
+
+/* Whether anything lies from 0 to `reach`. `*blocker` starts as NOTHING, and remembers the leaf that last stopped a
+ * ray, which is tried first. A leaf waits for its turn while the walk goes on (Aila and Laine 2009). */
 DEVICE bool trace_blocked(const RayTree *tree, const Ray *ray, float reach, int32_t *blocker)
 {
     Vec3 permuted_origin = heading_permute(&ray->heading, ray->origin);
-    Hit hit = hit_of(reach, NO_HIT);
-    if (*blocker != NO_HIT) {
-        leaf_test(tree, *blocker, &ray->heading, permuted_origin, &hit);
-        if (hit_face(hit) != NO_HIT)
-            return true;
-    }
+    if (*blocker != NOTHING && leaf_blocks(tree, ~*blocker, &ray->heading, permuted_origin, reach))
+        return true;
     Slabs slabs = slabs_of(ray);
-    Pending stack[RAY_TREE_MOST_DEPTH];
-    int depth = 0;
-    for (int32_t at = 0;; at = pop_child(tree, stack, &depth)) {
-        while (at >= 0) {
-            const RayNode *node = ray_tree_node(tree, at);
-            int nearest;
-            uint32_t children = node_test(node, &slabs, reach, ALL_CHILDREN, &nearest);
-            if (children) {
-                Pending rest = {at, children ^ 1u << nearest};
-                if (rest.children)
-                    stack[depth++] = rest;
-                at = node->children[nearest];
-            } else if (depth) {
-                at = pop_child(tree, stack, &depth);
-            } else {
-                return false;
+    int32_t stack[(RAY_NODE_WIDTH - 1) * RAY_TREE_MOST_DEPTH + 1];
+    stack[0] = NOTHING;
+    for (int32_t top = 0, depth = 1; top != NOTHING;) {
+        int32_t leaf = NOTHING;
+        UNROLL
+        for (int turn = 0; turn < NODES_PER_LEAF_TURN; turn++) {
+            if (top >= 0) {
+                const RayNode *node = ray_tree_node(tree, top);
+                NodeChildren children = node->children;
+                Entries entries;
+                uint32_t met = node_test(node, &slabs, reach, &entries);
+                top = stack[--depth];
+                FOR_EACH_CHILD (child, met) {
+                    stack[depth++] = top;
+                    top = children.at[child];
+                }
+            }
+            if (top < 0 && top != NOTHING && leaf == NOTHING) {
+                leaf = top;
+                top = stack[--depth];
             }
         }
-        leaf_test(tree, ~at, &ray->heading, permuted_origin, &hit);
-        if (hit_face(hit) != NO_HIT) {
-            *blocker = ~at;
+        if (leaf != NOTHING && leaf_blocks(tree, ~leaf, &ray->heading, permuted_origin, reach)) {
+            *blocker = leaf;
             return true;
         }
-        if (!depth)
-            return false;
     }
+    return false;
 }
 
 /* Nothing in the tree is farther than this from its centre. */
@@ -150,7 +148,7 @@ DEVICE bool ray_is_near(Vec3 start)
 }
 
 /* As a finite float, so that it stops short of the boxes of absent children. */
-DEVICE float ray_reach(double length)
+DEVICE float ray_reach(float length)
 {
-    return min_f((float)length, (float)(4 * TREE_RADIUS));
+    return min_f(length, (float)(4 * TREE_RADIUS));
 }

@@ -16,7 +16,7 @@ static size_t node_bytes(void)
 size_t ray_tree_bytes(int64_t face_count)
 {
     int64_t lowest = face_count / (RAY_LEAF_TRIANGLES + 1), nodes = lowest + lowest / (node_width() - 1) + 2;
-    return (size_t)nodes * node_bytes() + (size_t)face_count * (sizeof(RayTriangle) + sizeof(int32_t));
+    return (size_t)nodes * node_bytes() + (size_t)(face_count + RAY_LEAF_TRIANGLES) * (sizeof(RayTriangle) + sizeof(int32_t));
 }
 
 size_t ray_tree_build_bytes(int64_t face_count)
@@ -57,7 +57,8 @@ Status ray_tree_build(Compute *compute, const Shape *shape, RayTree *tree)
     int64_t node_count = max_i64((int64_t)args.bvh.count - 1, 1);
     TRY(rank_wide_nodes(compute, node_count, &args));
     TRY(compute_alloc(compute, "ray nodes", args.wide_count * node_bytes(), &args.nodes));
-    TRY(DEVICE_NEW(compute, "ray triangles", args.bvh.count, &args.triangles));
+    TRY(DEVICE_NEW(compute, "ray triangles", args.bvh.count + RAY_LEAF_TRIANGLES, &args.triangles));
+    compute_fill(compute, args.triangles + args.bvh.count, 0xff, RAY_LEAF_TRIANGLES * sizeof(RayTriangle));
     TRY(DEVICE_NEW(compute, "triangles of faces", shape->count, &args.triangle_of_face));
     LAUNCH(compute, ray_tree_write, node_count, &args);
     compute_free(compute, args.ranks);

@@ -16,12 +16,18 @@ typedef struct __attribute__((aligned(4 * RAY_NODE_WIDTH))) {
     float at[RAY_NODE_WIDTH];
 } NodePlanes;
 
-/* An absent child has an empty box. */
-typedef struct __attribute__((aligned(32 * RAY_NODE_WIDTH))) {
+/* Each is a node, or the complement of a leaf's first triangle. */
+typedef struct __attribute__((aligned(4 * RAY_NODE_WIDTH))) {
+    int32_t at[RAY_NODE_WIDTH];
+} NodeChildren;
+
+/* An absent child has an empty box. Padded to a cache line, all nodes would start in the same bank of a GPU's cache. */
+typedef struct {
     NodePlanes planes[3][2];          /* for each axis, the low and the high side */
-    int32_t children[RAY_NODE_WIDTH]; /* a node, or the complement of a leaf's first triangle */
+    NodeChildren children;
 } RayNode;
 
+/* A leaf is tested as RAY_LEAF_TRIANGLES in a row, even if some of those are the next leaf's, or padding of no face. */
 typedef struct {
     const void *nodes; /* RayNode, as the backend's kernels see it. The root is the first */
     const RayTriangle *triangles;

@@ -125,7 +125,7 @@ DEVICE Box write_leaf(const WidenArgs *args, uint32_t first, uint32_t count)
             TriangleRow row;
             for (int corner = 0; corner < 3; corner++)
                 row.corners[corner] = vec3_at(shape_corner(&args->shape, face, corner), axis);
-            row.tag = position + 1 == first + count ? face | TRIANGLE_ENDS_LEAF : face;
+            row.face = (int32_t)face;
             args->triangles[position].rows[axis] = row;
         }
         args->triangle_of_face[face] = (int32_t)position;
@@ -144,14 +144,14 @@ KERNEL(ray_tree_write, args, node)
     int count = gather_children(bvh, (uint32_t)node, children);
     for (int child = 0; child < RAY_NODE_WIDTH; child++) {
         Box box = box_empty();
-        wide->children[child] = 0;
+        wide->children.at[child] = 0;
         if (child < count && becomes_leaf(bvh, children[child])) {
             uint32_t first = bvh_first(bvh->nodes, children[child]);
             box = write_leaf(args, first, bvh_count(bvh->nodes, children[child]));
-            wide->children[child] = ~(int32_t)first;
+            wide->children.at[child] = ~(int32_t)first;
         } else if (child < count) {
             box = bvh->boxes[children[child]];
-            wide->children[child] = wide_index(args, children[child]);
+            wide->children.at[child] = wide_index(args, children[child]);
         }
         for (int axis = 0; axis < 3; axis++) {
             wide->planes[axis][0].at[child] = vec3_at(box.low, axis);
