@@ -44,8 +44,7 @@ Status surface_draw(Job *job, const Target *mesh, const Paint *paint, Stage *sta
                  .across = affine_column(&to_world, 0),
                  .down = affine_column(&to_world, 1),
                  .forward = direction_unit(affine_column(&to_world, 2))};
-    MapArgs args = {.view = view_in_frame(&view, mesh), 
-                    .least_distance = -INFINITY};
+    MapArgs args = {.view = view_in_frame(&view, mesh), .least_distance = -INFINITY};
     TRY(scene_for_casting(job, mesh, -INFINITY, NAN, &args.scene));
     Strip *on_device, *on_host;
     TRY(DEVICE_NEW(job->compute, "picture strip", 1, &on_device));
@@ -56,14 +55,16 @@ Status surface_draw(Job *job, const Target *mesh, const Paint *paint, Stage *sta
         TRY(compute_progress(job->compute, (double)top / stage->height));
         rows = min_i(rows, stage->height - top);
         int tiles_across = (int)divide_up(stage->width, 8), tiles_down = (int)divide_up(rows, 4);
-        SiteChunk chunk = {.count = rows * stage->width, .threads = tiles_across * tiles_down * SITE_TILE_THREADS,.start = {0, top, 0},
-                                 .size = {stage->width, rows, 1},
-                                 .tile_bits = {3, 2, 0},
-                                 .tiles = {tiles_across, tiles_down, 1},
-                                 .outputs = {[CAST_DISTANCE] = on_device->distances,
-                                             [CAST_INDEX] = on_device->faces,
-                                             [CAST_WEIGHTS] = on_device->weights,
-                                             [CAST_NORMAL] = on_device->normals}};
+        SiteChunk chunk = {.count = rows * stage->width,
+                           .threads = tiles_across * tiles_down * SITE_TILE_THREADS,
+                           .start = {0, top, 0},
+                           .size = {stage->width, rows, 1},
+                           .tile_bits = {3, 2, 0},
+                           .tiles = {tiles_across, tiles_down, 1},
+                           .outputs = {[CAST_DISTANCE] = on_device->distances,
+                                       [CAST_INDEX] = on_device->faces,
+                                       [CAST_WEIGHTS] = on_device->weights,
+                                       [CAST_NORMAL] = on_device->normals}};
         int64_t mark = compute_mark(job->compute);
         TRY(cast_map(job->compute, &chunk, &args));
         compute_free_since(job->compute, mark);

@@ -71,8 +71,9 @@ KERNEL(cast_from_sites, args, thread)
         cast_trace(&args->scene, &cast);
     site_write_f32(chunk, &site, CAST_DISTANCE, world_length(&args->scene, cast_distance(&cast)));
     if (chunk->outputs[CAST_HIT])
-        positions_set(chunk->outputs[CAST_HIT], args->hit_is_double, 3, site.slot,
-                      affine_point(&args->scene.to_world, dvec3_add_scaled(site.exact, direction, cast_distance(&cast))));
+        positions_set(
+            chunk->outputs[CAST_HIT], args->hit_is_double, 3, site.slot,
+            affine_point(&args->scene.to_world, dvec3_add_scaled(site.exact, direction, cast_distance(&cast))));
     write_face(chunk, &site, &args->scene.tree, &cast);
 }
 
@@ -184,7 +185,8 @@ KERNEL(raster_triangles, args, index)
     }
     RayTriangle permuted = triangle_permute(triangle, &args->heading);
     for (int32_t left = (int32_t)count, x = box.first[0], y = box.first[1]; left > 0; left--) {
-        Cast cast = cast_aim(&args->scene, step_to_pixel(args, args->view.origin, x, y), args->view.forward, &args->heading);
+        Cast cast =
+            cast_aim(&args->scene, step_to_pixel(args, args->view.origin, x, y), args->view.forward, &args->heading);
         Hit hit = triangle_test(&permuted, &args->heading, heading_permute(&args->heading, cast.ray.origin), cast.hit);
         if (cast.can_hit && hit != cast.hit)
             atomic_min_u64(&args->hits[(int64_t)y * args->chunk.size[0] + x], hit);

@@ -109,7 +109,8 @@ DEVICE bool sheared_blocks(const ShearedTriangle *t, const Heading *heading, flo
     Vec3 w = sheared_weights(t);
     float sum = w.x + w.y + w.z, depth = vec3_dot(w, vec3(t->z[0], t->z[1], t->z[2]));
     float distance_times_sum = depth * copysignf(1, sum) * heading->scale_z;
-    return !weights_are_outside(w) & (distance_times_sum >= 0) & (distance_times_sum <= reach * fabsf(sum)) & (sum != 0);
+    return !weights_are_outside(w) & (distance_times_sum >= 0) & (distance_times_sum <= reach * fabsf(sum)) &
+           (sum != 0);
 }
 
 /* How far along the ray's line the triangle is; NaN if it is missed or seen edge on. Products of floats are exact in

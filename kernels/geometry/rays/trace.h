@@ -48,7 +48,8 @@ typedef struct __attribute__((aligned(8))) {
     uint32_t children; /* still to visit */
 } Pending;
 
-/* The nearest hit from 0 to `reach`. A node is tested anew when the walk returns to it, since the hit may have moved. */
+/* The nearest hit from 0 to `reach`. A node is tested anew when the walk returns to it, since the hit may have moved.
+ */
 DEVICE Hit trace_nearest(const RayTree *tree, const Ray *ray, float reach)
 {
     Slabs slabs = slabs_of(ray);

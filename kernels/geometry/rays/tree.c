@@ -16,7 +16,8 @@ static size_t node_bytes(void)
 size_t ray_tree_bytes(int64_t face_count)
 {
     int64_t lowest = face_count / (RAY_LEAF_TRIANGLES + 1), nodes = lowest + lowest / (node_width() - 1) + 2;
-    return (size_t)nodes * node_bytes() + (size_t)(face_count + RAY_LEAF_TRIANGLES) * (sizeof(RayTriangle) + sizeof(int32_t));
+    return (size_t)nodes * node_bytes() +
+           (size_t)(face_count + RAY_LEAF_TRIANGLES) * (sizeof(RayTriangle) + sizeof(int32_t));
 }
 
 size_t ray_tree_build_bytes(int64_t face_count)

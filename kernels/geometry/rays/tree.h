@@ -23,7 +23,7 @@ typedef struct __attribute__((aligned(4 * RAY_NODE_WIDTH))) {
 
 /* An absent child has an empty box. Padded to a cache line, all nodes would start in the same bank of a GPU's cache. */
 typedef struct {
-    NodePlanes planes[3][2];          /* for each axis, the low and the high side */
+    NodePlanes planes[3][2]; /* for each axis, the low and the high side */
     NodeChildren children;
 } RayNode;
 
