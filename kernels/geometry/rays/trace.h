@@ -84,7 +84,8 @@ DEVICE bool leaf_blocks(const RayTree *tree, int32_t first, const Heading *headi
     for (int i = 0; i < RAY_LEAF_TRIANGLES; i++) {
         RayTriangle permuted = triangle_permute(&tree->triangles[(uint32_t)first + i], heading);
         ShearedTriangle sheared = triangle_shear(&permuted, heading, permuted_origin);
-        blocks |= sheared_blocks(&sheared, heading, reach) & (triangle_face(&permuted) != NO_HIT);
+        bool is_face = triangle_face(&permuted) != NO_HIT;
+        blocks |= is_face & sheared_blocks(&sheared, heading, reach);
     }
     return blocks;
 }
