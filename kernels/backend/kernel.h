@@ -35,6 +35,7 @@ typedef struct {
  *
  * DEVICE                          marks a function that only kernels call; PORTABLE, one that the host calls too
  * UNROLL                          unrolls the loop that follows
+ * VECTORIZE                       the same on a GPU; the CPU runs the loop's independent turns in vector registers
  * KERNEL(name, args, index)       a body that runs once for each index, in any order
  * GROUP_KERNEL(name, args, group, threads, Shared, shared)
  *                                 a body that runs once for each group: a CUDA block, or one CPU thread. Work is done

@@ -3,6 +3,7 @@
 
 #define DEVICE static inline
 #define UNROLL _Pragma("GCC unroll 16")
+#define VECTORIZE _Pragma("omp simd")
 
 #define CPU_KERNEL(name, args, begin, end, grain)                                  \
     static void name##_range(const name##_args *args, int64_t begin, int64_t end); \

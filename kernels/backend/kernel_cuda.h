@@ -5,6 +5,7 @@
 
 #define DEVICE static __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define VECTORIZE UNROLL
 
 enum { KERNEL_BLOCK_THREADS = 128 };
 
