@@ -1,12 +1,5 @@
 #include "kernels/bundle/cholesky_kernels.h"
 
-/* For a loop that the CPU should run in vector registers, which unrolling it first would prevent. */
-#ifdef __CUDACC__
-#define VECTORIZE UNROLL
-#else
-#define VECTORIZE _Pragma("omp simd")
-#endif
-
 enum { VECTOR_THREAD = 2 * TILE_SIDE, PATCH = 4, PATCHES = TILE_SIDE / PATCH, BACK_THREADS = TILE_SIDE * PATCHES };
 
 typedef struct {

@@ -1,4 +1,5 @@
 #define COLUMNS ((int)NARROW_COLUMNS)
 #define PASS(name) name##_narrow
 
-#include "kernels/bundle/passes_body.h"
+#include "kernels/bundle/camera_passes.h"
+#include "kernels/bundle/point_passes.h"

@@ -1,4 +1,5 @@
-/* The kernels that visit every observation. passes_body.h holds them once, and is compiled for each width. */
+/* The kernels that visit every observation. point_passes.h and camera_passes.h hold them once, and are compiled for
+ * each width. */
 #pragma once
 
 #include "kernels/bundle/reduced_matrix.h"

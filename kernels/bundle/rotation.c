@@ -3,7 +3,7 @@
 enum { SWEEPS = 30 };
 
 /* Matches are on a line if the best turn beats the next by less than this share. */
-#define LEAST_GAP 1e-6
+#define LEAST_GAP 1e-10
 
 typedef struct {
     double at[4][4];

@@ -96,13 +96,8 @@ PORTABLE double loss_slope(Loss loss, double square)
 }
 
 /* Callers use only a part of the result, and inlining is what drops the rest. */
-#ifdef __CUDACC__
-#define INLINED static __host__ __device__ __forceinline__
-#define INLINED_DEVICE DEVICE
-#else
-#define INLINED static inline __attribute__((always_inline))
-#define INLINED_DEVICE INLINED
-#endif
+#define INLINED PORTABLE __attribute__((always_inline))
+#define INLINED_DEVICE DEVICE __attribute__((always_inline))
 
 /* The error of one observation and its first `columns` derivatives, all weighted by the root of the loss's slope. */
 INLINED void linearize(const View *view, DVec3 point, Pixel seen, Loss loss, int columns, Linear *out)

@@ -4,6 +4,7 @@ from bench import workloads
 from oracles import bundles
 from oracles.bundles import LENSES, NOISE, cost, pick_observations, residuals, scene, true_scene
 from support.client import refused
+from support.daemon import Daemon
 
 EVERYTHING = ["poses", "points", "focal", "distortion", "principal_point"]
 SOLVERS = pytest.mark.parametrize("solver", ["direct", "iterative"])
@@ -69,6 +70,14 @@ def test_long_chains_in_any_order(geomd, shape):
     assert again.summary["final_cost"] == pytest.approx(direct.summary["final_cost"], rel=1e-4)
     matrix = next(entry["bytes"] for entry in direct.usage["allocations"] if entry["name"] == "reduced matrix")
     assert matrix < 8 * (9 * 300) ** 2 / 2 / 3, "a third of a dense triangle"
+
+
+def test_a_chain_long_enough_to_be_dissected_on_either_backend(geomd):
+    bundle = chain(2100, 8000, 3)
+    bundle["observations"] = bundles.project(bundle, bundle["camera_index"], bundle["points"][bundle["point_index"]])
+    bundle["cameras"][:, :6] += np.random.default_rng(0).normal(0, 1e-7, (2100, 6))
+    summary = geomd.bundle_adjust(bundle=bundle, refine=["poses", "points"], solver="direct", max_iterations=3).summary
+    assert summary["final_cost"] < 1e-7 * summary["initial_cost"]
 
 
 def test_auto_is_iterative_where_many_cameras_share_points(geomd):
@@ -285,6 +294,14 @@ def test_a_tight_budget_reaches_the_same_cost(geomd, tight):
     assert scant.summary["final_cost"] == pytest.approx(ample.summary["final_cost"], rel=1e-4)
     with refused("resource_exhausted", saying="MiB"):
         tight.bundle_adjust(bundle=bundle, solver="direct")
+
+
+@pytest.mark.parametrize("options", [{"keep": True}, {"outputs": ["residuals"]}, {"solver": "direct"}])
+def test_the_least_budget_is_enough(geomd, options):
+    fields = {"bundle": chain(30, 16_000, 10), "max_iterations": 1} | options
+    least = geomd.bundle_adjust(**fields, estimate=True).summary["min_device_bytes"]
+    with Daemon("--device-memory", str(least)) as daemon:
+        assert daemon.bundle_adjust(**fields).usage["peak_device_bytes"] <= least
 
 
 def test_a_time_limit_or_a_timeout_ends_a_long_run(geomd):

@@ -85,8 +85,8 @@ def memory_row(case, problem, best):
     """Runs the problem on a daemon that has only the memory which the estimate asks for."""
     with Daemon() as daemon:
         least = daemon.bundle_adjust(bundle=problem, estimate=True).summary["min_device_bytes"]
-    with Daemon("--device-memory", str(int(1.15 * least) + (8 << 20))) as daemon:
-        answer = daemon.bundle_adjust(bundle=problem, keep=True, tolerance=1e-4, solver="iterative")
+    with Daemon("--device-memory", str(least)) as daemon:
+        answer = daemon.bundle_adjust(bundle=problem, keep=True, tolerance=1e-4)
     cost, peak = answer.summary["final_cost"], answer.usage["peak_device_bytes"]
     count = len(problem["observations"])
     return Row(
@@ -98,7 +98,7 @@ def memory_row(case, problem, best):
         peer="Graphite",
         peer_value=200,
         check=f"cost {cost:,.1f} at a peak of {peak / count:.1f}",
-        correct=cost <= 1.001 * best,
+        correct=cost <= 1.001 * best and peak <= least,
     )
 
 

@@ -1,31 +1,11 @@
-/* The kernels of passes.h, for COLUMNS columns to a camera, under the names that PASS gives them. */
-#include "kernels/bundle/passes.h"
-#include "kernels/bundle/point_factor.h"
+/* The passes in which a group sums over the observations of one camera, or over those that two cameras share. */
+#include "kernels/bundle/pass_common.h"
 
-/* These expand the name before it is pasted. */
-#define PASS_KERNEL(name, ...) KERNEL(name, __VA_ARGS__)
-#define PASS_GROUP_KERNEL(name, ...) GROUP_KERNEL(name, __VA_ARGS__)
-
-enum { LANES = BLOCK_THREADS / COLUMNS, ROUND_TERMS = LANES * COLUMNS, PRODUCT_THREADS = 64, MOST_HALVINGS = 10 };
-
-DEVICE Pixel pixel_for_slopes(const Scene *scene, uint32_t place)
-{
-    Pixel unused = {{0, 0}};
-    return scene->slopes_need_pixels ? scene->tracks.pixels[place].pixel : unused;
-}
+enum { LANES = BLOCK_THREADS / COLUMNS, ROUND_TERMS = LANES * COLUMNS, PRODUCT_THREADS = 64 };
 
 DEVICE Pixel camera_pixel(const Tracks *tracks, uint32_t entry)
 {
     return tracks->camera_pixels ? tracks->camera_pixels[entry].pixel : tracks->pixels[tracks->places[entry]].pixel;
-}
-
-DEVICE double row_times(const double *row, const NodeVector *motion)
-{
-    double sum = 0;
-    UNROLL
-    for (int column = 0; column < COLUMNS; column++)
-        sum = fma(row[column], motion->at[column], sum);
-    return sum;
 }
 
 /* Where a group's share of its camera's observations begins; the next split's start is where it ends. */
@@ -33,108 +13,6 @@ DEVICE uint32_t split_start(const Scene *scene, int camera, int split)
 {
     const uint32_t *starts = scene->tracks.camera_starts + camera;
     return starts[0] + (uint32_t)((uint64_t)(starts[1] - starts[0]) * split / scene->splits);
-}
-
-/* One walk along a track. Callers use the system or the totals, or both. */
-typedef struct {
-    PointSystem system;
-    Totals totals;
-} PointFit;
-
-INLINED_DEVICE PointFit fit_point(const Scene *scene, const View *views, int64_t point, DVec3 at)
-{
-    const Tracks *tracks = &scene->tracks;
-    PointFit fit = {{0}};
-    for (uint32_t place = tracks->point_starts[point], end = tracks->point_starts[point + 1]; place < end; place++) {
-        Linear linear;
-        linearize(&views[tracks->cameras[place]], at, tracks->pixels[place].pixel, scene->loss, COLUMNS, &linear);
-        point_system_add(&fit.system, &linear);
-        fit.totals.squares += linear.square;
-        fit.totals.cost +=
-            scene->forbids_behind && linear.depth <= 0 ? INFINITY : loss_value(scene->loss, linear.square) / 2;
-    }
-    const Anchor *anchor = point_anchor(scene, point);
-    if (anchor) {
-        point_system_anchor(&fit.system, anchor, at);
-        fit.totals.cost += anchor_cost(anchor, at);
-        fit.totals.squares = 0;
-    }
-    return fit;
-}
-
-PASS_KERNEL(PASS(bundle_eliminate), args, point)
-{
-    const Scene *scene = &args->scene;
-    if (point_is_free(scene, point)) {
-        PointSystem system = fit_point(scene, scene->views, point, scene->points[point].at).system;
-        scene->factors[point] = point_system_factor(&system, args->damping);
-    }
-}
-
-/* L⁻¹ times the change in the point's gradient when the cameras move. */
-DEVICE DVec3 point_drag(const Scene *scene, int64_t point, const NodeVector *motion)
-{
-    const Tracks *tracks = &scene->tracks;
-    DVec3 at = scene->points[point].at, sum = dvec3(0, 0, 0);
-    for (uint32_t place = tracks->point_starts[point], end = tracks->point_starts[point + 1]; place < end; place++) {
-        uint32_t camera = tracks->cameras[place];
-        Linear linear;
-        linearize(&scene->views[camera], at, pixel_for_slopes(scene, place), scene->loss, COLUMNS, &linear);
-        UNROLL
-        for (int i = 0; i < 2; i++)
-            sum = dvec3_add_scaled(sum, linear.by_point[i], row_times(linear.by_camera[i], &motion[camera]));
-    }
-    return factor_apply(&scene->factors[point], sum);
-}
-
-PASS_KERNEL(PASS(bundle_answer), args, point)
-{
-    const Scene *scene = &args->scene;
-    if (!*args->skip)
-        scene->points[point].work =
-            dvec3_scale(factor_apply_back(&scene->factors[point], point_drag(scene, point, args->motion)), -1);
-}
-
-/* The point follows the cameras' step, then takes a step of its own if that helps. The second lets the cameras stride
- * along curved valleys of the cost (Jeong et al. 2010). */
-DEVICE Totals move_point(const Scene *scene, int64_t point, double damping)
-{
-    PointState *state = &scene->points[point];
-    PointFactor factor = scene->factors[point];
-    Totals totals = {INFINITY};
-    double predicted = dvec3_dot(factor.gradient, factor.gradient) / 2;
-    DVec3 at = state->at;
-    if (factor.inverse[0] != 0) {
-        factor.gradient = dvec3_add(factor.gradient, point_drag(scene, point, scene->steps));
-        DVec3 step = factor_apply_back(&factor, factor.gradient);
-        PointFit fit;
-        int halvings = 0;
-        do { /* one point that lands behind a camera should not spoil the step of all */
-            state->work = at = dvec3_add_scaled(state->at, step, -1. / (1 << halvings));
-            fit = fit_point(scene, scene->trial_views, point, at);
-        } while (isinf(fit.totals.cost) && ++halvings <= MOST_HALVINGS);
-        totals = fit.totals;
-        factor = point_system_factor(&fit.system, damping);
-        at = dvec3_sub(at, factor_apply_back(&factor, factor.gradient));
-    }
-    Totals further = fit_point(scene, scene->trial_views, point, at).totals;
-    if (further.cost <= totals.cost) {
-        state->work = at;
-        totals = further;
-    }
-    totals.predicted = predicted;
-    return totals;
-}
-
-PASS_GROUP_KERNEL(PASS(bundle_move_points), args, group, POINT_GROUP, GroupTotals, shared)
-{
-    const Scene *scene = &args->scene;
-    FOR_EACH_THREAD (thread) {
-        int64_t point = group * POINT_GROUP + thread;
-        Totals none = {0};
-        shared->of[thread] = point < scene->point_count ? move_point(scene, point, args->damping) : none;
-    }
-    group_totals_store(shared, &scene->totals[1 + group], POINT_GROUP);
 }
 
 typedef struct {
@@ -212,7 +90,7 @@ INLINED_DEVICE void block_term(const Linear *first, const Linear *second, const 
 INLINED_DEVICE void block_row_add(BlockRow *sum, const BlockTerm *term, int row)
 {
     double x = term->left[0][row], y = term->left[1][row];
-    UNROLL
+    VECTORIZE
     for (int column = 0; column <= COLUMNS + ROW_GRADIENT; column++)
         sum->at[column] = fma(x, term->right[0][column], fma(y, term->right[1][column], sum->at[column]));
     sum->at[COLUMNS + ROW_DIAGONAL] = fma(x, x, fma(y, y, sum->at[COLUMNS + ROW_DIAGONAL]));
@@ -244,12 +122,9 @@ PASS_GROUP_KERNEL(PASS(bundle_reduce), args, group, ROUND_TERMS, ReduceShared, s
                 block_term(&linear, &linear, &factor, true, &shared->terms[thread]);
             }
         GROUP_SYNC();
-        FOR_EACH_THREAD (thread) {
-            BlockRow row = MINE(sum, thread);
+        FOR_EACH_THREAD (thread)
             for (int term = thread / COLUMNS; term < count; term += LANES)
-                block_row_add(&row, &shared->terms[term], thread % COLUMNS);
-            MINE(sum, thread) = row;
-        }
+                block_row_add(&MINE(sum, thread), &shared->terms[term], thread % COLUMNS);
         GROUP_SYNC();
     }
     FOR_EACH_THREAD (thread)
@@ -320,14 +195,13 @@ PASS_GROUP_KERNEL(PASS(bundle_couple), args, group, ROUND_TERMS, CoupleShared, s
         }
         GROUP_SYNC();
         FOR_EACH_THREAD (thread) {
-            PairSum mine = MINE(sum, thread);
+            PairSum *mine = &MINE(sum, thread);
             int row = thread % COLUMNS, first = thread - row;
             for (int term = first; term < first + COLUMNS && shared->cameras[term] != NO_CAMERAS; term++) {
-                if (shared->cameras[term] != mine.cameras)
-                    pair_sum_restart(args, &mine, row, shared->cameras[term]);
-                block_row_add(&mine.row, &shared->terms[term], row);
+                if (shared->cameras[term] != mine->cameras)
+                    pair_sum_restart(args, mine, row, shared->cameras[term]);
+                block_row_add(&mine->row, &shared->terms[term], row);
             }
-            MINE(sum, thread) = mine;
         }
         GROUP_SYNC();
     }
