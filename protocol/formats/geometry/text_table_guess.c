@@ -13,6 +13,15 @@ typedef struct {
     int rows, count;
 } Sample;
 
+/* "(1.5)" and "1.5-" are refused as coordinates, but must not pass for a column of labels. */
+static bool is_accounting_negative(Cursor cell)
+{
+    if (cursor_left(&cell) < 2 || cell.end[-1] != (cursor_skip(&cell, "(") ? ')' : '-'))
+        return false;
+    cell.end--;
+    return cell_kind(&cell) == CELL_NUMBER;
+}
+
 /* The first columns that have a number in any of the first rows. Those that are all empty are passed over. */
 static void find_numbers(TextTable *file, Sample *sample)
 {
@@ -21,7 +30,7 @@ static void find_numbers(TextTable *file, Sample *sample)
     for (int row = 0; row < SAMPLE_ROWS && row_next(&text, file->delimiter, &file->row); row++)
         for (int i = 0; i < file->row.filled && i < file->table.count; i++) {
             CellKind kind = cell_kind(&file->row.cells[i]);
-            has_number[i] |= kind == CELL_NUMBER;
+            has_number[i] |= kind == CELL_NUMBER || is_accounting_negative(file->row.cells[i]);
             if (kind != CELL_EMPTY)
                 file->table.columns[i].dtype = DTYPE_F64;
         }
