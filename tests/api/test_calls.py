@@ -157,16 +157,16 @@ def test_a_file_has_the_sites_too_and_its_summary_in_a_header(geomd):
 
 
 def test_the_summary_header_drops_long_lists(geomd):
-    count = 400  # of control points, each of which has a residual in the summary
+    count = 900  # of control points, each of which has a residual in the summary
     points = np.random.default_rng(0).normal(size=(count, 3)) - [0, 0, 9]
     pixels, images = -points[:, :2] / points[:, 2:], np.zeros(count, "i4")
     bundle = {"cameras": [[0, 0, 0, 0, 0, 0, 1, 0, 0]], "points": points, "observations": pixels}
     bundle |= {"camera_index": images, "point_index": np.arange(count)}
     control = {"position": points, "sigma": 1, "marks": {"control": np.arange(count), "image": images, "pixel": pixels}}
     fields = {"bundle": bundle, "control": control, "fixed_cameras": [0], "max_iterations": 0}
-    assert len(geomd.bundle_adjust(**fields).summary["control"]) == count
+    assert len(json.dumps(geomd.bundle_adjust(**fields).summary, separators=",:")) > 8192
     summary = geomd.bundle_adjust(**fields, format="safetensors").summary
-    assert "control" not in summary and "final_cost" in summary and len(json.dumps(summary)) < 8192
+    assert "final_cost" in summary and len(json.dumps(summary, separators=",:")) <= 8192
 
 
 def test_an_estimate_computes_nothing_and_covers_the_run(geomd):

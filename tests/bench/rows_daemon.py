@@ -1,5 +1,6 @@
 """What a caller waits for: wall time at a C client, over a Unix socket."""
 
+import concurrent.futures
 import json
 import subprocess
 import tempfile
@@ -11,6 +12,7 @@ from bench import workloads
 from bench.harness import Row, alone, cached
 from support.daemon import Daemon
 from support.places import BUILD
+from support.raw import eventually
 from support.shapes import cube
 
 
@@ -40,6 +42,31 @@ def start_to_first_answer_ms():
         return 1e3 * (time.perf_counter() - began), distance[0]
 
 
+def latency_under_load(bench, load):
+    """One point at a time, while one bundle adjustment after another keeps the device busy."""
+    daemon, is_over = bench.daemon, False
+    name, make = ("final", workloads.final) if bench.full else ("street", workloads.street)
+    bundle = daemon.store(cached(name, make))
+
+    def adjust():
+        spans = []
+        while not is_over and len(spans) < 1000:
+            answer = daemon.bundle_adjust(bundle=bundle, keep=True, tolerance=0, time_limit=2)
+            daemon.delete(object=answer["handle"])
+            spans.append(answer.usage["compute_ms"])
+        return sum(spans)
+
+    daemon.bundle_adjust(bundle=bundle, keep=True, max_iterations=1)
+    with alone(), concurrent.futures.ThreadPoolExecutor() as threads:
+        began, adjusting = time.perf_counter(), threads.submit(adjust)
+        eventually(lambda: daemon.status()["running"])
+        timed, verdict = load.run(1, 1, 3000)
+        is_over = True
+        busy = adjusting.result() / (1e3 * (time.perf_counter() - began))
+    verdict["check"] += f"; adjusting for {busy:.0%} of the time"
+    return Row(f"one point while `{name}` is adjusted, 99th percentile", np.percentile(timed["ms"], 99), "ms", 25, 2, **verdict)
+
+
 def measure(bench):
     load = Load(bench)
     with alone():
@@ -52,3 +79,4 @@ def measure(bench):
     yield Row("the same from 64 clients", rate, "calls/s", 4000, 30000, higher_is_better=True, **crowd[1])
     start_ms, distance = np.median(starts, 0)
     yield Row("start to first answer", start_ms, "ms", 1500, 500, check="the distance to a cube", correct=distance == 2)
+    yield latency_under_load(bench, load)

@@ -1,0 +1,74 @@
+"""Many clients under tight budgets: every answer right, and resident memory flat."""
+
+import concurrent.futures
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+from support.client import ApiError, Client
+from support.daemon import Daemon
+
+from soak.mixed import MIX
+
+CLIENTS = 64
+HOST_MIB, DEVICE_MIB = 96, 16
+# What --host-memory does not count: code, libraries, stacks and connection buffers; on a GPU, also the driver's own.
+OVERHEAD_MIB = {"cpu": 128, "cuda": 512}
+
+
+def be_a_client(url, first_seed, calls):
+    client, made, retried = Client(url), 0, 0
+
+    def call(method, **fields):
+        nonlocal made, retried
+        made += 1
+        for _ in range(500):
+            try:
+                return client.call(method, **fields)
+            except ApiError as error:
+                if error.code != "unavailable":
+                    raise
+                retried += 1
+                time.sleep(0.02)
+        raise AssertionError(f"{method} stayed unavailable")
+
+    rng = np.random.default_rng(first_seed)
+    while made < calls:
+        MIX[rng.integers(len(MIX))](call, first_seed + made)
+    return made, retried
+
+
+def be_clients(url, numbers, calls):
+    try:
+        with concurrent.futures.ThreadPoolExecutor(len(numbers)) as threads:
+            return list(threads.map(lambda number: be_a_client(url, number * 10**6, calls), numbers))
+    except ApiError as error:
+        raise AssertionError(str(error)) from None  # an ApiError cannot cross between processes
+
+
+def resident_mib(daemon):
+    return int(Path(f"/proc/{daemon.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
+
+
+def run(calls):
+    workers = min(len(os.sched_getaffinity(0)), 8)
+    with (
+        Daemon("--host-memory", f"{HOST_MIB}M", "--device-memory", f"{DEVICE_MIB}M") as daemon,
+        concurrent.futures.ProcessPoolExecutor(workers) as processes,
+    ):
+        shares = [range(worker, CLIENTS, workers) for worker in range(workers)]
+        futures = [processes.submit(be_clients, daemon.url, share, -(-calls // CLIENTS)) for share in shares]
+        resident = [resident_mib(daemon)]
+        while concurrent.futures.wait(futures, 0.1).not_done:
+            resident.append(resident_mib(daemon))
+        made, retried = np.sum([counts for future in futures for counts in future.result()], 0)
+        status = daemon.status()
+        sanitized = "san.so" in Path(f"/proc/{daemon.process.pid}/maps").read_text()
+
+    peaks = [max(quarter, default=0) for quarter in np.array_split(resident, 4)]
+    assert status["restarts"] == status["running"] == status["queue_depth"] == 0
+    assert sanitized or max(peaks) <= HOST_MIB + OVERHEAD_MIB[status["device"]], peaks
+    assert sanitized or peaks[3] <= 1.1 * max(peaks[:3]), peaks
+    quarters = ", ".join(f"{peak:.0f}" for peak in peaks)
+    return f"{made:,} calls from {CLIENTS} clients, all right, {retried} retried; peak resident MiB by quarter: {quarters}"

@@ -1,0 +1,66 @@
+"""A mixed load in which every answer is checked against a closed form."""
+
+import contextlib
+
+import numpy as np
+from support.client import ApiError, Upload, refused
+from support.shapes import cube, cube_distance
+
+TRIANGLE = Upload("triangle.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
+
+
+def points_of(seed):
+    rng = np.random.default_rng(seed)
+    return rng.normal(0.5, 1, (int(10 ** rng.uniform(0, 3.5)), 3))
+
+
+def check_distances(distance, points):
+    np.testing.assert_allclose(distance, cube_distance(points), atol=1e-5)
+
+
+def ask_inline(call, seed):
+    check_distances(call("project_points", target=cube(), at=points_of(seed), sign="normal")["distance"], points_of(seed))
+
+
+def ask_by_handle(call, seed):
+    moved = cube() | {"vertices": cube()["vertices"] + seed % 16}
+    handle = call("put", object=moved)["handle"]
+    for points in (points_of(seed), points_of(seed + 1)[:1]):
+        check_distances(call("project_points", target=handle, at=points + seed % 16, sign="winding")["distance"], points)
+
+
+def keep_and_chain(call, seed):
+    grid = call("fill", grid={"shape": [48, 48, 48]}, value=seed % 1000, keep=True)["handle"]
+    smooth = call("convolve", grid=grid, sigma=1, keep=True)["handle"]
+    np.testing.assert_allclose(call("get", object=smooth)["values"], seed % 1000, rtol=1e-5)
+    for handle in (grid, smooth):
+        call("delete", object=handle)
+
+
+def convert_a_file(call, seed):
+    answer = call("project_points", target=TRIANGLE, at=[[0, 0, seed % 100]], format="csv")
+    assert float(answer.content.split(b",")[-1]) == seed % 100
+
+
+def see_the_sky(call, seed):
+    np.testing.assert_allclose(call("sky_view", scene={"values": np.full((16, 16), seed % 50.0)})["sky_view"], 1, 1e-5)
+
+
+def run_in_the_background(call, seed):
+    job = call("project_points", target=cube(), at=points_of(seed), sign="normal", background=True, job=f"{seed}").job
+    check_distances(call("job_result", job=job)["distance"], points_of(seed))
+    call("job_delete", job=job)
+
+
+def make_a_mistake(call, seed):
+    with refused(field="target.faces"):
+        call("project_points", target=cube() | {"faces": [[0, 1, 8 + seed]]}, at=[[0, 0, 0]])
+
+
+def run_out_of_time(call, seed):
+    with contextlib.suppress(ApiError):
+        call("project_points", target=cube(), at={"shape": [64, 64, 64]}, timeout=1e-3)
+
+
+MIX = [ask_inline] * 6 + [ask_by_handle] * 3
+MIX += [keep_and_chain, convert_a_file, see_the_sky, run_in_the_background, make_a_mistake, run_out_of_time]
