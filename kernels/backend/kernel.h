@@ -43,6 +43,8 @@ typedef struct {
  *                                 exchange data through `*shared`. Code outside the phases is run by every CUDA
  *                                 thread, so it must not write memory. PER_THREAD(type, name) declares a variable that
  *                                 lives across phases, and MINE(name, thread) is one thread's copy.
+ * PACKED_GROUP_KERNEL(name, args, group, threads, at_once, Shared, shared)
+ *                                 the same, in few enough registers for `at_once` groups to share a multiprocessor
  * atomic_add_u32, _add_u64, _min_u32, _max_u32, _min_u64, _max_u64, _swap_if_u32: each returns the old value. Only
  *                                 what does not depend on their order may reach a result.
  * memory_fence()                  orders this thread's writes before a later atomic

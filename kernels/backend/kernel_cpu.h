@@ -35,6 +35,9 @@
     }                                                                                                           \
     static inline void name##_group(const name##_args *args, int64_t group, Shared *shared, int group_threads)
 
+#define PACKED_GROUP_KERNEL(name, args, group, threads, at_once, Shared, shared) \
+    GROUP_KERNEL(name, args, group, threads, Shared, shared)
+
 #define FOR_EACH_THREAD(thread) for (int thread = 0; thread < group_threads; thread++)
 #define GROUP_SYNC() ((void)0)
 #define PER_THREAD(type, name) type name[group_threads]

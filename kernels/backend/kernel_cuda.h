@@ -34,18 +34,22 @@ static inline unsigned blocks_for(int64_t count, int threads)
     }                                                                                                               \
     DEVICE void name##_item(const name##_args *args, int64_t index)
 
-#define GROUP_KERNEL(name, args, group, threads, Shared, shared)                                               \
-    DEVICE void name##_group(const name##_args *args, int64_t group, Shared *shared);                          \
-    static __global__ void __launch_bounds__(threads) name##_kernel(const __grid_constant__ name##_args given) \
-    {                                                                                                          \
-        __shared__ __align__(16) Shared memory;                                                                \
-        name##_group(&given, blockIdx.x, &memory);                                                             \
-    }                                                                                                          \
-    CUDA_LAUNCHER(name, given, count, stream)                                                                  \
-    {                                                                                                          \
-        name##_kernel<<<(unsigned)count, threads, 0, stream>>>(*given);                                        \
-        return cudaGetLastError();                                                                             \
-    }                                                                                                          \
+#define GROUP_KERNEL(name, args, group, threads, Shared, shared) \
+    PACKED_GROUP_KERNEL(name, args, group, threads, 0, Shared, shared)
+
+#define PACKED_GROUP_KERNEL(name, args, group, threads, at_once, Shared, shared)      \
+    DEVICE void name##_group(const name##_args *args, int64_t group, Shared *shared); \
+    static __global__ void __launch_bounds__(threads, at_once)                        \
+        name##_kernel(const __grid_constant__ name##_args given)                      \
+    {                                                                                 \
+        __shared__ __align__(16) Shared memory;                                       \
+        name##_group(&given, blockIdx.x, &memory);                                    \
+    }                                                                                 \
+    CUDA_LAUNCHER(name, given, count, stream)                                         \
+    {                                                                                 \
+        name##_kernel<<<(unsigned)count, threads, 0, stream>>>(*given);               \
+        return cudaGetLastError();                                                    \
+    }                                                                                 \
     DEVICE void name##_group(const name##_args *args, int64_t group, Shared *shared)
 
 #define FOR_EACH_THREAD(thread) for (int thread = threadIdx.x, once_ = 1; once_; once_ = 0)
