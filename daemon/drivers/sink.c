@@ -90,7 +90,7 @@ Status sink_open(Sink *sink, Job *job, const char *name, Array layout, SinkShape
 {
     *sink = (Sink){.job = job, .name = name, .array = layout, .repeated_sites = shape.repeated_sites};
     sink->site_bytes = shape.sites ? array_bytes(&layout) / (size_t)shape.sites : 0;
-    sink->summarized = dtype_is_float(layout.dtype) && array_count(&layout) == shape.sites;
+    sink->summarized = !shape.has_own_figures && dtype_is_float(layout.dtype) && array_count(&layout) == shape.sites;
     if (shape.on_device && array_bytes(&layout) > 0) {
         TRY(compute_alloc(job->compute, name, array_bytes(&layout), &sink->whole));
     } else {
@@ -130,7 +130,8 @@ Status sink_close(Sink *sink, Object *result)
     else if (sink->summarized)
         summary_add_figures(sink->job, sink->name,
                             figures_on_host(sink->array.buffer->data + (size_t)sink->repeated_sites * sink->site_bytes,
-                                            sink->array.dtype == DTYPE_F64, array_count(&sink->array) - sink->repeated_sites));
+                                            sink->array.dtype == DTYPE_F64,
+                                            array_count(&sink->array) - sink->repeated_sites));
     for (int slot = 0; slot < PIPELINE_SLOTS; slot++)
         compute_free(sink->job->compute, sink->slots[slot]);
     if (sink->whole)

@@ -33,6 +33,7 @@ typedef struct {
     int64_t sites, chunk_sites; /* in the array, and at most in one chunk */
     int64_t repeated_sites;     /* at the front, to be left out of the summary */
     bool on_device;             /* one allocation of the whole array, which is then kept, instead of the slots */
+    bool has_own_figures;       /* which its owner adds to the summary */
 } SinkShape;
 
 /* Device bytes that a sink needs besides its array or slots. */
