@@ -1,0 +1,27 @@
+/* Resampling a volume at a grid through shared memory. The taps of a turned grid lie on so many cache lines that
+ * reading them in place is bound by the cache. So a group takes a brick of the result, and first copies the cells under
+ * it. All bricks have the same shape in the source, give or take a cell, so the host lists those cells once. */
+#pragma once
+
+#include "kernels/grid/sampler.h"
+
+enum { BRICK_DEPTH = 8, BRICK_FLOATS = 12032, BRICK_LONGEST_SIDE = 64 };
+
+/* A cell of the box: x, y and z, from the lowest byte up. */
+typedef uint32_t BrickCell;
+
+typedef struct {
+    int width_bits, height_bits;
+    Block box;        /* around the taps, from the cell under a brick's first */
+    int pitch, plane; /* of the box in shared memory */
+    const BrickCell *cells;
+    int cell_count;
+} Bricks;
+
+/* The source is plain float and 3D, with fewer than 2³² cells, and one window owns every site. */
+typedef struct {
+    ResampleGridArgs grid;
+    Bricks bricks;
+} BricksArgs;
+KERNEL_DECLARE(bricks_linear, BricksArgs);
+KERNEL_DECLARE(bricks_cubic, BricksArgs);

@@ -1,0 +1,75 @@
+/* Work on each cell by itself: moving, converting, negating and filling. */
+#pragma once
+
+#include "kernels/grid/march.h"
+
+/* Any element of 1, 2, 4 or 8 bytes, bit for bit. */
+PORTABLE uint64_t bits_load(int bytes, const void *data, int64_t index)
+{
+    return bytes == 1   ? ((const uint8_t *)data)[index]
+           : bytes == 2 ? ((const uint16_t *)data)[index]
+           : bytes == 4 ? ((const uint32_t *)data)[index]
+                        : ((const uint64_t *)data)[index];
+}
+
+PORTABLE void bits_store(int bytes, void *data, int64_t index, uint64_t bits)
+{
+    if (bytes == 1)
+        ((uint8_t *)data)[index] = (uint8_t)bits;
+    else if (bytes == 2)
+        ((uint16_t *)data)[index] = (uint16_t)bits;
+    else if (bytes == 4)
+        ((uint32_t *)data)[index] = (uint32_t)bits;
+    else
+        ((uint64_t *)data)[index] = bits;
+}
+
+enum { MOVE_TILE = 64 };
+
+/* Copies the march's block of cells. Strides are in cells, along x, y and z of the output. */
+typedef struct {
+    March march; /* has partials only if the cells are floats */
+    const void *from;
+    void *to;
+    int64_t from_stride[3], to_stride[3];
+    int word_bytes;
+    int64_t cell_words;
+} MoveArgs;
+
+/* X(bits). These take cells of one word through shared memory, so that a transposition reads and writes whole rows. */
+#define EACH_WORD(X) X(8) X(16) X(32) X(64)
+#define DECLARE_MOVE(bits) KERNEL_DECLARE(move_tiles_##bits, MoveArgs);
+EACH_WORD(DECLARE_MOVE)
+
+KERNEL_DECLARE(move_words, MoveArgs); /* over every word of every cell */
+
+/* Over the cells of `block`, which `input` holds: the first channel, as floats. */
+typedef struct {
+    Volume input;
+    Block block;
+    float *output;
+} ToFloatsArgs;
+KERNEL_DECLARE(cells_to_floats, ToFloatsArgs);
+
+/* Over elements. */
+typedef struct {
+    const void *from;
+    void *to;
+    Dtype dtype;
+    int channels_with_alpha; /* 0 if there is no alpha */
+} NegateArgs;
+KERNEL_DECLARE(negate_cells, NegateArgs);
+
+/* Over the elements of `block`. */
+typedef struct {
+    Block block;
+    void *output;
+    Dtype dtype;
+    int64_t channels;
+    const double *row_values; /* one for each of the block's rows along `row_axis`; or NULL */
+    int row_axis;
+    bool random;
+    double least, most; /* a constant is `least` */
+    uint64_t seed;
+} FillArgs;
+KERNEL_DECLARE(fill_cells, FillArgs);

@@ -1,0 +1,140 @@
+#include "kernels/grid/cells.h"
+
+enum { ROWS_AT_ONCE = (int)MARCH_THREADS / MOVE_TILE, TILE_PITCH = MOVE_TILE + 1 };
+
+DEVICE int64_t strided(const int64_t stride[3], int32_t x, int32_t y, int32_t z)
+{
+    return x * stride[0] + y * stride[1] + z * stride[2];
+}
+
+/* Neighbouring threads read neighbouring cells, whichever way those lie in the output. */
+DEVICE void read_tile(const MoveArgs *args, const Block *tile, int32_t z, int bytes, int thread, void *words)
+{
+    const bool transposed = args->from_stride[0] > 1 || args->from_stride[0] < -1;
+    const int along = thread % MOVE_TILE, across = thread / MOVE_TILE;
+    const int x = transposed ? across : along, y = transposed ? along : across;
+    const int length = transposed ? tile->size[1] : tile->size[0], rows = transposed ? tile->size[0] : tile->size[1];
+    const int64_t from = strided(args->from_stride, tile->first[0] + x, tile->first[1] + y, tile->first[2] + z);
+    const int64_t from_step = transposed ? args->from_stride[0] : args->from_stride[1];
+    if (along >= length)
+        return;
+    uint64_t read[MOVE_TILE / ROWS_AT_ONCE];
+    UNROLL
+    for (int row = 0; row < MOVE_TILE; row += ROWS_AT_ONCE)
+        read[row / ROWS_AT_ONCE] = across + row < rows ? bits_load(bytes, args->from, from + row * from_step) : 0;
+    UNROLL
+    for (int row = 0; row < MOVE_TILE; row += ROWS_AT_ONCE)
+        bits_store(bytes, words, y * TILE_PITCH + x + row * (transposed ? 1 : TILE_PITCH), read[row / ROWS_AT_ONCE]);
+}
+
+DEVICE void write_tile(const MoveArgs *args, const Block *tile, int32_t z, int bytes, int thread, const void *words,
+                       Tally *tally)
+{
+    const int x = thread % MOVE_TILE, y = thread / MOVE_TILE;
+    const int64_t to = strided(args->to_stride, tile->first[0] + x, tile->first[1] + y, tile->first[2] + z);
+    if (x >= tile->size[0])
+        return;
+    UNROLL
+    for (int row = 0; row < MOVE_TILE; row += ROWS_AT_ONCE) {
+        if (y + row >= tile->size[1])
+            continue;
+        uint64_t word = bits_load(bytes, words, (y + row) * TILE_PITCH + x);
+        bits_store(bytes, args->to, to + row * args->to_stride[1], word);
+        if (bytes == sizeof(float))
+            tally_add(tally, float_from_bits((uint32_t)word));
+    }
+}
+
+DEVICE void move_march(const MoveArgs *args, int64_t group, int bytes, void *words, Tally *tallies)
+{
+    const int group_threads = MARCH_THREADS;
+    const Block tile = march_tile(&args->march, group);
+    PER_THREAD(Tally, tally);
+    FOR_EACH_THREAD (thread)
+        MINE(tally, thread) = tally_empty();
+    for (int32_t z = 0; z < tile.size[2]; z++) {
+        FOR_EACH_THREAD (thread)
+            read_tile(args, &tile, z, bytes, thread, words);
+        GROUP_SYNC();
+        FOR_EACH_THREAD (thread)
+            write_tile(args, &tile, z, bytes, thread, words, &MINE(tally, thread));
+        GROUP_SYNC();
+    }
+    FOR_EACH_THREAD (thread)
+        tallies[thread] = MINE(tally, thread);
+    march_finish(&args->march, group, tallies);
+}
+
+#define DEFINE_MOVE(bits)                                                                 \
+    typedef struct {                                                                      \
+        uint##bits##_t words[(int)MOVE_TILE * TILE_PITCH];                                \
+        Tally tallies[MARCH_THREADS];                                                     \
+    } MoveShared##bits;                                                                   \
+    GROUP_KERNEL(move_tiles_##bits, args, group, MARCH_THREADS, MoveShared##bits, shared) \
+    {                                                                                     \
+        move_march(args, group, (bits) / 8, shared->words, shared->tallies);              \
+    }
+EACH_WORD(DEFINE_MOVE)
+
+KERNEL(move_words, args, item)
+{
+    int32_t cell[3];
+    int64_t words = args->cell_words, word = item % words;
+    block_cell(&args->march.block, item / words, cell);
+    uint64_t bits =
+        bits_load(args->word_bytes, args->from, strided(args->from_stride, cell[0], cell[1], cell[2]) * words + word);
+    bits_store(args->word_bytes, args->to, strided(args->to_stride, cell[0], cell[1], cell[2]) * words + word, bits);
+}
+
+KERNEL(cells_to_floats, args, index)
+{
+    const Volume *input = &args->input;
+    int64_t held = index;
+    if (block_cells(args->block) != block_cells(input->held)) {
+        int32_t cell[3];
+        block_cell(&args->block, index, cell);
+        held = volume_index(input, cell[0], cell[1], cell[2]);
+    }
+    args->output[index] = (float)dtype_load(input->dtype, input->data, held * input->channels);
+}
+
+KERNEL(negate_cells, args, index)
+{
+    int bytes = dtype_size(args->dtype), channels = args->channels_with_alpha;
+    bool is_alpha = channels && (index & (channels - 1)) == channels - 1;
+    uint64_t bits = bits_load(bytes, args->from, index);
+    bits_store(bytes, args->to, index, is_alpha ? bits : args->dtype == DTYPE_BOOL ? !bits : ~bits);
+}
+
+/* One step of SplitMix64 (Steele, Lea and Flood 2014). */
+DEVICE uint64_t scramble(uint64_t state)
+{
+    state += 0x9e3779b97f4a7c15u;
+    state = (state ^ state >> 30) * 0xbf58476d1ce4e5b9u;
+    state = (state ^ state >> 27) * 0x94d049bb133111ebu;
+    return state ^ state >> 31;
+}
+
+DEVICE double random_value(const FillArgs *args, const int32_t cell[3], int64_t channel)
+{
+    uint64_t bits = scramble(scramble(args->seed) ^ ((uint64_t)channel << 32 | (uint32_t)cell[2]));
+    bits = scramble(bits ^ ((uint64_t)cell[1] << 32 | (uint32_t)cell[0]));
+    double share = (double)(bits >> 11) * 0x1p-53, span = args->most - args->least;
+    if (!dtype_is_float(args->dtype))
+        return fmin(args->least + floor(share * (span + 1)), args->most);
+    double value = fma(share, span, args->least);
+    bool rounds_to_most = args->dtype == DTYPE_F32 ? (float)value >= args->most : value >= args->most;
+    return rounds_to_most ? args->least : value;
+}
+
+KERNEL(fill_cells, args, index)
+{
+    double value = args->least;
+    if (args->random || args->row_values) {
+        int32_t cell[3];
+        block_cell(&args->block, index / args->channels, cell);
+        int32_t row = args->row_axis == 2 ? cell[2] - args->block.first[2] : cell[1] - args->block.first[1];
+        value = args->random ? random_value(args, cell, index % args->channels) : args->row_values[row];
+    }
+    dtype_store(args->dtype, args->output, index, value);
+}

@@ -1,0 +1,178 @@
+#include "kernels/grid/convolution.h"
+
+#include "kernels/grid/fft_convolution.h"
+#include "kernels/grid/stencil.h"
+
+/* Groups are few and deep, because each reads a halo along z before its first output. */
+enum { STENCIL_GROUPS = 512, STENCIL_LEAST_DEPTH = 16 };
+
+/* Products in about 10 ms. */
+static const int64_t GPU_LAUNCH_PRODUCTS = (int64_t)1 << 35, CPU_LAUNCH_PRODUCTS = (int64_t)1 << 29;
+
+static Status run_taps(Compute *compute, const TapList *list, TapsArgs args)
+{
+    args.tap_count = list->count;
+    TRY(compute_upload_new(compute, "taps", list->taps, (size_t)list->count * sizeof(Tap), &args.taps));
+    int64_t segments = taps_segment_count(args.block);
+    int64_t products = max_i64(list->count, 1) * min_i(args.block.size[0], TAPS_SEGMENT);
+    int64_t each = divide_up(compute_is_gpu() ? GPU_LAUNCH_PRODUCTS : CPU_LAUNCH_PRODUCTS, products);
+    for (; args.first_segment < segments; args.first_segment += each) {
+        if (args.first_segment > 0)
+            TRY(compute_wait(compute));
+        TRY(compute_progress(compute, 0));
+        LAUNCH(compute, apply_taps, min_i64(each, segments - args.first_segment), &args);
+    }
+    compute_free(compute, args.taps);
+    return STATUS_OK;
+}
+
+/* Makes the output of a line's pass the input of the next. Along that line's axis it is numbered as the target is. */
+static void follow_pass(const TapList *list, const TapsArgs *pass, Volume *input, Block *block)
+{
+    double sum = 0;
+    for (int64_t i = 0; i < list->count; i++)
+        sum += list->taps[i].weight;
+    input->border_value = (float)(sum * input->border_value);
+    input->data = pass->output;
+    input->held = pass->block;
+    input->size[list->axis] = block->size[list->axis];
+    input->held.first[list->axis] = block->first[list->axis] = 0;
+}
+
+static Status run_passes(Compute *compute, const Convolution *convolution, Volume input, Block block, float *output)
+{
+    const int count = convolution->pass_count;
+    float *between = NULL;
+    if (count > 1)
+        TRY(DEVICE_NEW(compute, "between passes", block_cells(block), &between));
+    for (int pass = 0; pass < count; pass++) {
+        const TapList *list = &convolution->passes[pass];
+        TapsArgs args = {.input = input, .block = block, .output = (count - pass) % 2 ? output : between};
+        for (int axis = 0; axis < 3; axis++)
+            args.reach[axis] = !convolution->separable || axis == list->axis ? convolution->reach[axis] : 0;
+        for (int later = pass + 1; later < count; later++) {
+            int axis = convolution->passes[later].axis;
+            args.block.first[axis] = 0;
+            args.block.size[axis] = input.size[axis];
+        }
+        TRY(run_taps(compute, list, args));
+        follow_pass(list, &args, &input, &block);
+    }
+    compute_free(compute, between);
+    return STATUS_OK;
+}
+
+typedef struct {
+    Kernel *kernel;
+    int radius;
+    bool separable, flat;
+} Stencil;
+
+#define DENSE_STENCILS(radius) {&kernel_dense_flat_##radius, radius, false, true}, {&kernel_dense_##radius, radius},
+#define SEPARABLE_STENCIL(radius) {&kernel_separable_##radius, radius, true},
+static const Stencil stencils[] = {EACH_DENSE_RADIUS(DENSE_STENCILS) EACH_SEPARABLE_RADIUS(SEPARABLE_STENCIL)};
+
+/* The smallest that will do, or NULL. */
+static const Stencil *find_stencil(const Convolution *convolution)
+{
+    const int32_t *reach = convolution->reach;
+    for (int i = 0; convolution->use_stencils && i < COUNT_OF(stencils); i++)
+        if (stencils[i].separable == convolution->separable && (!stencils[i].flat || reach[2] == 0) &&
+            stencils[i].radius >= max_i(reach[0], max_i(reach[1], reach[2])))
+            return &stencils[i];
+    return NULL;
+}
+
+/* Returns whether any weight that the stencil will use is 0. */
+static bool set_weights(const Convolution *convolution, const Stencil *stencil, StencilArgs *args)
+{
+    const int radius = stencil->radius, width = 2 * radius + 1;
+    int64_t count = 0;
+    for (int axis = 0; stencil->separable && axis < 3; axis++)
+        args->lines[axis][radius] = 1;
+    for (const TapList *list = convolution->passes; list < convolution->passes + convolution->pass_count; list++) {
+        if (stencil->separable)
+            args->lines[list->axis][radius] = 0;
+        for (const Tap *tap = list->taps; tap < list->taps + list->count; tap++, count++) {
+            const int32_t *offset = tap->offset;
+            if (stencil->separable)
+                args->lines[list->axis][radius + offset[list->axis]] = tap->weight;
+            else
+                args->dense[stencil->flat ? 0 : radius + offset[2]][radius + offset[1]][radius + offset[0]] =
+                    tap->weight;
+        }
+    }
+    args->flat = stencil->separable ? convolution->passes[0].axis != 2 : stencil->flat;
+    int depth = args->flat ? 0 : width;
+    return count < (stencil->separable ? 2 * width + depth : width * width * max_i(depth, 1));
+}
+
+static Status launch_stencil(Compute *compute, const Stencil *stencil, StencilArgs *args, Block block,
+                             FloatOutput *target)
+{
+    MarchShape shape = {DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT, args->flat ? 1 : STENCIL_LEAST_DEPTH, STENCIL_GROUPS};
+    if (stencil->separable)
+        shape.width = shape.height = SEPARABLE_TILE;
+    TRY(march_begin(compute, block, shape, target, &args->march));
+    compute_launch(compute, stencil->kernel, args, march_groups(&args->march));
+    march_end(compute, &args->march, target);
+    return STATUS_OK;
+}
+
+/* Zeros in a stencil carry a NaN further than the kernel reaches, so its result stands only if it has no NaN. */
+static Status try_stencil(Compute *compute, const Stencil *stencil, StencilArgs *args, Block block, FloatOutput *target,
+                          bool *stands)
+{
+    FloatOutput trial = {target->values};
+    Figures figures;
+    TRY(DEVICE_NEW(compute, "trial figures", 1, &trial.figures));
+    compute_fill(compute, trial.figures, 0, sizeof figures);
+    TRY(launch_stencil(compute, stencil, args, block, &trial));
+    TRY(compute_download(compute, &figures, trial.figures, sizeof figures));
+    *stands = figures.missing == 0;
+    if (*stands && target->figures) {
+        MergePartialsArgs merge = {trial.figures, 1, target->figures};
+        LAUNCH(compute, merge_partials, 1, &merge);
+        target->tallied = true;
+    }
+    compute_free(compute, trial.figures);
+    return STATUS_OK;
+}
+
+Status convolution_run(Compute *compute, const Convolution *convolution, const Volume *input, Block block,
+                       FloatOutput *target)
+{
+    if (convolution->fft_room)
+        return fft_convolve(compute, convolution->weights, convolution->size, convolution->fft_room, input, block,
+                            target->values);
+    const Stencil *stencil = find_stencil(convolution);
+    bool done = false;
+    if (stencil && block_index(&input->held, 0, 0, 1) <= INT32_MAX) {
+        StencilArgs args = {.input = *input, .output = target->values};
+        if (!set_weights(convolution, stencil, &args))
+            return launch_stencil(compute, stencil, &args, block, target);
+        TRY(try_stencil(compute, stencil, &args, block, target, &done));
+    }
+    return done ? STATUS_OK : run_passes(compute, convolution, *input, block, target->values);
+}
+
+static int64_t tap_count(const Convolution *convolution)
+{
+    int64_t count = 0;
+    for (int pass = 0; pass < convolution->pass_count; pass++)
+        count += convolution->passes[pass].count;
+    return count;
+}
+
+size_t convolution_bytes(const Convolution *convolution, Block block)
+{
+    size_t between = convolution->pass_count > 1 ? (size_t)block_cells(block) * sizeof(float) : 0;
+    size_t passes = between + (size_t)tap_count(convolution) * sizeof(Tap);
+    return max_size(convolution->fft_room, max_size(passes, march_bytes(block) + sizeof(Figures)));
+}
+
+double convolution_cell_ns(const Convolution *convolution)
+{
+    return convolution->fft_room ? 0.04
+                                 : 0.003 + (find_stencil(convolution) ? 4e-5 : 2e-4) * (double)tap_count(convolution);
+}

@@ -1,0 +1,29 @@
+/* Gradients and the curvature of level surfaces, from central differences. Past an edge, the gradient
+ * continues the field along a line, which gives numpy.gradient's one-sided difference, and the curvature along a
+ * parabola. */
+#pragma once
+
+#include "kernels/grid/march.h"
+
+enum { DERIVATIVES_TILE_WIDTH = 64, DERIVATIVES_TILE_HEIGHT = 16, DERIVATIVES_HALO = 2 };
+
+enum { GRADIENT_VECTOR, GRADIENT_MAGNITUDE };
+enum { CURVATURE_MEAN, CURVATURE_GAUSSIAN, CURVATURE_K1, CURVATURE_K2, DERIVATIVES_MOST_OUTPUTS };
+
+typedef struct {
+    March march;  /* its figures are those of the magnitude, or of the mean */
+    Volume input; /* one channel, with BORDER_THIRD */
+    int rank;
+    float to_world[3][3]; /* takes differences along the grid's axes to derivatives along the world's */
+    bool turned;          /* it is not diagonal */
+    bool skewed;          /* the axes are not at right angles */
+    float per_length[3];  /* one over the spacing */
+    float *outputs[DERIVATIVES_MOST_OUTPUTS]; /* NULL where not wanted. They have as many channels as the input */
+} DerivativesArgs;
+
+/* The first three want what planes.h does, and the first of them axes at right angles. */
+KERNEL_DECLARE(mean_curvature_of_floats, DerivativesArgs);
+KERNEL_DECLARE(curvature_of_floats, DerivativesArgs);
+KERNEL_DECLARE(gradient_of_floats, DerivativesArgs);
+KERNEL_DECLARE(curvature_of_any, DerivativesArgs);
+KERNEL_DECLARE(gradient_of_any, DerivativesArgs);

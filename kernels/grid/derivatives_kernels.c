@@ -1,0 +1,288 @@
+/* A thread takes four cells along x, and carries what it has worked out for one plane on to the next two. */
+#include "kernels/grid/curvature.h"
+#include "kernels/grid/planes.h"
+
+enum { WIDTH = DERIVATIVES_TILE_WIDTH, HEIGHT = DERIVATIVES_TILE_HEIGHT, ROW_THREADS = WIDTH / 4 };
+
+/* Known when compiling. */
+typedef struct {
+    bool curved, only_mean;
+    bool plain; /* planes come through the ring; otherwise each thread reads its own cells */
+} Variant;
+
+typedef struct {
+    Planar cells[4];
+} Layer;
+
+typedef struct {
+    Layer before, here;
+    double base; /* taken off every value before it is rounded, so that differences of wide types keep their digits */
+    PlaneOffsets offsets;
+    Tally tally;
+} Column;
+
+typedef union __attribute__((aligned(16))) {
+    struct {
+        float ring[RING_FLOATS(WIDTH, HEIGHT, 1)];
+        Quad gradients[3 * MARCH_THREADS]; /* so that they leave in whole lines */
+    } planes;
+    Tally tallies[MARCH_THREADS];
+} DerivativesShared;
+
+/* Where a thread's cells are. */
+typedef struct {
+    int x, y;        /* in the tile */
+    int32_t cell[3]; /* in the grid */
+    int count;
+    int64_t index, stride; /* in the outputs */
+} Place;
+
+DEVICE Place place_of(const DerivativesArgs *args, Variant variant, const Walk *walk, int plane, int thread)
+{
+    int x = thread % ROW_THREADS * 4, y = thread / ROW_THREADS;
+    Place place = {x,
+                   y,
+                   {walk->corner[0] + 1 + x, walk->corner[1] + 1 + y, walk->corner[2] + plane - walk->lead / 2},
+                   y < walk->tile.size[1] ? min_i(walk->tile.size[0] - x, 4) : 0,
+                   walk_output(walk, &args->march, x, y, plane),
+                   variant.plain ? 1 : args->input.channels};
+    return place;
+}
+
+DEVICE void rebase(double base, Column *column)
+{
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        column->before.cells[i].f += (float)(column->base - base);
+        column->here.cells[i].f += (float)(column->base - base);
+    }
+    column->base = base;
+}
+
+DEVICE void read_any(const Volume *input, const Place *place, int32_t z, Column *column, float values[3][8])
+{
+    double wide[3][6], base = column->base;
+    UNROLL
+    for (int y = 0; y < 3; y++) {
+        int64_t row = volume_index(input, 0, place->cell[1] + y - 1, z);
+        UNROLL
+        for (int x = 0; x < 6; x++) {
+            int64_t cell = row + border_cell(BORDER_THIRD, input->size[0], place->cell[0] + x - 1);
+            wide[y][x] = dtype_load(input->dtype, input->data, cell * input->channels);
+            base = y == 1 && isfinite(wide[y][x]) ? wide[y][x] : base;
+        }
+    }
+    rebase(base, column);
+    UNROLL
+    for (int y = 0; y < 3; y++) {
+        UNROLL
+        for (int x = 0; x < 6; x++)
+            values[y][x] = (float)(wide[y][x] - base);
+    }
+}
+
+/* Replaces the third cell, which the border has put beside a cell on an edge. */
+DEVICE void extrapolate(Variant variant, int32_t index, int32_t size, float *before, float here, float *after)
+{
+    bool curved = variant.curved && size > 2;
+    if (index == 0)
+        *before = curved ? fmaf(3, here - *after, *before) : here + (here - *after);
+    if (index == size - 1)
+        *after = curved ? fmaf(3, here - *before, *after) : here + (here - *before);
+}
+
+SPECIALIZED Layer layer_of(const Volume *input, Variant variant, const Place *place, float v[3][8])
+{
+    int32_t x = place->cell[0], y = place->cell[1];
+    if (x == 0 || x + 4 >= input->size[0]) {
+        UNROLL
+        for (int i = 0; i < 12; i++)
+            extrapolate(variant, x + i % 4, input->size[0], &v[i / 4][i % 4], v[i / 4][i % 4 + 1],
+                        &v[i / 4][i % 4 + 2]);
+    }
+    if (y == 0 || y == input->size[1] - 1) {
+        UNROLL
+        for (int i = 0; i < 6; i++)
+            extrapolate(variant, y, input->size[1], &v[0][i], v[1][i], &v[2][i]);
+    }
+    Layer layer;
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        float f = v[1][i + 1], left = v[1][i], right = v[1][i + 2], up = v[0][i + 1], down = v[2][i + 1];
+        Planar planar = {f,
+                         right - left,
+                         down - up,
+                         (right - f) - (f - left),
+                         (down - f) - (f - up),
+                         (v[2][i + 2] - v[0][i + 2]) - (v[2][i] - v[0][i])};
+        layer.cells[i] = planar;
+    }
+    return layer;
+}
+
+DEVICE void write_output(const DerivativesArgs *args, int output, const Place *place, Quad values)
+{
+    if (args->outputs[output])
+        quad_store(args->outputs[output] + place->index * place->stride, place->stride, values, place->count);
+}
+
+SPECIALIZED void write_curvatures(const DerivativesArgs *args, bool only_mean, const Layer *after, const Place *place,
+                                  Column *column)
+{
+    Quad mean, gaussian, k1, k2;
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        Jet jet = jet_of(args, !only_mean && args->skewed, &column->before.cells[i], &column->here.cells[i],
+                         &after->cells[i]);
+        float sum, product;
+        curvatures_of(&jet, &sum, &product);
+        mean.at[i] = sum * (args->rank == 3 ? 0.5f : 1);
+        gaussian.at[i] = args->rank == 3 ? product : 0 * product;
+        float spread = args->rank == 3 ? sqrtf(max_f(mean.at[i] * mean.at[i] - product, 0)) : 0;
+        k1.at[i] = mean.at[i] + spread;
+        k2.at[i] = mean.at[i] - spread;
+    }
+    write_output(args, CURVATURE_MEAN, place, mean);
+    quad_tally(&column->tally, mean, place->count);
+    if (only_mean)
+        return;
+    write_output(args, CURVATURE_GAUSSIAN, place, gaussian);
+    write_output(args, CURVATURE_K1, place, k1);
+    write_output(args, CURVATURE_K2, place, k2);
+}
+
+/* A NaN along one axis must not reach the others through the zeros of `to_world`. */
+DEVICE float along_world(const DerivativesArgs *args, int axis, Vec3 spans)
+{
+    const float *row = args->to_world[axis];
+    if (!args->turned)
+        return row[axis] / 2 * vec3_at(spans, axis);
+    return ((row[0] ? row[0] * spans.x : 0) + (row[1] ? row[1] * spans.y : 0) + (row[2] ? row[2] * spans.z : 0)) / 2;
+}
+
+DEVICE bool packs_gradients(const DerivativesArgs *args, Variant variant)
+{
+    return !variant.curved && variant.plain && args->rank == 3 && args->outputs[GRADIENT_VECTOR];
+}
+
+SPECIALIZED void write_gradients(const DerivativesArgs *args, Variant variant, const Layer *after, const Place *place,
+                                 Column *column, Quad packed[3])
+{
+    Quad along[3], lengths;
+    UNROLL
+    for (int i = 0; i < 12; i++) {
+        const Planar *here = &column->here.cells[i / 3];
+        float z = args->input.size[2] > 1 ? after->cells[i / 3].f - column->before.cells[i / 3].f : 0;
+        along[i % 3].at[i / 3] = along_world(args, i % 3, vec3(here->x, here->y, z));
+    }
+    if (args->outputs[GRADIENT_MAGNITUDE]) {
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            lengths.at[i] = vec3_length(vec3(along[0].at[i], along[1].at[i], along[2].at[i]));
+        write_output(args, GRADIENT_MAGNITUDE, place, lengths);
+        quad_tally(&column->tally, lengths, place->count);
+    }
+    if (packs_gradients(args, variant)) {
+        UNROLL
+        for (int i = 0; i < 12; i++)
+            packed[i / 4].at[i % 4] = along[i % 3].at[i / 3];
+    } else if (args->outputs[GRADIENT_VECTOR]) {
+        int64_t stride = place->stride * args->rank;
+        UNROLL
+        for (int axis = 0; axis < 3; axis++)
+            if (axis < args->rank)
+                quad_store(args->outputs[GRADIENT_VECTOR] + place->index * stride + axis, stride, along[axis],
+                           place->count);
+    }
+}
+
+DEVICE void unpack_gradients(const DerivativesArgs *args, const Walk *walk, int plane, int thread, const Quad *packed)
+{
+    int y = thread / ROW_THREADS;
+    float *row = args->outputs[GRADIENT_VECTOR] + 3 * walk_output(walk, &args->march, 0, y, plane);
+    UNROLL
+    for (int i = 0; i < 3; i++) {
+        int quad = i * ROW_THREADS + thread % ROW_THREADS;
+        if (y < walk->tile.size[1])
+            quad_store(row + 4 * quad, 1, packed[3 * ROW_THREADS * y + quad], 3 * walk->tile.size[0] - 4 * quad);
+    }
+}
+
+SPECIALIZED void column_step(const DerivativesArgs *args, Variant variant, const Walk *walk, int plane, int thread,
+                             Column *column, Quad packed[3])
+{
+    const Volume *input = &args->input;
+    const Place place = place_of(args, variant, walk, plane, thread);
+    if (place.count <= 0)
+        return;
+    float values[3][8];
+    UNROLL
+    for (int y = 0; y < 3; y++)
+        if (variant.plain)
+            read_quads(walk_plane(walk, plane) + (place.y + y) * walk->pitch + place.x, 6, values[y]);
+    if (!variant.plain)
+        read_any(input, &place, walk->corner[2] + plane, column, values);
+    Layer after = layer_of(input, variant, &place, values);
+    if (plane >= walk->lead && (place.cell[2] == 0 || place.cell[2] == input->size[2] - 1)) {
+        if (walk->lead == 0)
+            column->before = column->here = after;
+        UNROLL
+        for (int i = 0; i < 4; i++) {
+            Planar *below = &column->before.cells[i], *here = &column->here.cells[i], *above = &after.cells[i];
+            extrapolate(variant, place.cell[2], input->size[2], &below->f, here->f, &above->f);
+            extrapolate(variant, place.cell[2], input->size[2], &below->x, here->x, &above->x);
+            extrapolate(variant, place.cell[2], input->size[2], &below->y, here->y, &above->y);
+        }
+    }
+    if (plane >= walk->lead && variant.curved)
+        write_curvatures(args, variant.only_mean, &after, &place, column);
+    else if (plane >= walk->lead)
+        write_gradients(args, variant, &after, &place, column, packed);
+    column->before = column->here;
+    column->here = after;
+}
+
+SPECIALIZED void derivatives_march(const DerivativesArgs *args, Variant variant, int64_t group,
+                                   DerivativesShared *shared)
+{
+    const int group_threads = MARCH_THREADS;
+    const Walk walk =
+        walk_begin(&args->input, &args->march, group, WIDTH, HEIGHT, 1, args->input.size[2] == 1, shared->planes.ring);
+    PER_THREAD(Column, column);
+    FOR_EACH_THREAD (thread) {
+        memset(&MINE(column, thread), 0, sizeof(Column));
+        MINE(column, thread).tally = tally_empty();
+        if (variant.plain)
+            walk_prime(&walk, &MINE(column, thread).offsets, thread);
+    }
+    for (int plane = 0; plane < walk.planes; plane++) {
+        walk_wait();
+        FOR_EACH_THREAD (thread) {
+            if (variant.plain)
+                walk_fetch_ahead(&walk, &MINE(column, thread).offsets, plane, thread);
+            column_step(args, variant, &walk, plane, thread, &MINE(column, thread),
+                        &shared->planes.gradients[3 * thread]);
+        }
+        if (plane < walk.lead || !packs_gradients(args, variant))
+            continue;
+        GROUP_SYNC();
+        FOR_EACH_THREAD (thread)
+            unpack_gradients(args, &walk, plane, thread, shared->planes.gradients);
+    }
+    GROUP_SYNC();
+    FOR_EACH_THREAD (thread)
+        shared->tallies[thread] = MINE(column, thread).tally;
+    march_finish(&args->march, group, shared->tallies);
+}
+
+#define DEFINE_DERIVATIVES(name, at_once, ...)                                                \
+    PACKED_GROUP_KERNEL(name, args, group, MARCH_THREADS, at_once, DerivativesShared, shared) \
+    {                                                                                         \
+        const Variant variant = {__VA_ARGS__};                                                \
+        derivatives_march(args, variant, group, shared);                                      \
+    }
+DEFINE_DERIVATIVES(mean_curvature_of_floats, 2, true, true, true)
+DEFINE_DERIVATIVES(curvature_of_floats, 2, true, false, true)
+DEFINE_DERIVATIVES(gradient_of_floats, 3, false, false, true)
+DEFINE_DERIVATIVES(curvature_of_any, 2, true, false, false)
+DEFINE_DERIVATIVES(gradient_of_any, 2, false, false, false)

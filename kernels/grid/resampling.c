@@ -1,0 +1,186 @@
+#include "kernels/grid/resampling.h"
+
+/* A group's share of a single slice, in rows, so that it has more to do than to gather figures. */
+enum { SLICE_TILE_HEIGHT = 8 * RESAMPLE_TILE_HEIGHT, GROUPS = 8192 };
+
+enum { BRICKS_LEAST_CELLS = 1 << 15, BRICKS_FARTHEST_CELL = 1 << 29, BANKS = 32, WARP = 32, SAMPLED_WARPS = 8 };
+
+/* In cells: more than rounding can move a site. */
+static const double BRICK_SLACK = 1e-4;
+
+DBox block_after(const Affine *to_source, Block block)
+{
+    DVec3 first = dvec3(block.first[0], block.first[1], block.first[2]);
+    DVec3 last = dvec3_add(first, dvec3(block.size[0] - 1, block.size[1] - 1, block.size[2] - 1));
+    return affine_box(to_source, (DBox){first, last});
+}
+
+/* The taps of sites within `offsets` of a point that may be anywhere in cell 0. */
+static Block taps_under(DBox offsets, int order)
+{
+    Block taps;
+    for (int axis = 0; axis < 3; axis++) {
+        taps.first[axis] = (int32_t)floor(dvec3_at(dbox_corner(offsets, 0), axis) - BRICK_SLACK) - order / 2;
+        int32_t last = (int32_t)floor(dvec3_at(dbox_corner(offsets, 7), axis) + BRICK_SLACK) + 2 + order / 2;
+        taps.size[axis] = last - taps.first[axis] + 1;
+    }
+    return taps;
+}
+
+static Block brick_block(const Bricks *bricks)
+{
+    return (Block){.size = {1 << bricks->width_bits, 1 << bricks->height_bits, BRICK_DEPTH}};
+}
+
+static bool choose_shape(const Affine *steps, int order, Bricks *bricks)
+{
+    static const int shapes[][2] = {{4, 4}, {4, 3}, {3, 3}};
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        *bricks = (Bricks){shapes[i][0], shapes[i][1]};
+        DBox offsets = block_after(steps, brick_block(bricks));
+        if (!(dvec3_length(dbox_size(offsets)) < BRICK_LONGEST_SIDE - 8))
+            continue;
+        bricks->box = taps_under(offsets, order);
+        if (block_cells(bricks->box) <= BRICK_FLOATS)
+            return true;
+    }
+    return false;
+}
+
+typedef struct {
+    int32_t cells[WARP][3];
+} WarpTaps;
+
+static WarpTaps taps_of_warp(const Affine *steps, const Bricks *bricks, int warp)
+{
+    WarpTaps taps;
+    for (int lane = 0; lane < WARP; lane++) {
+        DVec3 site = dvec3(lane % (1 << bricks->width_bits) + 0.37 * warp, (lane >> bricks->width_bits) + 0.61 * warp,
+                           0.83 * warp);
+        for (int axis = 0; axis < 3; axis++)
+            taps.cells[lane][axis] = (int32_t)floor(dvec3_at(affine_vector(steps, site), axis));
+    }
+    return taps;
+}
+
+/* How many turns shared memory needs to serve them. Lanes that read the same cell as the one before share its turn. */
+static int bank_turns(const WarpTaps *taps, int pitch, int plane)
+{
+    int turns[BANKS] = {0}, latest[BANKS], most = 0;
+    for (int lane = 0; lane < WARP; lane++) {
+        int place = taps->cells[lane][0] + taps->cells[lane][1] * pitch + taps->cells[lane][2] * plane;
+        int bank = place & (BANKS - 1);
+        turns[bank] += !turns[bank] || latest[bank] != place;
+        latest[bank] = place;
+        most = max_i(most, turns[bank]);
+    }
+    return most;
+}
+
+/* Pads the box's rows and planes, as far as there is room, for the fewest bank conflicts. */
+static void choose_pitches(const Affine *steps, Bricks *bricks)
+{
+    WarpTaps warps[SAMPLED_WARPS];
+    for (int warp = 0; warp < SAMPLED_WARPS; warp++)
+        warps[warp] = taps_of_warp(steps, bricks, warp);
+    const int32_t *size = bricks->box.size;
+    int fewest = INT32_MAX;
+    for (int pitch = size[0]; pitch < size[0] + BANKS; pitch++)
+        for (int plane = pitch * size[1]; plane < pitch * size[1] + BANKS && plane * size[2] <= BRICK_FLOATS; plane++) {
+            int turns = 0;
+            for (int warp = 0; warp < SAMPLED_WARPS && turns < fewest; warp++)
+                turns += bank_turns(&warps[warp], pitch, plane);
+            if (turns < fewest) {
+                fewest = turns;
+                bricks->pitch = pitch;
+                bricks->plane = plane;
+            }
+        }
+}
+
+static void mark_taps(const Affine *steps, int order, const Bricks *bricks, bool *needed)
+{
+    const Block brick = brick_block(bricks), *box = &bricks->box;
+    for (int i = 0; i < block_cells(brick); i++) {
+        int32_t site[3];
+        block_cell(&brick, i, site);
+        DVec3 offset = affine_vector(steps, dvec3(site[0], site[1], site[2]));
+        Block taps = taps_under((DBox){offset, offset}, order);
+        bool *corner = needed + block_index(box, taps.first[0] - box->first[0], taps.first[1] - box->first[1],
+                                            taps.first[2] - box->first[2]);
+        for (int z = 0; z < taps.size[2]; z++)
+            for (int y = 0; y < taps.size[1]; y++)
+                memset(corner + block_index(box, 0, y, z), true, (size_t)taps.size[0]);
+    }
+}
+
+static Status list_cells(Arena *arena, const Affine *steps, int order, Bricks *bricks)
+{
+    const Block box = {.size = {bricks->box.size[0], bricks->box.size[1], bricks->box.size[2]}};
+    bool *needed;
+    BrickCell *cells;
+    TRY(ARENA_ZEROED(arena, (size_t)block_cells(box), &needed));
+    TRY(ARENA_NEW(arena, (size_t)block_cells(box), &cells));
+    mark_taps(steps, order, bricks, needed);
+    for (int i = 0; i < block_cells(box); i++) {
+        int32_t at[3];
+        if (!needed[i])
+            continue;
+        block_cell(&box, i, at);
+        cells[bricks->cell_count++] = (BrickCell)(at[0] | at[1] << 8 | at[2] << 16);
+    }
+    bricks->cells = cells;
+    return STATUS_OK;
+}
+
+Status bricks_plan(Arena *arena, const Sampler *sampler, const Affine *to_source, Block whole, Bricks *bricks)
+{
+    const Volume *source = &sampler->source;
+    DBox reached = block_after(to_source, whole);
+    Affine steps = *to_source;
+    for (int axis = 0; axis < 3; axis++)
+        steps.m[axis][3] = 0;
+    *bricks = (Bricks){0};
+    bool serves = sampler->order > 0 && sampler->rank == 3 && volume_is_plain_float(source) &&
+                  block_cells(volume_whole(source)) <= UINT32_MAX &&
+                  dvec3_length(dbox_corner(reached, 0)) + dvec3_length(dbox_corner(reached, 7)) < BRICKS_FARTHEST_CELL;
+    bool pays = whole.size[2] >= BRICK_DEPTH && block_cells(whole) >= BRICKS_LEAST_CELLS;
+    if (!serves || !pays || !choose_shape(&steps, sampler->order, bricks))
+        return STATUS_OK;
+    choose_pitches(&steps, bricks);
+    return list_cells(arena, &steps, sampler->order, bricks);
+}
+
+static Status resample_bricks(Compute *compute, BricksArgs args, FloatOutput *target)
+{
+    const Block brick = brick_block(&args.bricks);
+    March *march = &args.grid.march;
+    TRY(compute_upload_new(compute, "brick cells", args.bricks.cells,
+                           (size_t)args.bricks.cell_count * sizeof(BrickCell), &args.bricks.cells));
+    TRY(march_begin(compute, march->block, (MarchShape){brick.size[0], brick.size[1], BRICK_DEPTH, GROUPS}, target,
+                    march));
+    compute_launch(compute, args.grid.sampler.order == 3 ? &kernel_bricks_cubic : &kernel_bricks_linear, &args,
+                   march_groups(march));
+    march_end(compute, march, target);
+    compute_free(compute, args.bricks.cells);
+    return STATUS_OK;
+}
+
+Status resample_block(Compute *compute, ResampleGridArgs args, const Bricks *bricks, FloatOutput *target)
+{
+    static Kernel *const by_order[] = {&kernel_resample_nearest, &kernel_resample_linear, NULL, &kernel_resample_cubic};
+    if (bricks && bricks->cells)
+        return resample_bricks(compute, (BricksArgs){args, *bricks}, target);
+    Block block = args.march.block;
+    MarchShape shape = {RESAMPLE_TILE_WIDTH, block.size[2] > 1 ? RESAMPLE_TILE_HEIGHT : SLICE_TILE_HEIGHT, 8, GROUPS};
+    TRY(march_begin(compute, block, shape, target, &args.march));
+    compute_launch(compute, by_order[args.sampler.order], &args, march_groups(&args.march));
+    march_end(compute, &args.march, target);
+    return STATUS_OK;
+}
+
+size_t resample_block_bytes(const Bricks *bricks, Block block)
+{
+    /* The smallest brick is a quarter of the tile that march_bytes reckons with. */
+    return bricks->cells ? 4 * march_bytes(block) + (size_t)bricks->cell_count * sizeof(BrickCell) : march_bytes(block);
+}

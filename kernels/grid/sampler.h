@@ -1,0 +1,42 @@
+/* A grid's value between its cells, as scipy.ndimage.map_coordinates gives it. */
+#pragma once
+
+#include "kernels/grid/march.h"
+#include "kernels/sites/site.h"
+
+/* How many rows past those that it owns a window must hold. */
+enum { SAMPLER_HALO = 2 };
+
+/* `inner` ends here at the latest: see `split` in sample.h. */
+enum { SAMPLER_INNER_LIMIT = 1 << 19 };
+
+/* A source that is too large for the device passes by in windows. Each writes the sites in the rows that it owns. */
+typedef struct {
+    Volume source; /* one channel; spline coefficients for order 3 */
+    int rank, order;
+    bool bounded;               /* there is no answer outside the cells' centres; the border only serves the taps */
+    double outside;             /* the value there */
+    int32_t own_first, own_end; /* along the axis `rank - 1` */
+    Block inner;                /* from these cells, no tap meets a border or leaves the window */
+    int64_t output_stride;
+} Sampler;
+
+enum { RESAMPLE_TILE_WIDTH = 32, RESAMPLE_TILE_HEIGHT = 8 };
+
+/* At the cells of a grid. The output is float, or of the source's type for order 0, which gathers no figures. */
+typedef struct {
+    March march;
+    Sampler sampler;
+    Affine to_source;
+    void *output;
+} ResampleGridArgs;
+KERNEL_DECLARE(resample_nearest, ResampleGridArgs);
+KERNEL_DECLARE(resample_linear, ResampleGridArgs);
+KERNEL_DECLARE(resample_cubic, ResampleGridArgs);
+
+typedef struct {
+    SiteChunk chunk;
+    Sampler sampler;
+    void *output;
+} ResampleSitesArgs;
+KERNEL_DECLARE(resample_sites, ResampleSitesArgs);
