@@ -1,0 +1,29 @@
+"""A volume that is eight times the device budget, filtered in slabs and in one piece."""
+
+import numpy as np
+from support.daemon import Daemon
+
+from bench.harness import Row
+
+
+def filtered(daemon, size):
+    volume = daemon.fill(grid={"shape": [size] * 3}, seed=1, keep=True)["handle"]
+    answer = daemon.convolve(grid=volume, sigma=2, keep=True)
+    daemon.delete(object=volume)
+    return answer
+
+
+def blocks(daemon, answer, size):
+    for first in range(0, size, size // 16):
+        yield daemon.crop(grid=answer["handle"], start=[first], stop=[first + size // 16])["values"]
+
+
+def measure(bench):
+    size, budget = (1024, "512M") if bench.full else (256, "16M")
+    with Daemon("--device-memory", budget, listen="unix") as small:
+        whole, cut = filtered(bench.daemon, size), filtered(small, size)
+        same = all(map(np.array_equal, blocks(bench.daemon, whole, size), blocks(small, cut, size)))
+    check = f"{cut.usage['chunks']} slabs in {cut.usage['peak_device_bytes'] >> 20} MB; every value as when resident"
+    yield Row(
+        f"Gaussian of {size}³ with `--device-memory {budget}`", cut.usage["compute_ms"], check=check, correct=same
+    )
