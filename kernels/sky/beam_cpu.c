@@ -88,6 +88,8 @@ static void find_beam_horizons(const Horizons *args, int64_t number)
         Azimuth azimuth = args->azimuths[i];
         Heading heading = heading_of(&metric, azimuth.east, azimuth.north);
         Walk walk = walk_from(&survey->terrain, &middle, heading, survey->max_distance, BEAM_MARGIN);
+        if (args->resumes && walk.first > walk.last)
+            continue;
         float *tangents = args->tangents + i * chunk->count;
         EACH_CELL(x, y)
         beam.rise[y][x] =

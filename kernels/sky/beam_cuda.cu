@@ -116,6 +116,8 @@ static __global__ void __launch_bounds__(BLOCK_BEAMS *LANES, 8)
         const Azimuth *azimuth = &args.azimuths[i];
         Heading heading = heading_of(&metric, azimuth->east, azimuth->north);
         Walk walk = walk_from(terrain, &middle, heading, survey->max_distance, BEAM_MARGIN);
+        if (args.resumes && walk.first > walk.last)
+            continue;
         int64_t entry = i * survey->chunk.count + slot;
         self.rise = (args.resumes && slot >= 0 ? args.tangents[entry] : azimuth->lowest) * heading.step_length;
         self.table_first = walk.first - LANES;

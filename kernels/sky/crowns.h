@@ -4,7 +4,7 @@
 
 #include "kernels/sky/walk.h"
 
-enum { CROWN_MOST_SPANS = 4 };
+enum { CROWN_MOST_SPANS = 6 };
 
 /* Crowns that reach less than this tangent above what is already shaded are not looked for. */
 #define CROWN_TOLERANCE 1e-3f

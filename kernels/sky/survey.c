@@ -38,7 +38,7 @@ static void cut_into_strips(Run *run)
     bool rows_run_east = survey->metric.latitude_per_row == 0 || survey->metric.per_east[1] == 0;
     if (plan->on_centres && rows_run_east) {
         double reach = survey->max_distance * hypotf(survey->metric.per_east[1], survey->metric.per_north[1]) + 2;
-        double first = survey->chunk.start[1] + survey->chunk.to_local.m[1][3];
+        double first = chunk_corner(&survey->chunk, 1);
         run->first_row = (int32_t)fmin(fmax(first - reach, 0), rows - 1);
         run->end_row = (int32_t)fmax(fmin(first + survey->chunk.size[1] + reach, rows), run->first_row + 1);
     }
@@ -63,14 +63,20 @@ static Status load_strip(Run *run, int strip)
 
 static Status place_observers(Run *run)
 {
+    const SiteChunk *chunk = &run->survey.chunk;
+    int32_t top = run->plan->on_centres ? chunk_corner(chunk, 1) : 0;
     for (int strip = 0; strip < run->strip_count; strip++) {
-        TRY(load_strip(run, strip));
         int32_t own = run->first_row + strip * run->own_rows;
-        PlaceArgs args = {run->survey, strip == 0 ? INT32_MIN : own,
-                          strip == run->strip_count - 1 ? INT32_MAX : own + run->own_rows, run->plan->on_surface,
-                          run->plan->lift};
+        PlaceArgs args = {.first_row = strip == 0 ? INT32_MIN : own,
+                          .end_row = strip == run->strip_count - 1 ? INT32_MAX : own + run->own_rows,
+                          .on_surface = run->plan->on_surface,
+                          .lift = run->plan->lift};
+        if (run->plan->on_centres && (args.end_row <= top || args.first_row >= top + chunk->size[1]))
+            continue;
+        TRY(load_strip(run, strip));
+        args.survey = run->survey;
         compute_stage(run->compute, "observers");
-        LAUNCH(run->compute, place_observers, run->survey.chunk.threads, &args);
+        LAUNCH(run->compute, place_observers, chunk->threads, &args);
     }
     return STATUS_OK;
 }

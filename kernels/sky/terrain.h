@@ -13,6 +13,7 @@ enum {
     TERRAIN_PAD = 16,            /* void cells on every side, which spare the rays their bounds checks */
     TERRAIN_MOST_SIDE = 1 << 22, /* float32 still tells the cells apart */
     TERRAIN_MOST_CELLS = 1 << 30,
+    TERRAIN_RUN = 8, /* cells of a row that pad_rows and lowest_ceilings take as one item; it divides the pitch */
     CEILING_SPAN = 6,
     CEILING_MOST_LEVELS = 21,
 };

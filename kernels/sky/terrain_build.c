@@ -13,7 +13,7 @@ static int64_t lay_out(Terrain *terrain, int32_t columns, int32_t rows)
     terrain->columns = columns;
     terrain->rows = rows;
     terrain->pitch = padded_pitch(columns);
-    CeilingLevel level = {0, terrain->pitch, rows + 2 * TERRAIN_PAD - CEILING_SPAN};
+    CeilingLevel level = {0, terrain->pitch, rows + 2 * TERRAIN_PAD - CEILING_SPAN - 1};
     int64_t count = 0;
     for (terrain->level_count = 0;;) {
         level.start = (int32_t)count;
@@ -84,17 +84,17 @@ static Status load_layer(Compute *compute, const TerrainSource *source, const Te
     args.columns = terrain->columns;
     args.pitch = terrain->pitch;
     args.given = NULL;
-    LAUNCH(compute, pad_rows, TERRAIN_PAD * args.pitch, &args);
+    LAUNCH(compute, pad_rows, TERRAIN_PAD * args.pitch / TERRAIN_RUN, &args);
     args.padded += TERRAIN_PAD * args.pitch;
     args.given = staging;
     for (int32_t row = 0; row < terrain->rows; row += piece) {
         int64_t rows = min_i(piece, terrain->rows - row);
         TRY(compute_upload(compute, staging, host + (size_t)row * row_bytes, (size_t)rows * row_bytes));
-        LAUNCH(compute, pad_rows, rows * args.pitch, &args);
+        LAUNCH(compute, pad_rows, rows * args.pitch / TERRAIN_RUN, &args);
         args.padded += rows * args.pitch;
     }
     args.given = NULL;
-    LAUNCH(compute, pad_rows, TERRAIN_PAD * args.pitch, &args);
+    LAUNCH(compute, pad_rows, TERRAIN_PAD * args.pitch / TERRAIN_RUN, &args);
     compute_free(compute, staging);
     return STATUS_OK;
 }
@@ -102,7 +102,7 @@ static Status load_layer(Compute *compute, const TerrainSource *source, const Te
 static void build_ceilings(Compute *compute, const Terrain *terrain, bool of_crowns)
 {
     CeilingArgs args = {*terrain, of_crowns};
-    LAUNCH(compute, lowest_ceilings, terrain->levels[0].pitch * terrain->levels[0].rows, &args);
+    LAUNCH(compute, lowest_ceilings, terrain->pitch / TERRAIN_RUN * terrain->levels[0].rows, &args);
     for (args.level = 1; args.level < terrain->level_count; args.level++)
         LAUNCH(compute, raise_ceilings, terrain->levels[args.level].pitch * terrain->levels[args.level].rows, &args);
 }

@@ -1,34 +1,52 @@
 #include "kernels/sky/terrain.h"
 
-KERNEL(pad_rows, args, index)
+KERNEL(pad_rows, args, run)
 {
-    int32_t row = (int32_t)index / args->pitch, column = (int32_t)index % args->pitch - TERRAIN_PAD;
-    float height = args->least;
-    if (args->given && column >= 0 && column < args->columns) {
-        double given = dtype_load(args->dtype, args->given, (int64_t)row * args->columns + column);
-        double scaled = (given - args->datum) * args->scale;
-        if (fabs(given) < MOST_HEIGHT && fabs(scaled) < MOST_HEIGHT)
-            height = max_f((float)scaled, args->least);
+    int32_t first = (int32_t)run * TERRAIN_RUN, row = first / args->pitch, column = first % args->pitch - TERRAIN_PAD;
+    for (int i = 0; i < TERRAIN_RUN; i++, column++) {
+        float height = args->least;
+        if (args->given && column >= 0 && column < args->columns) {
+            double given = dtype_load(args->dtype, args->given, (int64_t)row * args->columns + column);
+            double scaled = (given - args->datum) * args->scale;
+            if (fabs(given) < MOST_HEIGHT && fabs(scaled) < MOST_HEIGHT)
+                height = max_f((float)scaled, args->least);
+        }
+        args->padded[first + i] = height;
     }
-    args->padded[index] = height;
 }
 
-/* A square at the end of a row runs on into the next row's padding. */
-KERNEL(lowest_ceilings, args, index)
+/* The greatest of `cells`, plus `added` unless that is NULL, in the squares of one run. A square at the end of a row
+ * goes on into the next row's padding. */
+DEVICE void find_tops(const float *cells, const float *added, int32_t pitch, int span, float tops[TERRAIN_RUN])
+{
+    float columns[2 * TERRAIN_RUN];
+    for (int x = 0; x < 2 * TERRAIN_RUN; x++)
+        columns[x] = TERRAIN_VOID;
+    for (int y = 0; y < span; y++)
+        for (int x = 0; x < 2 * TERRAIN_RUN; x++)
+            columns[x] = max_f(cells[y * pitch + x] + (added ? added[y * pitch + x] : 0), columns[x]);
+    for (int x = 0; x < TERRAIN_RUN; x++) {
+        tops[x] = columns[x];
+        UNROLL
+        for (int ahead = 1; ahead < span; ahead++)
+            tops[x] = max_f(columns[x + ahead], tops[x]);
+    }
+}
+
+KERNEL(lowest_ceilings, args, run)
 {
     const Terrain *terrain = &args->terrain;
-    float top = TERRAIN_VOID, tallest = 0;
-    for (int y = 0; y < CEILING_SPAN; y++)
-        for (int x = 0; x < CEILING_SPAN; x++) {
-            int64_t cell = index + y * terrain->pitch + x;
-            float tree = args->of_crowns ? terrain->trees[cell] : 0;
-            top = max_f(terrain->heights[cell] + tree, top);
-            tallest = max_f(tree, tallest);
-        }
-    if (args->of_crowns)
-        terrain->crown_ceilings[index] = tallest > 0 ? top : TERRAIN_VOID;
-    else
-        terrain->ceilings[index] = top;
+    int64_t first = run * TERRAIN_RUN;
+    if (!args->of_crowns) {
+        find_tops(terrain->heights + first, NULL, terrain->pitch, CEILING_SPAN, terrain->ceilings + first);
+        return;
+    }
+    /* One cell more: a crossing between a tree and the wall beside it must lie within one square. */
+    float tops[TERRAIN_RUN], tallest[TERRAIN_RUN];
+    find_tops(terrain->heights + first, terrain->trees + first, terrain->pitch, CEILING_SPAN + 1, tops);
+    find_tops(terrain->trees + first, NULL, terrain->pitch, CEILING_SPAN + 1, tallest);
+    for (int x = 0; x < TERRAIN_RUN; x++)
+        terrain->crown_ceilings[first + x] = tallest[x] > 0 ? tops[x] : TERRAIN_VOID;
 }
 
 KERNEL(raise_ceilings, args, index)

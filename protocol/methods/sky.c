@@ -77,7 +77,9 @@ const Method sky_view_method = {
     .summary = "Measure how much of the sky each site sees.",
     .details = "Only sky above the horizontal counts, and a tilted surface is measured against an open horizontal one. "
                "A raster's heights stand at its cell centres, and a ray is tested wherever it crosses a row or column "
-               "of them. Nodata blocks nothing, and the sky is open past the edge.",
+               "of them. Nodata blocks nothing, and the sky is open past the edge. On a GPU, a raster of 2²¹ cells or "
+               "more with no `max_distance` is swept, which is much faster and differs from testing every crossing by "
+               "under 0.004 on average.",
     .fields = sky_view_fields,
     .request_size = sizeof(SkyViewRequest),
     .computes = true,
@@ -125,7 +127,7 @@ const Method sunlight_method = {
     .name = "sunlight",
     .summary = "Add up the hours of sun, and with weather the energy, that each site gets over a period.",
     .details = "The sun's position is right to 0.02°, without refraction. Over more than 720 steps, positions within "
-               "about a degree of each other share one ray, so a long period costs no more than a year.",
+               "1.5° of each other share one ray, so a long period costs no more than a year.",
     .fields = sunlight_fields,
     .request_size = sizeof(SunlightRequest),
     .computes = true,

@@ -7,6 +7,7 @@ from support.client import Upload, refused
 from support.daemon import Daemon
 from support.places import public_file
 from support.scenes import as_mesh, facing, hills, plain, raster, town
+from support.shapes import grid_centres
 
 
 def with_holes(grid, seed=0):
@@ -62,6 +63,22 @@ def test_another_raster_gives_the_heights_of_the_sites(geomd):
     window = {"values": np.full((9, 30), 12, "i2"), "origin": [150, 195]}  # reaches past two edges
     expected = horizons.sky_view(horizons.horizon(scene, horizons.cell_sites(window)))
     np.testing.assert_allclose(geomd.sky_view(scene=scene, at=window)["sky_view"].ravel(), expected, atol=1e-4)
+
+
+def test_a_wall_as_a_mesh_or_as_an_upright_grid(geomd):
+    corners = np.array([[0.0, 0, 1], [2, 0, 1], [0, 0, 3]])
+    wall = geomd.sky_view(scene=plain(), at={"vertices": corners, "faces": [[0, 1, 2]]}, orientation="surface")
+    np.testing.assert_allclose(wall["sky_view"], 0.5, atol=1e-3)
+
+    scene, section = town(), {"shape": [3, 4], "origin": [30, 30, 6], "axes": [[1, 0, 0], [0, 0, -1], [0, 1, 0]]}
+    expected = horizons.sky_view(horizons.horizon(scene, grid_centres(section | {"spacing": 1}).reshape(-1, 3)))
+    np.testing.assert_allclose(geomd.sky_view(scene=scene, at=section)["sky_view"].ravel(), expected, atol=1e-4)
+
+
+def test_an_undeclared_mark_for_nodata_costs_no_precision(geomd):
+    heights = np.round(town()["values"]).astype("i4")
+    marked = geomd.sky_view(scene={"values": np.pad(heights, 2, constant_values=-(2**31))})["sky_view"]
+    np.testing.assert_allclose(marked[2:-2, 2:-2], geomd.sky_view(scene={"values": heights})["sky_view"], atol=1e-5)
 
 
 def test_units_types_and_axes_change_nothing(geomd):
@@ -176,21 +193,22 @@ def test_opaque_trees_without_trunks_are_buildings(geomd):
 
 
 def test_a_scene_larger_than_the_device_budget(geomd, tight):
-    scene, rng = with_holes(town(1500, 900)), np.random.default_rng(0)
-    canopy = {"values": np.maximum(town(1500, 900, 1)["values"] - 4, 0)}
-    sites = rng.uniform(-5, [905, 1505], (3000, 2))
+    scene, rng = with_holes(town(1100, 900)), np.random.default_rng(0)
+    canopy = {"values": np.maximum(town(1100, 900, 1)["values"] - 4, 0)}
+    sites = rng.uniform(-5, [905, 1105], (3000, 2))
+    patches = {"directions": facing(np.linspace(0, 95, 11), 70 * np.arange(11)), "radiation": np.ones(11)}
     calls = [
-        {"at": {"shape": [1500, 24], "origin": [400, 0]}, "azimuths": 5, "orientation": "surface"},
+        {"at": {"shape": [1100, 24], "origin": [400, 0]}, "azimuths": 5, "orientation": "surface"},
         {"azimuths": 3, "max_distance": 12},
         {"at": sites, "azimuths": 20, "outputs": "horizon"},
         {"at": sites, "azimuths": 6, "canopy": canopy},
-        {"at": sites[:300], "patches": "tregenza", "outputs": "hit_distance,hit_index"},
+        {"at": sites[:300], "patches": patches, "outputs": "hit_distance,hit_index"},
     ]
     for fields in calls:
         whole, in_strips = geomd.sky_view(scene=scene, **fields), tight.sky_view(scene=scene, **fields)
         assert in_strips.usage["peak_device_bytes"] <= 8 << 20 < whole.usage["peak_device_bytes"]
         for name in fields.get("outputs", "sky_view").split(","):
-            np.testing.assert_allclose(in_strips[name], whole[name], atol=2e-3 if "canopy" in fields else 1e-4)
+            np.testing.assert_allclose(in_strips[name], whole[name], atol=5e-4 if "canopy" in fields else 1e-4)
 
 
 def test_the_estimate_covers_the_run(geomd):

@@ -1,4 +1,4 @@
-"""Sky view and sunlight on rasters."""
+"""Sky view and sunlight on rasters. For the row beside RVT: pip install --no-deps rvt-py."""
 
 import calendar
 import importlib.util

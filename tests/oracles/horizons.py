@@ -60,7 +60,7 @@ def view_through_trees(raster, trees, site, azimuths, trunk_share, transmissivit
         distance, (ground, tree, cover) = layers[0][0][0, order], (found[0, order] for _, found in layers)
         bottom = trunk_share * tree / np.maximum(cover, 1e-9)
         above_ground = site[2] + tangents * distance - ground
-        under, over, crown = above_ground < bottom, above_ground > tree, tree > bottom
+        under, over, crown = above_ground < bottom, above_ground > tree, (tree > bottom) & ~np.isnan(ground)
         between = crown[1:] & crown[:-1] & (under[:, 1:] & over[:, :-1] | over[:, 1:] & under[:, :-1])
         shaded = (crown & ~under & ~over).any(1) | between.any(1)
         light += np.mean(~(above_ground < 0).any(1) * np.where(shaded, transmissivity, 1))

@@ -48,13 +48,12 @@ static void add_step(const Binning *binning, DVec3 direction, double hours, cons
     sun->circumsolar += to_energy * diffuse.circumsolar;
 }
 
-static Status add_steps(const Binning *binning, const Period *period, Place place, const WeatherYear *weather,
-                        json_t *warnings)
+static void add_steps(const Binning *binning, const Period *period, Place place, const WeatherYear *weather)
 {
     SunTracker tracker = sun_tracker(place);
     WeatherTime when = {NAN};
     const WeatherHour darkness = {0};
-    double hours_covered = 0, daytime_missed = 0;
+
     for (int64_t step = 0; step < period->steps; step++) {
         double from = period->start + (double)step * period->step, seconds = fmin(period->step, period->end - from);
         double middle = from + seconds / 2, hours = seconds / SECONDS_PER_HOUR;
@@ -65,15 +64,9 @@ static Status add_steps(const Binning *binning, const Period *period, Place plac
         const WeatherHour *hour = weather ? weather_at(weather, &when) : &darkness;
         DVec3 direction = sun_direction(&tracker, middle);
         add_step(binning, direction, hours, hour, when.day);
-        hours_covered += hour->readings ? hours : 0;
-        daytime_missed += !hour->readings && direction.z > 0 ? hours : 0;
+        binning->daylight->hours_read += hour->readings ? hours : 0;
+        binning->daylight->daytime_unread += !hour->readings && direction.z > 0 ? hours : 0;
     }
-    if (weather && daytime_missed > 0 && hours_covered == 0)
-        return INVALID_FIELD("weather", "has no reading for any month, day and hour of the period");
-    if (weather && daytime_missed > 0)
-        warn(warnings, "The weather has no readings for %.4g of the period's hours of daylight; they add no energy.",
-             daytime_missed);
-    return STATUS_OK;
 }
 
 static int compare_suns(const void *one, const void *other)
@@ -85,7 +78,7 @@ static int compare_suns(const void *one, const void *other)
 }
 
 Status daylight_gather(Arena *arena, const Period *period, Place place, const WeatherYear *weather, SunBins bins,
-                       json_t *warnings, Daylight *daylight)
+                       Daylight *daylight)
 {
     *daylight = (Daylight){0};
     Binning binning = {daylight, (int)lround(360 / bins.azimuth), (int)lround(90 / bins.elevation)};
@@ -93,7 +86,7 @@ Status daylight_gather(Arena *arena, const Period *period, Place place, const We
     if (period->steps > MOST_STEPS_APART)
         TRY(ARENA_ZEROED(arena, bin_count, &binning.sun_numbers));
     TRY(ARENA_ZEROED(arena, binning.sun_numbers ? min_i64(period->steps, bin_count) : period->steps, &daylight->suns));
-    TRY(add_steps(&binning, period, place, weather, warnings));
+    add_steps(&binning, period, place, weather);
     for (int64_t i = 0; i < daylight->sun_count; i++)
         daylight->suns[i].direction = dvec3_unit(daylight->suns[i].direction);
     qsort(daylight->suns, (size_t)daylight->sun_count, sizeof *daylight->suns, compare_suns);

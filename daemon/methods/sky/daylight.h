@@ -15,6 +15,7 @@ typedef struct {
     Sun *suns; /* by sector, and within each the lowest first */
     int64_t sun_count;
     double isotropic, horizon_band, global_horizontal;
+    double hours_read, daytime_unread; /* with a reading of the weather; and without, while the sun is up */
 } Daylight;
 
 /* Degrees within which the suns of a long period are taken as one. A short period's stay apart. */
@@ -24,7 +25,7 @@ typedef struct {
 
 /* `weather` may be NULL. */
 Status daylight_gather(Arena *arena, const Period *period, Place place, const WeatherYear *weather, SunBins bins,
-                       json_t *warnings, Daylight *daylight);
+                       Daylight *daylight);
 
 /* For a mesh: a ray to each sun, and `with_sky` the rays of the dome and of the band along the horizon. */
 Status daylight_rays(Arena *arena, const Daylight *daylight, bool with_sky, SkyRays *rays);

@@ -1,11 +1,14 @@
 #include "daemon/methods/sky/raster_scene.h"
 
+#include "daemon/methods/rays/vertex_normals.h"
 #include "protocol/formats/grid/crs.h"
 #include "protocol/object_check.h"
 
 #define LEAST_CELL_SIZE 1e-9
 #define MOST_CELL_SIZE 1e12
 #define CANOPY_TOLERANCE 0.05 /* cells */
+
+enum { DATUM_SAMPLES = 997 };
 
 /* `values`, else `height` as distance_map makes it, else the only field. */
 static Status find_heights(const Object *raster, const Array **heights)
@@ -29,13 +32,20 @@ static Status find_heights(const Object *raster, const Array **heights)
     return STATUS_OK;
 }
 
-/* The first height that is no nodata: counting from there leaves float32 its precision on high ground. */
+/* Counting from here leaves float32 its precision on high ground. Of a few heights it is the nearest to 0, since an
+ * undeclared mark for nodata is far from that. */
 static double find_datum(const Array *heights)
 {
-    for (int64_t i = 0, count = array_count(heights); i < count; i++)
-        if (fabs(array_get(heights, i)) < MOST_HEIGHT)
-            return array_get(heights, i);
-    return 0;
+    double datum = MOST_HEIGHT;
+    for (int64_t i = 0, count = array_count(heights); i < count; i += 1 + count / DATUM_SAMPLES)
+        datum = fabs(array_get(heights, i)) < fabs(datum) ? array_get(heights, i) : datum;
+    return datum < MOST_HEIGHT ? datum : 0;
+}
+
+static bool is_level(const Object *raster)
+{
+    const double *upward = raster->grid.axes[2];
+    return fabs(upward[0]) < 1e-6 && fabs(upward[1]) < 1e-6;
 }
 
 /* The map from cells to the world, with heights left as they are. */
@@ -43,7 +53,7 @@ static Status map_of(const Object *raster, Affine *map)
 {
     Affine full = grid_affine(&raster->grid);
     DVec3 x = affine_column(&full, 0), y = affine_column(&full, 1), origin = affine_column(&full, 3);
-    if (fabs(x.z) > 1e-6 * dvec3_length(x) || fabs(y.z) > 1e-6 * dvec3_length(y))
+    if (!is_level(raster))
         return INVALID_FIELD("axes", "tilt the raster out of the horizontal; heights must stand on a level map");
     x.z = y.z = origin.z = 0;
     *map = affine_from_columns(x, y, dvec3(0, 0, 1), origin);
@@ -168,11 +178,13 @@ static Status respace(Job *job, const SkyScene *request, const Affine *map, Rast
 static void relate_sites(const SkyScene *request, RasterScene *scene)
 {
     const Object *at = scene->at;
-    if (at->kind != KIND_GRID || at->grid.rank != 2) {
+    if (at->kind != KIND_GRID || at->grid.rank != 2 || !is_level(at)) {
         scene->on_surface = at->kind != KIND_GRID && object_positions(at)->shape[1] == 2;
         return;
     }
     const Array *values = object_find(at, "values");
+    if (values && array_count(values) != object_site_count(at))
+        values = NULL; /* a picture */
     DVec3 corner = affine_point(&scene->to_cells, dvec3(at->grid.origin[0], at->grid.origin[1], 0));
     DVec3 shift = dvec3(round(corner.x), round(corner.y), 0);
     double farthest = fmax(fabs(shift.x) + (double)at->grid.size[0], fabs(shift.y) + (double)at->grid.size[1]);
@@ -203,6 +215,9 @@ Status raster_scene_read(Job *job, const SkyScene *request, RasterScene *scene)
     scene->at = request->sites.at.object ? request->sites.at.object : request->scene;
     if (request->sites.at.spacing_count)
         TRY_FIELD("at", respace(job, request, &map, scene));
+    if (request->orientation == ORIENTATION_SURFACE && scene->at->kind == KIND_MESH &&
+        !object_find(scene->at, "normals"))
+        TRY(with_vertex_normals(&job->arena, scene->at, &scene->at));
     relate_sites(request, scene);
     return STATUS_OK;
 }

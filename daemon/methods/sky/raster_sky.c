@@ -7,12 +7,15 @@
 
 enum {
     SWEEP_LEAST_CELLS = 1 << 21, /* below this, exact horizons are quick enough */
+    SWEEP_LEAST_SIDE = 256,      /* fewer lines than this leave a GPU idle */
     SWEEP_LEAST_AZIMUTHS = 16,
     SWEEP_MOST_PARTS = 16, /* each part sweeps the whole scene */
     SWEEP_MOST_BATCH = 32,
+    SWEEP_ENOUGH_LINES = 1 << 18, /* to fill a GPU */
     SWEEP_LEAST_BATCH = 4,
     WALK_BATCH = 16,
-    CANOPY_BATCH = 4,
+    STRIP_BATCH = 64, /* the whole scene passes through once for each batch */
+    CANOPY_COST = 4,  /* crowns take more room than horizons, so their batches are smaller by this */
     TABLE_SLACK = 2048,
 };
 
@@ -77,6 +80,7 @@ static bool can_sweep(const Job *job, const RasterPlan *plan)
            isnan(plan->request->max_distance) && !plan->light.wants_angles &&
            plan->survey.dome.count + plan->survey.suns.count >= SWEEP_LEAST_AZIMUTHS &&
            rows * scene->source.columns >= SWEEP_LEAST_CELLS &&
+           min_i64(rows, scene->source.columns) >= SWEEP_LEAST_SIDE &&
            (!parts->group.given || (parts->size - parts->overlap) * SWEEP_MOST_PARTS >= rows);
 }
 
@@ -87,7 +91,9 @@ static Status plan_way(Job *job, RasterPlan *plan, int32_t strip_rows, int sweep
     const SkyLight *light = &plan->light;
     SurveyPlan *survey = &plan->survey;
     survey->strip_rows = strip_rows;
-    survey->batch = sweep_batch ? sweep_batch : scene->trees ? CANOPY_BATCH : WALK_BATCH;
+    bool in_strips = strip_rows < scene->source.rows;
+    int exact_batch = (in_strips ? STRIP_BATCH : WALK_BATCH) / (scene->trees ? CANOPY_COST : 1);
+    survey->batch = sweep_batch ? sweep_batch : exact_batch;
     survey->sweeps = sweep_batch > 0;
 
     double rays = (double)(survey->dome.count + survey->suns.count + survey->patches.count);
@@ -107,7 +113,7 @@ static Status plan_way(Job *job, RasterPlan *plan, int32_t strip_rows, int sweep
         .site_ns = rays * (sweep_batch                                                    ? 0.02
                            : scene->on_centres && !scene->trees && !survey->patches.count ? 0.1
                                                                                           : 0.5),
-        .largest_chunks = sweep_batch || strip_rows < scene->source.rows,
+        .largest_chunks = sweep_batch || in_strips,
     };
     for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
         query.outputs[i] = sky_output_layout(light->outputs[i].kind, light->rays.count);
@@ -121,7 +127,9 @@ static Status plan_within(Job *job, RasterPlan *plan, size_t bytes)
 {
     const TerrainSource *source = &plan->scene.source;
     if (terrain_rows_within(source, bytes) == source->rows) {
-        for (int batch = SWEEP_MOST_BATCH; can_sweep(job, plan) && batch >= SWEEP_LEAST_BATCH; batch /= 2) {
+        int enough = (int)divide_up(SWEEP_ENOUGH_LINES, min_i(source->columns, source->rows));
+        for (int batch = min_i(enough, SWEEP_MOST_BATCH); can_sweep(job, plan) && batch >= SWEEP_LEAST_BATCH;
+             batch /= 2) {
             TRY(plan_way(job, plan, source->rows, batch));
             if (job->plan.full_bytes <= bytes)
                 return STATUS_OK;

@@ -31,7 +31,14 @@ static Status gather_daylight(Job *job, const SunlightRequest *request, SunBins 
         TRY_FIELD("weather", weather_year_read(&job->arena, request->weather, request->utc_offset, &weather));
     TRY(period_of(request, weather, &period));
     TRY(place_of(request, job->request.warnings, &place));
-    return daylight_gather(&job->arena, &period, place, weather, bins, job->request.warnings, daylight);
+    TRY(daylight_gather(&job->arena, &period, place, weather, bins, daylight));
+    if (!wants_energy || daylight->daytime_unread == 0)
+        return STATUS_OK;
+    if (daylight->hours_read == 0)
+        return INVALID_FIELD("weather", "has no reading for any month, day and hour of the period");
+    JOB_WARN(job, "The weather has no readings for %.4g of the period's hours of daylight; they add no energy.",
+             daylight->daytime_unread);
+    return STATUS_OK;
 }
 
 static Status sunlight_plan(Job *job, const SunlightRequest *request)
