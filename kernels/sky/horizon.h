@@ -130,8 +130,3 @@ PORTABLE int64_t survey_slot(const Survey *survey, int64_t thread)
     Site site;
     return site_load(&survey->chunk, thread, &site) ? site.slot : -1;
 }
-
-PORTABLE Walk survey_walk(const Survey *survey, const Observer *observer, const Metric *metric, float east, float north)
-{
-    return walk_from(&survey->terrain, observer, heading_of(metric, east, north), survey->max_distance, 0);
-}

@@ -1,6 +1,37 @@
 /* Horizons and single rays for observers anywhere, each walking by itself through the pyramid of ceilings. */
 #include "kernels/sky/horizon.h"
 
+typedef struct {
+    const Survey *survey;
+    int64_t slot;
+    Observer observer;
+    Metric metric;
+} Walker;
+
+/* False if the thread has no observer. */
+DEVICE bool walker_load(const Survey *survey, int64_t thread, Walker *walker)
+{
+    walker->survey = survey;
+    walker->slot = survey_slot(survey, thread);
+    if (walker->slot < 0)
+        return false;
+    walker->observer = survey->observers[walker->slot];
+    walker->metric = metric_at_row(survey->metric, walker->observer.y);
+    return !isnan(walker->observer.z);
+}
+
+DEVICE Walk walk_towards(const Walker *walker, float east, float north)
+{
+    return walk_from(&walker->survey->terrain, &walker->observer, heading_of(&walker->metric, east, north),
+                     walker->survey->max_distance, 0);
+}
+
+/* Its entry for one ray of the batch. */
+DEVICE int64_t walker_entry(const Walker *walker, int ray)
+{
+    return ray * walker->survey->chunk.count + walker->slot;
+}
+
 DEVICE float stretch_rise(const Terrain *terrain, const Walk *walk, int32_t first, float z, float rise)
 {
     UNROLL
@@ -27,37 +58,32 @@ DEVICE float find_horizon(const Terrain *terrain, const Walk *walk, float z, flo
 
 KERNEL(walk_horizons, args, thread)
 {
-    const Survey *survey = &args->survey;
-    int64_t slot = survey_slot(survey, thread);
-    if (slot < 0 || isnan(survey->observers[slot].z))
+    Walker walker;
+    if (!walker_load(&args->survey, thread, &walker))
         return;
-    Observer observer = survey->observers[slot];
-    Metric metric = metric_at_row(survey->metric, observer.y);
     int32_t summit = 0;
     for (int i = 0; i < args->azimuth_count; i++) {
         Azimuth azimuth = args->azimuths[i];
-        Walk walk = survey_walk(survey, &observer, &metric, azimuth.east, azimuth.north);
-        float *tangent = &args->tangents[i * survey->chunk.count + slot];
-        *tangent =
-            find_horizon(&survey->terrain, &walk, observer.z, args->resumes ? *tangent : azimuth.lowest, &summit);
+        Walk walk = walk_towards(&walker, azimuth.east, azimuth.north);
+        float *tangent = &args->tangents[walker_entry(&walker, i)];
+        *tangent = find_horizon(&args->survey.terrain, &walk, walker.observer.z,
+                                args->resumes ? *tangent : azimuth.lowest, &summit);
     }
 }
 
 KERNEL(walk_crowns, args, thread)
 {
-    const Survey *survey = &args->survey;
-    int64_t slot = survey_slot(survey, thread);
-    if (slot < 0 || isnan(survey->observers[slot].z))
+    Walker walker;
+    if (!walker_load(&args->survey, thread, &walker))
         return;
-    Observer observer = survey->observers[slot];
-    Metric metric = metric_at_row(survey->metric, observer.y);
     for (int i = 0; i < args->azimuth_count; i++) {
-        int64_t entry = i * survey->chunk.count + slot;
-        Walk walk = survey_walk(survey, &observer, &metric, args->azimuths[i].east, args->azimuths[i].north);
+        int64_t entry = walker_entry(&walker, i);
+        Walk walk = walk_towards(&walker, args->azimuths[i].east, args->azimuths[i].north);
         Crowns crowns = {0};
         if (args->resumes)
             crowns = args->crowns[entry];
-        find_crowns(&survey->terrain, &walk, &observer, survey->trunk_share, max_f(args->tangents[entry], 0), &crowns);
+        find_crowns(&args->survey.terrain, &walk, &walker.observer, args->survey.trunk_share,
+                    max_f(args->tangents[entry], 0), &crowns);
         args->crowns[entry] = crowns;
     }
 }
@@ -104,15 +130,16 @@ DEVICE void cast_vertically(const Survey *survey, const Observer *observer, bool
     }
 }
 
-DEVICE void cast_patch(const Survey *survey, const Observer *observer, const Metric *metric, Vec3 direction,
-                       PatchHit *hit)
+DEVICE void cast_patch(const Walker *walker, Vec3 direction, PatchHit *hit)
 {
+    const Survey *survey = walker->survey;
+    const Observer *observer = &walker->observer;
     float level = hypotf(direction.x, direction.y);
     if (level < 1e-6f) {
         cast_vertically(survey, observer, direction.z > 0, hit);
         return;
     }
-    Walk walk = survey_walk(survey, observer, metric, direction.x / level, direction.y / level);
+    Walk walk = walk_towards(walker, direction.x / level, direction.y / level);
     float tangent = direction.z / level, step_length = walk.heading.step_length;
     find_first_hit(&survey->terrain, &walk, observer->z, tangent * step_length, step_length / level, hit);
     if (survey->terrain.trees && isinf(hit->distance) && !hit->shaded) {
@@ -124,17 +151,14 @@ DEVICE void cast_patch(const Survey *survey, const Observer *observer, const Met
 
 KERNEL(walk_patches, args, thread)
 {
-    const Survey *survey = &args->survey;
-    int64_t slot = survey_slot(survey, thread);
-    if (slot < 0 || isnan(survey->observers[slot].z))
+    Walker walker;
+    if (!walker_load(&args->survey, thread, &walker))
         return;
-    Observer observer = survey->observers[slot];
-    Metric metric = metric_at_row(survey->metric, observer.y);
     for (int i = 0; i < min_i(PATCH_BATCH, args->patch_count - args->first_patch); i++) {
         PatchHit hit = {INFINITY, -1, false};
         if (args->resumes)
-            hit = args->hits[i * survey->chunk.count + slot];
-        cast_patch(survey, &observer, &metric, args->patches[args->first_patch + i].direction, &hit);
-        args->hits[i * survey->chunk.count + slot] = hit;
+            hit = args->hits[walker_entry(&walker, i)];
+        cast_patch(&walker, args->patches[args->first_patch + i].direction, &hit);
+        args->hits[walker_entry(&walker, i)] = hit;
     }
 }
