@@ -82,8 +82,8 @@ Status mesh_sky_plan(Job *job, const MeshSky *sky)
                         .sorted = true,
                         .with_normals = true,
                         .held_bytes = (size_t)sky->ray_count * sizeof(AimedRay),
-                        .site_bytes = (size_t)batch_count(sky) * sizeof(uint32_t),
-                        .site_ns = 1 + 0.15 * (double)sky->ray_count};
+                        .site_bytes = (size_t)batch_count(sky),
+                        .site_ns = 1 + 0.25 * (double)sky->ray_count};
     for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
         query.outputs[i] = sky_output_layout(sky->outputs[i].kind, sky->ray_count);
     TRY(plan_sites(job, plan, &query));

@@ -13,8 +13,7 @@ static double pixel_slack(const MapArgs *args)
     return moved * fmax(dvec3_length(affine_row(&args->to_pixels, 0)), dvec3_length(affine_row(&args->to_pixels, 1)));
 }
 
-/* The device decides in the end, so that the host need not wait for it. */
-static Status try_rasterizing(Compute *compute, MapArgs *args)
+static Status try_rasterizing(Compute *compute, MapArgs *args, bool *succeeded)
 {
     const View *view = &args->view;
     Affine from_pixels = affine_from_columns(view->across, view->down, view->forward, view->origin);
@@ -33,6 +32,9 @@ static Status try_rasterizing(Compute *compute, MapArgs *args)
     compute_fill(compute, args->forecast, 0, sizeof *args->forecast);
     LAUNCH(compute, raster_forecast, RASTER_SAMPLES, args);
     LAUNCH(compute, raster_triangles, triangles, args);
+    uint32_t forecast;
+    TRY(compute_download(compute, &forecast, args->forecast, sizeof forecast));
+    *succeeded = forecast <= args->most_forecast;
     return STATUS_OK;
 }
 
@@ -45,8 +47,12 @@ Status cast_map(Compute *compute, const SiteChunk *chunk, const void *map_args)
         return STATUS_OK;
     }
     args.heading = heading_of(vec3_from(args.view.forward));
-    TRY(try_rasterizing(compute, &args));
+    bool rasterized = false;
+    TRY(try_rasterizing(compute, &args, &rasterized));
     compute_stage(compute, "pixels");
-    LAUNCH(compute, cast_parallel, chunk->threads, &args);
+    if (rasterized)
+        LAUNCH(compute, raster_outputs, chunk->size[0] * divide_up(chunk->size[1], RASTER_OUTPUT_ROWS), &args);
+    else
+        LAUNCH(compute, cast_parallel, chunk->threads, &args);
     return STATUS_OK;
 }

@@ -120,11 +120,6 @@ KERNEL(cast_pinhole, args, thread)
     site_write_f32(&args->chunk, &site, MAP_DEPTH, world_length(&args->scene, distance * depth_per_length));
 }
 
-DEVICE bool is_rasterized(const MapArgs *args)
-{
-    return args->hits && *args->forecast <= args->most_forecast;
-}
-
 KERNEL(cast_parallel, args, thread)
 {
     Site site;
@@ -133,10 +128,7 @@ KERNEL(cast_parallel, args, thread)
         return;
     DVec3 origin = step_to_pixel(args, args->view.origin, cell[0], cell[1]);
     Cast cast = cast_aim(&args->scene, origin, args->view.forward, &args->heading);
-    if (is_rasterized(args))
-        cast.hit = args->hits[site.slot];
-    else
-        cast_trace(&args->scene, &cast);
+    cast_trace(&args->scene, &cast);
     write_pixel(args, &site, origin, args->view.forward, &cast);
 }
 
@@ -174,7 +166,7 @@ KERNEL(raster_forecast, args, sample)
  * leave the chunk to the tracer. */
 KERNEL(raster_triangles, args, index)
 {
-    if (!is_rasterized(args))
+    if (*args->forecast > args->most_forecast)
         return;
     const RayTriangle *triangle = &args->scene.tree.triangles[index];
     PixelBox box = pixels_under(args, triangle);
@@ -194,5 +186,19 @@ KERNEL(raster_triangles, args, index)
             x = box.first[0];
             y++;
         }
+    }
+}
+
+KERNEL(raster_outputs, args, thread)
+{
+    uint32_t width = (uint32_t)args->chunk.size[0], x = (uint32_t)thread % width;
+    int32_t top = (int32_t)((uint32_t)thread / width) * RASTER_OUTPUT_ROWS;
+    for (int32_t y = top; y < min_i(top + RASTER_OUTPUT_ROWS, args->chunk.size[1]); y++) {
+        Site site;
+        site.slot = (int64_t)y * width + x;
+        DVec3 origin = step_to_pixel(args, args->view.origin, (int32_t)x, y);
+        Cast cast = cast_aim(&args->scene, origin, args->view.forward, &args->heading);
+        cast.hit = args->hits[site.slot];
+        write_pixel(args, &site, origin, args->view.forward, &cast);
     }
 }

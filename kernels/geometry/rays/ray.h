@@ -5,7 +5,7 @@
 
 /* What depends on the direction alone. The ray's own frame has z along the direction's largest component, and is
  * sheared so that the ray is the z axis. */
-typedef struct {
+typedef struct __attribute__((aligned(16))) {
     Vec3 direction, inverse;
     float shear_x, shear_y, scale_z;
     int32_t axis_x, axis_y, axis_z;

@@ -1,4 +1,4 @@
-/* Sky rays from a chunk of sites. They are traced in batches, each giving one word of bits for a site, so that even a
+/* Sky rays from a chunk of sites. They are traced in batches, each giving one byte of bits for a site, so that even a
  * few sites fill the device. The sums are taken afterwards, in the order of the rays. */
 #pragma once
 
@@ -6,7 +6,7 @@
 #include "kernels/geometry/rays/tree.h"
 #include "kernels/sites/site.h"
 
-enum { SKY_BATCH_RAYS = 32 };
+enum { SKY_BATCH_RAYS = 8 };
 
 typedef struct {
     Heading heading;
@@ -26,7 +26,7 @@ typedef struct {
     SkyOutput outputs[SITE_MOST_OUTPUTS];
     float *hit_distances; /* [sites, rays], or NULL */
     int32_t *hit_faces;
-    uint32_t *open; /* [batches, sites] */
+    uint8_t *open; /* [batches, sites] */
 } SkyArgs;
 
 /* The first two are launched over sky_trace_threads, the last over chunk.threads. */

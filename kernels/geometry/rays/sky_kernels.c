@@ -1,3 +1,4 @@
+#include "kernels/geometry/rays/occlusion.h"
 #include "kernels/geometry/rays/sky.h"
 #include "kernels/geometry/rays/trace.h"
 
@@ -38,7 +39,7 @@ DEVICE bool observer_aim(const SkyArgs *args, const Observer *observer, Ray *ray
 typedef struct {
     int64_t thread; /* of the chunk */
     int32_t first, count;
-    uint32_t *open;
+    uint8_t *open;
 } Batch;
 
 /* A warp takes neighbouring sites and the same rays; the next warps take the other rays of those sites. */
@@ -67,10 +68,10 @@ KERNEL(sky_trace_open, args, item)
         ray.heading = args->rays[batch.first + i].heading;
         bool reaches_sky = observer_faces(args, &observer, &ray.heading) &&
                            !(observer_aim(args, &observer, &ray, &start) &&
-                             trace_blocked(&args->tree, &ray, ray_reach(args->max_distance - start), &blocker));
+                             ray_is_blocked(&args->tree, &ray, ray_reach(args->max_distance - start), &blocker));
         open |= (uint32_t)reaches_sky << i;
     }
-    batch.open[observer.site.slot] = open;
+    batch.open[observer.site.slot] = (uint8_t)open;
 }
 
 KERNEL(sky_trace_hits, args, item)
@@ -96,7 +97,7 @@ KERNEL(sky_trace_hits, args, item)
         if (args->hit_faces)
             args->hit_faces[slot] = hit_face(hit);
     }
-    batch.open[observer.site.slot] = open;
+    batch.open[observer.site.slot] = (uint8_t)open;
 }
 
 /* A batch is added up in float32, and the batches in float64. */
@@ -117,9 +118,8 @@ DEVICE void add_batch(const SkyArgs *args, const AimedRay *rays, int count, uint
 
 DEVICE void write_visible(const SkyArgs *args, int64_t slot, uint8_t *visible)
 {
-    int64_t bytes = divide_up(args->ray_count, 8);
-    for (int64_t byte = 0; byte < bytes; byte++)
-        visible[slot * bytes + byte] = (uint8_t)(args->open[byte / 4 * args->chunk.count + slot] >> byte % 4 * 8);
+    for (int64_t batch = 0; batch < args->batch_count; batch++)
+        visible[slot * args->batch_count + batch] = args->open[batch * args->chunk.count + slot];
 }
 
 KERNEL(sky_sum, args, thread)

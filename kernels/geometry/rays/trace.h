@@ -1,4 +1,4 @@
-/* Walking a ray through the tree. Nodes and leaves take turns in one loop: with a loop for each, a warp's threads would
+/* The nearest hit of a ray. Nodes and leaves take turns in one loop: with a loop for each, a warp's threads would
  * mostly wait for one another. */
 #pragma once
 
@@ -75,62 +75,6 @@ DEVICE Hit trace_nearest(const RayTree *tree, const Ray *ray, float reach)
         if (!at.children)
             at = stack[--depth];
     }
-}
-
-DEVICE bool leaf_blocks(const RayTree *tree, int32_t first, const Heading *heading, Vec3 permuted_origin, float reach)
-{
-    bool blocks = false;
-    UNROLL
-    for (int i = 0; i < RAY_LEAF_TRIANGLES; i++) {
-        RayTriangle permuted = triangle_permute(&tree->triangles[(uint32_t)first + i], heading);
-        ShearedTriangle sheared = triangle_shear(&permuted, heading, permuted_origin);
-        bool is_face = triangle_face(&permuted) != NO_HIT;
-        blocks |= is_face & sheared_blocks(&sheared, heading, reach);
-    }
-    return blocks;
-}
-
-/* Neither a node nor a leaf. */
-#define NOTHING INT32_MIN
-
-enum { NODES_PER_LEAF_TURN = 2 };
-
-/* Whether anything lies from 0 to `reach`. `*blocker` starts as NOTHING, and remembers the leaf that last stopped a
- * ray, which is tried first. A leaf waits for its turn while the walk goes on (Aila and Laine 2009). */
-DEVICE bool trace_blocked(const RayTree *tree, const Ray *ray, float reach, int32_t *blocker)
-{
-    Vec3 permuted_origin = heading_permute(&ray->heading, ray->origin);
-    if (*blocker != NOTHING && leaf_blocks(tree, ~*blocker, &ray->heading, permuted_origin, reach))
-        return true;
-    Slabs slabs = slabs_of(ray);
-    int32_t stack[(RAY_NODE_WIDTH - 1) * RAY_TREE_MOST_DEPTH + 1];
-    stack[0] = NOTHING;
-    for (int32_t top = 0, depth = 1; top != NOTHING;) {
-        int32_t leaf = NOTHING;
-        UNROLL
-        for (int turn = 0; turn < NODES_PER_LEAF_TURN; turn++) {
-            if (top >= 0) {
-                const RayNode *node = ray_tree_node(tree, top);
-                NodeChildren children = node->children;
-                Entries entries;
-                uint32_t met = node_test(node, &slabs, reach, &entries);
-                top = stack[--depth];
-                FOR_EACH_CHILD (child, met) {
-                    stack[depth++] = top;
-                    top = children.at[child];
-                }
-            }
-            if (top < 0 && top != NOTHING && leaf == NOTHING) {
-                leaf = top;
-                top = stack[--depth];
-            }
-        }
-        if (leaf != NOTHING && leaf_blocks(tree, ~leaf, &ray->heading, permuted_origin, reach)) {
-            *blocker = leaf;
-            return true;
-        }
-    }
-    return false;
 }
 
 /* Nothing in the tree is farther than this from its centre. */
