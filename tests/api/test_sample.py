@@ -44,6 +44,13 @@ def test_points_are_spread_evenly_on_their_faces(geomd, mesh, spacing):
     assert gaps.mean() < 0.46
 
 
+def test_slivers_side_by_side_leave_no_wide_gaps(geomd):
+    vertices = np.array([[x, y, 0] for x in np.linspace(0, 30, 301) for y in (0, 30)])
+    strips = {"vertices": vertices, "faces": np.arange(600)[:, None] + [0, 1, 2]}
+    points = geomd.sample(mesh=strips, spacing=1)["points"]
+    assert KDTree(points).query(random_points_on(strips, 20_000))[0].max() < 2.5
+
+
 def test_far_from_the_origin(geomd):
     shift, mesh = [500000, 5000000, 100], cube()
     far = geomd.sample(mesh=mesh | {"vertices": mesh["vertices"] + shift, "crs": "EPSG:32633"}, spacing=0.1)

@@ -89,8 +89,7 @@ Status cameras_scene_box(Arena *arena, const Cameras *cameras, const Object *bun
 Status cameras_draw(Job *job, const Cameras *cameras, Stage *stage)
 {
     double spots = stage->width * fmin(fmax(0.12 / sqrt((double)cameras->count), 0.006), 0.028);
-    double depth = spots / dvec3_length(affine_column(&stage->from_world, 0)),
-           radius = fmax(stage->width / 1800.0, 0.8);
+    double depth = spots / stage_scale(stage), radius = fmax(stage->width / 1800.0, 0.8);
     for (int64_t i = 0; i < cameras->count; i++) {
         TRY(compute_progress(job->compute, 1));
         Affine to_stage = affine_compose(&stage->from_world, &cameras->to_world[i]);

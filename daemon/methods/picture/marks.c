@@ -30,19 +30,32 @@ static Status point_spacing(Arena *arena, const Stage *stage, const Array *point
     return STATUS_OK;
 }
 
+static const Array *field_of_width(const Object *object, const char *name, int width)
+{
+    const Array *field = object_find(object, name);
+    return field && array_width(field) == width && dtype_is_float(field->dtype) ? field : NULL;
+}
+
+/* Samples of a surface tell how much of it each stands for. */
+static double disc_radius(const Stage *stage, const Array *areas, int64_t point, double usual)
+{
+    double radius = areas ? sqrt(array_get(areas, point)) * stage_scale(stage) : usual;
+    return fmax(radius < 4 * usual ? radius : 4 * usual, 1);
+}
+
 Status points_draw(Job *job, const Object *object, const Paint *paint, double fullness, Stage *stage)
 {
-    const Array *points = object_positions(object), *normals = object_find(object, "normals");
-    bool lit = normals && array_width(normals) == 3 && dtype_is_float(normals->dtype);
-    double spacing;
+    const Array *points = object_positions(object), *normals = field_of_width(object, "normals", 3);
+    const Array *areas = normals ? field_of_width(object, "area", 1) : NULL;
+    double spacing, unlit = paint->kind == PAINT_COLORS ? 0.8 : 1; /* so that white points show */
     TRY(point_spacing(&job->compute->arena, stage, points, &spacing));
-    double radius = fmax(fullness * spacing, 1);
-    double unlit = paint->kind == PAINT_COLORS ? 0.8 : 1; /* so that white points show */
     for (int64_t i = 0; i < points->shape[0]; i++) {
         if (i % MARKS_PER_PROGRESS == 0)
             TRY(compute_progress(job->compute, (double)i / (double)points->shape[0]));
-        double light = lit ? stage_light(stage, positions_get(positions_of(normals, array_data(normals)), i)) : unlit;
-        stage_ball(stage, place_of(stage, points, i), radius, color_dimmed(paint_entry(paint, i), 0.3 + 0.7 * light));
+        DVec3 normal = normals ? positions_get(positions_of(normals, array_data(normals)), i) : dvec3(0, 0, 0);
+        double light = normals ? stage_light(stage, normal) : unlit;
+        stage_disc(stage, place_of(stage, points, i), disc_radius(stage, areas, i, fullness * spacing), normal,
+                   color_dimmed(paint_entry(paint, i), 0.3 + 0.7 * light));
     }
     return STATUS_OK;
 }

@@ -24,17 +24,27 @@ static bool is_on_stage(const Stage *stage, DVec3 place, double margin)
            place.y < stage->height + margin && isfinite(place.z);
 }
 
-void stage_ball(Stage *stage, DVec3 centre, double radius, Color color)
+double stage_scale(const Stage *stage)
+{
+    return dvec3_length(affine_column(&stage->from_world, 0));
+}
+
+/* It bulges a little, so that where discs of one plane overlap, the nearest centre shows. */
+void stage_disc(Stage *stage, DVec3 centre, double radius, DVec3 world_normal, Color color)
 {
     if (!is_on_stage(stage, centre, radius))
         return;
+    DVec3 normal = dvec3_unit(affine_vector(&stage->from_world, world_normal));
+    normal = dvec3_is_finite(normal) && radius > 1.5 ? normal : dvec3(0, 0, 0);
+    double facing = copysign(fmax(fabs(normal.z), 0.25), normal.z); /* never quite edge on */
     int right = min_i((int)(centre.x + radius), stage->width - 1);
     int bottom = min_i((int)(centre.y + radius), stage->height - 1);
     for (int y = max_i((int)(centre.y - radius), 0); y <= bottom; y++)
         for (int x = max_i((int)(centre.x - radius), 0); x <= right; x++) {
-            double dx = x + 0.5 - centre.x, dy = y + 0.5 - centre.y, inside = radius * radius - dx * dx - dy * dy;
+            double dx = x + 0.5 - centre.x, dy = y + 0.5 - centre.y, dz = -(dx * normal.x + dy * normal.y) / facing;
+            double inside = radius * radius - dx * dx - dy * dy - dz * dz;
             Spot *spot = &stage->spots[(size_t)y * (size_t)stage->width + (size_t)x];
-            float depth = (float)(centre.z - 0.25 * inside / radius);
+            float depth = (float)(centre.z + dz - 0.1 * inside / radius);
             if (inside >= 0 && depth < spot->depth)
                 *spot = (Spot){depth, color};
         }
@@ -49,7 +59,7 @@ void stage_line(Stage *stage, DVec3 from, DVec3 to, double radius, Color from_co
     for (int step = 0; step <= steps; step++) {
         double share = (double)step / steps;
         Color nearer = share < 0.5 ? from_color : to_color;
-        stage_ball(stage, dvec3_add_scaled(from, along, share), radius,
+        stage_disc(stage, dvec3_add_scaled(from, along, share), radius, dvec3(0, 0, 0),
                    from_color.hatched || to_color.hatched ? nearer : color_mix(from_color, to_color, share));
     }
 }

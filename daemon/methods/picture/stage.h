@@ -21,8 +21,11 @@ typedef struct {
 /* Shows `box`, which is measured along `axes`: right, down and forward. */
 Status stage_open(Arena *arena, const Affine *axes, DBox box, Area area, Stage *stage);
 
+/* How many spots one unit of the world's is long. */
+double stage_scale(const Stage *stage);
+
 /* These take places on the stage, and ignore what is off it. */
-void stage_ball(Stage *stage, DVec3 centre, double radius, Color color);
+void stage_disc(Stage *stage, DVec3 centre, double radius, DVec3 world_normal, Color color); /* zero faces the viewer */
 void stage_line(Stage *stage, DVec3 from, DVec3 to, double radius, Color from_color, Color to_color);
 
 /* From 0 to 1, on either side of a surface with this normal in the world. */

@@ -24,7 +24,7 @@ static void shade_strip(const Strip *strip, const Target *mesh, const Paint *pai
                         int64_t count)
 {
     const int32_t *corners = array_data(mesh->indices);
-    double spots_per_unit = dvec3_length(affine_column(&stage->from_world, 0));
+    double spots_per_unit = stage_scale(stage);
     for (int64_t i = 0; i < count; i++) {
         int64_t face = strip->faces[i];
         if (face < 0)

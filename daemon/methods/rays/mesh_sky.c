@@ -121,6 +121,21 @@ static double default_lift(const SkyPlan *plan)
     return fmax(CLEARANCE, plan->sites_are_float32 ? FLT_EPSILON * farthest * plan->scene.scale : 0);
 }
 
+/* With very many rays, even the smallest chunk takes too long to wait for a cancel. */
+static Status trace_in_turns(Compute *compute, SkyArgs *args)
+{
+    int64_t items = sky_trace_items(args), turn = compute_is_gpu() ? 1 << 23 : the_device.info.processors << 14;
+    Kernel *kernel = args->hit_distances || args->hit_faces ? &kernel_sky_trace_hits : &kernel_sky_trace_open;
+    for (args->first_item = 0; args->first_item < items; args->first_item += turn) {
+        if (args->first_item > 0) {
+            TRY(compute_wait(compute));
+            TRY(compute_progress(compute, (double)args->first_item / (double)items));
+        }
+        compute_launch(compute, kernel, args, min_i64(turn, items - args->first_item));
+    }
+    return STATUS_OK;
+}
+
 static Status trace_chunk(Compute *compute, const SiteChunk *chunk, const void *context)
 {
     SkyArgs args = *(const SkyArgs *)context;
@@ -133,10 +148,7 @@ static Status trace_chunk(Compute *compute, const SiteChunk *chunk, const void *
     }
     TRY(DEVICE_NEW(compute, "open rays", chunk->count * args.batch_count, &args.open));
     compute_stage(compute, "rays");
-    if (args.hit_distances || args.hit_faces)
-        LAUNCH(compute, sky_trace_hits, sky_trace_threads(&args), &args);
-    else
-        LAUNCH(compute, sky_trace_open, sky_trace_threads(&args), &args);
+    TRY(trace_in_turns(compute, &args));
     compute_stage(compute, "sums");
     LAUNCH(compute, sky_sum, chunk->threads, &args);
     return STATUS_OK;

@@ -52,7 +52,7 @@ Status cast_map(Compute *compute, const SiteChunk *chunk, const void *map_args);
 enum { RASTER_SAMPLES = 1024, RASTER_MOST_PIXELS = 1024 /* for one triangle */, RASTER_OUTPUT_ROWS = 4 };
 KERNEL_DECLARE(raster_forecast, MapArgs);  /* over the samples */
 KERNEL_DECLARE(raster_triangles, MapArgs); /* over the triangles */
-KERNEL_DECLARE(raster_outputs, MapArgs); /* over the columns of each RASTER_OUTPUT_ROWS rows */
+KERNEL_DECLARE(raster_outputs, MapArgs);   /* over the columns of each RASTER_OUTPUT_ROWS rows */
 KERNEL_DECLARE(cast_parallel, MapArgs);
 KERNEL_DECLARE(cast_pinhole, MapArgs);
 

@@ -26,7 +26,8 @@ DEVICE bool leaf_blocks(const RayTree *tree, int32_t leaf, const Heading *headin
 
 enum { NODES_PER_LEAF_TURN = 2 };
 
-/* A leaf waits for its turn while the walk goes on, so that more of a warp tests leaves at once (Aila and Laine 2009). */
+/* A leaf waits for its turn while the walk goes on, so that more of a warp tests leaves at once (Aila and Laine 2009).
+ */
 DEVICE int32_t find_blocker(const RayTree *tree, const Ray *ray, Vec3 permuted_origin, float reach)
 {
     Slabs slabs = slabs_of(ray);

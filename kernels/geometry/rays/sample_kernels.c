@@ -81,6 +81,16 @@ DEVICE Face face_piece(Face face, uint32_t count, uint32_t which)
     return face;
 }
 
+/* The centroids of slivers that lie side by side would line up, with gaps between the lines. So a sliver's point is in
+ * a part of it that the golden ratio picks. */
+DEVICE DVec3 piece_point(Face piece, uint32_t point)
+{
+    piece = longest_edge_first(piece);
+    double slenderness = squared_distance(piece.a, piece.b) / dvec3_length(face_area_vector(piece));
+    uint32_t parts = 1 + (uint32_t)fmin(slenderness / 8.1, 255.0), golden = point * 0x9e3779b9u;
+    return face_centre(face_piece(piece, parts, (uint32_t)((uint64_t)golden * parts >> 32)));
+}
+
 KERNEL(sample_points, args, i)
 {
     int64_t point = args->span.first + i, position = source_of(args->starts, args->face_count, point);
@@ -90,7 +100,7 @@ KERNEL(sample_points, args, i)
     double area = dvec3_length(area_vector);
 
     Face from_a = {dvec3(0, 0, 0), dvec3_sub(face.b, face.a), dvec3_sub(face.c, face.a)};
-    DVec3 centre = face_centre(face_piece(from_a, count, (uint32_t)point - args->starts[position]));
+    DVec3 centre = piece_point(face_piece(from_a, count, (uint32_t)point - args->starts[position]), (uint32_t)point);
     positions_set(args->span.arrays[SAMPLE_POINTS], args->vertices.is_double, 3, i, dvec3_add(face.a, centre));
     ((Vec3 *)args->span.arrays[SAMPLE_NORMALS])[i] = vec3_from(dvec3_unit(area_vector));
     ((float *)args->span.arrays[SAMPLE_AREA])[i] =

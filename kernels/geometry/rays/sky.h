@@ -26,15 +26,16 @@ typedef struct {
     SkyOutput outputs[SITE_MOST_OUTPUTS];
     float *hit_distances; /* [sites, rays], or NULL */
     int32_t *hit_faces;
-    uint8_t *open; /* [batches, sites] */
+    int64_t first_item; /* of a launch that traces */
+    uint8_t *open;      /* [batches, sites] */
 } SkyArgs;
 
-/* The first two are launched over sky_trace_threads, the last over chunk.threads. */
+/* The first two run over sky_trace_items in all, the last over chunk.threads. */
 KERNEL_DECLARE(sky_trace_open, SkyArgs);
 KERNEL_DECLARE(sky_trace_hits, SkyArgs);
 KERNEL_DECLARE(sky_sum, SkyArgs);
 
-static inline int64_t sky_trace_threads(const SkyArgs *args)
+static inline int64_t sky_trace_items(const SkyArgs *args)
 {
     return divide_up(args->chunk.threads, SITE_TILE_THREADS) * SITE_TILE_THREADS * args->batch_count;
 }

@@ -56,7 +56,7 @@ DEVICE Batch batch_of(const SkyArgs *args, int64_t item)
 
 KERNEL(sky_trace_open, args, item)
 {
-    Batch batch = batch_of(args, item);
+    Batch batch = batch_of(args, args->first_item + item);
     Observer observer;
     if (!observer_load(args, batch.thread, &observer))
         return;
@@ -76,7 +76,7 @@ KERNEL(sky_trace_open, args, item)
 
 KERNEL(sky_trace_hits, args, item)
 {
-    Batch batch = batch_of(args, item);
+    Batch batch = batch_of(args, args->first_item + item);
     Observer observer;
     if (!observer_load(args, batch.thread, &observer))
         return;
