@@ -22,6 +22,9 @@ if(GEOMD_AVX2)
     target_compile_options(geomd_kernels PRIVATE -march=x86-64-v3)
 endif()
 
+# Without this, GCC keeps the branches that stop it from vectorising loops that choose between floats.
+target_compile_options(geomd_kernels PRIVATE -fno-trapping-math)
+
 if(GEOMD_CUDA)
     include(CheckLanguage)
     check_language(CUDA)

@@ -53,6 +53,7 @@ static SiteCut roomiest_cut(const Job *job, const SitePlan *plan, int64_t sites)
         streamed /= 8;
     double timely = CHUNK_NS / (fmax(plan->query.site_ns, 1e-3) * (compute_is_gpu() ? 1 : CPU_SLOWNESS));
     double least = compute_is_gpu() ? GPU_FILLING_SITES : LEAST_CHUNK_SITES * (double)the_device.info.processors;
+    timely = fmax(timely, (double)plan->query.least_chunk_sites);
     double most = fmin(fmax(fmin(timely, STREAMED_CHUNK_BYTES / fmax(streamed, 1e-3)), least), MOST_CHUNK_SITES);
     if (plan->query.largest_chunks)
         most = MOST_CHUNK_SITES;

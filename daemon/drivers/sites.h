@@ -30,6 +30,7 @@ typedef struct {
     double setup_ms;    /* rough times on a large GPU. Chunks are cut to last about 10 ms */
     double site_ns;
     bool largest_chunks; /* instead, as large as memory allows: each has a fixed cost, and reports its own progress */
+    int64_t least_chunk_sites; /* worth a longer chunk, where sites gain much from having close neighbours in it */
 } SitesQuery;
 
 /* Fills job->plan. */

@@ -30,8 +30,7 @@ enum { WINDOW = BVH_PAIRING_THREADS + 2 * BVH_REACH };
 
 typedef struct {
     float low[3][WINDOW], high[3][WINDOW];
-    float cost[BVH_PAIRING_THREADS];
-    int choice[BVH_PAIRING_THREADS];
+    uint32_t offers[BVH_PAIRING_THREADS]; /* the best so far: the cost above the step, a tie-break and the direction */
 } Window;
 
 /* Past either end stands a box that costs too much to join. */
@@ -52,46 +51,50 @@ DEVICE float joint_size(const Window *window, int axis, int a, int b)
     return max_f(window->high[axis][a], window->high[axis][b]) - min_f(window->low[axis][a], window->low[axis][b]);
 }
 
-/* Rays count a little of the diagonal too, or boxes in a line would all cost nothing. Costs are rounded coarsely: where
- * they change smoothly, each cluster would otherwise choose its next, and few would choose each other. */
-DEVICE float joint_cost(const Window *window, int a, int b, BvhPurpose purpose)
+/* Rays count a little of the diagonal too, or boxes in a line would all cost nothing. */
+DEVICE uint32_t joint_cost(const Window *window, int a, int b, float surface_weight)
 {
     Vec3 size = vec3(joint_size(window, 0, a, b), joint_size(window, 1, a, b), joint_size(window, 2, a, b));
-    float cost =
-        fmaf(purpose == BVH_FOR_RAYS ? 256 : 0, vec3_dot(size, vec3(size.y, size.z, size.x)), vec3_dot(size, size));
-    return float_from_bits(float_bits(cost) & ~0u << (purpose == BVH_FOR_RAYS ? 19 : 21));
+    return float_bits(fmaf(surface_weight, vec3_dot(size, vec3(size.y, size.z, size.x)), vec3_dot(size, size)));
+}
+
+DEVICE int offered_step(uint32_t offer)
+{
+    int step = (int)(offer & 0xff) / 4;
+    return offer & 1 ? step : -step;
 }
 
 /* Clusters that choose each other become partners. Among equal costs the nearer wins, and even clusters choose the
- * next, so that a run of equal boxes pairs off at once. */
+ * next, so that a run of equal boxes pairs off at once. Costs are coarse: where they change smoothly, each cluster
+ * would otherwise choose its next, and few would choose each other. */
 GROUP_KERNEL(bvh_pair, round, group, BVH_PAIRING_THREADS, Window, window)
 {
     int64_t first = group * BVH_PAIRING_SPAN - BVH_REACH;
+    float surface_weight = round->purpose == BVH_FOR_RAYS ? 256 : 0;
+    uint32_t coarse = ~0u << (round->purpose == BVH_FOR_RAYS ? 19 : 21);
     FOR_EACH_THREAD (thread) {
         for (int at = thread; at < WINDOW; at += BVH_PAIRING_THREADS)
             window_load(window, at, round, first - BVH_REACH + at);
-        window->cost[thread] = INFINITY;
-        window->choice[thread] = thread % 2 ? -1 : 1;
+        window->offers[thread] = 0xffff0000u | 4 | (thread + 1) % 2;
     }
     GROUP_SYNC();
     for (int step = 1; step <= BVH_REACH && !round->forced; step++) {
         FOR_EACH_THREAD (thread) {
             int at = thread + BVH_REACH;
-            float before = joint_cost(window, at, at - step, round->purpose);
-            float after = joint_cost(window, at, at + step, round->purpose);
-            bool forward = (after < before) | ((after == before) & (step == 1) & !(thread & 1));
-            float cost = forward ? after : before, best = window->cost[thread];
-            int choice = window->choice[thread], offered = forward ? step : -step;
-            window->choice[thread] = cost < best ? offered : choice;
-            window->cost[thread] = min_f(cost, best);
+            uint32_t before = joint_cost(window, at, at - step, surface_weight) & coarse;
+            uint32_t after = joint_cost(window, at, at + step, surface_weight) & coarse;
+            uint32_t odd = (uint32_t)(step > 1) | (thread & 1);
+            uint32_t backward = before | (4 * step + 2 * (1 - odd)), forward = after | (4 * step + 2 * odd + 1);
+            uint32_t best = backward < forward ? backward : forward;
+            window->offers[thread] = best < window->offers[thread] ? best : window->offers[thread];
         }
     }
     GROUP_SYNC();
     FOR_EACH_THREAD (thread) {
         int64_t cluster = first + thread;
         if (thread >= BVH_REACH && thread < BVH_REACH + BVH_PAIRING_SPAN && cluster <= round->cluster_count) {
-            int choice = window->choice[thread];
-            bool paired = window->choice[thread + choice] == -choice &&
+            int choice = offered_step(window->offers[thread]);
+            bool paired = offered_step(window->offers[thread + choice]) == -choice &&
                           max_i64(cluster, cluster + choice) < round->cluster_count && cluster + choice >= 0;
             round->partners[cluster] = (int8_t)(paired ? choice : 0);
             round->absorbed[cluster] = paired && choice < 0;

@@ -68,7 +68,8 @@ static Status project_points_plan(Job *job, const ProjectRequest *request)
                     [PROJECT_WEIGHTS] = {DTYPE_F32, target->corners},
                     [PROJECT_NORMAL] = {DTYPE_F32, columns}},
         .site_bytes = PROJECT_SITE_BYTES,
-        .site_ns = 0.4 * target->corners,
+        .site_ns = 0.3 * target->corners,
+        .least_chunk_sites = 1 << 18,
     };
     target_tree_plan(&prepared->recipe, &query);
     if (prepared->needs_points)

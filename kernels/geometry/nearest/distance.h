@@ -18,7 +18,7 @@ DEVICE float divide_quickly(float a, float b)
 
 typedef struct {
     float squared;
-    bool between; /* the foot of the perpendicular is between the ends */
+    int between; /* the foot of the perpendicular is between the ends */
 } EdgeDistance;
 
 /* `from_start` and `from_end` lead from the edge's ends to the point. */
@@ -27,7 +27,7 @@ DEVICE EdgeDistance edge_distance(Vec3 edge, Vec3 from_start, Vec3 from_end)
     float along = vec3_dot(edge, from_start), length = vec3_dot(edge, edge);
     Vec3 gap = vec3_add_scaled(from_start, edge, -clamp_f(divide_quickly(along, length + 1e-36f), 0, 1));
     float squared = vec3_dot(gap, gap), to_end = vec3_dot(from_end, from_end);
-    EdgeDistance distance = {along < length ? squared : to_end, along > 0 && along < length};
+    EdgeDistance distance = {along < length ? squared : to_end, (along > 0) & (along < length)};
     return distance;
 }
 
@@ -59,14 +59,13 @@ DEVICE float triangle_distance_squared(Vec3 a, Vec3 b, Vec3 c, Vec3 point)
     EdgeDistance first = edge_distance(ab, from_a, from_b), second = edge_distance(ac, from_a, from_c);
     EdgeDistance third = edge_distance(bc, from_b, from_c);
     float squared = min_f(first.squared, min_f(second.squared, third.squared));
-    if (first.between + second.between + third.between < 2)
-        return squared;
 
     Vec3 normal = cross_exactly(ab, ac);
     float inside = min_f(turn_about(normal, ab, from_a),
                          min_f(turn_about(normal, from_a, ac), turn_about(normal, bc, from_b)));
     float height = vec3_dot(normal, from_a), area = vec3_dot(normal, normal);
-    return inside > 0 && area > 1e-32f ? min_f(height * divide_quickly(height, area), squared) : squared;
+    bool over = (inside > 0) & (area > 1e-32f) & (first.between + second.between + third.between >= 2);
+    return min_f(over ? height * divide_quickly(height, area) : INFINITY, squared);
 }
 
 DEVICE float primitive_distance_squared(const Primitive *primitive, int corners, Vec3 point)

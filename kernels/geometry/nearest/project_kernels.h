@@ -14,6 +14,20 @@ typedef struct {
 KERNEL_DECLARE(search_sites, ProjectArgs); /* search_sites.c and search_sites.cu */
 KERNEL_DECLARE(finish_projection, ProjectArgs);
 
+/* Both searches work for 32 sites at a time, one in each lane. */
+enum { LANE_BITS = 32 - QUICK_POSITION_BITS, LANES = 1 << LANE_BITS };
+
+typedef struct {
+    Vec3 point;
+    float limit; /* on the boxes that are still worth opening */
+} __attribute__((aligned(16))) LaneSite;
+
+/* A piece of work: a node's index or a primitive's position, above the lane whose site it is for. */
+DEVICE uint32_t work_of(uint32_t child, uint32_t lane)
+{
+    return child << LANE_BITS | lane;
+}
+
 /* Scattered sites go by thread, to stay together in memory; a grid has more threads than sites. */
 DEVICE uint32_t *found_of(const ProjectArgs *args, int64_t thread, const Site *site)
 {

@@ -33,6 +33,12 @@ DEVICE Found found_nothing(float squared)
     return nothing;
 }
 
+/* The least is the answer: the nearest, and of those the lowest index. */
+DEVICE uint64_t found_rank(Found found)
+{
+    return (uint64_t)float_bits(found.squared) << 32 | found.index;
+}
+
 /* `skipped` is the index of a point that may not be found, or FOUND_NOTHING. `corners` should be a constant. */
 DEVICE __attribute__((always_inline)) Found better_in_leaf(const NearestTree *tree, int corners, uint32_t position,
                                                            Vec3 point, uint32_t skipped, Found best)
@@ -41,8 +47,7 @@ DEVICE __attribute__((always_inline)) Found better_in_leaf(const NearestTree *tr
     FOR_EACH_IN_LEAF(primitive, position, tree, corners) {
         COUNT(2);
         Found found = {position, primitive_index(&primitive.a), primitive_distance_squared(&primitive, corners, point)};
-        bool better = (found.squared < best.squared) | ((found.squared == best.squared) & (found.index < best.index));
-        if (better & (corners > 1 || found.index != skipped))
+        if ((found_rank(found) < found_rank(best)) & (corners > 1 || found.index != skipped))
             best = found;
     }
     return best;
@@ -59,6 +64,27 @@ DEVICE Found found_from_hint(const NearestTree *tree, int corners, uint32_t hint
             return found;
     }
     return found_nothing(limits->most_squared);
+}
+
+/* For a site that has no neighbour to ask: where one descent leads, or FOUND_NOTHING. A large box is near to much that
+ * it holds nothing near to, so its centre counts too. */
+DEVICE uint32_t hint_by_descent(const NearestTree *tree, Vec3 point, const SearchLimits *limits)
+{
+    uint32_t next = tree->root;
+    while (!bvh_is_leaf(next)) {
+        NearestNode node = tree->nodes[next];
+        float to_box[2], doubt[2];
+        UNROLL
+        for (int side = 0; side < 2; side++) {
+            Vec3 from_centre = vec3_sub(point, node.sides[side].centre);
+            to_box[side] = bound_distance_squared(&node.sides[side], point);
+            doubt[side] = fmaf(0.3f, vec3_dot(from_centre, from_centre), to_box[side]);
+        }
+        if (min_f(to_box[0], to_box[1]) > limits->most_squared)
+            return FOUND_NOTHING;
+        next = doubt[1] < doubt[0] ? node.sides[1].child : node.sides[0].child;
+    }
+    return next & ~BVH_LEAF;
 }
 
 /* Boxes beyond this need not be opened. */

@@ -3,61 +3,75 @@
  * stacks, and in each step any lane takes any site's next piece of work. */
 #include "kernels/geometry/nearest/project_kernels.h"
 
-enum { LANES = 32, LANE_BITS = 32 - QUICK_POSITION_BITS, WARPS = 2, NODE_ROOM = 448 };
+enum { WARPS = 2, THREADS = WARPS * LANES, NODE_ROOM = 256 };
 #define ALL_LANES 0xffffffffu
 
-/* A piece of work is a node's index or a leaf's position, above the lane whose site it is for. */
 typedef struct {
-    float4 sites[LANES];            /* the position, and the limit on boxes */
-    unsigned long long best[LANES]; /* the squared distance above the index, so that the least is the answer */
+    LaneSite sites[LANES];
+    uint64_t best[LANES]; /* the squared distance above the index, so that the least is the answer */
     uint32_t positions[LANES], skipped[LANES];
-    uint32_t nodes[NODE_ROOM], leaves[3 * LANES];
+    uint32_t nodes[NODE_ROOM]; /* a ring that holds the top of the stack */
+    uint32_t leaves[4 * LANES];
 } Pool;
 
+/* The bottom of the stack of nodes is set aside in the lanes' own memory, a row at a time. The node at height h is at
+ * least h / LANES deep in the tree, so there are at most BVH_MOST_DEPTH rows. */
 typedef struct {
     int nodes, leaves;
+    int set_aside; /* nodes; a multiple of LANES */
+    uint32_t *rows;
 } Waiting;
 
-DEVICE uint32_t this_lane(void)
+DEVICE int this_lane(void)
 {
     return threadIdx.x % LANES;
 }
 
-DEVICE void push(uint32_t *stack, int *count, bool wanted, uint32_t work)
+template <unsigned room> DEVICE void push(uint32_t (&stack)[room], int *count, bool wanted, uint32_t work)
 {
     uint32_t pushing = __ballot_sync(ALL_LANES, wanted);
     if (wanted)
-        stack[*count + __popc(pushing & ((1u << this_lane()) - 1))] = work;
+        stack[(*count + __popc(pushing & ((1u << this_lane()) - 1))) % room] = work;
     *count += __popc(pushing);
 }
 
-DEVICE void push_child(Pool *pool, Waiting *waiting, bool wanted, uint32_t child, uint32_t owner)
+DEVICE void balance_ring(Pool *pool, Waiting *waiting)
 {
-    push(pool->nodes, &waiting->nodes, wanted && !bvh_is_leaf(child), child << LANE_BITS | owner);
-    push(pool->leaves, &waiting->leaves, wanted && bvh_is_leaf(child), child << LANE_BITS | owner);
+    int in_ring = waiting->nodes - waiting->set_aside;
+    if (in_ring > NODE_ROOM - LANES) {
+        waiting->rows[waiting->set_aside / LANES] = pool->nodes[(waiting->set_aside + this_lane()) & (NODE_ROOM - 1)];
+        waiting->set_aside += LANES;
+    } else if (in_ring < LANES && waiting->set_aside > 0) {
+        waiting->set_aside -= LANES;
+        pool->nodes[(waiting->set_aside + this_lane()) & (NODE_ROOM - 1)] = waiting->rows[waiting->set_aside / LANES];
+        __syncwarp();
+    }
 }
 
-/* A step leaves at most one more node for each that it takes. Taking one at a time is a depth-first walk, which the
- * room that is held back always fits. */
-DEVICE void open_nodes(Pool *pool, Waiting *waiting, const NearestTree *tree)
+/* Nearer children go on top. */
+template <int mode> DEVICE void open_nodes(Pool *pool, Waiting *waiting, const NearestTree *tree)
 {
-    int taken = min(min(waiting->nodes, LANES), max(NODE_ROOM - BVH_MOST_DEPTH - waiting->nodes, 1));
-    waiting->nodes -= taken;
-    uint32_t work = pool->nodes[waiting->nodes + min((int)this_lane(), taken - 1)], owner = work % LANES;
-    float4 site = pool->sites[owner];
-    NearestNode node = tree->nodes[work >> LANE_BITS];
-    Vec3 point = vec3(site.x, site.y, site.z);
+    balance_ring(pool, waiting);
+    int height = waiting->nodes - LANES + this_lane();
+    waiting->nodes = max(waiting->nodes - LANES, 0);
+    uint32_t work = pool->nodes[max(height, 0) & (NODE_ROOM - 1)], owner = work % LANES;
+    LaneSite site = pool->sites[owner];
+    const Bound *sides = tree->nodes[work >> LANE_BITS].sides;
+    uint32_t swap = mode == 1 ? this_lane() & 1 : mode == 2 ? work >> (LANE_BITS + 1) & 1 : 0;
+    NearestNode node = {{sides[swap], sides[swap ^ 1]}};
+    Vec3 point = site.point;
     float left = bound_distance_squared(&node.sides[0], point), right = bound_distance_squared(&node.sides[1], point);
-    float limit = this_lane() < taken ? site.w : -1;
+    uint32_t far = right < left ? node.sides[0].child : node.sides[1].child;
+    uint32_t near = right < left ? node.sides[1].child : node.sides[0].child;
+    bool wants_far = height >= 0 && max_f(left, right) <= site.limit, wants_near = height >= 0 && min_f(left, right) <= site.limit;
     __syncwarp();
-    push_child(pool, waiting, max_f(left, right) <= limit, right < left ? node.sides[0].child : node.sides[1].child, owner);
-    push_child(pool, waiting, min_f(left, right) <= limit, right < left ? node.sides[1].child : node.sides[0].child, owner);
+    push(pool->nodes, &waiting->nodes, wants_far && !bvh_is_leaf(far), work_of(far, owner));
+    push(pool->nodes, &waiting->nodes, wants_near && !bvh_is_leaf(near), work_of(near, owner));
+    if (__any_sync(ALL_LANES, bvh_is_leaf(far | near))) {
+        push(pool->leaves, &waiting->leaves, wants_far && bvh_is_leaf(far), work_of(far, owner));
+        push(pool->leaves, &waiting->leaves, wants_near && bvh_is_leaf(near), work_of(near, owner));
+    }
     __syncwarp();
-}
-
-DEVICE unsigned long long rank_of(Found found)
-{
-    return (unsigned long long)float_bits(found.squared) << 32 | found.index;
 }
 
 template <int corners> DEVICE void open_leaves(Pool *pool, Waiting *waiting, const Projection *projection)
@@ -69,51 +83,69 @@ template <int corners> DEVICE void open_leaves(Pool *pool, Waiting *waiting, con
     if (this_lane() < taken) {
         uint32_t work = pool->leaves[waiting->leaves + this_lane()];
         owner = work % LANES;
-        float4 site = pool->sites[owner];
-        found = better_in_leaf(&projection->tree, corners, work >> LANE_BITS, vec3(site.x, site.y, site.z),
+        LaneSite site = pool->sites[owner];
+        found = better_in_leaf(&projection->tree, corners, work >> LANE_BITS, site.point,
                                pool->skipped[owner], found);
     }
-    bool better = rank_of(found) < pool->best[owner];
+    bool better = found_rank(found) < pool->best[owner];
     __syncwarp();
     if (better)
-        atomicMin(&pool->best[owner], rank_of(found));
+        atomic_min_u64(&pool->best[owner], found_rank(found));
     __syncwarp();
-    if (better && pool->best[owner] == rank_of(found)) {
+    if (better && pool->best[owner] == found_rank(found)) {
         pool->positions[owner] = found.position;
-        pool->sites[owner].w = limit_after(found, &projection->limits);
+        pool->sites[owner].limit = limit_after(found, &projection->limits);
     }
     __syncwarp();
 }
 
 /* Every lane must call this, those without a site to search for too. */
-template <int corners>
+template <int corners, int mode>
 DEVICE Found search_together(Pool *pool, const Projection *projection, bool searching, Vec3 point, uint32_t skipped,
                              uint32_t hint, int eager)
 {
     uint32_t lane = this_lane();
     Found found = found_from_hint(&projection->tree, corners, hint, point, &projection->limits, skipped);
-    pool->sites[lane] = make_float4(point.x, point.y, point.z, limit_after(found, &projection->limits));
-    pool->best[lane] = rank_of(found);
+    pool->sites[lane] = {point, limit_after(found, &projection->limits)};
+    pool->best[lane] = found_rank(found);
     pool->positions[lane] = found.position;
     pool->skipped[lane] = skipped;
-    Waiting waiting = {0, 0};
-    push_child(pool, &waiting, searching, projection->tree.root, lane);
+    uint32_t rows[BVH_MOST_DEPTH], root = projection->tree.root;
+    Waiting waiting = {0, 0, 0, rows};
+    if (bvh_is_leaf(root))
+        push(pool->leaves, &waiting.leaves, searching, lane);
+    else
+        push(pool->nodes, &waiting.nodes, searching, work_of(root, lane));
     __syncwarp();
     while (waiting.nodes + waiting.leaves > 0)
         if (waiting.leaves >= eager || waiting.nodes == 0)
             open_leaves<corners>(pool, &waiting, projection);
         else
-            open_nodes(pool, &waiting, &projection->tree);
+            open_nodes<mode>(pool, &waiting, &projection->tree);
     found.position = pool->positions[lane];
     found.squared = float_from_bits((uint32_t)(pool->best[lane] >> 32));
     return found;
 }
 
+/* The best of the hints of lanes ever farther apart. */
+template <int corners> DEVICE uint32_t trade_hints(const Projection *projection, Vec3 point, uint32_t hint, int reach)
+{
+    Found best = found_nothing(INFINITY);
+#pragma unroll 1
+    for (int apart = 0; apart < reach; apart = max(2 * apart, 1)) {
+        Found offered = found_from_hint(&projection->tree, corners, __shfl_xor_sync(ALL_LANES, hint, apart), point,
+                                        &projection->limits, FOUND_NOTHING);
+        best = offered.squared < best.squared ? offered : best;
+        hint = best.position;
+    }
+    return hint;
+}
+
 /* Each lane takes a run of neighbouring sites in turn, and starts each from what it found for the one before. */
 template <int corners, int mode>
-static __global__ void __launch_bounds__(WARPS *LANES) search_runs(const __grid_constant__ ProjectArgs args, int run, int eager)
+static __global__ void __launch_bounds__(THREADS, 20) search_runs(const __grid_constant__ ProjectArgs args, int run, int eager)
 {
-    __shared__ Pool pools[mode ? 1 : WARPS];
+    __shared__ Pool pools[WARPS];
     int64_t first = (blockIdx.x * (int64_t)blockDim.x + threadIdx.x) * run;
     uint32_t hint = FOUND_NOTHING;
     for (int64_t thread = first; thread < first + run; thread++) {
@@ -121,11 +153,12 @@ static __global__ void __launch_bounds__(WARPS *LANES) search_runs(const __grid_
         bool has_site = thread < args.chunk.threads && site_load(&args.chunk, thread, &site);
         bool searching = has_site && is_searched_quickly(&args, &site);
         Found found = found_nothing(0);
-        if (mode == 0)
-            found = search_together<corners>(&pools[threadIdx.x / LANES], &args.projection, searching, site.position,
+        if (thread == first) {
+            hint = searching ? hint_by_descent(&args.projection.tree, site.position, &args.projection.limits) : hint;
+            hint = trade_hints<corners>(&args.projection, site.position, hint, LANES);
+        }
+            found = search_together<corners, mode>(&pools[threadIdx.x / LANES], &args.projection, searching, site.position,
                                              skipped_index(&args, &site), hint, eager);
-        else if (searching)
-            found = search_quickly(&args.projection.tree, corners, site.position, &args.projection.limits, skipped_index(&args, &site), hint);
         if (has_site)
             write_found(&args, thread, &site, searching ? found : found_without_search(&site));
         hint = found.position;
@@ -136,10 +169,13 @@ static __global__ void __launch_bounds__(WARPS *LANES) search_runs(const __grid_
 CUDA_LAUNCHER(search_sites, args, count, stream)
 {
     int variant = (int)args->projection.threshold, corners = args->projection.tree.corners;
-    int run = variant % 100 ? variant % 100 : count > 1 << 20 ? 4 : 1, eager = variant / 100 % 100 ? variant / 100 % 100 : 32;
+    int run = variant % 100 ? variant % 100 : (int)min_i64(max_i64(count >> 19, 1), 16), eager = variant / 100 % 100 ? variant / 100 % 100 : 32;
     auto kernel = corners == 3 ? search_runs<3, 0> : corners == 2 ? search_runs<2, 0> : search_runs<1, 0>;
     if (variant >= 10000)
         kernel = corners == 3 ? search_runs<3, 1> : corners == 2 ? search_runs<2, 1> : search_runs<1, 1>;
-    kernel<<<blocks_for(count, WARPS * LANES * run), WARPS * LANES, 0, stream>>>(*args, run, eager);
+    if (variant >= 20000)
+        kernel = corners == 3 ? search_runs<3, 2> : corners == 2 ? search_runs<2, 2> : search_runs<1, 2>;
+    cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, (int)args->projection.max_distance == 12345 ? 35 : -1);
+    kernel<<<blocks_for(count, THREADS * run), THREADS, 0, stream>>>(*args, run, eager);
     return cudaGetLastError();
 }
