@@ -11,7 +11,7 @@ static void choose_frame(Target *target, DBox own_box)
     const Affine *placement = &target->placement;
     Affine baked = affine_identity();
     if (affine_similarity_scale(placement, SIMILARITY_TOLERANCE) == 0) {
-        baked.m[2][2] = affine_determinant(placement) < 0 ? -1 : 1;
+        baked.m[0][0] = affine_determinant(placement) < 0 ? -1 : 1;
         baked = affine_compose(&baked, placement);
     }
     Affine normalizing = affine_normalizing(affine_box(&baked, own_box)), world_to_own = affine_inverse(placement);
@@ -31,6 +31,10 @@ Status target_open(const Object *object, const char *field, const Affine *placem
                        .corners = corners,
                        .placement = placement ? *placement : affine_identity()};
     target->count = (target->indices ? target->indices : target->positions)->shape[0];
+    /* What a placement does to z means nothing to a flat target, and must not decide whether it is a mirror. */
+    double(*m)[4] = target->placement.m, area_scale = fabs(m[0][0] * m[1][1] - m[0][1] * m[1][0]);
+    if (target->positions->shape[1] == 2 && area_scale > 0)
+        m[2][2] = sqrt(area_scale);
     DBox own_box;
     TRY(object_bounds(object, &own_box));
     if (target->count == 0 || dbox_is_empty(own_box))

@@ -149,6 +149,20 @@ def test_a_rings_normal_points_out(geomd):
     np.testing.assert_allclose(answer["normal"], [[1, 0], [0, -1]], atol=1e-7)
 
 
+@pytest.mark.parametrize("sign", ["winding", "normal"])
+@pytest.mark.parametrize("stretch", [(2, 2, 1), (-1, 1, 1), (-2, 3, 1), (2, -3, -1)])
+def test_a_mirrored_ring_keeps_its_inside(geomd, stretch, sign):
+    answer = geomd.project_points(
+        target=rings(square(1)),
+        at=[[0.25, 0], [5, 0]],
+        target_transform=np.diag([*stretch, 1.0]),
+        sign=sign,
+        outputs=["distance", "normal"],
+    )
+    assert answer["distance"] == pytest.approx(np.array([0.25, 5]) - abs(stretch[0]))
+    np.testing.assert_allclose(answer["normal"], [[1, 0], [1, 0]], atol=1e-7)
+
+
 OPEN = {"vertices": square(1.0), "segments": [[0, 1], [1, 2], [2, 3]]}
 IN_SPACE = {"vertices": np.eye(3), "segments": [[0, 1], [1, 2], [2, 0]]}
 

@@ -79,19 +79,18 @@ def mesh_rows(bench):
 
 
 def build_row(bench):
-    """A slightly different stretch in each call makes the daemon build a new tree from the resident mesh."""
-    mesh, point = mesh_of("terrain", bench.full), np.array([[100.0, 200, 300]])
-    target, times = bench.daemon.store(mesh), []
-    with alone():
-        for run in range(bench.runs + 1):
-            stretch = np.array([1, 1, 1 + 1e-4 * (run + 1), 1])
-            answer = bench.daemon.project_points(
-                target=target, at=point, target_transform=np.diag(stretch), profile=bench.show_stages and run == 1
-            )
-            times.append(answer.usage["compute_ms"])
-            show_stages("building", answer)
-    stretched = mesh | {"vertices": mesh["vertices"] * stretch[:3]}
-    check = checked(answer["distance"], distances(stretched, point), mesh["vertices"])
+    """Each run asks one point against a new copy of the mesh, whose arrays are resident but which has no tree yet."""
+    daemon, mesh, point = bench.daemon, mesh_of("terrain", bench.full), np.array([[100.0, 200, 300]])
+    original, times = daemon.store(mesh), []
+    for run in range(bench.runs + 1):
+        copy = daemon.transform(object=original, transform=np.eye(4), keep=True)["handle"]
+        with alone():
+            daemon.project_points(target=point, at=copy)
+            answer = daemon.project_points(target=copy, at=point, profile=bench.show_stages and run == 1)
+        daemon.delete(object=copy)
+        times.append(answer.usage["compute_ms"])
+        show_stages("building", answer)
+    check = checked(answer["distance"], distances(mesh, point), mesh["vertices"])
     return Row("building the tree for terrain", np.median(times[1:]), "ms", 10, 2, "Warp", 117, **check)
 
 

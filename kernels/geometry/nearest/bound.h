@@ -5,7 +5,8 @@
 #include "kernels/math/vec3.h"
 
 /* The rotation is a Gibbs vector g, the axis times tan(angle / 2): any g is exactly a rotation, however coarsely it is
- * stored. Each of `packed` has one axis's g in its high 16 bits and its half size in the low, both as bfloat16. */
+ * stored. Each of `packed` has one axis's half size above its g, both as bfloat16. The size is read with those low bits
+ * still on it, which only adds to it. */
 typedef struct {
     Vec3 centre;
     float gain; /* 2 / (1 + g·g) */
@@ -15,14 +16,13 @@ typedef struct {
 
 DEVICE Vec3 bound_gibbs(const Bound *bound)
 {
-    return vec3(float_from_bits(bound->packed[0] & 0xffff0000u), float_from_bits(bound->packed[1] & 0xffff0000u),
-                float_from_bits(bound->packed[2] & 0xffff0000u));
+    return vec3(float_from_bits(bound->packed[0] << 16), float_from_bits(bound->packed[1] << 16),
+                float_from_bits(bound->packed[2] << 16));
 }
 
 DEVICE Vec3 bound_half_size(const Bound *bound)
 {
-    return vec3(float_from_bits(bound->packed[0] << 16), float_from_bits(bound->packed[1] << 16),
-                float_from_bits(bound->packed[2] << 16));
+    return vec3(float_from_bits(bound->packed[0]), float_from_bits(bound->packed[1]), float_from_bits(bound->packed[2]));
 }
 
 /* sum + a × b */

@@ -91,7 +91,7 @@ DEVICE Bound orient_bound(const NearestTree *tree, uint32_t first, uint32_t coun
     Bound bound = {sample.origin, 0, {0, 0, 0}, 0};
     UNROLL
     for (int axis = 0; axis < 3; axis++)
-        bound.packed[axis] = (float_bits(vec3_at(gibbs, axis)) + 0x8000u) & 0xffff0000u;
+        bound.packed[axis] = (float_bits(vec3_at(gibbs, axis)) + 0x8000u) >> 16;
     gibbs = bound_gibbs(&bound);
     bound.gain = 2 / (1 + vec3_dot(gibbs, gibbs));
     return bound;
@@ -127,7 +127,7 @@ DEVICE void size_bound(Bound *bound, Box box)
     float padding = 2e-6f * (half.x + half.y + half.z);
     UNROLL
     for (int axis = 0; axis < 3; axis++)
-        bound->packed[axis] |= (float_bits(vec3_at(half, axis) + padding) + 0xffffu) >> 16;
+        bound->packed[axis] |= (float_bits(vec3_at(half, axis) + padding) + 0xffffu - bound->packed[axis]) & 0xffff0000u;
 }
 
 /* One side of a node that stays. */

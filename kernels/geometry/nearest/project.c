@@ -3,6 +3,8 @@
 #include "kernels/backend/compute.h"
 #include "kernels/geometry/nearest/project_kernels.h"
 
+enum { SLICE_PER_PROCESSOR = 16384 };
+
 Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection *projection)
 {
     ProjectArgs args = {*chunk, *projection, .distance_only = projection->side == SIDE_IGNORED};
@@ -10,10 +12,16 @@ Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection 
         args.distance_only &= !chunk->outputs[output];
     TRY(DEVICE_NEW(compute, "nearest primitives", chunk->count, &args.found));
 
-    compute_stage(compute, "search");
-    LAUNCH(compute, search_sites, chunk->threads, &args);
-    compute_stage(compute, "outputs");
-    LAUNCH(compute, finish_projection, chunk->threads, &args);
+    /* A GPU takes the whole chunk in about as long as a CPU takes one slice. */
+    int64_t slice = compute_is_gpu() ? chunk->threads : SLICE_PER_PROCESSOR * (int64_t)the_device.info.processors;
+    for (; args.first < chunk->threads; args.first += slice) {
+        int64_t count = min_i64(slice, chunk->threads - args.first);
+        TRY(compute_progress(compute, 0));
+        compute_stage(compute, "search");
+        LAUNCH(compute, search_sites, count, &args);
+        compute_stage(compute, "outputs");
+        LAUNCH(compute, finish_projection, count, &args);
+    }
     compute_free(compute, args.found);
     return STATUS_OK;
 }

@@ -80,8 +80,9 @@ DEVICE void finish_site(const ProjectArgs *args, const Site *site, uint32_t posi
     write_outputs(args, site, (int32_t)index, closest, weights, normal);
 }
 
-KERNEL(finish_projection, args, thread)
+KERNEL(finish_projection, args, i)
 {
+    int64_t thread = args->first + i;
     /* Most calls end here, without the cost of gathering the site. */
     if (args->distance_only && args->chunk.points.data && args->found[thread] != FOUND_LATER)
         return;

@@ -8,6 +8,7 @@
 typedef struct {
     SiteChunk chunk;
     Projection projection;
+    int64_t first;      /* the thread that a launch starts at */
     uint32_t *found;    /* for each site: a primitive's position, FOUND_NOTHING or FOUND_LATER */
     bool distance_only; /* and unsigned */
 } ProjectArgs;

@@ -39,21 +39,8 @@ DEVICE uint64_t found_rank(Found found)
     return (uint64_t)float_bits(found.squared) << 32 | found.index;
 }
 
-/* `skipped` is the index of a point that may not be found, or FOUND_NOTHING. `corners` should be a constant. */
-DEVICE __attribute__((always_inline)) Found better_in_leaf(const NearestTree *tree, int corners, uint32_t position,
-                                                           Vec3 point, uint32_t skipped, Found best)
-{
-    COUNT(1);
-    FOR_EACH_IN_LEAF(primitive, position, tree, corners) {
-        COUNT(2);
-        Found found = {position, primitive_index(&primitive.a), primitive_distance_squared(&primitive, corners, point)};
-        if ((found_rank(found) < found_rank(best)) & (corners > 1 || found.index != skipped))
-            best = found;
-    }
-    return best;
-}
-
-/* What a neighbouring site found is nearly as good for this one, and halves the boxes that the search opens. */
+/* What a neighbouring site found is nearly as good for this one, and halves the boxes that the search opens.
+ * `skipped` is the index of a point that may not be found, or FOUND_NOTHING. */
 DEVICE Found found_from_hint(const NearestTree *tree, int corners, uint32_t hint, Vec3 point,
                              const SearchLimits *limits, uint32_t skipped)
 {
@@ -93,17 +80,7 @@ DEVICE float limit_after(Found best, const SearchLimits *limits)
     return best.squared < limits->enough_squared && best.index != FOUND_NOTHING ? -1 : limit_for(best.squared);
 }
 
-DEVICE __attribute__((always_inline)) Found search_quickly(const NearestTree *tree, int corners, Vec3 point,
-                                                           const SearchLimits *limits, uint32_t skipped, uint32_t hint)
-{
-    Found best = found_from_hint(tree, corners, hint, point, limits, skipped);
-    WALK(walk, tree);
-    for (uint32_t leaf; walk_next(&walk, measure_squared, &point, limit_after(best, limits), &leaf);)
-        best = better_in_leaf(tree, corners, leaf, point, skipped, best);
-    return best;
-}
-
-/* The GPU's search packs a position and a lane into 32 bits. */
+/* The quick search packs a position and a lane into 32 bits. */
 enum { QUICK_POSITION_BITS = 27 };
 
 /* From far away, float32 sees a wide patch as equally near, and would both try all of it and pick at random. */

@@ -178,6 +178,6 @@ CPU_KERNEL(search_sites, args, begin, end, (LANES * RUN_SITES))
         for (int lane = 0; lane < LANES; lane++)
             pool.best[lane].position = FOUND_LATER;
         for (int turn = 0; turn < RUN_SITES; turn++)
-            search_lanes(&pool, args, grain + turn, end);
+            search_lanes(&pool, args, args->first + grain + turn, args->first + end);
     }
 }

@@ -4,6 +4,8 @@
 #include "kernels/geometry/nearest/project_kernels.h"
 
 enum { WARPS = 2, THREADS = WARPS * LANES, NODE_ROOM = 256 };
+enum { RESIDENT_BLOCKS = 20 }; /* the most that leave a thread the registers that it needs */
+enum { LONGEST_RUN = 8, SITES_PER_TURN = 900000 }; /* longer runs have more hints, but end more unevenly */
 #define ALL_LANES 0xffffffffu
 
 typedef struct {
@@ -49,21 +51,20 @@ DEVICE void balance_ring(Pool *pool, Waiting *waiting)
 }
 
 /* Nearer children go on top. */
-template <int mode> DEVICE void open_nodes(Pool *pool, Waiting *waiting, const NearestTree *tree)
+DEVICE void open_nodes(Pool *pool, Waiting *waiting, const NearestTree *tree)
 {
     balance_ring(pool, waiting);
     int height = waiting->nodes - LANES + this_lane();
     waiting->nodes = max(waiting->nodes - LANES, 0);
     uint32_t work = pool->nodes[max(height, 0) & (NODE_ROOM - 1)], owner = work % LANES;
     LaneSite site = pool->sites[owner];
-    const Bound *sides = tree->nodes[work >> LANE_BITS].sides;
-    uint32_t swap = mode == 1 ? this_lane() & 1 : mode == 2 ? work >> (LANE_BITS + 1) & 1 : 0;
-    NearestNode node = {{sides[swap], sides[swap ^ 1]}};
-    Vec3 point = site.point;
-    float left = bound_distance_squared(&node.sides[0], point), right = bound_distance_squared(&node.sides[1], point);
+    NearestNode node = tree->nodes[work >> LANE_BITS];
+    float left = bound_distance_squared(&node.sides[0], site.point);
+    float right = bound_distance_squared(&node.sides[1], site.point);
     uint32_t far = right < left ? node.sides[0].child : node.sides[1].child;
     uint32_t near = right < left ? node.sides[1].child : node.sides[0].child;
-    bool wants_far = height >= 0 && max_f(left, right) <= site.limit, wants_near = height >= 0 && min_f(left, right) <= site.limit;
+    bool wants_far = height >= 0 && max_f(left, right) <= site.limit;
+    bool wants_near = height >= 0 && min_f(left, right) <= site.limit;
     __syncwarp();
     push(pool->nodes, &waiting->nodes, wants_far && !bvh_is_leaf(far), work_of(far, owner));
     push(pool->nodes, &waiting->nodes, wants_near && !bvh_is_leaf(near), work_of(near, owner));
@@ -74,18 +75,27 @@ template <int mode> DEVICE void open_nodes(Pool *pool, Waiting *waiting, const N
     __syncwarp();
 }
 
+template <int corners> DEVICE Found best_in_leaf(const NearestTree *tree, uint32_t position, Vec3 point, uint32_t skipped)
+{
+    Found best = found_nothing(INFINITY);
+    FOR_EACH_IN_LEAF(primitive, position, tree, corners) {
+        Found found = {position, primitive_index(&primitive.a), primitive_distance_squared(&primitive, corners, point)};
+        if (found_rank(found) < found_rank(best) && (corners > 1 || found.index != skipped))
+            best = found;
+    }
+    return best;
+}
+
 template <int corners> DEVICE void open_leaves(Pool *pool, Waiting *waiting, const Projection *projection)
 {
-    int taken = min(waiting->leaves, LANES);
+    int taken = min(waiting->leaves, (int)LANES);
     waiting->leaves -= taken;
     uint32_t owner = 0;
     Found found = found_nothing(INFINITY);
     if (this_lane() < taken) {
         uint32_t work = pool->leaves[waiting->leaves + this_lane()];
         owner = work % LANES;
-        LaneSite site = pool->sites[owner];
-        found = better_in_leaf(&projection->tree, corners, work >> LANE_BITS, site.point,
-                               pool->skipped[owner], found);
+        found = best_in_leaf<corners>(&projection->tree, work >> LANE_BITS, pool->sites[owner].point, pool->skipped[owner]);
     }
     bool better = found_rank(found) < pool->best[owner];
     __syncwarp();
@@ -100,9 +110,9 @@ template <int corners> DEVICE void open_leaves(Pool *pool, Waiting *waiting, con
 }
 
 /* Every lane must call this, those without a site to search for too. */
-template <int corners, int mode>
+template <int corners>
 DEVICE Found search_together(Pool *pool, const Projection *projection, bool searching, Vec3 point, uint32_t skipped,
-                             uint32_t hint, int eager)
+                             uint32_t hint)
 {
     uint32_t lane = this_lane();
     Found found = found_from_hint(&projection->tree, corners, hint, point, &projection->limits, skipped);
@@ -118,21 +128,21 @@ DEVICE Found search_together(Pool *pool, const Projection *projection, bool sear
         push(pool->nodes, &waiting.nodes, searching, work_of(root, lane));
     __syncwarp();
     while (waiting.nodes + waiting.leaves > 0)
-        if (waiting.leaves >= eager || waiting.nodes == 0)
+        if (waiting.leaves >= LANES || waiting.nodes == 0)
             open_leaves<corners>(pool, &waiting, projection);
         else
-            open_nodes<mode>(pool, &waiting, &projection->tree);
+            open_nodes(pool, &waiting, &projection->tree);
     found.position = pool->positions[lane];
     found.squared = float_from_bits((uint32_t)(pool->best[lane] >> 32));
     return found;
 }
 
 /* The best of the hints of lanes ever farther apart. */
-template <int corners> DEVICE uint32_t trade_hints(const Projection *projection, Vec3 point, uint32_t hint, int reach)
+template <int corners> DEVICE uint32_t trade_hints(const Projection *projection, Vec3 point, uint32_t hint)
 {
     Found best = found_nothing(INFINITY);
 #pragma unroll 1
-    for (int apart = 0; apart < reach; apart = max(2 * apart, 1)) {
+    for (int apart = 0; apart < LANES; apart = max(2 * apart, 1)) {
         Found offered = found_from_hint(&projection->tree, corners, __shfl_xor_sync(ALL_LANES, hint, apart), point,
                                         &projection->limits, FOUND_NOTHING);
         best = offered.squared < best.squared ? offered : best;
@@ -142,23 +152,24 @@ template <int corners> DEVICE uint32_t trade_hints(const Projection *projection,
 }
 
 /* Each lane takes a run of neighbouring sites in turn, and starts each from what it found for the one before. */
-template <int corners, int mode>
-static __global__ void __launch_bounds__(THREADS, 20) search_runs(const __grid_constant__ ProjectArgs args, int run, int eager)
+template <int corners>
+static __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+    search_runs(const __grid_constant__ ProjectArgs args, int64_t end, int run)
 {
     __shared__ Pool pools[WARPS];
-    int64_t first = (blockIdx.x * (int64_t)blockDim.x + threadIdx.x) * run;
+    const Projection *projection = &args.projection;
+    int64_t first = args.first + (blockIdx.x * (int64_t)THREADS + threadIdx.x) * run;
     uint32_t hint = FOUND_NOTHING;
     for (int64_t thread = first; thread < first + run; thread++) {
         Site site = {};
-        bool has_site = thread < args.chunk.threads && site_load(&args.chunk, thread, &site);
+        bool has_site = thread < end && site_load(&args.chunk, thread, &site);
         bool searching = has_site && is_searched_quickly(&args, &site);
-        Found found = found_nothing(0);
         if (thread == first) {
-            hint = searching ? hint_by_descent(&args.projection.tree, site.position, &args.projection.limits) : hint;
-            hint = trade_hints<corners>(&args.projection, site.position, hint, LANES);
+            hint = searching ? hint_by_descent(&projection->tree, site.position, &projection->limits) : hint;
+            hint = trade_hints<corners>(projection, site.position, hint);
         }
-            found = search_together<corners, mode>(&pools[threadIdx.x / LANES], &args.projection, searching, site.position,
-                                             skipped_index(&args, &site), hint, eager);
+        Found found = search_together<corners>(&pools[threadIdx.x / LANES], projection, searching, site.position,
+                                               skipped_index(&args, &site), hint);
         if (has_site)
             write_found(&args, thread, &site, searching ? found : found_without_search(&site));
         hint = found.position;
@@ -168,14 +179,9 @@ static __global__ void __launch_bounds__(THREADS, 20) search_runs(const __grid_c
 
 CUDA_LAUNCHER(search_sites, args, count, stream)
 {
-    int variant = (int)args->projection.threshold, corners = args->projection.tree.corners;
-    int run = variant % 100 ? variant % 100 : (int)min_i64(max_i64(count >> 19, 1), 16), eager = variant / 100 % 100 ? variant / 100 % 100 : 32;
-    auto kernel = corners == 3 ? search_runs<3, 0> : corners == 2 ? search_runs<2, 0> : search_runs<1, 0>;
-    if (variant >= 10000)
-        kernel = corners == 3 ? search_runs<3, 1> : corners == 2 ? search_runs<2, 1> : search_runs<1, 1>;
-    if (variant >= 20000)
-        kernel = corners == 3 ? search_runs<3, 2> : corners == 2 ? search_runs<2, 2> : search_runs<1, 2>;
-    cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, (int)args->projection.max_distance == 12345 ? 35 : -1);
-    kernel<<<blocks_for(count, THREADS * run), THREADS, 0, stream>>>(*args, run, eager);
+    int corners = args->projection.tree.corners;
+    int run = (int)min_i64(divide_up(count, SITES_PER_TURN), LONGEST_RUN);
+    auto kernel = corners == 3 ? search_runs<3> : corners == 2 ? search_runs<2> : search_runs<1>;
+    kernel<<<blocks_for(count, THREADS * run), THREADS, 0, stream>>>(*args, args->first + count, run);
     return cudaGetLastError();
 }

@@ -3,11 +3,8 @@
 #include "kernels/backend/compute.h"
 #include "kernels/geometry/nearest/tree_kernels.h"
 
-#include <stdlib.h>
 static uint32_t usual_leaf_size(int corners)
 {
-    if (getenv("LEAF3") && corners == 3) return atoi(getenv("LEAF3"));
-    if (getenv("LEAF1") && corners < 3) return atoi(getenv("LEAF1"));
     return corners == 3 ? 4 : 8;
 }
 

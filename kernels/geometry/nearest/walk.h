@@ -9,10 +9,6 @@
 
 #include "kernels/geometry/nearest/tree.h"
 
-#ifndef COUNT
-#define COUNT(what)
-#endif
-
 typedef struct {
     uint32_t child;
     float measure;
@@ -69,7 +65,6 @@ DEVICE __attribute__((always_inline)) bool walk_next(Walk *walk, Measure *measur
 {
     uint32_t next = walk_pop(walk, limit);
     while (!bvh_is_leaf(next)) {
-        COUNT(0);
         NearestNode node = walk->nodes[next];
         float left = measure(&node.sides[0], 2 * next, query), right = measure(&node.sides[1], 2 * next + 1, query);
         bool right_first = right < left;
