@@ -44,9 +44,10 @@ static const Output project_outputs[] = {
 const Method project_points_method = {
     .name = "project_points",
     .summary = "Find the closest point on a mesh, cloud or polyline.",
-    .details = "With a grid as `at`, this gives the signed distance volume of a mesh, or the distance map of contours. A "
-               "distance is right to 1e-6 × (the target's diagonal + that distance). The target and the sites must both "
-               "be 2D or both be 3D.",
+    .details =
+        "With a grid as `at`, this gives the signed distance volume of a mesh, or the distance map of contours. A "
+        "distance is right to 1e-6 × (the target's diagonal + that distance). The target and the sites must both "
+        "be 2D or both be 3D.",
     .fields = project_fields,
     .request_size = sizeof(ProjectRequest),
     .computes = true,
@@ -109,9 +110,10 @@ static const Output align_figures[] = {
 const Method align_method = {
     .name = "align",
     .summary = "Move a scan rigidly onto a mesh or another scan.",
-    .details = "The result is `at`, moved. This is point-to-plane ICP with weights that discount outliers and parts that "
-               "do not overlap. It finds the nearest fit, so give a `transform` if the two are more than about 30° "
-               "apart. Of more than 131,072 sites, an even sample is fitted and measured.",
+    .details =
+        "The result is `at`, moved. This is point-to-plane ICP with weights that discount outliers and parts that "
+        "do not overlap. It finds the nearest fit, so give a `transform` if the two are more than about 30° "
+        "apart. Of more than 131,072 sites, an even sample is fitted and measured.",
     .fields = align_fields,
     .request_size = sizeof(AlignRequest),
     .computes = true,
@@ -138,8 +140,9 @@ static const Output cloud_volume_outputs[] = {
 const Method cloud_to_volume_method = {
     .name = "cloud_to_volume",
     .summary = "Turn a cloud with normals into signed distances, ready for `isosurface`.",
-    .details = "At a site c, the distance is Σ w n·(c − p) / Σ w over the points p, with normals n, within 3σ of c, where "
-               "w = exp(−|c − p|² / 2σ²).",
+    .details =
+        "At a site c, the distance is Σ w n·(c − p) / Σ w over the points p, with normals n, within 3σ of c, where "
+        "w = exp(−|c − p|² / 2σ²).",
     .fields = cloud_volume_fields,
     .request_size = sizeof(CloudVolumeRequest),
     .computes = true,

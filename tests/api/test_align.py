@@ -37,7 +37,9 @@ def check_recovery(geomd, mesh, seed, target=None, stray=0):
     answer = geomd.align(target=mesh if target is None else target, at=displaced)
     assert answer.summary["converged"]
     assert np.linalg.norm(answer["points"] - scan, axis=1).max() < 1.5 * noise
-    np.testing.assert_allclose(moved(displaced, answer.summary["transform"]), answer["points"], rtol=0, atol=1e-6 * size)
+    np.testing.assert_allclose(
+        moved(displaced, answer.summary["transform"]), answer["points"], rtol=0, atol=1e-6 * size
+    )
     return answer.summary["rms"] / noise, answer.summary["inlier_share"]
 
 
@@ -73,7 +75,11 @@ def test_a_guess_is_part_of_the_answer_and_a_mesh_stays_a_mesh(geomd):
     rng, mesh = np.random.default_rng(1), workloads.blob(16)
     away = displacement(mesh["vertices"], 120, 50, rng)
     at = mesh | {"vertices": moved(mesh["vertices"], away), "label": np.arange(len(mesh["vertices"]))}
-    request = {"target": mesh, "at": at, "transform": displacement(mesh["vertices"], 3, 0.02, rng) @ np.linalg.inv(away)}
+    request = {
+        "target": mesh,
+        "at": at,
+        "transform": displacement(mesh["vertices"], 3, 0.02, rng) @ np.linalg.inv(away),
+    }
     answer = geomd.align(**request)
     assert answer.summary["converged"]
     np.testing.assert_allclose(answer.summary["transform"], np.linalg.inv(away), atol=1e-4)

@@ -34,7 +34,10 @@ def test_normals_are_those_of_the_fitted_planes(geomd, columns, neighbors):
 
 def test_each_piece_faces_outward(geomd):
     ring, ring_normals = torus(8000)
-    points, normals = np.r_[ring, 0.2 * sphere(500) + 3, sphere(2000) - 4], np.r_[ring_normals, sphere(500), sphere(2000)]
+    points, normals = (
+        np.r_[ring, 0.2 * sphere(500) + 3, sphere(2000) - 4],
+        np.r_[ring_normals, sphere(500), sphere(2000)],
+    )
     answer = geomd.estimate_normals(cloud=points)
     assert cosines(answer["normals"], normals).min() > 0.9
     planned = geomd.estimate_normals(cloud=points, estimate=True).summary["full_device_bytes"]
@@ -86,7 +89,10 @@ def test_few_points(geomd):
 def test_a_volume_follows_the_formula(geomd, min_weight):
     points, normals = torus(1500)
     points, normals = np.r_[points, points[:200]] + 5e6, np.r_[normals, normals[:200]]
-    cloud = {"points": np.r_[points, [[np.nan] * 3], points[:1]], "normals": np.r_[3 * normals, [[1] * 3, [np.nan] * 3]]}
+    cloud = {
+        "points": np.r_[points, [[np.nan] * 3], points[:1]],
+        "normals": np.r_[3 * normals, [[1] * 3, [np.nan] * 3]],
+    }
     grid = geomd.cloud_to_volume(cloud=cloud, at={"spacing": 0.17}, sigma=0.1, min_weight=min_weight).result
     expected = blended_distances(points, normals, grid_centres(grid).reshape(-1, 3), 0.1, min_weight)
     assert 100 < np.isfinite(expected).sum() < len(expected) / 2

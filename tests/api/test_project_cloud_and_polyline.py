@@ -53,7 +53,9 @@ def test_nan_points_keep_their_index_and_never_match(geomd):
 def test_skip_same_index_finds_neighbours_and_twins_across_chunks(tight):
     cloud = scattered(60000)
     cloud[[7, 20000, 59999]] = cloud[3]
-    answer = tight.project_points(target=cloud, at=cloud, skip_same_index=True, outputs=["distance", "index", "closest"])
+    answer = tight.project_points(
+        target=cloud, at=cloud, skip_same_index=True, outputs=["distance", "index", "closest"]
+    )
     assert answer.usage["chunks"] > 1
     assert_accurate(answer["distance"], cKDTree(cloud).query(cloud, 2)[0][:, 1], cloud)
     assert answer["index"][[3, 7, 20000, 59999]].tolist() == [7, 3, 3, 3]

@@ -36,7 +36,8 @@ static Status align_plan(Job *job, const AlignRequest *request)
 
     bool is_cloud = tree->target.corners == 1;
     prepared->estimates_normals = is_cloud && !object_find(request->target, "normals");
-    prepared->recipe.options = (NormalsOptions){.facing = FACING_ANY_WAY, .neighbors = NORMAL_NEIGHBORS, .dimensions = 3};
+    prepared->recipe.options =
+        (NormalsOptions){.facing = FACING_ANY_WAY, .neighbors = NORMAL_NEIGHBORS, .dimensions = 3};
     SitesQuery of_tree, of_normals = {0};
     target_tree_plan(tree, &of_tree);
     if (prepared->estimates_normals)
@@ -44,8 +45,9 @@ static Status align_plan(Job *job, const AlignRequest *request)
     else if (is_cloud)
         of_normals.held_bytes = target_normals_bytes(&tree->target);
     int64_t sampled = min_i64(object_site_count(request->at), MOST_SAMPLED);
-    size_t bytes = max_size(of_normals.setup_bytes,
-                            of_normals.held_bytes + max_size(of_tree.setup_bytes, of_tree.held_bytes + icp_bytes(sampled)));
+    size_t bytes =
+        max_size(of_normals.setup_bytes,
+                 of_normals.held_bytes + max_size(of_tree.setup_bytes, of_tree.held_bytes + icp_bytes(sampled)));
     job->plan = (Plan){bytes, bytes, object_bytes(request->at),
                        of_tree.setup_ms + of_normals.setup_ms + 0.5 * (double)request->max_iterations};
     return STATUS_OK;
@@ -105,7 +107,8 @@ static Status align_run(Job *job, const AlignRequest *request, Object *result)
 {
     const Prepared *prepared = job->prepared;
     const Target *target = &prepared->recipe.tree.target;
-    IcpProblem problem = {.max_distance = isnan(request->max_distance) ? INFINITY : request->max_distance * target->scale,
+    IcpProblem problem = {.max_distance =
+                              isnan(request->max_distance) ? INFINITY : request->max_distance * target->scale,
                           .max_iterations = request->max_iterations};
     Affine to_local = affine_compose(&target->to_local, &prepared->guess);
     compute_progress_span(job->compute, 0, 0.1);

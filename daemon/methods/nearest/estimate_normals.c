@@ -14,11 +14,13 @@ static Status plan_normals(const NormalsRequest *request, NormalsRecipe *recipe,
     Target *cloud = &recipe->tree.target;
     TRY(target_open(request->cloud, "cloud", NULL, cloud));
     if (cloud->count < recipe->options.dimensions)
-        return INVALID_FIELD("cloud", "has too few points to fit a plane to; give at least %d", recipe->options.dimensions);
+        return INVALID_FIELD("cloud", "has too few points to fit a plane to; give at least %d",
+                             recipe->options.dimensions);
     if (array_given(&request->viewpoint)) {
         if (request->viewpoint.shape[0] != recipe->options.dimensions)
             return INVALID_FIELD("viewpoint", "must have %d coordinates, as the points do", recipe->options.dimensions);
-        DVec3 viewpoint = positions_get((Positions){array_data(&request->viewpoint), true, recipe->options.dimensions}, 0);
+        DVec3 viewpoint =
+            positions_get((Positions){array_data(&request->viewpoint), true, recipe->options.dimensions}, 0);
         recipe->options.viewpoint = vec3_from(within_sight(affine_point(&cloud->to_local, viewpoint)));
         recipe->options.facing = FACING_VIEWPOINT;
     }
@@ -35,7 +37,9 @@ static Status estimate_normals_plan(Job *job, const NormalsRequest *request)
     *prepared = (Prepared){
         .sites.at.object = request->cloud,
         .recipe = {.tree.copies = COPIES_KEPT,
-                   .options = {.facing = FACING_OUTWARD, .neighbors = (int)request->neighbors, .dimensions = dimensions}},
+                   .options = {.facing = FACING_OUTWARD,
+                               .neighbors = (int)request->neighbors,
+                               .dimensions = dimensions}},
     };
     SitesQuery query = {.request = &prepared->sites, .outputs = {{DTYPE_F32, dimensions}}, .site_ns = 0.01};
     if (object_site_count(request->cloud) > 0)

@@ -40,10 +40,12 @@ static Status require_rings(const Target *target)
     const int32_t *ends = array_data(target->indices);
     uint64_t balance = 0;
     for (int64_t i = 0; i < target->count; i++)
-        balance += place_hash(positions_get(vertices, ends[2 * i])) - place_hash(positions_get(vertices, ends[2 * i + 1]));
+        balance +=
+            place_hash(positions_get(vertices, ends[2 * i])) - place_hash(positions_get(vertices, ends[2 * i + 1]));
     if (balance != 0)
-        return INVALID_FIELD("sign", "the polyline is open, so it has no inside; leave out `sign`, or make closed rings "
-                                     "of it, in which each segment starts where another ends");
+        return INVALID_FIELD("sign",
+                             "the polyline is open, so it has no inside; leave out `sign`, or make closed rings "
+                             "of it, in which each segment starts where another ends");
     return STATUS_OK;
 }
 
@@ -61,8 +63,10 @@ static Status check_cloud(const Job *job, const ProjectRequest *request, const T
 {
     const Object *at = request->sites.at.object;
     if (request->skip_same_index && (!at || object_site_count(at) != target->count))
-        return INVALID_FIELD("skip_same_index", "is for a cloud against itself, but `at` does not have the target's "
-                                                "%lld points; give the same cloud as both", (long long)target->count);
+        return INVALID_FIELD("skip_same_index",
+                             "is for a cloud against itself, but `at` does not have the target's "
+                             "%lld points; give the same cloud as both",
+                             (long long)target->count);
     if (request->sign == SIGN_WINDING)
         return INVALID_FIELD("sign", "a cloud has no winding number; use \"normal\", with a cloud that has normals");
     if (job_wants(job, PROJECT_WEIGHTS))
@@ -79,8 +83,10 @@ Status project_check(const Job *job, const ProjectRequest *request, const Target
     if (array_given(&request->offsets) && target->corners != 2)
         return INVALID_FIELD("offsets", "are for a polyline's segments, but the target is a %s", kind);
     if (request->skip_same_index && target->corners != 1)
-        return INVALID_FIELD("skip_same_index", "is for a cloud against itself, but the target is a %s; give its "
-                                                "vertices as a cloud", kind);
+        return INVALID_FIELD("skip_same_index",
+                             "is for a cloud against itself, but the target is a %s; give its "
+                             "vertices as a cloud",
+                             kind);
     if (is_flat(target))
         TRY(check_plane(target, request->sites.at.object));
     if (target->corners == 3)

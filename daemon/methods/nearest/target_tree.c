@@ -11,7 +11,8 @@ void target_tree_plan(const TreeRecipe *recipe, SitesQuery *query)
 {
     const Target *target = &recipe->target;
     NearestTreeBytes bytes = nearest_tree_bytes(target->count, target->corners, recipe->offsets);
-    size_t beginning = target_shape_bytes(target) + (recipe->offsets ? array_bytes(recipe->offsets) : 0) + bytes.beginning;
+    size_t beginning =
+        target_shape_bytes(target) + (recipe->offsets ? array_bytes(recipe->offsets) : 0) + bytes.beginning;
     CacheKey key = tree_key(recipe);
     query->held_bytes = bytes.held;
     query->setup_bytes = max_size(target_shape_open_bytes(target), max_size(beginning, bytes.finishing));

@@ -4,7 +4,8 @@
 #include "kernels/geometry/nearest/tree.h"
 #include "kernels/sites/site.h"
 
-/* Unit normals in the order of the tree's points. The tag is 0 where a point has no direction, and counts for nothing. */
+/* Unit normals in the order of the tree's points. The tag is 0 where a point has no direction, and counts for nothing.
+ */
 typedef struct {
     NearestTree tree;
     Positions given;

@@ -13,12 +13,12 @@ KERNEL(blend_planes, args, thread)
     Site site;
     if (!site_load(&args->chunk, thread, &site))
         return;
-    float weights = 0, sum = 0;
+    double weights = 0, sum = 0;
     WALK(walk, &args->tree);
     for (uint32_t position;
          site.asked && walk_next(&walk, measure_squared, &site.position, limit_for(args->reach_squared), &position);) {
-        float leaf_weights = 0, leaf_sum = 0; /* a sum of sums rounds less */
-        FOR_EACH_IN_LEAF(point, position, &args->tree, 1) {
+        float leaf_weights = 0, leaf_sum = 0;
+        FOR_EACH_IN_LEAF (point, position, &args->tree, 1) {
             Vec3 gap = vec3_sub(site.position, point.a.at);
             float squared = vec3_dot(gap, gap);
             Corner normal = args->normals[position];

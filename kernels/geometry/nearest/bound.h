@@ -22,7 +22,8 @@ DEVICE Vec3 bound_gibbs(const Bound *bound)
 
 DEVICE Vec3 bound_half_size(const Bound *bound)
 {
-    return vec3(float_from_bits(bound->packed[0]), float_from_bits(bound->packed[1]), float_from_bits(bound->packed[2]));
+    return vec3(float_from_bits(bound->packed[0]), float_from_bits(bound->packed[1]),
+                float_from_bits(bound->packed[2]));
 }
 
 /* sum + a × b */

@@ -15,6 +15,7 @@ typedef struct {
 
 static inline Vec3 column_point(const Columns *columns, int i)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it does not see that vector stores fill the columns */
     return vec3(columns->x[i], columns->y[i], columns->z[i]);
 }
 
@@ -28,7 +29,8 @@ static inline void columns_gather(Columns *columns, const void *table, const siz
         __m256 rows[4];
         UNROLL
         for (int k = 0; k < 4; k++)
-            rows[k] = _mm256_loadu2_m128((const float *)(bytes + offsets[i + k + 4]), (const float *)(bytes + offsets[i + k]));
+            rows[k] = _mm256_loadu2_m128((const float *)(bytes + offsets[i + k + 4]),
+                                         (const float *)(bytes + offsets[i + k]));
         __m256 xy_low = _mm256_unpacklo_ps(rows[0], rows[1]), xy_high = _mm256_unpacklo_ps(rows[2], rows[3]);
         __m256 zw_low = _mm256_unpackhi_ps(rows[0], rows[1]), zw_high = _mm256_unpackhi_ps(rows[2], rows[3]);
         _mm256_store_ps(columns->x + i, _mm256_shuffle_ps(xy_low, xy_high, 0x44));

@@ -61,8 +61,8 @@ DEVICE float triangle_distance_squared(Vec3 a, Vec3 b, Vec3 c, Vec3 point)
     float squared = min_f(first.squared, min_f(second.squared, third.squared));
 
     Vec3 normal = cross_exactly(ab, ac);
-    float inside = min_f(turn_about(normal, ab, from_a),
-                         min_f(turn_about(normal, from_a, ac), turn_about(normal, bc, from_b)));
+    float inside =
+        min_f(turn_about(normal, ab, from_a), min_f(turn_about(normal, from_a, ac), turn_about(normal, bc, from_b)));
     float height = vec3_dot(normal, from_a), area = vec3_dot(normal, normal);
     bool over = (inside > 0) & (area > 1e-32f) & (first.between + second.between + third.between >= 2);
     return min_f(over ? height * divide_quickly(height, area) : INFINITY, squared);

@@ -127,7 +127,8 @@ DEVICE void size_bound(Bound *bound, Box box)
     float padding = 2e-6f * (half.x + half.y + half.z);
     UNROLL
     for (int axis = 0; axis < 3; axis++)
-        bound->packed[axis] |= (float_bits(vec3_at(half, axis) + padding) + 0xffffu - bound->packed[axis]) & 0xffff0000u;
+        bound->packed[axis] |=
+            (float_bits(vec3_at(half, axis) + padding) + 0xffffu - bound->packed[axis]) & 0xffff0000u;
 }
 
 /* One side of a node that stays. */

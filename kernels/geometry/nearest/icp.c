@@ -7,10 +7,10 @@
 
 enum { SUM_PARTS = 1024, BIN_SHIFT = 19, BIN_COUNT = 1 << (31 - BIN_SHIFT) };
 
-static const double RESOLUTION = 1e-6;    /* of distances in the local frame */
-static const double MOST_TURN = 0.3;      /* radians in one step, within which the linear model holds */
-static const double DAMPING = 1e-7;       /* keeps still what the shape leaves free, such as a slide along a plane */
-static const double NOISE_QUARTILES = 9;  /* three deviations of Gaussian noise, in lower quartiles of its size */
+static const double RESOLUTION = 1e-6;   /* of distances in the local frame */
+static const double MOST_TURN = 0.3;     /* radians in one step, within which the linear model holds */
+static const double DAMPING = 1e-7;      /* keeps still what the shape leaves free, such as a slide along a plane */
+static const double NOISE_QUARTILES = 9; /* three deviations of Gaussian noise, in lower quartiles of its size */
 static const double INLIER_SCALES = 1.5;
 
 typedef struct {
@@ -183,7 +183,8 @@ Status icp_run(Compute *compute, const IcpProblem *problem, IcpResult *result)
     TRY(icp_open(compute, problem, &icp));
     TRY(match_points(&icp, &spread));
     double scale = spread.wide_scale, moved;
-    for (*result = (IcpResult){0}; spread.matched && !result->converged && result->iterations < problem->max_iterations;) {
+    for (*result = (IcpResult){0};
+         spread.matched && !result->converged && result->iterations < problem->max_iterations;) {
         bool at_noise = scale <= spread.noise_scale;
         icp.args.scale = fmax(scale, spread.noise_scale);
         TRY(take_step(&icp, &moved));

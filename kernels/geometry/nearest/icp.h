@@ -5,7 +5,7 @@
 
 typedef struct {
     NearestTree tree;
-    Positions normals; /* a cloud's, by index, on the device */
+    Positions normals;   /* a cloud's, by index, on the device */
     const DVec3 *points; /* on the host; finite */
     int64_t count;
     double max_distance; /* may be infinite */

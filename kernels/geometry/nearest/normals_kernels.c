@@ -44,8 +44,9 @@ DEVICE void find_neighbors(const NearestTree *tree, Vec3 point, const Heap *heap
         heap->entries[entry * heap->stride] = (uint64_t)float_bits(INFINITY) << 32;
     float farthest = INFINITY;
     WALK(walk, tree);
-    for (uint32_t position; farthest > 0 && walk_next(&walk, measure_squared, &point, farthest * (1 - 2e-6f), &position);)
-        FOR_EACH_IN_LEAF(other, position, tree, 1) {
+    for (uint32_t position;
+         farthest > 0 && walk_next(&walk, measure_squared, &point, farthest * (1 - 2e-6f), &position);)
+        FOR_EACH_IN_LEAF (other, position, tree, 1) {
             Vec3 gap = vec3_sub(other.a.at, point);
             if (vec3_dot(gap, gap) < farthest) {
                 heap_replace(heap, (uint64_t)float_bits(vec3_dot(gap, gap)) << 32 | position);
@@ -78,7 +79,8 @@ KERNEL(fit_planes, args, i)
     find_neighbors(&graph->tree, point, &heap);
 
     Vec3 normal = plane_normal(&graph->tree, point, &heap, args->options.dimensions);
-    bool turned = args->options.facing == FACING_VIEWPOINT && vec3_dot(normal, vec3_sub(args->options.viewpoint, point)) < 0;
+    bool turned =
+        args->options.facing == FACING_VIEWPOINT && vec3_dot(normal, vec3_sub(args->options.viewpoint, point)) < 0;
     graph->normals[position] = vec3_scale(normal, turned ? -1 : 1);
 
     while (graph->links && heap.count > graph->link_count) {

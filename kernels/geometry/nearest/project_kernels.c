@@ -92,7 +92,8 @@ KERNEL(finish_projection, args, i)
     uint32_t position = *found_of(args, thread, &site);
     bool searched_exactly = position == FOUND_LATER;
     if (searched_exactly)
-        position = search_exactly(&args->projection.tree, site.exact, &args->projection.limits, skipped_index(args, &site));
+        position =
+            search_exactly(&args->projection.tree, site.exact, &args->projection.limits, skipped_index(args, &site));
     else if (args->distance_only)
         return;
 

@@ -126,7 +126,7 @@ DEVICE uint32_t search_exactly(const NearestTree *tree, DVec3 point, const Searc
     WALK(walk, tree);
     for (uint32_t position;
          walk_next(&walk, measure_exactly, &query, (float)(least + 1e-15 * query.base), &position);) {
-        FOR_EACH_IN_LEAF(primitive, position, tree, tree->corners) {
+        FOR_EACH_IN_LEAF (primitive, position, tree, tree->corners) {
             DVec3 foot = primitive_foot(&primitive, tree->corners, query.point).at;
             double offset = tree->offsets ? tree->offsets[position] * limits->offset_scale : 0;
             double measure = dvec3_length(dvec3_sub(query.point, foot)) - offset - query.base;

@@ -47,7 +47,8 @@ static inline void measure_sides(Sides *sides, const Step *step, const Bound *fi
     columns_gather(&front, &first->centre, step->offsets);
     columns_gather(&back, first->packed, step->offsets);
     for (int i = 0; i < WIDTH; i++) {
-        Bound bound = {column_point(&front, i), front.w[i], {float_bits(back.x[i]), float_bits(back.y[i]), float_bits(back.z[i])}};
+        Bound bound = {
+            column_point(&front, i), front.w[i], {float_bits(back.x[i]), float_bits(back.y[i]), float_bits(back.z[i])}};
         sides->squared[i] = bound_distance_squared(&bound, column_point(&step->sites, i));
         sides->children[i] = float_bits(back.w[i]);
     }
@@ -61,7 +62,8 @@ static inline void push_children(Pool *pool, const Step *step, const Sides *left
         uint32_t left_child = left->children[i], right_child = right->children[i];
         float to_left = left->squared[i], to_right = right->squared[i];
         uint32_t child = (to_right < to_left) == nearer ? right_child : left_child;
-        int32_t wanted = step->taken[i] & -((nearer ? min_f(to_left, to_right) : max_f(to_left, to_right)) <= step->sites.w[i]);
+        int32_t wanted =
+            step->taken[i] & -((nearer ? min_f(to_left, to_right) : max_f(to_left, to_right)) <= step->sites.w[i]);
         work[i] = work_of(child, step->work[i] % LANES);
         is_leaf[i] = wanted & (int32_t)child;
         is_node[i] = wanted & ~(int32_t)child;
@@ -103,7 +105,8 @@ static inline void try_primitives(Pool *pool, const Projection *projection, int 
     uint32_t next[WIDTH], rows[WIDTH], promising[WIDTH + VECTOR];
     int32_t has_next[WIDTH], is_promising[WIDTH];
     for (int i = 0; i < WIDTH; i++) {
-        Primitive primitive = {{column_point(&columns[0], i)}, {column_point(&columns[corners > 1], i)},
+        Primitive primitive = {{column_point(&columns[0], i)},
+                               {column_point(&columns[corners > 1], i)},
                                {column_point(&columns[corners - 1], i)}};
         squared[i] = primitive_distance_squared(&primitive, corners, column_point(&step.sites, i));
         is_promising[i] = step.taken[i] & -(squared[i] <= step.sites.w[i]);
@@ -151,7 +154,8 @@ static __attribute__((flatten)) void search_lanes(Pool *pool, const ProjectArgs 
     Site sites[LANES];
     bool has_site[LANES];
     for (uint32_t lane = 0; lane < LANES; lane++)
-        has_site[lane] = first + lane * RUN_SITES < end && site_load(&args->chunk, first + lane * RUN_SITES, &sites[lane]);
+        has_site[lane] =
+            first + lane * RUN_SITES < end && site_load(&args->chunk, first + lane * RUN_SITES, &sites[lane]);
     for (uint32_t lane = 0; lane < LANES; lane++)
         if (has_site[lane] && is_searched_quickly(args, &sites[lane]))
             enter_site(pool, args, lane, &sites[lane]);

@@ -4,7 +4,7 @@
 #include "kernels/geometry/nearest/project_kernels.h"
 
 enum { WARPS = 2, THREADS = WARPS * LANES, NODE_ROOM = 256 };
-enum { RESIDENT_BLOCKS = 20 }; /* the most that leave a thread the registers that it needs */
+enum { RESIDENT_BLOCKS = 20 };                     /* the most that leave a thread the registers that it needs */
 enum { LONGEST_RUN = 8, SITES_PER_TURN = 900000 }; /* longer runs have more hints, but end more unevenly */
 #define ALL_LANES 0xffffffffu
 
@@ -75,10 +75,11 @@ DEVICE void open_nodes(Pool *pool, Waiting *waiting, const NearestTree *tree)
     __syncwarp();
 }
 
-template <int corners> DEVICE Found best_in_leaf(const NearestTree *tree, uint32_t position, Vec3 point, uint32_t skipped)
+template <int corners>
+DEVICE Found best_in_leaf(const NearestTree *tree, uint32_t position, Vec3 point, uint32_t skipped)
 {
     Found best = found_nothing(INFINITY);
-    FOR_EACH_IN_LEAF(primitive, position, tree, corners) {
+    FOR_EACH_IN_LEAF (primitive, position, tree, corners) {
         Found found = {position, primitive_index(&primitive.a), primitive_distance_squared(&primitive, corners, point)};
         if (found_rank(found) < found_rank(best) && (corners > 1 || found.index != skipped))
             best = found;
@@ -95,7 +96,8 @@ template <int corners> DEVICE void open_leaves(Pool *pool, Waiting *waiting, con
     if (this_lane() < taken) {
         uint32_t work = pool->leaves[waiting->leaves + this_lane()];
         owner = work % LANES;
-        found = best_in_leaf<corners>(&projection->tree, work >> LANE_BITS, pool->sites[owner].point, pool->skipped[owner]);
+        found =
+            best_in_leaf<corners>(&projection->tree, work >> LANE_BITS, pool->sites[owner].point, pool->skipped[owner]);
     }
     bool better = found_rank(found) < pool->best[owner];
     __syncwarp();

@@ -58,7 +58,7 @@ DEVICE DVec3 normal_around(const NearestTree *tree, Vec3 point, Vec3 edge_start,
     int sharers = 0;
     WALK(walk, tree);
     for (uint32_t position; walk_next(&walk, measure_squared, &point, limit, &position);)
-        FOR_EACH_IN_LEAF(primitive, position, tree, tree->corners) {
+        FOR_EACH_IN_LEAF (primitive, position, tree, tree->corners) {
             if (primitive_distance_squared(&primitive, tree->corners, point) > limit)
                 continue;
             DVec3 normal = weighted_normal(&primitive, tree->corners, point);
@@ -89,7 +89,8 @@ DEVICE DVec3 pseudonormal(const NearestTree *tree, const Primitive *primitive, c
 DEVICE float measure_off_ray(const Bound *bound, uint32_t side, const void *query)
 {
     Vec3 from_centre = vec3_sub(*(const Vec3 *)query, bound->centre);
-    return fabsf(from_centre.y) > bound_reach(bound, vec3(0, 1, 0)) || from_centre.x > bound_reach(bound, vec3(1, 0, 0));
+    return fabsf(from_centre.y) > bound_reach(bound, vec3(0, 1, 0)) ||
+           from_centre.x > bound_reach(bound, vec3(1, 0, 0));
 }
 
 /* How often closed rings in the plane wind around a point, anticlockwise. */
@@ -98,7 +99,7 @@ DEVICE int rings_winding(const NearestTree *tree, Vec3 point)
     int winding = 0;
     WALK(walk, tree);
     for (uint32_t position; walk_next(&walk, measure_off_ray, &point, 0, &position);)
-        FOR_EACH_IN_LEAF(segment, position, tree, 2) {
+        FOR_EACH_IN_LEAF (segment, position, tree, 2) {
             bool rises = segment.b.at.y > point.y;
             if (rises == (segment.a.at.y > point.y))
                 continue;

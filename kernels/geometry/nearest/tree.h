@@ -22,8 +22,8 @@ typedef struct {
 
 typedef struct {
     NearestNode *nodes;
-    Corner *primitives; /* in the order of the leaves */
-    float *offsets;     /* NULL, or one for each primitive, in that order */
+    Corner *primitives;     /* in the order of the leaves */
+    float *offsets;         /* NULL, or one for each primitive, in that order */
     uint32_t *most_offsets; /* with `offsets`: the largest in each side of each node, as ordered floats */
     uint32_t count, root;
     int corners;

@@ -55,7 +55,8 @@ DEVICE uint32_t first_slot(const CopiesArgs *args, const Sorted *sorted, int64_t
 DEVICE bool is_copy(const CopiesArgs *args, const Sorted *sorted, int64_t primitive, int64_t other)
 {
     Sorted theirs = sorted_corners(&args->shape, other);
-    bool same = theirs.flipped == sorted->flipped && (!args->offsets || args->offsets[primitive] == args->offsets[other]);
+    bool same =
+        theirs.flipped == sorted->flipped && (!args->offsets || args->offsets[primitive] == args->offsets[other]);
     UNROLL
     for (int k = 0; k < 3; k++)
         same = same && vec3_equal(theirs.corners[k].at, sorted->corners[k].at);
@@ -105,7 +106,8 @@ KERNEL(store_primitives, args, position)
     uint32_t primitive = args->order[position];
     Sorted sorted = sorted_corners(&args->shape, primitive);
     Corner *corners = sorted.corners;
-    corners[1].tag = corners[0].tag | corners[1].tag << 2 | corners[2].tag << 4 | (sorted.flipped ? CORNERS_FLIPPED : 0);
+    corners[1].tag =
+        corners[0].tag | corners[1].tag << 2 | corners[2].tag << 4 | (sorted.flipped ? CORNERS_FLIPPED : 0);
     corners[0].tag = primitive | (position + 1 == args->tree.count ? ENDS_LEAF : 0);
     UNROLL
     for (int k = 0; k < 3; k++)

@@ -39,7 +39,7 @@ typedef struct {
     NearestTree tree;
 } TreeNodesArgs;
 KERNEL_DECLARE(mark_nodes, TreeNodesArgs);
-KERNEL_DECLARE(fit_small_sides, TreeNodesArgs);     /* over both sides of every binary node; it orients large ones too */
+KERNEL_DECLARE(fit_small_sides, TreeNodesArgs); /* over both sides of every binary node; it orients large ones too */
 KERNEL_DECLARE(measure_large_sides, TreeNodesArgs); /* likewise */
 KERNEL_DECLARE(fit_large_sides, TreeNodesArgs);     /* over both sides of every node that stays */
 

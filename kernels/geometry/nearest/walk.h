@@ -1,5 +1,5 @@
-/* The one traversal: it yields the leaves whose boxes measure no more than a limit, the lesser side first. The limit may
- * fall between calls.
+/* The one traversal: it yields the leaves whose boxes measure no more than a limit, the lesser side first. The limit
+ * may fall between calls.
  *
  *     WALK(walk, tree);
  *     for (uint32_t position; walk_next(&walk, measure_squared, &point, limit, &position);)
@@ -92,6 +92,6 @@ DEVICE Primitive primitive_load(const NearestTree *tree, uint32_t position, int 
 }
 
 /* Runs the statement that follows for each Primitive of a leaf, advancing `position`. */
-#define FOR_EACH_IN_LEAF(primitive, position, tree, corners)                 \
-    for (Primitive primitive = {{{0, 0, 0}, 0}};                             \
+#define FOR_EACH_IN_LEAF(primitive, position, tree, corners) \
+    for (Primitive primitive = {{{0, 0, 0}, 0}};             \
          !(primitive.a.tag & ENDS_LEAF) && (primitive = primitive_load(tree, position, corners), true); position++)

@@ -60,7 +60,8 @@ static bool try_triangle(struct RTCPointQueryFunctionArguments *args)
     const Mesh *mesh = args->userPtr;
     const uint32_t *face = mesh->faces + 3 * (size_t)args->primID;
     Vec3 point = vec3(args->query->x, args->query->y, args->query->z);
-    Vec3 closest = closest_on_triangle(mesh->vertices[face[0]], mesh->vertices[face[1]], mesh->vertices[face[2]], point);
+    Vec3 closest =
+        closest_on_triangle(mesh->vertices[face[0]], mesh->vertices[face[1]], mesh->vertices[face[2]], point);
     float distance = vec3_length(vec3_sub(closest, point));
     if (!(distance < args->query->radius))
         return false;
