@@ -34,6 +34,12 @@ static Line line_along(DVec3 direction)
     return (Line){vec3_from(u), vec3_from(dvec3_cross(along, u)), vec3_from(along)};
 }
 
+/* Longer runs visit the boundary less often, but keep a GPU waiting for the few threads that pass a hole. */
+static int32_t cells_signed_together(const Solid *solid)
+{
+    return solid->boundary_count == 0 ? 1 : compute_is_gpu() ? 8 : 32;
+}
+
 static Status sign_rows(Compute *compute, const WindingSign *sign, const SiteChunk *chunk, float *distances)
 {
     DVec3 step = affine_column(&chunk->to_local, 0);
@@ -41,7 +47,7 @@ static Status sign_rows(Compute *compute, const WindingSign *sign, const SiteChu
                             sign->winding.solid,
                             line_along(step),
                             dvec3_length(step),
-                            .run_cells = sign->winding.solid.boundary_count ? WINDING_RUN_CELLS : 1,
+                            .run_cells = cells_signed_together(&sign->winding.solid),
                             .distances = distances,
                             .threshold = sign->threshold};
     args.row_runs = (int32_t)divide_up(chunk->size[0], args.run_cells);
