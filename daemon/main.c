@@ -29,7 +29,7 @@ static Status open_listeners(void)
 
 static void announce(void)
 {
-    log_event("started", json_pack("{ss ss ss so si}", "version", GEOMD_VERSION, "device", the_device.backend->name, "device_name",
+    log_event("started", json_pack("{si ss ss ss so si}", "pid", getpid(), "version", GEOMD_VERSION, "device", the_device.backend->name, "device_name",
                                    the_device.info.name, "device_reason", text_to_json(config.device_reason, strlen(config.device_reason)),
                                    "restarts", restart_count()));
     for (int i = 0; i < listeners.count && restart_count() == 0; i++)

@@ -5,7 +5,7 @@
 #include "daemon/jobs/job.h"
 #include "kernels/backend/pipeline.h"
 
-/* For an array that was computed in one go, in a whole allocation of the job's, which this takes over. `layout` is an
+/* For an array that was computed in one go, in a whole allocation of the job's, which this takes over. It is not summarized. `layout` is an
  * ARRAY_OF or an object_field_layout. */
 Status deliver_array(Job *job, Object *result, const char *name, Array layout, const void *device);
 

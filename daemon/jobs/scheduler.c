@@ -9,9 +9,11 @@
 
 enum { SMALL_LANE = 0, GPU_LANES = 4, CPU_LANES = 3, SMALL_STAGING_SHARE = 16, SMALL_BUDGET_SHARE = 16 };
 
-/* The longest jobs, in a plan's milliseconds, that count as small. */
+/* The longest jobs, in a plan's milliseconds, that count as small. A plan's time includes a GPU's fixed costs, so on the
+ * CPU a job that touches little memory is held to the GPU's bound. */
 #define SMALL_ON_GPU_MS 1.0
 #define SMALL_ON_CPU_MS 0.05
+#define LITTLE_MEMORY_BYTES (1 << 20)
 
 typedef struct {
     pthread_t thread;
@@ -115,7 +117,8 @@ Status scheduler_submit(Call *call)
 {
     Job *job = &call->job;
     job->granted_bytes = max_size(job->plan.min_bytes, min_size(job->plan.full_bytes, the_device.budget - small_share()));
-    call->is_small = !call->runs_alone && job->plan.gpu_ms <= (compute_is_gpu() ? SMALL_ON_GPU_MS : SMALL_ON_CPU_MS);
+    bool has_gpu_bound = compute_is_gpu() || job->plan.full_bytes <= LITTLE_MEMORY_BYTES;
+    call->is_small = !call->runs_alone && job->plan.gpu_ms <= (has_gpu_bound ? SMALL_ON_GPU_MS : SMALL_ON_CPU_MS);
     parts_begin(call);
     return enqueue(call, !call->runs_background_job);
 }

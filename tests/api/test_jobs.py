@@ -131,7 +131,7 @@ def test_sigterm_drains(tmp_path):
         background = daemon.project_points(**slow_call(daemon), background=True).job
         stream = daemon.parts("project_points", target=cube(), at={"shape": [16, 512, 512]}, parts={"size": 1}, max_distance=1)
         next(stream)
-        daemon.process.send_signal(signal.SIGTERM)
+        daemon.signal(signal.SIGTERM)
         eventually(lambda: "draining" in daemon.log())
         assert daemon.http.get("/readyz").status_code == 503 and daemon.http.get("/healthz").status_code == 200
         with refused("unavailable", saying="stopping"):
@@ -141,6 +141,6 @@ def test_sigterm_drains(tmp_path):
     with Daemon("--grace", "0.1", state_dir=tmp_path) as daemon:
         eventually(lambda: job_state(daemon, background) == "running")
         with start(daemon, "too slow") as connection:
-            daemon.process.send_signal(signal.SIGTERM)
+            daemon.signal(signal.SIGTERM)
             assert read_response(connection)[1]["code"] == "unavailable"
         assert daemon.process.wait() == 0

@@ -105,12 +105,12 @@ def test_tokens_are_required_read_again_and_never_logged(tmp_path):
         with refused("unauthenticated"):
             daemon.list()
         tokens.write_text("third-secret\n")
-        daemon.process.send_signal(signal.SIGHUP)
+        daemon.signal(signal.SIGHUP)
         eventually(lambda: code("third-secret") == 200)
         assert code("first-secret") == 401
 
         tokens.write_text("")
-        daemon.process.send_signal(signal.SIGHUP)
+        daemon.signal(signal.SIGHUP)
         eventually(lambda: "reload_failed" in daemon.log())
         assert (code("third-secret"), code("x")) == (200, 401)
         assert "secret" not in daemon.log()

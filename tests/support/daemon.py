@@ -1,7 +1,9 @@
 """A daemon that a test or the benchmark owns."""
 
 import os
+import re
 import shlex
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -35,15 +37,19 @@ class Daemon(Client):
     def log(self):
         return self.log_path.read_text(errors="replace")
 
+    def signal(self, number):
+        """Reaches the daemon itself, also under a wrapper."""
+        os.kill(int(re.search(r'"pid":(\d+)', self.log())[1]), number)
+
     def kill(self):
-        self.process.kill()
+        self.signal(signal.SIGKILL)
         self.process.wait()
 
     def stop(self):
         """Ends it, and insists on a clean exit: that is how sanitizers report."""
         self.http.close()
         if self.process.returncode is None:
-            self.process.terminate()
+            self.signal(signal.SIGTERM)
             try:
                 output = self.process.communicate(timeout=60)[0]
             finally:
