@@ -57,7 +57,7 @@ KERNEL(bundle_damp, args, index)
 
 DEVICE bool loses_focus(const Lens *before, const Lens *after, int term)
 {
-    return before->terms[term] > 0 && !(after->terms[term] > 0);
+    return before->terms[term] >= 0 && after->terms[term] < 0;
 }
 
 DEVICE Totals move_node(const Scene *scene, int64_t node)

@@ -243,7 +243,9 @@ def test_robust_losses_ignore_outliers(geomd, solver, loss, scale):
     errors = residuals(answer.result)
     assert answer.summary["initial_cost"] == pytest.approx(cost(residuals(bundle), loss, scale))
     assert answer.summary["final_cost"] == pytest.approx(cost(errors, loss, scale))
-    assert np.median(np.linalg.norm(errors[~wrong], axis=1)) < 1.3 * NOISE
+    majority = np.bincount(bundle["point_index"], np.where(wrong, -1, 1))[bundle["point_index"]]
+    inliers = errors[~wrong & (majority >= 2)]  # without a majority, a point may as well side with its outlier
+    assert len(inliers) > 0.9 * len(errors) and np.sqrt(np.mean(inliers**2)) < 1.1 * NOISE
 
 
 def test_the_result_stays_in_its_frame(geomd):
@@ -311,6 +313,32 @@ def test_a_time_limit_or_a_timeout_ends_a_long_run(geomd):
     assert summary["stop_reason"] == "time_limit" and summary["final_cost"] <= summary["initial_cost"]
     with refused("deadline_exceeded"):
         geomd.bundle_adjust(**endless, timeout=0.1)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_degenerate_bundles_end_finite_and_no_worse(geomd, seed):
+    """Few, repeated and zero numbers: cameras in one place, points on them, lenses without a focal length."""
+    rng = np.random.default_rng(seed)
+
+    def numbers(*shape):
+        return rng.choice([0, 0, 1, -1, 0.5, 3, 1e4], shape)
+
+    cameras, points, count = rng.integers(1, [5, 6, 15])
+    bundle = {"points": numbers(points, 3), "observations": numbers(count, 2)}
+    bundle |= {"camera_index": rng.integers(cameras, size=count), "point_index": rng.integers(points, size=count)}
+    if seed % 2:
+        bundle["cameras"] = numbers(cameras, 9)
+    else:
+        bundle |= {"poses": numbers(cameras, 6), "lenses": np.abs(numbers(2, 12))}
+        bundle |= {"lens_models": rng.choice(list(LENSES), 2).tolist(), "lens_index": rng.integers(2, size=cameras)}
+    fields = {"solver": str(rng.choice(["direct", "iterative"])), "loss": str(rng.choice(["none", "huber", "cauchy"]))}
+    if seed % 3 == 0:
+        marks = {"control": rng.integers(3, size=6), "image": rng.integers(cameras, size=6), "pixel": numbers(6, 2)}
+        fields["control"] = {"position": numbers(3, 3), "sigma": 0.1, "marks": marks}
+        fields["camera_priors"] = {"image": rng.integers(cameras, size=2), "position": numbers(2, 3), "sigma": 1}
+    answer = geomd.bundle_adjust(bundle=bundle, max_iterations=20, **fields)
+    assert answer.summary["final_cost"] <= answer.summary["initial_cost"]
+    assert all(np.isfinite(answer[name]).all() for name in bundle if name != "lens_models")
 
 
 def changed(name, index, value):
