@@ -9,6 +9,9 @@ import httpx
 
 from support import wire
 
+# After each partial send, httpx copies all that is left of a body, so a large one goes in pieces.
+PIECE = 1 << 20
+
 
 class ApiError(Exception):
     def __init__(self, error, status=200):
@@ -76,7 +79,11 @@ class Client:
         self.http = httpx.Client(base_url=url, **{"timeout": 280, "trust_env": False, "verify": False} | options)
 
     def call(self, method, /, **fields):
-        return read_answer(self.http.post(f"/v1/{method}", **request_arguments(fields)))
+        arguments = request_arguments(fields)
+        if len(body := arguments.get("content", b"")) > PIECE:
+            arguments["content"] = (body[start : start + PIECE] for start in range(0, len(body), PIECE))
+            arguments["headers"]["Content-Length"] = str(len(body))
+        return read_answer(self.http.post(f"/v1/{method}", **arguments))
 
     def __getattr__(self, method):
         if method.startswith("_"):
