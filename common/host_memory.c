@@ -127,7 +127,7 @@ static Status refuse(size_t bytes)
 
 Status host_charge(size_t bytes)
 {
-    if (bytes > budget.limit)
+    if (bytes > (thread_policy == HOST_OVERDRAW ? LARGEST_BLOCK : budget.limit))
         return refuse(bytes);
     if (thread_policy != HOST_OVERDRAW && fault_strikes(FAULT_HOST_ALLOCATION))
         return refuse(bytes);

@@ -11,13 +11,17 @@ enum { MOST_ATTACHMENTS = 4096, MOST_FILES = 64 };
 
 static _Thread_local Error json_memory_error;
 
+/* jansson's lexer aborts after a failed allocation. So the budget is overdrawn, and the failure noted for the reader. */
 static void *json_allocate(size_t bytes)
 {
     void *memory;
     if (host_alloc(bytes, &memory) == STATUS_OK)
         return memory;
     json_memory_error = *error_last();
-    return NULL;
+    HostPolicy policy = host_set_policy(HOST_OVERDRAW);
+    Status status = host_alloc(bytes, &memory);
+    host_set_policy(policy);
+    return status == STATUS_OK ? memory : NULL;
 }
 
 void json_use_host_memory(void)
@@ -56,6 +60,23 @@ static Status check_depth(const char *text, size_t length)
     return STATUS_OK;
 }
 
+typedef struct {
+    const char *at;
+    size_t left;
+} Feed;
+
+/* The text ends early once memory has run out. */
+static size_t feed_parser(void *block, size_t room, void *context)
+{
+    Feed *feed = context;
+    size_t size = json_memory_error.code != STATUS_OK ? 0 : room < feed->left ? room : feed->left;
+    if (size == 0)
+        return 0;
+    memcpy(block, feed->at, size);
+    *feed = (Feed){feed->at + size, feed->left - size};
+    return size;
+}
+
 Status json_parse(const void *text, size_t length, json_t **value)
 {
     const char *start = text;
@@ -68,9 +89,9 @@ Status json_parse(const void *text, size_t length, json_t **value)
     TRY(check_depth(start, length));
     json_error_t error;
     size_t flags = JSON_DECODE_ANY | JSON_REJECT_DUPLICATES;
-    *value = json_loadb(start, length, flags, &error);
+    *value = json_load_callback(feed_parser, &(Feed){start, length}, flags, &error);
     if (!*value && json_error_code(&error) == json_error_numeric_overflow) /* JavaScript writes 1e20 in full */
-        *value = json_loadb(start, length, flags | JSON_DECODE_INT_AS_REAL, &error);
+        *value = json_load_callback(feed_parser, &(Feed){start, length}, flags | JSON_DECODE_INT_AS_REAL, &error);
     Status status = json_check_memory();
     if (status != STATUS_OK) {
         json_decref(*value);

@@ -35,8 +35,8 @@ void message_release(Message *message);
 /* Makes jansson's memory count against the host budget. Call it before any JSON exists. */
 void json_use_host_memory(void);
 
-/* jansson's setters fail quietly, so trees are built unchecked and this is called at the end. It reports whether an
- * allocation has failed on this thread since the last call. */
+/* Trees are built unchecked, and this is called at the end. It reports whether JSON has outgrown the budget on this
+ * thread since the last call. */
 Status json_check_memory(void);
 
 /* Parses JSON text of any type. The caller releases `*value`. */
