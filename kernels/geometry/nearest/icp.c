@@ -76,13 +76,13 @@ static Status icp_open(Compute *compute, const IcpProblem *problem, Icp *icp)
     return ARENA_NEW(&compute->arena, args->parts, &icp->sums);
 }
 
-/* The upper end of the bin that holds this rank. */
+/* It is interpolated within its bin: a scale that jumped between bins would keep the pose from settling. */
 static double ranked_distance(const int32_t *bins, int64_t rank)
 {
     uint32_t bin = 0;
-    for (int64_t below = bins[0]; below <= rank && bin + 1 < BIN_COUNT; below += bins[bin])
-        bin++;
-    return float_from_bits((bin + 1) << BIN_SHIFT);
+    while (rank >= bins[bin] && bin + 1 < BIN_COUNT)
+        rank -= bins[bin++];
+    return float_from_bits((bin << BIN_SHIFT) + (uint32_t)((rank << BIN_SHIFT) / max_i(bins[bin], 1)));
 }
 
 /* The lower quartile tells the noise even where most of the points have no counterpart. */
