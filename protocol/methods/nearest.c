@@ -74,7 +74,7 @@ const Method estimate_normals_method = {
     .name = "estimate_normals",
     .summary = "Estimate a cloud's normals from each point's neighbours.",
     .details = "Without a `viewpoint`, normals agree with their neighbours, and each connected piece faces outward. A "
-               "piece that is too flat to have an outside faces up.",
+               "piece that is too flat to have an outside faces up. For airborne LiDAR, give a `viewpoint` high above.",
     .fields = normals_fields,
     .request_size = sizeof(NormalsRequest),
     .computes = true,

@@ -64,6 +64,12 @@ def test_flat_ground_faces_up(geomd):
     np.testing.assert_allclose(normals, np.tile([0.5, 0, 1] / np.hypot(0.5, 1), (10000, 1)), atol=1e-5)
 
 
+def test_trees_do_not_turn_the_ground_over(geomd):
+    cloud = geomd.get(object=public_file("points/warsaw_1_2.las"))
+    normals = geomd.estimate_normals(cloud=cloud["points"])["normals"]
+    assert np.mean(normals[cloud["classification"] == 2, 2] > 0) > 0.99
+
+
 def test_normals_face_a_viewpoint(geomd):
     normals = geomd.estimate_normals(cloud=sphere(2000) + 9, viewpoint=[9, 9, 9])["normals"]
     assert cosines(normals, sphere(2000)).max() < -0.99

@@ -13,10 +13,10 @@ size_t normals_scratch_bytes(int64_t count, const NormalsOptions *options)
 {
     size_t points = (size_t)count, heaps = (size_t)(batch_size(count, options->neighbors) * options->neighbors) * 8;
     if (options->facing != FACING_OUTWARD)
-        return points * sizeof(Vec3) + heaps;
+        return points * sizeof(Plane) + heaps;
     size_t links = points * MOST_LINKS * sizeof(uint32_t), joining = (points + 1) * 2 * sizeof(uint64_t);
     size_t summing = points * (sizeof(uint32_t) + sizeof(PieceSums));
-    return points * sizeof(Vec3) + max_size(links + max_size(heaps, joining), summing);
+    return points * sizeof(Plane) + max_size(links + max_size(heaps, joining), summing);
 }
 
 static Status fit_planes(Compute *compute, const NormalGraph *graph, const NormalsOptions *options)
@@ -76,7 +76,7 @@ Status normals_estimate(Compute *compute, const NearestTree *tree, const Normals
 {
     int64_t mark = compute_mark(compute);
     NormalGraph graph = {*tree};
-    TRY(DEVICE_NEW(compute, "normals in tree order", tree->count, &graph.normals));
+    TRY(DEVICE_NEW(compute, "planes", tree->count, &graph.planes));
     if (options->facing == FACING_OUTWARD) {
         graph.link_count = (int)min_i64(min_i(options->neighbors, MOST_LINKS), tree->count);
         TRY(DEVICE_NEW(compute, "links", (int64_t)graph.link_count * tree->count, &graph.links));

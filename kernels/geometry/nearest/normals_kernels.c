@@ -55,19 +55,26 @@ DEVICE void find_neighbors(const NearestTree *tree, Vec3 point, const Heap *heap
         }
 }
 
-DEVICE Vec3 plane_normal(const NearestTree *tree, Vec3 point, const Heap *heap, int dimensions)
+DEVICE Plane fit_plane(const NearestTree *tree, Vec3 point, const Heap *heap, int dimensions)
 {
-    if (heap_farthest(heap) == 0)
-        return vec3(NAN, NAN, NAN);
     Moments moments;
     memset(&moments, 0, sizeof moments);
     for (int entry = 0; entry < heap->count; entry++)
         moments_add(&moments, vec3_sub(tree->primitives[heap_position(heap, entry)].at, point));
-    if (dimensions == 3)
-        return vec3_unit(principal_axes(moments_spread(&moments), 5).z);
+    Triad spread = moments_spread(&moments);
     Vec3 along = vec3(1, 0, 0), across = vec3(0, 1, 0);
-    turn_to_spread(moments_spread(&moments), &along, &across);
-    return across;
+    if (dimensions == 3) {
+        Triad axes = principal_axes(spread, 5);
+        along = axes.y;
+        across = axes.z;
+    } else {
+        turn_to_spread(spread, &along, &across);
+    }
+    float thickness = vec3_dot(triad_apply(spread, across), across) / vec3_dot(triad_apply(spread, along), along);
+    thickness = thickness < 1 ? thickness : 1;
+    Plane plane = {heap_farthest(heap) > 0 ? vec3_unit(across) : vec3(NAN, NAN, NAN),
+                   1 / (1 + 1000 * thickness * thickness)};
+    return plane;
 }
 
 KERNEL(fit_planes, args, i)
@@ -78,10 +85,11 @@ KERNEL(fit_planes, args, i)
     Heap heap = {args->heaps + i, args->batch, args->options.neighbors};
     find_neighbors(&graph->tree, point, &heap);
 
-    Vec3 normal = plane_normal(&graph->tree, point, &heap, args->options.dimensions);
-    bool turned =
-        args->options.facing == FACING_VIEWPOINT && vec3_dot(normal, vec3_sub(args->options.viewpoint, point)) < 0;
-    graph->normals[position] = vec3_scale(normal, turned ? -1 : 1);
+    Plane plane = fit_plane(&graph->tree, point, &heap, args->options.dimensions);
+    if (args->options.facing == FACING_VIEWPOINT &&
+        vec3_dot(plane.normal, vec3_sub(args->options.viewpoint, point)) < 0)
+        plane.normal = vec3_scale(plane.normal, -1);
+    graph->planes[position] = plane;
 
     while (graph->links && heap.count > graph->link_count) {
         heap.count--;
@@ -93,7 +101,7 @@ KERNEL(fit_planes, args, i)
 
 KERNEL(scatter_normals, args, position)
 {
-    args->by_index[primitive_index(&args->graph.tree.primitives[position])] = args->graph.normals[position];
+    args->by_index[primitive_index(&args->graph.tree.primitives[position])] = args->graph.planes[position].normal;
 }
 
 KERNEL(copy_normals, args, slot)

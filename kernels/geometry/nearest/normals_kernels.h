@@ -6,8 +6,13 @@
 enum { MOST_LINKS = 16 }; /* neighbours that a point's orientation may be taken from */
 
 typedef struct {
+    Vec3 normal;
+    float flatness; /* of the neighbours: 1 on a plane, and near 0 in foliage */
+} __attribute__((aligned(16))) Plane;
+
+typedef struct {
     NearestTree tree;
-    Vec3 *normals;
+    Plane *planes;
     uint32_t *links; /* [link_count, points]; NULL unless facing outward */
     int link_count;
 } NormalGraph;
@@ -20,9 +25,10 @@ typedef struct {
 } FitPlanesArgs;
 KERNEL_DECLARE(fit_planes, FitPlanesArgs);
 
-/* Sums over one piece, in fixed point, so that their order does not matter. Positions are from its root's. */
+/* Sums over one piece, weighted by flatness, in fixed point, so that their order does not matter. Positions are from
+ * its root's. */
 typedef struct {
-    uint64_t count, position[3], normal[3], flux, distance;
+    uint64_t weight, position[3], normal[3], flux, distance;
 } PieceSums;
 
 enum { SUMMED_RUN = 64 }; /* points that one thread adds up */

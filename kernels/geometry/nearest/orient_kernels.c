@@ -14,7 +14,7 @@ KERNEL(start_pieces, args, i)
 /* Low where the normals are parallel and the link lies in both planes: one across a thin wall does not. */
 DEVICE float link_doubt(const NormalGraph *graph, uint32_t from, uint32_t to)
 {
-    Vec3 a = graph->normals[from], b = graph->normals[to];
+    Vec3 a = graph->planes[from].normal, b = graph->planes[to].normal;
     Vec3 along = vec3_unit(vec3_sub(graph->tree.primitives[to].at, graph->tree.primitives[from].at));
     return fabsf(1 - fabsf(vec3_dot(a, b))) + fabsf(vec3_dot(a, along)) + fabsf(vec3_dot(b, along));
 }
@@ -62,7 +62,8 @@ KERNEL(join_pieces, args, root)
     uint32_t both = args->memberships[from] ^ args->memberships[to], other_root = both / 2 ^ (uint32_t)root;
     if (args->best_links[other_root] == rank && root < other_root)
         return;
-    args->joined[root] = 2 * other_root + ((both & 1) ^ (vec3_dot(graph->normals[from], graph->normals[to]) < 0));
+    args->joined[root] =
+        2 * other_root + ((both & 1) ^ (vec3_dot(graph->planes[from].normal, graph->planes[to].normal) < 0));
     atomic_max_u32(args->any_joined, 1);
 }
 
@@ -76,7 +77,7 @@ KERNEL(settle_pieces, args, i)
 
 DEVICE Vec3 agreeing_normal(const PiecesArgs *args, int64_t i)
 {
-    return vec3_scale(args->graph.normals[i], args->memberships[i] & 1 ? -1 : 1);
+    return vec3_scale(args->graph.planes[i].normal, args->memberships[i] & 1 ? -1 : 1);
 }
 
 DEVICE uint64_t to_fixed(float value)
@@ -84,21 +85,21 @@ DEVICE uint64_t to_fixed(float value)
     return (uint64_t)(int64_t)(value * 0x1p30f);
 }
 
-DEVICE void add_point(PieceSums *sums, Vec3 position, Vec3 normal)
+DEVICE void add_point(PieceSums *sums, Vec3 position, Vec3 normal, float weight)
 {
-    sums->count += to_fixed(1);
-    sums->flux += to_fixed(vec3_dot(normal, position));
-    sums->distance += to_fixed(vec3_length(position));
+    sums->weight += to_fixed(weight);
+    sums->flux += to_fixed(weight * vec3_dot(normal, position));
+    sums->distance += to_fixed(weight * vec3_length(position));
     UNROLL
     for (int axis = 0; axis < 3; axis++) {
-        sums->position[axis] += to_fixed(vec3_at(position, axis));
-        sums->normal[axis] += to_fixed(vec3_at(normal, axis));
+        sums->position[axis] += to_fixed(weight * vec3_at(position, axis));
+        sums->normal[axis] += to_fixed(weight * vec3_at(normal, axis));
     }
 }
 
 DEVICE void flush_sums(PieceSums *total, PieceSums *part)
 {
-    atomic_add_u64(&total->count, part->count);
+    atomic_add_u64(&total->weight, part->weight);
     atomic_add_u64(&total->flux, part->flux);
     atomic_add_u64(&total->distance, part->distance);
     UNROLL
@@ -116,8 +117,9 @@ KERNEL(sum_pieces, args, run)
     memset(&sums, 0, sizeof sums);
     for (int64_t i = run * SUMMED_RUN, end = min_i64(i + SUMMED_RUN, args->graph.tree.count); i < end; i++) {
         uint32_t root = args->memberships[i] / 2;
-        if (vec3_is_finite(args->graph.normals[i]))
-            add_point(&sums, vec3_sub(points[i].at, points[root].at), agreeing_normal(args, i));
+        if (vec3_is_finite(args->graph.planes[i].normal))
+            add_point(&sums, vec3_sub(points[i].at, points[root].at), agreeing_normal(args, i),
+                      args->graph.planes[i].flatness);
         if (i + 1 == end || args->memberships[i + 1] / 2 != root)
             flush_sums(&args->sums[root], &sums);
     }
@@ -125,7 +127,7 @@ KERNEL(sum_pieces, args, run)
 
 DEVICE float mean_of(const PieceSums *sums, uint64_t sum)
 {
-    return (float)(int64_t)sum / (float)sums->count;
+    return (float)(int64_t)sum / (float)sums->weight;
 }
 
 DEVICE Vec3 mean_vector(const PieceSums *sums, const uint64_t sum[3])
@@ -141,5 +143,5 @@ KERNEL(face_outward, args, i)
     float outward = mean_of(sums, sums->flux) - vec3_dot(normal, mean_vector(sums, sums->position));
     if (fabsf(outward) < 0.1f * mean_of(sums, sums->distance) * vec3_length(normal))
         outward = fabsf(normal.z) > 0.01f ? normal.z : fabsf(normal.y) > 0.01f ? normal.y : normal.x;
-    args->graph.normals[i] = vec3_scale(agreeing_normal(args, i), outward < 0 ? -1 : 1);
+    args->graph.planes[i].normal = vec3_scale(agreeing_normal(args, i), outward < 0 ? -1 : 1);
 }
