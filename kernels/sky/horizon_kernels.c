@@ -92,8 +92,8 @@ DEVICE void note_hit(const Terrain *terrain, float distance, int32_t cell, Patch
 {
     if (distance < hit->distance) {
         hit->distance = distance;
-        hit->cell = (cell / terrain->pitch - TERRAIN_PAD + terrain->first_row) * terrain->columns +
-                    cell % terrain->pitch - TERRAIN_PAD;
+        int64_t row = cell / terrain->pitch - TERRAIN_PAD + terrain->first_row;
+        hit->cell = (int32_t)(row * terrain->columns + cell % terrain->pitch - TERRAIN_PAD);
     }
 }
 
@@ -125,8 +125,7 @@ DEVICE void cast_vertically(const Survey *survey, const Observer *observer, bool
     hit->shaded = upward && observer->tree > 0 && survey->trunk_share < 1 && depth + observer->tree > 0;
     if (upward ? depth > 1e-5f * fabsf(observer->ground) : depth <= 0) {
         hit->distance = fabsf(depth);
-        hit->cell = (observer->y + (observer->past[1] > 0.5f)) * survey->terrain.columns + observer->x +
-                    (observer->past[0] > 0.5f);
+        hit->cell = (int32_t)observer->ground_cell;
     }
 }
 

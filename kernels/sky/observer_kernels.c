@@ -26,7 +26,8 @@ DEVICE bool read_ground(const Terrain *terrain, Observer *observer, bool with_sl
         return false;
     int32_t origin = terrain_index(terrain, observer->x, observer->y);
     const float *past = observer->past;
-    float nearest = terrain->heights[origin + (past[0] > 0.5f) + (past[1] > 0.5f) * terrain->pitch];
+    int32_t nearest_x = observer->x + (past[0] > 0.5f), nearest_y = observer->y + (past[1] > 0.5f);
+    float nearest = terrain->heights[terrain_index(terrain, nearest_x, nearest_y)];
     if (is_void(nearest))
         return false;
 
@@ -44,6 +45,7 @@ DEVICE bool read_ground(const Terrain *terrain, Observer *observer, bool with_sl
     }
     observer->ground = nearest + above_nearest / total;
     observer->tree = tree / total;
+    observer->ground_cell = (uint32_t)nearest_y * (uint32_t)terrain->columns + (uint32_t)nearest_x;
     slope[0] /= total;
     slope[1] /= total;
     return true;

@@ -18,10 +18,11 @@ typedef struct {
 } Metric;
 
 typedef struct {
-    int32_t x, y;       /* the cell at or before it */
-    float past[2];      /* how far beyond that cell's centre, from 0 up to 1 */
-    float z;            /* NaN where there is no answer */
-    float ground, tree; /* at its feet */
+    int32_t x, y;         /* the cell at or before it */
+    float past[2];        /* how far beyond that cell's centre, from 0 up to 1 */
+    float z;              /* NaN where there is no answer */
+    float ground, tree;   /* at its feet */
+    uint32_t ground_cell; /* there, counted row by row */
 } Observer;
 
 typedef struct {

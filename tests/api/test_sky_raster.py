@@ -161,6 +161,13 @@ def test_patches_stop_at_the_first_crossing_below_the_ground(geomd):
     assert np.abs(horizons.cell_sites(scene, answer["hit_index"][~clear]) - hits)[:, :2].max() <= 0.651
 
 
+def test_a_ray_straight_down_meets_the_cell_of_its_site(geomd):
+    at = {"points": [[-10.0, -10, 3]], "normals": [[-1.0, 0, -1]]}  # the lift takes it past the edge
+    down = {"directions": [[0, 0, -1]], "radiation": [1]}
+    answer = geomd.sky_view(scene=plain(), at=at, orientation="surface", lift=2, patches=down, outputs="hit_index")
+    assert answer["hit_index"] == [[0]]
+
+
 @pytest.mark.parametrize("rays", [{}, {"patches": "reinhart"}])
 def test_a_crown_overhead_leaves_the_sky_between_the_trunks(geomd, rays):
     grove = raster(lambda x, y: 40 * (np.hypot(x, y) <= 20), (-30, 30), (-30, 30))
