@@ -1,6 +1,7 @@
-pkg_check_modules(DAEMON_LIBRARIES REQUIRED IMPORTED_TARGET libmicrohttpd libuv gnutls)
+pkg_check_modules(DAEMON_LIBRARIES REQUIRED IMPORTED_TARGET libmicrohttpd libuv gnutls libsystemd)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(geomd ${sources})
 geomd_expose(geomd PRIVATE daemon)
+set_property(SOURCE system/resources.c PROPERTY COMPILE_DEFINITIONS $<$<BOOL:${GEOMD_AVX2}>:GEOMD_AVX2>)
 target_link_libraries(geomd PRIVATE geomd_kernels geomd_formats PkgConfig::DAEMON_LIBRARIES)

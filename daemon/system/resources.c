@@ -18,6 +18,18 @@ enum {
     OTHER_DESCRIPTORS = 1024,
 };
 
+/* Before any code of the kernels' library runs, since all of it is compiled for those instructions. */
+static Status check_processor(void)
+{
+#ifdef GEOMD_AVX2
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
+        return FAIL(STATUS_FAILED_PRECONDITION,
+                    "this build needs a processor with AVX2, FMA and BMI2 (x86-64-v3). In a virtual "
+                    "machine, pass the host's processor through; or build with -DGEOMD_AVX2=OFF");
+#endif
+    return STATUS_OK;
+}
+
 static Status open_cuda(int ordinal)
 {
     char program[PATH_MAX], module[PATH_MAX + 32];
@@ -32,7 +44,9 @@ static Status open_device(Resources *resources)
     const char *name = config.device;
     bool is_auto = strcmp(name, "auto") == 0;
     char *end = "";
-    long ordinal = strncmp(name, "cuda:", 5) == 0 && name[5] ? strtol(name + 5, &end, 10) : strcmp(name, "cuda") == 0 || is_auto ? 0 : -1;
+    long ordinal = strncmp(name, "cuda:", 5) == 0 && name[5] ? strtol(name + 5, &end, 10)
+                   : strcmp(name, "cuda") == 0 || is_auto    ? 0
+                                                             : -1;
     if (strcmp(name, "cpu") != 0 && (ordinal < 0 || ordinal > INT_MAX || *end))
         return INVALID("--device must be auto, cpu, cuda or cuda:N, not \"%s\"", name);
 
@@ -63,6 +77,7 @@ static void allow_descriptors(void)
 
 Status resources_open(Resources *resources)
 {
+    TRY(check_processor());
     TRY(open_device(resources));
     if (!config.host_memory) {
         size_t confined = uv_get_constrained_memory(), installed = uv_get_total_memory();
