@@ -7,6 +7,7 @@
 #include "daemon/system/log.h"
 #include "daemon/system/resources.h"
 #include "daemon/system/restart.h"
+#include "daemon/system/service_manager.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +21,8 @@ static Status open_listeners(void)
 {
     if (listeners.count > 0)
         return STATUS_OK;
-    if (config.listen_count == 0)
+    TRY(service_take_sockets(&listeners));
+    if (listeners.count + config.listen_count == 0)
         return listeners_bind(&listeners, DEFAULT_ADDRESS);
     for (int i = 0; i < config.listen_count; i++)
         TRY(listeners_bind(&listeners, config.listen[i]));
@@ -29,12 +31,14 @@ static Status open_listeners(void)
 
 static void announce(void)
 {
-    log_event("started", json_pack("{si ss ss ss so si}", "pid", getpid(), "version", GEOMD_VERSION, "device", the_device.backend->name, "device_name",
-                                   the_device.info.name, "device_reason", text_to_json(config.device_reason, strlen(config.device_reason)),
-                                   "restarts", restart_count()));
+    log_event("started",
+              json_pack("{si ss ss ss so si}", "pid", getpid(), "version", GEOMD_VERSION, "device",
+                        the_device.backend->name, "device_name", the_device.info.name, "device_reason",
+                        text_to_json(config.device_reason, strlen(config.device_reason)), "restarts", restart_count()));
     for (int i = 0; i < listeners.count && restart_count() == 0; i++)
         printf("listening on %s\n", listeners.all[i].url);
     fflush(stdout);
+    service_tell_ready();
 }
 
 static Status start(int argc, char **argv)

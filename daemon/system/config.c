@@ -1,5 +1,6 @@
 #include "daemon/system/config.h"
 
+#include "daemon/system/service_manager.h"
 #include "protocol/openapi.h"
 
 #include <ctype.h>
@@ -24,7 +25,8 @@ typedef struct {
 static const Flag flags[] = {
     {"listen", ADDRESS, NULL, "ADDRESS", NULL, "HOST:PORT or unix:PATH, repeatable; port 0 picks one (127.0.0.1:7340)"},
     {"device", TEXT, &config.device, "NAME", "auto", "auto, cpu, cuda or cuda:N"},
-    {"state-dir", TEXT, &config.state_dir, "DIR", NULL, "objects and jobs ($STATE_DIRECTORY, else $XDG_STATE_HOME/geomd)"},
+    {"state-dir", TEXT, &config.state_dir, "DIR", NULL,
+     "objects and jobs ($STATE_DIRECTORY, else $XDG_STATE_HOME/geomd)"},
     {"device-memory", SIZE, &config.device_memory, "SIZE", NULL, "such as 512M or 8G (80% of what is free)"},
     {"host-memory", SIZE, &config.host_memory, "SIZE", NULL, "(half of the RAM or of the cgroup's limit)"},
     {"disk", SIZE, &config.disk, "SIZE", NULL, "(80% of what is free)"},
@@ -37,7 +39,8 @@ static const Flag flags[] = {
     {"max-connections", COUNT, &config.max_connections, "N", "1024", "open connections"},
     {"max-queue", COUNT, &config.max_queue, "N", "1024", "jobs that wait"},
     {"client-timeout", SECONDS, &config.client_timeout, "SECONDS", "30", "how long a client may stall"},
-    {"device-timeout", SECONDS, &config.device_timeout, "SECONDS", "60", "how long the device may stall before a restart"},
+    {"device-timeout", SECONDS, &config.device_timeout, "SECONDS", "60",
+     "how long the device may stall before a restart"},
     {"grace", SECONDS, &config.grace, "SECONDS", "30", "how long calls get to finish after SIGTERM"},
 };
 
@@ -52,7 +55,8 @@ static void print_help(void)
         printf("  %-26s%s", usage, flag->help);
         printf(flag->fallback ? " (%s)\n" : "\n", flag->fallback);
     }
-    puts("  --help, --version, --openapi   print this, the version or the OpenAPI document, and exit\n\nEach flag may be set in the environment instead, as in GEOMD_DEVICE_MEMORY=8G.");
+    puts("  --help, --version, --openapi   print this, the version or the OpenAPI document, and exit\n\nEach flag may "
+         "be set in the environment instead, as in GEOMD_DEVICE_MEMORY=8G.");
 }
 
 static _Noreturn void print_and_exit(int option)
@@ -147,7 +151,9 @@ static Status choose_state_dir(void)
 
 Status config_read(int argc, char **argv)
 {
-    struct option options[OPTION_COUNT + 1] = {[HELP] = {"help", .val = HELP}, [VERSION] = {"version", .val = VERSION}, [OPENAPI] = {"openapi", .val = OPENAPI}};
+    struct option options[OPTION_COUNT + 1] = {[HELP] = {"help", .val = HELP},
+                                               [VERSION] = {"version", .val = VERSION},
+                                               [OPENAPI] = {"openapi", .val = OPENAPI}};
     for (int i = 0; i < FLAG_COUNT; i++)
         options[i] = (struct option){flags[i].name, flags[i].type == SWITCH ? no_argument : required_argument, NULL, i};
 
@@ -165,6 +171,7 @@ Status config_read(int argc, char **argv)
     for (int i = 0; i < FLAG_COUNT; i++)
         if (!given[i])
             TRY(read_unless_given(&flags[i]));
+    service_take_credentials();
     if (!config.tls_cert != !config.tls_key)
         return INVALID("--tls-cert and --tls-key go together");
     return config.state_dir ? STATUS_OK : choose_state_dir();

@@ -9,6 +9,7 @@
 #include "daemon/jobs/scheduler.h"
 #include "daemon/system/log.h"
 #include "daemon/system/restart.h"
+#include "daemon/system/service_manager.h"
 
 #include <malloc.h>
 
@@ -37,7 +38,8 @@ Status lifecycle_check_ready(void)
 {
     if (phase == SERVING)
         return STATUS_OK;
-    return FAIL(STATUS_UNAVAILABLE, "the daemon is %s; try again", phase == DRAINING ? "stopping" : "restarting after a device fault");
+    return FAIL(STATUS_UNAVAILABLE, "the daemon is %s; try again",
+                phase == DRAINING ? "stopping" : "restarting after a device fault");
 }
 
 static void expire(void *unused)
@@ -67,6 +69,7 @@ static void tidy_with(void (*chore)(void *))
 static void begin_restart(void *unused)
 {
     phase_began_ms = clock_ms();
+    service_tell_reloading();
     server_stop_accepting();
     background_stop();
     lifecycle_note_activity();
@@ -115,6 +118,7 @@ static void tick_draining(double now)
 static void tick(uv_timer_t *timer)
 {
     double now = clock_ms();
+    service_feed_watchdog(now);
     connections_review();
     scheduler_review();
     background_review();
@@ -143,6 +147,7 @@ static void on_stop_signal(uv_signal_t *handle, int number)
 {
     bool is_first = atomic_exchange(&phase, DRAINING) == SERVING;
     give_up_ms = clock_ms() + (is_first ? 1e3 * config.grace : 0);
+    service_tell_stopping();
     log_event("draining", json_pack("{si}", "calls", calls_in_flight()));
     background_stop();
     lifecycle_note_activity();
@@ -151,8 +156,12 @@ static void on_stop_signal(uv_signal_t *handle, int number)
 
 static void on_reload_signal(uv_signal_t *handle, int number)
 {
+    if (phase != SERVING)
+        return;
+    service_tell_reloading();
     bool loaded = access_load_tokens() == STATUS_OK;
     log_event(loaded ? "reloaded" : "reload_failed", loaded ? NULL : error_to_json(error_last()));
+    service_tell_ready();
 }
 
 void lifecycle_start(void)

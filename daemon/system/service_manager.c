@@ -1,0 +1,66 @@
+/* The notification and watchdog variables stay in the environment: a successor has the same pid, and needs them. */
+#include "daemon/system/service_manager.h"
+
+#include "kernels/backend/device.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+#include <uv.h>
+
+enum { FEEDS_PER_WATCHDOG_PERIOD = 4 };
+
+void service_take_credentials(void)
+{
+    const struct {
+        const char *name, **file;
+    } credentials[] = {
+        {"geomd.token", &config.token_file}, {"geomd.tls-cert", &config.tls_cert}, {"geomd.tls-key", &config.tls_key}};
+    static char paths[COUNT_OF(credentials)][PATH_MAX];
+    const char *directory = getenv("CREDENTIALS_DIRECTORY");
+    for (int i = 0; directory && i < COUNT_OF(credentials); i++) {
+        snprintf(paths[i], PATH_MAX, "%s/%s", directory, credentials[i].name);
+        if (!*credentials[i].file && access(paths[i], F_OK) == 0)
+            *credentials[i].file = paths[i];
+    }
+}
+
+Status service_take_sockets(Listeners *listeners)
+{
+    int count = sd_listen_fds(true);
+    for (int descriptor = SD_LISTEN_FDS_START; descriptor < SD_LISTEN_FDS_START + count; descriptor++) {
+        if (sd_is_socket(descriptor, AF_UNSPEC, SOCK_STREAM, true) <= 0)
+            return INVALID("systemd passed something other than a listening socket; use ListenStream= and Accept=no");
+        TRY(listeners_adopt(listeners, descriptor, false));
+    }
+    return STATUS_OK;
+}
+
+void service_tell_ready(void)
+{
+    sd_notifyf(false, "READY=1\nSTATUS=Serving on %s", the_device.info.name);
+}
+
+void service_tell_reloading(void)
+{
+    sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, uv_hrtime() / 1000);
+}
+
+void service_tell_stopping(void)
+{
+    sd_notify(false, "STOPPING=1\nSTATUS=Finishing the calls in flight");
+}
+
+void service_feed_watchdog(double now_ms)
+{
+    static double due_ms;
+    uint64_t period_us;
+    if (now_ms < due_ms || sd_watchdog_enabled(false, &period_us) <= 0)
+        return;
+    due_ms = now_ms + (double)period_us / 1e3 / FEEDS_PER_WATCHDOG_PERIOD;
+    sd_notify(false, "WATCHDOG=1");
+}

@@ -1,0 +1,16 @@
+/* What the daemon takes from systemd, and tells it. Without systemd, each of these does nothing. */
+#pragma once
+
+#include "daemon/http/listeners.h"
+
+/* The service's credentials stand in for the files that no flag has named. */
+void service_take_credentials(void);
+
+Status service_take_sockets(Listeners *listeners);
+
+void service_tell_ready(void);
+void service_tell_reloading(void);
+void service_tell_stopping(void);
+
+/* On the loop thread, at every tick: if the loop hangs, the watchdog goes hungry. */
+void service_feed_watchdog(double now_ms);
