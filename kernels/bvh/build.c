@@ -78,7 +78,7 @@ static Status join_clusters(Compute *compute, BvhRound *round, Bvh *bvh)
 Status bvh_build(Compute *compute, const Box *boxes, int64_t count, BvhPurpose purpose, Bvh *bvh)
 {
     if (count > INT32_MAX)
-        return FAIL(STATUS_RESOURCE_EXHAUSTED, "A target may have at most %d faces, segments or points; split it.",
+        return FAIL(STATUS_RESOURCE_EXHAUSTED, "a target may have at most %d faces, segments or points; split it",
                     INT32_MAX);
     BvhRound round = {.leaf_boxes = boxes, .purpose = purpose};
     TRY(sort_leaves(compute, count, &round));

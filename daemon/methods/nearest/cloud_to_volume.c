@@ -29,7 +29,7 @@ static Status cloud_to_volume_plan(Job *job, const CloudVolumeRequest *request)
                         .outputs = {{DTYPE_F32}},
                         .site_ns = 0.1 + 1e-3 * points_in_reach(cloud, request->sigma)};
     target_tree_plan(recipe, &query);
-    query.held_bytes += (size_t)cloud->count * sizeof(Corner);
+    query.held_bytes += (size_t)cloud->count * sizeof(PointNormal);
     query.setup_bytes = max_size(query.setup_bytes, query.held_bytes + target_normals_bytes(cloud));
     return sites_plan(job, &query);
 }

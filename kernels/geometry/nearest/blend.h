@@ -4,19 +4,23 @@
 #include "kernels/geometry/nearest/tree.h"
 #include "kernels/sites/site.h"
 
-/* Unit normals in the order of the tree's points. The tag is 0 where a point has no direction, and counts for nothing.
- */
+typedef struct {
+    Vec3 unit;
+    uint32_t is_usable; /* a point whose normal is zero or NaN counts for nothing */
+} __attribute__((aligned(16))) PointNormal;
+
+/* Puts the normals in the order of the tree's points. */
 typedef struct {
     NearestTree tree;
     Positions given;
-    Corner *normals;
+    PointNormal *normals;
 } OrderNormalsArgs;
 KERNEL_DECLARE(order_normals, OrderNormalsArgs);
 
 typedef struct {
     SiteChunk chunk;
     NearestTree tree;
-    const Corner *normals;
+    const PointNormal *normals;
     float reach_squared; /* (3σ)², in local lengths */
     float falloff;       /* a weight is 2 to the power of this times the squared distance */
     float min_weight;

@@ -4,7 +4,7 @@
 KERNEL(order_normals, args, position)
 {
     DVec3 given = positions_get(args->given, primitive_index(tree_primitive(&args->tree, (uint32_t)position)));
-    Corner normal = {vec3_from(dvec3_unit(given)), dvec3_is_finite(given) && dvec3_dot(given, given) > 0};
+    PointNormal normal = {vec3_from(dvec3_unit(given)), dvec3_is_finite(given) && dvec3_dot(given, given) > 0};
     args->normals[position] = normal;
 }
 
@@ -21,11 +21,11 @@ KERNEL(blend_planes, args, thread)
         FOR_EACH_IN_LEAF (point, position, &args->tree, 1) {
             Vec3 gap = vec3_sub(site.position, point.a.at);
             float squared = vec3_dot(gap, gap);
-            Corner normal = args->normals[position];
-            if (squared <= args->reach_squared && normal.tag) {
+            PointNormal normal = args->normals[position];
+            if (squared <= args->reach_squared && normal.is_usable) {
                 float weight = exp2f(args->falloff * squared);
                 leaf_weights += weight;
-                leaf_sum = fmaf(weight, vec3_dot(normal.at, gap), leaf_sum);
+                leaf_sum = fmaf(weight, vec3_dot(normal.unit, gap), leaf_sum);
             }
         }
         weights += leaf_weights;

@@ -131,7 +131,7 @@ static inline void drain(Pool *pool, const Projection *projection, int corners)
             open_nodes(pool, &projection->tree);
 }
 
-/* The lane starts from what it found for its site before. */
+/* The lane starts from what it found for its site before, if that was searched for. */
 static void enter_site(Pool *pool, const ProjectArgs *args, uint32_t lane, const Site *site)
 {
     const NearestTree *tree = &args->projection.tree;

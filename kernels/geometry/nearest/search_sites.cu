@@ -4,9 +4,15 @@
 #include "kernels/geometry/nearest/project_kernels.h"
 
 enum { WARPS = 2, THREADS = WARPS * LANES, NODE_ROOM = 256 };
-enum { RESIDENT_BLOCKS = 20 };                     /* the most that leave a thread the registers that it needs */
 enum { LONGEST_RUN = 8, SITES_PER_TURN = 900000 }; /* longer runs have more hints, but end more unevenly */
 #define ALL_LANES 0xffffffffu
+
+/* Twenty blocks still leave a thread the registers that it needs, but some minor architectures hold only sixteen. */
+#if __CUDA_ARCH__ % 100 == 0
+#define RESIDENT_BLOCKS 20
+#else
+#define RESIDENT_BLOCKS 16
+#endif
 
 typedef struct {
     LaneSite sites[LANES];
