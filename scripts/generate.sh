@@ -3,3 +3,4 @@
 set -euo pipefail
 
 "$1/bin/geomd" --openapi | .venv/bin/python scripts/reference.py
+"$1/bin/geomd" --openapi | .venv/bin/python client/python/generate_methods.py

@@ -10,7 +10,7 @@ files '*.[ch]' '*.cu' '*.cc' | xargs -0 clang-format --dry-run --Werror
 files '*.sh' run .ci/run tests/fuzz/run | xargs -0 shellcheck --external-sources
 .venv/bin/ruff format --check --quiet
 .venv/bin/ruff check --quiet
-.venv/bin/mypy --strict client/python/geomd scripts
+.venv/bin/mypy --strict client/python examples scripts
 
 # The build's own list, since some files are compiled only where an optional library is found.
 sed -n 's/^ *"file": "\(.*\.c\)",\?$/\1/p' "$1/compile_commands.json" | grep -v "^$1/" | sort -u |

@@ -4,14 +4,12 @@ import gzip
 import shutil
 import signal
 import ssl
-import subprocess
 
 import httpx
 import numpy as np
 import pytest
-
 from support.client import Client, Upload, refused
-from support.daemon import Daemon
+from support.daemon import Daemon, certificate_for_loopback
 from support.raw import QUICK_CALL, connect, eventually, head, is_closed, post, read_response, slow_call
 
 
@@ -21,7 +19,9 @@ def limited():
         yield daemon
 
 
-@pytest.mark.parametrize(("content_type", "flag"), [("application/json", "--max-json"), ("application/x-safetensors", "--max-body")])
+@pytest.mark.parametrize(
+    ("content_type", "flag"), [("application/json", "--max-json"), ("application/x-safetensors", "--max-body")]
+)
 def test_sizes_are_refused_by_name_however_they_are_sent(limited, content_type, flag):
     size = 3 << 20 if flag == "--max-json" else 5 << 20
     with connect(limited) as connection:  # claimed, and never sent
@@ -98,10 +98,23 @@ def test_tokens_are_required_read_again_and_never_logged(tmp_path):
     with Daemon("--token-file", tokens) as daemon:
 
         def code(token, path="/v1/status"):
-            return daemon.http.get(path, headers={"Authorization": f"Bearer {token}", "Host": "any.example"}).status_code
+            return daemon.http.get(
+                path, headers={"Authorization": f"Bearer {token}", "Host": "any.example"}
+            ).status_code
 
-        assert [code(token) for token in ("first-secret", "second-secret", "first", "#", "x")] == [200, 200, 401, 401, 401]
-        assert [code("x", path) for path in ("/healthz", "/readyz", "/metrics", "/openapi.json")] == [200, 200, 401, 401]
+        assert [code(token) for token in ("first-secret", "second-secret", "first", "#", "x")] == [
+            200,
+            200,
+            401,
+            401,
+            401,
+        ]
+        assert [code("x", path) for path in ("/healthz", "/readyz", "/metrics", "/openapi.json")] == [
+            200,
+            200,
+            401,
+            401,
+        ]
         with refused("unauthenticated"):
             daemon.list()
         tokens.write_text("third-secret\n")
@@ -118,10 +131,7 @@ def test_tokens_are_required_read_again_and_never_logged(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
 def test_tls(tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=geomd"
-    arguments = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*command.split(), *arguments], check=True, capture_output=True)
+    key, certificate = certificate_for_loopback(tmp_path)
     trust = ssl.create_default_context(cafile=certificate)
     with Daemon("--tls-cert", certificate, "--tls-key", key, verify=trust) as daemon:
         assert daemon.url.startswith("https://")

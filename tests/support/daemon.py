@@ -4,6 +4,8 @@ import os
 import re
 import shlex
 import signal
+import socket
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -68,3 +70,19 @@ class Daemon(Client):
 
     def __exit__(self, *exception):
         self.stop()
+
+
+def process_behind(server):
+    """The id of the process that listens at unix:PATH."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(server.removeprefix("unix:"))
+        return struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+
+
+def certificate_for_loopback(folder):
+    """The paths of a new key and of its certificate."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=geomd"
+    arguments = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*command.split(), *arguments], check=True, capture_output=True)
+    return key, certificate

@@ -1,0 +1,184 @@
+"""A call from end to end: finding a daemon, retries and progress."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import math
+import os
+import random
+import secrets
+import time
+from collections.abc import Callable, Generator
+from http.client import HTTPResponse
+from typing import Any
+
+from ._errors import DeadlineExceeded, FailedPrecondition, Unavailable, error_from, warn_caller
+from ._inputs import to_message, with_paths
+from ._jobs import Job, JobWatcher
+from ._methods import COMPUTE_METHODS, DATA_FIELDS, Methods
+from ._parts import Parts
+from ._private_daemon import PrivateDaemon
+from ._progress import ProgressBar, is_watched
+from ._result import Result, Sites
+from ._transport import Lost, Refused, Transport
+from ._wire import SAFETENSORS, Body, encode, read_message
+
+DEFAULT_SERVER = "127.0.0.1:7340"
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 4.0
+MOST_LOST_CONNECTIONS = 3  # the request may itself be what brings the daemon down
+
+
+class Client(Methods):
+    """Calls one daemon. Any number of threads may share it.
+
+    Parameters
+    ----------
+    server
+        A URL, HOST:PORT or unix:PATH. The default is $GEOMD_SERVER, else 127.0.0.1:7340 if a daemon answers there,
+        else a private daemon, which lives as long as this client or any of its results.
+    token
+        The bearer token. The default is $GEOMD_TOKEN.
+    ca_file
+        The certificates to trust for https. The default is $GEOMD_CA_FILE, else the system's.
+    private
+        Start a private daemon without looking for another.
+    retries
+        How often to repeat a call that is `unavailable`, after pauses that grow from 0.1 to 4 seconds.
+    progress
+        Whether long calls show a bar. By default they do in a terminal or a notebook.
+    """
+
+    def __init__(
+        self,
+        server: str | None = None,
+        *,
+        token: str | None = None,
+        ca_file: str | os.PathLike[str] | None = None,
+        private: bool = False,
+        retries: int = 10,
+        progress: bool | None = None,
+    ) -> None:
+        if private and server:
+            raise ValueError("give `server` or `private`, not both")
+        self.retries, self.progress = retries, is_watched() if progress is None else progress
+        self._watcher, self._is_closed = JobWatcher(), False
+        self._daemon: PrivateDaemon | None = None
+        server = server or os.environ.get("GEOMD_SERVER")
+        if not private:
+            token, ca_file = token or os.environ.get("GEOMD_TOKEN"), ca_file or os.environ.get("GEOMD_CA_FILE") or None
+            self._transport = Transport(server or DEFAULT_SERVER, token, ca_file)
+        if private or not (server or self._transport.accepts_connections()):
+            self._daemon = PrivateDaemon()
+            self._transport = Transport(self._daemon.server, None, None)
+
+    @property
+    def server(self) -> str:
+        """The daemon's address."""
+        return self._transport.server
+
+    def close(self) -> None:
+        """Closes the connections, and ends a private daemon."""
+        self._is_closed = True
+        self._transport.close()
+        if self._daemon:
+            self._daemon.stop()
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"geomd.Client({self.server!r})"
+
+    def __reduce__(self) -> tuple[type[Client], tuple[str]]:
+        return Client, (self.server,)  # a token stays out of pickles
+
+    def status(self) -> dict[str, Any]:
+        """The daemon's version, device, memory, queue and limits."""
+        (status,) = self._messages("/v1/status", None, None, math.inf)
+        return status
+
+    def call(self, method: str, /, **fields: Any) -> Any:
+        """Calls a method by its name. Returns a Result; with `parts`, Parts; with `background`, a Job."""
+        return self._invoke(method, fields)
+
+    def _invoke(self, method: str, arguments: dict[str, Any]) -> Any:
+        options = arguments.pop("options", {})
+        arguments.pop("self", None)
+        fields = with_paths(method, arguments | options)
+        if isinstance(fields.get("parts"), int):
+            fields["parts"] = {"size": fields["parts"]}
+        if fields.get("background") or (self.progress and method in COMPUTE_METHODS):
+            # An id lets progress be asked for, and keeps a background job that is sent again from running twice.
+            fields.setdefault("job", f"job-{secrets.token_hex(16)}")
+        message = to_message(fields)
+        watched = message.plain.get("job") if method in COMPUTE_METHODS or method == "job_result" else None
+        timeout = message.plain.get("timeout")
+        deadline = time.monotonic() + timeout if isinstance(timeout, int | float) else math.inf
+
+        with contextlib.closing(ProgressBar(self, method, watched)) as bar:
+            on_tick = bar.update if watched and self.progress else None
+            messages = self._messages(f"/v1/{method}", encode(message), on_tick, deadline)
+            answer = next(messages)
+        if "parts" in fields and not fields.get("estimate"):
+            return Parts(self, ProgressBar(self, method, watched), answer, messages)
+        next(messages, None)  # which frees the connection
+        sites = Sites.of(fields, DATA_FIELDS.get(method, ()))
+        if "job" in answer:
+            return self._watcher.watch(Job(self, method, answer["job"], sites))
+        return Result(self, answer, sites)
+
+    def _messages(
+        self, path: str, body: Body | None, on_tick: Callable[[], None] | None, deadline: float
+    ) -> Generator[dict[str, Any], None, None]:
+        """The answer, or each message of a stream. The call is repeated only while none has been handed on."""
+        lost, has_answered = 0, False
+        for attempt in itertools.count():
+            if self._is_closed:
+                raise FailedPrecondition("this client is closed")
+            try:
+                with self._transport.exchange(path, body, on_tick) as response:
+                    while True:
+                        message = _read_answer(response)
+                        has_answered = True
+                        yield message
+                        if "offset" not in message:
+                            return
+            except (Unavailable, Refused, Lost) as failure:
+                lost += isinstance(failure, Lost)
+                if isinstance(failure, Refused) and self._daemon:
+                    self._daemon.revive(self._transport.accepts_connections)
+                is_hopeless = has_answered or lost == MOST_LOST_CONNECTIONS or not self._transport.has_connected
+                if is_hopeless or attempt >= self.retries:
+                    raise Unavailable(str(failure)) from None
+                _pause(attempt, deadline, failure)
+
+
+def _pause(attempt: int, deadline: float, failure: Exception) -> None:
+    """Of random length, so that clients that failed together do not return together."""
+    longest = min(FIRST_PAUSE_SECONDS * 2 ** min(attempt, 16), LONGEST_PAUSE_SECONDS)
+    seconds = random.SystemRandom().uniform(longest / 2, longest)  # leaves the user's seeded generator alone
+    if time.monotonic() + seconds > deadline:
+        raise DeadlineExceeded(f"the call's `timeout` passes before it can be tried again: {failure}") from None
+    time.sleep(seconds)
+
+
+def _read_answer(response: HTTPResponse) -> dict[str, Any]:
+    answer: dict[str, Any]
+    if report := response.getheader("Geomd-Summary"):
+        answer = json.loads(report) | {"content": response.read()}
+    elif response.getheader("Content-Type") == SAFETENSORS:
+        answer = read_message(response)
+    elif response.headers.get_content_type() == "application/json":
+        answer = json.loads(response.read())
+    else:
+        raise FailedPrecondition("the server does not answer as geomd does; is its address right?")
+    if "error" in answer:
+        raise error_from(answer["error"])
+    for sentence in answer.get("summary", {}).get("warnings", ()):
+        warn_caller(sentence)
+    return answer

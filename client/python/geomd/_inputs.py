@@ -1,0 +1,150 @@
+"""From what users have (arrays, paths, dicts, results, trimesh objects) to a message."""
+
+import datetime
+import math
+import mmap
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import InvalidArgument
+from ._jobs import Job
+from ._methods import DATA_FIELDS
+from ._result import GEOMETRY, Result
+from ._wire import DTYPE_NAMES, Files, Message, Piece
+
+HANDLE = re.compile(rf"({'|'.join(GEOMETRY)})-[^./\\]+")
+COLMAP_FILE = re.compile(r"(cameras|images|points3D|rigs|frames)\.(bin|txt)(\.gz)?", re.IGNORECASE)
+
+
+def with_paths(method: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that are given. Where data is asked for, text that is no handle becomes an absolute path."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    for name in DATA_FIELDS.get(method, ()):
+        value = given.get(name)
+        names_file = isinstance(value, str) and (not HANDLE.fullmatch(value) or os.path.exists(value))
+        if names_file or isinstance(value, os.PathLike):
+            given[name] = Path(given[name]).expanduser().absolute()
+    return given
+
+
+def to_message(fields: Mapping[str, Any]) -> Message:
+    message = Message()
+    message.plain = _split(fields, "", message)
+    return message
+
+
+def _split(values: Mapping[str, Any], prefix: str, message: Message) -> dict[str, Any]:
+    """Moves arrays and files to the message, and returns the JSON that remains."""
+    plain = {}
+    for name, given in values.items():
+        path = f"{prefix}{name}"
+        value = simplify(given, path)
+        if isinstance(value, np.ndarray):
+            message.arrays[path] = value
+        elif isinstance(value, Files):
+            message.files[path] = value
+        else:
+            plain[name] = _split(value, f"{path}.", message) if isinstance(value, Mapping) else value
+    return plain
+
+
+def simplify(value: Any, path: str) -> Any:
+    """One value as JSON, a mapping, an array of a type that the daemon has, or Files."""
+    if isinstance(value, np.datetime64):
+        return str(value.astype("M8[s]"))
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return np.array(value)  # JSON has no such number
+    if value is None or isinstance(value, str | int | float | Mapping | Files):
+        return value
+    if isinstance(value, list | tuple | range | set):
+        return _from_list(list(value), path)
+    if isinstance(value, os.PathLike):
+        return _read_files(Path(value), path)
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if isinstance(value, Result):
+        return value._as_input()
+    if isinstance(value, Job):
+        return value.id
+    if members := _from_trimesh(value):
+        return members
+    if hasattr(value, "__array__"):
+        return _from_array(np.asanyarray(value), path)
+    raise InvalidArgument(f"{path}: a {type(value).__name__} cannot be sent; give an array, a dict or a path", path)
+
+
+def _from_list(items: list[Any], path: str) -> Any:
+    if "meta" in path.split(".")[1:2]:
+        return items
+    try:
+        array = np.array(items)
+    except ValueError:  # ragged; the daemon says where
+        array = np.array(None)
+    return _from_array(array, path) if array.size and array.dtype.kind in "biuf" else _to_json(items, path)
+
+
+def _to_json(value: Any, path: str) -> Any:
+    """Names, or numbers with None among them."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_to_json(item, path) for item in value]
+    if value is not None and not isinstance(value, str | int | float):
+        raise InvalidArgument(f"{path}: holds a {type(value).__name__}, not numbers or names", path)
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
+def _from_array(array: NDArray[Any], path: str) -> Any:
+    kind = array.dtype.kind
+    if kind in "UTO":
+        return _to_json(array, path)
+    if kind == "M":
+        return (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    if kind not in "biuf":
+        raise InvalidArgument(f"{path}: an array of {array.dtype} cannot be sent; give real numbers", path)
+    if np.ma.is_masked(array):  # nodata
+        array = np.ma.filled(array.astype(np.promote_types(array.dtype, "f4")), np.nan)
+    dtype = array.dtype.newbyteorder("<")
+    if dtype not in DTYPE_NAMES:  # half, extended or u64
+        fits_i64 = kind == "u" and array.max(initial=0) < 2**63
+        dtype = np.dtype("<i8" if fits_i64 else "<f4" if dtype.itemsize == 2 else "<f8")
+    return np.asarray(array, dtype, order="C")
+
+
+def _from_trimesh(value: Any) -> dict[str, Any] | None:
+    trimesh = sys.modules.get("trimesh")
+    if trimesh and isinstance(value, trimesh.Scene):
+        value = value.to_geometry()
+    if not trimesh or not isinstance(value, trimesh.Trimesh | trimesh.PointCloud):
+        return None
+    is_mesh = isinstance(value, trimesh.Trimesh)
+    members = {"vertices": value.vertices, "faces": value.faces} if is_mesh else {"points": value.vertices}
+    if value.visual.kind == "vertex" and len(value.visual.vertex_colors):
+        members["colors"] = value.visual.vertex_colors
+    return members
+
+
+def _read_files(place: Path, path: str) -> Files:
+    """A file, or the model in a COLMAP folder."""
+    if not place.is_dir():
+        return Files({place.name: _map_file(place)})
+    model = sorted(file for file in place.iterdir() if COLMAP_FILE.fullmatch(file.name))
+    if not model:
+        raise InvalidArgument(f"{path}: the folder {place} holds no COLMAP model. A model is often in sparse/0", path)
+    return Files({file.name: _map_file(file) for file in model})
+
+
+def _map_file(place: Path) -> Piece:
+    with place.open("rb") as file:
+        if os.fstat(file.fileno()).st_size == 0:  # empty, or a pipe
+            return file.read()
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))

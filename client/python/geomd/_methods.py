@@ -1,0 +1,1528 @@
+# Written by generate_methods.py from the daemon's method table. Do not edit.
+# fmt: off
+"""A typed method for each of the daemon's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
+
+from ._jobs import Job
+from ._result import Result
+from ._typing import ArrayInput, Labels, ObjectInput, computes
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+COMPUTE_METHODS = {
+    "project_points", "estimate_normals", "align", "cloud_to_volume", "winding_number", "self_intersections",
+    "isosurface", "rasterize", "transform", "statistics", "cast_rays", "distance_map", "back_project", "sample",
+    "sky_view", "sunlight", "bundle_adjust", "convolve", "gradient", "curvature", "resample", "reorient", "crop",
+    "paste", "fill", "negate", "picture",
+}
+
+# The fields of each method that take data, and so a file, with their types.
+DATA_FIELDS: dict[str, dict[str, str]] = {
+    "put": {"object": "object"},
+    "describe": {"object": "object"},
+    "get": {"object": "object"},
+    "project_points": {"target": "object", "at": "sites", "transform": "array", "target_transform": "array", "offsets":
+        "array", "mask": "array"},
+    "estimate_normals": {"cloud": "object", "viewpoint": "array"},
+    "align": {"target": "object", "at": "object", "transform": "array"},
+    "cloud_to_volume": {"cloud": "object", "at": "sites"},
+    "winding_number": {"mesh": "object", "at": "sites", "transform": "array", "mask": "array"},
+    "self_intersections": {"mesh": "object"},
+    "isosurface": {"grid": "object"},
+    "rasterize": {"cloud": "object", "classes": "array"},
+    "transform": {"object": "object", "transform": "array"},
+    "statistics": {"object": "object", "percentiles": "array", "bins": "array", "tolerance": "array"},
+    "cast_rays": {"scene": "object", "at": "sites", "directions": "array", "mask": "array"},
+    "distance_map": {"scene": "object", "direction": "array", "spacing": "array", "shape": "array", "corner": "array",
+        "x_range": "array", "y_range": "array"},
+    "back_project": {"grid": "object"},
+    "sample": {"mesh": "object"},
+    "sky_view": {"scene": "object", "at": "sites", "mask": "array", "canopy": "object"},
+    "sunlight": {"scene": "object", "at": "sites", "mask": "array", "canopy": "object", "weather": "object"},
+    "bundle_adjust": {"bundle": "object", "fixed_points": "array", "fixed_lenses": "array"},
+    "convolve": {"grid": "object", "kernel": "array", "sigma": "array"},
+    "gradient": {"grid": "object"},
+    "curvature": {"grid": "object"},
+    "resample": {"grid": "object", "at": "sites", "transform": "array"},
+    "reorient": {"grid": "object"},
+    "crop": {"grid": "object", "start": "array", "stop": "array"},
+    "paste": {"grid": "object", "patch": "object", "start": "array"},
+    "fill": {"grid": "object", "slice_values": "array"},
+    "negate": {"grid": "object"},
+    "picture": {"object": "object", "range": "array"},
+}
+
+
+class Options(TypedDict, total=False):
+    """What every compute method takes."""
+
+    outputs: Sequence[str] | None
+    """Which outputs to compute. The default is the first."""
+    keep: bool | None
+    """Leave the result in the daemon, on the device while it fits, and answer with its handle."""
+    format: str | None
+    """Answer with a file in this format, as `content`; add `.gz` to have it gzipped."""
+    parts: int | Mapping[str, int] | None
+    """Return an iterator over parts of n entries of the first axis: n, or `{"size": n, "overlap": k}`."""
+    estimate: bool | None
+    """Compute nothing; `summary` has `min_device_bytes`, `full_device_bytes` and `result_bytes`."""
+    profile: bool | None
+    """List each stage's time and each allocation's size in `usage`."""
+    timeout: float | None
+    """Seconds until `deadline_exceeded`, waiting and restarts included."""
+    background: bool | None
+    """Return a future once the job and its inputs are on the daemon's disk."""
+    job: str | Job | None
+    """The job's id: to watch or cancel a foreground call, or to repeat a background call without running it twice."""
+
+
+class Methods:
+    def _invoke(self, method: str, arguments: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def put(
+        self,
+        object: ObjectInput,
+    ) -> Result:
+        """Store an object until it is deleted, and get its handle.
+
+        The object is on disk before the answer. The same content gives the same handle on every daemon. Given the
+        handle of a kept result, it stores that result, and answers with the handle of its content.
+
+        Parameters
+        ----------
+        object
+            A handle, an object or a file.
+
+        Summary
+        -------
+        arrays : object
+            Each array's `dtype` and `shape`, by name. The object's attributes stand beside it.
+        min : [2 or 3]
+            The low corner of the box around the sites.
+        max : [2 or 3]
+            Its high corner.
+        area : number
+            Of a mesh.
+        closed : bool
+            Whether a mesh has no boundary, once vertices at the same position are taken as one.
+        """
+        return cast(Result, self._invoke("put", locals()))
+
+    def describe(
+        self,
+        object: ObjectInput,
+    ) -> Result:
+        """Tell what an object holds.
+
+        Parameters
+        ----------
+        object
+            A handle, an object or a file.
+
+        Summary
+        -------
+        arrays : object
+            Each array's `dtype` and `shape`, by name. The object's attributes stand beside it.
+        min : [2 or 3]
+            The low corner of the box around the sites.
+        max : [2 or 3]
+            Its high corner.
+        area : number
+            Of a mesh.
+        closed : bool
+            Whether a mesh has no boundary, once vertices at the same position are taken as one.
+        """
+        return cast(Result, self._invoke("describe", locals()))
+
+    def get(
+        self,
+        object: ObjectInput,
+        *,
+        outputs: Sequence[str] | None = None,
+        format: str | None = None,
+    ) -> Result:
+        """Fetch an object, or convert a file to another format.
+
+        Parameters
+        ----------
+        object
+            A handle, an object or a file.
+        outputs
+            The arrays wanted; the default is all. A file has the object's geometry as well.
+        format
+            Answer with a file in this format; add `.gz` to have it gzipped.
+        """
+        return cast(Result, self._invoke("get", locals()))
+
+    def list(
+        self,
+        *,
+        page_size: int = 1000,
+        page_token: str | None = None,
+    ) -> Result:
+        """List stored objects and kept results.
+
+        `result.objects` has each one's `handle`, `kind`, `bytes`, `stored` (false for a kept result) and `resident`
+        (any of `device`, `host`, `disk`), in the order of the handles. `result.next_page_token` is there while more
+        follow.
+
+        Parameters
+        ----------
+        page_size
+            The most entries in one answer.
+        page_token
+            The `next_page_token` of the answer before.
+        """
+        return cast(Result, self._invoke("list", locals()))
+
+    def delete(
+        self,
+        object: str | Result,
+    ) -> Result:
+        """Remove an object, for every client.
+
+        A job that was already accepted keeps what it needs.
+
+        Parameters
+        ----------
+        object
+            The handle.
+        """
+        return cast(Result, self._invoke("delete", locals()))
+
+    def job_status(
+        self,
+        job: str | Job,
+    ) -> Result:
+        """Tell how far a job is.
+
+        `result` has `job`, `method`, `background`, `state` (`queued`, `running`, `done`, `failed` or `canceled`),
+        `progress` (0 to 1), `stage`, and the `error` of a job that failed.
+
+        Parameters
+        ----------
+        job
+            The job's id.
+        """
+        return cast(Result, self._invoke("job_status", locals()))
+
+    def job_result(
+        self,
+        job: str | Job,
+        *,
+        timeout: float | None = None,
+    ) -> Result:
+        """Wait for a background job, then answer as the call itself would have.
+
+        The result stays for 24 hours or until `job_delete`, across restarts.
+
+        Parameters
+        ----------
+        job
+            The job's id.
+        timeout
+            Seconds to wait. Running out ends the wait, not the job.
+        """
+        return cast(Result, self._invoke("job_result", locals()))
+
+    def job_cancel(
+        self,
+        job: str | Job,
+    ) -> Result:
+        """Stop a job.
+
+        Answers like `job_status`. A job that has ended stays as it is.
+
+        Parameters
+        ----------
+        job
+            The job's id.
+        """
+        return cast(Result, self._invoke("job_cancel", locals()))
+
+    def job_delete(
+        self,
+        job: str | Job,
+    ) -> Result:
+        """Forget a job and its result, stopping it first if it still runs.
+
+        Parameters
+        ----------
+        job
+            The job's id.
+        """
+        return cast(Result, self._invoke("job_delete", locals()))
+
+    def job_list(
+        self,
+        *,
+        page_size: int = 1000,
+        page_token: str | None = None,
+    ) -> Result:
+        """List jobs that are queued or running, and those that are remembered.
+
+        `result.jobs` has what `job_status` says of each, in the order of the ids. `result.next_page_token` is there
+        while more follow.
+
+        Parameters
+        ----------
+        page_size
+            The most entries in one answer.
+        page_token
+            The `next_page_token` of the answer before.
+        """
+        return cast(Result, self._invoke("job_list", locals()))
+
+    @computes
+    def project_points(
+        self,
+        target: ObjectInput,
+        at: ObjectInput,
+        *,
+        margin: float | None = None,
+        sign: Literal["none", "winding", "normal"] = "none",
+        threshold: float = 0.5,
+        max_distance: float | None = None,
+        min_distance: float = 0,
+        transform: ArrayInput | None = None,
+        target_transform: ArrayInput | None = None,
+        skip_same_index: bool = False,
+        offsets: ArrayInput | None = None,
+        mask: ArrayInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Find the closest point on a mesh, cloud or polyline.
+
+        With a grid as `at`, this gives the signed distance volume of a mesh, or the distance map of contours. A
+        distance is right to 1e-6 × (the target's diagonal + that distance). The target and the sites must both be 2D or
+        both be 3D.
+
+        Parameters
+        ----------
+        target
+            The mesh, cloud or polyline to measure to.
+        at
+            Where to ask: any object that has sites, or `{"spacing": s}` for a grid around the target.
+        margin
+            How far the grid of `{"spacing": s}` reaches past the target's bounding box. The default is 3 s.
+        sign
+            `winding` makes `distance` negative inside a solid, holes and all, or inside closed 2D rings. `normal` makes
+            it negative behind the nearest surface, for sheets, scans and clouds with normals; a mesh need not be
+            welded.
+        threshold
+            With `sign: "winding"`, a site is inside where the size of its winding number exceeds this.
+        max_distance
+            There is no answer beyond this, which also saves time.
+        min_distance
+            Any point nearer than this will do.
+        transform
+            An affine matrix, rows first, that moves the sites.
+        target_transform
+            An affine matrix, rows first, that moves the target.
+        skip_same_index
+            For a cloud against itself: no site matches the point of its own index.
+        offsets
+            One for each segment of a polyline, subtracted from its distance before the nearest is chosen. With `sign`
+            it is subtracted from the signed distance, so that zero lies on the grown outline.
+        mask
+            One entry per site; where it is 0 or false there is no answer.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        distance : f32 [sites]
+            To the closest point.
+        closest : f32 or f64 [sites, 2 or 3]
+            That point. It is f32 only if the target and the sites are, and there is no `target_transform`.
+        index : i32 [sites]
+            The face, point or segment that it lies on. A tie goes to the lowest.
+        weights : f32 [sites, 3 or 2]
+            The weights of that face's or segment's vertices that give the closest point.
+        normal : f32 [sites, 3 or 2]
+            The unit normal of that face, of that point of a cloud with `normals`, or to the right of that 2D segment.
+        """
+        return self._invoke("project_points", locals())
+
+    @computes
+    def estimate_normals(
+        self,
+        cloud: ObjectInput,
+        *,
+        neighbors: int = 16,
+        viewpoint: ArrayInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Estimate a cloud's normals from each point's neighbours.
+
+        Without a `viewpoint`, normals agree with their neighbours, and each connected piece faces outward. A piece that
+        is too flat to have an outside faces up. For airborne LiDAR, give a `viewpoint` high above.
+
+        Parameters
+        ----------
+        cloud
+            The points, 2D or 3D.
+        neighbors
+            How many of the nearest points, itself among them, a plane is fitted to. More smooth out noise, and corners.
+        viewpoint
+            Where the scanner stood: every normal faces it.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        normals : f32 [points, 2 or 3]
+            Of unit length. NaN for a NaN point, or one whose neighbours all coincide.
+        """
+        return self._invoke("estimate_normals", locals())
+
+    @computes
+    def align(
+        self,
+        target: ObjectInput,
+        at: ObjectInput,
+        *,
+        transform: ArrayInput | None = None,
+        max_distance: float | None = None,
+        max_iterations: int = 50,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Move a scan rigidly onto a mesh or another scan.
+
+        The result is `at`, moved. This is point-to-plane ICP with weights that discount outliers and parts that do not
+        overlap. It finds the nearest fit, so give a `transform` if the two are more than about 30° apart. Of more than
+        131,072 sites, an even sample is fitted and measured.
+
+        Parameters
+        ----------
+        target
+            The mesh or cloud that stays in place. A cloud's normals are estimated if it has none.
+        at
+            The cloud, mesh or polyline to move.
+        transform
+            A first guess: an affine matrix, rows first, that moves `at`.
+        max_distance
+            Sites farther than this from the target are ignored.
+        max_iterations
+            The most steps to take; 0 only measures the fit.
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Summary
+        -------
+        transform : [4, 4]
+            The whole move from `at` as it was given, the first guess included.
+        rms : number
+            The root mean square of the inliers' distances to the target.
+        inlier_share : number
+            The share of the sites within `max_distance`; without it, within about four times the noise.
+        iterations : integer
+            The steps taken.
+        converged : bool
+            Whether the steps died down. It does not prove that this is the best fit: look at `rms`.
+        """
+        return self._invoke("align", locals())
+
+    @computes
+    def cloud_to_volume(
+        self,
+        cloud: ObjectInput,
+        at: ObjectInput,
+        sigma: float,
+        *,
+        margin: float | None = None,
+        min_weight: float = 1,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Turn a cloud with normals into signed distances, ready for `isosurface`.
+
+        At a site c, the distance is Σ w n·(c − p) / Σ w over the points p, with normals n, within 3σ of c, where w =
+        exp(−|c − p|² / 2σ²).
+
+        Parameters
+        ----------
+        cloud
+            Points with `normals`, of which only the directions count.
+        at
+            Where to ask: any object that has sites, or `{"spacing": s}` for a grid around the target.
+        margin
+            How far the grid of `{"spacing": s}` reaches past the target's bounding box. The default is 3 s.
+        sigma
+            How far a point's influence spreads. The larger of a cell and the gap between points is a good start.
+        min_weight
+            There is no answer where the weights sum to less.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        distance : f32 [sites]
+            The signed distance, near the points.
+        """
+        return self._invoke("cloud_to_volume", locals())
+
+    @computes
+    def winding_number(
+        self,
+        mesh: ObjectInput,
+        at: ObjectInput,
+        *,
+        margin: float | None = None,
+        beta: float = 2,
+        transform: ArrayInput | None = None,
+        mask: ArrayInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Tell inside from outside, also for a mesh with holes.
+
+        The generalised winding number is the solid angle that the mesh covers, over 4π: 1 inside a closed surface that
+        faces outward, 0 outside, and in between near a hole. A mesh with few boundary edges gets exact values, whatever
+        `beta`. A site on the surface may get the value of either side.
+
+        Parameters
+        ----------
+        mesh
+            The surface. It may have holes, and need not be welded.
+        at
+            Where to ask: any object that has sites, or `{"spacing": s}` for a grid around the target.
+        margin
+            How far the grid of `{"spacing": s}` reaches past the target's bounding box. The default is 3 s.
+        beta
+            How many of its radii away a cluster of faces may be approximated. Where the surface does not overlap
+            itself, the error is under 0.1 at 2 and under 0.005 at 8.
+        transform
+            An affine matrix, rows first, that moves the sites.
+        mask
+            One entry per site; where it is 0 or false there is no answer.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        winding : f32 [sites]
+            The generalised winding number.
+        """
+        return self._invoke("winding_number", locals())
+
+    @computes
+    def self_intersections(
+        self,
+        mesh: ObjectInput,
+        *,
+        beta: float = 2,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Find the faces of a solid that lie inside it.
+
+        A face counts when the winding number at its centroid, the face itself left out, is below 0 or above 1 by more
+        than 0.001. On a sound closed surface that number is 0.5.
+
+        Parameters
+        ----------
+        mesh
+            The surface. It may have holes, and need not be welded.
+        beta
+            How many of its radii away a cluster of faces may be approximated. Where the surface does not overlap
+            itself, the error is under 0.1 at 2 and under 0.005 at 8.
+        **options
+            Any of `outputs`, `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        face_intersecting : bool [faces]
+            Whether the face counts.
+
+        Summary
+        -------
+        intersecting : integer
+            How many faces count.
+        """
+        return self._invoke("self_intersections", locals())
+
+    @computes
+    def isosurface(
+        self,
+        grid: ObjectInput,
+        *,
+        field: str | None = None,
+        level: float = 0,
+        inside: Literal["below", "above"] = "below",
+        **options: Unpack[Options],
+    ) -> Any:
+        """Extract the surface of a volume as a mesh.
+
+        The mesh is welded, in world coordinates (f64), and faces outward whatever the handedness of the grid's axes. It
+        is closed except at the edge of the grid and at cells that touch a NaN, which are skipped. A value equal to
+        `level` is outside.
+
+        Parameters
+        ----------
+        grid
+            A 3D grid.
+        field
+            Which field; the default is `values`, else the only one.
+        level
+            The value on the surface.
+        inside
+            Which values are inside: `below` the level for signed distances, `above` it for CT and masks.
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Summary
+        -------
+        vertices : integer
+            How many the mesh has.
+        faces : integer
+            How many the mesh has.
+        """
+        return self._invoke("isosurface", locals())
+
+    @computes
+    def rasterize(
+        self,
+        cloud: ObjectInput,
+        spacing: float,
+        *,
+        reduce: Literal["max", "min", "mean"] = "max",
+        classes: ArrayInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Turn a cloud into a north-up grid of heights.
+
+        The grid covers the whole cloud, whatever `classes`, and its cells' edges are multiples of `spacing`, so grids
+        of neighbouring tiles line up. As in GDAL, a cell holds its west and north edges.
+
+        Parameters
+        ----------
+        cloud
+            3D points.
+        spacing
+            The width of a cell.
+        reduce
+            Whether a cell takes the highest, lowest or mean z of its points.
+        classes
+            Use only the points whose `classification` is one of these. In LAS, 2 is the ground and 6 a building.
+        **options
+            Any of `outputs`, `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        values : f32 or f64 [ny, nx]
+            Heights, of the points' type; NaN in a cell without points.
+        """
+        return self._invoke("rasterize", locals())
+
+    @computes
+    def transform(
+        self,
+        object: ObjectInput,
+        transform: ArrayInput,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Move a mesh, cloud or polyline.
+
+        Normals turn with it, and other fields stay as they are. A mirror reverses the faces, so that the inside stays
+        inside.
+
+        Parameters
+        ----------
+        object
+            What to move.
+        transform
+            An affine matrix, rows first, that acts on column vectors.
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+        """
+        return self._invoke("transform", locals())
+
+    @computes
+    def statistics(
+        self,
+        object: ObjectInput,
+        *,
+        field: str | None = None,
+        percentiles: ArrayInput = (5, 25, 50, 75, 95),
+        bins: ArrayInput = 10,
+        tolerance: ArrayInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Summarise a field: percentiles, a histogram, and the share within a tolerance.
+
+        The figures stand in `summary` under the field's name. NaN and infinity count as no answer. The channels of a
+        field such as `colors` are taken together.
+
+        Parameters
+        ----------
+        object
+            Any object that has fields.
+        field
+            Which field; the default is `values`, else the only one.
+        percentiles
+            Which percentiles to find.
+        bins
+            The histogram's number of equal bins from `min` to `max`, or its rising edges.
+        tolerance
+            The values that pass: t for [-t, t], or [low, high].
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Summary
+        -------
+        FIELD.count : integer
+            Values with an answer; `missing`, `min`, `max`, `mean` and `rms` stand beside it.
+        FIELD.std : number
+            The standard deviation, as `numpy.std`.
+        FIELD.percentiles : [N]
+            In the order asked. They are exact, and interpolated as by `numpy.percentile`.
+        FIELD.histogram : object
+            `edges` and `counts`, as `numpy.histogram`.
+        FIELD.within : number
+            With `tolerance`: the share of all values that pass. With `below`, `above` and `unanswered` it sums to 1.
+        """
+        return self._invoke("statistics", locals())
+
+    @computes
+    def cast_rays(
+        self,
+        scene: ObjectInput,
+        at: ObjectInput,
+        directions: ArrayInput,
+        *,
+        margin: float | None = None,
+        min_distance: float = 0,
+        max_distance: float | None = None,
+        mask: ArrayInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Find the first face of a mesh along a ray from each site.
+
+        Both sides of a face count. No ray slips between faces that share an edge or a vertex; of those that are equally
+        near, the lowest index is given.
+
+        Parameters
+        ----------
+        scene
+            The mesh that the rays may hit.
+        at
+            Where to ask: any object that has sites, or `{"spacing": s}` for a grid around the target.
+        margin
+            How far the grid of `{"spacing": s}` reaches past the target's bounding box. The default is 3 s.
+        directions
+            One direction for all sites, or one for each, of any length. A site whose own is zero or NaN has no answer.
+        min_distance
+            Nearer faces are passed through. Set it a little above 0 for sites on the mesh itself.
+        max_distance
+            Farther faces are not hit.
+        mask
+            One entry per site; where it is 0 or false there is no answer.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        distance : f32 [sites]
+            The length of the ray up to the hit; NaN for a miss.
+        hit : f32 or f64 [sites, 3]
+            Where the hit is.
+        index : i32 [sites]
+            The face that is hit; -1 for a miss.
+        weights : f32 [sites, 3]
+            The weights of that face's vertices at the hit.
+        normal : f32 [sites, 3]
+            The face's own unit normal, whichever side is hit.
+        """
+        return self._invoke("cast_rays", locals())
+
+    @computes
+    def distance_map(
+        self,
+        scene: ObjectInput,
+        *,
+        direction: ArrayInput | None = None,
+        spacing: ArrayInput | None = None,
+        shape: ArrayInput | None = None,
+        corner: ArrayInput | None = None,
+        x_range: ArrayInput | None = None,
+        y_range: ArrayInput | None = None,
+        min_distance: float = 0,
+        max_distance: float | None = None,
+        camera: Mapping[str, Any] | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Render a mesh as a grid of distances, heights or depths.
+
+        Straight down, the grid is north-up and lies at z = 0, so `height` is a surface model. In any other direction
+        its cell centres are where the rays start, and its rows run from the top down.
+
+        Parameters
+        ----------
+        scene
+            The mesh that the rays may hit.
+        direction
+            Of the parallel rays, of any length. The default is straight down, `[0, 0, -1]`.
+        spacing
+            The size of a cell: one number, or x and y.
+        shape
+            In place of `spacing`: the number of rows and of columns.
+        corner
+            The outer corner of the first cell of a rectangle from which the rays start. Without it they start from a
+            plane that touches the mesh and just covers it.
+        x_range
+            The rectangle's side along a row, as a vector from `corner`.
+        y_range
+            Its side along a column.
+        min_distance
+            Nearer faces are passed through. Below 0, faces behind the start count too.
+        max_distance
+            Farther faces are not hit.
+        camera
+            A pinhole camera, in place of parallel rays.
+            - `width`: In pixels. `back_project` can take it from the grid.
+            - `height`: In pixels. `back_project` can take it from the grid.
+            - `fx`: The focal length along x, in pixels.
+            - `fy`: The focal length along y, in pixels.
+            - `cx`: The principal point. As in COLMAP, the first pixel's centre is (0.5, 0.5): add 0.5 to OpenCV's
+              value.
+            - `cy`: As `cx`, downwards.
+            - `pose`: From the world to the camera, whose x is right, y down and z forward. The default is the identity.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        distance : f32 [rows, columns]
+            The length of the ray up to the hit; NaN for a miss.
+        height : f32 [rows, columns]
+            The hit's z.
+        index : i32 [rows, columns]
+            The face that is hit; -1 for a miss.
+        weights : f32 [rows, columns, 3]
+            The weights of that face's vertices at the hit.
+        normal : f32 [rows, columns, 3]
+            The face's own unit normal, in the world.
+        depth : f32 [rows, columns]
+            With `camera`, and then the default: the hit's z in the camera's frame.
+        """
+        return self._invoke("distance_map", locals())
+
+    @computes
+    def back_project(
+        self,
+        grid: ObjectInput,
+        camera: Mapping[str, Any],
+        *,
+        field: str | None = None,
+        scale: float = 1,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Turn a depth map into a cloud.
+
+        The cloud has one point for each pixel with a reading, row by row. A depth that is 0, negative or not finite is
+        no reading.
+
+        Parameters
+        ----------
+        grid
+            The depth map: each pixel's z in the camera's frame.
+        field
+            The default is `depth`, else `values`, else the only field.
+        camera
+            The camera that took it.
+            - `width`: In pixels. `back_project` can take it from the grid.
+            - `height`: In pixels. `back_project` can take it from the grid.
+            - `fx`: The focal length along x, in pixels.
+            - `fy`: The focal length along y, in pixels.
+            - `cx`: The principal point. As in COLMAP, the first pixel's centre is (0.5, 0.5): add 0.5 to OpenCV's
+              value.
+            - `cy`: As `cx`, downwards.
+            - `pose`: From the world to the camera, whose x is right, y down and z forward. The default is the identity.
+        scale
+            Multiplies the stored depths: 0.001 for millimetres to metres.
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+        """
+        return self._invoke("back_project", locals())
+
+    @computes
+    def sample(
+        self,
+        mesh: ObjectInput,
+        spacing: float,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Spread points evenly over a mesh.
+
+        The cloud has `points`, their faces' `normals`, `index` (the face) and `area` (how much of the surface each
+        stands for). The areas add up to the mesh's, and on a face larger than a square, to the face's.
+
+        Parameters
+        ----------
+        mesh
+            The surface.
+        spacing
+            There is about one point for each square of this side.
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+        """
+        return self._invoke("sample", locals())
+
+    @computes
+    def sky_view(
+        self,
+        scene: ObjectInput,
+        *,
+        at: ObjectInput | None = None,
+        mask: ArrayInput | None = None,
+        orientation: Literal["horizontal", "surface"] = "horizontal",
+        lift: float | None = None,
+        max_distance: float | None = None,
+        z_scale: float = 1,
+        canopy: ObjectInput | None = None,
+        trunk_share: float = 0.25,
+        transmissivity: float = 0.03,
+        weighting: Literal["cosine", "solid_angle"] = "cosine",
+        azimuths: int = 64,
+        rays: int = 577,
+        patches: Literal["tregenza", "reinhart"] | Mapping[str, Any] | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Measure how much of the sky each site sees.
+
+        Only sky above the horizontal counts, and a tilted surface is measured against an open horizontal one. A
+        raster's heights stand at its cell centres, and a ray is tested wherever it crosses a row or column of them.
+        Nodata blocks nothing, and the sky is open past the edge. On a GPU, a raster of 2²¹ cells or more with no
+        `max_distance` is swept, which is much faster and differs from testing every crossing by under 0.004 on average.
+
+        Parameters
+        ----------
+        scene
+            A mesh with z up, or a raster of heights. Heights and distances are in the unit of a raster's cells, or in
+            metres if those are in degrees.
+        at
+            Where to ask: any object that has sites. On a raster the default is its cells, sites without a height stand
+            on its surface, and `{"spacing": s}` is a raster of the same extent. On a mesh it is required, and
+            `{"spacing": s}` spreads points over the faces.
+        mask
+            One entry per site; where it is 0 or false there is no answer.
+        orientation
+            Which way the observers face: up, or along the sites' normals, for slopes and facades. On a raster, sites
+            without normals take the slope of the ground.
+        lift
+            How far off the surface the observers are. The default is 0 on a raster, and on a mesh just enough not to
+            hit it.
+        max_distance
+            Nothing farther away casts shade. On a raster it is measured on the map. The default is no limit.
+        z_scale
+            Multiplies a raster's heights, its canopy's and its sites'.
+        canopy
+            Heights of trees above a raster scene that has none, on the same cells; 0 or nodata where there is no tree.
+        trunk_share
+            The lowest share of a tree's height, which is clear.
+        transmissivity
+            The share of the light that passes the canopy, however many trees a ray meets.
+        weighting
+            `cosine` gives the view factor, as in UMEP; `solid_angle` the visible share of the dome, as in RVT and
+            GRASS.
+        azimuths
+            On a raster, in how many directions the horizon is found. The kth of n is 360k/n degrees clockwise from +y.
+        rays
+            On a mesh, how many rays each site casts.
+        patches
+            Cast one ray to each patch of sky instead, and answer with the visible share of their radiation. `tregenza`
+            (145 patches) and `reinhart` (577) follow `weighting`; their rings run from the horizon up, each clockwise
+            from +y.
+            - `directions`: Towards each patch, of any length: x is east, y north and z up.
+            - `radiation`: Each patch's weight.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        sky_view : f32 [sites]
+            1 on an open plain, 0.5 on an open wall and 0 under a roof.
+        horizon : f32 [sites, azimuths]
+            On a raster: the ground's elevation angle, negative where it falls away, and -90 where there is none.
+        visible : u8 [sites, ⌈patches / 8⌉]
+            With `patches`: bit p, lowest first, is set where that ray reaches the sky, through a canopy or not.
+        hit_distance : f32 [sites, patches]
+            With `patches`: how far each ray gets.
+        hit_index : i32 [sites, patches]
+            With `patches`: the face that it meets, or the cell, counted row by row.
+        """
+        return self._invoke("sky_view", locals())
+
+    @computes
+    def sunlight(
+        self,
+        scene: ObjectInput,
+        *,
+        at: ObjectInput | None = None,
+        mask: ArrayInput | None = None,
+        orientation: Literal["horizontal", "surface"] = "horizontal",
+        lift: float | None = None,
+        max_distance: float | None = None,
+        z_scale: float = 1,
+        canopy: ObjectInput | None = None,
+        trunk_share: float = 0.25,
+        transmissivity: float = 0.03,
+        weather: ObjectInput | None = None,
+        start: str | date | None = None,
+        end: str | date | None = None,
+        step: float = 10,
+        utc_offset: float | None = None,
+        latitude: float | None = None,
+        longitude: float | None = None,
+        north: float | None = None,
+        albedo: float = 0.2,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Add up the hours of sun, and with weather the energy, that each site gets over a period.
+
+        The sun's position is right to 0.02°, without refraction. Over more than 720 steps, positions within 1.5° of
+        each other share one ray, so a long period costs no more than a year.
+
+        Parameters
+        ----------
+        scene
+            A mesh with z up, or a raster of heights. Heights and distances are in the unit of a raster's cells, or in
+            metres if those are in degrees.
+        at
+            Where to ask: any object that has sites. On a raster the default is its cells, sites without a height stand
+            on its surface, and `{"spacing": s}` is a raster of the same extent. On a mesh it is required, and
+            `{"spacing": s}` spreads points over the faces.
+        mask
+            One entry per site; where it is 0 or false there is no answer.
+        orientation
+            Which way the observers face: up, or along the sites' normals, for slopes and facades. On a raster, sites
+            without normals take the slope of the ground.
+        lift
+            How far off the surface the observers are. The default is 0 on a raster, and on a mesh just enough not to
+            hit it.
+        max_distance
+            Nothing farther away casts shade. On a raster it is measured on the map. The default is no limit.
+        z_scale
+            Multiplies a raster's heights, its canopy's and its sites'.
+        canopy
+            Heights of trees above a raster scene that has none, on the same cells; 0 or nodata where there is no tree.
+        trunk_share
+            The lowest share of a tree's height, which is clear.
+        transmissivity
+            The share of the light that passes the canopy, however many trees a ray meets.
+        weather
+            Hourly irradiance, such as an EPW file. It is matched by month, day and hour, whatever its year.
+        start
+            When the period begins, in ISO 8601: `2025-06-21` or `2025-06-21T08:00+02:00`. With `weather`, the default
+            is the start of its year, or of the year of `end`.
+        end
+            The period runs up to this; a date means the start of that day. With `weather`, the default is the end of
+            the year.
+        step
+            Minutes between the sun's positions; each is the middle of its step.
+        utc_offset
+            Hours ahead of UTC, for a time that has no offset. The default is the weather's.
+        latitude
+            Degrees north. The default is the scene's centre, by its `crs`, else the weather's.
+        longitude
+            Degrees east, with the same default.
+        north
+            Degrees clockwise from +y to true north. The default is what the scene's `crs` says, else 0.
+        albedo
+            The share of the light that the surroundings reflect.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        sun_hours : f32 [sites]
+            Hours with the sun in view, clouds aside. Under a canopy they count by its share.
+        irradiation : f32 [sites]
+            With `weather`: the sum of the next three, in kWh/m².
+        direct : f32 [sites]
+            From the sun's disc.
+        diffuse : f32 [sites]
+            From the sky of Perez (1990). Its circumsolar part is shaded like the sun.
+        reflected : f32 [sites]
+            `albedo` × the global horizontal sum × (1 − the cosine sky view).
+        """
+        return self._invoke("sunlight", locals())
+
+    @computes
+    def bundle_adjust(
+        self,
+        bundle: ObjectInput,
+        *,
+        refine: Sequence[Literal["poses", "points", "focal", "distortion", "principal_point"]] = ("poses", "points",
+            "focal", "distortion"),
+        fixed_cameras: Labels | None = None,
+        fixed_points: ArrayInput | None = None,
+        fixed_lenses: ArrayInput | None = None,
+        loss: Literal["none", "huber", "cauchy"] = "none",
+        loss_scale: float = 1,
+        control: Mapping[str, Any] | None = None,
+        camera_priors: Mapping[str, Any] | None = None,
+        max_iterations: int = 100,
+        tolerance: float = 1e-06,
+        time_limit: float | None = None,
+        solver: Literal["auto", "direct", "iterative"] = "auto",
+        **options: Unpack[Options],
+    ) -> Any:
+        """Refine cameras and points, so that the points project onto their observations.
+
+        The cost is half the sum of squared pixel errors, after the loss, plus ½ Σ ((x − position) / sigma)² for control
+        points and priors. With `poses`, an observation that starts at or behind its camera's plane is left out, and no
+        step may move another there; with BAL's `cameras` it counts.
+
+        Unless poses or points are fixed, the bundle is first moved onto the control and the priors by a similarity.
+        Without them it stays in its own frame and scale.
+
+        Parameters
+        ----------
+        bundle
+            The cameras, points and observations.
+        refine
+            What may change. BAL's `cameras` have no principal point.
+        fixed_cameras
+            Images, by index or name, whose row of `poses` or of `cameras` comes back bit for bit.
+        fixed_points
+            Indices of points that come back bit for bit.
+        fixed_lenses
+            Indices of lenses that come back bit for bit. With `cameras`, each camera has its own.
+        loss
+            How large errors are damped, as Ceres defines it.
+        loss_scale
+            The error, in pixels, at which the loss sets in.
+        control
+            Ground control and check points.
+            - `position`: The surveyed positions.
+            - `sigma`: The standard deviation of the positions: one number, one for each axis, or a row for each
+              position.
+            - `check`: True for each check point: it is measured afterwards, and exerts no pull.
+            - `marks`: Where the points are seen.
+            - `marks.control`: Which surveyed point each mark shows: a row of `position`.
+            - `marks.image`: The image that each mark is in, by index or name.
+            - `marks.pixel`: Where it is in that image, measured as the observations are.
+        camera_priors
+            GPS fixes of the cameras' centres.
+            - `image`: The image of each fix, by index or name.
+            - `position`: The measured centres of the cameras.
+            - `sigma`: The standard deviation of the positions: one number, one for each axis, or a row for each
+              position.
+        max_iterations
+            The most steps to try, rejected ones included. 0 only evaluates.
+        tolerance
+            Stop when a step lowers the cost by less than this share.
+        time_limit
+            Seconds after which the best result so far is returned.
+        solver
+            `direct` factors the cameras' matrix, which suits a few hundred cameras, or long chains. `iterative` never
+            forms it, which suits large, well-connected problems and small memory. `auto` estimates which is faster.
+        **options
+            Any of `outputs`, `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        bundle : object
+            The refined bundle, in the form it came in. It is always returned.
+        residuals : float [observations, 2]
+            Projected minus observed, in pixels; NaN where one was left out.
+
+        Summary
+        -------
+        initial_cost : number
+            The cost at the start, after `transform`.
+        final_cost : number
+            The cost at the end. It is never higher.
+        initial_rms : number
+            √mean(dx² + dy²) over the bundle's observations, in pixels, before the loss.
+        final_rms : number
+            The same at the end.
+        iterations : integer
+            Steps tried.
+        stop_reason : string
+            `converged`, `max_iterations` or `time_limit`.
+        behind_camera : integer
+            Observations that start at or behind their camera's plane.
+        history : list
+            After each iteration, the `cost` and the `ms` since the start.
+        control : [control points, 3]
+            Each surveyed point's adjusted position minus its surveyed one; NaN where its marks do not place it.
+        transform : [4, 4]
+            The similarity that moved the bundle onto the control and priors, if one did.
+        """
+        return self._invoke("bundle_adjust", locals())
+
+    @computes
+    def convolve(
+        self,
+        grid: ObjectInput,
+        *,
+        field: str | None = None,
+        kernel: ArrayInput | None = None,
+        sigma: ArrayInput | None = None,
+        border: Literal["reflect", "nearest", "mirror", "wrap", "constant"] = "reflect",
+        border_value: float = 0,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Filter a grid with any kernel, or with a Gaussian.
+
+        The result is that of `scipy.ndimage.convolve`, or of `gaussian_filter`, which ends at 4 σ. A NaN spreads as far
+        as the kernel has weights other than 0.
+
+        Parameters
+        ----------
+        grid
+            A 2D or 3D grid.
+        field
+            Which of its fields. The default is `values`, else the only one.
+        kernel
+            Weights of any size, with as many axes as the grid.
+        sigma
+            Instead of `kernel`: a Gaussian's width in cells, as one number or one for each axis in NumPy order.
+        border
+            What lies past the edges, as in `scipy.ndimage`.
+        border_value
+            The value of the border `constant`.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        values : f32 [sites]
+            The filtered field, each channel by itself.
+        """
+        return self._invoke("convolve", locals())
+
+    @computes
+    def gradient(
+        self,
+        grid: ObjectInput,
+        *,
+        field: str | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Find the slope of a field at every cell.
+
+        The differences are those of `numpy.gradient`: central, and one-sided on the edges. Along an axis of one cell
+        they are 0. A field's channels come before the gradient's own axis.
+
+        Parameters
+        ----------
+        grid
+            A 2D or 3D grid.
+        field
+            Which of its fields. The default is `values`, else the only one.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        gradient : f32 [sites, 2 or 3]
+            Along the world's x, y and z, per world unit.
+        magnitude : f32 [sites]
+            Its length.
+        """
+        return self._invoke("gradient", locals())
+
+    @computes
+    def curvature(
+        self,
+        grid: ObjectInput,
+        *,
+        field: str | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Find the curvature of the level surface through every cell.
+
+        A sphere's signed distance gives +1/r. There is no answer where the gradient is zero. In 2D, `mean`, `k1` and
+        `k2` are all the curvature of the level line, and `gaussian` is 0.
+
+        Parameters
+        ----------
+        grid
+            A 2D or 3D grid.
+        field
+            Which of its fields. The default is `values`, else the only one.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        mean : f32 [sites]
+            The mean of the principal curvatures, per world unit.
+        gaussian : f32 [sites]
+            Their product.
+        k1 : f32 [sites]
+            The greater one.
+        k2 : f32 [sites]
+            The lesser one.
+        """
+        return self._invoke("curvature", locals())
+
+    @computes
+    def resample(
+        self,
+        grid: ObjectInput,
+        *,
+        field: str | None = None,
+        at: ObjectInput | None = None,
+        transform: ArrayInput | None = None,
+        order: int = 1,
+        border: Literal["reflect", "nearest", "mirror", "wrap", "constant"] = "constant",
+        border_value: float | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Read a grid at other places: move it, scale it, cut it obliquely, or probe it at points.
+
+        The result is that of `scipy.ndimage.map_coordinates`, with `wrap` as its `grid-wrap`. There is no answer where
+        a cell that has any weight is NaN. Sites in RAS are converted for a grid in LPS, and the reverse, after
+        `transform`.
+
+        Parameters
+        ----------
+        grid
+            A 2D or 3D grid.
+        field
+            Which of its fields. The default is `values`, else the only one.
+        at
+            Where to ask: any object that has sites, or `{"spacing": s}` for cells of that size from the grid's first
+            centre to its last, along its own axes. The default is the grid's own cells.
+        transform
+            An affine matrix, rows first, that takes each site to where the grid is read. A grid result lies where `at`
+            does.
+        order
+            0 for the nearest cell, 1 for linear, 3 for a cubic B-spline.
+        border
+            What lies past the outermost centres, as in `scipy.ndimage`.
+        border_value
+            The value of the border `constant`. By default there is no answer there: NaN, or 0 in an integer type.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        values : f32 [sites]
+            The field at each site; order 0 keeps its type.
+        """
+        return self._invoke("resample", locals())
+
+    @computes
+    def reorient(
+        self,
+        grid: ObjectInput,
+        operation: Literal["transpose", "flip_horizontal", "flip_vertical", "rotate"],
+        *,
+        field: str | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Transpose, flip or rotate the array of each slice.
+
+        The grid's origin, spacing and axes change with it, so every cell stays where it is in the world.
+
+        Parameters
+        ----------
+        grid
+            A 2D or 3D grid.
+        field
+            Which of its fields. The default is `values`, else the only one.
+        operation
+            What to do to each slice; `rotate` is `numpy.rot90`.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        values : as the field
+            The new grid's values.
+        """
+        return self._invoke("reorient", locals())
+
+    @computes
+    def crop(
+        self,
+        grid: ObjectInput,
+        *,
+        field: str | None = None,
+        start: ArrayInput | None = None,
+        stop: ArrayInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Cut a block or a slice out of a grid.
+
+        Every cell stays where it is in the world, and a slice of a volume is a volume one cell thick.
+
+        Parameters
+        ----------
+        grid
+            A 2D or 3D grid.
+        field
+            Which of its fields. The default is `values`, else the only one.
+        start
+            The first cell, in NumPy order. Axes that are left out start at 0.
+        stop
+            One past the last cell. Axes that are left out run to their end.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        values : as the field
+            The new grid's values.
+        """
+        return self._invoke("crop", locals())
+
+    @computes
+    def paste(
+        self,
+        grid: ObjectInput,
+        patch: ObjectInput,
+        *,
+        field: str | None = None,
+        start: ArrayInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Copy a grid, with a block or a slice replaced.
+
+        Parameters
+        ----------
+        grid
+            A 2D or 3D grid.
+        field
+            Which of its fields. The default is `values`, else the only one.
+        patch
+            A grid or an array, with the field's channels and values that its type holds. A 2D patch is one slice of a
+            volume.
+        start
+            Where the patch's first cell goes, in NumPy order. Axes that are left out start at 0.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        values : as the field
+            The new grid's values.
+        """
+        return self._invoke("paste", locals())
+
+    @computes
+    def fill(
+        self,
+        grid: ObjectInput,
+        *,
+        field: str | None = None,
+        value: float | None = None,
+        slice_values: ArrayInput | None = None,
+        min: float | None = None,
+        max: float | None = None,
+        seed: int | None = None,
+        dtype: Literal["bool", "u8", "i8", "u16", "i16", "u32", "i32", "i64", "f32", "f64"] | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Make values for a grid, which needs only a `shape`.
+
+        Parameters
+        ----------
+        grid
+            A 2D or 3D grid.
+        field
+            Which of its fields. The default is `values`, else the only one.
+        value
+            One value for every cell.
+        slice_values
+            Or one for each entry of the first axis.
+        min
+            Or uniform random numbers, from this. The default is 0.
+        max
+            Floats stay below this, and integers reach it. The default is 1.
+        seed
+            A number depends only on this and on its cell. The default is 0.
+        dtype
+            The default is the field's type, or `f32` if the grid has no field.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        values : `dtype` [sites]
+            With the field's channels, if it has any.
+        """
+        return self._invoke("fill", locals())
+
+    @computes
+    def negate(
+        self,
+        grid: ObjectInput,
+        *,
+        field: str | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Make the photographic negative of an integer image.
+
+        The least value of the type changes places with the greatest. The last of two or four channels is alpha, and
+        stays.
+
+        Parameters
+        ----------
+        grid
+            A 2D or 3D grid.
+        field
+            Which of its fields. The default is `values`, else the only one.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        values : as the field
+            The new grid's values.
+        """
+        return self._invoke("negate", locals())
+
+    @computes
+    def picture(
+        self,
+        object: ObjectInput,
+        *,
+        field: str | None = None,
+        colormap: Literal["viridis", "magma", "inferno", "plasma", "gray", "coolwarm"] | None = None,
+        range: ArrayInput | None = None,
+        view: Literal["oblique", "top", "bottom", "front", "back", "left", "right"] | Mapping[str, Any] | None = None,
+        width: int = 900,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Draw an object as a PNG, with a colour scale.
+
+        A raster is drawn as a map, a volume as a slice, a mesh or a cloud shaded, a polyline as lines, a bundle as
+        points and cameras, and a weather as days by hours. Where there is no answer, it is hatched in grey. With `keep`
+        or another `format`, the picture is a grid of RGB `values`.
+
+        Parameters
+        ----------
+        object
+            What to draw.
+        field
+            What gives the colours: a field, or `z`. The default is `values`, else a method's output, else `colors`,
+            else the only field. A vector is shown by its length.
+        colormap
+            The default is `coolwarm`, centred on zero, for a field with both signs other than a height; else `viridis`.
+            They resemble Matplotlib's maps of these names.
+        range
+            The low and the high end of the scale. By default it spans the values shown, less any far outliers. An end
+            with values beyond it is drawn as an arrow.
+        view
+            From where to look, with z up; `front` looks along +y, and `top` has y up. The default is `oblique`, or
+            `top` for what is flat. A volume is cut through its middle, across the view. A bundle's up is that of its
+            cameras.
+            - `azimuth`: Where the viewer stands, in degrees clockwise from +y.
+            - `elevation`: In degrees above the horizontal.
+        width
+            In pixels. The height follows from the object.
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+        """
+        return self._invoke("picture", locals())

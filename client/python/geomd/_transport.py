@@ -1,0 +1,154 @@
+"""Kept HTTP connections to one daemon.
+
+This is `http.client`, because it lets the socket read from an array and write into one, where httpx copies each block.
+"""
+
+import contextlib
+import json
+import os
+import selectors
+import socket
+import ssl
+import weakref
+from collections.abc import Callable, Iterator
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from urllib.parse import urlsplit
+
+from ._errors import Error, FailedPrecondition, Internal, InvalidArgument, Unavailable, error_from
+from ._wire import SAFETENSORS, Body
+
+CONNECT_SECONDS = 10
+TICK_SECONDS = 0.2
+JOINED_BODY_BYTES = 32 << 10
+
+
+class Refused(Exception):
+    """No connection was made, so nothing was sent."""
+
+
+class Lost(Exception):
+    """The connection ended before the answer did."""
+
+
+class _UnixConnection(HTTPConnection):
+    def __init__(self, path: str) -> None:
+        super().__init__("localhost")
+        self._path = path
+
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.connect(self._path)
+
+
+def _is_readable(connection: HTTPConnection, seconds: float) -> bool:
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection.sock, selectors.EVENT_READ)
+        return bool(selector.select(seconds))
+
+
+def _close_all(connections: list[HTTPConnection]) -> None:
+    with contextlib.suppress(IndexError):
+        while True:
+            connections.pop().close()
+
+
+def _error_in(response: HTTPResponse) -> Error:
+    try:
+        return error_from(json.loads(response.read()))
+    except (ValueError, KeyError, TypeError):  # from a proxy, say
+        kind = Unavailable if 502 <= response.status <= 504 else Internal
+        return kind(f"the server answered HTTP {response.status}, and not as geomd does")
+
+
+class Transport:
+    """Any number of threads may use it at once."""
+
+    def __init__(self, server: str, token: str | None, ca_file: str | os.PathLike[str] | None) -> None:
+        self.server, self.has_connected = server, False
+        self._socket_path = server.removeprefix("unix:") if server.startswith("unix:") else None
+        self._url = urlsplit("http://localhost" if self._socket_path else server if "://" in server else f"//{server}")
+        if self._url.scheme not in ("", "http", "https") or not self._url.hostname:
+            raise InvalidArgument(f"the server must be a URL, HOST:PORT or unix:PATH, not {server!r}")
+        self._tls = ssl.create_default_context(cafile=ca_file) if self._url.scheme == "https" else None
+        self._headers = {"Accept": SAFETENSORS} | ({"Authorization": f"Bearer {token.strip()}"} if token else {})
+        self._idle: list[HTTPConnection] = []
+        self._process = os.getpid()
+        weakref.finalize(self, _close_all, self._idle)
+
+    def close(self) -> None:
+        _close_all(self._idle)
+
+    def accepts_connections(self) -> bool:
+        try:
+            self._idle.append(self._connect())
+        except Refused:
+            return False
+        return True
+
+    def _connect(self) -> HTTPConnection:
+        connection: HTTPConnection
+        if self._socket_path:
+            connection = _UnixConnection(self._socket_path)
+        elif self._tls:
+            connection = HTTPSConnection(self._url.netloc, timeout=CONNECT_SECONDS, context=self._tls)
+        else:
+            connection = HTTPConnection(self._url.netloc, timeout=CONNECT_SECONDS)
+        try:
+            connection.connect()
+        except OSError as error:
+            connection.close()
+            if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError):
+                hint = "`ca_file` or GEOMD_CA_FILE names the certificates to trust"
+                raise FailedPrecondition(f"cannot talk to {self.server}: {error}; {hint}") from None
+            raise Refused(
+                f"no daemon answers at {self.server} ({error}); start geomd, or name another server"
+            ) from None
+        connection.sock.settimeout(None)
+        connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        self.has_connected = True
+        return connection
+
+    def _take(self) -> HTTPConnection:
+        if self._process != os.getpid():  # after a fork, these are the parent's
+            self.close()
+            self._process = os.getpid()
+        with contextlib.suppress(IndexError):
+            while _is_readable(connection := self._idle.pop(), 0):  # the daemon has closed it
+                connection.close()
+            return connection
+        return self._connect()
+
+    def _send(self, connection: HTTPConnection, path: str, body: Body | None) -> None:
+        path = self._url.path.rstrip("/") + path
+        if body is None:
+            connection.request("GET", path, headers=self._headers)
+            return
+        size = sum(map(len, body.pieces))
+        headers = self._headers | {"Content-Type": body.content_type, "Content-Length": str(size)}
+        with contextlib.suppress(BrokenPipeError, ConnectionResetError):  # an early refusal is still there to read
+            connection.request(
+                "POST", path, b"".join(body.pieces) if size <= JOINED_BODY_BYTES else body.pieces, headers
+            )
+
+    @contextlib.contextmanager
+    def exchange(self, path: str, body: Body | None, on_tick: Callable[[], None] | None) -> Iterator[HTTPResponse]:
+        """A successful response. Leaving before it is read, as Ctrl-C does, hangs up, and that cancels the call."""
+        connection, response, is_reusable = self._take(), None, False
+        try:
+            self._send(connection, path, body)
+            while on_tick and not _is_readable(connection, TICK_SECONDS):
+                on_tick()
+            response = connection.getresponse()
+            if response.status >= 300:
+                raise _error_in(response)
+            yield response
+            is_reusable = not response.read() and not response.will_close
+        except (OSError, HTTPException) as error:
+            raise Lost(f"the connection to {self.server} was lost: {error!r}") from None
+        finally:
+            if is_reusable:
+                self._idle.append(connection)
+            else:
+                connection.close()
+                if response:
+                    response.close()

@@ -1,0 +1,49 @@
+"""The types in the methods' signatures."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, cast, overload
+
+from numpy.typing import ArrayLike
+
+from ._result import Result
+
+if TYPE_CHECKING:
+    from ._jobs import Job
+    from ._parts import Parts
+
+
+class HasVertices(Protocol):
+    """A trimesh mesh or point cloud."""
+
+    @property
+    def vertices(self) -> Any: ...
+
+
+class HasGeometry(Protocol):
+    """A trimesh scene."""
+
+    def to_geometry(self) -> Any: ...
+
+
+ArrayInput = ArrayLike | str | os.PathLike[str] | Result
+ObjectInput = ArrayInput | Mapping[str, Any] | HasVertices | HasGeometry
+Labels = Sequence[int | str] | ArrayLike
+
+Fields = ParamSpec("Fields")
+
+
+class ComputeMethod(Protocol[Fields]):
+    @overload
+    def __call__(self, *given: Any, background: Literal[True], **fields: Any) -> Job: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *given: Any, parts: int | Mapping[str, int], **fields: Any) -> Parts: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, *given: Fields.args, **fields: Fields.kwargs) -> Result: ...
+
+
+def computes(method: Callable[Concatenate[Any, Fields], Any]) -> ComputeMethod[Fields]:
+    """Tells type checkers that `background` returns a Job, `parts` Parts, and any other call a Result."""
+    return cast("ComputeMethod[Fields]", method)

@@ -1,0 +1,109 @@
+"""Messages as safetensors, or as a form when they hold files. Arrays go to and from the socket without a copy."""
+
+import json
+import secrets
+import struct
+from dataclasses import dataclass, field
+from http.client import HTTPResponse, IncompleteRead
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from numpy.typing import NDArray
+
+SAFETENSORS = "application/x-safetensors"
+DTYPES = {"BOOL": "?", "U8": "u1", "I8": "i1", "U16": "<u2", "I16": "<i2", "U32": "<u4", "I32": "<i4", "I64": "<i8"}
+DTYPES |= {"F32": "<f4", "F64": "<f8"}
+DTYPE_NAMES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
+HEADER_LENGTH = struct.Struct("<Q")
+
+Piece = bytes | memoryview
+
+
+@dataclass
+class Files:
+    """What one field uploads: each file's content, by its name."""
+
+    contents: dict[str, Piece]
+
+
+@dataclass
+class Message:
+    """JSON values, with the arrays and files that belong among them by their dotted paths."""
+
+    plain: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    files: dict[str, Files] = field(default_factory=dict)
+
+
+@dataclass
+class Body:
+    content_type: str
+    pieces: list[Piece]
+
+
+def encode(message: Message) -> Body:
+    return _form(message) if message.files else Body(SAFETENSORS, _safetensors(message.plain, message.arrays))
+
+
+def _bytes_of(array: NDArray[Any]) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+def _safetensors(plain: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> list[Piece]:
+    header: dict[str, Any] = {"__metadata__": {"json": json.dumps(plain)}}
+    pieces, offset = [], 0
+    for path, array in sorted(arrays.items(), key=lambda item: -item[1].itemsize):  # widest first keeps all aligned
+        span = [offset, offset := offset + array.nbytes]
+        header[path] = {"dtype": DTYPE_NAMES[array.dtype], "shape": array.shape, "data_offsets": span}
+        pieces.append(_bytes_of(array))
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    return [HEADER_LENGTH.pack(len(text)) + text, *pieces]
+
+
+def _quoted(name: str) -> str:
+    return '"' + "".join(c if c.isprintable() and c not in '"\\' else quote(c, errors="replace") for c in name) + '"'
+
+
+def _form(message: Message) -> Body:
+    boundary = secrets.token_hex(16)
+    pieces: list[Piece] = []
+
+    def add_part(path: str, more_headers: str, *content: Piece) -> None:
+        head = f"--{boundary}\r\nContent-Disposition: form-data; name={_quoted(path)}{more_headers}\r\n\r\n"
+        pieces.extend([head.encode(), *content, b"\r\n"])
+
+    for path, value in message.plain.items():
+        add_part(path, "", json.dumps(value).encode())
+    for path, array in message.arrays.items():
+        add_part(path, f"\r\nContent-Type: {SAFETENSORS}", *_safetensors({}, {"array": array}))
+    for path, files in message.files.items():
+        for name, content in files.contents.items():
+            add_part(path, f"; filename={_quoted(name)}", content)
+    return Body(f"multipart/form-data; boundary={boundary}", [*pieces, f"--{boundary}--\r\n".encode()])
+
+
+def _read_array(stream: HTTPResponse, shape: list[int], dtype: str) -> NDArray[Any]:
+    array = np.empty(shape, dtype)
+    left = _bytes_of(array)
+    while left:
+        count = stream.readinto(left)
+        if not count:
+            raise IncompleteRead(b"", len(left))
+        left = left[count:]
+    return array
+
+
+def read_message(stream: HTTPResponse) -> dict[str, Any]:
+    """The next safetensors message, with each array read straight into memory of its own."""
+    (length,) = HEADER_LENGTH.unpack(_read_array(stream, [HEADER_LENGTH.size], "u1").tobytes())
+    header = json.loads(_read_array(stream, [length], "u1").tobytes())
+    message: dict[str, Any] = json.loads(header.pop("__metadata__")["json"])
+    for path, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
+        *parents, name = path.split(".", 3 if path.startswith("result.meta.arrays.") else 1)  # a name may have dots
+        node = message
+        for parent in parents:
+            node = node.setdefault(parent, {})
+        node[name] = _read_array(stream, entry["shape"], DTYPES[entry["dtype"]])
+    return message
