@@ -1,0 +1,32 @@
+"""Where a grid's cells are."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+class Lattice:
+    """A grid without its fields. Cells are counted in NumPy order."""
+
+    def __init__(self, grid: Mapping[str, Any], shape: Sequence[int]) -> None:
+        self.shape = tuple(map(int, shape))
+        self.rank = len(self.shape)
+        self.attributes = {
+            name: grid[name] for name in ("spacing", "axes", "crs", "space") if grid.get(name) is not None
+        }
+        self._origin = np.zeros(3)
+        given = np.asarray(grid.get("origin", ()), "f8")
+        self._origin[: len(given)] = given
+        spacing = np.resize(np.asarray(grid.get("spacing", 1), "f8"), 3)
+        axes = np.reshape(self.attributes.get("axes", np.eye(3)), (3, 3))
+        self.steps: NDArray[Any] = (axes * spacing).T[: self.rank][::-1]  # a row for each axis: one cell, in the world
+
+    def position(self, cell: ArrayLike) -> NDArray[Any]:
+        position: NDArray[Any] = self._origin + np.asarray(cell) @ self.steps
+        return position
+
+    def block(self, start: ArrayLike, shape: Sequence[int]) -> dict[str, Any]:
+        """The grid of some of the cells."""
+        return {"kind": "grid", "shape": list(shape), "origin": self.position(start), **self.attributes}
