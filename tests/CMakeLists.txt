@@ -18,6 +18,9 @@ endif()
 add_executable(load_client bench/load_client.c)
 target_link_libraries(load_client PRIVATE geomd_client geomd_common)
 
+add_executable(example_distance ../examples/distance.c)
+target_link_libraries(example_distance PRIVATE geomd_client)
+
 include(bench/peers/ceres.cmake)
 
 add_subdirectory(fuzz)
