@@ -42,7 +42,7 @@ DEVICE Place place_of(const DerivativesArgs *args, Variant variant, const Walk *
     int x = thread % ROW_THREADS * 4, y = thread / ROW_THREADS;
     Place place = {x,
                    y,
-                   {walk->corner[0] + 1 + x, walk->corner[1] + 1 + y, walk->corner[2] + plane - walk->lead / 2},
+                   {walk->corner[0] + 1 + x, walk->corner[1] + 1 + y, walk->corner[2] + plane - 1},
                    y < walk->tile.size[1] ? min_i(walk->tile.size[0] - x, 4) : 0,
                    walk_output(walk, &args->march, x, y, plane),
                    variant.plain ? 1 : args->input.channels};
@@ -84,11 +84,12 @@ DEVICE void read_any(const Volume *input, const Place *place, int32_t z, Column 
 /* Replaces the third cell, which the border has put beside a cell on an edge. */
 DEVICE void extrapolate(Variant variant, int32_t index, int32_t size, float *before, float here, float *after)
 {
-    bool curved = variant.curved && size > 2;
-    if (index == 0)
-        *before = curved ? fmaf(3, here - *after, *before) : here + (here - *after);
-    if (index == size - 1)
-        *after = curved ? fmaf(3, here - *before, *after) : here + (here - *before);
+    const bool curved = variant.curved && size > 2;
+    const float steps = curved ? 3 : 1;
+    float low = fmaf(steps, here - *after, curved ? *before : here),
+          high = fmaf(steps, here - *before, curved ? *after : here);
+    *before = index == 0 ? low : *before;
+    *after = index == size - 1 ? high : *after;
 }
 
 SPECIALIZED Layer layer_of(const Volume *input, Variant variant, const Place *place, float v[3][8])
@@ -96,9 +97,13 @@ SPECIALIZED Layer layer_of(const Volume *input, Variant variant, const Place *pl
     int32_t x = place->cell[0], y = place->cell[1];
     if (x == 0 || x + 4 >= input->size[0]) {
         UNROLL
-        for (int i = 0; i < 12; i++)
-            extrapolate(variant, x + i % 4, input->size[0], &v[i / 4][i % 4], v[i / 4][i % 4 + 1],
-                        &v[i / 4][i % 4 + 2]);
+        for (int i = 0; i < 4; i++) {
+            if (x + i != 0 && x + i != input->size[0] - 1)
+                continue;
+            UNROLL
+            for (int row = 0; row < 3; row++)
+                extrapolate(variant, x + i, input->size[0], &v[row][i], v[row][i + 1], &v[row][i + 2]);
+        }
     }
     if (y == 0 || y == input->size[1] - 1) {
         UNROLL
@@ -118,6 +123,17 @@ SPECIALIZED Layer layer_of(const Volume *input, Variant variant, const Place *pl
         layer.cells[i] = planar;
     }
     return layer;
+}
+
+SPECIALIZED void extrapolate_layers(Variant variant, int32_t z, int32_t size, Column *column, Layer *after)
+{
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        Planar *below = &column->before.cells[i], *here = &column->here.cells[i], *above = &after->cells[i];
+        extrapolate(variant, z, size, &below->f, here->f, &above->f);
+        extrapolate(variant, z, size, &below->x, here->x, &above->x);
+        extrapolate(variant, z, size, &below->y, here->y, &above->y);
+    }
 }
 
 DEVICE void write_output(const DerivativesArgs *args, int output, const Place *place, Quad values)
@@ -213,31 +229,22 @@ SPECIALIZED void column_step(const DerivativesArgs *args, Variant variant, const
 {
     const Volume *input = &args->input;
     const Place place = place_of(args, variant, walk, plane, thread);
-    if (place.count <= 0)
-        return;
-    float values[3][8];
+    float values[3][8] = {{0}};
     UNROLL
     for (int y = 0; y < 3; y++)
         if (variant.plain)
             read_quads(walk_plane(walk, plane) + (place.y + y) * walk->pitch + place.x, 6, values[y]);
-    if (!variant.plain)
+    if (!variant.plain && place.count > 0)
         read_any(input, &place, walk->corner[2] + plane, column, values);
     Layer after = layer_of(input, variant, &place, values);
-    if (plane >= walk->lead && (place.cell[2] == 0 || place.cell[2] == input->size[2] - 1)) {
-        if (walk->lead == 0)
-            column->before = column->here = after;
-        UNROLL
-        for (int i = 0; i < 4; i++) {
-            Planar *below = &column->before.cells[i], *here = &column->here.cells[i], *above = &after.cells[i];
-            extrapolate(variant, place.cell[2], input->size[2], &below->f, here->f, &above->f);
-            extrapolate(variant, place.cell[2], input->size[2], &below->x, here->x, &above->x);
-            extrapolate(variant, place.cell[2], input->size[2], &below->y, here->y, &above->y);
-        }
+    if (plane >= walk->lead && (place.cell[2] == 0 || place.cell[2] == input->size[2] - 1))
+        extrapolate_layers(variant, place.cell[2], input->size[2], column, &after);
+    if (plane >= walk->lead && place.count > 0) {
+        if (variant.curved)
+            write_curvatures(args, variant.only_mean, &after, &place, column);
+        else
+            write_gradients(args, variant, &after, &place, column, packed);
     }
-    if (plane >= walk->lead && variant.curved)
-        write_curvatures(args, variant.only_mean, &after, &place, column);
-    else if (plane >= walk->lead)
-        write_gradients(args, variant, &after, &place, column, packed);
     column->before = column->here;
     column->here = after;
 }
@@ -246,8 +253,7 @@ SPECIALIZED void derivatives_march(const DerivativesArgs *args, Variant variant,
                                    DerivativesShared *shared)
 {
     const int group_threads = MARCH_THREADS;
-    const Walk walk =
-        walk_begin(&args->input, &args->march, group, WIDTH, HEIGHT, 1, args->input.size[2] == 1, shared->planes.ring);
+    const Walk walk = walk_begin(&args->input, &args->march, group, WIDTH, HEIGHT, 1, false, shared->planes.ring);
     PER_THREAD(Column, column);
     FOR_EACH_THREAD (thread) {
         memset(&MINE(column, thread), 0, sizeof(Column));
@@ -283,6 +289,6 @@ SPECIALIZED void derivatives_march(const DerivativesArgs *args, Variant variant,
     }
 DEFINE_DERIVATIVES(mean_curvature_of_floats, 2, true, true, true)
 DEFINE_DERIVATIVES(curvature_of_floats, 2, true, false, true)
-DEFINE_DERIVATIVES(gradient_of_floats, 3, false, false, true)
+DEFINE_DERIVATIVES(gradient_of_floats, 2, false, false, true)
 DEFINE_DERIVATIVES(curvature_of_any, 2, true, false, false)
 DEFINE_DERIVATIVES(gradient_of_any, 2, false, false, false)
