@@ -10,7 +10,7 @@
 #define SPECIALIZED DEVICE
 #define OPAQUE(pointer) asm("" : "+l"(pointer))
 #else
-#define SPECIALIZED DEVICE __attribute__((always_inline))
+#define SPECIALIZED DEVICE __attribute__((always_inline, flatten))
 #define OPAQUE(pointer) ((void)0)
 #endif
 
