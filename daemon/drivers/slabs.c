@@ -312,14 +312,14 @@ static Status open_outputs(Driver *driver, const Object *result)
 static Status close_outputs(Driver *driver, Object *result)
 {
     Job *job = driver->job;
-    for (int output = 0; output < SLAB_MOST_OUTPUTS; output++)
-        if (is_wanted(driver, output))
-            TRY(sink_close(&driver->sinks[output], result));
-    if (driver->figures) { /* last, because it waits for the kernels */
+    if (driver->figures) {
         Figures figures;
         TRY(compute_download(job->compute, &figures, driver->figures, sizeof figures));
         summary_add_figures(job, driver->sinks[driver->query.summarized].name, figures);
     }
+    for (int output = 0; output < SLAB_MOST_OUTPUTS; output++)
+        if (is_wanted(driver, output))
+            TRY(sink_close(&driver->sinks[output], result));
     return STATUS_OK;
 }
 
