@@ -1,7 +1,8 @@
 pkg_check_modules(DAEMON_LIBRARIES REQUIRED IMPORTED_TARGET libmicrohttpd libuv gnutls libsystemd)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_executable(geomd ${sources})
+include(${PROJECT_SOURCE_DIR}/cmake/embed_console.cmake)
+add_executable(geomd ${sources} ${console_source})
 geomd_expose(geomd PRIVATE daemon)
 set_property(SOURCE system/resources.c PROPERTY COMPILE_DEFINITIONS $<$<BOOL:${GEOMD_AVX2}>:GEOMD_AVX2>)
 target_link_libraries(geomd PRIVATE geomd_kernels geomd_formats PkgConfig::DAEMON_LIBRARIES)

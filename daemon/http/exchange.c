@@ -91,6 +91,9 @@ static void add_reply_headers(const Reply *reply, struct MHD_Response *response)
         MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "1");
     if (reply->code == STATUS_UNAUTHENTICATED)
         MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+    if (strncmp(reply->media_type, "text/html", 9) == 0)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_SECURITY_POLICY,
+                                "default-src 'self'; img-src blob: data:; frame-ancestors 'none'");
     if (reply->summary_header) {
         char disposition[128];
         snprintf(disposition, sizeof disposition, "attachment; filename=\"%s\"", reply->file_name);
@@ -180,7 +183,7 @@ static Status begin(Exchange *exchange, const char *path, const char *verb)
     if (page && strcmp(verb, MHD_HTTP_METHOD_GET) != 0 && strcmp(verb, MHD_HTTP_METHOD_HEAD) != 0)
         return FAIL(STATUS_UNIMPLEMENTED, "%s takes GET", path);
     if (page)
-        return page->serve(page, exchange->connection->http, &exchange->own_reply);
+        return page->serve(path, exchange->connection->http, &exchange->own_reply);
     if (strncmp(path, METHOD_PREFIX, strlen(METHOD_PREFIX)) != 0)
         return FAIL(STATUS_NOT_FOUND, "there is nothing at this path; methods are at POST /v1/METHOD, and /openapi.json lists them");
     return begin_call(exchange, path + strlen(METHOD_PREFIX), verb);

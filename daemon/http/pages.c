@@ -1,6 +1,7 @@
 #include "daemon/http/pages.h"
 
 #include "common/fault.h"
+#include "daemon/console/console.h"
 #include "daemon/http/connections.h"
 #include "daemon/http/metrics.h"
 #include "daemon/jobs/background.h"
@@ -12,15 +13,15 @@
 
 #include <stdlib.h>
 
-static Status serve_health(const Page *page, struct MHD_Connection *http, Reply *reply)
+static Status serve_health(const char *path, struct MHD_Connection *http, Reply *reply)
 {
     return reply_json(reply, MHD_HTTP_OK, json_pack("{ss}", "status", "ok"));
 }
 
-static Status serve_readiness(const Page *page, struct MHD_Connection *http, Reply *reply)
+static Status serve_readiness(const char *path, struct MHD_Connection *http, Reply *reply)
 {
     TRY(lifecycle_check_ready());
-    return serve_health(page, http, reply);
+    return serve_health(path, http, reply);
 }
 
 static json_t *cuda_version(int version)
@@ -37,7 +38,7 @@ static json_t *describe_limits(void)
                      config.client_timeout, "device_timeout", config.device_timeout, "grace", config.grace);
 }
 
-static Status serve_status(const Page *page, struct MHD_Connection *http, Reply *reply)
+static Status serve_status(const char *path, struct MHD_Connection *http, Reply *reply)
 {
     const DeviceInfo *info = &the_device.info;
     json_t *status = json_pack("{ss sb ss so ss}", "version", GEOMD_VERSION, "ready", lifecycle_phase() == SERVING, "device",
@@ -70,7 +71,7 @@ static Status serve_status(const Page *page, struct MHD_Connection *http, Reply 
     return reply_json(reply, MHD_HTTP_OK, status);
 }
 
-static Status serve_metrics(const Page *page, struct MHD_Connection *http, Reply *reply)
+static Status serve_metrics(const char *path, struct MHD_Connection *http, Reply *reply)
 {
     Writer out = {0};
     metrics_write(&out);
@@ -79,9 +80,25 @@ static Status serve_metrics(const Page *page, struct MHD_Connection *http, Reply
     return reply_content(reply, "text/plain; version=0.0.4; charset=utf-8", text);
 }
 
-static Status serve_openapi(const Page *page, struct MHD_Connection *http, Reply *reply)
+static Status serve_openapi(const char *path, struct MHD_Connection *http, Reply *reply)
 {
     return reply_json(reply, MHD_HTTP_OK, openapi_document());
+}
+
+static const ConsoleFile *find_console_file(const char *path)
+{
+    for (const ConsoleFile *file = console_files; file->path; file++)
+        if (strcmp(file->path, path) == 0)
+            return file;
+    return NULL;
+}
+
+static Status serve_console(const char *path, struct MHD_Connection *http, Reply *reply)
+{
+    const ConsoleFile *file = find_console_file(path);
+    Buffer *content;
+    TRY(buffer_borrow(file->content, file->size, &content));
+    return reply_content(reply, file->media_type, content);
 }
 
 #ifdef GEOMD_FAULTS
@@ -91,7 +108,7 @@ static long argument(struct MHD_Connection *http, const char *name)
     return value ? strtol(value, NULL, 10) : 0;
 }
 
-static Status serve_fault(const Page *page, struct MHD_Connection *http, Reply *reply)
+static Status serve_fault(const char *path, struct MHD_Connection *http, Reply *reply)
 {
     long struck = fault_arm((FaultKind)(labs(argument(http, "kind")) % FAULT_KIND_COUNT), argument(http, "skip"), argument(http, "count"));
     return reply_json(reply, MHD_HTTP_OK, json_pack("{sI}", "struck", (json_int_t)struck));
@@ -111,5 +128,6 @@ const Page *page_find(const char *path)
     for (int i = 0; i < COUNT_OF(pages); i++)
         if (strcmp(pages[i].path, path) == 0)
             return &pages[i];
-    return NULL;
+    static const Page console = {.is_public = true, .serve = serve_console};
+    return find_console_file(path) ? &console : NULL;
 }

@@ -5,10 +5,10 @@
 
 #include <microhttpd.h>
 
-typedef struct Page {
+typedef struct {
     const char *path;
     bool is_public; /* it needs no token */
-    Status (*serve)(const struct Page *page, struct MHD_Connection *http, Reply *reply);
+    Status (*serve)(const char *path, struct MHD_Connection *http, Reply *reply);
 } Page;
 
 const Page *page_find(const char *path);
