@@ -11,7 +11,8 @@ enum { MOST_ATTACHMENTS = 4096, MOST_FILES = 64 };
 
 static _Thread_local Error json_memory_error;
 
-/* jansson's lexer aborts after a failed allocation. So the budget is overdrawn, and the failure noted for the reader. */
+/* jansson's lexer aborts after a failed allocation. So the budget is overdrawn, and the failure noted for the reader.
+ */
 static void *json_allocate(size_t bytes)
 {
     void *memory;

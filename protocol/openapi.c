@@ -31,7 +31,8 @@ static const char components[] =
     "    \"queue_ms\": {\"type\": \"number\"}, \"compute_ms\": {\"type\": \"number\"},"
     "    \"total_ms\": {\"type\": \"number\"}, \"chunks\": {\"type\": \"integer\"},"
     "    \"peak_device_bytes\": {\"type\": \"integer\"}}}}},"
-    "  \"Accepted\": {\"type\": \"object\", \"required\": [\"job\"], \"properties\": {\"job\": {\"type\": \"string\"}}},"
+    "  \"Accepted\": {\"type\": \"object\", \"required\": [\"job\"], \"properties\": {\"job\": {\"type\": "
+    "\"string\"}}},"
     "  \"Error\": {\"type\": \"object\", \"required\": [\"code\", \"message\"], \"properties\": {"
     "   \"code\": {\"type\": \"string\"}, \"message\": {\"type\": \"string\"}, \"field\": {\"type\": \"string\"}}}}}";
 
@@ -61,7 +62,8 @@ static json_t *outputs_to_json(const Output *outputs)
 {
     json_t *list = json_array();
     for (; outputs && outputs->name; outputs++)
-        json_array_append_new(list, json_pack("{ss ss? ss?}", "name", outputs->name, "layout", outputs->layout, "description", outputs->help));
+        json_array_append_new(list, json_pack("{ss ss? ss?}", "name", outputs->name, "layout", outputs->layout,
+                                              "description", outputs->help));
     return list;
 }
 
@@ -104,15 +106,18 @@ static json_t *type_schema(const Field *field)
     case FIELD_LABELS:
         return list_schema(json_pack("{s[ss]}", "type", "integer", "string"));
     case FIELD_ARRAY:
-        return json_pack("{s[oo] ss*}", "anyOf", reference("Array"), number_schema("number", &field->range), "x-geomd-shapes", field->shapes);
+        return json_pack("{s[oo] ss*}", "anyOf", reference("Array"), number_schema("number", &field->range),
+                         "x-geomd-shapes", field->shapes);
     case FIELD_OBJECT:
     case FIELD_SITES:
-        return json_pack("{s[o] so}", "allOf", reference("Input"), "x-geomd-kinds", kinds_to_json(field->kinds ? field->kinds : KINDS_WITH_SITES));
+        return json_pack("{s[o] so}", "allOf", reference("Input"), "x-geomd-kinds",
+                         kinds_to_json(field->kinds ? field->kinds : KINDS_WITH_SITES));
     case FIELD_GROUP:
         return field->choices ? json_pack("{s[oo]}", "anyOf", fields_schema(field->members, NULL), choice_schema(field))
                               : fields_schema(field->members, NULL);
     default:
-        return json_pack("{ss so*}", "type", "string", "examples", field->choices ? names_to_json(field->choices) : NULL);
+        return json_pack("{ss so*}", "type", "string", "examples",
+                         field->choices ? names_to_json(field->choices) : NULL);
     }
 }
 
@@ -120,10 +125,11 @@ static void add_fields(const Field *fields, bool are_call_options, json_t *schem
 {
     for (const Field *field = fields; field && field->name; field++) {
         json_t *property = type_schema(field);
-        json_object_update_new(property, json_pack("{ss* so* ss so*}", "description", field->help, "default",
-                                                   field->fallback ? json_loads(field->fallback, JSON_DECODE_ANY, NULL) : NULL,
-                                                   "x-geomd-type", type_names[field->type], "x-geomd-call-option",
-                                                   are_call_options ? json_true() : NULL));
+        json_object_update_new(property,
+                               json_pack("{ss* so* ss so*}", "description", field->help, "default",
+                                         field->fallback ? json_loads(field->fallback, JSON_DECODE_ANY, NULL) : NULL,
+                                         "x-geomd-type", type_names[field->type], "x-geomd-call-option",
+                                         are_call_options ? json_true() : NULL));
         json_object_set_new(json_object_get(schema, "properties"), field->name, property);
         if (field->required)
             json_array_append_new(json_object_get(schema, "required"), json_string(field->name));
@@ -132,7 +138,8 @@ static void add_fields(const Field *fields, bool are_call_options, json_t *schem
 
 static json_t *fields_schema(const Field *fields, const Field *more)
 {
-    json_t *schema = json_pack("{ss s{} s[] sb}", "type", "object", "properties", "required", "additionalProperties", false);
+    json_t *schema =
+        json_pack("{ss s{} s[] sb}", "type", "object", "properties", "required", "additionalProperties", false);
     add_fields(fields, false, schema);
     add_fields(more, true, schema);
     return schema;
@@ -145,22 +152,23 @@ static json_t *json_response(const char *description, json_t *schema)
 
 static json_t *responses(const Method *method)
 {
-    json_t *answer = json_response("The answer; as safetensors if `Accept` asks for that, and a file with `format`.", reference("Answer"));
+    json_t *answer = json_response("The answer; as safetensors if `Accept` asks for that, and a file with `format`.",
+                                   reference("Answer"));
     json_object_update_new(json_object_get(answer, "content"), json_pack("{s{} s{}}", SAFETENSORS_MEDIA_TYPE, "*/*"));
     return json_pack("{so so* so}", "200", answer, "202",
-                     method->computes ? json_response("A background job is on disk.", reference("Accepted")) : NULL, "default",
-                     json_response("An error.", reference("Error")));
+                     method->computes ? json_response("A background job is on disk.", reference("Accepted")) : NULL,
+                     "default", json_response("An error.", reference("Error")));
 }
 
 static json_t *operation(const Method *method)
 {
     json_t *schema = fields_schema(method->fields, method->computes ? call_option_fields : NULL);
-    json_t *content = json_pack("{s{sO} s{so} s{}}", "application/json", "schema", schema, "multipart/form-data", "schema", schema,
-                                SAFETENSORS_MEDIA_TYPE);
-    return json_pack("{ss ss ss* s{so} so sb sb so so}", "operationId", method->name, "summary", method->summary, "description",
-                     method->details, "requestBody", "content", content, "responses", responses(method), "x-geomd-computes",
-                     method->computes, "x-geomd-parts", method->has_parts, "x-geomd-outputs", outputs_to_json(method->outputs),
-                     "x-geomd-figures", outputs_to_json(method->figures));
+    json_t *content = json_pack("{s{sO} s{so} s{}}", "application/json", "schema", schema, "multipart/form-data",
+                                "schema", schema, SAFETENSORS_MEDIA_TYPE);
+    return json_pack("{ss ss ss* s{so} so sb sb so so}", "operationId", method->name, "summary", method->summary,
+                     "description", method->details, "requestBody", "content", content, "responses", responses(method),
+                     "x-geomd-computes", method->computes, "x-geomd-parts", method->has_parts, "x-geomd-outputs",
+                     outputs_to_json(method->outputs), "x-geomd-figures", outputs_to_json(method->figures));
 }
 
 static void add_pages(json_t *paths)
@@ -173,8 +181,9 @@ static void add_pages(json_t *paths)
     };
     for (int i = 0; i < COUNT_OF(pages); i++)
         json_object_set_new(paths, pages[i][0],
-                            json_pack("{s{ss ss s{s{ss} so}}}", "get", "operationId", pages[i][1], "summary", pages[i][2], "responses", "200",
-                                      "description", "The page.", "default", json_response("An error.", reference("Error"))));
+                            json_pack("{s{ss ss s{s{ss} so}}}", "get", "operationId", pages[i][1], "summary",
+                                      pages[i][2], "responses", "200", "description", "The page.", "default",
+                                      json_response("An error.", reference("Error"))));
 }
 
 json_t *openapi_document(void)
@@ -186,7 +195,7 @@ json_t *openapi_document(void)
         json_object_set_new(paths, path, json_pack("{so}", "post", operation(*method)));
     }
     add_pages(paths);
-    return json_pack("{ss s{ss ss ss} s[{}{s[]}] so so}", "openapi", "3.1.0", "info", "title", "geomd", "version", GEOMD_VERSION,
-                     "description", "Geometry on a GPU, over HTTP.", "security", "token", "paths", paths, "components",
-                     json_loads(components, 0, NULL));
+    return json_pack("{ss s{ss ss ss} s[{}{s[]}] so so}", "openapi", "3.1.0", "info", "title", "geomd", "version",
+                     GEOMD_VERSION, "description", "Geometry on a GPU, over HTTP.", "security", "token", "paths", paths,
+                     "components", json_loads(components, 0, NULL));
 }

@@ -83,7 +83,9 @@ def index_page(operations: list[Schema]) -> str:
 
 def pages(document: Schema) -> dict[str, str]:
     operations = [path["post"] for path in document["paths"].values() if "post" in path]
-    return {f"{each['operationId']}.md": method_page(each) for each in operations} | {"README.md": index_page(operations)}
+    return {f"{each['operationId']}.md": method_page(each) for each in operations} | {
+        "README.md": index_page(operations)
+    }
 
 
 def main() -> None:

@@ -17,7 +17,8 @@ Status answer_decode(Buffer *content, bool is_safetensors, const char *summary, 
     if (summary)
         status = json_text_decode(&(Buffer){.data = (uint8_t *)summary, .size = strlen(summary)}, &answer->message);
     else
-        status = is_safetensors ? safetensors_decode(content, SIZE_MAX, &answer->message) : json_text_decode(content, &answer->message);
+        status = is_safetensors ? safetensors_decode(content, SIZE_MAX, &answer->message)
+                                : json_text_decode(content, &answer->message);
     if (status != STATUS_OK) {
         geomd_answer_free(answer);
         return FAIL(STATUS_INTERNAL, "what came back is not an answer of geomd's: %s", error_last()->message);
@@ -60,7 +61,8 @@ static Status get_array(const geomd_answer *answer, const char *path, geomd_arra
     if (array->size < sizeof *array)
         return INVALID("a geomd_array must start as GEOMD_ARRAY_INIT");
     const Array *found = &attachment->array;
-    *array = (geomd_array){array->size, (geomd_dtype)found->dtype, found->rank, found->shape, array_count(found), array_data(found)};
+    *array = (geomd_array){array->size,  (geomd_dtype)found->dtype, found->rank,
+                           found->shape, array_count(found),        array_data(found)};
     return STATUS_OK;
 }
 
@@ -73,8 +75,11 @@ static Status get_number(const geomd_answer *answer, const char *path, double *n
 {
     const json_t *value;
     TRY(find(answer, path, &value));
-    *number = json_is_number(value) ? json_number_value(value) : json_is_null(value) ? NAN : (double)json_is_true(value);
-    return json_is_number(value) || json_is_null(value) || json_is_boolean(value) ? STATUS_OK : INVALID("%s is not a number", path);
+    *number = json_is_number(value) ? json_number_value(value)
+              : json_is_null(value) ? NAN
+                                    : (double)json_is_true(value);
+    return json_is_number(value) || json_is_null(value) || json_is_boolean(value) ? STATUS_OK
+                                                                                  : INVALID("%s is not a number", path);
 }
 
 geomd_code geomd_get_number(geomd_answer *answer, const char *path, double *number)

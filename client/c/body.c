@@ -75,7 +75,7 @@ static bool holds_attachment(const Message *message, json_t *value)
 {
     const char *key;
     json_t *inner;
-    json_object_foreach(value, key, inner)
+    json_object_foreach (value, key, inner)
         if (holds_attachment(message, inner))
             return true;
     return message_attachment(message, value) != NULL;
@@ -94,7 +94,7 @@ static Status add_value(const Form *form, const char *path, json_t *value)
     }
     const char *key;
     json_t *inner;
-    json_object_foreach(value, key, inner) {
+    json_object_foreach (value, key, inner) {
         char inner_path[512];
         snprintf(inner_path, sizeof inner_path, "%s%s%s", path, *path ? "." : "", key);
         TRY(add_value(form, inner_path, inner));

@@ -17,7 +17,7 @@ enum { MOST_LOST_CONNECTIONS = 3, PAUSE_STEP_MS = 50 };
 typedef struct {
     geomd_client *client;
     geomd_request *request;
-    const char *job; /* whose progress to ask for */
+    const char *job;   /* whose progress to ask for */
     size_t part_bytes; /* of the part that is arriving, once known */
     bool has_given_part;
     geomd_answer *last_part;
@@ -70,7 +70,8 @@ static Status report_progress(void *context)
     Body body = {0};
     double fraction = 0;
     const char *stage = "sending";
-    if (call->job && geomd_set_string(query, "job", call->job) == GEOMD_OK && body_encode(query, query->message.json, &body) == STATUS_OK &&
+    if (call->job && geomd_set_string(query, "job", call->job) == GEOMD_OK &&
+        body_encode(query, query->message.json, &body) == STATUS_OK &&
         exchange_once(call->client, &(Transfer){.path = "/v1/job_status", .body = &body}, &answer) == STATUS_OK) {
         geomd_get_number(answer, "result.progress", &fraction);
         geomd_get_string(answer, "result.stage", &stage);
@@ -146,7 +147,8 @@ static Status pause_before_retry(const Call *call, int attempt, double deadline_
     double until = clock_ms() + pause * (0.5 + fmod(clock_ms() * 1e3, 64) / 128);
     Error cause = *error_last();
     if (until > deadline_ms)
-        return FAIL(STATUS_DEADLINE_EXCEEDED, "the call's `timeout` passes before it can be tried again: %s", cause.message);
+        return FAIL(STATUS_DEADLINE_EXCEEDED, "the call's `timeout` passes before it can be tried again: %s",
+                    cause.message);
     for (double now; (now = clock_ms()) < until;) {
         TRY(tell_progress(call, 0, "waiting for the daemon"));
         usleep((useconds_t)(1e3 * fmin(until - now, PAUSE_STEP_MS)));
@@ -166,11 +168,12 @@ static Status send_with_retries(Call *call, const json_t *json, const Body *body
 
     for (int attempt = 0, lost = 0;; attempt++) {
         Transfer transfer = {path, body, call, call->request->on_progress ? report_progress : NULL};
-        Status status = has_parts ? exchange_parts(call, &transfer, answer) : exchange_once(call->client, &transfer, answer);
+        Status status =
+            has_parts ? exchange_parts(call, &transfer, answer) : exchange_once(call->client, &transfer, answer);
         lost += !transfer.was_refused && transfer.http_code != 503;
         bool was_never_there = transfer.was_refused && attempt == 0 && !client_has_connected(call->client);
-        if (status != STATUS_UNAVAILABLE || attempt >= client_retries(call->client) || call->has_given_part || was_never_there ||
-            lost == MOST_LOST_CONNECTIONS)
+        if (status != STATUS_UNAVAILABLE || attempt >= client_retries(call->client) || call->has_given_part ||
+            was_never_there || lost == MOST_LOST_CONNECTIONS)
             return status;
         TRY(pause_before_retry(call, attempt, deadline_ms));
     }
@@ -182,7 +185,8 @@ static json_t *with_job_id(const geomd_request *request)
     const Method *method;
     json_t *json = request->message.json;
     bool wants_id = request->on_progress || json_is_true(json_object_get(json, "background"));
-    if (!wants_id || json_object_get(json, "job") || method_find(request->method, &method) != STATUS_OK || !method->computes)
+    if (!wants_id || json_object_get(json, "job") || method_find(request->method, &method) != STATUS_OK ||
+        !method->computes)
         return json_incref(json);
     json = json_copy(json);
     json_object_set_new(json, "job", json_sprintf("job-%s", random_text().text));
@@ -198,7 +202,8 @@ static Status make_call(geomd_client *client, geomd_request *request, geomd_answ
     json_t *json = with_job_id(request);
     Call call = {client, request, json_string_value(json_object_get(json, "job"))};
     Body body = {0};
-    Status status = json ? body_encode(request, json, &body) : FAIL(STATUS_RESOURCE_EXHAUSTED, "there is no memory for the request");
+    Status status = json ? body_encode(request, json, &body)
+                         : FAIL(STATUS_RESOURCE_EXHAUSTED, "there is no memory for the request");
     if (status == STATUS_OK)
         status = send_with_retries(&call, json, &body, answer);
     pieces_release(&body.pieces);

@@ -85,7 +85,8 @@ geomd_code geomd_set_json(geomd_request *request, const char *path, const char *
 static Status set_array(geomd_request *request, const char *path, Array array, const int64_t *shape, const void *data)
 {
     TRY(usable(request, path));
-    if (array.dtype <= DTYPE_NONE || array.dtype >= DTYPE_LIMIT || array.rank < 0 || array.rank > ARRAY_MAX_RANK || (array.rank && !shape))
+    if (array.dtype <= DTYPE_NONE || array.dtype >= DTYPE_LIMIT || array.rank < 0 || array.rank > ARRAY_MAX_RANK ||
+        (array.rank && !shape))
         return INVALID("an array needs a geomd_dtype, and a shape of at most %d axes", ARRAY_MAX_RANK);
     for (int axis = 0; axis < array.rank; axis++)
         if ((array.shape[axis] = shape[axis]) < 0)
@@ -98,7 +99,8 @@ static Status set_array(geomd_request *request, const char *path, Array array, c
     return status;
 }
 
-geomd_code geomd_set_array(geomd_request *request, const char *path, geomd_dtype dtype, int rank, const int64_t *shape, const void *data)
+geomd_code geomd_set_array(geomd_request *request, const char *path, geomd_dtype dtype, int rank, const int64_t *shape,
+                           const void *data)
 {
     return remember(request, path, set_array(request, path, (Array){(Dtype)dtype, rank}, shape, data));
 }
@@ -114,7 +116,8 @@ static Status add_file(geomd_request *request, const char *path, const char *nam
     return status;
 }
 
-static Status set_file_content(geomd_request *request, const char *path, const char *name, const void *data, size_t size)
+static Status set_file_content(geomd_request *request, const char *path, const char *name, const void *data,
+                               size_t size)
 {
     TRY(usable(request, path));
     if (!name || (!data && size))
@@ -124,7 +127,8 @@ static Status set_file_content(geomd_request *request, const char *path, const c
     return add_file(request, path, name, content);
 }
 
-geomd_code geomd_set_file_content(geomd_request *request, const char *path, const char *file_name, const void *content, size_t size)
+geomd_code geomd_set_file_content(geomd_request *request, const char *path, const char *file_name, const void *content,
+                                  size_t size)
 {
     return remember(request, path, set_file_content(request, path, file_name, content, size));
 }
@@ -168,7 +172,9 @@ static Status set_file(geomd_request *request, const char *path, const char *nam
     if (count < 0)
         return add_regular_file(request, path, name);
     Status status = count ? STATUS_OK
-                          : INVALID("the folder %s holds no COLMAP model: no cameras, images or points3D file. A model is often in sparse/0", name);
+                          : INVALID("the folder %s holds no COLMAP model: no cameras, images or points3D file. A model "
+                                    "is often in sparse/0",
+                                    name);
     for (int i = 0; i < count; i++) {
         char file[PATH_MAX];
         snprintf(file, sizeof file, "%s/%s", name, entries[i]->d_name);

@@ -13,7 +13,14 @@
 #define DEFAULT_SERVER "127.0.0.1:7340"
 #define UNIX_PREFIX "unix:"
 
-enum { TICK_MS = 200, CONNECT_TIMEOUT_MS = 10000, BLOCK_BYTES = 256 << 10, UNIX_SEND_BUFFER = 1 << 20, TEXT_LIMIT = 4096, JOINED_BODY_BYTES = 32 << 10 };
+enum {
+    TICK_MS = 200,
+    CONNECT_TIMEOUT_MS = 10000,
+    BLOCK_BYTES = 256 << 10,
+    UNIX_SEND_BUFFER = 1 << 20,
+    TEXT_LIMIT = 4096,
+    JOINED_BODY_BYTES = 32 << 10
+};
 
 /* One kept connection. */
 typedef struct Channel {
@@ -118,7 +125,8 @@ static size_t send_block(char *block, size_t size, size_t count, void *context)
     size_t filled = 0;
     while (filled < size * count && progress->piece < pieces->count) {
         const Buffer *piece = pieces->pieces[progress->piece];
-        size_t left = piece->size - progress->offset, taken = left < size * count - filled ? left : size * count - filled;
+        size_t left = piece->size - progress->offset,
+               taken = left < size * count - filled ? left : size * count - filled;
         if (taken)
             memcpy(block + filled, piece->data + progress->offset, taken);
         filled += taken;
@@ -193,7 +201,8 @@ static void configure(const geomd_client *client, CURL *easy)
         curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, client->server + strlen(UNIX_PREFIX));
         curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, widen_socket);
     }
-    if (strstr(client->base_url, "://127.") || strstr(client->base_url, "://localhost") || strstr(client->base_url, "://[::1]"))
+    if (strstr(client->base_url, "://127.") || strstr(client->base_url, "://localhost") ||
+        strstr(client->base_url, "://[::1]"))
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
     if (client->ca_file[0])
         curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file);
@@ -273,9 +282,11 @@ static CURLcode drive(Channel *channel, Progress *progress)
 
 static Status explain(const geomd_client *client, Transfer *transfer, CURLcode code)
 {
-    transfer->was_refused = code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_OPERATION_TIMEDOUT;
+    transfer->was_refused =
+        code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_OPERATION_TIMEDOUT;
     if (transfer->was_refused)
-        return FAIL(STATUS_UNAVAILABLE, "no daemon answers at %s (%s); start geomd, or name another server", client->server, curl_easy_strerror(code));
+        return FAIL(STATUS_UNAVAILABLE, "no daemon answers at %s (%s); start geomd, or name another server",
+                    client->server, curl_easy_strerror(code));
     if (code == CURLE_GOT_NOTHING || code == CURLE_RECV_ERROR || code == CURLE_SEND_ERROR || code == CURLE_PARTIAL_FILE)
         return FAIL(STATUS_UNAVAILABLE, "the connection to %s was lost: %s", client->server, curl_easy_strerror(code));
     return FAIL(STATUS_FAILED_PRECONDITION, "cannot talk to %s: %s%s", client->server, curl_easy_strerror(code),

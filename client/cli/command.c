@@ -46,8 +46,8 @@ static Status find_field(const Method *method, const char *path, const Field **f
         suggestion_offer(&suggestion, field->name);
     for (field = call_option_fields; method->computes && field->name; field++)
         suggestion_offer(&suggestion, field->name);
-    return INVALID("%s has no --%s; did you mean --%s? See geom %s --help", dashed(method->name).text, dashed(path).text,
-                   dashed(suggestion.nearest).text, dashed(method->name).text);
+    return INVALID("%s has no --%s; did you mean --%s? See geom %s --help", dashed(method->name).text,
+                   dashed(path).text, dashed(suggestion.nearest).text, dashed(method->name).text);
 }
 
 static void note_field(Command *command, const char *path, const char *value)
@@ -109,7 +109,8 @@ static Status parse_flag(Command *command, const char *name, Arguments *argument
     const Field *field;
     const char *value = "true";
     TRY(find_field(command->method, name, &field));
-    if (field->type != FIELD_BOOL || arguments->attached || (arguments->next < arguments->end && is_truth(*arguments->next)))
+    if (field->type != FIELD_BOOL || arguments->attached ||
+        (arguments->next < arguments->end && is_truth(*arguments->next)))
         TRY(take_value(arguments, name, &value));
     return set_field(command, field, name, value);
 }

@@ -35,8 +35,8 @@ static void print_entry(const char *term, const char *help)
 static void print_fields(const Field *fields, const char *prefix)
 {
     static const char *const placeholders[] = {
-        [FIELD_BOOL] = "",         [FIELD_INTEGER] = "N",   [FIELD_NUMBER] = "NUMBER", [FIELD_STRING] = "TEXT",
-        [FIELD_CHOICE] = "NAME",   [FIELD_CHOICES] = "LIST", [FIELD_NAMES] = "LIST",    [FIELD_LABELS] = "LIST",
+        [FIELD_BOOL] = "",         [FIELD_INTEGER] = "N",     [FIELD_NUMBER] = "NUMBER", [FIELD_STRING] = "TEXT",
+        [FIELD_CHOICE] = "NAME",   [FIELD_CHOICES] = "LIST",  [FIELD_NAMES] = "LIST",    [FIELD_LABELS] = "LIST",
         [FIELD_ARRAY] = "ARRAY",   [FIELD_OBJECT] = "OBJECT", [FIELD_SITES] = "OBJECT",  [FIELD_GROUP] = "JSON",
         [FIELD_HANDLE] = "HANDLE",
     };
@@ -45,8 +45,9 @@ static void print_fields(const Field *fields, const char *prefix)
         snprintf(path, sizeof path, "%s%s%s", prefix, *prefix ? "." : "", dashed(field->name).text);
         snprintf(term, sizeof term, "--%s %s", path, placeholders[field->type]);
         snprintf(help, sizeof help, "%s%s%s%s%s%s%s%s", field->required && !*prefix ? "Required. " : "", field->help,
-                 field->choices ? " Choices: " : "", field->choices ? names_text(field->choices).text : "", field->choices ? "." : "",
-                 field->fallback ? " Default: " : "", field->fallback ? field->fallback : "", field->fallback ? "." : "");
+                 field->choices ? " Choices: " : "", field->choices ? names_text(field->choices).text : "",
+                 field->choices ? "." : "", field->fallback ? " Default: " : "", field->fallback ? field->fallback : "",
+                 field->fallback ? "." : "");
         print_entry(term, help);
         if (field->members)
             print_fields(field->members, path);
@@ -64,11 +65,13 @@ static void print_outputs(const char *heading, const Output *outputs)
 static void print_own_flags(void)
 {
     puts("\nFlags of geom itself:");
-    print_entry("-o, --output FILE", "Write the result, in the format that the extension names. A folder gets a COLMAP model, "
-                                     "and a .png a picture, unless the result is an image already.");
+    print_entry("-o, --output FILE",
+                "Write the result, in the format that the extension names. A folder gets a COLMAP model, "
+                "and a .png a picture, unless the result is an image already.");
     print_entry("--json", "Print the answer as JSON, instead of a summary.");
-    print_entry("--server ADDRESS", "A URL, HOST:PORT or unix:PATH; or set GEOMD_SERVER. Without either, geom uses the daemon at "
-                                    "127.0.0.1:7340, and if there is none, starts one for this command alone.");
+    print_entry("--server ADDRESS",
+                "A URL, HOST:PORT or unix:PATH; or set GEOMD_SERVER. Without either, geom uses the daemon at "
+                "127.0.0.1:7340, and if there is none, starts one for this command alone.");
     print_entry("--token-file FILE", "A file whose first line is the daemon's token; or set GEOMD_TOKEN.");
 }
 

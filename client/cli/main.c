@@ -44,8 +44,11 @@ static Status connect_with(const Command *command, geomd_options options, geomd_
     if (command->server || (named && *named) || has_daemon(*client))
         return STATUS_OK;
     if (command->keeps || command->is_background || is_method(command, "put"))
-        return FAIL(STATUS_FAILED_PRECONDITION, "no daemon is running, and %s needs one that outlives this command: start `geomd` first",
-                    command->keeps ? "--keep" : command->is_background ? "--background" : "put");
+        return FAIL(STATUS_FAILED_PRECONDITION,
+                    "no daemon is running, and %s needs one that outlives this command: start `geomd` first",
+                    command->keeps           ? "--keep"
+                    : command->is_background ? "--background"
+                                             : "put");
     geomd_client_free(*client);
     *client = NULL;
     TRY(private_daemon_start(&options.server));
@@ -74,7 +77,8 @@ static Status call(geomd_client *client, geomd_request *request, geomd_answer **
 }
 
 /* A call of `method` on one object, given as on the command line. */
-static Status call_on(geomd_client *client, const char *method, const char *object, const char *format, geomd_answer **answer)
+static Status call_on(geomd_client *client, const char *method, const char *object, const char *format,
+                      geomd_answer **answer)
 {
     geomd_request *request = geomd_request_new(method);
     Status status = value_set(request, &(Field){"object", .type = FIELD_OBJECT}, "object", object);
@@ -107,8 +111,10 @@ static Status save_picture(geomd_client *client, const Command *command, const c
 {
     geomd_answer *described, *png = NULL;
     TRY(call_on(client, "describe", object, NULL, &described));
-    bool is_image = has_text(described, "result.kind", "grid") && geomd_get_number(described, "summary.shape.2", &(double){0}) != GEOMD_OK &&
-                    (has_text(described, "summary.arrays.values.dtype", "u8") || has_text(described, "summary.arrays.values.dtype", "u16"));
+    bool is_image = has_text(described, "result.kind", "grid") &&
+                    geomd_get_number(described, "summary.shape.2", &(double){0}) != GEOMD_OK &&
+                    (has_text(described, "summary.arrays.values.dtype", "u8") ||
+                     has_text(described, "summary.arrays.values.dtype", "u16"));
     Status status = call_on(client, is_image ? "get" : "picture", object, "png", &png);
     if (status == STATUS_OK)
         status = save(command, png);
@@ -160,7 +166,8 @@ static Status run_in_parts(geomd_client *client, const Command *command, geomd_a
 static Status will_hold_bundle(geomd_client *client, const Command *command, bool *holds_bundle)
 {
     *holds_bundle = is_method(command, "bundle_adjust");
-    if (!is_method(command, "get") || !command->object || !(output_is_folder(command->output) || strcasestr(command->output, ".txt")))
+    if (!is_method(command, "get") || !command->object ||
+        !(output_is_folder(command->output) || strcasestr(command->output, ".txt")))
         return STATUS_OK;
     geomd_answer *described;
     TRY(call_on(client, "describe", command->object, NULL, &described));
@@ -196,8 +203,10 @@ static Status run_to_file(geomd_client *client, const Command *command, geomd_an
     TRY(call(client, command->request, answer));
     if (command->is_background)
         return STATUS_OK; /* job-result -o writes it */
-    if (geomd_get_string(*answer, "result.kind", &(const char *){NULL}) == GEOMD_OK && !has_extension(command->output, "safetensors"))
-        return INVALID("this answer is not a file. Write it as .json or .safetensors, or start the job with --format or -o");
+    if (geomd_get_string(*answer, "result.kind", &(const char *){NULL}) == GEOMD_OK &&
+        !has_extension(command->output, "safetensors"))
+        return INVALID(
+            "this answer is not a file. Write it as .json or .safetensors, or start the job with --format or -o");
     return save(command, *answer);
 }
 
@@ -230,7 +239,8 @@ static Status execute(const Command *command)
         status = run(client, command, &answer);
     if (status == STATUS_OK && answer)
         status = report_answer(answer, command->wants_json);
-    if (status == STATUS_OK && command->output && !command->wants_json && !command->is_background && !command->is_estimate)
+    if (status == STATUS_OK && command->output && !command->wants_json && !command->is_background &&
+        !command->is_estimate)
         printf("wrote %s\n", command->output);
     geomd_answer_free(answer);
     geomd_client_free(client);
@@ -258,5 +268,8 @@ int main(int argc, char **argv)
     if (status != STATUS_OK)
         report_error(command.wants_json);
     geomd_request_free(command.request);
-    return interrupted ? EXIT_INTERRUPTED : parsing != STATUS_OK ? EXIT_USAGE : status != STATUS_OK ? EXIT_FAILURE : EXIT_SUCCESS;
+    return interrupted            ? EXIT_INTERRUPTED
+           : parsing != STATUS_OK ? EXIT_USAGE
+           : status != STATUS_OK  ? EXIT_FAILURE
+                                  : EXIT_SUCCESS;
 }

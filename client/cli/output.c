@@ -81,13 +81,16 @@ static Status make_folders(const char *folder)
 /* COLMAP prefers binary files, and reads rigs and frames if they are there: leftovers would hide or spoil the model. */
 static Status refuse_leftovers(const char *folder, const json_t *files)
 {
-    for (const char *const *name = NAMES("cameras.bin", "rigs.bin", "frames.bin", "rigs.txt", "frames.txt"); *name; name++) {
+    for (const char *const *name = NAMES("cameras.bin", "rigs.bin", "frames.bin", "rigs.txt", "frames.txt"); *name;
+         name++) {
         char path[4200];
         snprintf(path, sizeof path, "%s/%s", folder, *name);
         bool matters = has_extension(*name, "bin") || !json_object_get(files, "cameras.bin");
         if (matters && !json_object_get(files, *name) && access(path, F_OK) == 0)
-            return FAIL(STATUS_FAILED_PRECONDITION, "%s belongs to another model, and would be read with this one; choose "
-                                                    "another folder, or remove it", path);
+            return FAIL(STATUS_FAILED_PRECONDITION,
+                        "%s belongs to another model, and would be read with this one; choose "
+                        "another folder, or remove it",
+                        path);
     }
     return STATUS_OK;
 }
@@ -103,7 +106,8 @@ static Status list_tar(const char *tar, size_t size, json_t *files)
         if (length > size - at - TAR_BLOCK)
             return FAIL(STATUS_DATA_LOSS, "the model that came is cut off");
         if (tar[at + TAR_TYPE_AT] == '0')
-            json_object_set_new(files, basename(name), json_pack("[II]", (json_int_t)(at + TAR_BLOCK), (json_int_t)length));
+            json_object_set_new(files, basename(name),
+                                json_pack("[II]", (json_int_t)(at + TAR_BLOCK), (json_int_t)length));
         at += TAR_BLOCK + (length + TAR_BLOCK - 1) / TAR_BLOCK * TAR_BLOCK;
     }
     return STATUS_OK;
@@ -116,10 +120,11 @@ static Status unpack_listed(const char *folder, const char *tar, size_t size, js
     TRY(make_folders(folder));
     const char *name;
     json_t *span;
-    json_object_foreach(files, name, span) {
+    json_object_foreach (files, name, span) {
         char path[4200];
         snprintf(path, sizeof path, "%s/%s", folder, name);
-        TRY(output_write(path, tar + json_integer_value(json_array_get(span, 0)), (size_t)json_integer_value(json_array_get(span, 1))));
+        TRY(output_write(path, tar + json_integer_value(json_array_get(span, 0)),
+                         (size_t)json_integer_value(json_array_get(span, 1))));
     }
     return STATUS_OK;
 }
@@ -135,11 +140,17 @@ Status output_unpack(const char *folder, const void *tar, size_t size)
 Status output_format(const Command *command, bool holds_bundle, FormatName *format)
 {
     const char *const by_extension[][2] = {
-        {"txt", holds_bundle ? "bal" : "csv"}, {"out", "bundler"}, {"bin", "colmap_map"}, {"tar", "colmap"}, {"tiff", "tif"},
+        {"txt", holds_bundle ? "bal" : "csv"},
+        {"out", "bundler"},
+        {"bin", "colmap_map"},
+        {"tar", "colmap"},
+        {"tiff", "tif"},
     };
     if (output_is_folder(command->output)) {
         if (!holds_bundle)
-            return INVALID("-o %s is a folder, or has no extension; only a bundle is written as a folder. Name a file, such as result.ply", command->output);
+            return INVALID("-o %s is a folder, or has no extension; only a bundle is written as a folder. Name a file, "
+                           "such as result.ply",
+                           command->output);
         snprintf(format->text, sizeof format->text, command->has_text_model ? "colmap_text" : "colmap");
         return STATUS_OK;
     }

@@ -45,13 +45,15 @@ static Status explain_failure(void)
         continue;
     if (log)
         fclose(log);
-    return FAIL(STATUS_UNAVAILABLE, "no daemon is running, and none could be started: %.*s", (int)strcspn(line, "\n"), line);
+    return FAIL(STATUS_UNAVAILABLE, "no daemon is running, and none could be started: %.*s", (int)strcspn(line, "\n"),
+                line);
 }
 
 Status private_daemon_start(const char **server)
 {
     const char *root = getenv("TMPDIR");
-    snprintf(folder, sizeof folder, "%s/geom-XXXXXX", root && *root && strlen(root) <= LONGEST_TEMP_ROOT ? root : "/tmp");
+    snprintf(folder, sizeof folder, "%s/geom-XXXXXX",
+             root && *root && strlen(root) <= LONGEST_TEMP_ROOT ? root : "/tmp");
     int ends[2];
     if (!mkdtemp(folder) || pipe2(ends, O_CLOEXEC) != 0)
         return FAIL(STATUS_UNAVAILABLE, "cannot make %s for a private daemon: %s", folder, strerror(errno));

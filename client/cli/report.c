@@ -24,7 +24,7 @@ static void print_value(json_t *value, bool is_nested)
     json_t *inner;
     if (json_is_object(value)) {
         fputs(is_nested ? "{" : "", stdout);
-        json_object_foreach(value, key, inner) {
+        json_object_foreach (value, key, inner) {
             fputs(separator, stdout);
             print_plain(stdout, key);
             putchar(' ');
@@ -36,15 +36,22 @@ static void print_value(json_t *value, bool is_nested)
         printf("(%zu entries; see --json)", json_array_size(value));
     } else if (json_is_array(value)) {
         putchar('[');
-        json_array_foreach(value, index, inner) {
+        json_array_foreach (value, index, inner) {
             fputs(index ? ", " : "", stdout);
             print_value(inner, true);
         }
         putchar(']');
     } else if (json_is_number(value)) { /* map coordinates need their digits */
-        printf("%.*g", json_is_integer(value) ? 19 : fabs(json_number_value(value)) < 1e4 ? 6 : 10, json_number_value(value));
+        printf("%.*g",
+               json_is_integer(value)                 ? 19
+               : fabs(json_number_value(value)) < 1e4 ? 6
+                                                      : 10,
+               json_number_value(value));
     } else {
-        print_plain(stdout, json_is_string(value) ? json_string_value(value) : json_is_null(value) ? "none" : json_is_true(value) ? "yes" : "no");
+        print_plain(stdout, json_is_string(value) ? json_string_value(value)
+                            : json_is_null(value) ? "none"
+                            : json_is_true(value) ? "yes"
+                                                  : "no");
     }
 }
 
@@ -66,12 +73,12 @@ static void print_entry(const char *name, json_t *value)
     const char *key;
     size_t index;
     json_t *inner;
-    json_array_foreach(value, index, inner) {
+    json_array_foreach (value, index, inner) {
         fputs("  ", stdout);
         print_value(inner, false);
         putchar('\n');
     }
-    json_object_foreach(value, key, inner) {
+    json_object_foreach (value, key, inner) {
         fputs("  ", stdout);
         print_entry(key, inner);
     }
@@ -87,7 +94,7 @@ static void print_entries(json_t *object)
 {
     const char *key;
     json_t *value;
-    json_object_foreach(object, key, value)
+    json_object_foreach (object, key, value)
         print_entry(key, value);
 }
 
@@ -101,13 +108,15 @@ static void print_result(geomd_answer *answer)
     const char *key;
     json_t *value;
     if (safetensors_decode(&content, SIZE_MAX, &message) == STATUS_OK)
-        json_object_foreach(json_object_get(message.json, "result"), key, value) {
+        json_object_foreach (json_object_get(message.json, "result"), key, value) {
             const Attachment *attachment = message_attachment(&message, value);
             char path[256];
             snprintf(path, sizeof path, "result.%s", key);
             json_t *shown = !attachment ? json_incref(value)
-                            : array_count(&attachment->array) <= MOST_SHOWN_VALUES ? parsed(answer, path)
-                            : json_sprintf("%s %s (write it with -o FILE)", dtype_name(attachment->array.dtype), array_shape_text(&attachment->array).text);
+                            : array_count(&attachment->array) <= MOST_SHOWN_VALUES
+                                ? parsed(answer, path)
+                                : json_sprintf("%s %s (write it with -o FILE)", dtype_name(attachment->array.dtype),
+                                               array_shape_text(&attachment->array).text);
             print_entry(key, shown);
             json_decref(shown);
         }
@@ -134,7 +143,7 @@ Status report_answer(geomd_answer *answer, bool as_json)
     }
     json_t *summary = parsed(answer, "summary"), *usage = parsed(answer, "usage"), *warning;
     size_t index;
-    json_array_foreach(json_object_get(summary, "warnings"), index, warning) {
+    json_array_foreach (json_object_get(summary, "warnings"), index, warning) {
         fputs("warning: ", stderr);
         print_plain(stderr, json_string_value(warning));
         fputc('\n', stderr);
@@ -143,7 +152,8 @@ Status report_answer(geomd_answer *answer, bool as_json)
     const char *kind;
     if (!summary) /* a status, or a background job's id */
         summary = parsed(answer, "");
-    else if (geomd_get_string(answer, "result.kind", &kind) == GEOMD_OK || json_integer_value(json_object_get(usage, "chunks")) == 0)
+    else if (geomd_get_string(answer, "result.kind", &kind) == GEOMD_OK ||
+             json_integer_value(json_object_get(usage, "chunks")) == 0)
         print_result(answer);
     print_entries(summary);
     print_usage(usage);
@@ -160,8 +170,9 @@ void report_error(bool as_json)
     fputc('\n', stderr);
     if (!as_json)
         return;
-    json_t *json = json_pack("{ss so ss*}", "code", status_name(error->code), "message", text_to_json(error->message, strlen(error->message)),
-                             "field", error->field[0] ? error->field : NULL);
+    json_t *json =
+        json_pack("{ss so ss*}", "code", status_name(error->code), "message",
+                  text_to_json(error->message, strlen(error->message)), "field", error->field[0] ? error->field : NULL);
     json_dumpf(json, stdout, JSON_COMPACT);
     putchar('\n');
     json_decref(json);

@@ -20,7 +20,9 @@ Status read_text_file(const char *name, char **text)
     FILE *file = fopen(name, "re");
     *text = NULL;
     ssize_t length = file ? getdelim(text, &(size_t){0}, '\0', file) : -1;
-    Status status = length > 0 ? STATUS_OK : INVALID("cannot read %s: %s", name, file && feof(file) ? "it is empty" : strerror(errno));
+    Status status = length > 0
+                        ? STATUS_OK
+                        : INVALID("cannot read %s: %s", name, file && feof(file) ? "it is empty" : strerror(errno));
     if (file)
         fclose(file);
     if (status != STATUS_OK)
@@ -91,7 +93,9 @@ static Status set_data(geomd_request *request, const Field *field, const char *p
     if (!value && (!takes_object || strchr(text, ',')))
         value = list_in(text, field->type == FIELD_LABELS);
     if (!value)
-        return INVALID_FIELD(path, "--%s: there is no file or folder \"%s\", and it is not a handle, JSON or a list of numbers", dashed(path).text, text);
+        return INVALID_FIELD(
+            path, "--%s: there is no file or folder \"%s\", and it is not a handle, JSON or a list of numbers",
+            dashed(path).text, text);
     return set_and_release(request, path, takes_object ? json_pack("[o]", value) : value); /* x,y,z is one point */
 }
 
@@ -111,7 +115,8 @@ Status value_set(geomd_request *request, const Field *field, const char *path, c
     case FIELD_INTEGER:
     case FIELD_NUMBER:
         number = number_in(text, strlen(text));
-        return number ? set_and_release(request, path, number) : INVALID_FIELD(path, "--%s takes a number, not \"%s\"", dashed(path).text, text);
+        return number ? set_and_release(request, path, number)
+                      : INVALID_FIELD(path, "--%s takes a number, not \"%s\"", dashed(path).text, text);
     case FIELD_ARRAY:
     case FIELD_LABELS:
     case FIELD_OBJECT:

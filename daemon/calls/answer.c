@@ -20,11 +20,11 @@ static void add_output_figures(const Job *job, json_t *summary)
     for (int i = 0; i < job->output_figure_count; i++) {
         const Figures *figures = &job->output_figures[i].figures;
         double count = figures->count ? (double)figures->count : NAN;
-        json_t *entry = json_pack("{sI sI so so so so}", "count", (json_int_t)figures->count, "missing", (json_int_t)figures->missing,
-                                  "min", json_number_or_null(figures->count ? figures->least : NAN),
-                                  "max", json_number_or_null(figures->count ? figures->most : NAN),
-                                  "mean", json_number_or_null(figures->sum / count),
-                                  "rms", json_number_or_null(sqrt(figures->squares / count)));
+        json_t *entry = json_pack(
+            "{sI sI so so so so}", "count", (json_int_t)figures->count, "missing", (json_int_t)figures->missing, "min",
+            json_number_or_null(figures->count ? figures->least : NAN), "max",
+            json_number_or_null(figures->count ? figures->most : NAN), "mean",
+            json_number_or_null(figures->sum / count), "rms", json_number_or_null(sqrt(figures->squares / count)));
         json_object_set_new(summary, job->output_figures[i].name, entry);
     }
 }
@@ -33,9 +33,12 @@ static void add_profile(const Profile *profile, json_t *usage)
 {
     json_t *stages = json_array(), *allocations = json_array();
     for (const ProfileLine *line = profile->stages; line < profile->stages + profile->stage_count; line++)
-        json_array_append_new(stages, json_pack("{ss so sI}", "name", line->name, "ms", milliseconds(line->amount), "count", (json_int_t)line->count));
-    for (const ProfileLine *line = profile->allocations; line < profile->allocations + profile->allocation_count; line++)
-        json_array_append_new(allocations, json_pack("{ss sI sI}", "name", line->name, "bytes", (json_int_t)line->amount, "count", (json_int_t)line->count));
+        json_array_append_new(stages, json_pack("{ss so sI}", "name", line->name, "ms", milliseconds(line->amount),
+                                                "count", (json_int_t)line->count));
+    for (const ProfileLine *line = profile->allocations; line < profile->allocations + profile->allocation_count;
+         line++)
+        json_array_append_new(allocations, json_pack("{ss sI sI}", "name", line->name, "bytes",
+                                                     (json_int_t)line->amount, "count", (json_int_t)line->count));
     json_object_set_new(usage, "stages", stages);
     json_object_set_new(usage, "allocations", allocations);
 }
@@ -49,9 +52,10 @@ void answer_add_report(const Call *call, json_t *json)
     json_object_set_new(json, "summary", summary);
 
     const Usage *used = &call->usage;
-    json_t *usage = json_pack("{ss so so so sI sI}", "device", the_device.backend->name, "queue_ms", milliseconds(used->queue_ms),
-                              "compute_ms", milliseconds(used->compute_ms), "total_ms", milliseconds(clock_ms() - call->began_ms),
-                              "chunks", (json_int_t)used->chunks, "peak_device_bytes", (json_int_t)used->peak_device_bytes);
+    json_t *usage =
+        json_pack("{ss so so so sI sI}", "device", the_device.backend->name, "queue_ms", milliseconds(used->queue_ms),
+                  "compute_ms", milliseconds(used->compute_ms), "total_ms", milliseconds(clock_ms() - call->began_ms),
+                  "chunks", (json_int_t)used->chunks, "peak_device_bytes", (json_int_t)used->peak_device_bytes);
     if (used->profile)
         add_profile(used->profile, usage);
     json_object_set_new(json, "usage", usage);
@@ -108,7 +112,7 @@ static void find_largest(json_t *object, bool lists_only, Largest *largest)
 {
     const char *key;
     json_t *value;
-    json_object_foreach(object, key, value) {
+    json_object_foreach (object, key, value) {
         size_t bytes = json_dumpb(value, NULL, 0, JSON_ENCODE_ANY | JSON_COMPACT | JSON_ENSURE_ASCII);
         if ((lists_only ? json_array_size(value) > 0 : true) && bytes > largest->bytes)
             *largest = (Largest){object, key, bytes};

@@ -148,8 +148,9 @@ void call_end_run(Call *call, Status status)
         }
     }
     const CallOptions *options = &call->job.request.options;
-    bool is_quick = status != STATUS_OK || !call->result || options->keep ||
-                    (!options->format && (call->accepts_safetensors || object_bytes(call->result) <= LANE_RESULT_BYTES));
+    bool is_quick =
+        status != STATUS_OK || !call->result || options->keep ||
+        (!options->format && (call->accepts_safetensors || object_bytes(call->result) <= LANE_RESULT_BYTES));
     if (is_quick && !call->runs_background_job) {
         call_finish(call, status);
         return;
@@ -167,7 +168,8 @@ static bool has_media_type(const char *content_type, const char *media_type)
 
 bool content_type_is_json(const char *content_type)
 {
-    return !has_media_type(content_type, SAFETENSORS_MEDIA_TYPE) && !has_media_type(content_type, "multipart/form-data");
+    return !has_media_type(content_type, SAFETENSORS_MEDIA_TYPE) &&
+           !has_media_type(content_type, "multipart/form-data");
 }
 
 static Status decode(Call *call)
@@ -196,16 +198,18 @@ static Status find_handle(void *context, const char *handle, Object **object)
 static Status check_fits(const Job *job)
 {
     if (job->plan.min_bytes > the_device.budget)
-        return FAIL(STATUS_RESOURCE_EXHAUSTED, "this needs at least %s of device memory (%zu bytes), and --device-memory is %s; "
-                    "raise it, or use a smaller input", size_text(job->plan.min_bytes).text, job->plan.min_bytes,
-                    size_text(the_device.budget).text);
+        return FAIL(STATUS_RESOURCE_EXHAUSTED,
+                    "this needs at least %s of device memory (%zu bytes), and --device-memory is %s; "
+                    "raise it, or use a smaller input",
+                    size_text(job->plan.min_bytes).text, job->plan.min_bytes, size_text(the_device.budget).text);
     const CallOptions *options = &job->request.options;
     bool may_stay_on_device = options->keep && job->plan.result_bytes <= the_device.budget;
     if (job->plan.result_bytes > host_limit() && !options->parts.group.given && !may_stay_on_device)
-        return FAIL(STATUS_RESOURCE_EXHAUSTED, "the result would take %s, more than the %s that --host-memory leaves; %s",
-                    size_text(job->plan.result_bytes).text, size_text(host_limit()).text,
-                    job->request.method->has_parts ? "ask for fewer sites (a coarser spacing), or stream it with `parts`"
-                                                   : "ask for less, or raise it");
+        return FAIL(
+            STATUS_RESOURCE_EXHAUSTED, "the result would take %s, more than the %s that --host-memory leaves; %s",
+            size_text(job->plan.result_bytes).text, size_text(host_limit()).text,
+            job->request.method->has_parts ? "ask for fewer sites (a coarser spacing), or stream it with `parts`"
+                                           : "ask for less, or raise it");
     return STATUS_OK;
 }
 
@@ -225,10 +229,10 @@ static Status plan(Call *call)
 static void report_estimate(Call *call)
 {
     const Plan *plan = &call->job.plan;
-    json_object_update_new(call->job.summary, json_pack("{sI sI sI}",
-                           "min_device_bytes", (json_int_t)min_size(plan->min_bytes, INT64_MAX),
-                           "full_device_bytes", (json_int_t)min_size(plan->full_bytes, INT64_MAX),
-                           "result_bytes", (json_int_t)min_size(plan->result_bytes, INT64_MAX)));
+    json_object_update_new(call->job.summary,
+                           json_pack("{sI sI sI}", "min_device_bytes", (json_int_t)min_size(plan->min_bytes, INT64_MAX),
+                                     "full_device_bytes", (json_int_t)min_size(plan->full_bytes, INT64_MAX),
+                                     "result_bytes", (json_int_t)min_size(plan->result_bytes, INT64_MAX)));
 }
 
 /* `*handed_on` means that another thread may have the call by now. */
@@ -289,5 +293,6 @@ void call_start(Call *call)
     if (call->handler->never_queues && call->body->size <= LOOP_BODY_BYTES)
         call_prepare(call);
     else
-        threads_post(call->method->computes && call->body->size <= LIGHT_BODY_BYTES ? ON_LIGHT_POOL : ON_HEAVY_POOL, &call->work);
+        threads_post(call->method->computes && call->body->size <= LIGHT_BODY_BYTES ? ON_LIGHT_POOL : ON_HEAVY_POOL,
+                     &call->work);
 }

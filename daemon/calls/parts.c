@@ -58,7 +58,8 @@ void parts_finish(Call *call)
     Message message = {.json = call->error.code == STATUS_OK ? json_object() : error_to_json(&call->error)};
     if (call->error.code == STATUS_OK)
         answer_add_report(call, message.json);
-    else /* an error's own members stand at the top, as in any error, and under `error`, which tells it from a summary */
+    else /* an error's own members stand at the top, as in any error, and under `error`, which tells it from a summary
+          */
         json_object_set_new(message.json, "error", error_to_json(&call->error));
     push(call, &message);
     message_release(&message);

@@ -16,7 +16,7 @@ typedef struct {
 } Reply;
 
 Status reply_message(Reply *reply, int http_code, const Message *message, bool as_safetensors);
-Status reply_json(Reply *reply, int http_code, json_t *json); /* takes over `json` */
+Status reply_json(Reply *reply, int http_code, json_t *json);                /* takes over `json` */
 Status reply_content(Reply *reply, const char *media_type, Buffer *content); /* takes over `content` */
 
 /* Replaces whatever the reply held. It needs no room in the budget. */

@@ -5,8 +5,8 @@
 #include "daemon/jobs/job.h"
 #include "kernels/backend/pipeline.h"
 
-/* For an array that was computed in one go, in a whole allocation of the job's, which this takes over. It is not summarized. `layout` is an
- * ARRAY_OF or an object_field_layout. */
+/* For an array that was computed in one go, in a whole allocation of the job's, which this takes over. It is not
+ * summarized. `layout` is an ARRAY_OF or an object_field_layout. */
 Status deliver_array(Job *job, Object *result, const char *name, Array layout, const void *device);
 
 /* Adds `count` floats on the device to the summary, under `name`, which must outlive the job. */

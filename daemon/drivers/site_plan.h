@@ -3,7 +3,14 @@
 
 #include "daemon/drivers/sites.h"
 
-enum { SOURCE_POINTS, SOURCE_HEIGHTS, SOURCE_MASK, SOURCE_NORMALS, SOURCE_INPUTS, SOURCE_COUNT = SOURCE_INPUTS + SITE_MOST_INPUTS };
+enum {
+    SOURCE_POINTS,
+    SOURCE_HEIGHTS,
+    SOURCE_MASK,
+    SOURCE_NORMALS,
+    SOURCE_INPUTS,
+    SOURCE_COUNT = SOURCE_INPUTS + SITE_MOST_INPUTS
+};
 
 /* An array with one entry a site that goes to the device. */
 typedef struct {

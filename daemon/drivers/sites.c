@@ -151,7 +151,8 @@ static Status open_sources(Run *run)
 static Status open_sinks(Run *run)
 {
     Job *job = run->job;
-    SinkShape shape = {run->cut.sites, run->cut.chunk_sites, job->rows.repeated * run->plan->row_sites, run->cut.resident_outputs};
+    SinkShape shape = {run->cut.sites, run->cut.chunk_sites, job->rows.repeated * run->plan->row_sites,
+                       run->cut.resident_outputs};
     for (int i = 0; i < SITE_MOST_OUTPUTS; i++) {
         if (!job_wants(job, i))
             continue;
@@ -237,8 +238,12 @@ static Status begin_result(const Job *job, const SitePlan *plan, Object *result)
 Status sites_run(Job *job, const Affine *to_local, ChunkFunction *run_chunk, const void *context, Object *result)
 {
     const SitePlan *plan = job->driver;
-    Run run = {job, plan, site_plan_cut(job, plan, job->rows.count * plan->row_sites), job->rows.first * plan->row_sites,
-               .run_chunk = run_chunk, .context = context};
+    Run run = {job,
+               plan,
+               site_plan_cut(job, plan, job->rows.count * plan->row_sites),
+               job->rows.first * plan->row_sites,
+               .run_chunk = run_chunk,
+               .context = context};
     describe_chunks(&run, to_local);
     TRY(begin_result(job, plan, result));
     TRY(open_sinks(&run));

@@ -51,7 +51,8 @@ Status access_load_tokens(void)
 static Status check_token(const char *authorization)
 {
     if (!authorization || strncasecmp(authorization, "Bearer ", 7) != 0)
-        return FAIL(STATUS_UNAUTHENTICATED, "this daemon needs a token: send `Authorization: Bearer TOKEN`, or set GEOMD_TOKEN");
+        return FAIL(STATUS_UNAUTHENTICATED,
+                    "this daemon needs a token: send `Authorization: Bearer TOKEN`, or set GEOMD_TOKEN");
     const char *token = authorization + 7 + strspn(authorization + 7, " ");
     Digest given = digest_bytes(token, strcspn(token, " "));
     bool known = false;
@@ -70,20 +71,25 @@ static bool is_own_host(const char *host, const Listener *listener)
     bool is_v4 = inet_pton(AF_INET, name, &address) == 1;
     if (!listener->is_loopback)
         return is_v4 || !strchr(name, '.');
-    return strcasecmp(name, "localhost") == 0 || strcmp(name, "::1") == 0 || (is_v4 && ntohl(address.s_addr) >> 24 == 127);
+    return strcasecmp(name, "localhost") == 0 || strcmp(name, "::1") == 0 ||
+           (is_v4 && ntohl(address.s_addr) >> 24 == 127);
 }
 
 Status access_check(struct MHD_Connection *connection, const Listener *listener, bool is_public)
 {
     if (config.token_file)
-        return is_public ? STATUS_OK : check_token(MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization"));
+        return is_public ? STATUS_OK
+                         : check_token(MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization"));
     const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host");
     const char *origin = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Origin");
     if (host && !listener->is_unix && !is_own_host(host, listener))
-        return FAIL(STATUS_PERMISSION_DENIED, "the Host \"%.100s\" is not this machine's; to be called by such a name, the "
-                                              "daemon needs --token-file", host);
+        return FAIL(STATUS_PERMISSION_DENIED,
+                    "the Host \"%.100s\" is not this machine's; to be called by such a name, the "
+                    "daemon needs --token-file",
+                    host);
     const char *site = origin ? strstr(origin, "://") : NULL;
     if (origin && !(site && host && strcasecmp(site + 3, host) == 0))
-        return FAIL(STATUS_PERMISSION_DENIED, "a page from the Origin \"%.100s\" may not call a daemon that has no --token-file", origin);
+        return FAIL(STATUS_PERMISSION_DENIED,
+                    "a page from the Origin \"%.100s\" may not call a daemon that has no --token-file", origin);
     return STATUS_OK;
 }

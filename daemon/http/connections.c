@@ -27,7 +27,7 @@ int connections_busy_count(void)
 {
     int count = 0;
     Connection *connection;
-    TAILQ_FOREACH(connection, &all, in_list)
+    TAILQ_FOREACH (connection, &all, in_list)
         count += connection->phase != AWAITING_HEADERS;
     return count;
 }
@@ -63,7 +63,7 @@ static void drop_latest(double least_lateness_ms, const Connection *spared)
 {
     double now = clock_ms();
     Connection *latest = NULL, *connection;
-    TAILQ_FOREACH(connection, &all, in_list)
+    TAILQ_FOREACH (connection, &all, in_list)
         if (connection != spared && lateness_ms(connection, now) >= least_lateness_ms) {
             latest = connection;
             least_lateness_ms = lateness_ms(connection, now);
@@ -78,7 +78,8 @@ Status connection_admit(Connection *connection)
         drop_latest(EVICTABLE_AFTER_MS, connection);
     connection->is_spare &= live_count > config.max_connections;
     if (connection->is_spare)
-        return FAIL(STATUS_UNAVAILABLE, "all %zu connections of --max-connections are in use; try again", config.max_connections);
+        return FAIL(STATUS_UNAVAILABLE, "all %zu connections of --max-connections are in use; try again",
+                    config.max_connections);
     return STATUS_OK;
 }
 
@@ -99,7 +100,8 @@ static Connection *open_connection(const Listener *listener, struct MHD_Connecti
     return connection;
 }
 
-void connections_notify(void *listener, struct MHD_Connection *http, void **context, enum MHD_ConnectionNotificationCode event)
+void connections_notify(void *listener, struct MHD_Connection *http, void **context,
+                        enum MHD_ConnectionNotificationCode event)
 {
     Connection *connection = *context;
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
@@ -131,7 +133,7 @@ void connections_review(void)
     double now = clock_ms();
     Connection *batch[POLL_BATCH], *connection;
     int count = 0;
-    TAILQ_FOREACH(connection, &all, in_list) {
+    TAILQ_FOREACH (connection, &all, in_list) {
         if (lateness_ms(connection, now) > 1e3 * config.client_timeout)
             drop(connection);
         if (connection->suspended)
@@ -148,7 +150,7 @@ void connections_review(void)
 void connections_visit_suspended(void (*visit)(struct Exchange *exchange))
 {
     Connection *connection;
-    TAILQ_FOREACH(connection, &all, in_list)
+    TAILQ_FOREACH (connection, &all, in_list)
         if (connection->suspended)
             visit(connection->suspended);
 }

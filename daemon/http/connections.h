@@ -25,7 +25,8 @@ typedef struct Connection {
 } Connection;
 
 /* libmicrohttpd's connection callback; its closure is the Listener. */
-void connections_notify(void *listener, struct MHD_Connection *http, void **context, enum MHD_ConnectionNotificationCode event);
+void connections_notify(void *listener, struct MHD_Connection *http, void **context,
+                        enum MHD_ConnectionNotificationCode event);
 
 Connection *connection_of(struct MHD_Connection *http);
 void connection_enter(Connection *connection, Phase phase);

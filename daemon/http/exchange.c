@@ -26,10 +26,10 @@ struct Exchange {
     const Method *method; /* NULL for a page */
     Upload upload;
     Call *call;
-    Reply own_reply;    /* a page, or a refusal; it goes before the call's */
-    const Reply *sent;  /* NULL until a response is queued, and for a stream */
+    Reply own_reply;   /* a page, or a refusal; it goes before the call's */
+    const Reply *sent; /* NULL until a response is queued, and for a stream */
     bool is_abandoned, is_streaming;
-    int piece;          /* how far the oldest part has been sent */
+    int piece; /* how far the oldest part has been sent */
     size_t piece_offset, sent_bytes;
 };
 
@@ -147,11 +147,13 @@ static ssize_t read_stream(void *client, uint64_t position, char *block, size_t 
 
 static enum MHD_Result send_stream(Exchange *exchange)
 {
-    struct MHD_Response *response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES, read_stream, exchange, NULL);
+    struct MHD_Response *response =
+        MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK_BYTES, read_stream, exchange, NULL);
     if (!response)
         return MHD_NO;
     /* A reader may work on each part for a good while. */
-    MHD_set_connection_option(exchange->connection->http, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)ceil(STREAM_PATIENCE * config.client_timeout));
+    MHD_set_connection_option(exchange->connection->http, MHD_CONNECTION_OPTION_TIMEOUT,
+                              (unsigned)ceil(STREAM_PATIENCE * config.client_timeout));
     exchange->is_streaming = true;
     return queue(exchange, MHD_HTTP_OK, SAFETENSORS_MEDIA_TYPE, response);
 }
@@ -185,7 +187,8 @@ static Status begin(Exchange *exchange, const char *path, const char *verb)
     if (page)
         return page->serve(path, exchange->connection->http, &exchange->own_reply);
     if (strncmp(path, METHOD_PREFIX, strlen(METHOD_PREFIX)) != 0)
-        return FAIL(STATUS_NOT_FOUND, "there is nothing at this path; methods are at POST /v1/METHOD, and /openapi.json lists them");
+        return FAIL(STATUS_NOT_FOUND,
+                    "there is nothing at this path; methods are at POST /v1/METHOD, and /openapi.json lists them");
     return begin_call(exchange, path + strlen(METHOD_PREFIX), verb);
 }
 
@@ -276,12 +279,12 @@ static void report(const Exchange *exchange, bool was_delivered)
         return; /* probes and scrapes would drown the calls */
     double ms = clock_ms() - exchange->began_ms;
     metrics_count_call(exchange->method, code, ms);
-    json_t *line = json_pack("{ss? ss sf sI sI}", "method", exchange->method ? exchange->method->name : NULL, "code", status_name(code),
-                             "total_ms", round(ms * 1e3) / 1e3, "bytes_in", (json_int_t)exchange->upload.received,
-                             "bytes_out", (json_int_t)exchange->sent_bytes);
+    json_t *line = json_pack("{ss? ss sf sI sI}", "method", exchange->method ? exchange->method->name : NULL, "code",
+                             status_name(code), "total_ms", round(ms * 1e3) / 1e3, "bytes_in",
+                             (json_int_t)exchange->upload.received, "bytes_out", (json_int_t)exchange->sent_bytes);
     if (call && call->has_run)
-        json_object_update_new(line, json_pack("{sf sf}", "queue_ms", round(call->usage.queue_ms * 1e3) / 1e3, "compute_ms",
-                                               round(call->usage.compute_ms * 1e3) / 1e3));
+        json_object_update_new(line, json_pack("{sf sf}", "queue_ms", round(call->usage.queue_ms * 1e3) / 1e3,
+                                               "compute_ms", round(call->usage.compute_ms * 1e3) / 1e3));
     if (call && call->error.code != STATUS_OK)
         json_object_set_new(line, "message", text_to_json(call->error.message, strlen(call->error.message)));
     log_event("call", line);

@@ -31,10 +31,11 @@ static void describe_address(const Address *address, Listener *listener)
     }
     bool is_v6 = address->any.sa_family == AF_INET6;
     char host[INET6_ADDRSTRLEN];
-    inet_ntop(address->any.sa_family, is_v6 ? (const void *)&address->v6.sin6_addr : &address->v4.sin_addr, host, sizeof host);
+    inet_ntop(address->any.sa_family, is_v6 ? (const void *)&address->v6.sin6_addr : &address->v4.sin_addr, host,
+              sizeof host);
     listener->is_loopback = strncmp(host, "127.", 4) == 0 || strcmp(host, "::1") == 0;
-    snprintf(listener->url, sizeof listener->url, is_v6 ? "%s://[%s]:%d" : "%s://%s:%d", config.tls_cert ? "https" : "http",
-             host, ntohs(is_v6 ? address->v6.sin6_port : address->v4.sin_port));
+    snprintf(listener->url, sizeof listener->url, is_v6 ? "%s://[%s]:%d" : "%s://%s:%d",
+             config.tls_cert ? "https" : "http", host, ntohs(is_v6 ? address->v6.sin6_port : address->v4.sin_port));
 }
 
 Status listeners_adopt(Listeners *listeners, int descriptor, bool owns_path)
@@ -48,7 +49,8 @@ Status listeners_adopt(Listeners *listeners, int descriptor, bool owns_path)
     describe_address(&address, listener);
     if (!listener->is_loopback && !config.insecure && !(config.token_file && config.tls_cert))
         return INVALID("%s can be reached from other machines, so it needs --token-file, --tls-cert and --tls-key; or "
-                       "pass --insecure", listener->url);
+                       "pass --insecure",
+                       listener->url);
     return STATUS_OK;
 }
 

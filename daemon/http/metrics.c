@@ -62,7 +62,8 @@ static void write_calls(Writer *out)
         for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
             writer_printf(out, "geomd_call_seconds_bucket{method=\"%s\",le=\"%g\"} %" PRIu64 "\n", label_of(i),
                           bucket_seconds[bucket], tally->within[bucket]);
-        writer_printf(out, "geomd_call_seconds_bucket{method=\"%s\",le=\"+Inf\"} %" PRIu64 "\n", label_of(i), tally->count);
+        writer_printf(out, "geomd_call_seconds_bucket{method=\"%s\",le=\"+Inf\"} %" PRIu64 "\n", label_of(i),
+                      tally->count);
         writer_printf(out, "geomd_call_seconds_sum{method=\"%s\"} %.6f\n", label_of(i), tally->seconds);
         writer_printf(out, "geomd_call_seconds_count{method=\"%s\"} %" PRIu64 "\n", label_of(i), tally->count);
     }
@@ -78,7 +79,8 @@ void metrics_write(Writer *out)
         const char *help;
     } readings[] = {
         {"ready", lifecycle_phase() == SERVING, "1 while the daemon takes calls."},
-        {"restarts_total", (uint64_t)restart_count(), "Times that the daemon has replaced its own process after a fault."},
+        {"restarts_total", (uint64_t)restart_count(),
+         "Times that the daemon has replaced its own process after a fault."},
         {"queue_depth", (uint64_t)(load.queued + background_waiting_count()), "Jobs that wait."},
         {"jobs_running", (uint64_t)load.running, "Jobs on a lane."},
         {"connections", (uint64_t)connections_count(), "Open connections."},
@@ -97,7 +99,8 @@ void metrics_write(Writer *out)
     };
     write_calls(out);
     for (int i = 0; i < COUNT_OF(readings); i++) {
-        write_heading(out, readings[i].name, strstr(readings[i].name, "_total") ? "counter" : "gauge", readings[i].help);
+        write_heading(out, readings[i].name, strstr(readings[i].name, "_total") ? "counter" : "gauge",
+                      readings[i].help);
         writer_printf(out, "geomd_%s %" PRIu64 "\n", readings[i].name, readings[i].value);
     }
 }

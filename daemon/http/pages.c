@@ -31,23 +31,26 @@ static json_t *cuda_version(int version)
 
 static json_t *describe_limits(void)
 {
-    return json_pack("{sI sI sI sI sI sI sI si sf sf sf}", "device_memory", (json_int_t)the_device.budget, "host_memory",
-                     (json_int_t)config.host_memory, "disk", (json_int_t)disk_budget(), "max_json", (json_int_t)config.max_json,
-                     "max_body", (json_int_t)config.max_body, "max_connections", (json_int_t)config.max_connections,
-                     "max_queue", (json_int_t)config.max_queue, "max_json_depth", JSON_MOST_DEPTH, "client_timeout",
-                     config.client_timeout, "device_timeout", config.device_timeout, "grace", config.grace);
+    return json_pack("{sI sI sI sI sI sI sI si sf sf sf}", "device_memory", (json_int_t)the_device.budget,
+                     "host_memory", (json_int_t)config.host_memory, "disk", (json_int_t)disk_budget(), "max_json",
+                     (json_int_t)config.max_json, "max_body", (json_int_t)config.max_body, "max_connections",
+                     (json_int_t)config.max_connections, "max_queue", (json_int_t)config.max_queue, "max_json_depth",
+                     JSON_MOST_DEPTH, "client_timeout", config.client_timeout, "device_timeout", config.device_timeout,
+                     "grace", config.grace);
 }
 
 static Status serve_status(const char *path, struct MHD_Connection *http, Reply *reply)
 {
     const DeviceInfo *info = &the_device.info;
-    json_t *status = json_pack("{ss sb ss so ss}", "version", GEOMD_VERSION, "ready", lifecycle_phase() == SERVING, "device",
-                               the_device.backend->name, "device_reason", text_to_json(config.device_reason, strlen(config.device_reason)),
-                               "device_name", info->name);
+    json_t *status =
+        json_pack("{ss sb ss so ss}", "version", GEOMD_VERSION, "ready", lifecycle_phase() == SERVING, "device",
+                  the_device.backend->name, "device_reason",
+                  text_to_json(config.device_reason, strlen(config.device_reason)), "device_name", info->name);
     if (compute_is_gpu())
-        json_object_update_new(status, json_pack("{so so so}", "driver_version", cuda_version(info->driver_version), "runtime_version",
-                                                 cuda_version(info->runtime_version), "compute_capability",
-                                                 json_sprintf("%d.%d", info->capability_major, info->capability_minor)));
+        json_object_update_new(status,
+                               json_pack("{so so so}", "driver_version", cuda_version(info->driver_version),
+                                         "runtime_version", cuda_version(info->runtime_version), "compute_capability",
+                                         json_sprintf("%d.%d", info->capability_major, info->capability_minor)));
     SchedulerLoad load = scheduler_load();
     const struct {
         const char *name;
@@ -110,14 +113,15 @@ static long argument(struct MHD_Connection *http, const char *name)
 
 static Status serve_fault(const char *path, struct MHD_Connection *http, Reply *reply)
 {
-    long struck = fault_arm((FaultKind)(labs(argument(http, "kind")) % FAULT_KIND_COUNT), argument(http, "skip"), argument(http, "count"));
+    long struck = fault_arm((FaultKind)(labs(argument(http, "kind")) % FAULT_KIND_COUNT), argument(http, "skip"),
+                            argument(http, "count"));
     return reply_json(reply, MHD_HTTP_OK, json_pack("{sI}", "struck", (json_int_t)struck));
 }
 #endif
 
 static const Page pages[] = {
-    {"/healthz", true, serve_health},   {"/readyz", true, serve_readiness},     {"/v1/status", false, serve_status},
-    {"/metrics", false, serve_metrics}, {"/openapi.json", false, serve_openapi},
+    {"/healthz", true, serve_health},     {"/readyz", true, serve_readiness},      {"/v1/status", false, serve_status},
+    {"/metrics", false, serve_metrics},   {"/openapi.json", false, serve_openapi},
 #ifdef GEOMD_FAULTS
     {"/debug/fault", false, serve_fault},
 #endif

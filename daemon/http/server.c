@@ -90,10 +90,13 @@ static Status start_one(const Listener *listener, Server *server)
         {MHD_OPTION_END},
     };
     unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (secure ? MHD_USE_TLS : 0);
-    server->http = MHD_start_daemon(flags, 0, NULL, NULL, exchange_handle, NULL, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+    server->http =
+        MHD_start_daemon(flags, 0, NULL, NULL, exchange_handle, NULL, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (!server->http)
-        return INVALID("cannot serve %s%s", listener->url, secure ? ": are --tls-cert and --tls-key a matching PEM pair?" : "");
-    uv_poll_init(uv_default_loop(), &server->poll, MHD_get_daemon_info(server->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
+        return INVALID("cannot serve %s%s", listener->url,
+                       secure ? ": are --tls-cert and --tls-key a matching PEM pair?" : "");
+    uv_poll_init(uv_default_loop(), &server->poll,
+                 MHD_get_daemon_info(server->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
     uv_poll_start(&server->poll, UV_READABLE, on_ready);
     return STATUS_OK;
 }

@@ -11,9 +11,11 @@ static size_t bytes_in_memory;
 static Status check_size(const Upload *upload, size_t size)
 {
     if (size > config.max_body)
-        return FAIL(STATUS_RESOURCE_EXHAUSTED, "the body is larger than the %s of --max-body", size_text(config.max_body).text);
+        return FAIL(STATUS_RESOURCE_EXHAUSTED, "the body is larger than the %s of --max-body",
+                    size_text(config.max_body).text);
     if (upload->is_json && size > config.max_json)
-        return FAIL(STATUS_RESOURCE_EXHAUSTED, "the JSON is larger than the %s of --max-json; send arrays as safetensors or as files",
+        return FAIL(STATUS_RESOURCE_EXHAUSTED,
+                    "the JSON is larger than the %s of --max-json; send arrays as safetensors or as files",
                     size_text(config.max_json).text);
     return STATUS_OK;
 }

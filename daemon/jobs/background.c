@@ -141,7 +141,8 @@ static Status claim(Record *record, bool *is_repeat)
     Record *same = NULL;
     lock_take(&records_lock);
     bool is_full = (size_t)waiting_count >= config.max_queue && !name_index_find(&records, record->id);
-    Status status = is_full ? FAIL(STATUS_UNAVAILABLE, "the queue is full: %zu jobs wait (--max-queue); try again", config.max_queue)
+    Status status = is_full ? FAIL(STATUS_UNAVAILABLE, "the queue is full: %zu jobs wait (--max-queue); try again",
+                                   config.max_queue)
                             : record_claim(record, &same);
     lock_drop(&records_lock);
     *is_repeat = same != NULL;
@@ -206,7 +207,8 @@ static Status answer_waiter(Call *call)
     lock_drop(&records_lock);
     TRY(status);
     if (!record.is_background)
-        return FAIL(STATUS_FAILED_PRECONDITION, "\"%s\" is a foreground job, whose answer goes to its own call", record.id);
+        return FAIL(STATUS_FAILED_PRECONDITION, "\"%s\" is a foreground job, whose answer goes to its own call",
+                    record.id);
     if (!record.has_ended) {
         TRY(call_check(call));
         return FAIL(STATUS_UNAVAILABLE, "the job has not ended, and this call cannot wait for it now: the daemon is "
@@ -362,9 +364,9 @@ void background_review(void)
     lock_take(&records_lock);
     launch_what_can_run();
     Record *record;
-    TAILQ_FOREACH(record, &waiting, in_line)
+    TAILQ_FOREACH (record, &waiting, in_line)
         end_waits(record, stopped);
-    TAILQ_FOREACH(record, &running, in_line)
+    TAILQ_FOREACH (record, &running, in_line)
         end_waits(record, stopped);
     lock_drop(&records_lock);
 }
@@ -403,7 +405,8 @@ void background_expire(void)
 static void resume(Record *record)
 {
     if (!record->has_ended && disk_exists(job_file(record, "guilty").text)) {
-        error_record(STATUS_INTERNAL, "this job brought the device or the daemon down, and did so again when it ran alone");
+        error_record(STATUS_INTERNAL,
+                     "this job brought the device or the daemon down, and did so again when it ran alone");
         record->error = *error_last();
         record->has_ended = true;
         record->ended = unix_seconds();

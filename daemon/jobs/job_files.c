@@ -35,10 +35,11 @@ Status job_files_write_request(const Record *record, const Call *call)
         TRY(store_copy_into(record->folder.text, call->handles[i].handle, call->handles[i].object));
     TRY(write_body(record, call->body));
     return write_json(record, "job.json",
-                      json_pack("{ss ss so ss sf so sI}", "id", record->id, "method", record->method->name, "content_type",
-                                text_to_json(record->content_type, strlen(record->content_type)), "request", record->request.text,
-                                "accepted", record->accepted, "deadline", json_number_or_null(record->deadline),
-                                "result_bytes", (json_int_t)record->reserved_disk_bytes));
+                      json_pack("{ss ss so ss sf so sI}", "id", record->id, "method", record->method->name,
+                                "content_type", text_to_json(record->content_type, strlen(record->content_type)),
+                                "request", record->request.text, "accepted", record->accepted, "deadline",
+                                json_number_or_null(record->deadline), "result_bytes",
+                                (json_int_t)record->reserved_disk_bytes));
 }
 
 Status job_files_read_body(const Record *record, Buffer **body)
@@ -88,8 +89,9 @@ static void remove_unless_needed(void *context, const char *name, size_t bytes)
 Status job_files_write_outcome(const Record *record, const Error *error, const Handle *kept, double ended)
 {
     bool succeeded = error->code == STATUS_OK;
-    TRY(write_json(record, "outcome.json", json_pack("{sf ss* so*}", "ended", ended, "kept", kept->text[0] ? kept->text : NULL,
-                                                    "error", succeeded ? NULL : error_to_json(error))));
+    TRY(write_json(record, "outcome.json",
+                   json_pack("{sf ss* so*}", "ended", ended, "kept", kept->text[0] ? kept->text : NULL, "error",
+                             succeeded ? NULL : error_to_json(error))));
     disk_list(record->folder.text, remove_unless_needed, &(Tidying){record, kept->text, succeeded});
     return STATUS_OK;
 }
@@ -99,8 +101,9 @@ static Status read_identity(json_t *json, Record *record)
     const char *id, *method, *content_type, *request;
     json_t *deadline;
     json_int_t result_bytes;
-    if (json_unpack(json, "{ss ss ss ss sF so sI}", "id", &id, "method", &method, "content_type", &content_type, "request",
-                    &request, "accepted", &record->accepted, "deadline", &deadline, "result_bytes", &result_bytes) != 0)
+    if (json_unpack(json, "{ss ss ss ss sF so sI}", "id", &id, "method", &method, "content_type", &content_type,
+                    "request", &request, "accepted", &record->accepted, "deadline", &deadline, "result_bytes",
+                    &result_bytes) != 0)
         return FAIL(STATUS_DATA_LOSS, "%s/job.json is damaged", record->folder.text);
     snprintf(record->id, sizeof record->id, "%s", id);
     snprintf(record->content_type, sizeof record->content_type, "%s", content_type);

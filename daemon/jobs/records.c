@@ -47,7 +47,8 @@ Status record_find(const char *id, Record **record)
     *record = name_index_find(&records, id);
     if (*record && !(*record)->is_being_written)
         return STATUS_OK;
-    error_record(STATUS_NOT_FOUND, "there is no job \"%.128s\": it has not arrived yet, or was deleted, or has expired", id);
+    error_record(STATUS_NOT_FOUND, "there is no job \"%.128s\": it has not arrived yet, or was deleted, or has expired",
+                 id);
     error_blame("job");
     return STATUS_NOT_FOUND;
 }
@@ -66,7 +67,8 @@ json_t *record_describe(const void *untyped)
     const char *state = state_of(record), *stage = call ? call->stage : NULL;
     double progress = call ? call->progress : record->has_ended && record->error.code == STATUS_OK;
     return json_pack("{ss ss sb ss sf ss so*}", "job", record->id, "method", record->method->name, "background",
-                     record->is_background, "state", state, "progress", progress, "stage", stage ? stage : state, "error",
+                     record->is_background, "state", state, "progress", progress, "stage", stage ? stage : state,
+                     "error",
                      record->has_ended && record->error.code != STATUS_OK ? error_to_json(&record->error) : NULL);
 }
 
@@ -87,7 +89,8 @@ Status record_claim(Record *record, Record **same)
     Record *present = name_index_find(&records, record->id);
     *same = NULL;
     if (present && strcmp(present->request.text, record->request.text) != 0) {
-        error_record(STATUS_FAILED_PRECONDITION, "the id \"%s\" belongs to another request; choose a new one, or job_delete that job", record->id);
+        error_record(STATUS_FAILED_PRECONDITION,
+                     "the id \"%s\" belongs to another request; choose a new one, or job_delete that job", record->id);
         error_blame("job");
         return STATUS_FAILED_PRECONDITION;
     }

@@ -46,7 +46,8 @@ Status job_run(Call *call, Compute *compute)
 
     json_check_memory();
     job->compute = compute;
-    compute_begin(compute, (ComputeOwner){call, on_progress, on_stage, on_reserve, (const int *)&call->interruption}, usage->profile);
+    compute_begin(compute, (ComputeOwner){call, on_progress, on_stage, on_reserve, (const int *)&call->interruption},
+                  usage->profile);
     Status status = run_method(call);
     Error error = *error_last();
     Status ending = compute_end(compute);

@@ -9,8 +9,8 @@
 
 enum { SMALL_LANE = 0, GPU_LANES = 4, CPU_LANES = 3, SMALL_STAGING_SHARE = 16, SMALL_BUDGET_SHARE = 16 };
 
-/* The longest jobs, in a plan's milliseconds, that count as small. A plan's time includes a GPU's fixed costs, so on the
- * CPU a job that touches little memory is held to the GPU's bound. */
+/* The longest jobs, in a plan's milliseconds, that count as small. A plan's time includes a GPU's fixed costs, so on
+ * the CPU a job that touches little memory is held to the GPU's bound. */
 #define SMALL_ON_GPU_MS 1.0
 #define SMALL_ON_CPU_MS 0.05
 #define LITTLE_MEMORY_BYTES (1 << 20)
@@ -85,7 +85,8 @@ static void dispatch(void)
         Lane *lane = idle_lane_for(call);
         if (blocked && call->is_small && lane != &self.lanes[SMALL_LANE])
             break;
-        bool may_pass = !blocked || (call->is_small && self.reserved_by_small + needed + blocked->job.granted_bytes <= the_device.budget);
+        bool may_pass = !blocked || (call->is_small &&
+                                     self.reserved_by_small + needed + blocked->job.granted_bytes <= the_device.budget);
         if (!lane || !may_pass || self.reserved + needed > the_device.budget || clashes(call)) {
             blocked = blocked ? blocked : call;
             continue;
@@ -109,14 +110,16 @@ static Status enqueue(Call *call, bool is_new)
     if (refused)
         leave_queue(call);
     pthread_mutex_unlock(&self.lock);
-    return refused ? FAIL(STATUS_UNAVAILABLE, "the queue is full: %zu jobs wait (--max-queue); try again", config.max_queue)
-                   : STATUS_OK;
+    return refused
+               ? FAIL(STATUS_UNAVAILABLE, "the queue is full: %zu jobs wait (--max-queue); try again", config.max_queue)
+               : STATUS_OK;
 }
 
 Status scheduler_submit(Call *call)
 {
     Job *job = &call->job;
-    job->granted_bytes = max_size(job->plan.min_bytes, min_size(job->plan.full_bytes, the_device.budget - small_share()));
+    job->granted_bytes =
+        max_size(job->plan.min_bytes, min_size(job->plan.full_bytes, the_device.budget - small_share()));
     bool has_gpu_bound = compute_is_gpu() || job->plan.full_bytes <= LITTLE_MEMORY_BYTES;
     call->is_small = !call->runs_alone && job->plan.gpu_ms <= (has_gpu_bound ? SMALL_ON_GPU_MS : SMALL_ON_CPU_MS);
     parts_begin(call);
@@ -155,8 +158,10 @@ Status scheduler_reserve(Call *call, size_t bytes)
     if (bytes <= call->reserved_bytes)
         return STATUS_OK;
     if (bytes > the_device.budget)
-        return FAIL(STATUS_RESOURCE_EXHAUSTED, "this needs at least %s of device memory, and --device-memory is %s; raise it, or "
-                    "use a smaller input", size_text(bytes).text, size_text(the_device.budget).text);
+        return FAIL(STATUS_RESOURCE_EXHAUSTED,
+                    "this needs at least %s of device memory, and --device-memory is %s; raise it, or "
+                    "use a smaller input",
+                    size_text(bytes).text, size_text(the_device.budget).text);
     pthread_mutex_lock(&self.lock);
     bool fits = self.reserved - call->reserved_bytes + bytes <= the_device.budget;
     if (fits)

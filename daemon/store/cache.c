@@ -78,7 +78,7 @@ static bool matches(const Entry *entry, const CacheKey *key)
 static Entry *find(const CacheKey *key)
 {
     Link *link;
-    LIST_FOREACH(link, &cache.buckets[bucket_of(source_of(key, 0))], in_bucket)
+    LIST_FOREACH (link, &cache.buckets[bucket_of(source_of(key, 0))], in_bucket)
         if (matches(link->entry, key))
             return link->entry;
     return NULL;
@@ -186,7 +186,8 @@ static bool try_retain(Buffer *buffer)
 {
     int references = __atomic_load_n(&buffer->references, __ATOMIC_RELAXED);
     while (references > 0)
-        if (__atomic_compare_exchange_n(&buffer->references, &references, references + 1, true, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+        if (__atomic_compare_exchange_n(&buffer->references, &references, references + 1, true, __ATOMIC_ACQUIRE,
+                                        __ATOMIC_RELAXED))
             return true;
     return false;
 }
@@ -214,7 +215,8 @@ static Status evict(Compute *compute, bool *evicted)
     Buffer *only_copy = NULL;
     *evicted = entry || cache.fetches > 0;
     cache.evictions += entry != NULL;
-    if (entry && entry->name == array_name && !buffer_is_on_host(entry->links[0].source) && try_retain(entry->links[0].source))
+    if (entry && entry->name == array_name && !buffer_is_on_host(entry->links[0].source) &&
+        try_retain(entry->links[0].source))
         only_copy = entry->links[0].source;
     else if (entry)
         unlist(entry);
@@ -315,7 +317,8 @@ static void publish(Entry *entry, const CacheKey *key)
     lock_drop(&cache.lock);
 }
 
-static Status build_entry(Job *job, const CacheKey *key, CacheBuilder *build, const void *context, void *value, Entry **entry)
+static Status build_entry(Job *job, const CacheKey *key, CacheBuilder *build, const void *context, void *value,
+                          Entry **entry)
 {
     Compute *compute = job->compute;
     int64_t mark = compute_mark(compute);
@@ -414,7 +417,7 @@ bool cache_has_buffer(const Buffer *buffer)
 {
     lock_take(&cache.lock);
     Link *link;
-    LIST_FOREACH(link, &cache.buckets[bucket_of(buffer)], in_bucket)
+    LIST_FOREACH (link, &cache.buckets[bucket_of(buffer)], in_bucket)
         if (link->source == buffer)
             break;
     lock_drop(&cache.lock);

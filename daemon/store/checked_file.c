@@ -31,8 +31,8 @@ static Status read_checked(const char *path, const char *checksum, Buffer **cont
     if (status != STATUS_OK)
         return status == STATUS_NOT_FOUND ? FAIL(STATUS_DATA_LOSS, "the stored file %s is gone", path) : status;
     size_t seal = checksum ? 0 : DIGEST_DIGITS, size = file->size - seal;
-    if (file->size < seal ||
-        memcmp(digest_bytes(file->data, size).text, checksum ? checksum : (char *)file->data + size, DIGEST_DIGITS) != 0)
+    if (file->size < seal || memcmp(digest_bytes(file->data, size).text,
+                                    checksum ? checksum : (char *)file->data + size, DIGEST_DIGITS) != 0)
         status = FAIL(STATUS_DATA_LOSS, "the stored file %s is damaged: its checksum does not match", path);
     else
         status = buffer_slice(file, 0, size, content);

@@ -59,7 +59,8 @@ Status digest_message(const char *method, const Message *message, bool whole, Di
     for (int i = 0; i < message->attachment_count; i++) {
         const Attachment *attachment = &message->attachments[i];
         if (array_given(&attachment->array)) {
-            writer_printf(&out, "%s %s", dtype_name(attachment->array.dtype), array_shape_text(&attachment->array).text);
+            writer_printf(&out, "%s %s", dtype_name(attachment->array.dtype),
+                          array_shape_text(&attachment->array).text);
             write_content(&out, attachment->array.buffer, whole);
         }
         for (int file = 0; file < attachment->file_count; file++) {

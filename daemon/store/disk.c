@@ -71,8 +71,8 @@ void disk_unreserve(size_t bytes)
 Status disk_failure(const char *doing)
 {
     if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)
-        return FAIL(STATUS_RESOURCE_EXHAUSTED, "the disk is full: %s failed (%s); free some space, or lower --disk", doing,
-                    strerror(errno));
+        return FAIL(STATUS_RESOURCE_EXHAUSTED, "the disk is full: %s failed (%s); free some space, or lower --disk",
+                    doing, strerror(errno));
     if (errno == EMFILE || errno == ENFILE)
         return FAIL(STATUS_UNAVAILABLE, "%s failed: %s; try again", doing, strerror(errno));
     return FAIL(STATUS_INTERNAL, "%s failed in the state directory: %s", doing, strerror(errno));
@@ -122,7 +122,8 @@ static Status write_new_file(const char *path, const Pieces *content, bool durab
 static size_t size_of(const char *path)
 {
     struct stat facts;
-    return fstatat(directory, path, &facts, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(facts.st_mode) ? (size_t)facts.st_size : 0;
+    return fstatat(directory, path, &facts, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(facts.st_mode) ? (size_t)facts.st_size
+                                                                                                : 0;
 }
 
 Status disk_write(const char *path, const Pieces *content)
@@ -163,7 +164,8 @@ static Status read_open_file(int file, Buffer **content)
     for (size_t done = 0; done < size;) {
         ssize_t got = read(file, (*content)->data + done, size - done);
         if (got == 0 || (got < 0 && errno != EINTR)) {
-            Status status = FAIL(STATUS_DATA_LOSS, "a stored file cannot be read: %s", got ? strerror(errno) : "it shrank");
+            Status status =
+                FAIL(STATUS_DATA_LOSS, "a stored file cannot be read: %s", got ? strerror(errno) : "it shrank");
             buffer_release(*content);
             return status;
         }
@@ -176,7 +178,8 @@ Status disk_read(const char *path, Buffer **content)
 {
     int file = openat(directory, path, O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return errno == ENOENT ? FAIL(STATUS_NOT_FOUND, "the stored file %s is missing", path) : disk_failure("opening a file");
+        return errno == ENOENT ? FAIL(STATUS_NOT_FOUND, "the stored file %s is missing", path)
+                               : disk_failure("opening a file");
     Status status = read_open_file(file, content);
     close(file);
     return status;

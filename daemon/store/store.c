@@ -53,10 +53,14 @@ static DiskPath stored_path(const char *folder, const char *handle)
 static Status unknown(const char *handle)
 {
     if (kind_in(handle) == KIND_NONE)
-        return FAIL(STATUS_NOT_FOUND, "\"%.100s\" is not a handle. The daemon opens no paths: send the file itself, or "
-                                      "the handle that `put` gave", handle);
-    return FAIL(STATUS_NOT_FOUND, "there is no object %.100s: it was deleted, or never put here, or was a kept result "
-                                  "that has ended. Put it again", handle);
+        return FAIL(STATUS_NOT_FOUND,
+                    "\"%.100s\" is not a handle. The daemon opens no paths: send the file itself, or "
+                    "the handle that `put` gave",
+                    handle);
+    return FAIL(STATUS_NOT_FOUND,
+                "there is no object %.100s: it was deleted, or never put here, or was a kept result "
+                "that has ended. Put it again",
+                handle);
 }
 
 /* Does nothing if the handle is there already. The item takes its own reference. */
@@ -91,7 +95,8 @@ static void recall_stored(void *context, const char *name, size_t bytes)
 {
     Item item = {.stored = true, .bytes = bytes};
     const char *dash = strchr(name, '-');
-    if (kind_in(name) == KIND_NONE || !dash || strlen(dash + 1) < DIGEST_DIGITS || strcmp(dash + 1 + DIGEST_DIGITS, STORED_SUFFIX) != 0)
+    if (kind_in(name) == KIND_NONE || !dash || strlen(dash + 1) < DIGEST_DIGITS ||
+        strcmp(dash + 1 + DIGEST_DIGITS, STORED_SUFFIX) != 0)
         return;
     memcpy(item.handle.text, name, strlen(name) - strlen(STORED_SUFFIX));
     item.path = stored_path("objects", item.handle.text);
@@ -273,9 +278,10 @@ static json_t *describe_item(const void *untyped)
     bool on_device = false;
     for (int i = 0; item->object && i < item->object->member_count; i++)
         on_device |= cache_has_buffer(item->object->members[i].array.buffer);
-    return json_pack("{ss ss sI sb s[s*s*s*]}", "handle", item->handle.text, "kind", kind_name(kind_in(item->handle.text)),
-                     "bytes", (json_int_t)item->bytes, "stored", item->stored, "resident", on_device ? "device" : NULL,
-                     has_array_on_host(item->object) ? "host" : NULL, item->path.text[0] ? "disk" : NULL);
+    return json_pack("{ss ss sI sb s[s*s*s*]}", "handle", item->handle.text, "kind",
+                     kind_name(kind_in(item->handle.text)), "bytes", (json_int_t)item->bytes, "stored", item->stored,
+                     "resident", on_device ? "device" : NULL, has_array_on_host(item->object) ? "host" : NULL,
+                     item->path.text[0] ? "disk" : NULL);
 }
 
 void store_list(const char *page_token, int page_size, json_t *result)

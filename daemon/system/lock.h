@@ -10,7 +10,10 @@ typedef struct {
     HostPolicy holders_policy;
 } Lock;
 
-#define LOCK_INITIALIZER {PTHREAD_MUTEX_INITIALIZER}
+#define LOCK_INITIALIZER          \
+    {                             \
+        PTHREAD_MUTEX_INITIALIZER \
+    }
 
 static inline void lock_take(Lock *lock)
 {

@@ -15,7 +15,8 @@ void log_event(const char *event, json_t *details)
     strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%S", gmtime_r(&now.tv_sec, &utc));
 
     HostPolicy policy = host_set_policy(HOST_OVERDRAW);
-    json_t *line = json_pack("{so ss}", "time", json_sprintf("%s.%03ldZ", stamp, now.tv_nsec / 1000000), "event", event);
+    json_t *line =
+        json_pack("{so ss}", "time", json_sprintf("%s.%03ldZ", stamp, now.tv_nsec / 1000000), "event", event);
     json_object_update_new(line, details);
     Writer out = {0};
     json_text_write(&out, NULL, line, JSON_TEXT_ASCII);

@@ -48,8 +48,8 @@ void name_index_release(NameIndex *index)
     *index = (NameIndex){0};
 }
 
-void name_index_page(const NameIndex *index, const char *page_token, int page_size, json_t *(*describe)(const void *item),
-                     const char *key, json_t *result)
+void name_index_page(const NameIndex *index, const char *page_token, int page_size,
+                     json_t *(*describe)(const void *item), const char *key, json_t *result)
 {
     json_t *list = json_array();
     int place = page_token ? count_up_to(index, page_token) : 0;

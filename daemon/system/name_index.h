@@ -17,5 +17,5 @@ void name_index_remove(NameIndex *index, const void *item);
 void name_index_release(NameIndex *index);
 
 /* Sets `key` in `result` to a list of the items after `page_token`, and `next_page_token` if more follow. */
-void name_index_page(const NameIndex *index, const char *page_token, int page_size, json_t *(*describe)(const void *item),
-                     const char *key, json_t *result);
+void name_index_page(const NameIndex *index, const char *page_token, int page_size,
+                     json_t *(*describe)(const void *item), const char *key, json_t *result);

@@ -34,8 +34,8 @@ static Status take_over(json_t *handover, Listeners *listeners)
     const char *name;
     json_int_t device_memory, host_memory, disk;
     json_t *sockets;
-    if (json_unpack(handover, "{si ss sI sI sI so}", "restarts", &restarts, "device", &name, "device_memory", &device_memory,
-                    "host_memory", &host_memory, "disk", &disk, "sockets", &sockets) != 0)
+    if (json_unpack(handover, "{si ss sI sI sI so}", "restarts", &restarts, "device", &name, "device_memory",
+                    &device_memory, "host_memory", &host_memory, "disk", &disk, "sockets", &sockets) != 0)
         return INVALID(HANDOVER " is the daemon's own; unset it");
     config.device = strncpy(device, name, sizeof device - 1);
     config.device_memory = (size_t)device_memory;

@@ -31,7 +31,8 @@ double threads_watch_ms(void)
 
 void threads_watch(const void *pointer)
 {
-    for (double until = clock_ms() + watch_ms; !__atomic_load_n((void *const *)pointer, __ATOMIC_RELAXED) && clock_ms() < until;)
+    for (double until = clock_ms() + watch_ms;
+         !__atomic_load_n((void *const *)pointer, __ATOMIC_RELAXED) && clock_ms() < until;)
         continue;
 }
 
@@ -114,7 +115,8 @@ Status threads_start(void)
     uv_async_init(uv_default_loop(), &loop_bell, serve_loop);
     for (int pool = 0; pool < ON_LOOP; pool++)
         for (int i = 0; i < POOL_THREADS; i++)
-            TRY(thread_start(pool == ON_LIGHT_POOL ? "geomd-light" : "geomd-heavy", serve_pool, &queues[pool], &queues[pool].threads[i]));
+            TRY(thread_start(pool == ON_LIGHT_POOL ? "geomd-light" : "geomd-heavy", serve_pool, &queues[pool],
+                             &queues[pool].threads[i]));
     return STATUS_OK;
 }
 

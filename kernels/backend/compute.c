@@ -53,7 +53,8 @@ void compute_note(Compute *compute, DeviceResult result, const char *doing)
 {
     if (result == DEVICE_OK || compute->failure.code != STATUS_OK)
         return;
-    Status status = result == DEVICE_INTERRUPTED ? compute->owner.progress(compute->owner.job, 0) : device_check(result, doing);
+    Status status =
+        result == DEVICE_INTERRUPTED ? compute->owner.progress(compute->owner.job, 0) : device_check(result, doing);
     if (status != STATUS_OK)
         compute->failure = *error_last();
 }
@@ -162,7 +163,8 @@ void compute_launch(Compute *compute, Kernel *kernel, const void *args, int64_t 
     if (count <= 0 || compute->failure.code != STATUS_OK)
         return;
     inject_device_faults(compute);
-    compute_note(compute, backend->launch(compute->stream, kernel, args, count, compute->owner.interruption), kernel->name);
+    compute_note(compute, backend->launch(compute->stream, kernel, args, count, compute->owner.interruption),
+                 kernel->name);
 }
 
 void compute_fill(Compute *compute, void *memory, int byte, size_t bytes)

@@ -20,7 +20,7 @@ typedef struct {
     Status (*progress)(void *job, double fraction);
     void (*stage)(void *job, const char *name);
     Status (*reserve)(void *job, size_t bytes); /* the job is about to hold this much */
-    const int *interruption; /* not 0 once `progress` would fail; other threads set it */
+    const int *interruption;                    /* not 0 once `progress` would fail; other threads set it */
 } ComputeOwner;
 
 struct Compute {

@@ -9,7 +9,8 @@ template <typename Real> static __global__ void __launch_bounds__(THREADS) gathe
     double sum = 0, squares = 0;
     int seen = 0, answered = 0;
     int64_t stride = (int64_t)args.groups * THREADS * LOADS_IN_FLIGHT;
-    for (int64_t first = (int64_t)blockIdx.x * THREADS * LOADS_IN_FLIGHT + threadIdx.x; first < args.count; first += stride) {
+    for (int64_t first = (int64_t)blockIdx.x * THREADS * LOADS_IN_FLIGHT + threadIdx.x; first < args.count;
+         first += stride) {
         Real loaded[LOADS_IN_FLIGHT];
         UNROLL
         for (int k = 0; k < LOADS_IN_FLIGHT; k++) {

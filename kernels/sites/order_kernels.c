@@ -15,12 +15,12 @@ DEVICE Vec3 focused(const OrderArgs *args, Vec3 point)
 /* A sample is enough: what falls outside it is clamped. */
 GROUP_KERNEL(measure_sites, args, group, MEASURING_THREADS, SharedExtent, shared)
 {
-    FOR_EACH_THREAD(thread) {
+    FOR_EACH_THREAD (thread) {
         if (thread < 6)
             shared->extent[thread] = UINT32_MAX;
     }
     GROUP_SYNC();
-    FOR_EACH_THREAD(thread) {
+    FOR_EACH_THREAD (thread) {
         Box box = box_empty();
         for (int64_t sample = group * MEASURING_THREADS + thread; sample * MEASURED_EVERY < args->chunk.count;
              sample += args->groups * MEASURING_THREADS) {
@@ -34,7 +34,7 @@ GROUP_KERNEL(measure_sites, args, group, MEASURING_THREADS, SharedExtent, shared
         }
     }
     GROUP_SYNC();
-    FOR_EACH_THREAD(thread) {
+    FOR_EACH_THREAD (thread) {
         if (thread < 6)
             atomic_min_u32(&args->extent[thread], shared->extent[thread]);
     }
@@ -52,7 +52,8 @@ KERNEL(key_sites, args, index)
     uint32_t cell[3] = {0, 0, 0};
     if (site_load(&args->chunk, index, &site) && site.asked)
         for (int axis = 0; axis < 3; axis++)
-            cell[axis] = (uint32_t)clamp_f((vec3_at(site.position, axis) - low[axis]) * (last_cell / longest), 0, last_cell);
+            cell[axis] =
+                (uint32_t)clamp_f((vec3_at(site.position, axis) - low[axis]) * (last_cell / longest), 0, last_cell);
     args->keys[index] = (uint32_t)hilbert_key(cell[0], cell[1], cell[2], ORDER_AXIS_BITS);
     args->order[index] = (uint32_t)index;
 }

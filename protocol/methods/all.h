@@ -10,10 +10,10 @@
 #include "protocol/methods/sky.h"
 #include "protocol/methods/solids.h"
 
-#define EACH_METHOD(X)                                                                                  \
-    HOUSEKEEPING_METHODS(X)                                                                             \
-    NEAREST_METHODS(X) SOLID_METHODS(X) RAY_METHODS(X) SKY_METHODS(X) BUNDLE_METHODS(X) GRID_METHODS(X) \
-        PICTURE_METHODS(X)
+#define EACH_METHOD(X)      \
+    HOUSEKEEPING_METHODS(X) \
+    NEAREST_METHODS(X)      \
+    SOLID_METHODS(X) RAY_METHODS(X) SKY_METHODS(X) BUNDLE_METHODS(X) GRID_METHODS(X) PICTURE_METHODS(X)
 
 #define DECLARE_METHOD(name) extern const Method name##_method;
 EACH_METHOD(DECLARE_METHOD)

@@ -6,7 +6,6 @@ import struct
 
 import numpy as np
 import pytest
-
 from support import wire
 from support.client import Upload, refused
 from support.daemon import Daemon
@@ -18,7 +17,9 @@ CUBE_OBJ += "".join(f"f {a} {b} {c}\n" for a, b, c in cube()["faces"] + 1)
 
 
 def test_json_in_and_out(geomd):
-    answer = geomd.http.post("/v1/project_points", json=QUICK_CALL | {"at": [[0, 0, 3], [None, 0, 0], [0, 0, 5]]}).json()
+    answer = geomd.http.post(
+        "/v1/project_points", json=QUICK_CALL | {"at": [[0, 0, 3], [None, 0, 0], [0, 0, 5]]}
+    ).json()
     assert answer["result"] == {"kind": "cloud", "distance": [2.0, None, 4.0]}
     assert answer["summary"] == {
         "distance": {"count": 2, "missing": 1, "min": 2, "max": 4, "mean": 3, "rms": pytest.approx(10**0.5)},
@@ -77,7 +78,10 @@ def test_gzipped_files_in_and_out(geomd):
     assert geomd.describe(object=Upload("cube.obj.gz", packed)).summary["area"] == 6
     with refused(field="object", saying="cut off"):
         geomd.describe(object=Upload("cube.obj.gz", packed[:-9]))
-    assert gzip.decompress(geomd.get(object=cube(), format="ply.gz").content) == geomd.get(object=cube(), format="ply").content
+    assert (
+        gzip.decompress(geomd.get(object=cube(), format="ply.gz").content)
+        == geomd.get(object=cube(), format="ply").content
+    )
 
 
 @pytest.mark.parametrize(
@@ -174,7 +178,9 @@ def test_an_estimate_computes_nothing_and_covers_the_run(geomd):
     estimate, run = geomd.project_points(**fields, estimate=True), geomd.project_points(**fields, profile=True)
     assert estimate.usage["peak_device_bytes"] == 0
     assert estimate.summary["result_bytes"] == run["distance"].nbytes + run["closest"].nbytes
-    assert estimate.summary["min_device_bytes"] < run.usage["peak_device_bytes"] <= estimate.summary["full_device_bytes"]
+    assert (
+        estimate.summary["min_device_bytes"] < run.usage["peak_device_bytes"] <= estimate.summary["full_device_bytes"]
+    )
     assert {"upload", "sort sites", "download"} <= {stage["name"] for stage in run.usage["stages"]}
     assert {"sites", "distance", "closest"} <= {allocation["name"] for allocation in run.usage["allocations"]}
 

@@ -7,7 +7,6 @@ import os
 import httpx
 import numpy as np
 import pytest
-
 from support import faults
 from support.client import ApiError, Upload, refused
 from support.daemon import Daemon
@@ -70,7 +69,9 @@ def fragile():
 
 
 @pytest.mark.parametrize("kind", [faults.HOST_ALLOCATION, faults.DEVICE_ALLOCATION, faults.FILE_WRITE])
-@pytest.mark.parametrize("calls", [store_and_ask, files_in_and_out, chain_by_handles, in_the_background, in_parts, sky_and_rays])
+@pytest.mark.parametrize(
+    "calls", [store_and_ask, files_in_and_out, chain_by_handles, in_the_background, in_parts, sky_and_rays]
+)
 def test_each_failure_in_turn_gives_an_error_or_the_right_answer_and_leaks_nothing(fragile, kind, calls):
     calls(fragile)
     holdings(fragile)

@@ -8,7 +8,6 @@ import subprocess
 
 import numpy as np
 import pytest
-
 from support import faults, wire
 from support.daemon import Daemon
 from support.places import BUILD, DEVICE, GEOM
@@ -58,7 +57,9 @@ def test_values_are_files_handles_json_or_lists(geom, folder):
     (folder / "up.json").write_text(json.dumps([[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 1], [0, 0, 0, 1]]))
     common = ["project-points", "--target", handle, "--json"]
     assert geom(*common, "--at", "0,0,-.5", "--outputs", "distance,closest")["result"]["closest"] == [[0, 0, 0]]
-    assert geom(*common, "--at=[[0,0,2],[0,0,3]]", "--mask", "mask.npy", "--transform", "up.json")["result"]["distance"] == [None, 3]
+    assert geom(*common, "--at=[[0,0,2],[0,0,3]]", "--mask", "mask.npy", "--transform", "up.json")["result"][
+        "distance"
+    ] == [None, 3]
     assert geom(*common, "--at", '{"spacing": 0.5}', "--margin", "0")["result"]["shape"] == [3, 3, 3]
 
 

@@ -4,7 +4,6 @@ import signal
 
 import numpy as np
 import pytest
-
 from support.client import refused
 from support.daemon import Daemon
 from support.raw import QUICK_CALL, eventually, job_state, post, read_response, slow_call
@@ -62,7 +61,9 @@ def test_a_background_job_answers_as_the_call_would(geomd, fields):
     job = geomd.project_points(**QUICK_CALL | fields, background=True).job
     for _ in range(2):
         later = geomd.job_result(job=job)
-        np.testing.assert_equal((later.result, later.summary, later.content), (direct.result, direct.summary, direct.content))
+        np.testing.assert_equal(
+            (later.result, later.summary, later.content), (direct.result, direct.summary, direct.content)
+        )
     assert {"job": job, "state": "done", "progress": 1}.items() <= geomd.job_status(job=job).result.items()
     geomd.job_delete(job=job)
     with refused("not_found"):
@@ -72,7 +73,9 @@ def test_a_background_job_answers_as_the_call_would(geomd, fields):
 def test_repeating_a_background_call_does_not_run_it_twice():
     with Daemon() as daemon:
         for _ in range(3):
-            response = daemon.http.post("/v1/project_points", json=QUICK_CALL | {"background": True, "job": "../é", "keep": True})
+            response = daemon.http.post(
+                "/v1/project_points", json=QUICK_CALL | {"background": True, "job": "../é", "keep": True}
+            )
             assert (response.status_code, response.json()) == (202, {"job": "../é"})
             daemon.job_result(job="../é")
         assert len(daemon.job_list()["jobs"]) == len(daemon.list()["objects"]) == 1
@@ -129,7 +132,9 @@ def test_jobs_and_their_inputs_survive_kills(tmp_path):
 def test_sigterm_drains(tmp_path):
     with Daemon(state_dir=tmp_path) as daemon:
         background = daemon.project_points(**slow_call(daemon), background=True).job
-        stream = daemon.parts("project_points", target=cube(), at={"shape": [16, 512, 512]}, parts={"size": 1}, max_distance=1)
+        stream = daemon.parts(
+            "project_points", target=cube(), at={"shape": [16, 512, 512]}, parts={"size": 1}, max_distance=1
+        )
         next(stream)
         daemon.signal(signal.SIGTERM)
         eventually(lambda: "draining" in daemon.log())

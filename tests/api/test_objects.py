@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from support.client import refused
 from support.daemon import Daemon
 from support.raw import QUICK_CALL
@@ -12,14 +11,18 @@ from support.shapes import cube, cube_distance
 def test_the_same_content_has_the_same_handle_however_it_is_spelled(geomd, tight):
     handle = geomd.store(cube())
     assert handle == "mesh-9b940140c4631443e1f87d82813259bf"  # on every daemon, in every release
-    assert tight.store({"kind": "mesh", "faces": cube()["faces"].astype("i8"), "vertices": cube()["vertices"]}) == handle
+    assert (
+        tight.store({"kind": "mesh", "faces": cube()["faces"].astype("i8"), "vertices": cube()["vertices"]}) == handle
+    )
     assert geomd.store(QUICK_CALL["target"]) == geomd.store(handle) == handle
     assert geomd.store(cube() | {"crs": "EPSG:2100"}) != handle
 
 
 def test_every_type_and_attribute_survives_a_restart(tmp_path):
-    fields = {f"field {code}": np.arange(8).astype(code) for code in "? u1 i1 u2 i2 u4 i4 i8 f4 f8".split()}
-    mesh = cube() | fields | {"face_ids": np.arange(24).reshape(12, 2), "crs": "EPSG:2100", "meta": {"note": "é", "n": 3}}
+    fields = {f"field {code}": np.arange(8).astype(code) for code in ["?", "u1", "i1", "u2", "i2", "u4", "i4", "i8", "f4", "f8"]}
+    mesh = (
+        cube() | fields | {"face_ids": np.arange(24).reshape(12, 2), "crs": "EPSG:2100", "meta": {"note": "é", "n": 3}}
+    )
     with Daemon(state_dir=tmp_path) as daemon:
         handle, kept = daemon.store(mesh), daemon.project_points(**QUICK_CALL, keep=True)["handle"]
         stored_result = daemon.store(kept)
@@ -36,7 +39,10 @@ def test_every_type_and_attribute_survives_a_restart(tmp_path):
 
 def test_describe(geomd):
     summary = geomd.describe(object=cube()).summary
-    assert summary["arrays"] == {"vertices": {"dtype": "f64", "shape": [8, 3]}, "faces": {"dtype": "i32", "shape": [12, 3]}}
+    assert summary["arrays"] == {
+        "vertices": {"dtype": "f64", "shape": [8, 3]},
+        "faces": {"dtype": "i32", "shape": [12, 3]},
+    }
     assert (summary["min"], summary["max"], summary["area"], summary["closed"]) == ([0] * 3, [1] * 3, 6, True)
     unwelded = {"vertices": cube()["vertices"][cube()["faces"].ravel()], "faces": np.arange(36).reshape(12, 3)}
     assert geomd.describe(object=unwelded).summary["closed"]
@@ -56,7 +62,10 @@ def test_list_pages_and_delete():
         assert "next_page_token" not in rest.result
 
         daemon.project_points(target=cube(), at=handles[0])
-        assert [entry["resident"] for entry in daemon.list()["objects"][:2]] == [["device", "host", "disk"], ["host", "disk"]]
+        assert [entry["resident"] for entry in daemon.list()["objects"][:2]] == [
+            ["device", "host", "disk"],
+            ["host", "disk"],
+        ]
         for handle in handles:
             daemon.delete(object=handle)
         with refused("not_found", "object"):

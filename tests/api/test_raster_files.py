@@ -15,7 +15,19 @@ pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreference
 
 NORTH_UP = Affine(2, 0, 476800, 0, -3, 4206250)
 HEIGHTS = np.random.default_rng(0).integers(0, 100, (37, 53))
-PUBLIC = ["athens_dsm.tif", "athens_svf_umep.tif", "gothenburg_dsm.tif", "gothenburg_cdsm.asc", "lakes_dem.tif", "lakes_svf_qgis.tif", "luxembourg_degrees.tif", "vinschgau_nodata.tif", "bilbao_dem_int16.tif", "hugo_site_nodata.asc", "west_bijou_nodata_zero.asc"]
+PUBLIC = [
+    "athens_dsm.tif",
+    "athens_svf_umep.tif",
+    "gothenburg_dsm.tif",
+    "gothenburg_cdsm.asc",
+    "lakes_dem.tif",
+    "lakes_svf_qgis.tif",
+    "luxembourg_degrees.tif",
+    "vinschgau_nodata.tif",
+    "bilbao_dem_int16.tif",
+    "hugo_site_nodata.asc",
+    "west_bijou_nodata_zero.asc",
+]
 
 
 def gdal_writes(path, values, then=lambda file: None, **options):

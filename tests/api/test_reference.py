@@ -5,4 +5,6 @@ from support.places import ROOT
 
 def test_the_method_pages_follow_the_table(geomd):
     written = {path.name: path.read_text() for path in (ROOT / "docs" / "methods").iterdir()}
-    assert written == runpy.run_path(ROOT / "scripts" / "reference.py")["pages"](geomd.http.get("/openapi.json").json()), "run ./run docs"
+    assert written == runpy.run_path(ROOT / "scripts" / "reference.py")["pages"](
+        geomd.http.get("/openapi.json").json()
+    ), "run ./run docs"

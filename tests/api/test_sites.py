@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from support.client import refused
 from support.daemon import Daemon
 from support.raw import eventually, job_state

@@ -24,7 +24,8 @@ static void make_call(long number)
     double began = clock_ms();
     geomd_request *request = geomd_request_new("project_points");
     geomd_set_string(request, "target", target);
-    geomd_set_array(request, "at", GEOMD_F32, 2, (int64_t[]){per_call, 3}, points + number % (point_count / per_call) * per_call * 3);
+    geomd_set_array(request, "at", GEOMD_F32, 2, (int64_t[]){per_call, 3},
+                    points + number % (point_count / per_call) * per_call * 3);
     geomd_answer *answer;
     geomd_array distance = GEOMD_ARRAY_INIT;
     if (geomd_call(client, request, &answer) || geomd_get_array(answer, "result.distance", &distance)) {

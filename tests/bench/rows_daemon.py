@@ -7,13 +7,13 @@ import tempfile
 import time
 
 import numpy as np
-
-from bench import workloads
-from bench.harness import Row, alone, cached
 from support.daemon import Daemon
 from support.places import BUILD
 from support.raw import eventually
 from support.shapes import cube
+
+from bench import workloads
+from bench.harness import Row, alone, cached
 
 
 class Load:
@@ -64,7 +64,9 @@ def latency_under_load(bench, load):
         is_over = True
         busy = adjusting.result() / (1e3 * (time.perf_counter() - began))
     verdict["check"] += f"; adjusting for {busy:.0%} of the time"
-    return Row(f"one point while `{name}` is adjusted, 99th percentile", np.percentile(timed["ms"], 99), "ms", 25, 2, **verdict)
+    return Row(
+        f"one point while `{name}` is adjusted, 99th percentile", np.percentile(timed["ms"], 99), "ms", 25, 2, **verdict
+    )
 
 
 def measure(bench):

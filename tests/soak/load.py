@@ -71,4 +71,6 @@ def run(calls):
     assert sanitized or max(peaks) <= HOST_MIB + OVERHEAD_MIB[status["device"]], peaks
     assert sanitized or peaks[3] <= 1.1 * max(peaks[:3]), peaks
     quarters = ", ".join(f"{peak:.0f}" for peak in peaks)
-    return f"{made:,} calls from {CLIENTS} clients, all right, {retried} retried; peak resident MiB by quarter: {quarters}"
+    return (
+        f"{made:,} calls from {CLIENTS} clients, all right, {retried} retried; peak resident MiB by quarter: {quarters}"
+    )

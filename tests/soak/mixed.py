@@ -19,14 +19,18 @@ def check_distances(distance, points):
 
 
 def ask_inline(call, seed):
-    check_distances(call("project_points", target=cube(), at=points_of(seed), sign="normal")["distance"], points_of(seed))
+    check_distances(
+        call("project_points", target=cube(), at=points_of(seed), sign="normal")["distance"], points_of(seed)
+    )
 
 
 def ask_by_handle(call, seed):
     moved = cube() | {"vertices": cube()["vertices"] + seed % 16}
     handle = call("put", object=moved)["handle"]
     for points in (points_of(seed), points_of(seed + 1)[:1]):
-        check_distances(call("project_points", target=handle, at=points + seed % 16, sign="winding")["distance"], points)
+        check_distances(
+            call("project_points", target=handle, at=points + seed % 16, sign="winding")["distance"], points
+        )
 
 
 def keep_and_chain(call, seed):

@@ -16,7 +16,9 @@ def connect(daemon):
 
 
 def head(path, length, *headers):
-    return "\r\n".join([f"POST {path} HTTP/1.1", "Host: localhost", f"Content-Length: {length}", *headers, "", ""]).encode()
+    return "\r\n".join(
+        [f"POST {path} HTTP/1.1", "Host: localhost", f"Content-Length: {length}", *headers, "", ""]
+    ).encode()
 
 
 def post(daemon, method, message):

@@ -67,7 +67,10 @@ typedef struct {
     int retries;         /* of a call that is `unavailable`, after pauses that grow from 0.1 to 4 seconds */
 } geomd_options;
 
-#define GEOMD_OPTIONS_INIT {sizeof(geomd_options), NULL, NULL, NULL, 10}
+#define GEOMD_OPTIONS_INIT                          \
+    {                                               \
+        sizeof(geomd_options), NULL, NULL, NULL, 10 \
+    }
 
 /* `options` may be NULL, and is copied. Nothing is sent yet; connections are opened as needed, and kept. */
 GEOMD_API geomd_code geomd_client_new(const geomd_options *options, geomd_client **client);
@@ -144,7 +147,10 @@ typedef struct {
     const void *data; /* C-ordered and aligned, where it was received */
 } geomd_array;
 
-#define GEOMD_ARRAY_INIT {sizeof(geomd_array), GEOMD_BOOL, 0, NULL, 0, NULL}
+#define GEOMD_ARRAY_INIT                                  \
+    {                                                     \
+        sizeof(geomd_array), GEOMD_BOOL, 0, NULL, 0, NULL \
+    }
 
 /* What these give lasts as long as the answer. A path that is not there is GEOMD_NOT_FOUND, and a value of another
  * type GEOMD_INVALID_ARGUMENT. A step of a path may be a position in a list: "summary.warnings.0". */
