@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import wire
 from support.client import refused
 from support.daemon import Daemon
 from support.raw import QUICK_CALL
@@ -19,7 +20,7 @@ def test_the_same_content_has_the_same_handle_however_it_is_spelled(geomd, tight
 
 
 def test_every_type_and_attribute_survives_a_restart(tmp_path):
-    fields = {f"field {code}": np.arange(8).astype(code) for code in ["?", "u1", "i1", "u2", "i2", "u4", "i4", "i8", "f4", "f8"]}
+    fields = {f"field {code}": np.arange(8).astype(code) for code in wire.CODES}
     mesh = (
         cube() | fields | {"face_ids": np.arange(24).reshape(12, 2), "crs": "EPSG:2100", "meta": {"note": "é", "n": 3}}
     )
