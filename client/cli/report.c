@@ -126,7 +126,7 @@ static void print_result(geomd_answer *answer)
 static void print_usage(json_t *usage)
 {
     if (json_integer_value(json_object_get(usage, "chunks")) > 0)
-        printf("computed in %.3g ms on %s\n", json_number_value(json_object_get(usage, "compute_ms")),
+        printf("computed in %.2f ms on %s\n", json_number_value(json_object_get(usage, "compute_ms")),
                json_string_value(json_object_get(usage, "device")));
     for (const char *const *name = NAMES("stages", "allocations"); *name; name++)
         if (json_object_get(usage, *name))
