@@ -37,7 +37,7 @@ need_python() {
     need_packages python3 python3-venv ca-certificates
     echo "Installing the Python packages of tests/requirements.txt into .venv"
     [[ -x .venv/bin/pip ]] || python3 -m venv .venv
-    .venv/bin/pip install --quiet --disable-pip-version-check --requirement tests/requirements.txt
+    .venv/bin/pip install --quiet --no-compile --disable-pip-version-check --requirement tests/requirements.txt
     cp tests/requirements.txt .venv/requirements.txt
 }
 
