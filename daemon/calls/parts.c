@@ -55,6 +55,7 @@ Status parts_send(Call *call, bool *more)
 void parts_finish(Call *call)
 {
     HostPolicy policy = host_set_policy(HOST_OVERDRAW);
+    json_check_memory(); /* an earlier overdraft must not cost the stream its last message */
     Message message = {.json = call->error.code == STATUS_OK ? json_object() : error_to_json(&call->error)};
     if (call->error.code == STATUS_OK)
         answer_add_report(call, message.json);
