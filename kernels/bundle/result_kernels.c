@@ -1,5 +1,25 @@
 #include "kernels/bundle/result_kernels.h"
 
+DEVICE bool point_is_seen(const Scene *scene, int64_t point)
+{
+    return scene->tracks.point_starts[point + 1] > scene->tracks.point_starts[point];
+}
+
+KERNEL(bundle_sample_points, args, sample)
+{
+    const Scene *scene = &args->scene;
+    int64_t point = sample * scene->point_count / args->count;
+    args->samples[sample].at = scene->points[point].at;
+    args->samples[sample].name = point_is_seen(scene, point) ? (int64_t)scene->tracks.point_names[point] : -1;
+}
+
+KERNEL(bundle_move_seen_points, args, point)
+{
+    PointState *state = &args->scene.points[point];
+    if (point_is_seen(&args->scene, point))
+        state->at = affine_point(&args->move, state->at);
+}
+
 /* -1 stands for unknown, as in COLMAP. */
 DEVICE double mean_error(const Scene *scene, int64_t point)
 {

@@ -3,6 +3,27 @@
 
 #include "kernels/bundle/observations.h"
 #include "kernels/bundle/scene.h"
+#include "kernels/math/affine.h"
+
+typedef struct {
+    DVec3 at;
+    int64_t name; /* -1 if the point has no observations */
+} PointSample;
+
+typedef struct {
+    Scene scene;
+    int64_t count;
+    PointSample *samples;
+} SamplePointsArgs;
+
+KERNEL_DECLARE(bundle_sample_points, SamplePointsArgs); /* each sample */
+
+typedef struct {
+    Scene scene;
+    Affine move;
+} MovePointsArgs;
+
+KERNEL_DECLARE(bundle_move_seen_points, MovePointsArgs); /* each point */
 
 typedef struct {
     Scene scene;

@@ -248,10 +248,12 @@ def test_robust_losses_ignore_outliers(geomd, solver, loss, scale):
     assert len(inliers) > 0.9 * len(errors) and np.sqrt(np.mean(inliers**2)) < 1.1 * NOISE
 
 
-def test_the_result_stays_in_its_frame(geomd):
-    truth = true_scene()
+@pytest.mark.parametrize("models", [None, ["RADIAL"]])
+def test_the_result_stays_in_its_frame(geomd, models):
+    truth = true_scene(models, noise=0)
     result = geomd.bundle_adjust(bundle=bundles.disturbed(truth)).result
-    assert np.abs(result["points"] - truth["points"]).max() < 0.05
+    assert np.abs(result["points"] - truth["points"]).max() < 0.015
+    assert np.abs(bundles.centres(result) - bundles.centres(truth)).max() < 0.03
 
 
 def test_other_members_pass_through_and_errors_are_renewed(geomd):

@@ -5,6 +5,7 @@ import tarfile
 
 import numpy as np
 import pytest
+from oracles.bundles import centres
 from support.places import public_file
 
 INITIAL_COSTS = {
@@ -40,6 +41,17 @@ def test_initial_cost(geomd, name):
 def test_final_cost(geomd, name, loss, solver):
     answer = geomd.bundle_adjust(bundle=public_file(f"bundles/bal/problem-{name}-pre.txt.gz"), loss=loss, solver=solver)
     assert answer.summary["final_cost"] <= 1.001 * FINAL_COSTS[name][loss]
+
+
+def test_the_scale_does_not_drift(geomd):
+    """Left to itself, the solver shrinks this one by 3 to 4%."""
+    given = geomd.get(object=public_file("bundles/bal/problem-49-7776-pre.txt.gz")).result
+    sizes = []
+    for bundle in given, geomd.bundle_adjust(bundle=given, max_iterations=25).result:
+        middle = centres(bundle).mean(0)
+        depth = np.median(np.linalg.norm(bundle["points"] - middle, axis=1))
+        sizes.append([np.linalg.norm(centres(bundle) - middle), depth])
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.015)
 
 
 def test_more_unknowns_than_equations(geomd):

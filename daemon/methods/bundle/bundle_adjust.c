@@ -3,6 +3,7 @@
 #include "daemon/methods/bundle/adjustment.h"
 #include "daemon/methods/handler.h"
 #include "daemon/store/cache.h"
+#include "kernels/bundle/frame.h"
 #include "kernels/bundle/result_kernels.h"
 #include "kernels/bundle/solver.h"
 #include "kernels/bundle/tracks.h"
@@ -109,7 +110,11 @@ static Status solve(Run *run)
     SolverReport report;
     TRY(solver_run(job->compute, &run->tracks.scene, &options, &report));
     summarize(run, &report);
-    return STATUS_OK;
+    if (!run->adjustment->ground.frame_is_free || report.final.cost == report.initial.cost)
+        return STATUS_OK;
+    compute_stage(job->compute, "restore the frame");
+    return frame_restore(job->compute, &run->tracks.scene, run->adjustment->cameras.given_views,
+                         object_find(request->bundle, "points"));
 }
 
 static Status deliver_residuals(const Run *run, const ExportArgs *exported, Object *result)

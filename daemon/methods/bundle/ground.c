@@ -191,7 +191,8 @@ Status ground_read(Arena *arena, const BundleAdjustRequest *request, const Camer
         if (camera_is_unregistered(cameras, camera))
             problem->first_priors[camera] = -1;
     bool is_held = cameras->some_pose_is_fixed || problem->points_fixed || problem->fixed_points;
-    if (!is_held && problem->control_count + problem->prior_count > 0)
+    ground->frame_is_free = !is_held && problem->control_count + problem->prior_count == 0;
+    if (!is_held && !ground->frame_is_free)
         TRY(move_onto_anchors(arena, cameras, warnings, ground, problem));
     for (int i = 0; i < problem->control_count; i++)
         if (!dvec3_is_finite(problem->control_points[i]))

@@ -7,7 +7,8 @@ typedef struct {
     const Control *control;
     Observation *marks; /* of all surveyed points, one point after another */
     int32_t *mark_starts;
-    int32_t *numbers; /* each surveyed point's number among the problem's control points, or -1 if it does not pull */
+    int32_t *numbers;   /* each surveyed point's number among the problem's control points, or -1 if it does not pull */
+    bool frame_is_free; /* nothing is fixed, and nothing pulls */
     bool moved;
     Affine move;
 } Ground;
