@@ -342,7 +342,8 @@ Status object_pick_field(const Object *object, const char *name, const Member **
     int count = 0;
     for (int i = 0; i < object->member_count; i++) {
         const Member *member = &object->members[i];
-        if (!object_is_field(object, member->name))
+        bool is_geometry = object->kind != KIND_GRID && strcmp(member->name, "normals") == 0;
+        if (!object_is_field(object, member->name) || (is_geometry && !name))
             continue;
         *field = member;
         if (strcmp(member->name, name ? name : "values") == 0)

@@ -132,12 +132,21 @@ static const Field sample_fields[] = {
     {0},
 };
 
+static const Output sample_outputs[] = {
+    {"points", "f32 or f64 [points, 3]", "Of the type of the vertices."},
+    {"normals", "f32 [points, 3]", "The unit normal of each point's face."},
+    {"area", "f32 [points]", "How much of the surface each point stands for."},
+    {"index", "i32 [points]", "Each point's face."},
+    {0},
+};
+
 const Method sample_method = {
     .name = "sample",
     .summary = "Spread points evenly over a mesh.",
-    .details = "The cloud has `points`, their faces' `normals`, `index` (the face) and `area` (how much of the surface "
-               "each stands for). The areas add up to the mesh's, and on a face larger than a square, to the face's.",
+    .details = "The cloud always has all four outputs. The areas add up to the mesh's, and on a face larger than a "
+               "square, to the face's.",
     .fields = sample_fields,
     .request_size = sizeof(SampleRequest),
     .computes = true,
+    .outputs = sample_outputs,
 };

@@ -76,3 +76,14 @@ def test_refusals(geomd):
         geomd.sample(mesh=cube(), spacing=1e-6)
     with refused(field="mesh", saying="no area"):
         geomd.sample(mesh={"vertices": [[0, 0, 0], [1, 0, 0], [2, 0, 0]], "faces": [[0, 1, 2]]}, spacing=1)
+
+
+def test_outputs_may_be_named(geomd):
+    answer = geomd.sample(mesh=cube(), spacing=0.5, outputs=["normals", "area"])
+    assert answer.result.keys() == {"kind", "points", "normals", "area", "index"}
+
+
+def test_an_estimate_counts_the_samples_that_a_sky_method_returns(geomd):
+    call = {"scene": cube(), "at": {"spacing": 0.5}}
+    returned = sum(array.nbytes for name, array in geomd.sky_view(**call).result.items() if name != "kind")
+    assert geomd.sky_view(**call, estimate=True).summary["result_bytes"] == returned

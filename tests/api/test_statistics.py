@@ -69,6 +69,12 @@ def test_a_field_larger_than_the_device(geomd, tight):
     assert whole.usage["peak_device_bytes"] <= geomd.statistics(**fields, estimate=True).summary["full_device_bytes"]
 
 
+def test_normals_are_not_the_default_field(geomd):
+    cloud = {"points": np.zeros((2, 3)), "normals": np.eye(2, 3), "distance": [1, 3]}
+    assert geomd.statistics(object=cloud).summary["distance"]["mean"] == 2
+    assert geomd.statistics(object=cloud, field="normals").summary["normals"]["count"] == 6
+
+
 def test_bad_requests(geomd):
     cloud = {"points": np.zeros((2, 3)), "a": np.zeros(2), "b": np.zeros(2)}
     with refused(field="field", saying="a or b"):

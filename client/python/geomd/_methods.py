@@ -859,8 +859,8 @@ class Methods:
     ) -> Any:
         """Spread points evenly over a mesh.
 
-        The cloud has `points`, their faces' `normals`, `index` (the face) and `area` (how much of the surface each
-        stands for). The areas add up to the mesh's, and on a face larger than a square, to the face's.
+        The cloud always has all four outputs. The areas add up to the mesh's, and on a face larger than a square, to
+        the face's.
 
         Parameters
         ----------
@@ -869,7 +869,18 @@ class Methods:
         spacing
             There is about one point for each square of this side.
         **options
-            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+            Any of `outputs`, `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        points : f32 or f64 [points, 3]
+            Of the type of the vertices.
+        normals : f32 [points, 3]
+            The unit normal of each point's face.
+        area : f32 [points]
+            How much of the surface each point stands for.
+        index : i32 [points]
+            Each point's face.
         """
         return self._invoke("sample", locals())
 

@@ -88,7 +88,10 @@ Status mesh_sky_plan(Job *job, const MeshSky *sky)
         query.outputs[i] = sky_output_layout(sky->outputs[i].kind, sky->ray_count);
     TRY(plan_sites(job, plan, &query));
     scene_plan(&plan->scene, &query);
-    return sites_plan(job, &query);
+    TRY(sites_plan(job, &query));
+    if (plan->sampling)
+        job->plan.result_bytes += generator_plan(&plan->sampling->generator).result_bytes;
+    return STATUS_OK;
 }
 
 static Status supply_samples(Job *job, SkyPlan *plan)
