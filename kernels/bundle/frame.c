@@ -11,7 +11,7 @@ enum { MOST_SAMPLES = 1024 };
 #define MOST_MOTION 0.5
 
 /* Cameras that stand closer together than this share of the points' distance say little about the scale. */
-#define LEAST_BASELINE 0.1
+#define LEAST_BASELINE 0.3
 
 typedef struct {
     View *views;
@@ -66,12 +66,14 @@ static double typical_distance(const Match *matches, int count, DVec3 middle)
     return exp(logs / count);
 }
 
-/* Motion counts relative to the distance from the middle, and the set as a whole weighs about 1. */
+/* Motion counts relative to the distance from the middle, and the set as a whole weighs about 1. It is the
+ * adjusted distance, since weights that followed the input's noise would bias the scale. */
 static void weigh_set(Match *matches, int count, DVec3 middle, double least_distance)
 {
     for (Match *match = matches; match < matches + count; match++) {
-        double distance = fmax(dvec3_length(dvec3_sub(match->to, middle)), least_distance);
-        double excess = fmax(1, dvec3_length(dvec3_sub(match->from, match->to)) / (MOST_MOTION * distance));
+        double distance = fmax(dvec3_length(dvec3_sub(match->from, middle)), least_distance);
+        double nearer = fmin(distance, fmax(dvec3_length(dvec3_sub(match->to, middle)), least_distance));
+        double excess = fmax(1, dvec3_length(dvec3_sub(match->from, match->to)) / (MOST_MOTION * nearer));
         match->weight = pow(excess, -4) / (distance * distance * count);
     }
 }
