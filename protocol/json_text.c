@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+enum { MOST_EMPTY_LISTS = 1 << 22 };
+
 /* Floats keep a point, so that a reader that tells them from integers sees one type. */
 static void write_real(Writer *out, Dtype dtype, double value)
 {
@@ -39,6 +41,20 @@ static void write_list(Writer *out, const Array *array, int axis, int64_t *next)
     } else {
         write_element(out, array->dtype, array_data(array), (*next)++);
     }
+}
+
+/* An array of no bytes, such as one of the shape [10^12, 0], may still be any number of brackets. */
+static void write_array(Writer *out, const Array *array)
+{
+    double lists = 1;
+    for (int axis = 0; axis < array->rank && array->shape[axis] > 0; axis++)
+        lists *= (double)array->shape[axis];
+    if (array_count(array) > 0 || lists <= MOST_EMPTY_LISTS)
+        write_list(out, array, 0, &(int64_t){0});
+    else if (out->status == STATUS_OK)
+        out->status = FAIL(STATUS_RESOURCE_EXHAUSTED,
+                           "an array of the shape %s is too many empty lists for JSON; ask for safetensors",
+                           array_shape_text(array).text);
 }
 
 static int append_text(const char *text, size_t size, void *out)
@@ -98,7 +114,7 @@ void json_text_write(Writer *out, const Message *message, const json_t *value, i
 {
     const Attachment *attachment = message ? message_attachment(message, value) : NULL;
     if (attachment) {
-        write_list(out, &attachment->array, 0, &(int64_t){0});
+        write_array(out, &attachment->array);
     } else if (json_is_object(value)) {
         write_object(out, message, (json_t *)value, flags);
     } else if (json_is_array(value)) {

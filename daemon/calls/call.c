@@ -3,8 +3,10 @@
 #include "common/clock.h"
 #include "daemon/calls/answer.h"
 #include "daemon/calls/parts.h"
+#include "daemon/jobs/accept.h"
 #include "daemon/jobs/background.h"
 #include "daemon/jobs/scheduler.h"
+#include "daemon/jobs/waiters.h"
 #include "daemon/system/config.h"
 #include "protocol/formats/formats.h"
 #include "protocol/json_text.h"
@@ -16,11 +18,22 @@
 /* Up to these sizes, work is not worth handing to a slower thread. */
 enum { LOOP_BODY_BYTES = 4 << 10, LIGHT_BODY_BYTES = 256 << 10, LANE_RESULT_BYTES = 16 << 10 };
 
-static atomic_int in_flight;
+static atomic_int in_flight, holding_memory;
 
 int calls_in_flight(void)
 {
     return in_flight;
+}
+
+int calls_holding_memory(void)
+{
+    return holding_memory;
+}
+
+void call_set_holding_memory(Call *call, bool holds)
+{
+    holding_memory += holds - call->holds_memory;
+    call->holds_memory = holds;
 }
 
 static void tell_client(void *owner)
@@ -42,6 +55,7 @@ Status call_new(const Method *method, Call **made)
     call->wake = (Work){tell_client, call};
     call->began_ms = clock_ms();
     call->deadline_ms = INFINITY;
+    call_set_holding_memory(call, !call->handler->never_queues);
     in_flight++;
     *made = call;
     return STATUS_OK;
@@ -76,6 +90,7 @@ void call_release(Call *call)
     reply_release(&call->reply);
     for (int i = 0; i < COUNT_OF(call->parts); i++)
         pieces_release(&call->parts[i]);
+    call_set_holding_memory(call, false);
     host_free(call);
     in_flight--;
 }
@@ -125,6 +140,7 @@ void call_finish(Call *call, Status status)
             record_end_foreground(call->record, &call->error);
     }
     release_work(call);
+    call_set_holding_memory(call, call->parts_made > 0 || call->reply.body.size > LIGHT_BODY_BYTES);
     call->has_reply = true;
     if (!call->runs_background_job)
         call_wake_client(call);
@@ -242,7 +258,11 @@ static Status prepare(Call *call, bool *handed_on)
     const CallOptions *options = &job->request.options;
     TRY(call_check(call));
     TRY(decode(call));
-    TRY(request_parse(call->method, &call->message, &(Resolver){call, find_handle, formats_read}, &job->request));
+    Status parsing =
+        request_parse(call->method, &call->message, &(Resolver){call, find_handle, formats_read}, &job->request);
+    if (parsing == STATUS_NOT_FOUND && options->background && options->job && !call->runs_background_job)
+        return accept_if_repeat(call);
+    TRY(parsing);
     job->summary = json_object();
     TRY(json_check_memory());
     if (!call->method->computes) {
@@ -261,7 +281,7 @@ static Status prepare(Call *call, bool *handed_on)
     TRY(check_fits(job));
     call->format = options->format;
     if (options->background && !call->runs_background_job)
-        return background_accept(call);
+        return accept_job(call);
     if (!call->runs_background_job)
         TRY(record_begin_foreground(call));
     TRY(scheduler_submit(call));
@@ -278,7 +298,7 @@ void call_prepare(Call *call)
     if (!handed_on)
         call_finish(call, status);
     else if (!call->method->computes)
-        background_await(call);
+        waiters_add(call);
     call_release(call);
 }
 

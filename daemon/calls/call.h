@@ -38,6 +38,7 @@ struct Call {
     atomic_int references;
     Work work, wake;
     atomic_bool wake_is_posted;
+    bool holds_memory;
 
     /* The request. */
     Buffer *body;
@@ -65,7 +66,8 @@ struct Call {
     TAILQ_ENTRY(Call) in_line;
     double queued_ms;
     size_t reserved_bytes;
-    bool is_small, runs_alone;
+    bool is_small, is_short, runs_alone; /* a small job is short too */
+    bool has_overtaken;
 
     /* The answer. A method that is served fills either `result` or `result_json`, or sets `is_deferred` to wait
      * for the job in `awaited_job`. */
@@ -114,4 +116,9 @@ Status call_check(const Call *call);
 void call_wake_client(Call *call);
 
 int calls_in_flight(void);
+
+/* Those whose end may free host memory that matters: not status calls, nor calls that wait for a job. */
+int calls_holding_memory(void);
+void call_set_holding_memory(Call *call, bool holds);
+
 bool content_type_is_json(const char *content_type);

@@ -51,9 +51,12 @@ static void drop(Connection *connection)
     live_count--;
 }
 
-/* How far behind the least pace a client is that has yet to send; negative for any other. */
+/* How far behind the least pace a client is that has yet to send, or how long past --client-timeout a reader of parts
+ * has stalled; negative for any other. */
 static double lateness_ms(const Connection *connection, double now)
 {
+    if (connection->phase == STREAMING && !connection->is_dropped && !connection->suspended)
+        return now - connection->phase_began_ms - 1e3 * config.client_timeout;
     if (connection->is_dropped || connection->phase > RECEIVING_BODY)
         return -1;
     return now - connection->phase_began_ms - (double)connection->received / LEAST_BYTES_PER_MS;
@@ -134,7 +137,7 @@ void connections_review(void)
     Connection *batch[POLL_BATCH], *connection;
     int count = 0;
     TAILQ_FOREACH (connection, &all, in_list) {
-        if (lateness_ms(connection, now) > 1e3 * config.client_timeout)
+        if (connection->phase != STREAMING && lateness_ms(connection, now) > 1e3 * config.client_timeout)
             drop(connection);
         if (connection->suspended)
             batch[count++] = connection;

@@ -9,7 +9,7 @@
 /* Beyond --max-connections there is room for this many, which get health, status and cancel calls, and refusals. */
 enum { SPARE_CONNECTIONS = 64 };
 
-typedef enum { AWAITING_HEADERS, RECEIVING_BODY, WORKING, SENDING } Phase;
+typedef enum { AWAITING_HEADERS, RECEIVING_BODY, WORKING, SENDING, STREAMING } Phase;
 
 typedef struct Connection {
     TAILQ_ENTRY(Connection) in_list;

@@ -51,6 +51,7 @@ static void resume(void *client)
     if (!connection->suspended)
         return;
     connection->suspended = NULL;
+    connection_enter(connection, connection->phase); /* the wait was not the client's */
     MHD_resume_connection(connection->http);
     server_run_soon();
 }
@@ -137,6 +138,7 @@ static ssize_t read_stream(void *client, uint64_t position, char *block, size_t 
     size_t size = min_size(room, piece->size - exchange->piece_offset);
     memcpy(block, piece->data + exchange->piece_offset, size);
     exchange->sent_bytes += size;
+    connection_enter(exchange->connection, STREAMING);
     exchange->piece_offset = (exchange->piece_offset + size) % piece->size;
     if (exchange->piece_offset == 0 && ++exchange->piece == part->count) {
         exchange->piece = 0;

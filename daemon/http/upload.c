@@ -3,10 +3,17 @@
 #include "daemon/store/disk.h"
 #include "daemon/system/config.h"
 
+#include <stdatomic.h>
+
 enum { ALWAYS_IN_MEMORY = 4 << 10 };
 
 /* Of bodies that have not arrived whole: clients that stall must not hold the memory that calls need. */
-static size_t bytes_in_memory;
+static atomic_size_t bytes_in_memory;
+
+bool uploads_hold_memory(void)
+{
+    return bytes_in_memory > host_limit() / 16;
+}
 
 static Status check_size(const Upload *upload, size_t size)
 {

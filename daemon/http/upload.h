@@ -17,3 +17,6 @@ Status upload_begin(Upload *upload, size_t claimed, bool is_json);
 Status upload_add(Upload *upload, const void *data, size_t size);
 Status upload_finish(Upload *upload, Buffer **body);
 void upload_discard(Upload *upload);
+
+/* For any thread: whether bodies that are still arriving hold a fair share of host memory. */
+bool uploads_hold_memory(void);

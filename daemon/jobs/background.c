@@ -3,12 +3,12 @@
 #include "common/clock.h"
 #include "daemon/jobs/job_files.h"
 #include "daemon/jobs/scheduler.h"
-#include "daemon/system/config.h"
+#include "daemon/jobs/waiters.h"
 #include "daemon/system/log.h"
 
 #include <stdio.h>
 
-enum { SLOTS = 3, KEPT_SECONDS = 24 * 3600, REPORT_BYTES = 16 << 10 };
+enum { SLOTS = 3, KEPT_SECONDS = 24 * 3600 };
 
 /* A job that is running. A signal handler reads it, so it has all that marking needs. */
 typedef struct {
@@ -22,15 +22,8 @@ typedef struct {
 static Slot slots[SLOTS];
 static RecordLine waiting = TAILQ_HEAD_INITIALIZER(waiting); /* in the order they were accepted */
 static RecordLine running = TAILQ_HEAD_INITIALIZER(running);
-static int waiting_count, waiter_count;
+static atomic_int waiting_count;
 static bool stopped;
-
-static double unix_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
 
 static void begin_waiting(Record *record)
 {
@@ -46,10 +39,7 @@ static void begin_waiting(Record *record)
 
 int background_waiting_count(void)
 {
-    lock_take(&records_lock);
-    int count = waiting_count;
-    lock_drop(&records_lock);
-    return count;
+    return waiting_count;
 }
 
 static void run_from_disk(void *owner)
@@ -123,132 +113,18 @@ static void launch_what_can_run(void)
     }
 }
 
+void background_add(Record *record)
+{
+    begin_waiting(record);
+    launch_what_can_run();
+}
+
 void background_blame(void)
 {
     bool alone = scheduler_running_count() <= 1;
     for (const Slot *slot = slots; slot < slots + SLOTS; slot++)
         if (slot->taken)
             disk_touch(slot->is_suspect && alone ? slot->guilty_mark.text : slot->suspect_mark.text);
-}
-
-static Status reply_accepted(Call *call, const char *id)
-{
-    return reply_json(&call->reply, 202, json_pack("{ss}", "job", id));
-}
-
-static Status claim(Record *record, bool *is_repeat)
-{
-    Record *same = NULL;
-    lock_take(&records_lock);
-    bool is_full = (size_t)waiting_count >= config.max_queue && !name_index_find(&records, record->id);
-    Status status = is_full ? FAIL(STATUS_UNAVAILABLE, "the queue is full: %zu jobs wait (--max-queue); try again",
-                                   config.max_queue)
-                            : record_claim(record, &same);
-    lock_drop(&records_lock);
-    *is_repeat = same != NULL;
-    return status;
-}
-
-static Status write_job(Record *record, Call *call)
-{
-    const Job *job = &call->job;
-    size_t result_bytes = min_size(job->plan.result_bytes, SIZE_MAX / 4) + REPORT_BYTES;
-    for (int i = 0; i < job->request.object_count && job_wants_whole_object(job); i++)
-        result_bytes += object_bytes(job->request.objects[i]);
-    TRY(disk_reserve(result_bytes));
-    record->reserved_disk_bytes = result_bytes;
-    record->accepted = unix_seconds();
-    record->deadline = record->accepted + (call->deadline_ms - clock_ms()) / 1e3;
-    memcpy(record->content_type, call->content_type, sizeof record->content_type);
-    TRY(reply_accepted(call, record->id)); /* first, since nothing may fail once the job is on disk */
-    return job_files_write_request(record, call);
-}
-
-Status background_accept(Call *call)
-{
-    Record *record;
-    bool is_repeat;
-    TRY(record_new(call, &record));
-    record->is_being_written = true;
-    record->folder = disk_path("jobs/%s", digest_random().text);
-    Status status = claim(record, &is_repeat);
-    if (status != STATUS_OK || is_repeat) {
-        status = is_repeat ? reply_accepted(call, record->id) : status;
-        host_free(record);
-        return status;
-    }
-
-    status = write_job(record, call);
-    if (status != STATUS_OK) {
-        disk_unreserve(record->reserved_disk_bytes);
-        job_files_remove(record);
-    }
-    lock_take(&records_lock);
-    record->is_being_written = false;
-    if (status == STATUS_OK) {
-        begin_waiting(record);
-        launch_what_can_run();
-    } else {
-        name_index_remove(&records, record);
-        host_free(record);
-    }
-    lock_drop(&records_lock);
-    return status;
-}
-
-/* Runs on a pool, once the job has ended or the wait has. */
-static Status answer_waiter(Call *call)
-{
-    lock_take(&records_lock);
-    Record *found, record;
-    Status status = record_find(call->awaited_job, &found);
-    if (status == STATUS_OK)
-        record = *found;
-    lock_drop(&records_lock);
-    TRY(status);
-    if (!record.is_background)
-        return FAIL(STATUS_FAILED_PRECONDITION, "\"%s\" is a foreground job, whose answer goes to its own call",
-                    record.id);
-    if (!record.has_ended) {
-        TRY(call_check(call));
-        return FAIL(STATUS_UNAVAILABLE, "the job has not ended, and this call cannot wait for it now: the daemon is "
-                                        "stopping, or half of --max-connections wait already. Try again");
-    }
-    TRY(error_raise(&record.error));
-    return job_files_read_answer(record.folder.text, call->accepts_safetensors, &call->reply);
-}
-
-static void finish_waiter(void *call)
-{
-    call_finish(call, answer_waiter(call));
-}
-
-static void end_waits(Record *record, bool all)
-{
-    for (Call *call = TAILQ_FIRST(&record->waiters), *next; call; call = next) {
-        next = TAILQ_NEXT(call, in_line);
-        if (!all && call_check(call) == STATUS_OK)
-            continue;
-        TAILQ_REMOVE(&record->waiters, call, in_line);
-        waiter_count--;
-        call->work = (Work){finish_waiter, call};
-        threads_post(record->has_ended ? ON_HEAVY_POOL : ON_LIGHT_POOL, &call->work);
-    }
-}
-
-void background_await(Call *call)
-{
-    Record *record;
-    lock_take(&records_lock);
-    bool waits = record_find(call->awaited_job, &record) == STATUS_OK && record->is_background && !record->has_ended &&
-                 !stopped && (size_t)waiter_count < (config.max_connections + 1) / 2;
-    if (waits) {
-        TAILQ_INSERT_TAIL(&record->waiters, call, in_line);
-        waiter_count++;
-    }
-    lock_drop(&records_lock);
-    if (!waits)
-        finish_waiter(call);
 }
 
 static void end_on_disk(const Record *record, Call *call, Handle *kept, double ended)
@@ -269,11 +145,10 @@ void background_conclude(Call *call)
     Record *record = call->record;
     Handle kept = {""};
     double now = unix_seconds();
-    if (call->error.code != STATUS_UNAVAILABLE) {
-        disk_unreserve(record->reserved_disk_bytes);
-        record->reserved_disk_bytes = 0;
-        end_on_disk(record, call, &kept, now);
-    }
+    size_t reserved = record->reserved_disk_bytes;
+    disk_draw_on(&reserved);
+    end_on_disk(record, call, &kept, now);
+    disk_draw_on(NULL);
     if (call->error.code != STATUS_OK && kept.text[0])
         store_delete(kept.text);
 
@@ -289,19 +164,20 @@ void background_conclude(Call *call)
     bool is_deleted = record->is_deleted;
     if (call->error.code == STATUS_UNAVAILABLE && !is_deleted) {
         record->not_before = now + fmin(now - record->accepted, 1); /* a pause that doubles, up to a second */
+        record->reserved_disk_bytes = reserved;
         begin_waiting(record);
     } else {
+        disk_unreserve(reserved);
         record->has_ended = true;
         record->ended = now;
         record->error = call->error;
         log_event("job", json_pack("{ss ss ss sf}", "job", record->id, "method", record->method->name, "code",
                                    status_name(call->error.code), "compute_ms", round(call->usage.compute_ms)));
-        end_waits(record, true);
+        waiters_end(record, true);
     }
     launch_what_can_run();
     lock_drop(&records_lock);
     if (is_deleted) {
-        disk_unreserve(record->reserved_disk_bytes);
         job_files_remove(record);
         host_free(record);
     }
@@ -343,7 +219,7 @@ Status job_delete(const char *id)
         if (record->is_background) {
             name_index_remove(&records, record);
             record->is_deleted = true; /* if it has yet to end, background_conclude removes it */
-            end_waits(record, true);
+            waiters_end(record, true);
             launch_what_can_run();
         } else {
             record_forget_foreground(record);
@@ -365,9 +241,9 @@ void background_review(void)
     launch_what_can_run();
     Record *record;
     TAILQ_FOREACH (record, &waiting, in_line)
-        end_waits(record, stopped);
+        waiters_end(record, stopped);
     TAILQ_FOREACH (record, &running, in_line)
-        end_waits(record, stopped);
+        waiters_end(record, stopped);
     lock_drop(&records_lock);
 }
 

@@ -7,14 +7,11 @@
 /* Reads the jobs on disk. */
 void background_open(void);
 
-/* Stores the call as a job, and sets its reply. */
-Status background_accept(Call *call);
+/* Under records_lock: queues a job that is on disk. */
+void background_add(struct Record *record);
 
 /* For a call that ran a background job, when it ends. */
 void background_conclude(Call *call);
-
-/* Finishes the call with the answer of the job that it awaits, now or when that ends. */
-void background_await(Call *call);
 
 /* These two take foreground jobs too. `description` gets the job as it is afterwards. */
 Status job_cancel(const char *id, json_t **description);

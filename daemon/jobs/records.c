@@ -57,7 +57,9 @@ static const char *state_of(const Record *record)
 {
     if (record->has_ended)
         return record->error.code == STATUS_OK ? "done" : record->error.code == STATUS_CANCELED ? "canceled" : "failed";
-    return record->call && record->call->has_run ? "running" : "queued";
+    if (record->call && record->call->has_run)
+        return "running";
+    return record->is_canceled ? "canceled" : "queued";
 }
 
 json_t *record_describe(const void *untyped)
@@ -94,8 +96,6 @@ Status record_claim(Record *record, Record **same)
         error_blame("job");
         return STATUS_FAILED_PRECONDITION;
     }
-    if (present && present->is_being_written)
-        return FAIL(STATUS_UNAVAILABLE, "the job \"%s\" is still being stored; try again", record->id);
     if (present && present->is_background) {
         *same = present;
         return STATUS_OK;

@@ -29,6 +29,7 @@ static Status on_reserve(void *owner, size_t bytes)
 static Status run_method(Call *call)
 {
     TRY(call_check(call));
+    call->has_run = true;
     TRY(object_new(KIND_NONE, &call->result));
     TRY(call->handler->run(&call->job, call->job.request.fields, call->result));
     return json_check_memory();
@@ -42,8 +43,6 @@ Status job_run(Call *call, Compute *compute)
     usage->queue_ms += began - call->queued_ms;
     if (job->request.options.profile && !usage->profile)
         TRY(ARENA_ZEROED(&job->arena, 1, &usage->profile));
-    call->has_run = true;
-
     json_check_memory();
     job->compute = compute;
     compute_begin(compute, (ComputeOwner){call, on_progress, on_stage, on_reserve, (const int *)&call->interruption},

@@ -7,13 +7,18 @@
 
 #include <semaphore.h>
 
-enum { SMALL_LANE = 0, GPU_LANES = 4, CPU_LANES = 3, SMALL_STAGING_SHARE = 16, SMALL_BUDGET_SHARE = 16 };
+enum { SMALL_LANE, SHORT_LANE, FIRST_OPEN_LANE, LANES = 4 };
+enum { SMALL_STAGING_SHARE = 16, SMALL_BUDGET_SHARE = 16 };
 
 /* The longest jobs, in a plan's milliseconds, that count as small. A plan's time includes a GPU's fixed costs, so on
  * the CPU a job that touches little memory is held to the GPU's bound. */
 #define SMALL_ON_GPU_MS 1.0
 #define SMALL_ON_CPU_MS 0.05
 #define LITTLE_MEMORY_BYTES (1 << 20)
+
+/* And as short: about a tenth of a second on a GPU, and a second on the CPU. */
+#define SHORT_ON_GPU_MS 100.0
+#define SHORT_ON_CPU_MS 2.0
 
 typedef struct {
     pthread_t thread;
@@ -29,10 +34,9 @@ static struct {
     CallLine queue;
     int queued;
     atomic_int running;
-    size_t reserved, reserved_by_small;
+    size_t reserved, reserved_by_overtakers;
     bool stopping;
-    Lane lanes[GPU_LANES];
-    int lane_count;
+    Lane lanes[LANES];
     sem_t opened;
 } self = {PTHREAD_MUTEX_INITIALIZER, TAILQ_HEAD_INITIALIZER(self.queue)};
 
@@ -41,9 +45,11 @@ static size_t small_share(void)
     return the_device.budget / SMALL_BUDGET_SHARE;
 }
 
-static Lane *idle_lane_for(const Call *call)
+/* A job that overtakes another leaves the open lanes to that one. */
+static Lane *idle_lane_for(const Call *call, bool overtakes)
 {
-    for (int i = call->is_small ? SMALL_LANE : SMALL_LANE + 1; i < self.lane_count; i++)
+    int first = call->is_small ? SMALL_LANE : call->is_short ? SHORT_LANE : FIRST_OPEN_LANE;
+    for (int i = first; i < (overtakes ? FIRST_OPEN_LANE : LANES); i++)
         if (!self.lanes[i].call)
             return &self.lanes[i];
     return NULL;
@@ -52,7 +58,7 @@ static Lane *idle_lane_for(const Call *call)
 /* A job that is suspected of a fault shares the device with small jobs only. */
 static bool clashes(const Call *call)
 {
-    for (int i = 0; i < self.lane_count && !call->is_small; i++) {
+    for (int i = 0; i < LANES && !call->is_small; i++) {
         const Call *other = self.lanes[i].call;
         if (other && !other->is_small && (other->runs_alone || call->runs_alone))
             return true;
@@ -63,7 +69,7 @@ static bool clashes(const Call *call)
 static void set_reservation(Call *call, size_t bytes)
 {
     self.reserved += bytes - call->reserved_bytes;
-    self.reserved_by_small += call->is_small ? bytes - call->reserved_bytes : 0;
+    self.reserved_by_overtakers += call->has_overtaken ? bytes - call->reserved_bytes : 0;
     call->reserved_bytes = bytes;
 }
 
@@ -73,25 +79,28 @@ static void leave_queue(Call *call)
     self.queued--;
 }
 
-/* Once a job waits, younger large ones wait behind it, and small ones pass only within what it does not need. */
+/* Once a job waits, younger long ones wait behind it, and short ones pass only within what it does not need. */
+static bool may_pass(const Call *call, const Call *blocked)
+{
+    return (call->is_small || (call->is_short && !blocked->runs_alone)) &&
+           self.reserved_by_overtakers + call->job.granted_bytes + blocked->job.granted_bytes <= the_device.budget;
+}
+
 static void dispatch(void)
 {
     const Call *blocked = NULL;
-    for (Call *call = TAILQ_FIRST(&self.queue), *next; call && self.running < self.lane_count; call = next) {
+    for (Call *call = TAILQ_FIRST(&self.queue), *next; call && self.running < LANES; call = next) {
         next = TAILQ_NEXT(call, in_line);
         if (parts_are_waiting(call))
             continue;
         size_t needed = call->job.granted_bytes;
-        Lane *lane = idle_lane_for(call);
-        if (blocked && call->is_small && lane != &self.lanes[SMALL_LANE])
-            break;
-        bool may_pass = !blocked || (call->is_small &&
-                                     self.reserved_by_small + needed + blocked->job.granted_bytes <= the_device.budget);
-        if (!lane || !may_pass || self.reserved + needed > the_device.budget || clashes(call)) {
+        Lane *lane = !blocked || may_pass(call, blocked) ? idle_lane_for(call, blocked != NULL) : NULL;
+        if (!lane || self.reserved + needed > the_device.budget || clashes(call)) {
             blocked = blocked ? blocked : call;
             continue;
         }
         leave_queue(call);
+        call->has_overtaken = blocked != NULL;
         set_reservation(call, needed);
         lane->call = call;
         self.running++;
@@ -122,6 +131,7 @@ Status scheduler_submit(Call *call)
         max_size(job->plan.min_bytes, min_size(job->plan.full_bytes, the_device.budget - small_share()));
     bool has_gpu_bound = compute_is_gpu() || job->plan.full_bytes <= LITTLE_MEMORY_BYTES;
     call->is_small = !call->runs_alone && job->plan.gpu_ms <= (has_gpu_bound ? SMALL_ON_GPU_MS : SMALL_ON_CPU_MS);
+    call->is_short = !call->runs_alone && job->plan.gpu_ms <= (compute_is_gpu() ? SHORT_ON_GPU_MS : SHORT_ON_CPU_MS);
     parts_begin(call);
     return enqueue(call, !call->runs_background_job);
 }
@@ -142,7 +152,7 @@ void scheduler_review(void)
             TAILQ_INSERT_TAIL(&ended, call, in_line);
         }
     }
-    for (Lane *lane = self.lanes; lane < self.lanes + self.lane_count; lane++)
+    for (Lane *lane = self.lanes; lane < self.lanes + LANES; lane++)
         if (lane->call && clock_ms() > lane->call->deadline_ms)
             call_interrupt(lane->call, INTERRUPTED_BY_DEADLINE);
     dispatch();
@@ -214,18 +224,17 @@ static void *serve_lane(void *argument)
 Status scheduler_start(size_t staging_bytes)
 {
     sem_init(&self.opened, 0, 0);
-    self.lane_count = compute_is_gpu() ? GPU_LANES : CPU_LANES;
-    for (int i = 0; i < self.lane_count; i++) {
+    for (int i = 0; i < LANES; i++) {
         Lane *lane = &self.lanes[i];
         pthread_cond_init(&lane->assigned, NULL);
         lane->staging_bytes = i == SMALL_LANE ? staging_bytes / SMALL_STAGING_SHARE : staging_bytes;
         TRY(host_charge(lane->staging_bytes));
         TRY(thread_start("geomd-lane", serve_lane, lane, &lane->thread));
     }
-    for (int i = 0; i < self.lane_count; i++)
+    for (int i = 0; i < LANES; i++)
         while (sem_wait(&self.opened) != 0)
             continue;
-    for (int i = 0; i < self.lane_count; i++)
+    for (int i = 0; i < LANES; i++)
         TRY(error_raise(&self.lanes[i].opening));
     return STATUS_OK;
 }
@@ -235,7 +244,7 @@ void scheduler_stop(void)
     pthread_mutex_lock(&self.lock);
     self.stopping = true;
     pthread_mutex_unlock(&self.lock);
-    for (int i = 0; i < self.lane_count; i++) {
+    for (int i = 0; i < LANES; i++) {
         pthread_cond_signal(&self.lanes[i].assigned);
         pthread_join(self.lanes[i].thread, NULL);
     }
@@ -257,7 +266,7 @@ int scheduler_running_count(void)
 double scheduler_longest_wait_ms(void)
 {
     double now = clock_ms(), longest = 0;
-    for (int i = 0; i < self.lane_count; i++) {
+    for (int i = 0; i < LANES; i++) {
         int64_t since = __atomic_load_n(&self.lanes[i].compute.waiting_since_ms, __ATOMIC_RELAXED);
         longest = since ? fmax(longest, now - (double)since) : longest;
     }

@@ -1,5 +1,5 @@
-/* The queue and the lanes. A job is admitted when its memory can be reserved, oldest first; one lane takes only small
- * jobs, which have a share of the budget to themselves. */
+/* The queue and the lanes. A job is admitted when its memory can be reserved, oldest first. One lane takes only small
+ * jobs and one only short ones, and these have a share of the budget to themselves. */
 #pragma once
 
 #include "daemon/calls/call.h"

@@ -21,6 +21,7 @@ enum { FORMAT_VERSION = 1, PRIVATE_FILE = 0600, PRIVATE_FOLDER = 0700 };
 static int directory = -1;
 static size_t budget = SIZE_MAX / 2;
 static atomic_size_t used, temp_serial;
+static _Thread_local size_t *credit;
 
 DiskPath disk_path(const char *format, ...)
 {
@@ -52,12 +53,21 @@ size_t disk_used(void)
     return used;
 }
 
+void disk_draw_on(size_t *reserved)
+{
+    credit = reserved;
+}
+
 Status disk_reserve(size_t bytes)
 {
-    if (bytes <= budget && atomic_fetch_add(&used, bytes) + bytes <= budget)
+    size_t held = credit ? *credit : 0, more = bytes > held ? bytes - held : 0;
+    if (more == 0 || (more <= budget && atomic_fetch_add(&used, more) + more <= budget)) {
+        if (credit)
+            *credit -= bytes - more;
         return STATUS_OK;
-    if (bytes <= budget)
-        used -= bytes;
+    }
+    if (more <= budget)
+        used -= more;
     return FAIL(STATUS_RESOURCE_EXHAUSTED,
                 "this needs %s of disk, and %s of the %s of --disk is in use; delete objects or jobs, or raise --disk",
                 size_text(bytes).text, size_text(used).text, size_text(budget).text);

@@ -25,6 +25,9 @@ size_t disk_used(void);
 Status disk_reserve(size_t bytes);
 void disk_unreserve(size_t bytes);
 
+/* Until it is called with NULL, this thread's writes use up room that was reserved earlier before they ask for more. */
+void disk_draw_on(size_t *reserved);
+
 /* The status for a failed system call, from errno. */
 Status disk_failure(const char *doing);
 Status disk_write_all(int descriptor, const void *data, size_t size);

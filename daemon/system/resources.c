@@ -2,6 +2,7 @@
 
 #include "daemon/calls/call.h"
 #include "daemon/http/connections.h"
+#include "daemon/http/upload.h"
 #include "daemon/system/config.h"
 
 #include <libgen.h>
@@ -63,7 +64,7 @@ static Status open_device(Resources *resources)
 
 static bool others_will_free(void)
 {
-    return calls_in_flight() > 1;
+    return calls_holding_memory() > 1 || uploads_hold_memory();
 }
 
 static void allow_descriptors(void)

@@ -1,6 +1,7 @@
 """Watching, cancelling, queueing, and background jobs."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -149,3 +150,41 @@ def test_sigterm_drains(tmp_path):
             daemon.signal(signal.SIGTERM)
             assert read_response(connection)[1]["code"] == "unavailable"
         assert daemon.process.wait() == 0
+
+
+def test_a_query_on_a_large_target_overtakes_long_jobs():
+    corners = np.random.default_rng(3).random((60000, 3))
+    with Daemon() as daemon:
+        target = daemon.store({"vertices": corners, "faces": np.arange(60000).reshape(-1, 3)})
+        jobs = [f"long {number}" for number in range(4)]
+        connections = [start(daemon, job) for job in jobs]
+        assert daemon.project_points(target=target, at=corners[:1])["distance"] < 1e-5
+        assert "done" not in [job_state(daemon, job) for job in jobs]
+        for connection in connections:
+            connection.close()
+
+
+def test_a_queued_job_is_canceled_at_once():
+    with Daemon() as daemon:
+        jobs = [daemon.project_points(**slow_call(daemon), background=True).job for _ in range(4)]
+        assert daemon.job_cancel(job=jobs[-1])["state"] == "canceled"
+
+
+def test_a_repeat_is_known_while_the_job_is_being_stored_and_after_its_input_is_gone(geomd):
+    call = {"target": geomd.store(cube()), "at": [[0, 0, 7]], "background": True, "job": "repeated"}
+    call["at"] = geomd.store(call["at"])
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(lambda _: geomd.project_points(**call).job, range(8))) == {"repeated"}
+    geomd.delete(object=call["at"])
+    assert geomd.project_points(**call).job == "repeated"
+    with refused("not_found", "at"):
+        geomd.project_points(**call | {"job": "another"})
+    assert geomd.job_result(job="repeated")["distance"] == [6]
+
+
+def test_a_job_that_outgrows_host_memory_fails_though_a_client_waits_for_it():
+    call = QUICK_CALL | {"at": {"shape": [1, 1024, 2560]}, "max_distance": 1, "format": "npy"}  # 10 MiB, twice
+    with Daemon("--host-memory", "20M", "--device-memory", "4M") as daemon:
+        job = daemon.project_points(**call, background=True).job
+        with refused("resource_exhausted", saying="--host-memory"):
+            daemon.job_result(job=job, timeout=30)

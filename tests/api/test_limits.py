@@ -154,3 +154,30 @@ def test_tls(tmp_path):
 def test_what_cannot_be_served_is_fatal_at_the_start(arguments, options, saying):
     with pytest.raises(RuntimeError, match=saying):
         Daemon(*arguments, **options)
+
+
+def test_an_empty_array_is_not_written_as_billions_of_brackets(geomd):
+    response = geomd.http.post("/v1/project_points", json=QUICK_CALL | {"at": {"shape": [2 * 10**9, 0]}})
+    assert response.status_code == 413 and "empty lists" in response.json()["message"]
+
+
+def test_memory_that_an_unfinished_upload_holds_is_busy_not_exhausted():
+    call = QUICK_CALL | {"at": {"shape": [1, 1024, 3200]}, "max_distance": 1}
+    with Daemon("--host-memory", "20M", "--device-memory", "4M") as daemon:
+        with connect(daemon) as upload:
+            upload.sendall(head("/v1/put", 3800 << 10))
+            eventually(lambda: daemon.status()["host_used_bytes"] > 3800 << 10)
+            with refused("unavailable", saying="busy"):
+                daemon.project_points(**call)
+        eventually(lambda: daemon.status()["host_used_bytes"] < 3800 << 10)
+        assert daemon.project_points(**call)["distance"].shape == (1, 1024, 3200)
+
+
+def test_stalled_readers_of_parts_give_way_when_connections_run_short():
+    call = QUICK_CALL | {"at": {"shape": [64, 512, 512]}, "max_distance": 1, "parts": {"size": 1}}
+    with (
+        Daemon("--max-connections", "1", "--client-timeout", "1") as daemon,
+        post(daemon, "project_points", call) as reader,
+    ):
+        reader.recv(1)
+        eventually(lambda: daemon.http.post("/v1/list").is_success, seconds=19)  # unasked, it is dropped after 20
