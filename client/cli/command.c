@@ -15,6 +15,11 @@ Status from_library(geomd_code code)
     return (Status)code;
 }
 
+bool command_is(const Command *command, const char *method)
+{
+    return command->method && strcmp(command->method->name, method) == 0;
+}
+
 static Dashed replaced(const char *name, size_t length, char from, char to)
 {
     Dashed result;

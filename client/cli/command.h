@@ -18,6 +18,8 @@ typedef struct {
 
 Status command_parse(int argc, char **argv, Command *command);
 
+bool command_is(const Command *command, const char *method);
+
 /* Takes the library's last error as this thread's. */
 Status from_library(geomd_code code);
 

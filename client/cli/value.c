@@ -30,11 +30,21 @@ Status read_text_file(const char *name, char **text)
     return status;
 }
 
+/* None of our objects or groups has a `type` that is text. */
+static bool is_geojson(const char *text)
+{
+    json_t *json = NULL;
+    bool has_type = json_parse(text, strlen(text), &json) == STATUS_OK && json_is_string(json_object_get(json, "type"));
+    json_decref(json);
+    return has_type;
+}
+
 static Status set_json_file(geomd_request *request, const char *path, const char *name)
 {
     char *text;
     TRY(read_text_file(name, &text));
-    Status status = from_library(geomd_set_json(request, path, text));
+    Status status =
+        from_library(is_geojson(text) ? geomd_set_file(request, path, name) : geomd_set_json(request, path, text));
     free(text);
     if (status != STATUS_OK)
         error_prefix("%s", name);

@@ -133,3 +133,14 @@ def test_many_threads_share_one_client(geomd, tmp_path):
     arguments = [geomd.url, geomd.store(cube()), tmp_path / "points", "5", "10", "10"]
     means = json.loads(subprocess.check_output([BUILD / "bin" / "load_client", *arguments]))["means"]
     np.testing.assert_allclose(means, np.abs(cube_distance(POINTS)).reshape(-1, 5).mean(1), atol=1e-5)
+
+
+def test_geojson_may_be_named_json(geom, folder):
+    (folder / "road.json").write_text(json.dumps({"type": "LineString", "coordinates": [[0, 0], [1, 0]]}))
+    assert geom("project-points", "--target", "road.json", "--at", "0,2", "--json")["result"]["distance"] == [2]
+
+
+def test_the_kept_result_of_a_job_is_written_in_any_format(geom, geomd, folder):
+    job = geom(*MAIN_JOB, "--background", "--keep", "--json")["job"]
+    geom("job-result", job, "-o", "later.ply")
+    np.testing.assert_allclose(geomd.get(object=folder / "later.ply")["distance"], cube_distance(POINTS), atol=1e-5)
