@@ -31,4 +31,5 @@ set_target_properties(geomd_cuda PROPERTIES PREFIX "" OUTPUT_NAME geomd-cuda
 target_compile_options(geomd_cuda PRIVATE -std=c++20 -lineinfo --diag-suppress=177
                        $<$<BOOL:${GEOMD_WERROR}>:--Werror=all-warnings>)
 target_link_libraries(geomd_cuda PRIVATE ${CMAKE_DL_LIBS})
-target_link_options(geomd_cuda PRIVATE LINKER:--no-undefined -static-libstdc++)
+# Dropping the unused parts of libstdc++ also drops their need for the newest glibc.
+target_link_options(geomd_cuda PRIVATE LINKER:--no-undefined,--exclude-libs,ALL,--gc-sections -static-libstdc++)
