@@ -10,8 +10,10 @@ project=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 
 # Mounts and processes end with their namespaces.
 inside() {
+    local with_terminals='mount -t devpts devpts /dev/pts && exec "$@"'
     unshare --mount --pid --fork --kill-child --mount-proc="$root/proc" \
-        chroot "$root" env -i HOME=/root PATH=/usr/sbin:/usr/bin DEBIAN_FRONTEND=noninteractive bash -leu -o pipefail -s -- "$@"
+        chroot "$root" env -i HOME=/root PATH=/usr/sbin:/usr/bin DEBIAN_FRONTEND=noninteractive \
+        sh -c "$with_terminals" sh bash -eu -o pipefail -s -- "$@"
 }
 
 # run_main_jobs BIN_FOLDER
@@ -58,10 +60,10 @@ check_image() {
     inside <<<'/install.sh /geomd.deb </dev/null'
     inside <<STEPS
 unshare --net chroot --userspec=$(dockerfile_words USER) / env $(dockerfile_words ENV) bash -eu -o pipefail -c '
-    ($(dockerfile_words ENTRYPOINT) 2>&1 || true) | grep "needs --token-file"
+    (timeout 60 $(dockerfile_words ENTRYPOINT) 2>&1 || true) | grep "needs --token-file"
     $(dockerfile_words ENTRYPOINT) --insecure &
-    geom list
-    $(dockerfile_words HEALTHCHECK)
+    until $(dockerfile_words HEALTHCHECK) 2>/dev/null; do kill -0 \$!; sleep 0.2; done
+    geom status
     test -f $(dockerfile_words VOLUME)/format
     kill \$!
     wait \$!'
