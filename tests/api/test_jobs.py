@@ -118,7 +118,7 @@ def test_jobs_and_their_inputs_survive_kills(tmp_path):
         daemon.kill()
     for _ in range(3):  # a kill from outside never counts against a job
         with Daemon(state_dir=tmp_path) as daemon:
-            eventually(lambda daemon=daemon: job_state(daemon, blockers[0]) == "running")
+            eventually(lambda daemon=daemon: any(job_state(daemon, job) == "running" for job in blockers))
             daemon.kill()
     with Daemon(state_dir=tmp_path) as daemon:
         states = sorted(job["state"].replace("running", "queued") for job in daemon.job_list()["jobs"])

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import json
+import socket
 import subprocess
 import tempfile
 import time
@@ -13,7 +14,7 @@ from support.raw import eventually
 from support.shapes import cube
 
 from bench import workloads
-from bench.harness import Row, alone, cached
+from bench.harness import Row, alone, cached, wall_ms
 
 
 class Load:
@@ -33,6 +34,25 @@ class Load:
             timed = json.loads(subprocess.check_output([BUILD / "bin" / "load_client", *map(str, arguments)]))
         means = np.resize(self.expected[: per_call * threads * calls].reshape(-1, per_call).mean(1), threads * calls)
         return timed, {"check": "the distances of one large call", "correct": np.allclose(timed["means"], means, 1e-6)}
+
+
+def bytes_alone_ms(up, down):
+    """The same bytes over a bare Unix socket, there and back, between buffers that are warm."""
+    ours, theirs = socket.socketpair()
+    sent, received = np.ones(up, "u1"), np.ones(up, "u1")
+
+    def echo():
+        theirs.recv_into(received, up, socket.MSG_WAITALL)
+        theirs.sendall(received[:down])
+
+    def exchange():
+        echoed = thread.submit(echo)
+        ours.sendall(sent)
+        ours.recv_into(sent, down, socket.MSG_WAITALL)
+        echoed.result()
+
+    with ours, theirs, concurrent.futures.ThreadPoolExecutor(1) as thread:
+        return wall_ms(exchange)
 
 
 def start_to_first_answer_ms():
@@ -75,7 +95,14 @@ def measure(bench):
         bulk, single = load.run(len(load.points), 1, bench.runs + 2), load.run(1, 1, 2000)
         crowd = load.run(1, 64, 200)
         starts = [start_to_first_answer_ms() for _ in range(3)]
-    yield Row("terrain, near: points up, distances back", np.median(bulk[0]["ms"][2:]), "ms", 50, 20, **bulk[1])
+    floor = {
+        "peer": "the bytes alone",
+        "peer_value": bytes_alone_ms(load.points.nbytes, load.points.nbytes // 3),
+        "peer_measured": True,
+    }
+    yield Row(
+        "terrain, near: points up, distances back", np.median(bulk[0]["ms"][2:]), "ms", 50, 20, **floor, **bulk[1]
+    )
     yield Row("one point against a resident mesh", np.median(single[0]["ms"]), "ms", 0.5, 0.15, **single[1])
     rate = 1e3 * len(crowd[0]["ms"]) / crowd[0]["total_ms"]
     yield Row("the same from 64 clients", rate, "calls/s", 4000, 30000, higher_is_better=True, **crowd[1])
