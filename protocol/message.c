@@ -228,7 +228,8 @@ Status message_add_file(Message *message, const char *path, const File *file)
     return STATUS_OK;
 }
 
-/* Lists are read into an array whose shape their first entries gave. */
+/* Lists are read into an array whose shape their first entries gave. Until it has a buffer, only their lengths are
+ * checked. */
 static Status read_list(const json_t *value, const Array *array, int axis, int64_t *next)
 {
     if (axis < array->rank) {
@@ -236,6 +237,10 @@ static Status read_list(const json_t *value, const Array *array, int axis, int64
             return INVALID("the lists are ragged near entry %s: the first ones have the shape %s",
                            array_count(array) ? array_position_text(array, *next).text : "[0]",
                            array_shape_text(array).text);
+        if (!array->buffer && axis + 1 == array->rank) {
+            *next += array->shape[axis];
+            return STATUS_OK;
+        }
         for (size_t i = 0; i < json_array_size(value); i++)
             TRY(read_list(json_array_get(value, i), array, axis + 1, next));
     } else if (array->dtype == DTYPE_BOOL && json_is_boolean(value)) {
@@ -266,6 +271,8 @@ Status message_array(const Message *message, const json_t *value, Array *array)
         read.shape[read.rank++] = (int64_t)json_array_size(first);
     }
     read.dtype = json_is_boolean(first) ? DTYPE_BOOL : DTYPE_F64;
+    if (read.rank > 1) /* a long first row must not claim memory for all the others */
+        TRY(read_list(value, &read, 0, &(int64_t){0}));
     TRY(array_allocate(&read));
     Status status = read_list(value, &read, 0, &(int64_t){0});
     if (status != STATUS_OK)

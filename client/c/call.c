@@ -17,7 +17,8 @@ enum { MOST_LOST_CONNECTIONS = 3, PAUSE_STEP_MS = 50 };
 typedef struct {
     geomd_client *client;
     geomd_request *request;
-    const char *job;   /* whose progress to ask for */
+    const char *job; /* whose progress to ask for */
+    double deadline_ms;
     size_t part_bytes; /* of the part that is arriving, once known */
     bool has_given_part;
     geomd_answer *last_part;
@@ -83,6 +84,15 @@ static Status report_progress(void *context)
     return status;
 }
 
+/* The daemon starts the `timeout` anew for each attempt, so a later one is ended here. */
+static Status watch_retry(void *context)
+{
+    const Call *call = context;
+    if (clock_ms() > call->deadline_ms)
+        return FAIL(STATUS_DEADLINE_EXCEEDED, "the call's `timeout` has passed");
+    return call->request->on_progress ? report_progress(context) : STATUS_OK;
+}
+
 static Status take_part(Call *call, Writer *received)
 {
     Writer rest = {0};
@@ -141,12 +151,12 @@ static Status exchange_parts(Call *call, Transfer *transfer, geomd_answer **answ
 }
 
 /* Somewhere in the pause's second half, so that clients that failed together do not return together. */
-static Status pause_before_retry(const Call *call, int attempt, double deadline_ms)
+static Status pause_before_retry(const Call *call, int attempt)
 {
     double pause = fmin(ldexp(FIRST_PAUSE_MS, attempt), LONGEST_PAUSE_MS);
     double until = clock_ms() + pause * (0.5 + fmod(clock_ms() * 1e3, 64) / 128);
     Error cause = *error_last();
-    if (until > deadline_ms)
+    if (until > call->deadline_ms)
         return FAIL(STATUS_DEADLINE_EXCEEDED, "the call's `timeout` passes before it can be tried again: %s",
                     cause.message);
     for (double now; (now = clock_ms()) < until;) {
@@ -161,13 +171,15 @@ static Status send_with_retries(Call *call, const json_t *json, const Body *body
     char path[96];
     snprintf(path, sizeof path, "/v1/%s", call->request->method);
     const json_t *timeout = json_object_get(json, "timeout");
-    double deadline_ms = json_is_number(timeout) ? clock_ms() + 1e3 * json_number_value(timeout) : INFINITY;
+    call->deadline_ms = json_is_number(timeout) ? clock_ms() + 1e3 * json_number_value(timeout) : INFINITY;
     bool has_parts = json_is_object(json_object_get(json, "parts"));
     if (has_parts && !call->request->on_part)
         return INVALID_FIELD("parts", "parts: needs a callback; see geomd_on_part");
 
     for (int attempt = 0, lost = 0;; attempt++) {
         Transfer transfer = {path, body, call, call->request->on_progress ? report_progress : NULL};
+        if (attempt > 0)
+            transfer.on_tick = watch_retry;
         Status status =
             has_parts ? exchange_parts(call, &transfer, answer) : exchange_once(call->client, &transfer, answer);
         lost += !transfer.was_refused && transfer.http_code != 503;
@@ -175,7 +187,7 @@ static Status send_with_retries(Call *call, const json_t *json, const Body *body
         if (status != STATUS_UNAVAILABLE || attempt >= client_retries(call->client) || call->has_given_part ||
             was_never_there || lost == MOST_LOST_CONNECTIONS)
             return status;
-        TRY(pause_before_retry(call, attempt, deadline_ms));
+        TRY(pause_before_retry(call, attempt));
     }
 }
 

@@ -5,6 +5,8 @@ import os
 import pty
 import signal
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -144,3 +146,22 @@ def test_the_kept_result_of_a_job_is_written_in_any_format(geom, geomd, folder):
     job = geom(*MAIN_JOB, "--background", "--keep", "--json")["job"]
     geom("job-result", job, "-o", "later.ply")
     np.testing.assert_allclose(geomd.get(object=folder / "later.ply")["distance"], cube_distance(POINTS), atol=1e-5)
+
+
+def test_a_timeout_covers_all_attempts(geom):
+    attempts = []
+
+    class BusyThenSlow(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            attempts.append(self.path)
+            if len(attempts) > 1 and self.path == "/v1/job_result":
+                self.rfile.read()  # until the client hangs up
+            else:
+                self.send_error(503)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), BusyThenSlow) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        said = geom("job-result", "any", "--timeout", "1", server=f"127.0.0.1:{server.server_port}", code=1)
+        server.shutdown()
+    assert "deadline_exceeded" in said

@@ -181,3 +181,8 @@ def test_stalled_readers_of_parts_give_way_when_connections_run_short():
     ):
         reader.recv(1)
         eventually(lambda: daemon.http.post("/v1/list").is_success, seconds=19)  # unasked, it is dropped after 20
+
+
+def test_ragged_lists_are_found_before_memory_is_claimed_for_them(limited):
+    with refused(field="at", saying="ragged"):
+        limited.project_points(**QUICK_CALL | {"at": [[0] * 10000] + [[0]] * 10000})
