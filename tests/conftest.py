@@ -1,5 +1,10 @@
+import os
+
 import pytest
 from support.daemon import Daemon
+
+# Tests share their cores, and threads that spin while idle would starve the others.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 @pytest.fixture(scope="session")

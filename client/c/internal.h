@@ -35,7 +35,7 @@ typedef struct {
 Status body_encode(const geomd_request *request, json_t *json, Body *body);
 
 /* Takes over `content`. `summary` is the header that comes with a file, or NULL. */
-Status answer_decode(Buffer *content, bool is_safetensors, const char *summary, geomd_answer **answer);
+Status answer_decode(Buffer *content, bool is_safetensors, const char *summary, geomd_answer **made);
 
 /* Fails as the error in `json` says. */
 Status raise_json_error(const json_t *json);

@@ -2,6 +2,7 @@
 
 #include "client/cli/value.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -46,7 +47,7 @@ static Status find_field(const Method *method, const char *path, const Field **f
     *found = field;
     if (field)
         return STATUS_OK;
-    Suggestion suggestion = {.typed = first.text};
+    Suggestion suggestion = {first.text, .nearest = "help", .distance = INT_MAX};
     for (field = method->fields; field->name; field++)
         suggestion_offer(&suggestion, field->name);
     for (field = call_option_fields; method->computes && field->name; field++)
@@ -102,12 +103,12 @@ static Status parse_flag(Command *command, const char *name, Arguments *argument
         *(name[0] == 'h' ? &command->wants_help : &command->wants_json) = true;
         return STATUS_OK;
     }
-    const char **own = strcmp(name, "server") == 0       ? &command->server
-                       : strcmp(name, "token_file") == 0 ? &command->token_file
-                       : strcmp(name, "output") == 0     ? &command->output
-                                                         : NULL;
-    if (own)
-        return take_value(arguments, name, own);
+    if (strcmp(name, "server") == 0)
+        return take_value(arguments, name, &command->server);
+    if (strcmp(name, "token_file") == 0)
+        return take_value(arguments, name, &command->token_file);
+    if (strcmp(name, "output") == 0)
+        return take_value(arguments, name, &command->output);
     if (!command->method)
         return INVALID("--%s belongs after a method's name; see geom --help", dashed(name).text);
 

@@ -107,7 +107,7 @@ static Status list_tar(const char *tar, size_t size, json_t *files)
             return FAIL(STATUS_DATA_LOSS, "the model that came is cut off");
         if (tar[at + TAR_TYPE_AT] == '0')
             json_object_set_new(files, basename(name),
-                                json_pack("[II]", (json_int_t)(at + TAR_BLOCK), (json_int_t)length));
+                                json_pack("[II]", (json_int_t)at + TAR_BLOCK, (json_int_t)length));
         at += TAR_BLOCK + (length + TAR_BLOCK - 1) / TAR_BLOCK * TAR_BLOCK;
     }
     return STATUS_OK;

@@ -108,7 +108,7 @@ void call_interrupt(Call *call, Interruption why)
 
 Status call_check(const Call *call)
 {
-    switch (call->interruption) {
+    switch (atomic_load(&call->interruption)) {
     case INTERRUPTED_BY_CANCEL:
         return FAIL(STATUS_CANCELED, "the job was canceled");
     case INTERRUPTED_BY_HANG_UP:

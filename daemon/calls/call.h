@@ -91,7 +91,7 @@ struct Call {
 
 typedef TAILQ_HEAD(CallLine, Call) CallLine;
 
-Status call_new(const Method *method, Call **call);
+Status call_new(const Method *method, Call **made);
 Call *call_retain(Call *call);
 void call_release(Call *call);
 

@@ -49,8 +49,6 @@ static SiteCut roomiest_cut(const Job *job, const SitePlan *plan, int64_t sites)
         streamed += source->outlives_call ? 0 : (double)source->site_bytes;
     for (int i = 0; i < SITE_MOST_OUTPUTS && !cut.resident_outputs; i++)
         streamed += job_wants(job, i) ? (double)output_site_bytes(&plan->query.outputs[i]) : 0;
-    if (sorted) /* sparser chunks would lose more in the tree than overlapping their copies gains */
-        streamed /= 8;
     double timely = CHUNK_NS / (fmax(plan->query.site_ns, 1e-3) * (compute_is_gpu() ? 1 : CPU_SLOWNESS));
     double least = compute_is_gpu() ? GPU_FILLING_SITES : LEAST_CHUNK_SITES * (double)the_device.info.processors;
     timely = fmax(timely, (double)plan->query.least_chunk_sites);

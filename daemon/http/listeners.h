@@ -16,7 +16,7 @@ typedef struct {
 } Listeners;
 
 /* Binds HOST:PORT or unix:PATH. */
-Status listeners_bind(Listeners *listeners, const char *address);
+Status listeners_bind(Listeners *listeners, const char *text);
 
 /* Takes over a socket that is already listening. */
 Status listeners_adopt(Listeners *listeners, int descriptor, bool owns_path);

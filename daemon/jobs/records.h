@@ -35,11 +35,11 @@ extern Lock records_lock;
 extern NameIndex records;
 
 /* A new record for the call, not yet in the index. */
-Status record_new(const Call *call, Record **record);
+Status record_new(const Call *call, Record **made);
 
 /* Under the lock. */
 Status record_find(const char *id, Record **record);
-json_t *record_describe(const void *record);
+json_t *record_describe(const void *untyped);
 
 /* Under the lock: adds the record, unless its id is taken. A repeat of a background job gives that job in `*same`. */
 Status record_claim(Record *record, Record **same);

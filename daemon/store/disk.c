@@ -199,7 +199,7 @@ Status disk_read_json(const char *path, json_t **value)
 {
     Buffer *text;
     TRY(disk_read(path, &text));
-    Status status = json_parse(text->data, text->size, value);
+    Status status = json_parse(text->data, text->size, value); /* NOLINT(clang-analyzer-core.NullDereference) */
     buffer_release(text);
     return status == STATUS_INVALID_ARGUMENT ? FAIL(STATUS_DATA_LOSS, "the stored file %s is damaged", path) : status;
 }

@@ -16,8 +16,8 @@ typedef struct {
 DiskPath disk_path(const char *format, ...) PRINTF_LIKE(1);
 DiskPath disk_temp_path(void); /* a new one each time */
 
-/* Refuses a directory that is in use or of a newer version. A `budget` of 0 is 80% of the room there is. */
-Status disk_open(const char *directory, size_t budget);
+/* Refuses a directory that is in use or of a newer version. A budget of 0 is 80% of the room there is. */
+Status disk_open(const char *path, size_t given_budget);
 int disk_directory(void); /* its descriptor */
 size_t disk_budget(void);
 size_t disk_used(void);

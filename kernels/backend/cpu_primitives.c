@@ -5,7 +5,7 @@
 #endif
 
 enum { DIGIT_BITS = 10, DIGITS = 1 << DIGIT_BITS, MOST_BLOCKS = 32, LEAST_BLOCK = 1 << 14 };
-enum { COPY_SPAN = 512 << 10, MOST_COPY_THREADS = 4 };
+enum { COPY_SPAN = 512 << 10, LEAST_COPY_THREADS = 4, MOST_COPY_THREADS = 8 };
 
 int cpu_thread_count(void)
 {
@@ -74,7 +74,7 @@ void cpu_sort(SortPairs *pairs, void *scratch)
 void cpu_copy(void *to, const void *from, size_t bytes)
 {
     int spans = bytes / COPY_SPAN < MOST_COPY_THREADS ? (int)(bytes / COPY_SPAN) : MOST_COPY_THREADS;
-    if (spans < 2 || cpu_thread_count() < MOST_COPY_THREADS) {
+    if (spans < 2 || cpu_thread_count() < LEAST_COPY_THREADS) {
         memcpy(to, from, bytes);
         return;
     }

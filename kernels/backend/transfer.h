@@ -6,7 +6,7 @@
 
 typedef struct Transfer Transfer;
 
-Status transfer_open(bool urgent, size_t staging_bytes, Transfer **transfer);
+Status transfer_open(bool urgent, size_t staging_bytes, Transfer **opened);
 void transfer_close(Transfer *transfer);
 
 /* Streams of their own, for copies that overlap the Compute's kernels. */

@@ -84,3 +84,9 @@ def test_bad_requests(geomd):
         for value in values:
             with refused(field=field):
                 geomd.statistics(object=cloud, field="a", **{field: value})
+
+
+def test_the_result_is_the_object_itself(geomd):
+    cloud = {"points": np.zeros((3, 3)), "heat": np.arange(3.0)}
+    assert geomd.statistics(object=cloud).result == {"kind": "cloud"}
+    assert geomd.get(object=geomd.statistics(object=cloud, keep=True)["handle"])["heat"].tolist() == [0, 1, 2]

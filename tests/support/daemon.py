@@ -25,8 +25,7 @@ class Daemon(Client):
             listen = f"unix:{self.scratch.name}/socket"
         command = [*shlex.split(os.environ.get("GEOMD_TEST_WRAPPER", "")), GEOMD, "--device", device]
         command += ["--listen", listen, "--state-dir", self.state_dir, *flags]
-        # Tests share their cores, and threads that spin while idle would starve the others.
-        env = {"OMP_WAIT_POLICY": "passive"} | dict(os.environ) | (env or {})
+        env = dict(os.environ) | (env or {})
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=env)
         for line in self.process.stdout:

@@ -77,7 +77,7 @@ Status generator_run(Job *job, const Generator *generator, Kernel *kernel, Span 
                      Object *cloud)
 {
     int64_t count = generator->count;
-    int64_t room = (int64_t)((granted_bytes - bytes_with(generator, 0)) / point_bytes(generator));
+    int64_t room = (int64_t)((granted_bytes - bytes_with(generator, 0)) / max_size(point_bytes(generator), 1));
     bool on_device = generator->keep && count > 0 && room >= count;
     Run run = {job->compute, generator, kernel, span,
                on_device ? largest_span(generator) : min_i64(largest_span(generator), room / PIPELINE_SLOTS)};

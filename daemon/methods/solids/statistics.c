@@ -153,6 +153,9 @@ static Status statistics_run(Job *job, const StatisticsRequest *request, Object 
     json_t *out = json_object();
     if (json_object_set_new(job->summary, questions->field->name, out) != 0)
         return FAIL(STATUS_RESOURCE_EXHAUSTED, "there is no host memory for the summary");
+    result->kind = request->object->kind;
+    if (job_wants_whole_object(job))
+        TRY(object_copy(result, request->object));
     Census census;
     Figures figures;
     TRY(census_open(&census, job, &questions->field->array));
