@@ -117,7 +117,7 @@ static DeviceResult event_interval(Event *from, Event *to, double *ms)
 
 static DeviceResult copy(Stream *stream, void *to, const void *from, size_t bytes, CopyDirection direction)
 {
-    cpu_copy(to, from, bytes);
+    cpu_copy(to, from, bytes, false);
     return DEVICE_OK;
 }
 

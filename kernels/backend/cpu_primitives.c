@@ -5,7 +5,7 @@
 #endif
 
 enum { DIGIT_BITS = 10, DIGITS = 1 << DIGIT_BITS, MOST_BLOCKS = 32, LEAST_BLOCK = 1 << 14 };
-enum { COPY_SPAN = 512 << 10, LEAST_COPY_THREADS = 4, MOST_COPY_THREADS = 8 };
+enum { COPY_SPAN = 512 << 10, COPY_THREADS = 4 };
 
 int cpu_thread_count(void)
 {
@@ -71,15 +71,16 @@ void cpu_sort(SortPairs *pairs, void *scratch)
     }
 }
 
-void cpu_copy(void *to, const void *from, size_t bytes)
+void cpu_copy(void *to, const void *from, size_t bytes, bool beside_gpu)
 {
-    int spans = bytes / COPY_SPAN < MOST_COPY_THREADS ? (int)(bytes / COPY_SPAN) : MOST_COPY_THREADS;
-    if (spans < 2 || cpu_thread_count() < LEAST_COPY_THREADS) {
+    int spans = bytes / COPY_SPAN < COPY_THREADS ? (int)(bytes / COPY_SPAN) : COPY_THREADS;
+    if (spans < 2 || cpu_thread_count() < COPY_THREADS) {
         memcpy(to, from, bytes);
         return;
     }
-    /* The whole team, though few work: libgomp ends and starts threads whenever the team's size changes. */
-#pragma omp parallel for schedule(static, 1)
+    /* libgomp ends and starts threads whenever a team's size changes, so the CPU backend keeps its whole team. Beside
+     * a GPU, that many spinning threads would crowd out those that move the bytes over the socket. */
+#pragma omp parallel for schedule(static, 1) num_threads(beside_gpu ? COPY_THREADS : cpu_thread_count())
     for (int span = 0; span < spans; span++) {
         size_t begin = bytes * (size_t)span / (size_t)spans, end = bytes * (size_t)(span + 1) / (size_t)spans;
         memcpy((char *)to + begin, (const char *)from + begin, end - begin);

@@ -9,4 +9,4 @@ size_t cpu_sort_scratch_bytes(int64_t count);
 void cpu_sort(SortPairs *pairs, void *scratch);
 
 /* memcpy. One core moves only a fraction of what memory and the bus to the GPU can. */
-void cpu_copy(void *to, const void *from, size_t bytes);
+void cpu_copy(void *to, const void *from, size_t bytes, bool beside_gpu);

@@ -94,7 +94,7 @@ Status transfer_upload(Compute *compute, Stream *stream, void *device, const voi
         transfer->next_up = (transfer->next_up + 1) % PIECES;
         size_t size = piece_size(transfer, bytes, offset);
         TRY(compute_wait_event(compute, piece->moved));
-        cpu_copy(piece->memory, (const uint8_t *)host + offset, size);
+        cpu_copy(piece->memory, (const uint8_t *)host + offset, size, backend->is_gpu);
         move_piece(compute, stream, piece, (uint8_t *)device + offset, piece->memory, size);
     }
     profile_host_stage(compute->profile, "upload", began);
@@ -116,7 +116,7 @@ Status transfer_download(Compute *compute, Stream *stream, void *host, const voi
         TRY(compute_wait_event(compute, piece->moved));
         if (offset == 0) /* until now it was waiting for kernels */
             began = clock_ms();
-        cpu_copy((uint8_t *)host + offset, piece->memory, piece_size(transfer, bytes, offset));
+        cpu_copy((uint8_t *)host + offset, piece->memory, piece_size(transfer, bytes, offset), backend->is_gpu);
     }
     if (bytes)
         profile_host_stage(compute->profile, "download", began);

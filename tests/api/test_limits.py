@@ -161,9 +161,10 @@ def test_an_empty_array_is_not_written_as_billions_of_brackets(geomd):
     assert response.status_code == 413 and "empty lists" in response.json()["message"]
 
 
-def test_memory_that_an_unfinished_upload_holds_is_busy_not_exhausted():
+def test_memory_that_an_unfinished_upload_holds_is_busy_not_exhausted(geomd):
     call = QUICK_CALL | {"at": {"shape": [1, 1024, 3200]}, "max_distance": 1}
-    with Daemon("--host-memory", "20M", "--device-memory", "4M") as daemon:
+    host = "16M" if geomd.status()["device"] == "cuda" else "20M"  # the CPU's device memory comes out of it
+    with Daemon("--host-memory", host, "--device-memory", "4M") as daemon:
         with connect(daemon) as upload:
             upload.sendall(head("/v1/put", 3800 << 10))
             eventually(lambda: daemon.status()["host_used_bytes"] > 3800 << 10)
