@@ -12,6 +12,7 @@ from support.daemon import Daemon
 from soak.mixed import MIX
 
 CLIENTS = 64
+WARM_AFTER_CALLS = 20_000  # a shorter run ends while pools and caches are still filling
 HOST_MIB, DEVICE_MIB = 96, 16
 # What --host-memory does not count: code, libraries, stacks and connection buffers; on a GPU, also the driver's own.
 OVERHEAD_MIB = {"cpu": 128, "cuda": 512}
@@ -69,7 +70,7 @@ def run(calls):
     peaks = [max(quarter, default=0) for quarter in np.array_split(resident, 4)]
     assert status["restarts"] == status["running"] == status["queue_depth"] == 0
     assert sanitized or max(peaks) <= HOST_MIB + OVERHEAD_MIB[status["device"]], peaks
-    assert sanitized or peaks[3] <= 1.1 * max(peaks[:3]), peaks
+    assert sanitized or calls < WARM_AFTER_CALLS or peaks[3] <= 1.1 * max(peaks[:3]), peaks
     quarters = ", ".join(f"{peak:.0f}" for peak in peaks)
     return (
         f"{made:,} calls from {CLIENTS} clients, all right, {retried} retried; peak resident MiB by quarter: {quarters}"
