@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support.daemon import Daemon
 
-from bench.harness import Bench
+from bench.harness import SCALES, Bench
 
 AREAS = sorted(path.stem.removeprefix("rows_") for path in Path(__file__).parent.glob("rows_*.py"))
 
@@ -35,7 +35,7 @@ def cells(row, at_full_size_on_gpu):
 def main():
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("areas", nargs="*", metavar="AREA", help=f"any of {', '.join(AREAS)}; default: all")
-    parser.add_argument("--size", choices=["full", "small"], help="default: full on a GPU, small on the CPU")
+    parser.add_argument("--size", choices=SCALES, help="default: full on a GPU, small on the CPU")
     parser.add_argument("--runs", type=int, default=5, help="warm runs to take the median of")
     parser.add_argument("--stages", action="store_true", help="also print each call's profile")
     options = parser.parse_args()
@@ -46,13 +46,13 @@ def main():
     for position, area in enumerate(options.areas or AREAS):
         with Daemon(listen="unix") as daemon:
             status = daemon.status()
-            full = options.size == "full" if options.size else status["device"] == "cuda"
-            bench = Bench(daemon, full, options.runs, options.stages)
+            size = options.size or ("full" if status["device"] == "cuda" else "small")
+            bench = Bench(daemon, size, options.runs, options.stages)
             if position == 0:
-                print(f"{status['device_name']}, {'full' if full else 'small'} inputs\n")
+                print(f"{status['device_name']}, {size} inputs\n")
                 print("| case | ours | peer | must | goal | verdict | check |\n|---|---|---|---|---|---|---|")
             for row in importlib.import_module(f"bench.rows_{area}").measure(bench):
-                print("|", " | ".join(cells(row, full and bench.on_gpu)), "|", flush=True)
+                print("|", " | ".join(cells(row, bench.full and bench.on_gpu)), "|", flush=True)
                 all_correct &= bool(row.correct)
     return 0 if all_correct else 1
 

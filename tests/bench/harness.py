@@ -13,6 +13,7 @@ from support import wire
 from support.daemon import Daemon
 
 CACHE = Path(tempfile.gettempdir()) / "geomd-bench"
+SCALES = {"small": None, "tenth": 0.1, "full": 1, "tenfold": 10}
 
 
 @dataclass
@@ -69,11 +70,16 @@ def show_stages(title, answer):
 
 
 class Bench:
-    """`full` asks for the sizes that the targets name; otherwise an area picks sizes that a laptop ends in seconds."""
+    """`full` is the size that the targets name, and `small` one that a laptop ends in seconds."""
 
-    def __init__(self, daemon: Daemon, full, runs, show_stages):
-        self.daemon, self.full, self.runs, self.show_stages = daemon, full, runs, show_stages
+    def __init__(self, daemon: Daemon, size, runs, show_stages):
+        self.daemon, self.scale, self.runs, self.show_stages = daemon, SCALES[size], runs, show_stages
+        self.full, self.small = size == "full", size == "small"
         self.on_gpu = daemon.status()["device"] == "cuda"
+
+    def sized(self, full, small, axes=1):
+        """A count at this run's size, or the side of something that grows along `axes` axes."""
+        return small if self.small else round(full * self.scale ** (1 / axes))
 
     def compute_ms(self, method, /, **fields):
         """The median `compute_ms` of warm calls with `keep`, and the last answer, whose result is still kept."""

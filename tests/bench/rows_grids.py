@@ -172,4 +172,4 @@ def measure(bench):
         return
     yield from gpu_rows(bench)
     with Daemon(device="cpu", listen="unix") as daemon:
-        yield from cpu_rows(Bench(daemon, False, bench.runs, bench.show_stages))
+        yield from cpu_rows(Bench(daemon, "small", bench.runs, bench.show_stages))
