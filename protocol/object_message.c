@@ -167,7 +167,7 @@ static json_t *numbers_to_json(const double *numbers, int count)
 void object_attributes_to_json(const Object *object, json_t *json)
 {
     const Grid *grid = &object->grid;
-    if (object->kind == KIND_GRID) {
+    if (object->kind == KIND_GRID && grid->rank > 0) { /* a result that is only a summary has just its kind */
         json_t *shape = json_array();
         for (int axis = grid->rank - 1; axis >= 0; axis--)
             json_array_append_new(shape, json_integer(grid->size[axis]));

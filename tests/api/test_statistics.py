@@ -90,3 +90,7 @@ def test_the_result_is_the_object_itself(geomd):
     cloud = {"points": np.zeros((3, 3)), "heat": np.arange(3.0)}
     assert geomd.statistics(object=cloud).result == {"kind": "cloud"}
     assert geomd.get(object=geomd.statistics(object=cloud, keep=True)["handle"])["heat"].tolist() == [0, 1, 2]
+
+
+def test_the_result_is_only_a_kind(geomd):
+    assert geomd.statistics(object={"values": [[1, 2]]}).result == {"kind": "grid"}
