@@ -103,7 +103,8 @@ def test_a_slow_reader_holds_a_few_parts_and_no_lane():
         assert daemon.status()["host_used_bytes"] - idle < 5 << 20
 
         daemon.job_cancel(job="stream")
-        assert list(stream)[-1]["error"]["code"] == "canceled"
+        *_, last = stream
+        assert last["code"] == "canceled" and last.pop("error") == last
         stream = daemon.parts("project_points", **fields, job="abandoned")
         next(stream)
         stream.close()
