@@ -2,6 +2,7 @@
 
 #include "daemon/system/service_manager.h"
 #include "protocol/openapi.h"
+#include "protocol/text.h"
 
 #include <ctype.h>
 #include <getopt.h>
@@ -93,6 +94,16 @@ static Status read_amount(const Flag *flag, const char *text)
     return STATUS_OK;
 }
 
+/* `text` is NULL on the command line. */
+static Status read_switch(const Flag *flag, const char *text)
+{
+    int position = text ? names_find(NAMES("0", "1", "false", "true"), text) : 1;
+    if (position < 0)
+        return INVALID("in the environment, --%s must be 1, true, 0 or false, not \"%s\"", flag->name, text);
+    *(bool *)flag->value = position % 2;
+    return STATUS_OK;
+}
+
 static Status read_flag(const Flag *flag, const char *text)
 {
     switch (flag->type) {
@@ -105,8 +116,7 @@ static Status read_flag(const Flag *flag, const char *text)
         config.listen[config.listen_count++] = text;
         return STATUS_OK;
     case SWITCH:
-        *(bool *)flag->value = !text || (strcmp(text, "0") != 0 && strcmp(text, "false") != 0);
-        return STATUS_OK;
+        return read_switch(flag, text);
     default:
         return read_amount(flag, text);
     }
