@@ -58,11 +58,12 @@ static Status get_array(const geomd_answer *answer, const char *path, geomd_arra
     const Attachment *attachment = message_attachment(&answer->message, value);
     if (!attachment)
         return INVALID("%s is not an array; geomd_get_json gives it", path);
-    if (array->size < sizeof *array)
+    if (array->size < SIZE_THROUGH(geomd_array, data))
         return INVALID("a geomd_array must start as GEOMD_ARRAY_INIT");
     const Array *found = &attachment->array;
-    *array = (geomd_array){array->size,  (geomd_dtype)found->dtype, found->rank,
-                           found->shape, array_count(found),        array_data(found)};
+    geomd_array whole = {array->size,  (geomd_dtype)found->dtype, found->rank,
+                         found->shape, array_count(found),        array_data(found)};
+    memcpy(array, &whole, array->size < sizeof whole ? array->size : sizeof whole);
     return STATUS_OK;
 }
 
@@ -121,4 +122,9 @@ const void *geomd_get_content(geomd_answer *answer, size_t *size)
 {
     *size = answer ? answer->content->size : 0;
     return answer ? answer->content->data : NULL;
+}
+
+const char *geomd_get_file_name(geomd_answer *answer)
+{
+    return answer && answer->file_name[0] ? answer->file_name : NULL;
 }

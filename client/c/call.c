@@ -29,6 +29,8 @@ static Status read_response(Transfer *transfer, geomd_answer **answer)
     Buffer *content;
     TRY(writer_finish(&transfer->received, &content));
     Status status = answer_decode(content, transfer->is_safetensors, (const char *)transfer->summary.data, answer);
+    if (status == STATUS_OK)
+        memcpy((*answer)->file_name, transfer->file_name, sizeof transfer->file_name);
     if (transfer->http_code < 300)
         return status;
     if (status != STATUS_OK) { /* from a proxy, say */

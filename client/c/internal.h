@@ -9,6 +9,11 @@
 _Static_assert((int)GEOMD_UNAUTHENTICATED == (int)STATUS_UNAUTHENTICATED && (int)GEOMD_F64 == (int)DTYPE_F64,
                "the public enumerations follow the inner ones");
 
+/* A public struct must at least reach the member that was its last in the first release. */
+#define SIZE_THROUGH(Struct, member) (offsetof(Struct, member) + sizeof((Struct){0}.member))
+
+enum { FILE_NAME_LIMIT = 64 };
+
 struct geomd_request {
     char method[64];
     Message message;
@@ -22,6 +27,7 @@ struct geomd_request {
 struct geomd_answer {
     Message message;
     Buffer *content;
+    char file_name[FILE_NAME_LIMIT]; /* "" unless the content is a file */
     Arena texts;
 };
 

@@ -31,7 +31,7 @@ typedef struct Channel {
 
 struct geomd_client {
     char server[TEXT_LIMIT], base_url[TEXT_LIMIT], token[TEXT_LIMIT], ca_file[TEXT_LIMIT];
-    int retries;
+    int64_t retries;
     atomic_bool has_connected;
     pthread_mutex_t lock;
     Channel *idle;
@@ -65,9 +65,10 @@ static Status new_client(const geomd_options *given, geomd_client **made)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     geomd_options options = GEOMD_OPTIONS_INIT;
-    if (given && given->size < sizeof options)
+    if (given && given->size < SIZE_THROUGH(geomd_options, retries))
         return INVALID("geomd_options must start as GEOMD_OPTIONS_INIT");
-    options = given ? *given : options;
+    if (given)
+        memcpy(&options, given, given->size < sizeof options ? given->size : sizeof options);
     geomd_client *client;
     TRY(host_alloc_zeroed(sizeof *client, &client));
     pthread_once(&once, start_curl);
@@ -108,7 +109,7 @@ void geomd_client_free(geomd_client *client)
     host_free(client);
 }
 
-int client_retries(const geomd_client *client)
+int64_t client_retries(const geomd_client *client)
 {
     return client->retries;
 }
@@ -160,6 +161,9 @@ static size_t receive_header(char *line, size_t size, size_t count, void *contex
     } else if ((value = header_value(line, count, "geomd-summary:"))) {
         writer_bytes(&transfer->summary, value, (size_t)(line + count - value));
         writer_bytes(&transfer->summary, "", 1);
+    } else if ((value = header_value(line, count, "content-disposition: attachment; filename=\""))) {
+        snprintf(transfer->file_name, sizeof transfer->file_name, "%.*s", (int)(line + count - value), value);
+        transfer->file_name[strcspn(transfer->file_name, "\"")] = '\0';
     } else if ((value = header_value(line, count, "content-length:"))) {
         writer_grow(&transfer->received, strtoull(value, NULL, 10));
     }

@@ -15,6 +15,7 @@ typedef struct {
     bool is_safetensors;
     bool was_refused; /* no connection could be made */
     Writer summary;   /* the header of a file, NUL-ended; no data if there is none */
+    char file_name[FILE_NAME_LIMIT];
     Writer received;
 } Transfer;
 
@@ -22,5 +23,5 @@ typedef struct {
 Status transport_run(geomd_client *client, Transfer *transfer);
 void transfer_release(Transfer *transfer);
 
-int client_retries(const geomd_client *client);
+int64_t client_retries(const geomd_client *client);
 bool client_has_connected(const geomd_client *client);

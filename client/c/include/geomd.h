@@ -64,7 +64,7 @@ typedef struct {
     const char *server;  /* a URL, HOST:PORT or unix:PATH. NULL: $GEOMD_SERVER, else 127.0.0.1:7340 */
     const char *token;   /* NULL: $GEOMD_TOKEN, else none */
     const char *ca_file; /* the certificates to trust for https. NULL: $GEOMD_CA_FILE, else the system's */
-    int retries;         /* of a call that is `unavailable`, after pauses that grow from 0.1 to 4 seconds */
+    int64_t retries;     /* of a call that is `unavailable`, after pauses that grow from 0.1 to 4 seconds */
 } geomd_options;
 
 #define GEOMD_OPTIONS_INIT                          \
@@ -163,6 +163,9 @@ GEOMD_API geomd_code geomd_get_json(geomd_answer *answer, const char *path, cons
 
 /* The bytes that came: with `format`, the file; otherwise the message. */
 GEOMD_API const void *geomd_get_content(geomd_answer *answer, size_t *size);
+
+/* If the content is a file, a name whose extension tells its format: "result.ply". Otherwise NULL. */
+GEOMD_API const char *geomd_get_file_name(geomd_answer *answer);
 
 GEOMD_API void geomd_answer_free(geomd_answer *answer);
 
