@@ -109,6 +109,8 @@ static Status parse_flag(Command *command, const char *name, Arguments *argument
         return take_value(arguments, name, &command->token_file);
     if (strcmp(name, "output") == 0)
         return take_value(arguments, name, &command->output);
+    if (strcmp(name, "print") == 0)
+        return take_value(arguments, name, &command->printed);
     if (!command->method)
         return INVALID("--%s belongs after a method's name; see geom --help", dashed(name).text);
 
@@ -153,5 +155,7 @@ Status command_parse(int argc, char **argv, Command *command)
         TRY(parse_flag(command, replaced(argument + 2, length, '-', '_').text, &arguments));
     }
     command->wants_help |= words == 0;
+    if (command->printed && command->wants_json)
+        return INVALID("--print and --json both want standard output; give one of them");
     return STATUS_OK;
 }

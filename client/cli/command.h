@@ -10,7 +10,8 @@ typedef struct {
     const Method *method; /* NULL for `status` */
     geomd_request *request;
     const char *server, *token_file, *output, *format;
-    const char *object; /* the value of the field `object` */
+    const char *printed; /* the path of --print */
+    const char *object;  /* the value of the field `object` */
     bool wants_json, wants_help;
     bool keeps, is_background, has_parts, is_estimate;
     bool has_text_model; /* a folder of COLMAP's text files was given */

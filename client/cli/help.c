@@ -69,6 +69,9 @@ static void print_own_flags(void)
                 "Write the result, in the format that the extension names. A folder gets a COLMAP model, "
                 "and a .png a picture, unless the result is an image already.");
     print_entry("--json", "Print the answer as JSON, instead of a summary.");
+    print_entry("--print PATH",
+                "Print one value of the answer, such as result.handle, job or summary.distance.rms. The "
+                "summary goes to standard error.");
     print_entry("--server ADDRESS",
                 "A URL, HOST:PORT or unix:PATH; or set GEOMD_SERVER. Without either, geom uses the daemon at "
                 "127.0.0.1:7340, and if there is none, starts one for this command alone.");

@@ -1,4 +1,5 @@
 /* geom: calls one method of a daemon, from the command line. */
+#include "client/cli/call.h"
 #include "client/cli/help.h"
 #include "client/cli/output.h"
 #include "client/cli/private_daemon.h"
@@ -64,11 +65,8 @@ static Status execute(const Command *command)
         status = run_command(client, command, &answer);
     geomd_client_free(client);
     private_daemon_stop(); /* first, since printing into a closed pipe ends geom */
-    if (status == STATUS_OK && answer)
-        status = report_answer(answer, command->wants_json);
-    if (status == STATUS_OK && command->output && !command->wants_json && !command->is_background &&
-        !command->is_estimate)
-        printf("wrote %s\n", command->output);
+    if (status == STATUS_OK)
+        status = report_outcome(command, answer);
     geomd_answer_free(answer);
     return status;
 }
@@ -79,7 +77,7 @@ int main(int argc, char **argv)
         printf("geom %s\n", geomd_version());
         return EXIT_SUCCESS;
     }
-    run_catch_interrupts();
+    call_catch_interrupts();
 
     Command command = {0};
     Status parsing = command_parse(argc, argv, &command), status = parsing;
@@ -90,7 +88,7 @@ int main(int argc, char **argv)
     if (status != STATUS_OK)
         report_error(command.wants_json);
     geomd_request_free(command.request);
-    return run_was_interrupted()  ? EXIT_INTERRUPTED
+    return call_was_interrupted() ? EXIT_INTERRUPTED
            : parsing != STATUS_OK ? EXIT_USAGE
            : status != STATUS_OK  ? EXIT_FAILURE
                                   : EXIT_SUCCESS;

@@ -17,70 +17,70 @@ static void print_plain(FILE *stream, const char *text)
         fputc((unsigned char)*text < ' ' || *text == 0x7f ? '?' : *text, stream);
 }
 
-static void print_value(json_t *value, bool is_nested)
+static void print_value(FILE *out, json_t *value, bool is_nested)
 {
     const char *key, *separator = "";
     size_t index;
     json_t *inner;
     if (json_is_object(value)) {
-        fputs(is_nested ? "{" : "", stdout);
+        fputs(is_nested ? "{" : "", out);
         json_object_foreach (value, key, inner) {
-            fputs(separator, stdout);
-            print_plain(stdout, key);
-            putchar(' ');
-            print_value(inner, true);
+            fputs(separator, out);
+            print_plain(out, key);
+            fputc(' ', out);
+            print_value(out, inner, true);
             separator = ", ";
         }
-        fputs(is_nested ? "}" : "", stdout);
+        fputs(is_nested ? "}" : "", out);
     } else if (json_array_size(value) > MOST_SHOWN_VALUES) {
-        printf("(%zu entries; see --json)", json_array_size(value));
+        fprintf(out, "(%zu entries; see --json)", json_array_size(value));
     } else if (json_is_array(value)) {
-        putchar('[');
+        fputc('[', out);
         json_array_foreach (value, index, inner) {
-            fputs(index ? ", " : "", stdout);
-            print_value(inner, true);
+            fputs(index ? ", " : "", out);
+            print_value(out, inner, true);
         }
-        putchar(']');
+        fputc(']', out);
     } else if (json_is_number(value)) { /* map coordinates need their digits */
-        printf("%.*g",
-               json_is_integer(value)                 ? 19
-               : fabs(json_number_value(value)) < 1e4 ? 6
-                                                      : 10,
-               json_number_value(value));
+        fprintf(out, "%.*g",
+                json_is_integer(value)                 ? 19
+                : fabs(json_number_value(value)) < 1e4 ? 6
+                                                       : 10,
+                json_number_value(value));
     } else {
-        print_plain(stdout, json_is_string(value) ? json_string_value(value)
-                            : json_is_null(value) ? "none"
-                            : json_is_true(value) ? "yes"
-                                                  : "no");
+        print_plain(out, json_is_string(value) ? json_string_value(value)
+                         : json_is_null(value) ? "none"
+                         : json_is_true(value) ? "yes"
+                                               : "no");
     }
 }
 
 /* A table of like things gets a line for each. */
-static void print_entry(const char *name, json_t *value)
+static void print_entry(FILE *out, const char *name, json_t *value)
 {
-    print_plain(stdout, name);
+    print_plain(out, name);
     bool is_listing = json_is_object(json_array_get(value, 0)) && strcmp(name, "history") != 0;
     if (!is_listing && strcmp(name, "arrays") != 0) {
-        fputs(": ", stdout);
+        fputs(": ", out);
         if (strcmp(name, "history") == 0 || strcmp(name, "meta") == 0)
-            fputs("(see --json)", stdout);
+            fputs("(see --json)", out);
         else
-            print_value(value, false);
-        putchar('\n');
+            print_value(out, value, false);
+        fputc('\n', out);
         return;
     }
-    puts(":");
+    fputs(":\n", out);
     const char *key;
     size_t index;
     json_t *inner;
     json_array_foreach (value, index, inner) {
-        fputs("  ", stdout);
-        print_value(inner, false);
-        putchar('\n');
+        fputs("  ", out);
+        print_value(out, inner, false);
+        fputc('\n', out);
     }
     json_object_foreach (value, key, inner) {
-        fputs("  ", stdout);
-        print_entry(key, inner);
+        fputs("  ", out);
+        print_entry(out, key, inner);
     }
 }
 
@@ -90,16 +90,16 @@ static json_t *parsed(geomd_answer *answer, const char *path)
     return geomd_get_json(answer, path, &text) == GEOMD_OK ? json_loads(text, JSON_DECODE_ANY, NULL) : NULL;
 }
 
-static void print_entries(json_t *object)
+static void print_entries(FILE *out, json_t *object)
 {
     const char *key;
     json_t *value;
     json_object_foreach (object, key, value)
-        print_entry(key, value);
+        print_entry(out, key, value);
 }
 
 /* The result's arrays may be huge, so its names are read from the message and not from its JSON text. */
-static void print_result(geomd_answer *answer)
+static void print_result(FILE *out, geomd_answer *answer)
 {
     size_t size;
     Message message = {0};
@@ -117,49 +117,72 @@ static void print_result(geomd_answer *answer)
                                 ? parsed(answer, path)
                                 : json_sprintf("%s %s (write it with -o FILE)", dtype_name(attachment->array.dtype),
                                                array_shape_text(&attachment->array).text);
-            print_entry(key, shown);
+            print_entry(out, key, shown);
             json_decref(shown);
         }
     message_release(&message);
 }
 
-static void print_usage(json_t *usage)
+static void print_usage(FILE *out, json_t *usage)
 {
     if (json_integer_value(json_object_get(usage, "chunks")) > 0)
-        printf("computed in %.2f ms on %s\n", json_number_value(json_object_get(usage, "compute_ms")),
-               json_string_value(json_object_get(usage, "device")));
+        fprintf(out, "computed in %.2f ms on %s\n", json_number_value(json_object_get(usage, "compute_ms")),
+                json_string_value(json_object_get(usage, "device")));
     for (const char *const *name = NAMES("stages", "allocations"); *name; name++)
         if (json_object_get(usage, *name))
-            print_entry(*name, json_object_get(usage, *name));
+            print_entry(out, *name, json_object_get(usage, *name));
 }
 
-Status report_answer(geomd_answer *answer, bool as_json)
+void report_warnings(geomd_answer *answer)
 {
-    if (as_json) {
-        const char *text;
-        TRY(from_library(geomd_get_json(answer, "", &text)));
-        puts(text);
-        return STATUS_OK;
-    }
-    json_t *summary = parsed(answer, "summary"), *usage = parsed(answer, "usage"), *warning;
+    json_t *warnings = parsed(answer, "summary.warnings"), *warning;
     size_t index;
-    json_array_foreach (json_object_get(summary, "warnings"), index, warning) {
+    json_array_foreach (warnings, index, warning) {
         fputs("warning: ", stderr);
         print_plain(stderr, json_string_value(warning));
         fputc('\n', stderr);
     }
+    json_decref(warnings);
+}
+
+static void print_summary(FILE *out, geomd_answer *answer)
+{
+    json_t *summary = parsed(answer, "summary"), *usage = parsed(answer, "usage");
+    report_warnings(answer);
     json_object_del(summary, "warnings");
-    const char *kind;
     if (!summary) /* a status, or a background job's id */
         summary = parsed(answer, "");
-    else if (geomd_get_string(answer, "result.kind", &kind) == GEOMD_OK ||
-             json_integer_value(json_object_get(usage, "chunks")) == 0)
-        print_result(answer);
-    print_entries(summary);
-    print_usage(usage);
+    else if (!geomd_get_file_name(answer))
+        print_result(out, answer);
+    print_entries(out, summary);
+    print_usage(out, usage);
     json_decref(summary);
     json_decref(usage);
+}
+
+/* Text stands bare, and anything else is JSON. */
+static Status print_one_value(geomd_answer *answer, const char *path)
+{
+    const char *text;
+    if (geomd_get_string(answer, path, &text) == GEOMD_OK) {
+        print_plain(stdout, text);
+    } else {
+        TRY(from_library(geomd_get_json(answer, path, &text)));
+        fputs(text, stdout);
+    }
+    putchar('\n');
     return STATUS_OK;
+}
+
+Status report_outcome(const Command *command, geomd_answer *answer)
+{
+    if (command->wants_json)
+        return print_one_value(answer, "");
+    FILE *out = command->printed ? stderr : stdout;
+    print_summary(out, answer);
+    if (command->output && !command->is_background && !command->is_estimate)
+        fprintf(out, "wrote %s\n", command->output);
+    return command->printed ? print_one_value(answer, command->printed) : STATUS_OK;
 }
 
 void report_error(bool as_json)

@@ -3,8 +3,11 @@
 
 #include "client/cli/command.h"
 
-/* The answer, readably or as JSON, on standard output; its warnings on standard error. */
-Status report_answer(geomd_answer *answer, bool as_json);
+/* The answer in the form that the command asks for. */
+Status report_outcome(const Command *command, geomd_answer *answer);
+
+/* On standard error. */
+void report_warnings(geomd_answer *answer);
 void report_error(bool as_json);
 
 /* A bar on standard error, if that is a terminal. */

@@ -1,116 +1,18 @@
 #include "client/cli/run.h"
 
-#include "client/cli/output.h"
-#include "client/cli/report.h"
+#include "client/cli/convert.h"
 #include "client/cli/value.h"
 
-#include <signal.h>
-
-static volatile sig_atomic_t interrupted;
-
-static void on_interrupt(int number)
+static Status ask(geomd_client *client, const Command *command, geomd_answer **answer)
 {
-    interrupted = true;
-}
-
-void run_catch_interrupts(void)
-{
-    struct sigaction action = {.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND | SA_RESTART};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-}
-
-bool run_was_interrupted(void)
-{
-    return interrupted;
-}
-
-static int on_progress(void *unused, double fraction, const char *stage)
-{
-    report_progress(fraction, stage);
-    return interrupted;
-}
-
-static Status call(geomd_client *client, geomd_request *request, geomd_answer **answer)
-{
-    geomd_on_progress(request, on_progress, NULL);
-    Status status = from_library(geomd_call(client, request, answer));
-    report_progress_end();
-    return status;
-}
-
-/* A call of `method` on one object, given as on the command line. */
-static Status call_on(geomd_client *client, const char *method, const char *object, const char *format,
-                      geomd_answer **answer)
-{
-    geomd_request *request = geomd_request_new(method);
-    Status status = value_set(request, &(Field){"object", .type = FIELD_OBJECT}, "object", object);
-    if (format)
-        geomd_set_string(request, "format", format);
-    if (status == STATUS_OK)
-        status = call(client, request, answer);
-    geomd_request_free(request);
-    return status;
-}
-
-static bool has_text(geomd_answer *answer, const char *path, const char *expected)
-{
-    const char *text;
-    return geomd_get_string(answer, path, &text) == GEOMD_OK && strcmp(text, expected) == 0;
-}
-
-static Status save(const Command *command, geomd_answer *answer)
-{
-    size_t size;
-    const void *content = geomd_get_content(answer, &size);
-    bool is_model = size > 262 && memcmp((const char *)content + 257, "ustar", 5) == 0;
-    if (is_model && output_is_folder(command->output))
-        return output_unpack(command->output, content, size);
-    return output_write(command->output, content, size);
-}
-
-/* An image is written as it is; anything else is drawn. */
-static Status save_picture(geomd_client *client, const Command *command, const char *object)
-{
-    geomd_answer *described, *png = NULL;
-    TRY(call_on(client, "describe", object, NULL, &described));
-    bool is_image = has_text(described, "result.kind", "grid") &&
-                    geomd_get_number(described, "summary.shape.2", &(double){0}) != GEOMD_OK &&
-                    (has_text(described, "summary.arrays.values.dtype", "u8") ||
-                     has_text(described, "summary.arrays.values.dtype", "u16"));
-    Status status = call_on(client, is_image ? "get" : "picture", object, "png", &png);
-    if (status == STATUS_OK)
-        status = save(command, png);
-    if (status == STATUS_OK && command_is(command, "get"))
-        status = report_answer(png, command->wants_json);
-    geomd_answer_free(described);
-    geomd_answer_free(png);
-    return status;
-}
-
-static Status run_to_picture(geomd_client *client, const Command *command, geomd_answer **answer)
-{
-    if (command_is(command, "get"))
-        return save_picture(client, command, command->object ? command->object : "");
-    if (!command->keeps)
-        geomd_set_bool(command->request, "keep", true);
-    TRY(call(client, command->request, answer));
-    const char *handle;
-    TRY(from_library(geomd_get_string(*answer, "result.handle", &handle)));
-    Status status = save_picture(client, command, handle);
-    Error error = *error_last();
-    geomd_answer *deleted = NULL;
-    if (!command->keeps)
-        call_on(client, "delete", handle, NULL, &deleted);
-    geomd_answer_free(deleted);
-    return status == STATUS_OK ? STATUS_OK : error_raise(&error);
+    return command->method ? call_send(client, command->request, answer) : from_library(geomd_status(client, answer));
 }
 
 static int write_part(void *stream, geomd_answer *part)
 {
     size_t size;
     const void *content = geomd_get_content(part, &size);
-    return interrupted || (stream && fwrite(content, 1, size, stream) != size);
+    return call_was_interrupted() || (stream && fwrite(content, 1, size, stream) != size);
 }
 
 /* The parts go into the file back to back, as they came. */
@@ -120,76 +22,109 @@ static Status run_in_parts(geomd_client *client, const Command *command, geomd_a
     if (command->output)
         TRY(output_open(command->output, &file));
     geomd_on_part(command->request, write_part, file.stream);
-    Status status = call(client, command->request, answer);
+    Status status = call_send(client, command->request, answer);
     if (status == STATUS_OK)
         write_part(file.stream, *answer);
     return file.stream ? output_close(&file, status) : status;
 }
 
-static Status will_hold_bundle(geomd_client *client, const Command *command, bool *holds_bundle)
+static Status run_to_json(geomd_client *client, const Command *command, geomd_answer **answer)
 {
-    *holds_bundle = command_is(command, "bundle_adjust");
-    if (!command_is(command, "get") || !command->object ||
-        !(output_is_folder(command->output) || strcasestr(command->output, ".txt")))
-        return STATUS_OK;
-    geomd_answer *described;
-    TRY(call_on(client, "describe", command->object, NULL, &described));
-    *holds_bundle = has_text(described, "result.kind", "bundle");
-    geomd_answer_free(described);
-    return STATUS_OK;
+    const char *text;
+    TRY(ask(client, command, answer));
+    TRY(from_library(geomd_get_json(*answer, "", &text)));
+    return output_write(command->output, text, strlen(text));
 }
 
-static Status save_kept(geomd_client *client, const Command *command, const char *handle, bool holds_bundle)
+/* The result is kept for as long as it takes to convert it, or for good with --keep. */
+static Status run_through_handle(geomd_client *client, const Command *command, geomd_answer **answer)
 {
-    if (has_extension(command->output, "png"))
-        return save_picture(client, command, handle);
-    FormatName format;
-    geomd_answer *file = NULL;
-    TRY(output_format(command, holds_bundle, &format));
-    Status status = call_on(client, "get", handle, format.text, &file);
-    status = status == STATUS_OK ? save(command, file) : status;
-    geomd_answer_free(file);
-    return status;
-}
-
-static Status run_to_file(geomd_client *client, const Command *command, geomd_answer **answer)
-{
-    bool takes_format = method_field(command->method, "format") && !command->format;
-    if (takes_format && has_extension(command->output, "png") && !command_is(command, "picture"))
-        return run_to_picture(client, command, answer);
-    if (takes_format && !command->keeps) {
-        bool holds_bundle;
-        FormatName format;
-        TRY(will_hold_bundle(client, command, &holds_bundle));
-        TRY(output_format(command, holds_bundle, &format));
-        geomd_set_string(command->request, "format", format.text);
-    }
-    TRY(call(client, command->request, answer));
+    if (!command->keeps)
+        geomd_set_bool(command->request, "keep", true);
+    TRY(call_send(client, command->request, answer));
     if (command->is_background)
         return STATUS_OK; /* job-result -o writes it */
-    const char *handle;
-    if ((command->keeps || command_is(command, "job_result")) &&
-        geomd_get_string(*answer, "result.handle", &handle) == GEOMD_OK)
-        return save_kept(client, command, handle, has_text(*answer, "result.kind", "bundle"));
-    if (geomd_get_string(*answer, "result.kind", &(const char *){NULL}) == GEOMD_OK &&
-        !has_extension(command->output, "safetensors"))
-        return INVALID("this answer is not a file. Write it as .json or .safetensors, or start the job with --keep, "
-                       "--format or -o");
-    return save(command, *answer);
+    Source kept = {0};
+    TRY(from_library(geomd_get_string(*answer, "result.handle", &kept.text)));
+    Status status = convert_to_output(client, command, kept);
+    Error error = *error_last();
+    geomd_answer *deleted = NULL;
+    if (!command->keeps)
+        call_on(client, "delete", kept, NULL, &deleted);
+    geomd_answer_free(deleted);
+    return status == STATUS_OK ? STATUS_OK : error_raise(&error);
+}
+
+static Status ask_for_format(geomd_client *client, const Command *command)
+{
+    FormatName format;
+    if (command_is(command, "get") && command->object)
+        TRY(convert_choose_format(client, command, (Source){command->object}, &format));
+    else
+        TRY(output_format(command, command_is(command, "bundle_adjust"), &format));
+    return from_library(geomd_set_string(command->request, "format", format.text));
+}
+
+static Status run_to_format(geomd_client *client, const Command *command, geomd_answer **answer)
+{
+    bool wants_picture = !command->format && has_extension(command->output, "png") && !command_is(command, "picture");
+    if (wants_picture && command_is(command, "get")) {
+        TRY(convert_to_png(client, (Source){command->object ? command->object : ""}, answer));
+        return convert_save(command, *answer);
+    }
+    if (wants_picture || command->keeps)
+        return run_through_handle(client, command, answer);
+    if (!command->format)
+        TRY(ask_for_format(client, command));
+    TRY(call_send(client, command->request, answer));
+    return command->is_background ? STATUS_OK : convert_save(command, *answer);
+}
+
+/* Whether a file that the daemon calls `name` may be written as it is. A pipe or a device asks for no format. */
+static bool suits_output(const char *name, const char *output)
+{
+    const char *ending = name + strcspn(name, ".");
+    size_t length = strlen(output), ending_length = strlen(ending);
+    if (output_is_folder(output))
+        return has_extension(name, "tar");
+    return !strchr(basename(output), '.') ||
+           (length >= ending_length && strcasecmp(output + length - ending_length, ending) == 0);
+}
+
+static bool is_whole_object(geomd_answer *answer)
+{
+    geomd_array array = GEOMD_ARRAY_INIT;
+    return geomd_get_array(answer, "result.points", &array) == GEOMD_OK ||
+           geomd_get_array(answer, "result.vertices", &array) == GEOMD_OK ||
+           geomd_get_number(answer, "result.shape.0", &(double){0}) == GEOMD_OK;
+}
+
+/* The form of a job's result was chosen when the job was started, so it may have to be converted. */
+static Status save_job_result(geomd_client *client, const Command *command, geomd_answer *answer)
+{
+    Source source = {.answer = answer};
+    const char *name = geomd_get_file_name(answer);
+    bool is_kept = geomd_get_string(answer, "result.handle", &source.text) == GEOMD_OK;
+    if (!is_kept && suits_output(name ? name : "result.safetensors", command->output))
+        return convert_save(command, answer);
+    if (is_kept || name || is_whole_object(answer))
+        return convert_to_output(client, command, source);
+    return INVALID("this result has fields but not their sites. Write it as .json or .safetensors, or start the job "
+                   "with --keep, --format or -o");
 }
 
 Status run_command(geomd_client *client, const Command *command, geomd_answer **answer)
 {
-    if (!command->method)
-        return from_library(geomd_status(client, answer));
     if (command->has_parts && !command->is_estimate)
         return run_in_parts(client, command, answer);
     if (!command->output || command->is_estimate)
-        return call(client, command->request, answer);
-    if (command->format || !has_extension(command->output, "json"))
-        return run_to_file(client, command, answer);
-    const char *text;
-    TRY(call(client, command->request, answer));
-    TRY(from_library(geomd_get_json(*answer, "", &text)));
-    return output_write(command->output, text, strlen(text));
+        return ask(client, command, answer);
+    if (!command->format && has_extension(command->output, "json"))
+        return run_to_json(client, command, answer);
+    if (command->method && method_field(command->method, "format"))
+        return run_to_format(client, command, answer);
+    if (!command_is(command, "job_result"))
+        return INVALID("this call makes no file; -o takes a .json for its answer");
+    TRY(call_send(client, command->request, answer));
+    return save_job_result(client, command, *answer);
 }

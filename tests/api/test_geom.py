@@ -95,6 +95,7 @@ def test_a_png_is_a_picture_unless_the_result_is_an_image(geom, geomd, folder):
         (["project-points", "--target", "missing.stl"], 2, 'no file or folder "missing.stl"'),
         ([*MAIN_JOB, "--max-distance", "-1", "-o", "scan.ply"], 1, "invalid_argument: max_distance"),
         ([*MAIN_JOB, "-o", "nowhere/out.ply"], 1, "cannot write nowhere/out.ply"),
+        (["status", "-o", "objects.ply"], 1, "makes no file"),
         ([*MAIN_JOB, "--server", "unix:no-socket"], 1, "no daemon answers"),
     ],
 )
@@ -146,6 +147,42 @@ def test_the_kept_result_of_a_job_is_written_in_any_format(geom, geomd, folder):
     job = geom(*MAIN_JOB, "--background", "--keep", "--json")["job"]
     geom("job-result", job, "-o", "later.ply")
     np.testing.assert_allclose(geomd.get(object=folder / "later.ply")["distance"], cube_distance(POINTS), atol=1e-5)
+
+
+@pytest.mark.parametrize("started_with", [["--format", "csv"], ["-o", "any.las.gz"], ["-o", "any.png"]])
+def test_the_file_of_a_job_is_converted_to_what_the_extension_names(geom, geomd, folder, started_with):
+    job = geom(*MAIN_JOB, "--background", *started_with, "--json")["job"]
+    geom("job-result", job, "-o", "later.PLY")
+    assert (folder / "later.PLY").read_bytes().startswith(b"ply\n")
+    np.testing.assert_allclose(geomd.get(object=folder / "later.PLY")["distance"], cube_distance(POINTS), atol=1e-5)
+
+
+def test_the_plain_result_of_a_job_is_converted_if_it_is_a_whole_object(geom, geomd, folder):
+    job = geom("fill", '{"shape": [3, 5]}', "--value", "9", "--background", "--json")["job"]
+    geom("job-result", job, "-o", "later.npy")
+    np.testing.assert_array_equal(np.load(folder / "later.npy"), np.full((3, 5), 9))
+
+    job = geom(*MAIN_JOB, "--background", "--json")["job"]
+    assert "not their sites" in geom("job-result", job, "-o", "later.ply", code=1)
+    geom("job-result", job, "-o", "later.safetensors")
+    assert wire.decode((folder / "later.safetensors").read_bytes())["summary"]["distance"]["count"] == 500
+
+
+def test_a_kept_result_loses_no_precision_silently(geom):
+    far = json.dumps({"vertices": (cube()["vertices"] + 5_000_000.1).tolist(), "faces": cube()["faces"].tolist()})
+    assert "warning" in geom("transform", far, "--transform", str(np.eye(4).tolist()), "--keep", "-o", "far.stl")
+
+
+def test_print_leaves_one_value_on_standard_output(geomd, folder):
+    def printed(*arguments):
+        return subprocess.run([GEOM, *arguments, "--server", geomd.url], cwd=folder, capture_output=True, text=True)
+
+    kept = printed(*MAIN_JOB, "--keep", "--print", "result.handle", "-o", "kept.ply")
+    assert geomd.describe(object=kept.stdout.removesuffix("\n")).summary["arrays"]["distance"]["shape"] == [500]
+    assert "count 500" in kept.stderr and "wrote kept.ply" in kept.stderr
+    assert printed(*MAIN_JOB, "--print", "summary.distance.count").stdout == "500\n"
+    missing = printed(*MAIN_JOB, "--print", "result.handle")
+    assert (missing.returncode, missing.stdout) == (1, "") and "has no result.handle" in missing.stderr
 
 
 def test_a_timeout_covers_all_attempts(geom):

@@ -1,0 +1,61 @@
+#include "client/cli/call.h"
+
+#include "client/cli/report.h"
+#include "client/cli/value.h"
+
+#include <signal.h>
+
+static volatile sig_atomic_t interrupted;
+
+static void on_interrupt(int number)
+{
+    interrupted = true;
+}
+
+void call_catch_interrupts(void)
+{
+    struct sigaction action = {.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND | SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+bool call_was_interrupted(void)
+{
+    return interrupted;
+}
+
+static int on_progress(void *unused, double fraction, const char *stage)
+{
+    report_progress(fraction, stage);
+    return interrupted;
+}
+
+Status call_send(geomd_client *client, geomd_request *request, geomd_answer **answer)
+{
+    geomd_on_progress(request, on_progress, NULL);
+    Status status = from_library(geomd_call(client, request, answer));
+    report_progress_end();
+    return status;
+}
+
+static Status set_object(geomd_request *request, Source source)
+{
+    if (source.text)
+        return value_set(request, &(Field){"object", .type = FIELD_OBJECT}, "object", source.text);
+    size_t size;
+    const void *content = geomd_get_content(source.answer, &size);
+    const char *name = geomd_get_file_name(source.answer);
+    return from_library(geomd_set_file_content(request, "object", name ? name : "result.safetensors", content, size));
+}
+
+Status call_on(geomd_client *client, const char *method, Source source, const char *format, geomd_answer **answer)
+{
+    geomd_request *request = geomd_request_new(method);
+    Status status = set_object(request, source);
+    if (format)
+        geomd_set_string(request, "format", format);
+    if (status == STATUS_OK)
+        status = call_send(client, request, answer);
+    geomd_request_free(request);
+    return status;
+}
