@@ -145,6 +145,7 @@ def test_tls(tmp_path):
     ("arguments", "options", "saying"),
     [
         ([], {"listen": "0.0.0.0:0"}, "--insecure"),
+        ([], {"env": {"GEOMD_INSECURE": "no"}}, "must be 1, true, 0 or false"),
         ([], {"listen": "7340"}, "HOST:PORT"),
         ([], {"device": "cuda:99"}, "CUDA"),
         (["--disk", "lots"], {}, "--disk must be"),
