@@ -1,11 +1,11 @@
 /* geomd: brings the parts up in order, serves until it is told to stop, and takes them down again. */
+#include "daemon/http/lifecycle.h"
 #include "daemon/http/server.h"
 #include "daemon/jobs/background.h"
 #include "daemon/jobs/scheduler.h"
+#include "daemon/resources.h"
 #include "daemon/store/cache.h"
-#include "daemon/system/lifecycle.h"
 #include "daemon/system/log.h"
-#include "daemon/system/resources.h"
 #include "daemon/system/restart.h"
 #include "daemon/system/service_manager.h"
 
@@ -49,7 +49,7 @@ static Status start(int argc, char **argv)
     TRY(disk_open(config.state_dir, config.disk));
     TRY(open_listeners());
     TRY(resources_open(&resources));
-    TRY(restart_arm(argv, &listeners, resources.device));
+    TRY(restart_arm(argv, &listeners, resources.device, disk_budget(), background_blame));
     store_open();
     background_open();
     TRY(threads_start());

@@ -1,4 +1,4 @@
-#include "daemon/system/resources.h"
+#include "daemon/resources.h"
 
 #include "daemon/calls/call.h"
 #include "daemon/http/connections.h"

@@ -6,9 +6,9 @@
 #pragma once
 
 #include "daemon/calls/reply.h"
-#include "daemon/jobs/job.h"
 #include "daemon/methods/handler.h"
 #include "daemon/store/store.h"
+#include "daemon/system/job.h"
 #include "daemon/system/threads.h"
 
 #include <stdatomic.h>

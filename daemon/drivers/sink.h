@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/jobs/job.h"
+#include "daemon/system/job.h"
 #include "kernels/backend/pipeline.h"
 
 /* For an array that was computed in one go, in a whole allocation of the job's, which this takes over. It is not

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "daemon/drivers/placement.h"
-#include "daemon/jobs/job.h"
+#include "daemon/system/job.h"
 #include "kernels/sites/site.h"
 
 typedef struct {

@@ -3,7 +3,7 @@
  * Where everything fits, stored and kept inputs stay on the device, and so does a kept result. */
 #pragma once
 
-#include "daemon/jobs/job.h"
+#include "daemon/system/job.h"
 #include "kernels/grid/march_launch.h"
 
 enum { SLAB_MOST_INPUTS = 2, SLAB_MOST_OUTPUTS = 4 };

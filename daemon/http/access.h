@@ -1,7 +1,7 @@
 /* Who may call. Only the loop thread uses this. */
 #pragma once
 
-#include "daemon/http/listeners.h"
+#include "daemon/system/listeners.h"
 
 #include <microhttpd.h>
 

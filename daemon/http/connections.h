@@ -1,7 +1,7 @@
 /* Open connections, and the rules that keep a few bad clients from holding them all. Only the loop thread uses this. */
 #pragma once
 
-#include "daemon/http/listeners.h"
+#include "daemon/system/listeners.h"
 
 #include <microhttpd.h>
 #include <sys/queue.h>

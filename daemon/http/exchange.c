@@ -4,12 +4,12 @@
 #include "daemon/calls/parts.h"
 #include "daemon/http/access.h"
 #include "daemon/http/connections.h"
+#include "daemon/http/lifecycle.h"
 #include "daemon/http/metrics.h"
 #include "daemon/http/pages.h"
 #include "daemon/http/server.h"
 #include "daemon/http/upload.h"
 #include "daemon/jobs/scheduler.h"
-#include "daemon/system/lifecycle.h"
 #include "daemon/system/log.h"
 #include "protocol/safetensors.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/system/lifecycle.h"
+#include "daemon/http/lifecycle.h"
 
 #include "common/clock.h"
 #include "daemon/http/access.h"

@@ -1,10 +1,10 @@
 #include "daemon/http/metrics.h"
 
 #include "daemon/http/connections.h"
+#include "daemon/http/lifecycle.h"
 #include "daemon/jobs/background.h"
 #include "daemon/jobs/scheduler.h"
 #include "daemon/store/cache.h"
-#include "daemon/system/lifecycle.h"
 #include "daemon/system/restart.h"
 #include "protocol/methods/all.h"
 

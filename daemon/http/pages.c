@@ -3,11 +3,11 @@
 #include "common/fault.h"
 #include "daemon/console/console.h"
 #include "daemon/http/connections.h"
+#include "daemon/http/lifecycle.h"
 #include "daemon/http/metrics.h"
 #include "daemon/jobs/background.h"
 #include "daemon/jobs/scheduler.h"
 #include "daemon/store/cache.h"
-#include "daemon/system/lifecycle.h"
 #include "daemon/system/restart.h"
 #include "protocol/openapi.h"
 

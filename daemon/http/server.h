@@ -1,7 +1,7 @@
 /* libmicrohttpd, driven by libuv's loop. */
 #pragma once
 
-#include "daemon/http/listeners.h"
+#include "daemon/system/listeners.h"
 
 Status server_start(const Listeners *listeners);
 

@@ -1,7 +1,7 @@
 /* What the daemon does for a method of the table. */
 #pragma once
 
-#include "daemon/jobs/job.h"
+#include "daemon/system/job.h"
 
 typedef struct Call Call;
 

@@ -3,7 +3,7 @@
  * a job holds what it asked for until it ends. */
 #pragma once
 
-#include "daemon/jobs/job.h"
+#include "daemon/system/job.h"
 
 typedef struct {
     const char *name;        /* of the kind of thing: a literal */

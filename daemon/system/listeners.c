@@ -1,4 +1,4 @@
-#include "daemon/http/listeners.h"
+#include "daemon/system/listeners.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

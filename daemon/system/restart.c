@@ -1,7 +1,7 @@
 #include "daemon/system/restart.h"
 
 #include "common/host_memory.h"
-#include "daemon/jobs/background.h"
+#include "kernels/backend/compute.h"
 #include "protocol/json_text.h"
 
 #include <fcntl.h>
@@ -10,12 +10,14 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#include <uv.h>
 
 #define HANDOVER "GEOMD_HANDOVER"
 
 enum { MOST_DESCRIPTORS = 1 << 16 };
 
 static int restarts;
+static void (*blame_jobs)(void);
 static struct {
     char program[PATH_MAX];
     char **argv;
@@ -80,12 +82,13 @@ static void on_crash(int number, siginfo_t *signal, void *context)
     static const char line[] = "{\"event\":\"restarting\",\"cause\":\"the process crashed\"}\n";
     (void)!write(STDERR_FILENO, line, sizeof line - 1);
     if (signal->si_code > 0 || signal->si_pid == getpid()) /* a signal from outside is no job's fault */
-        background_blame();
+        blame_jobs();
     restart_now();
 }
 
-Status restart_arm(char **argv, const Listeners *listeners, const char *device)
+Status restart_arm(char **argv, const Listeners *listeners, const char *device, size_t disk_bytes, void (*blame)(void))
 {
+    blame_jobs = blame;
     successor.argv = argv;
     successor.listeners = *listeners;
     struct rlimit files;
@@ -98,7 +101,7 @@ Status restart_arm(char **argv, const Listeners *listeners, const char *device)
         json_array_append_new(sockets, json_pack("[ib]", listeners->all[i].descriptor, listeners->all[i].owns_path));
     json_t *handover = json_pack("{si ss sI sI sI so}", "restarts", restarts + 1, "device", device, "device_memory",
                                  (json_int_t)the_device.budget, "host_memory", (json_int_t)config.host_memory, "disk",
-                                 (json_int_t)disk_budget(), "sockets", sockets);
+                                 (json_int_t)disk_bytes, "sockets", sockets);
     char *text = json_dumps(handover, JSON_COMPACT);
     json_decref(handover);
     TRY(json_check_memory());

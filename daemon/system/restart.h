@@ -2,13 +2,14 @@
  * sockets, its device and its budgets to the successor in the environment. */
 #pragma once
 
-#include "daemon/http/listeners.h"
+#include "daemon/system/listeners.h"
 
 /* In a successor, takes over what its predecessor left. Otherwise `listeners` stays empty. */
 Status restart_inherit(Listeners *listeners);
 
-/* Gets everything ready, so that restarting needs no memory and no lock, and starts handling crashes. */
-Status restart_arm(char **argv, const Listeners *listeners, const char *device);
+/* Gets everything ready, so that restarting needs no memory and no lock, and starts handling crashes. `blame` is
+ * called from the signal handler, unless the signal came from outside. */
+Status restart_arm(char **argv, const Listeners *listeners, const char *device, size_t disk_bytes, void (*blame)(void));
 
 /* Safe in a signal handler. */
 _Noreturn void restart_now(void);

@@ -1,7 +1,7 @@
 /* What the daemon takes from systemd, and tells it. Without systemd, each of these does nothing. */
 #pragma once
 
-#include "daemon/http/listeners.h"
+#include "daemon/system/listeners.h"
 
 /* The service's credentials stand in for the files that no flag has named. */
 void service_take_credentials(void);

@@ -1,7 +1,7 @@
 /* Makes the arrays of a new cloud, span by span, with one kernel. */
 #pragma once
 
-#include "daemon/jobs/job.h"
+#include "daemon/system/job.h"
 #include "kernels/geometry/rays/expand.h"
 
 typedef struct {

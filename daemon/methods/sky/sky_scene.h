@@ -1,8 +1,8 @@
 /* What both sky methods do with their scene, whichever kind it is. */
 #pragma once
 
-#include "daemon/jobs/job.h"
 #include "daemon/methods/sky/daylight.h"
+#include "daemon/system/job.h"
 
 /* Which light is added up, and what becomes of the sums. */
 typedef struct {

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "daemon/jobs/job.h"
+#include "daemon/system/job.h"
 
 typedef struct {
     Compute *compute;
