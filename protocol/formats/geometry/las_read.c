@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+enum { PACKED_OFFSET = 14 };
 enum { EXTRA_HAS_NO_DATA = 1, EXTRA_HAS_SCALE = 8, EXTRA_HAS_OFFSET = 16 };
 
 /* How a column's values come from a record, where a plain copy will not do. */
@@ -20,6 +21,8 @@ typedef struct {
     Table table;
     Writer *decoded;
     Object *object;
+    double (*points)[3];
+    uint16_t packed[STRIDED_BLOCK]; /* the two bytes of each point of a block that hold every bit field */
 } Reader;
 
 static Status add_column(Reader *reader, const char *name, Dtype dtype, Decoded decoded)
@@ -37,12 +40,8 @@ static Status add_column(Reader *reader, const char *name, Dtype dtype, Decoded 
 
 static Status add_standard_columns(Reader *reader)
 {
-    const LasHeader *header = &reader->file.header;
     for (int axis = 0; axis < 3; axis++)
-        TRY(add_column(reader, NAMES("x", "y", "z")[axis], DTYPE_F64,
-                       (Decoded){{.dtype = DTYPE_I32, .offset = 4 * axis, .unit = header->scale[axis]},
-                                 header->offset[axis],
-                                 NAN}));
+        TRY(table_add_named(&reader->table, NAMES("x", "y", "z")[axis], DTYPE_F64));
     for (int i = 0; i < reader->layout.count; i++) {
         LasDimension dimension = reader->layout.dimensions[i];
         TRY(add_column(reader, dimension.name, dimension.unit != 0 ? DTYPE_F32 : dimension.dtype,
@@ -117,6 +116,9 @@ static Status allocate(Reading *reading, Reader *reader)
     TRY(add_extra_columns(reading, reader));
     reader->table.record_size = reader->file.header.point_size;
     TRY(table_allocate(&reader->table, ROWS_ARE_POINTS, (int64_t)reader->file.header.count, reader->object));
+    reader->points = column_at(reader->table.columns, 0);
+    for (int axis = 0; axis < 3; axis++)
+        reader->table.columns[axis].data = NULL;
     for (Decoded *decoded = (Decoded *)reader->decoded->data; decoded < decoded_end(reader); decoded++)
         if (decoded->position >= 0) {
             decoded->column = reader->table.columns[decoded->position];
@@ -125,12 +127,34 @@ static Status allocate(Reading *reading, Reader *reader)
     return STATUS_OK;
 }
 
-static void decode_bits(const Decoded *decoded, const uint8_t *from, size_t stride, int64_t first, int64_t count)
+/* Reads the positions, and sets the packed bytes aside. Returns the bits that are set in any of those. */
+static uint16_t decode_positions(Reader *reader, const uint8_t *from, int64_t first, int64_t count)
 {
-    uint8_t *to = column_at(&decoded->column, first);
-    int shift = decoded->stored.shift, mask = (1 << decoded->stored.bits) - 1;
-    for (int64_t i = 0; i < count; i++, from += stride)
-        to[i] = (uint8_t)(*from >> shift & mask);
+    const LasHeader header = reader->file.header;
+    double(*points)[3] = reader->points + first;
+    uint16_t seen = 0;
+    for (int64_t i = 0; i < count; i++, from += header.point_size) {
+        __builtin_prefetch(from + STRIDED_BLOCK * header.point_size);
+#pragma GCC unroll 3
+        for (int axis = 0; axis < 3; axis++)
+            points[i][axis] = LOAD_UNALIGNED(int32_t, from + 4 * axis) * header.scale[axis] + header.offset[axis];
+        seen |= reader->packed[i] = LOAD_UNALIGNED(uint16_t, from + PACKED_OFFSET);
+    }
+    return seen;
+}
+
+static uint8_t bit_field(const LasDimension *stored, uint16_t packed)
+{
+    return (uint8_t)(packed >> ((8 * (stored->offset - PACKED_OFFSET) + stored->shift) & 15) &
+                     ((1 << stored->bits) - 1));
+}
+
+static void decode_bits(const Reader *reader, const Decoded *decoded, int64_t first, int64_t count)
+{
+    uint8_t values[STRIDED_BLOCK]; /* a fixed count vectorises */
+    for (int i = 0; i < STRIDED_BLOCK; i++)
+        values[i] = bit_field(&decoded->stored, reader->packed[i]);
+    memcpy(column_at(&decoded->column, first), values, (size_t)count);
 }
 
 static void decode_scaled(const Decoded *decoded, const uint8_t *from, size_t stride, int64_t first, int64_t count)
@@ -138,14 +162,10 @@ static void decode_scaled(const Decoded *decoded, const uint8_t *from, size_t st
     const Column column = decoded->column;
     const double unit = decoded->stored.unit, origin = decoded->origin, no_data = decoded->no_data;
     const Dtype dtype = decoded->stored.dtype;
-    if (dtype == DTYPE_I32 && column.held == DTYPE_F64 && isnan(no_data)) { /* coordinates */
+    if (column.held == DTYPE_F32 && !dtype_is_float(dtype)) { /* scan angles */
         for (int64_t i = 0; i < count; i++, from += stride)
-            *(double *)column_at(&column, first + i) = *(int32_t *)memcpy(&(int32_t){0}, from, 4) * unit + origin;
-        return;
-    }
-    if (dtype == DTYPE_I8 && column.held == DTYPE_F32) { /* scan angles */
-        for (int64_t i = 0; i < count; i++, from += stride)
-            *(float *)column_at(&column, first + i) = (float)((int8_t)*from * unit);
+            *(float *)column_at(&column, first + i) =
+                (float)((dtype == DTYPE_I8 ? (int8_t)*from : LOAD_UNALIGNED(int16_t, from)) * unit);
         return;
     }
     for (int64_t i = 0; i < count; i++, from += stride) {
@@ -154,11 +174,10 @@ static void decode_scaled(const Decoded *decoded, const uint8_t *from, size_t st
     }
 }
 
-static Status add_flag_if_set(Reader *reader, Decoded *flag, const uint8_t seen[2])
+static Status add_flag_if_set(Reader *reader, Decoded *flag, uint16_t seen)
 {
     const LasDimension *stored = &flag->stored;
-    if (!(seen[stored->offset % 2] >> stored->shift & ((1 << stored->bits) - 1)) ||
-        object_find(reader->object, stored->name))
+    if (!bit_field(stored, seen) || object_find(reader->object, stored->name))
         return STATUS_OK;
     flag->column.stride = 1;
     TRY(object_add(reader->object, stored->name, ARRAY_OF(DTYPE_U8, reader->table.rows), &flag->column.data));
@@ -168,16 +187,14 @@ static Status add_flag_if_set(Reader *reader, Decoded *flag, const uint8_t seen[
 
 static Status decode_block(Reader *reader, Cursor *records, int64_t first, int64_t count)
 {
-    size_t stride = reader->table.record_size;
-    uint16_t seen = 0; /* bytes 14 and 15 hold every flag */
-    for (int64_t i = 0; i < count; i++)
-        seen |= *(uint16_t *)memcpy(&(uint16_t){0}, records->at + (size_t)i * stride + 14, 2);
+    uint16_t seen = decode_positions(reader, records->at, first, count);
     for (Decoded *decoded = (Decoded *)reader->decoded->data; decoded < decoded_end(reader); decoded++) {
         if (decoded->stored.is_flag && !decoded->column.data)
-            TRY(add_flag_if_set(reader, decoded, (const uint8_t *)&seen));
-        if (decoded->column.data)
-            (decoded->stored.bits ? decode_bits : decode_scaled)(decoded, records->at + decoded->stored.offset, stride,
-                                                                 first, count);
+            TRY(add_flag_if_set(reader, decoded, seen));
+        if (decoded->column.data && decoded->stored.bits)
+            decode_bits(reader, decoded, first, count);
+        else if (decoded->column.data)
+            decode_scaled(decoded, records->at + decoded->stored.offset, reader->table.record_size, first, count);
     }
     table_unpack(&reader->table, records, first, count);
     return STATUS_OK;

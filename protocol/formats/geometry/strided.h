@@ -6,15 +6,15 @@
 #include <string.h>
 
 /* Rows to move at a time, so that their records stay in the cache from one column to the next. */
-enum { STRIDED_BLOCK = 512 };
+enum { STRIDED_BLOCK = 64 };
 
 /* The usual sizes get loops of their own, in which the copy is a move or two. */
 static inline void copy_strided(uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride, int size,
                                 int64_t count)
 {
-#define COPY_EACH(bytes)                                                      \
-    for (int64_t i = 0; i < count; i++, to += to_stride, from += from_stride) \
-    memcpy(to, from, (size_t)(bytes))
+#define COPY_EACH(bytes)                                                                              \
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < count; i++, to += to_stride, from += from_stride) \
+        memcpy(to, from, (size_t)(bytes))
 #define COPY_CASE(bytes)  \
     case bytes:           \
         COPY_EACH(bytes); \
@@ -33,6 +33,8 @@ static inline void copy_strided(uint8_t *to, size_t to_stride, const uint8_t *fr
 #undef COPY_CASE
 #undef COPY_EACH
 }
+
+#define LOAD_UNALIGNED(type, from) (*(type *)memcpy(&(type){0}, from, sizeof(type)))
 
 /* `value` must fit the type. */
 static inline void store_unaligned(Dtype dtype, uint8_t *to, double value)
