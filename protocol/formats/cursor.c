@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <strings.h>
 
 Status cursor_check(const Cursor *cursor, const char *what)
 {
@@ -88,11 +87,6 @@ bool cursor_word(Cursor *cursor, Cursor *word)
     return found;
 }
 
-bool cursor_is(const Cursor *cursor, const char *text)
-{
-    return strlen(text) == cursor_left(cursor) && strncasecmp((const char *)cursor->at, text, strlen(text)) == 0;
-}
-
 Excerpt cursor_excerpt(const Cursor *cursor)
 {
     Excerpt excerpt = {""};
@@ -112,44 +106,42 @@ static Status not_a_number(Cursor *cursor, const char *what)
     return INVALID_AT_LINE(&word, "expected %s, found \"%s\"", what, cursor_excerpt(&word).text);
 }
 
-static bool ends_word(const Cursor *cursor, const uint8_t *after)
+/* False, with the cursor at the word, if that is no number. */
+ALWAYS_INLINE bool take_number(Cursor *cursor, uint8_t point, double *value)
 {
-    return after && (after == cursor->end || is_blank(*after));
+    cursor_skip_blanks(cursor);
+    const uint8_t *after = parse_number(cursor->at, cursor->end, point, value);
+    if (!cursor_ends_word(cursor, after))
+        return false;
+    cursor->at = after;
+    return true;
 }
 
 Status cursor_number(Cursor *cursor, const char *what, double *value)
 {
-    cursor_skip_blanks(cursor);
-    const uint8_t *after = parse_number(cursor->at, cursor->end, '.', value);
-    if (!ends_word(cursor, after))
-        return not_a_number(cursor, what);
-    cursor->at = after;
-    return STATUS_OK;
+    return take_number(cursor, '.', value) ? STATUS_OK : not_a_number(cursor, what);
+}
+
+Status cursor_local_number(Cursor *cursor, const char *what, double *value)
+{
+    for (const char *point = ".,"; *point; point++)
+        if (take_number(cursor, (uint8_t)*point, value))
+            return STATUS_OK;
+    return not_a_number(cursor, what);
 }
 
 Status cursor_integer(Cursor *cursor, const char *what, int64_t *value)
 {
     cursor_skip_blanks(cursor);
     const uint8_t *after = parse_integer(cursor->at, cursor->end, value);
-    if (!ends_word(cursor, after)) { /* numpy.savetxt writes 3 as 3.000000e+00 */
+    if (!cursor_ends_word(cursor, after)) { /* numpy.savetxt writes 3 as 3.000000e+00 */
         double number;
-        after = parse_number(cursor->at, cursor->end, '.', &number);
-        if (!ends_word(cursor, after) || !dtype_holds(DTYPE_I64, number))
+        Cursor rest = *cursor;
+        if (cursor_number(&rest, what, &number) != STATUS_OK || !dtype_holds(DTYPE_I64, number))
             return not_a_number(cursor, what);
         *value = (int64_t)number;
+        after = rest.at;
     }
-    cursor->at = after;
-    return STATUS_OK;
-}
-
-Status cursor_local_number(Cursor *cursor, const char *what, double *value)
-{
-    cursor_skip_blanks(cursor);
-    const uint8_t *after = parse_number(cursor->at, cursor->end, '.', value);
-    if (!ends_word(cursor, after))
-        after = parse_number(cursor->at, cursor->end, ',', value);
-    if (!ends_word(cursor, after))
-        return not_a_number(cursor, what);
     cursor->at = after;
     return STATUS_OK;
 }

@@ -124,11 +124,30 @@ static inline bool cursor_skip_spaces(Cursor *cursor)
     return cursor->at < cursor->end && *cursor->at != '\n' && *cursor->at != '\r';
 }
 
+/* Whether a parser that stopped at `after`, or failed with NULL, took a whole word. */
+static inline bool cursor_ends_word(const Cursor *cursor, const uint8_t *after)
+{
+    return after && (after == cursor->end || is_blank(*after));
+}
+
 /* Takes the next run of non-blank bytes. False if there is none. */
 bool cursor_word(Cursor *cursor, Cursor *word);
 
+static inline uint8_t lower_case(uint8_t byte)
+{
+    return byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte;
+}
+
 /* Whether what is left is `text`, in any letter case. */
-bool cursor_is(const Cursor *cursor, const char *text);
+static inline bool cursor_is(const Cursor *cursor, const char *text)
+{
+    size_t length = strlen(text), same = 0;
+    if (length != cursor_left(cursor))
+        return false;
+    while (same < length && lower_case(cursor->at[same]) == lower_case((uint8_t)text[same]))
+        same++;
+    return same == length;
+}
 
 /* The start of what is left, printable, for messages. */
 typedef struct {

@@ -1,15 +1,13 @@
-/* Short numbers by Clinger ("How to read floating point numbers accurately", 1990), long ones by one wide product
- * (Lemire, "Number parsing at a gigabyte per second", 2021), and the few that it leaves in doubt by strtod. */
+/* Long numbers take one wide product (Lemire, "Number parsing at a gigabyte per second", 2021), and the few that it
+ * leaves in doubt go to strtod. */
 #include "protocol/formats/number.h"
 
 #include <math.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
-enum { EXACT_DIGITS = 15, MOST_DIGITS = 19, LARGEST_EXACT_POWER = 22, LARGEST_POWER = 280, LONGEST_NUMBER = 800 };
+enum { LARGEST_POWER = 280, LONGEST_NUMBER = 800 };
 
 typedef unsigned __int128 Wide;
 
@@ -35,56 +33,7 @@ __attribute__((constructor)) static void fill_wide_powers(void)
     }
 }
 
-static inline bool is_digit(const uint8_t *at, const uint8_t *end)
-{
-    return at < end && (uint8_t)(*at - '0') < 10;
-}
-
-static inline const uint8_t *take_sign(const uint8_t *at, const uint8_t *end, bool *negative)
-{
-    uint8_t first = at < end ? *at : 0;
-    *negative = first == '-';
-    return at + (*negative | (first == '+'));
-}
-
-static inline const uint8_t *take_digits(const uint8_t *at, const uint8_t *end, uint64_t *digits)
-{
-    for (; is_digit(at, end); at++)
-        *digits = *digits * 10 + (uint64_t)(*at - '0');
-    return at;
-}
-
-/* Fractions are long, so they go eight bytes at a time. */
-static inline const uint8_t *take_fraction(const uint8_t *at, const uint8_t *end, uint64_t *digits)
-{
-    static const uint64_t tens[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
-    for (uint64_t word; end - at >= 8; at += 8) {
-        memcpy(&word, at, 8);
-        word ^= 0x3030303030303030u;
-        uint64_t others = ((word + 0x7676767676767676u) | word) & 0x8080808080808080u;
-        int count = others ? __builtin_ctzll(others) / 8 : 8;
-        word = word << (32 - 4 * count) << (32 - 4 * count);
-        word = (word * (10 << 8 | 1)) >> 8 & 0x00ff00ff00ff00ffu;
-        word = (word * (100 << 16 | 1)) >> 16 & 0x0000ffff0000ffffu;
-        *digits = *digits * tens[count] + ((word * (10000ull << 32 | 1)) >> 32);
-        if (others)
-            return at + count;
-    }
-    return take_digits(at, end, digits);
-}
-
-const uint8_t *parse_integer(const uint8_t *at, const uint8_t *end, int64_t *value)
-{
-    bool negative;
-    uint64_t digits = 0;
-    const uint8_t *first = take_sign(at, end, &negative), *after = take_digits(first, end, &digits);
-    if (after == first || after - first > MOST_DIGITS || digits > INT64_MAX)
-        return NULL;
-    *value = negative ? -(int64_t)digits : (int64_t)digits;
-    return after;
-}
-
-static const uint8_t *parse_word(const uint8_t *at, const uint8_t *end, bool negative, double *value)
+const uint8_t *parse_number_word(const uint8_t *at, const uint8_t *end, bool negative, double *value)
 {
     static const char *const words[] = {"nan(ind)", "nan", "infinity", "inf"}; /* the first is Visual C's */
     for (int i = 0; i < 4; i++) {
@@ -138,37 +87,10 @@ __attribute__((noinline)) static double convert_slowly(const uint8_t *at, const 
     return strtod(text, NULL);
 }
 
-const uint8_t *parse_number(const uint8_t *at, const uint8_t *end, uint8_t point, double *value)
+double number_from_digits(const uint8_t *first, const uint8_t *last, uint64_t digits, int64_t count, int64_t exponent)
 {
-    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
-                                    1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-    static const double signs[] = {1, -1};
-    bool negative;
-    uint64_t digits = 0;
-    const uint8_t *first = take_sign(at, end, &negative);
-    at = take_digits(first, end, &digits);
-    int64_t count = at - first, exponent = 0;
-    if (at < end && *at == point) {
-        const uint8_t *fraction = at + 1;
-        at = take_fraction(fraction, end, &digits);
-        exponent = fraction - at;
-        count -= exponent;
-    }
-    if (count == 0)
-        return parse_word(first, end, negative, value);
-
-    const uint8_t *last = at, *after;
-    int64_t written;
-    if (at < end && (*at | 0x20) == 'e' && (after = parse_integer(at + 1, end, &written))) {
-        exponent += written > INT32_MAX ? INT32_MAX : written < INT32_MIN ? INT32_MIN : written;
-        at = after;
-    }
-    double magnitude;
-    if (count <= EXACT_DIGITS && exponent >= -LARGEST_EXACT_POWER && exponent <= LARGEST_EXACT_POWER)
-        magnitude =
-            exponent <= 0 ? (double)(int64_t)digits / powers[-exponent] : (double)(int64_t)digits * powers[exponent];
-    else if (count > MOST_DIGITS || !convert_widely(digits, exponent, 2, &magnitude))
-        magnitude = convert_slowly(first, last, exponent);
-    *value = magnitude * signs[negative];
-    return at;
+    double value;
+    if (count <= MOST_DIGITS && convert_widely(digits, exponent, 2, &value))
+        return value;
+    return convert_slowly(first, last, exponent);
 }

@@ -1,7 +1,11 @@
 #include "protocol/formats/numeric_text.h"
 
+#include "protocol/formats/number.h"
+
 #include <inttypes.h>
 #include <math.h>
+
+enum { CACHED_BYTES = 16 << 10 };
 
 static bool holds(const Cursor *text, uint8_t byte)
 {
@@ -29,10 +33,22 @@ static Cursor tidy(const Cursor *text, uint8_t *copy)
     return (Cursor){.start = copy, .at = copy, .end = copy + cursor_left(text)};
 }
 
+/* A stretch at a time, so that the file comes from memory once. */
+static bool needs_tidying(Cursor text)
+{
+    for (Cursor stretch = text; cursor_left(&text); stretch.at = text.at) {
+        cursor_take(&text, CACHED_BYTES);
+        stretch.end = text.at;
+        if (holds(&stretch, ',') || holds(&stretch, ';') || holds(&stretch, '"') || holds(&stretch, '#'))
+            return true;
+    }
+    return false;
+}
+
 Status numeric_text_open(const Reading *reading, Cursor *text)
 {
     TRY(cursor_over_text(reading->content, text));
-    if (!holds(text, ',') && !holds(text, ';') && !holds(text, '"') && !holds(text, '#'))
+    if (!needs_tidying(*text))
         return STATUS_OK;
     uint8_t *copy;
     TRY(ARENA_NEW(reading->arena, cursor_left(text), &copy));
@@ -74,11 +90,18 @@ Status cursor_require_words(const Cursor *text, int64_t count, int words, const 
 
 Status cursor_finite_numbers(Cursor *text, const char *what, int64_t count, double *values)
 {
+    Cursor rest = *text; /* a copy can stay in registers */
     for (int64_t i = 0; i < count; i++) {
-        TRY(cursor_number(text, what, &values[i]));
-        if (!isfinite(values[i]))
+        cursor_skip_blanks(&rest);
+        const uint8_t *after = parse_number(rest.at, rest.end, '.', &values[i]);
+        if (!cursor_ends_word(&rest, after) || !isfinite(values[i])) {
+            text->at = rest.at;
+            TRY(cursor_number(text, what, &values[i]));
             return INVALID_AT_LINE(text, "%s is %g, and must be finite", what, values[i]);
+        }
+        rest.at = after;
     }
+    text->at = rest.at;
     return STATUS_OK;
 }
 

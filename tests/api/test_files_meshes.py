@@ -132,6 +132,24 @@ def test_obj_takes_every_form_of_index_and_several_objects(geomd):
         assert mesh["faces"].tolist() == [[0, 1, 2]] * 3 + [[3, 2, 1]] and "normals" not in mesh.result
 
 
+def test_obj_lines_may_mix_the_usual_forms_with_others(geomd):
+    vertices = "v 0 0 0\nv 1  0 0\nv 1 1,0\t0\nv 0 1 0 \n" + "vn 0 0 1\n" * 4
+    faces = "f 1 2 3 \nf 1 2 3 4\nf 1 -3 3\nf 1 2  3#4\nf 1 2 3 \\\n4\nf 1//1 2/4/2 3//-2\n" * 100
+    mesh = read(geomd, "a.obj", vertices + faces)
+    assert mesh["vertices"].tolist() == [[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]] and "normals" in mesh.result
+    triangle, quad = [[0, 1, 2]], [[0, 1, 2], [0, 2, 3]]
+    assert mesh["faces"].tolist() == (triangle + quad + 2 * triangle + quad + triangle) * 100
+    assert "normals" not in read(geomd, "a.obj", vertices + faces + "f 1//1 2//2 3//4\n").result
+
+
+def test_holes_that_mirror_each_other_do_not_cancel(geomd):
+    corners = np.array([[1, 0, 0], [-1, -0.0, 0], [0, 1, 0], [0, -1, 0], [0, 0, 1], [0, 0, -1]])
+    faces = np.array([[x, y, z] for x in (0, 1) for y in (2, 3) for z in (4, 5)])
+    for kept in range(1, 256):
+        mesh = {"vertices": corners, "faces": faces[[bool(kept >> face & 1) for face in range(8)]]}
+        assert geomd.describe(object=mesh).summary["closed"] == (kept == 255)
+
+
 def test_obj_keeps_colours_and_normals_that_belong_to_vertices(geomd):
     mesh = CUBE | {"normals": CUBE["vertices"] - 0.5, "colors": CUBE["vertices"] / 4, "distance": np.ones(8)}
     written = geomd.get(object=mesh, format="obj")

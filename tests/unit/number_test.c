@@ -72,6 +72,8 @@ UNIT_TEST(ties_go_to_even_and_zeros_do_not_count)
     ck_assert(parsed("0.000000000000000000000000000000125") == 1.25e-31);
     ck_assert(parsed("9.999999999999999999e-01") == 1);
     ck_assert(parsed("0.000000000000000000e+00") == 0 && signbit(parsed("-0")));
+    ck_assert(parsed("1e22") == 1e22 && parsed("123456789012345e22") == 123456789012345e22 && isnan(parsed("1e+")));
+    ck_assert(isinf(parsed("1e99999999999999999999")) && parsed("1e-99999999999999999999") == 0);
     ck_assert(isinf(parsed("1e999")) && parsed("1e-999") == 0);
 }
 

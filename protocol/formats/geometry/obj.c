@@ -7,6 +7,8 @@
 
 #include <inttypes.h>
 
+enum { COUNTED_BYTES = 256 }; /* a fixed count and narrow sums vectorise */
+
 typedef struct {
     Cursor cursor;
     Writer *vertices, *colors, *normals;
@@ -31,7 +33,13 @@ static inline bool more_words(Cursor *cursor)
 
 static Status read_numbers(Cursor *cursor, double *numbers, int most, int *count)
 {
-    for (*count = 0; *count < most && more_words(cursor); ++*count)
+    int taken = 0;
+    const uint8_t *at = cursor->at, *end = cursor->end, *after;
+    for (; taken < most && at < end && *at == ' '; taken++, at = after) /* as nearly all are written */
+        if (!cursor_ends_word(cursor, after = parse_number(at + 1, end, '.', &numbers[taken])))
+            break;
+    cursor->at = at;
+    for (*count = taken; *count < most && more_words(cursor); ++*count)
         TRY(cursor_local_number(cursor, "a number", &numbers[*count]));
     return *count < 3 ? INVALID_AT_LINE(cursor, "the line is cut off: it needs three numbers, and has %d", *count)
                       : STATUS_OK;
@@ -62,31 +70,57 @@ static Status read_normal(Obj *obj)
 }
 
 /* v, v/vt, v//vn or v/vt/vn, counted from 1, or from the end if negative. */
+ALWAYS_INLINE const uint8_t *parse_corner(const uint8_t *at, const uint8_t *end, int64_t *vertex, int64_t *normal)
+{
+    at = parse_integer(at, end, vertex);
+    for (int i = 0; at && i < 2 && at < end && *at == '/'; i++) {
+        int64_t index = 0;
+        const uint8_t *after = parse_integer(++at, end, &index);
+        at = after ? after : at;
+        *normal = i ? index : 0;
+    }
+    return at;
+}
+
+/* Takes up to three corners as nearly all are written: after one space, and of a vertex above them. */
+static int read_plain_corners(Obj *obj, int32_t corners[3])
+{
+    const uint8_t *at = obj->cursor.at, *end = obj->cursor.end, *after;
+    int64_t known = obj->vertex_count < INT32_MAX ? obj->vertex_count : INT32_MAX;
+    int count = 0;
+    for (; count < 3 && at < end && *at == ' '; at = after) {
+        int64_t vertex, normal = 0;
+        after = parse_corner(at + 1, end, &vertex, &normal);
+        if (!cursor_ends_word(&obj->cursor, after) || vertex < 1 || vertex > known || normal < 0)
+            break;
+        corners[count++] = (int32_t)(vertex - 1);
+        if (normal && normal != vertex)
+            obj->normals_are_per_corner = true;
+    }
+    obj->cursor.at = at;
+    return count;
+}
+
 static Status read_corner(Obj *obj)
 {
     Cursor *cursor = &obj->cursor;
-    int64_t indices[3] = {0};
-    const uint8_t *at = parse_integer(cursor->at, cursor->end, &indices[0]);
-    for (int i = 1; at && i < 3 && at < cursor->end && *at == '/'; i++) {
-        const uint8_t *after = parse_integer(++at, cursor->end, &indices[i]);
-        at = after ? after : at;
-    }
+    int64_t written, normal = 0;
+    const uint8_t *at = parse_corner(cursor->at, cursor->end, &written, &normal);
     if (!at || (at < cursor->end && !is_blank(*at) && *at != '#' && *at != '\\')) {
         Cursor word;
         cursor_word(cursor, &word);
         return INVALID_AT_LINE(&word, "expected a vertex number, found \"%s\"", cursor_excerpt(&word).text);
     }
-    int64_t vertex = indices[0] < 0 ? obj->vertex_count + indices[0] : indices[0] - 1;
+    int64_t vertex = written < 0 ? obj->vertex_count + written : written - 1;
     if (vertex < 0 || vertex >= INT32_MAX)
         return INVALID_AT_LINE(cursor,
                                "vertex %" PRId64 " is out of range: there are %" PRId64 " so far, numbered from 1",
-                               indices[0], obj->vertex_count);
+                               written, obj->vertex_count);
     if (vertex >= obj->vertex_count && vertex >= obj->highest) {
         obj->highest = vertex + 1;
         obj->highest_at = *cursor;
     }
-    obj->normals_are_per_corner |=
-        indices[2] && vertex != (indices[2] < 0 ? obj->normal_count + indices[2] : indices[2] - 1);
+    obj->normals_are_per_corner |= normal && vertex != (normal < 0 ? obj->normal_count + normal : normal - 1);
     polygons_add_corner(&obj->polygons, (int32_t)vertex);
     cursor->at = at;
     return STATUS_OK;
@@ -95,6 +129,14 @@ static Status read_corner(Obj *obj)
 static Status read_face(Obj *obj)
 {
     obj->has_faces = true;
+    int32_t corners[3];
+    int count = read_plain_corners(obj, corners);
+    if (count == 3 && !more_words(&obj->cursor)) {
+        polygons_add_triangle(&obj->polygons, corners[0], corners[1], corners[2]);
+        return STATUS_OK;
+    }
+    for (int i = 0; i < count; i++)
+        polygons_add_corner(&obj->polygons, corners[i]);
     while (more_words(&obj->cursor))
         TRY(read_corner(obj));
     if (obj->polygons.corners < 3 && cursor_left(&obj->cursor) == 0)
@@ -109,14 +151,12 @@ static Status read_statement(Obj *obj)
     while (cursor->at < cursor->end && !is_blank(*cursor->at))
         cursor->at++;
     word.end = cursor->at;
-    if (cursor_left(&word) == 1 && (*word.at | 0x20) == 'v')
+    if (cursor_is(&word, "v"))
         return read_vertex(obj);
-    if (cursor_left(&word) == 1 && (*word.at | 0x20) == 'f')
+    if (cursor_is(&word, "f") || cursor_is(&word, "fo"))
         return read_face(obj);
     if (cursor_is(&word, "vn"))
         return read_normal(obj);
-    if (cursor_is(&word, "fo"))
-        return read_face(obj);
     obj->has_surfaces |= cursor_is(&word, "surf");
     obj->has_lines |= cursor_is(&word, "l") || cursor_is(&word, "curv");
     return STATUS_OK;
@@ -150,6 +190,24 @@ static Status finish(Reading *reading, Obj *obj, Object *object)
     return obj->has_faces ? polygons_finish(reading, &obj->polygons, object) : STATUS_OK;
 }
 
+/* Arrays that grow take fresh pages, which cost more than counting the lines first. The counts need not be right. */
+static void reserve_arrays(Obj *obj)
+{
+    size_t vertices = 0, faces = 0;
+    for (const uint8_t *at = obj->cursor.at; obj->cursor.end - at >= COUNTED_BYTES + 2; at += COUNTED_BYTES) {
+        uint8_t more_vertices = 0, more_faces = 0;
+        for (int i = 0; i < COUNTED_BYTES; i++) {
+            uint8_t keyword = at[i + 1] & (uint8_t) - ((at[i] == '\n') & (at[i + 2] == ' '));
+            more_vertices += keyword == 'v';
+            more_faces += keyword == 'f';
+        }
+        vertices += more_vertices;
+        faces += more_faces;
+    }
+    writer_grow(obj->vertices, (vertices + COUNTED_BYTES) * sizeof(double[3]));
+    writer_grow(obj->polygons.triangles, (faces + COUNTED_BYTES) * sizeof(int32_t[3]));
+}
+
 static Status read_obj(Reading *reading, Object *object)
 {
     Obj obj = {0};
@@ -158,6 +216,7 @@ static Status read_obj(Reading *reading, Object *object)
     TRY(writer_new(reading->arena, &obj.colors));
     TRY(writer_new(reading->arena, &obj.normals));
     TRY(polygons_begin(reading->arena, &obj.polygons));
+    reserve_arrays(&obj);
     while (cursor_skip_blanks(&obj.cursor)) {
         TRY(read_statement(&obj));
         Cursor rest;
