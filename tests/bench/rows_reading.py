@@ -13,10 +13,12 @@ from pathlib import Path
 import numpy as np
 from support.client import read_answer
 from support.daemon import Daemon
+from support.places import DATA, facts
 
 from bench.harness import Bench, Row
 
 BLOCK = 50_000  # a file repeats this many distinct points, since formatting them all would take minutes
+PUBLIC = ["meshes/bunny.ply", "meshes/delft_rd.obj", "points/bun000.ply"]
 LAS_POINT = [("xyz", "<i4", 3), ("intensity", "<u2"), ("returns", "u1"), ("class", "u1"), ("rest", "u1", 4)]
 LAS_POINT += [("time", "<f8"), ("color", "<u2", 3)]
 
@@ -83,27 +85,46 @@ def describe(daemon: Daemon, file: File) -> dict:
     return read_answer(daemon.http.post("/v1/describe", content=iter(body), headers=headers)).summary
 
 
+def read_speed(daemon: Daemon, file: File, runs: int) -> float:
+    seconds = []
+    for _ in range(runs):
+        began = cpu_seconds(daemon)
+        describe(daemon, file)
+        seconds.append(cpu_seconds(daemon) - began)
+    return sum(map(len, file.pieces)) / statistics.median(seconds) / 1e6
+
+
+def finds(summary: dict, count: int, low, high) -> bool:
+    positions = summary["arrays"].get("points", summary["arrays"].get("vertices"))
+    return positions["shape"] == [count, 3] and np.allclose([summary["min"], summary["max"]], [low, high], 0, 1e-6)
+
+
 def measure_file(case: str, file: File, count: int, runs: int) -> Iterator[Row]:
-    with Daemon(device="cpu", listen="unix") as daemon:
+    with Daemon("--max-body", "16G", device="cpu", listen="unix") as daemon:
         idle = memory_bytes(daemon)
         summary = describe(daemon, file)
-        peak, seconds = memory_bytes(daemon) - idle, []
-        for _ in range(runs):
-            began = cpu_seconds(daemon)
-            describe(daemon, file)
-            seconds.append(cpu_seconds(daemon) - began)
-    size, arrays = sum(map(len, file.pieces)), summary["arrays"]
-    held = sum(np.prod(array["shape"]) * int(array["dtype"][1:]) // 8 for array in arrays.values())
-    correct = arrays.get("points", arrays.get("vertices"))["shape"] == [count, 3]
-    correct &= np.allclose([summary["min"], summary["max"]], [file.points.min(0), file.points.max(0)], 0, 1e-6)
+        peak = memory_bytes(daemon) - idle
+        speed = read_speed(daemon, file, runs)
+    size = sum(map(len, file.pieces))
+    held = sum(np.prod(array["shape"]) * int(array["dtype"][1:]) // 8 for array in summary["arrays"].values())
+    correct = finds(summary, count, file.points.min(0), file.points.max(0))
     must, goal = (400, 2000) if file.binary else (80, 400)
     shared = {"on_any_machine": True, "check": "count and bounds", "correct": correct}
-    speed = size / statistics.median(seconds) / 1e6
     yield Row(f"{case}, {count:,} points", speed, "MB/s", must, goal, higher_is_better=True, **shared)
     yield Row(f"{case}, peak memory", peak / 1e6, "MB", (size + 2 * held) / 1e6, (size + held) / 1e6, **shared)
 
 
+def measure_public_files(runs: int) -> Iterator[Row]:
+    with Daemon(device="cpu", listen="unix") as daemon:
+        for path in (DATA / name for name in PUBLIC if (DATA / name).exists()):
+            known = facts(str(path.relative_to(DATA)))
+            file = File(path.name, [path.read_bytes()], np.array([known["min"], known["max"]]))
+            correct = finds(describe(daemon, file), known.get("points", known.get("vertices")), *file.points)
+            yield Row(path.name, read_speed(daemon, file, runs), "MB/s", check="count and bounds", correct=correct)
+
+
 def measure(bench: Bench) -> Iterator[Row]:
-    repeats = 200 if bench.full else 20
+    repeats = bench.sized(200, 20)
     for case, file in files(repeats):
         yield from measure_file(case, file, repeats * BLOCK, bench.runs)
+    yield from measure_public_files(bench.runs)
