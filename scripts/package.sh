@@ -71,6 +71,16 @@ make_tarball() {
         grep -o 'GLIBC_[0-9.]\+' | sort -V | tail -n 1) or later."
 }
 
+# describe_source FOLDER. Whoever builds a package is its maintainer, under the names that Debian's own tools read.
+describe_source() {
+    local maintainer
+    maintainer="${DEBFULLNAME:-$(id -un)} <${DEBEMAIL:-$(id -un)@$(uname -n)}>"
+    awk -v maintainer="$maintainer" '{ print } /^Source:/ { print "Maintainer: " maintainer }' \
+        packaging/debian/control >"$1/control"
+    printf 'geomd (%s) unstable; urgency=medium\n\n  * Built from source.\n\n -- %s  %s\n' \
+        "$version" "$maintainer" "$(date -R)" >"$1/changelog"
+}
+
 make_deb() {
     local root=$stage/debian/geomd library
     install_into "$root/usr"
@@ -79,14 +89,14 @@ make_deb() {
         [[ -n $(owner_of "$library") ]] || bundle "$root/usr" "$library"
     done < <(needed_libraries)
 
-    cp -r packaging/debian/{control,changelog} "$stage/debian"
+    describe_source "$stage/debian"
     install -D -t "$root/DEBIAN" packaging/debian/{postinst,prerm,postrm}
     install -m 644 -t "$root/DEBIAN" packaging/debian/{shlibs,triggers}
     (
         cd "$stage"
         find "$root/usr" -type f \( -name '*.so' -o -name '*.so.*' -o -path '*/usr/bin/*' \) \
             -exec dpkg-shlibdeps --warnings=0 -xgeomd {} +
-        dpkg-gencontrol -v"$version" -P"$root"
+        dpkg-gencontrol -P"$root"
     )
     dpkg-deb --root-owner-group --build "$root" dist >/dev/null
 }
