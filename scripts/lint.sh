@@ -8,6 +8,7 @@ files() {
 
 files '*.[ch]' '*.cu' '*.cc' | xargs -0 clang-format --dry-run --Werror
 files '*.sh' run .ci/run tests/fuzz/run | xargs -0 shellcheck --external-sources
+.venv/bin/python scripts/check_includes.py
 .venv/bin/ruff format --check --quiet
 .venv/bin/ruff check --quiet
 .venv/bin/mypy --strict client/python examples scripts
