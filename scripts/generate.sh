@@ -2,5 +2,5 @@
 # Usage: scripts/generate.sh BUILD_FOLDER. Writes what comes from the method table.
 set -euo pipefail
 
-"$1/bin/geomd" --openapi | .venv/bin/python scripts/reference.py
-"$1/bin/geomd" --openapi | .venv/bin/python client/python/generate_methods.py
+"$1/bin/geomd" --openapi | python3 scripts/reference.py
+"$1/bin/geomd" --openapi | python3 client/python/generate_methods.py

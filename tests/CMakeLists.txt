@@ -21,6 +21,9 @@ target_link_libraries(load_client PRIVATE geomd_client geomd_common)
 add_executable(example_distance ../examples/distance.c)
 target_link_libraries(example_distance PRIVATE geomd_client)
 
+add_executable(other_structs compatibility/other_structs.c)
+target_link_libraries(other_structs PRIVATE geomd_client)
+
 include(bench/peers/ceres.cmake)
 
 add_subdirectory(fuzz)
