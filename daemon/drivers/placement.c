@@ -54,21 +54,59 @@ void grid_set_affine(Grid *grid, const Affine *affine)
     }
 }
 
+/* Coordinates that are taken side by side, so that the loops over them vectorise. They are whole points in 2D and 3D.
+ */
+enum { LANES = 24, LANE_ROWS = 256 };
+
+/* Widens the box by LANES × LANE_ROWS coordinates. False, with the box as it was, if one of them is not finite. */
+#define DEFINE_WIDEN(name, Real)                                                        \
+    static bool name(const Real *values, int columns, DBox *box)                        \
+    {                                                                                   \
+        Real low[LANES], high[LANES], zero[LANES] = {0};                                \
+        memcpy(low, values, sizeof low);                                                \
+        memcpy(high, values, sizeof high);                                              \
+        for (int row = 0; row < LANE_ROWS; row++, values += LANES)                      \
+            _Pragma("GCC unroll 12") for (int i = 0; i < LANES; i++)                    \
+            {                                                                           \
+                low[i] = low[i] < values[i] ? low[i] : values[i];                       \
+                high[i] = high[i] > values[i] ? high[i] : values[i];                    \
+                zero[i] += values[i] * 0;                                               \
+            }                                                                           \
+        for (int i = 0; i < LANES; i++)                                                 \
+            if (zero[i] != 0)                                                           \
+                return false;                                                           \
+        for (int i = 0; i < LANES / columns; i++) {                                     \
+            widen(box, positions_get((Positions){low, sizeof *low == 8, columns}, i));  \
+            widen(box, positions_get((Positions){high, sizeof *low == 8, columns}, i)); \
+        }                                                                               \
+        return true;                                                                    \
+    }
+
+static inline void widen(DBox *box, DVec3 p)
+{
+    DVec3 low = box->low, high = box->high;
+    box->low = dvec3(p.x < low.x ? p.x : low.x, p.y < low.y ? p.y : low.y, p.z < low.z ? p.z : low.z);
+    box->high = dvec3(p.x > high.x ? p.x : high.x, p.y > high.y ? p.y : high.y, p.z > high.z ? p.z : high.z);
+}
+
+DEFINE_WIDEN(widen_by_floats, float)
+DEFINE_WIDEN(widen_by_doubles, double)
+
 static DBox measure_positions(const Array *array)
 {
     Positions positions = positions_of(array, array_data(array));
-    double low[3] = {INFINITY, INFINITY, INFINITY}, high[3] = {-INFINITY, -INFINITY, -INFINITY};
-    for (int64_t i = 0; i < array->shape[0]; i++) {
-        DVec3 point = positions_get(positions, i);
-        if (!dvec3_is_finite(point))
+    int columns = positions.columns;
+    DBox box = dbox_empty();
+    for (int64_t first = 0, block = LANES * LANE_ROWS / columns; first < array->shape[0]; first += block) {
+        if (first + block <= array->shape[0] &&
+            (positions.is_double ? widen_by_doubles((const double *)positions.data + first * columns, columns, &box)
+                                 : widen_by_floats((const float *)positions.data + first * columns, columns, &box)))
             continue;
-        for (int axis = 0; axis < 3; axis++) {
-            double value = dvec3_at(point, axis);
-            low[axis] = value < low[axis] ? value : low[axis];
-            high[axis] = value > high[axis] ? value : high[axis];
-        }
+        for (int64_t i = first; i < first + block && i < array->shape[0]; i++)
+            if (dvec3_is_finite(positions_get(positions, i)))
+                widen(&box, positions_get(positions, i));
     }
-    return (DBox){dvec3(low[0], low[1], low[2]), dvec3(high[0], high[1], high[2])};
+    return box;
 }
 
 static DBox measure_grid(const Object *object)

@@ -149,3 +149,12 @@ def test_a_full_disk_fails_that_call_alone():
             daemon.store(np.zeros((50000, 3)))
         assert not [path for path in daemon.state_dir.glob("*/*")]
         assert daemon.store(cube())
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("columns", [2, 3])
+def test_the_bounds_leave_out_points_that_are_not_finite(geomd, dtype, columns):
+    points = np.random.default_rng(1).normal(0, 1, (20_001, columns)).astype(dtype)
+    points[[0, 7000, 13_000, -1], :2] = [[np.nan, 9], [-9, np.inf], [9, np.nan], [-np.inf, 9]]
+    summary, finite = geomd.describe(object=points).summary, points[np.isfinite(points).all(1)]
+    assert [summary["min"], summary["max"]] == [finite.min(0).tolist(), finite.max(0).tolist()]

@@ -82,7 +82,7 @@ static Status describe_mesh(const Object *mesh, json_t *summary)
     return STATUS_OK;
 }
 
-Status object_describe(const Object *object, Arena *arena, json_t *summary)
+Status object_describe(const Object *object, json_t *summary)
 {
     json_object_set_new(summary, "arrays", describe_arrays(object));
     object_attributes_to_json(object, summary);

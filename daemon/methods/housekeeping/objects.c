@@ -6,7 +6,7 @@
 static Status describe(Call *call, const Object *object, const char *handle)
 {
     call->result_json = json_pack("{ss ss*}", "kind", kind_name(object->kind), "handle", handle);
-    return object_describe(object, &call->job.arena, call->job.summary);
+    return object_describe(object, call->job.summary);
 }
 
 static Status put_serve(Call *call, const ObjectRequest *request)
