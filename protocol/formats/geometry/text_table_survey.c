@@ -157,9 +157,7 @@ static Status adopt_header(TextTable *file, bool *fits)
 static uint8_t find_decimal_mark(TextTable *file)
 {
     Cursor text = file->text;
-    if (!memchr(text.at, file->delimiter == ',' ? '"' : ',', cursor_left(&text)))
-        return '.';
-    while (row_next(&text, file->delimiter, &file->row)) {
+    for (bool is_first = true; row_next(&text, file->delimiter, &file->row); is_first = false) {
         int votes = 0;
         double value;
         for (int i = 0; i < file->row.filled; i++)
@@ -167,6 +165,8 @@ static uint8_t find_decimal_mark(TextTable *file)
                      (cell_value(&file->row.cells[i], ',', &value) == CELL_NUMBER);
         if (votes)
             return votes > 0 ? '.' : ',';
+        if (is_first && !memchr(text.at, file->delimiter == ',' ? '"' : ',', cursor_left(&text)))
+            break;
     }
     return '.';
 }
