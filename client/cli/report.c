@@ -145,14 +145,14 @@ void report_warnings(geomd_answer *answer)
     json_decref(warnings);
 }
 
-static void print_summary(FILE *out, geomd_answer *answer)
+static void print_summary(FILE *out, geomd_answer *answer, bool with_result)
 {
     json_t *summary = parsed(answer, "summary"), *usage = parsed(answer, "usage");
     report_warnings(answer);
     json_object_del(summary, "warnings");
     if (!summary) /* a status, or a background job's id */
         summary = parsed(answer, "");
-    else if (!geomd_get_file_name(answer))
+    else if (with_result && !geomd_get_file_name(answer))
         print_result(out, answer);
     print_entries(out, summary);
     print_usage(out, usage);
@@ -179,7 +179,7 @@ Status report_outcome(const Command *command, geomd_answer *answer)
     if (command->wants_json)
         return print_one_value(answer, "");
     FILE *out = command->printed ? stderr : stdout;
-    print_summary(out, answer);
+    print_summary(out, answer, !command->output || command->keeps);
     if (command->output && !command->is_background && !command->is_estimate)
         fprintf(out, "wrote %s\n", command->output);
     return command->printed ? print_one_value(answer, command->printed) : STATUS_OK;

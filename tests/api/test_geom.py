@@ -80,7 +80,7 @@ def test_keeping_background_jobs_and_parts(geom, geomd, folder):
 
 
 def test_a_png_is_a_picture_unless_the_result_is_an_image(geom, geomd, folder):
-    geom(*MAIN_JOB, "-o", "scan.png")
+    assert "handle" not in geom(*MAIN_JOB, "-o", "scan.png")
     assert geomd.describe(object=folder / "scan.png").summary["shape"][1] > 100
     geom("fill", "--grid", '{"shape": [3, 5]}', "--value", "9", "--dtype", "u8", "-o", "image.png")
     np.testing.assert_array_equal(geomd.get(object=folder / "image.png")["values"], np.full((3, 5), 9))
