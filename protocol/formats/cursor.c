@@ -1,9 +1,6 @@
 #include "protocol/formats/cursor.h"
 
-#include "protocol/formats/number.h"
-
 #include <inttypes.h>
-#include <math.h>
 
 Status cursor_check(const Cursor *cursor, const char *what)
 {
@@ -87,6 +84,32 @@ bool cursor_word(Cursor *cursor, Cursor *word)
     return found;
 }
 
+bool cursor_filled_line(Cursor *text, Cursor *line)
+{
+    cursor_skip_blanks(text);
+    return cursor_line(text, line);
+}
+
+int64_t cursor_count_words(Cursor text)
+{
+    int64_t count = 0;
+    for (Cursor word; cursor_word(&text, &word);)
+        count++;
+    return count;
+}
+
+void cursor_trim(Cursor *text)
+{
+    cursor_skip_blanks(text);
+    while (text->end > text->at && is_blank(text->end[-1]))
+        text->end--;
+}
+
+bool cursor_equals(const Cursor *a, const Cursor *b)
+{
+    return cursor_left(a) == cursor_left(b) && (cursor_left(a) == 0 || memcmp(a->at, b->at, cursor_left(a)) == 0);
+}
+
 Excerpt cursor_excerpt(const Cursor *cursor)
 {
     Excerpt excerpt = {""};
@@ -96,60 +119,4 @@ Excerpt cursor_excerpt(const Cursor *cursor)
     if (length < cursor_left(cursor))
         memcpy(excerpt.text + length, "...", 4);
     return excerpt;
-}
-
-static Status not_a_number(Cursor *cursor, const char *what)
-{
-    Cursor word;
-    if (!cursor_word(cursor, &word))
-        return INVALID_AT_LINE(cursor, "the text is cut off: %s is missing", what);
-    return INVALID_AT_LINE(&word, "expected %s, found \"%s\"", what, cursor_excerpt(&word).text);
-}
-
-/* False, with the cursor at the word, if that is no number. */
-ALWAYS_INLINE bool take_number(Cursor *cursor, uint8_t point, double *value)
-{
-    cursor_skip_blanks(cursor);
-    const uint8_t *after = parse_number(cursor->at, cursor->end, point, value);
-    if (!cursor_ends_word(cursor, after))
-        return false;
-    cursor->at = after;
-    return true;
-}
-
-Status cursor_number(Cursor *cursor, const char *what, double *value)
-{
-    return take_number(cursor, '.', value) ? STATUS_OK : not_a_number(cursor, what);
-}
-
-Status cursor_local_number(Cursor *cursor, const char *what, double *value)
-{
-    for (const char *point = ".,"; *point; point++)
-        if (take_number(cursor, (uint8_t)*point, value))
-            return STATUS_OK;
-    return not_a_number(cursor, what);
-}
-
-Status cursor_integer(Cursor *cursor, const char *what, int64_t *value)
-{
-    cursor_skip_blanks(cursor);
-    const uint8_t *after = parse_integer(cursor->at, cursor->end, value);
-    if (!cursor_ends_word(cursor, after)) { /* numpy.savetxt writes 3 as 3.000000e+00 */
-        double number;
-        Cursor rest = *cursor;
-        if (cursor_number(&rest, what, &number) != STATUS_OK || !dtype_holds(DTYPE_I64, number))
-            return not_a_number(cursor, what);
-        *value = (int64_t)number;
-        after = rest.at;
-    }
-    cursor->at = after;
-    return STATUS_OK;
-}
-
-Status cursor_count(Cursor *cursor, const char *what, int64_t *count)
-{
-    TRY(cursor_integer(cursor, what, count));
-    if (*count < 0 || *count > INT32_MAX)
-        return INVALID_AT_LINE(cursor, "%s is %" PRId64 ", and must be from 0 to %d", what, *count, INT32_MAX);
-    return STATUS_OK;
 }

@@ -35,6 +35,8 @@ static inline size_t cursor_offset(const Cursor *cursor)
 #define INVALID_AT_BYTE(cursor, ...)                                                                      \
     (error_record(STATUS_INVALID_ARGUMENT, __VA_ARGS__), error_prefix("byte %zu", cursor_offset(cursor)), \
      STATUS_INVALID_ARGUMENT)
+#define INVALID_AT(cursor, is_text, ...) \
+    ((is_text) ? INVALID_AT_LINE(cursor, __VA_ARGS__) : INVALID_AT_BYTE(cursor, __VA_ARGS__))
 
 /* The next `size` bytes, or NULL if there are fewer. */
 static inline const uint8_t *cursor_take(Cursor *cursor, size_t size)
@@ -94,6 +96,11 @@ Status cursor_require(const Cursor *cursor, uint64_t count, size_t size_each, co
 /* Skips `text` if it comes next. */
 bool cursor_skip(Cursor *cursor, const char *text);
 
+static inline bool cursor_starts_with(Cursor cursor, const char *text)
+{
+    return cursor_skip(&cursor, text);
+}
+
 /* A cursor over text, past any UTF-8 byte-order mark. UTF-16 is refused by name. */
 Status cursor_over_text(const Buffer *content, Cursor *cursor);
 
@@ -102,6 +109,9 @@ size_t cursor_line_number(const Cursor *cursor);
 
 /* Takes the next line, without its LF, CRLF or CR. False at the end of the file. */
 bool cursor_line(Cursor *cursor, Cursor *line);
+
+/* The same for the next that is not blank. */
+bool cursor_filled_line(Cursor *text, Cursor *line);
 
 static inline bool is_blank(uint8_t byte)
 {
@@ -132,17 +142,23 @@ static inline bool cursor_ends_word(const Cursor *cursor, const uint8_t *after)
 
 /* Takes the next run of non-blank bytes. False if there is none. */
 bool cursor_word(Cursor *cursor, Cursor *word);
+int64_t cursor_count_words(Cursor text);
+
+/* Drops the blanks at both ends. */
+void cursor_trim(Cursor *text);
+
+bool cursor_equals(const Cursor *a, const Cursor *b);
 
 static inline uint8_t lower_case(uint8_t byte)
 {
     return byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte;
 }
 
-/* Whether what is left is `text`, in any letter case. */
+/* Whether what is left is `text`, in any letter case. A cursor that was never set is no text at all. */
 static inline bool cursor_is(const Cursor *cursor, const char *text)
 {
     size_t length = strlen(text), same = 0;
-    if (length != cursor_left(cursor))
+    if (!cursor->at || length != cursor_left(cursor))
         return false;
     while (same < length && lower_case(cursor->at[same]) == lower_case((uint8_t)text[same]))
         same++;
@@ -155,6 +171,8 @@ typedef struct {
 } Excerpt;
 Excerpt cursor_excerpt(const Cursor *cursor);
 
+/* Numbers in text: cursor_numbers.c */
+
 /* The next word as a number, or an error that names the line and `what` was expected. */
 Status cursor_number(Cursor *cursor, const char *what, double *value);
 Status cursor_integer(Cursor *cursor, const char *what, int64_t *value);
@@ -162,5 +180,15 @@ Status cursor_integer(Cursor *cursor, const char *what, int64_t *value);
 /* As cursor_number, but also with a decimal comma, which exporters write under some locales. */
 Status cursor_local_number(Cursor *cursor, const char *what, double *value);
 
-/* A whole number from 0 to INT32_MAX. */
-Status cursor_count(Cursor *cursor, const char *what, int64_t *count);
+Status cursor_finite_numbers(Cursor *text, const char *what, int64_t count, double *values);
+Status cursor_bounded_integer(Cursor *text, const char *what, int64_t least, int64_t most, int64_t *value);
+Status cursor_count(Cursor *cursor, const char *what, int64_t *count); /* from 0 to INT32_MAX */
+
+/* Takes a whole number if one starts here, whatever follows it. */
+bool cursor_take_integer(Cursor *cursor, int64_t *value);
+
+/* Refuses, before anything is allocated for them, `count` records of `words` each that the text is too short for. */
+Status cursor_require_words(const Cursor *text, int64_t count, int words, const char *what);
+
+/* Refuses anything but blanks after `what`. */
+Status cursor_require_end(Cursor *text, const char *what);

@@ -5,6 +5,15 @@
 #include "protocol/object.h"
 #include "protocol/text.h"
 
+#include <strings.h>
+
+/* In any letter case. `extension` is without its dot. */
+static inline bool has_extension(const char *name, const char *extension)
+{
+    size_t length = strlen(name), tail = strlen(extension);
+    return length > tail && name[length - tail - 1] == '.' && strcasecmp(name + length - tail, extension) == 0;
+}
+
 typedef struct {
     const char *name;  /* the file's, without its folder or ".gz" */
     Buffer *content;   /* already gunzipped, and not NUL-ended; array_view shares it */

@@ -5,11 +5,12 @@
 #include "protocol/formats/geometry/list.h"
 #include "protocol/formats/grid/list.h"
 #include "protocol/formats/gzip.h"
+#include "protocol/formats/weather/list.h"
 
 #include <stdio.h>
 #include <strings.h>
 
-#define EACH_FORMAT(X) ARRAY_FORMATS(X) GEOMETRY_FORMATS(X) GRID_FORMATS(X) BUNDLE_FORMATS(X)
+#define EACH_FORMAT(X) ARRAY_FORMATS(X) GEOMETRY_FORMATS(X) GRID_FORMATS(X) WEATHER_FORMATS(X) BUNDLE_FORMATS(X)
 #define DECLARE(name) extern const Format name##_format;
 #define ADDRESS(name) &name##_format,
 
@@ -17,12 +18,6 @@ EACH_FORMAT(DECLARE)
 static const Format *const formats[] = {EACH_FORMAT(ADDRESS)};
 
 enum { MOST_NAMES = 96 };
-
-static bool has_extension(const char *name, const char *extension)
-{
-    size_t length = strlen(name), tail = strlen(extension);
-    return length > tail && name[length - tail - 1] == '.' && strcasecmp(name + length - tail, extension) == 0;
-}
 
 static void drop_gz(char *name)
 {

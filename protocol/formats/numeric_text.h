@@ -13,16 +13,3 @@ typedef struct {
     uint8_t bytes[1024];
 } TextStart;
 Cursor numeric_text_peek(const Reading *reading, TextStart *start);
-
-/* Takes the next line that is not blank. */
-bool cursor_filled_line(Cursor *text, Cursor *line);
-int64_t cursor_count_words(Cursor text);
-
-/* Refuses, before anything is allocated for them, `count` records of `words` each that the text is too short for. */
-Status cursor_require_words(const Cursor *text, int64_t count, int words, const char *what);
-
-Status cursor_finite_numbers(Cursor *text, const char *what, int64_t count, double *values);
-Status cursor_bounded_integer(Cursor *text, const char *what, int64_t least, int64_t most, int64_t *value);
-
-/* Refuses anything but blanks after `what`. */
-Status cursor_require_end(Cursor *text, const char *what);

@@ -1,5 +1,7 @@
 #include "protocol/formats/rotation.h"
 
+#include "protocol/formats/vector.h"
+
 #include <math.h>
 
 bool quaternion_normalize(Quaternion *q)
@@ -13,7 +15,7 @@ bool quaternion_normalize(Quaternion *q)
 
 Quaternion quaternion_from_angle_axis(const double angle_axis[3])
 {
-    double angle = hypot(hypot(angle_axis[0], angle_axis[1]), angle_axis[2]);
+    double angle = vector_length(angle_axis);
     double scale = angle > 0 ? sin(angle / 2) / angle : 0;
     return (Quaternion){cos(angle / 2), scale * angle_axis[0], scale * angle_axis[1], scale * angle_axis[2]};
 }
@@ -65,5 +67,5 @@ void quaternion_rotate(Quaternion q, const double vector[3], double rotated[3])
     double m[9];
     quaternion_to_matrix(q, m);
     for (int row = 0; row < 3; row++)
-        rotated[row] = m[3 * row] * vector[0] + m[3 * row + 1] * vector[1] + m[3 * row + 2] * vector[2];
+        rotated[row] = vector_dot(m + 3 * row, vector);
 }

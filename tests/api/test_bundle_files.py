@@ -243,3 +243,12 @@ def test_nvm_with_matrices_spaces_and_two_models(geomd):
     np.testing.assert_allclose(bundle["poses"], [[0, 0, np.pi / 2, 1, 2, 3]])
     assert (bundle["image_names"], bundle["lenses"].tolist()) == (["my photo.jpg"], [[500, 0, 0, 0.1]])
     assert "more than one model" in warnings_of(bundle)
+
+
+@pytest.mark.parametrize("file_format", ["bundler", "colmap"])
+@pytest.mark.parametrize(("dtype", "full"), [("u1", 255), ("i8", 255), ("u2", 65535), ("f4", 1)])
+def test_colours_of_any_type_keep_their_brightness(geomd, file_format, dtype, full):
+    colors = np.array([[255, 0, 51], [1, 128, 254]])
+    bundle = read(geomd, "a.txt", BAL.encode()).result | {"colors": (colors * full / 255).astype(dtype)}
+    written = geomd.get(object=bundle, format=file_format).content
+    assert read(geomd, f"a.{EXTENSIONS[file_format]}", written)["colors"].tolist() == colors.tolist()

@@ -1,4 +1,4 @@
-#include "protocol/formats/grid/crs.h"
+#include "protocol/formats/crs/crs.h"
 #include "unit.h"
 
 /* The expected places are pyproj's. */

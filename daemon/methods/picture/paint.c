@@ -1,7 +1,7 @@
 #include "daemon/methods/picture/paint.h"
 
 #include "kernels/math/scalar.h"
-#include "protocol/formats/geometry/colors.h"
+#include "protocol/formats/colors.h"
 #include "protocol/object_check.h"
 
 static const Color CLAY = {{214, 220, 230}}, PENCIL = {{60, 90, 140}};

@@ -1,7 +1,7 @@
 #include "daemon/methods/sky/period.h"
 
 #include "daemon/drivers/placement.h"
-#include "protocol/formats/grid/crs.h"
+#include "protocol/formats/crs/crs.h"
 
 #include <ctype.h>
 #include <time.h>

@@ -1,7 +1,7 @@
 #include "daemon/methods/sky/raster_scene.h"
 
 #include "daemon/methods/rays/vertex_normals.h"
-#include "protocol/formats/grid/crs.h"
+#include "protocol/formats/crs/crs.h"
 #include "protocol/object_check.h"
 
 #define LEAST_CELL_SIZE 1e-9

@@ -1,10 +1,8 @@
 /* One array in NumPy's format (numpy.lib.format, versions 1 to 3). */
 #include "protocol/formats/cursor.h"
 #include "protocol/formats/format.h"
-#include "protocol/formats/number.h"
+#include "protocol/formats/values.h"
 #include "protocol/object_check.h"
-
-#include <math.h>
 
 #define MAGIC "\x93NUMPY"
 enum { PREAMBLE_BYTES = 10, ALIGNMENT = 64 };
@@ -61,10 +59,8 @@ static Status parse_shape(Cursor value, Array *layout)
         if (layout->rank == ARRAY_MAX_RANK)
             return INVALID("it has more than %d axes", ARRAY_MAX_RANK);
         int64_t *extent = &layout->shape[layout->rank++];
-        const uint8_t *after = parse_integer(value.at, value.end, extent);
-        if (!after || *extent < 0)
+        if (cursor_starts_with(value, "-") || !cursor_take_integer(&value, extent))
             break;
-        value.at = after;
         cursor_skip(&value, "L"); /* Python 2's long integers */
         cursor_skip(&value, ",");
     }
@@ -90,58 +86,11 @@ static Status parse_header(Cursor *cursor, Header *header)
     return parse_shape(value, &header->layout);
 }
 
-/* In Fortran's order the first axis varies fastest. */
-static void read_transposed(Cursor *cursor, const Array *array)
+static Status refuse_overflow(const Array *unsigned_values)
 {
-    int64_t strides[ARRAY_MAX_RANK], position[ARRAY_MAX_RANK] = {0}, count = array_count(array),
-                                     size = dtype_size(array->dtype);
-    for (int axis = array->rank - 1; count && axis >= 0; axis--)
-        strides[axis] = axis == array->rank - 1 ? size : strides[axis + 1] * array->shape[axis + 1];
-    for (int64_t i = 0, offset = 0; i < count; i++) {
-        cursor_read(cursor, array->buffer->data + offset, (size_t)size);
-        for (int axis = 0; axis < array->rank; axis++) {
-            offset += strides[axis];
-            if (++position[axis] < array->shape[axis])
-                break;
-            offset -= strides[axis] * position[axis];
-            position[axis] = 0;
-        }
-    }
-}
-
-static float half_value(int bits)
-{
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    float magnitude = exponent == 31 ? (fraction ? NAN : INFINITY)
-                      : exponent     ? ldexpf((float)(1024 + fraction), exponent - 25)
-                                     : ldexpf((float)fraction, -24);
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
-static Status settle_type(const Header *header, Array *array)
-{
-    int64_t count = array_count(array);
-    for (int64_t i = 0; header->is_u64 && i < count; i++)
-        if (array_get(array, i) < 0)
-            return INVALID("entry %s is too large for i64", array_position_text(array, i).text);
-    if (!header->is_half)
-        return STATUS_OK;
-    TRY(array_convert(array, DTYPE_F32));
-    float *values = array_data(array);
-    for (int64_t i = 0; i < count; i++)
-        values[i] = half_value((int)values[i]);
-    return STATUS_OK;
-}
-
-static Status read_values(Reading *reading, Cursor *cursor, const Header *header, Array *array)
-{
-    cursor->big_endian = header->big_endian;
-    if (!header->big_endian && !header->fortran_order)
-        return array_view(array, reading->content, cursor_offset(cursor));
-    TRY(array_allocate(array));
-    if (!header->fortran_order)
-        return cursor_read_values(cursor, array->dtype, (size_t)array_count(array), array_data(array), "values");
-    read_transposed(cursor, array);
+    for (int64_t i = 0, count = array_count(unsigned_values); i < count; i++)
+        if (array_get(unsigned_values, i) < 0)
+            return INVALID("entry %s is too large for i64", array_position_text(unsigned_values, i).text);
     return STATUS_OK;
 }
 
@@ -150,15 +99,16 @@ static Status read_npy(Reading *reading, Object *object)
     Cursor cursor = cursor_over(reading->content);
     Header header = {0};
     TRY(parse_header(&cursor, &header));
-    Array array = header.layout;
-    TRY(cursor_require(&cursor, (uint64_t)array_count(&array), (size_t)dtype_size(array.dtype), "values"));
-    Status status = read_values(reading, &cursor, &header, &array);
-    if (status == STATUS_OK)
-        status = settle_type(&header, &array);
-    if (status == STATUS_OK)
-        status = object_put(object, "values", &array);
-    array_release(&array);
-    return status;
+    Array stored = header.layout;
+    int order[ARRAY_MAX_RANK] = {0};
+    for (int axis = 0; axis < stored.rank; axis++) { /* in Fortran's order the first axis varies fastest */
+        order[axis] = header.fortran_order ? stored.rank - 1 - axis : axis;
+        stored.shape[axis] = header.layout.shape[order[axis]];
+    }
+    cursor.big_endian = header.big_endian;
+    TRY(values_load(reading->content, &cursor, stored, object));
+    TRY(values_transpose(object, order));
+    return header.is_half ? values_from_half(object) : header.is_u64 ? refuse_overflow(values_of(object)) : STATUS_OK;
 }
 
 /* The only field, or else the only array. */

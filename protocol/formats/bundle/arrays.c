@@ -1,5 +1,6 @@
 #include "protocol/formats/bundle/arrays.h"
 
+#include "protocol/formats/colors.h"
 #include "protocol/formats/rotation.h"
 #include "protocol/number_text.h"
 
@@ -40,6 +41,19 @@ static Status load_lenses(Arena *arena, BundleArrays *bundle)
     return STATUS_OK;
 }
 
+static Status load_colors(Arena *arena, BundleArrays *bundle)
+{
+    const Array *colors = object_find(bundle->object, POINT_COLORS);
+    TRY(ARENA_ZEROED(arena, (size_t)bundle->point_count, &bundle->colors));
+    if (!colors || colors->rank != 2 || colors->shape[1] < 3)
+        return STATUS_OK;
+    double scale = UINT8_MAX / colors_full_scale(colors);
+    for (int64_t point = 0; point < bundle->point_count; point++)
+        for (int channel = 0; channel < 3; channel++)
+            bundle->colors[point][channel] = color_byte(scale * array_get(colors, point * colors->shape[1] + channel));
+    return STATUS_OK;
+}
+
 static Status load(Arena *arena, const Object *object, BundleArrays *bundle)
 {
     const Array *points = object_find(object, "points"), *observations = object_find(object, "observations");
@@ -53,6 +67,7 @@ static Status load(Arena *arena, const Object *object, BundleArrays *bundle)
                              .point_index = array_data(object_find(object, "point_index"))};
     if (points->dtype != DTYPE_F64)
         TRY(copy_doubles(arena, points, &bundle->points));
+    TRY(load_colors(arena, bundle));
     TRY(copy_doubles(arena, observations, &bundle->observations));
     if (cameras)
         return copy_doubles(arena, cameras, &bundle->cameras);
@@ -205,13 +220,6 @@ Status bundle_image_name(Writing *writing, const BundleArrays *bundle, int64_t c
     snprintf(made, MADE_NAME_SIZE, "image%05" PRId64, camera);
     *name = made;
     return STATUS_OK;
-}
-
-uint8_t bundle_color(const Array *colors, int64_t point, int channel)
-{
-    if (!colors || colors->rank != 2 || colors->shape[1] < 3)
-        return 0;
-    return (uint8_t)fmin(fmax(round(array_get(colors, point * colors->shape[1] + channel)), 0), UINT8_MAX);
 }
 
 Status bundle_tracks(Writing *writing, const BundleArrays *bundle, Tracks *tracks)

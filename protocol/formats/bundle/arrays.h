@@ -19,6 +19,7 @@ typedef struct {
     const double (*points)[3];
     const int32_t *camera_index, *point_index;
     double (*observations)[2];
+    uint8_t (*colors)[3]; /* black where the bundle has none */
 
     double (*cameras)[BAL_CAMERA_SIZE]; /* either these, */
     double (*poses)[POSE_SIZE];         /* or these three */
@@ -36,9 +37,6 @@ const void *bundle_member(const BundleArrays *bundle, const char *name, Array la
 
 /* The name of an image, or one made from its number. */
 Status bundle_image_name(Writing *writing, const BundleArrays *bundle, int64_t camera, const char **name);
-
-/* Black where the bundle has none. */
-uint8_t bundle_color(const Array *colors, int64_t point, int channel);
 
 /* The observations of point p are order[starts[p]] up to order[starts[p + 1]], in the bundle's order. */
 typedef struct {

@@ -4,7 +4,6 @@
 #include "protocol/formats/numeric_text.h"
 
 #include <inttypes.h>
-#include <strings.h>
 
 enum { OBSERVATION_WORDS = 4 };
 
@@ -14,16 +13,16 @@ typedef struct {
 
 static Status read_counts(Cursor *text, Counts *counts)
 {
-    TRY(cursor_bounded_integer(text, "the number of cameras", 0, INT32_MAX, &counts->cameras));
-    TRY(cursor_bounded_integer(text, "the number of points", 0, INT32_MAX, &counts->points));
-    return cursor_bounded_integer(text, "the number of observations", 0, INT32_MAX, &counts->observations);
+    TRY(cursor_count(text, "the number of cameras", &counts->cameras));
+    TRY(cursor_count(text, "the number of points", &counts->points));
+    return cursor_count(text, "the number of observations", &counts->observations);
 }
 
 /* A point table may begin with three whole numbers too, but its next line is no wider. Going by that, and not by the
  * length alone, gives a cut-off problem an error instead of reading it as a cloud. */
 static bool recognize_bal(const Reading *reading)
 {
-    if (reading->wanted == BUNDLES || strcasecmp(strrchr(reading->name, '.'), ".bal") == 0)
+    if (reading->wanted == BUNDLES || has_extension(reading->name, "bal"))
         return true;
     TextStart start;
     Cursor text = numeric_text_peek(reading, &start), first, second;

@@ -44,8 +44,8 @@ static Status read_bundler(Reading *reading, Object *object)
     object->kind = KIND_BUNDLE;
     TRY(check_version(reading));
     TRY(numeric_text_open(reading, &text));
-    TRY(cursor_bounded_integer(&text, "the number of cameras", 0, INT32_MAX, &camera_count));
-    TRY(cursor_bounded_integer(&text, "the number of points", 0, INT32_MAX, &point_count));
+    TRY(cursor_count(&text, "the number of cameras", &camera_count));
+    TRY(cursor_count(&text, "the number of points", &point_count));
     TRY(cursor_require_words(&text, camera_count, sizeof(Camera) / sizeof(double), "cameras"));
     TRY(object_add(object, "cameras", ARRAY_OF(DTYPE_F64, camera_count, BAL_CAMERA_SIZE), &cameras));
     for (int64_t i = 0; i < camera_count; i++)

@@ -53,8 +53,7 @@ static ModelFile identify_file(const char *name, const char *extension)
 
 static bool is_archive(const char *name)
 {
-    const char *extension = strrchr(name, '.');
-    return strcasecmp(extension, ".tar") == 0 || strcasecmp(extension, ".tgz") == 0;
+    return has_extension(name, "tar") || has_extension(name, "tgz");
 }
 
 static bool recognize_colmap(const Reading *reading)

@@ -1,8 +1,5 @@
 #include "protocol/formats/bundle/colmap_records.h"
 
-#include "protocol/formats/number.h"
-#include "protocol/formats/numeric_text.h"
-
 #include <inttypes.h>
 #include <math.h>
 
@@ -25,7 +22,7 @@ static void read_comment(Records *records, Cursor line)
         return;
     line.at = colon + 1;
     cursor_skip_blanks(&line);
-    parse_integer(line.at, line.end, &records->stated);
+    cursor_take_integer(&line, &records->stated);
 }
 
 bool colmap_next(Records *records)
@@ -105,8 +102,8 @@ Status colmap_name(Records *records, Cursor *name)
     if (records->is_text) {
         if (!cursor_skip_blanks(record))
             return INVALID_RECORD(records, "the text is cut off: the image's name is missing");
-        for (*name = *record; is_blank(name->end[-1]);)
-            name->end--;
+        *name = *record;
+        cursor_trim(name);
         return STATUS_OK;
     }
     *name = *record;

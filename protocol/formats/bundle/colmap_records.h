@@ -13,9 +13,7 @@ typedef struct {
 } Records;
 
 /* `invalid_argument`, at the line or byte that was reached. */
-#define INVALID_RECORD(records, ...)                                       \
-    ((records)->is_text ? INVALID_AT_LINE(&(records)->record, __VA_ARGS__) \
-                        : INVALID_AT_BYTE(&(records)->record, __VA_ARGS__))
+#define INVALID_RECORD(records, ...) INVALID_AT(&(records)->record, (records)->is_text, __VA_ARGS__)
 
 Status colmap_open(const File *file, bool is_text, Records *records);
 bool colmap_next(Records *records);

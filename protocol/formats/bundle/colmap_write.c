@@ -14,7 +14,7 @@ typedef struct {
     const int64_t *lens_ids, *image_ids, *point_ids;
     const int64_t (*lens_sizes)[2], (*rigs)[2], (*frames)[2];
     int64_t rig_count;
-    const Array *colors, *errors;
+    const Array *errors;
 
     const int32_t *keypoint_index;
     const int64_t *keypoint_starts;
@@ -106,7 +106,7 @@ static Status write_point(const Model *model, int64_t point)
     put_integer(model, DTYPE_I64, model->point_ids[point]);
     put_numbers(model, model->bundle.points[point], 3);
     for (int channel = 0; channel < 3; channel++)
-        put_integer(model, DTYPE_U8, bundle_color(model->colors, point, channel));
+        put_integer(model, DTYPE_U8, model->bundle.colors[point][channel]);
     put_numbers(model, &(double){isfinite(error) ? error : -1}, 1);
     put_list_length(model, model->tracks.starts[point + 1] - model->tracks.starts[point]);
     for (int32_t at = model->tracks.starts[point]; at < model->tracks.starts[point + 1]; at++) {
@@ -292,10 +292,7 @@ static Status settle_rigs(Model *model)
 
 Status colmap_write_model(Writing *writing, const Object *object, bool is_text)
 {
-    Model model = {.writing = writing,
-                   .is_text = is_text,
-                   .colors = object_find(object, POINT_COLORS),
-                   .errors = object_find(object, POINT_ERROR)};
+    Model model = {.writing = writing, .is_text = is_text, .errors = object_find(object, POINT_ERROR)};
     BundleArrays *bundle = &model.bundle;
     TRY(bundle_for_colmap(writing, object, bundle));
     TRY(bundle_tracks(writing, bundle, &model.tracks));

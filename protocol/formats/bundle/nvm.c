@@ -1,7 +1,6 @@
 /* VisualSFM's N-View Match files, version 3. */
 #include "protocol/formats/attributes.h"
 #include "protocol/formats/bundle/view_lists.h"
-#include "protocol/formats/numeric_text.h"
 #include "protocol/formats/rotation.h"
 
 #include <inttypes.h>
@@ -77,9 +76,9 @@ static Status read_nvm(Reading *reading, Object *object)
     TRY(cursor_over_text(reading->content, &text));
     if (!cursor_filled_line(&text, &header) || !cursor_skip(&header, "NVM_V3"))
         return INVALID_AT_LINE(&header, "expected NVM_V3, found \"%s\"", cursor_excerpt(&header).text);
-    TRY(cursor_bounded_integer(&text, "the number of cameras", 0, INT32_MAX, &camera_count));
+    TRY(cursor_count(&text, "the number of cameras", &camera_count));
     TRY(read_cameras(&text, cursor_skip(&header, "_R9T"), camera_count, object));
-    TRY(cursor_bounded_integer(&text, "the number of points", 0, INT32_MAX, &point_count));
+    TRY(cursor_count(&text, "the number of points", &point_count));
     TRY(view_lists_read(reading, &text, point_count, camera_count, object));
     if (cursor_integer(&text, "", &camera_count) == STATUS_OK && camera_count > 0)
         warn(reading->warnings, "%s holds more than one model; only the first was read.", reading->name);

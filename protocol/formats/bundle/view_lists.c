@@ -1,9 +1,7 @@
 #include "protocol/formats/bundle/view_lists.h"
 
-#include "protocol/formats/numeric_text.h"
+#include "protocol/formats/colors.h"
 #include "protocol/formats/rotation.h"
-
-#include <math.h>
 
 Status observations_begin(Arena *arena, ObservationList *list)
 {
@@ -34,7 +32,7 @@ Status observations_finish(ObservationList *list, Object *object)
 static Status read_views(Cursor *text, int64_t point, int64_t camera_count, ObservationList *list)
 {
     int64_t count;
-    TRY(cursor_bounded_integer(text, "the number of a point's views", 0, INT32_MAX, &count));
+    TRY(cursor_count(text, "the number of a point's views", &count));
     for (int64_t i = 0; i < count; i++) {
         int64_t camera, keypoint;
         double pixel[2];
@@ -61,7 +59,7 @@ Status view_lists_read(Reading *reading, Cursor *text, int64_t point_count, int6
         TRY(cursor_finite_numbers(text, "a point's coordinate", 3, points[point]));
         TRY(cursor_finite_numbers(text, "a point's colour", 3, color));
         for (int channel = 0; channel < 3; channel++)
-            colors[point][channel] = (uint8_t)fmin(fmax(round(color[channel]), 0), UINT8_MAX);
+            colors[point][channel] = color_byte(color[channel]);
         TRY(read_views(text, point, camera_count, &list));
     }
     return observations_finish(&list, object);
@@ -77,13 +75,12 @@ Status view_lists_write(Writing *writing, const BundleArrays *bundle, char betwe
         TRY(bundle_number_keypoints(writing, bundle, &numbered, &counts));
         keypoints = numbered;
     }
-    const Array *colors = object_find(bundle->object, POINT_COLORS);
     Writer *out = writing->out;
     for (int64_t point = 0; point < bundle->point_count; point++) {
         int32_t first = tracks.starts[point], end = tracks.starts[point + 1];
         write_doubles(out, bundle->points[point], 3, ' ', between);
         for (int channel = 0; channel < 3; channel++)
-            write_index(out, bundle_color(colors, point, channel), channel < 2 ? ' ' : between);
+            write_index(out, bundle->colors[point][channel], channel < 2 ? ' ' : between);
         write_index(out, end - first, first < end ? ' ' : '\n');
         for (int32_t at = first; at < end; at++) {
             int32_t observation = tracks.order[at];

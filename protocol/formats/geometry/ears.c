@@ -1,6 +1,8 @@
 /* Ear clipping (Meisters, "Polygons have ears", 1975), in the coordinate plane that the polygon faces most. */
 #include "protocol/formats/geometry/ears.h"
 
+#include "protocol/formats/vector.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -44,17 +46,13 @@ static bool fan_is_sound(const Array *vertices, const int32_t (*triangles)[3], i
     bool sound = true;
     for (int pass = 0; pass < 2; pass++)
         for (int64_t i = 0; i < count; i++) {
-            double edges[2][3], along = 0;
-            for (int k = 0; k < 6; k++)
-                edges[k / 3][k % 3] = array_get(vertices, 3 * (int64_t)triangles[i][1 + k / 3] + k % 3) -
-                                      array_get(vertices, 3 * (int64_t)triangles[i][0] + k % 3);
-            for (int k = 0; k < 3; k++) {
-                double normal =
-                    edges[0][(k + 1) % 3] * edges[1][(k + 2) % 3] - edges[0][(k + 2) % 3] * edges[1][(k + 1) % 3];
-                sum[k] += pass == 0 ? normal : 0;
-                along += normal * sum[k];
-            }
-            sound &= pass == 0 || !(along < 0);
+            double corners[3][3], normal[3];
+            for (int k = 0; k < 9; k++)
+                corners[k / 3][k % 3] = array_get(vertices, 3 * (int64_t)triangles[i][k / 3] + k % 3);
+            triangle_normal(corners[0], corners[1], corners[2], normal);
+            for (int k = 0; pass == 0 && k < 3; k++)
+                sum[k] += normal[k];
+            sound &= pass == 0 || !(vector_dot(normal, sum) < 0);
         }
     int most = fabs(sum[0]) > fabs(sum[1]) ? 0 : 1;
     most = fabs(sum[most]) > fabs(sum[2]) ? most : 2;

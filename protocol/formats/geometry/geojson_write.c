@@ -1,5 +1,5 @@
 #include "protocol/formats/geometry/geojson.h"
-#include "protocol/formats/geometry/table.h"
+#include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/json_text.h"
 #include "protocol/number_text.h"
 #include "protocol/object_check.h"

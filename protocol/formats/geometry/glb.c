@@ -1,6 +1,8 @@
 /* Binary glTF 2.0: every triangle of the default scene, where its nodes put it, as one mesh. */
+#include "protocol/field_value.h"
 #include "protocol/formats/format.h"
 #include "protocol/formats/geometry/gltf_scene.h"
+#include "protocol/formats/vector.h"
 #include "protocol/message.h"
 
 #include <math.h>
@@ -28,11 +30,6 @@ typedef struct {
     float (*normals)[3], (*colors)[3];
     int32_t (*faces)[3];
 } Scene;
-
-static void release_json(void *json)
-{
-    json_decref(json);
-}
 
 static Status take_chunk(Cursor *file, const char *type, Cursor *chunk)
 {
@@ -64,7 +61,7 @@ static Status open_container(Reading *reading, Gltf *gltf)
     json_t *root; /* some exporters pad the text with NULs */
     TRY(json_parse(text.at, strnlen((const char *)text.at, cursor_left(&text)), &root));
     gltf->root = root;
-    return arena_defer(reading->arena, release_json, root);
+    return json_defer(reading->arena, root);
 }
 
 static Status refuse_compression(const Gltf *gltf)
@@ -143,19 +140,12 @@ static Status survey_part(Scene *scene, const Part *part, const GltfMatrix *to_w
     return STATUS_OK;
 }
 
-static double dot(const double *a, const double *b)
-{
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
-}
-
 /* The cofactors move normals, but for the sign of the determinant, which is returned. */
 static double find_cofactors(const GltfMatrix *matrix, double cofactors[3][3])
 {
-    for (int i = 0; i < 9; i++) {
-        const double *next = matrix->m[(i / 3 + 1) % 3], *last = matrix->m[(i / 3 + 2) % 3];
-        cofactors[i / 3][i % 3] = next[(i + 1) % 3] * last[(i + 2) % 3] - next[(i + 2) % 3] * last[(i + 1) % 3];
-    }
-    return dot(matrix->m[0], cofactors[0]) < 0 ? -1 : 1;
+    for (int row = 0; row < 3; row++)
+        vector_cross(matrix->m[(row + 1) % 3], matrix->m[(row + 2) % 3], cofactors[row]);
+    return vector_dot(matrix->m[0], cofactors[0]) < 0 ? -1 : 1;
 }
 
 static Status copy_normals(Scene *scene, const Part *part, double cofactors[3][3], double sign)
@@ -163,8 +153,9 @@ static Status copy_normals(Scene *scene, const Part *part, double cofactors[3][3
     TRY(accessor_decode(&scene->gltf, &part->normals, scene->numbers));
     for (int64_t i = 0; i < part->normals.count; i++) {
         const double *given = (const double *)scene->numbers->data + 3 * i;
-        double normal[3] = {dot(cofactors[0], given), dot(cofactors[1], given), dot(cofactors[2], given)};
-        double length = sqrt(dot(normal, normal));
+        double normal[3] = {vector_dot(cofactors[0], given), vector_dot(cofactors[1], given),
+                            vector_dot(cofactors[2], given)};
+        double length = sqrt(vector_dot(normal, normal));
         for (int axis = 0; axis < 3; axis++)
             scene->normals[scene->vertices + i][axis] = length > 0 ? (float)(sign * normal[axis] / length) : 0;
     }
@@ -197,7 +188,8 @@ static Status copy_part(Scene *scene, const Part *part, const GltfMatrix *to_wor
     TRY(accessor_decode(&scene->gltf, &part->positions, scene->numbers));
     for (int64_t i = 0; i < 3 * part->positions.count; i++)
         dtype_store(scene->dtype, scene->positions, 3 * scene->vertices + i,
-                    dot(to_world->m[i % 3], (const double *)scene->numbers->data + i / 3 * 3) + to_world->m[i % 3][3]);
+                    vector_dot(to_world->m[i % 3], (const double *)scene->numbers->data + i / 3 * 3) +
+                        to_world->m[i % 3][3]);
     double cofactors[3][3], sign = find_cofactors(to_world, cofactors);
     if (scene->normals)
         TRY(copy_normals(scene, part, cofactors, sign));

@@ -1,6 +1,7 @@
 /* A LAS file's header and variable-length records. */
+#include "protocol/formats/crs/geokeys.h"
+#include "protocol/formats/crs/wkt.h"
 #include "protocol/formats/geometry/las.h"
-#include "protocol/formats/grid/geokeys.h"
 
 #include <math.h>
 
@@ -9,7 +10,7 @@ enum { COMPRESSION_BITS = 0xc0 };
 static Status read_header(Cursor cursor, LasHeader *header)
 {
     size_t first_size = offsetof(LasHeader, waveform_offset);
-    if (!cursor_skip(&(Cursor){cursor.start, cursor.at, cursor.end}, "LASF"))
+    if (!cursor_starts_with(cursor, "LASF"))
         return INVALID_AT_BYTE(&cursor, "this is not a LAS file, which begins with \"LASF\"");
     cursor_read(&cursor, header, first_size);
     if (header->minor >= 4 && header->header_size >= sizeof *header)

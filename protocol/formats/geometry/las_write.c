@@ -1,8 +1,9 @@
 /* LAS 1.4, point format 6, 7 or 8. Fields that are no standard dimension become extra bytes. */
-#include "protocol/formats/geometry/colors.h"
+#include "protocol/formats/colors.h"
+#include "protocol/formats/crs/wkt.h"
 #include "protocol/formats/geometry/las.h"
+#include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/strided.h"
-#include "protocol/formats/grid/geokeys.h"
 
 #include <float.h>
 #include <math.h>

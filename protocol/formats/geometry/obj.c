@@ -1,7 +1,8 @@
 /* Wavefront OBJ: the polygons of every object and group in the file, as one mesh. */
-#include "protocol/formats/geometry/colors.h"
+#include "protocol/formats/colors.h"
+#include "protocol/formats/cursor.h"
+#include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/polygons.h"
-#include "protocol/formats/geometry/table.h"
 #include "protocol/formats/number.h"
 #include "protocol/number_text.h"
 

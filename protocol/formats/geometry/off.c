@@ -1,5 +1,5 @@
 /* Geomview's Object File Format: [ST][C][N]OFF, as text. */
-#include "protocol/formats/geometry/colors.h"
+#include "protocol/formats/colors.h"
 #include "protocol/formats/geometry/polygons.h"
 #include "protocol/formats/geometry/table.h"
 
@@ -29,7 +29,7 @@ static Status read_header(Off *off)
 {
     Cursor line;
     TRY(next_line(off, "header", &line));
-    if (!isdigit(*line.at) || cursor_skip(&(Cursor){line.start, line.at, line.end}, "4OFF")) {
+    if (!isdigit(*line.at) || cursor_starts_with(line, "4OFF")) {
         Cursor whole = line;
         off->has_texture = cursor_skip(&line, "ST");
         off->has_normals = cursor_skip(&line, "N");
@@ -51,12 +51,11 @@ static Status read_header(Off *off)
 static Status declare_columns(Off off, Table *table)
 {
     static const char *const names[] = {"x", "y", "z", "nx", "ny", "nz", "red", "green", "blue", "alpha"};
-    int spare = -3 - 3 * off.has_normals - 2 * off.has_texture;
-    Cursor line, word;
+    int64_t spare = -3 - 3 * off.has_normals - 2 * off.has_texture;
+    Cursor line;
     if (off.has_colors && off.vertex_count) {
         TRY(next_line(&off, "vertices", &line));
-        while (cursor_word(&line, &word))
-            spare++;
+        spare += cursor_count_words(line);
     }
     for (int i = 0; i < COUNT_OF(names); i++)
         if (i < 3 || (i < 6 ? off.has_normals : spare >= 3 && i - 6 < spare))

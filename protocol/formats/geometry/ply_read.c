@@ -1,3 +1,4 @@
+#include "protocol/formats/attributes.h"
 #include "protocol/formats/geometry/ply.h"
 #include "protocol/formats/geometry/polygons.h"
 
@@ -66,10 +67,9 @@ static Status parse_property(Element *element, Cursor *line)
     } else {
         TRY(parse_type(line, &dtype));
     }
-    if (!cursor_skip_blanks(line))
+    cursor_trim(line);
+    if (!cursor_left(line))
         return INVALID_AT_LINE(line, "the property has no name");
-    while (is_blank(line->end[-1]))
-        line->end--;
     Writer name = {0};
     append_unescaped(&name, *line);
     Status status = name.status ? name.status : table_add(&element->table, name.data, name.size, dtype);
@@ -194,13 +194,9 @@ static inline bool is_below(double value, int64_t limit)
 
 static Status refuse_item(const Ply *ply, const char *what, double value, int64_t limit)
 {
-    error_record(STATUS_INVALID_ARGUMENT, "%s is %.17g, out of range: it must be a whole number from 0 to %" PRId64,
-                 what, value, limit - 1);
-    if (ply->is_text)
-        error_prefix("line %zu", cursor_line_number(&ply->cursor));
-    else
-        error_prefix("byte %zu", cursor_offset(&ply->cursor));
-    return STATUS_INVALID_ARGUMENT;
+    return INVALID_AT(&ply->cursor, ply->is_text,
+                      "%s is %.17g, out of range: it must be a whole number from 0 to %" PRId64, what, value,
+                      limit - 1);
 }
 
 /* −1 ends a strip, and every other triangle of one is reversed. */
@@ -303,6 +299,6 @@ Status ply_read(Reading *reading, Object *object)
              cursor_left(&ply->cursor));
     TRY(ply->crs->status);
     if (ply->crs->size && !memchr(ply->crs->data, 0, ply->crs->size))
-        json_object_set_new(object->attributes, "crs", text_to_json((char *)ply->crs->data, ply->crs->size));
+        TRY(object_set_attribute(object, "crs", text_to_json((char *)ply->crs->data, ply->crs->size)));
     return object->kind == KIND_MESH ? polygons_finish(reading, &ply->polygons, object) : STATUS_OK;
 }

@@ -1,7 +1,9 @@
 /* STL, binary and text. Corners at the same position become one vertex. */
+#include "protocol/formats/cursor.h"
+#include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/polygons.h"
-#include "protocol/formats/geometry/table.h"
 #include "protocol/formats/geometry/weld.h"
+#include "protocol/formats/vector.h"
 
 #include <math.h>
 #include <strings.h>
@@ -154,12 +156,8 @@ static void write_facet(uint8_t *record, const Array *vertices, const int32_t *f
         corners[i / 3][i % 3] = array_get(vertices, 3 * (int64_t)face[i / 3] + i % 3);
         numbers[1 + i / 3][i % 3] = (float)corners[i / 3][i % 3];
     }
-    for (int axis = 0; axis < 3; axis++) {
-        int j = (axis + 1) % 3, k = (axis + 2) % 3;
-        normal[axis] = (corners[1][j] - corners[0][j]) * (corners[2][k] - corners[0][k]) -
-                       (corners[1][k] - corners[0][k]) * (corners[2][j] - corners[0][j]);
-    }
-    double length = sqrt(normal[0] * normal[0] + normal[1] * normal[1] + normal[2] * normal[2]);
+    triangle_normal(corners[0], corners[1], corners[2], normal);
+    double length = sqrt(vector_dot(normal, normal));
     for (int axis = 0; axis < 3; axis++)
         numbers[0][axis] = length > 0 ? (float)(normal[axis] / length) : 0;
     memcpy(record, numbers, sizeof numbers);

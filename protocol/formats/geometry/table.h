@@ -83,10 +83,6 @@ Status table_require_row_end(Cursor *text);
 Status table_of_sites(Table *table, const Object *object, bool always_3d);
 Status table_of_faces(Table *table, const Object *mesh);
 
-/* Warns of the fields that a format has no place for: all but those in `kept`. */
-void warn_of_lost_fields(const Writing *writing, const Object *object, const char *format, const char *const *kept);
-void warn_of_lost_face_fields(const Writing *writing, const Object *object, const char *format);
-
 /* Places the columns in a record, from `offset` on, after their types were chosen. */
 void table_lay_out(Table *table, size_t offset);
 

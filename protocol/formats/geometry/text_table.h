@@ -2,7 +2,7 @@
 #pragma once
 
 #include "protocol/formats/geometry/table.h"
-#include "protocol/formats/geometry/text_cells.h"
+#include "protocol/formats/text_cells.h"
 
 typedef struct {
     Cursor text; /* at the first row of points */

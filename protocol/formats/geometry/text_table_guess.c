@@ -1,9 +1,9 @@
 /* With no header, the first three columns of numbers are x, y and z. Later ones are known by their values. */
 #include "protocol/formats/geometry/text_table.h"
+#include "protocol/formats/vector.h"
 
 #include <math.h>
 #include <stdio.h>
-#include <strings.h>
 
 enum { SAMPLE_ROWS = 64, SAMPLE_COLUMNS = 16 };
 
@@ -65,7 +65,7 @@ static bool are_normals(const Sample *sample, int first)
     bool any = false;
     for (int row = 0; row < sample->rows; row++) {
         const double *normal = &sample->values[row][first];
-        double square = normal[0] * normal[0] + normal[1] * normal[1] + normal[2] * normal[2];
+        double square = vector_dot(normal, normal);
         if (square > 0 && fabs(square - 1) > 0.05)
             return false;
         any |= square > 0;
@@ -87,29 +87,24 @@ static void name_columns(const Sample *sample, int first, const char *const *nam
         snprintf(sample->columns[first + i]->name, MEMBER_NAME_LIMIT, "%s", names[i]);
 }
 
-static bool has_extension(const Reading *reading, const char *extension)
-{
-    return strcasecmp(strrchr(reading->name, '.') + 1, extension) == 0;
-}
-
 /* From the right, because an intensity that could be a colour comes before red, not after blue. */
 static void name_extras(const Reading *reading, const Sample *sample)
 {
     bool has_normals = false, has_colors = false;
     int end = sample->count, first_named = end;
     while (end >= 6) {
-        if (!has_normals && !has_extension(reading, "xyzrgb") &&
-            (are_normals(sample, end - 3) || has_extension(reading, "xyzn"))) {
+        if (!has_normals && !has_extension(reading->name, "xyzrgb") &&
+            (are_normals(sample, end - 3) || has_extension(reading->name, "xyzn"))) {
             name_columns(sample, first_named = end -= 3, NAMES("nx", "ny", "nz"));
             has_normals = true;
-        } else if (!has_colors && (all_fit(sample, end - 3, 3, DTYPE_U8) || has_extension(reading, "xyzrgb"))) {
+        } else if (!has_colors && (all_fit(sample, end - 3, 3, DTYPE_U8) || has_extension(reading->name, "xyzrgb"))) {
             name_columns(sample, first_named = end -= 3, NAMES("red", "green", "blue"));
             has_colors = true;
         } else {
             end--;
         }
     }
-    if (first_named == 4 && (has_colors || has_extension(reading, "pts")))
+    if (first_named == 4 && (has_colors || has_extension(reading->name, "pts")))
         name_columns(sample, 3, NAMES("intensity"));
 }
 

@@ -1,4 +1,4 @@
-#include "protocol/formats/geometry/colors.h"
+#include "protocol/formats/colors.h"
 #include "protocol/formats/geometry/text_table.h"
 #include "protocol/formats/number.h"
 
@@ -160,8 +160,7 @@ static Status read_other_row(Reader *reader)
     TextTable *file = &reader->file;
     if (!row_next(&file->text, file->delimiter, &file->row))
         return STATUS_OK;
-    const Cursor *line = &file->row.line;
-    if (cursor_left(line) == cursor_left(&file->header) && memcmp(line->at, file->header.at, cursor_left(line)) == 0)
+    if (cursor_equals(&file->row.line, &file->header))
         return STATUS_OK;
     if (file->promised >= 0 && reader->rows == reader->promised_until && row_is_count(&file->row, &file->promised)) {
         reader->promised_until += file->promised < INT32_MAX ? file->promised : INT32_MAX;

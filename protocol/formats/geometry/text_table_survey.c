@@ -73,13 +73,18 @@ static Status try_header_any_way(TextTable *file, Cursor line, bool *fits)
     return STATUS_OK;
 }
 
+static bool is_comment_line(Cursor line)
+{
+    return skip_comment_mark(&line);
+}
+
 /* The last line above the numbers that names the coordinates. A comment counts only if no other line does. */
 static Status find_header(TextTable *file)
 {
     Cursor text = file->text, line;
     bool found_plain = false;
     for (int i = 0; i < LONGEST_HEADER_SEARCH && cursor_line(&text, &line); i++) {
-        bool is_comment = skip_comment_mark(&(Cursor){line.start, line.at, line.end}), fits;
+        bool is_comment = is_comment_line(line), fits;
         Shape shape = shape_of(line, &file->row);
         if (!is_comment && shape.numbers >= 2 && (shape.others == 0 || found_plain))
             break;
@@ -148,7 +153,7 @@ static Status adopt_header(TextTable *file, bool *fits)
     }
     TRY(try_header_any_way(file, file->header, fits));
     split_first_row(file);
-    if (skip_comment_mark(&(Cursor){file->header.start, file->header.at, file->header.end}))
+    if (is_comment_line(file->header))
         *fits = file->row.filled == file->table.count || cursor_left(&file->text) == 0;
     return STATUS_OK;
 }

@@ -1,4 +1,5 @@
 /* Sites and their fields as comma-separated values (RFC 4180), under a header. */
+#include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/text_table.h"
 #include "protocol/number_text.h"
 

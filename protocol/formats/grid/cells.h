@@ -3,22 +3,15 @@
 
 #include "protocol/formats/cursor.h"
 #include "protocol/formats/format.h"
+#include "protocol/formats/values.h"
+
+/* Reading: cells_read.c */
 
 /* Refuses what a header claims, if no memory could hold it. Do this before asking whether the file is that long. */
 Status cells_check_size(const Array *layout);
 
-/* Sets `values` from the next bytes of `source`, which `cursor` runs over. They are shared where they can be. */
+/* That check, and then values_load. */
 Status cells_load(Buffer *source, Cursor *cursor, Array layout, Object *object);
-
-/* Gives `values` another shape with as many elements. */
-void cells_reshape(Object *object, Array layout);
-
-/* As numpy.transpose: the new axis i is the old axis order[i]. */
-Status cells_transpose(Object *object, const int *order);
-
-/* For the stored types that objects lack, loaded as u16 and as i64. */
-Status cells_from_half(Object *object);
-Status cells_from_unsigned(Object *object);
 
 typedef struct {
     double scale, offset;
@@ -35,6 +28,8 @@ typedef struct {
 /* Scales `values`, and makes missing cells NaN. Integers stay as they are if neither applies. */
 Status cells_decode(Object *object, const Coding *given);
 
+/* Writing: cells_write.c */
+
 /* A grid in the writing's arena whose `values` hold all the fields of `object` as channels, in a type that holds each:
  * [cells…] if there is one, else [cells…, channels]. */
 Status cells_gather(Writing *writing, const Object *object, Object **gathered, int64_t *channels);
@@ -44,8 +39,3 @@ Status cells_require_image(const Object *object, const char *format);
 
 /* Makes `values` f32 for a format that has nothing wider, with a warning if that changes any. */
 Status cells_to_float(Writing *writing, Object *object, const char *format);
-
-static inline Array *cells_of(const Object *object)
-{
-    return (Array *)object_find(object, "values");
-}

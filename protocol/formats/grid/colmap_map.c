@@ -1,6 +1,5 @@
 /* COLMAP's depth and normal maps: "width&height&channels&", then float32 planes. A depth of 0 is no reading. */
 #include "protocol/formats/grid/cells.h"
-#include "protocol/formats/number.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -9,12 +8,9 @@ enum { WIDTH, HEIGHT, CHANNELS, HEADER_NUMBERS };
 
 static bool read_header(Cursor *cursor, int64_t sizes[HEADER_NUMBERS])
 {
-    for (int i = 0; i < HEADER_NUMBERS; i++) {
-        const uint8_t *after = parse_integer(cursor->at, cursor->end, &sizes[i]);
-        cursor->at = after ? after : cursor->at;
-        if (!after || !cursor_skip(cursor, "&"))
+    for (int i = 0; i < HEADER_NUMBERS; i++)
+        if (!cursor_take_integer(cursor, &sizes[i]) || !cursor_skip(cursor, "&"))
             return false;
-    }
     return true;
 }
 
@@ -31,10 +27,10 @@ static Status read_colmap_map(Reading *reading, Object *object)
     read_header(&cursor, sizes);
     TRY(cells_load(reading->content, &cursor, ARRAY_OF(DTYPE_F32, sizes[CHANNELS], sizes[HEIGHT], sizes[WIDTH]),
                    object));
-    TRY(cells_transpose(object, (int[]){1, 2, 0}));
+    TRY(values_transpose(object, (int[]){1, 2, 0}));
     object->kind = KIND_GRID;
-    grid_set_shape(&object->grid, 2, cells_of(object)->shape);
-    cells_of(object)->rank = sizes[CHANNELS] > 1 ? 3 : 2;
+    grid_set_shape(&object->grid, 2, values_of(object)->shape);
+    values_of(object)->rank = sizes[CHANNELS] > 1 ? 3 : 2;
     return STATUS_OK;
 }
 
@@ -50,8 +46,8 @@ static Status write_colmap_map(Writing *writing, const Object *object)
         grid_has_axes(grid))
         warn(writing->warnings, "A COLMAP map has no origin, spacing or axes, so these were left out.");
     writer_printf(writing->out, "%" PRId64 "&%" PRId64 "&%" PRId64 "&", grid->size[0], grid->size[1], channels);
-    const float *values = array_data(cells_of(map));
-    for (int64_t channel = 0, count = array_count(cells_of(map)); channel < channels; channel++)
+    const float *values = array_data(values_of(map));
+    for (int64_t channel = 0, count = array_count(values_of(map)); channel < channels; channel++)
         for (int64_t i = channel; i < count; i += channels)
             WRITER_PUT(writing->out, float, isnan(values[i]) ? 0 : values[i]);
     return STATUS_OK;

@@ -1,6 +1,6 @@
 /* A GeoTIFF's first image, as GDAL understands it. */
+#include "protocol/formats/crs/geokeys.h"
 #include "protocol/formats/grid/cells.h"
-#include "protocol/formats/grid/geokeys.h"
 #include "protocol/formats/grid/lattice.h"
 #include "protocol/formats/grid/tiff_file.h"
 #include "protocol/formats/number.h"
@@ -147,7 +147,7 @@ static Status copy_bands(const Array *all, int first, int count, const char *nam
 /* Heights with an alpha band, as gdalwarp writes them: the alpha is a mask, and no channel. */
 static Status split_off_alpha(Arena *arena, Object *image, Coding *coding)
 {
-    Array both = array_share(cells_of(image));
+    Array both = array_share(values_of(image));
     TRY(buffer_defer(arena, both.buffer));
     uint8_t *valid;
     TRY(ARENA_NEW(arena, (size_t)object_site_count(image), &valid));
@@ -173,29 +173,24 @@ static Status read_other_images(Reading *reading, TiffFile *file, const Grid *gr
         Object *mask;
         TRY(object_new_in(reading->arena, KIND_GRID, &mask));
         TRY(tiff_read_pixels(reading->arena, file, 0, mask));
-        const Array *valid = cells_of(mask);
+        const Array *valid = values_of(mask);
         if (valid->dtype == DTYPE_U8 && valid->shape[0] == grid->size[1] && array_width(valid) == grid->size[0])
             coding->valid = array_data(valid);
     }
     return STATUS_OK;
 }
 
-static bool same_text(const Cursor *a, const Cursor *b)
-{
-    return cursor_left(a) == cursor_left(b) && memcmp(a->at, b->at, cursor_left(a)) == 0;
-}
-
 /* Several outputs that were written as bands become fields again. Anything else is `values`. */
 static Status add_fields(const Bands *bands, const Object *image, int64_t channels, Object *object)
 {
-    Array *all = cells_of(image);
+    Array *all = values_of(image);
     const Cursor *names = bands->descriptions;
-    if (!bands->are_fields || channels == 1 || same_text(&names[0], &names[bands->count - 1])) {
+    if (!bands->are_fields || channels == 1 || cursor_equals(&names[0], &names[bands->count - 1])) {
         all->rank = channels == 1 ? 2 : 3;
         return object_put(object, "values", all);
     }
     for (int first = 0, end = 0; first < bands->count; first = end) {
-        while (end < bands->count && same_text(&names[first], &names[end]))
+        while (end < bands->count && cursor_equals(&names[first], &names[end]))
             end++;
         char name[MEMBER_NAME_LIMIT] = "";
         memcpy(name, names[first].at, cursor_left(&names[first]));
@@ -216,15 +211,15 @@ Status geotiff_read(Reading *reading, Object *object)
     coding.has_nodata = cursor_local_number(&nodata_text, "", &coding.nodata) == STATUS_OK;
     TRY(tiff_read_pixels(reading->arena, file, coding.has_nodata ? coding.nodata : 0, image));
     object->kind = KIND_GRID;
-    grid_set_shape(&object->grid, 2, cells_of(image)->shape);
+    grid_set_shape(&object->grid, 2, values_of(image)->shape);
     TRY(read_georeferencing(reading, file->tiff, object));
     image->grid = object->grid;
 
     Bands bands;
-    TRY(read_bands(reading->arena, file->tiff, (int)cells_of(image)->shape[2], &bands));
+    TRY(read_bands(reading->arena, file->tiff, (int)values_of(image)->shape[2], &bands));
     coding.scalings = bands.scalings;
     coding.channels = bands.count;
-    if (bands.count == 2 && bands.has_alpha && cells_of(image)->dtype != DTYPE_U8)
+    if (bands.count == 2 && bands.has_alpha && values_of(image)->dtype != DTYPE_U8)
         TRY(split_off_alpha(reading->arena, image, &coding));
     TRY(read_other_images(reading, file, &object->grid, &coding));
     TRY(cells_decode(image, &coding));

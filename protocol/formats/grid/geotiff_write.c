@@ -1,8 +1,9 @@
 /* A GeoTIFF of plain strips, with a band for each channel of each field. */
+#include "protocol/formats/crs/geokeys.h"
 #include "protocol/formats/grid/cells.h"
-#include "protocol/formats/grid/geokeys.h"
 #include "protocol/formats/grid/lattice.h"
 #include "protocol/formats/grid/tiff_file.h"
+#include "protocol/formats/vector.h"
 #include "protocol/object_check.h"
 
 #include <geotiff.h>
@@ -125,8 +126,8 @@ static Status write_geotiff(Writing *writing, const Object *object)
     Lattice lattice = lattice_of(&object->grid);
     TRY(cells_gather(writing, object, &gathered, &bands));
     TRY(check_fit(&object->grid, &lattice, bands));
-    const Array *values = cells_of(gathered);
-    bool only_values = cells_of(object) && array_count(cells_of(object)) == array_count(values);
+    const Array *values = values_of(gathered);
+    bool only_values = values_of(object) && array_count(values_of(object)) == array_count(values);
 
     bool is_image = only_values && values->dtype == DTYPE_U8 &&
                     (bands == 3 || bands == 4 || (bands == 2 && object_meta(object, "png_bits")));

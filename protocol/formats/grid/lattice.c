@@ -1,22 +1,8 @@
 #include "protocol/formats/grid/lattice.h"
 
+#include "protocol/formats/vector.h"
+
 #include <math.h>
-
-double vector_dot(const double a[3], const double b[3])
-{
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
-}
-
-double vector_length(const double vector[3])
-{
-    return hypot(hypot(vector[0], vector[1]), vector[2]);
-}
-
-void vector_cross(const double a[3], const double b[3], double product[3])
-{
-    for (int i = 0; i < 3; i++)
-        product[i] = a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3];
-}
 
 Lattice lattice_of(const Grid *grid)
 {

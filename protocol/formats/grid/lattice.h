@@ -18,7 +18,3 @@ void lattice_swap_space(Lattice *lattice);
 
 /* Whether each step runs along one of the world's axes, forwards or backwards. */
 bool lattice_is_aligned(const Lattice *lattice);
-
-double vector_dot(const double a[3], const double b[3]);
-double vector_length(const double vector[3]);
-void vector_cross(const double a[3], const double b[3], double product[3]);

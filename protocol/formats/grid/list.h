@@ -1,4 +1,4 @@
-/* Formats of rasters, images and volumes, and of the weather over them. */
+/* Formats of rasters, images and volumes. */
 #pragma once
 
-#define GRID_FORMATS(X) X(geotiff) X(esri_ascii) X(png) X(nrrd) X(nifti) X(mrc) X(colmap_map) X(epw)
+#define GRID_FORMATS(X) X(geotiff) X(esri_ascii) X(png) X(nrrd) X(nifti) X(mrc) X(colmap_map)

@@ -2,6 +2,7 @@
  * they are rearranged on reading, so that x varies fastest. */
 #include "protocol/formats/grid/cells.h"
 #include "protocol/formats/grid/lattice.h"
+#include "protocol/formats/vector.h"
 
 #include <math.h>
 
@@ -93,16 +94,16 @@ static Status read_values(Reading *reading, Cursor *file, const Header *header, 
     TRY(header->mode == MODE_NIBBLES ? read_nibbles(file, layout, object)
                                      : cells_load(reading->content, file, layout, object));
     if (header->mode == MODE_F16)
-        TRY(cells_from_half(object));
+        TRY(values_from_half(object));
     int order[] = {0, 0, 0, 3};
     for (int stored = 0; stored < 3; stored++)
         order[3 - header->axis_of[stored]] = 2 - stored;
-    TRY(cells_transpose(object, order));
-    const Array *values = cells_of(object);
+    TRY(values_transpose(object, order));
+    const Array *values = values_of(object);
     int rank = values->shape[0] == 1 && header->space_group == 0 ? 2 : 3;
     object->kind = KIND_GRID;
     grid_set_shape(&object->grid, rank, values->shape + 3 - rank);
-    cells_reshape(object, object_field_layout(object, values->dtype, header->mode == MODE_RGB ? 3 : 0));
+    values_reshape(object, object_field_layout(object, values->dtype, header->mode == MODE_RGB ? 3 : 0));
     return STATUS_OK;
 }
 
@@ -224,7 +225,7 @@ static Status write_mrc(Writing *writing, const Object *object)
     TRY(cells_gather(writing, object, &gathered, &channels));
     if (channels > 1)
         return INVALID("MRC holds one value a voxel; choose one output, or nrrd or nii");
-    Array *values = cells_of(gathered);
+    Array *values = values_of(gathered);
     if (values->dtype == DTYPE_U8) /* readers disagree on whether bytes have a sign */
         TRY(array_convert(values, DTYPE_U16));
     header.mode = values->dtype == DTYPE_I8    ? MODE_I8

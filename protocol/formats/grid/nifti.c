@@ -4,6 +4,7 @@
 #include "protocol/formats/grid/lattice.h"
 #include "protocol/formats/grid/nifti_header.h"
 #include "protocol/formats/rotation.h"
+#include "protocol/formats/vector.h"
 
 #include <math.h>
 
@@ -28,14 +29,14 @@ static Status read_values(Reading *reading, Cursor *file, const NiftiHeader *hea
         *extent = (int64_t)fmin(fmax((double)*extent * header->dim[axis], 0), 1e18);
     }
     TRY(cells_load(reading->content, file, dims, object));
-    TRY(cells_transpose(object, (int[]){1, 2, 3, 0, 4}));
+    TRY(values_transpose(object, (int[]){1, 2, 3, 0, 4}));
     int rank = header->dim[0] == 2 ? 2 : 3;
     int64_t channels = dims.shape[0] * type->colours;
     object->kind = KIND_GRID;
     grid_set_shape(&object->grid, rank, dims.shape + 4 - rank);
-    cells_reshape(object, object_field_layout(object, type->dtype, channels > 1 ? channels : 0));
+    values_reshape(object, object_field_layout(object, type->dtype, channels > 1 ? channels : 0));
     if (type->code == UINT64_TYPE)
-        TRY(cells_from_unsigned(object));
+        TRY(values_from_unsigned(object));
     if (type->colours > 1 || header->scl_slope == 0 || !isfinite(header->scl_slope))
         return STATUS_OK;
     Scaling scaling = {header->scl_slope, isfinite(header->scl_inter) ? header->scl_inter : 0};
@@ -154,7 +155,7 @@ static Status write_nifti(Writing *writing, const Object *object)
     int64_t channels;
     TRY(cells_gather(writing, object, &gathered, &channels));
     const Grid *grid = &object->grid;
-    Dtype dtype = cells_of(gathered)->dtype;
+    Dtype dtype = values_of(gathered)->dtype;
     bool colour = dtype == DTYPE_U8 && (channels == 3 || channels == 4) &&
                   (grid->rank == 2 || json_is_true(json_object_get(object_meta(object, "nifti"), "colour")));
     const struct Type *type = types;
@@ -168,9 +169,9 @@ static Status write_nifti(Writing *writing, const Object *object)
                           .scl_slope = 1};
     set_placement(object, &header);
     nifti_write_header(writing->out, &header, needs_version_2(&header));
-    cells_reshape(gathered, ARRAY_OF(dtype, object_site_count(object), volumes, type->colours));
-    TRY(cells_transpose(gathered, (int[]){1, 0, 2}));
-    writer_bytes(writing->out, array_data(cells_of(gathered)), array_bytes(cells_of(gathered)));
+    values_reshape(gathered, ARRAY_OF(dtype, object_site_count(object), volumes, type->colours));
+    TRY(values_transpose(gathered, (int[]){1, 0, 2}));
+    writer_bytes(writing->out, array_data(values_of(gathered)), array_bytes(values_of(gathered)));
     return STATUS_OK;
 }
 

@@ -2,7 +2,6 @@
 #include "protocol/formats/grid/cells.h"
 #include "protocol/formats/grid/nrrd.h"
 #include "protocol/formats/gzip.h"
-#include "protocol/formats/numeric_text.h"
 
 #include <bzlib.h>
 #include <ctype.h>

@@ -3,7 +3,7 @@
 #include "protocol/formats/grid/lattice.h"
 #include "protocol/formats/grid/nrrd.h"
 #include "protocol/formats/number.h"
-#include "protocol/formats/numeric_text.h"
+#include "protocol/formats/vector.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -66,9 +66,7 @@ static void keep_field(Header *header, Cursor line)
         return;
     line.at = name.end + 1;
     bool is_pair = cursor_skip(&line, "=");
-    cursor_skip_blanks(&line);
-    while (line.end > line.at && is_blank(line.end[-1]))
-        line.end--;
+    cursor_trim(&line);
     for (int field = 0; field < FIELD_COUNT; field++)
         if (is_pair == (field == CRS) && is_named(name, field_names[field]))
             header->fields[field] = line;
@@ -182,12 +180,12 @@ static Status arrange_values(const Header *header, Object *object)
             if (header->axes[last - axis].is_spatial == spatial)
                 order[count++] = axis;
     }
-    TRY(cells_transpose(object, order));
-    const Array *values = cells_of(object);
+    TRY(values_transpose(object, order));
+    const Array *values = values_of(object);
     object->kind = KIND_GRID;
     grid_set_shape(&object->grid, rank, values->shape);
     int64_t channels = array_count(values) / object_site_count(object);
-    cells_reshape(object, object_field_layout(object, values->dtype, channels > 1 ? channels : 0));
+    values_reshape(object, object_field_layout(object, values->dtype, channels > 1 ? channels : 0));
     return STATUS_OK;
 }
 
@@ -251,7 +249,7 @@ Status nrrd_read(Reading *reading, Object *object)
     TRY(cells_check_size(&layout));
     TRY(nrrd_read_data(reading, file, &encoding, layout, object));
     if (type->is_unsigned_64)
-        TRY(cells_from_unsigned(object));
+        TRY(values_from_unsigned(object));
     TRY(arrange_values(&header, object));
     return place(&header, object);
 }

@@ -3,6 +3,7 @@
 #include "protocol/formats/grid/nrrd.h"
 #include "protocol/number_text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 const NrrdType nrrd_types[NRRD_TYPE_COUNT] = {
@@ -46,7 +47,7 @@ static void write_space(Writer *out, const Object *object, bool has_channels)
     if (crs)
         writer_text(out, "\ncrs:=");
     for (; crs && *crs; crs++) /* on one line, and in ASCII as the header must be */
-        WRITER_PUT(out, char, (uint8_t)*crs<' ' || (uint8_t)*crs> '~' ? ' ' : *crs);
+        WRITER_PUT(out, char, isprint((uint8_t)*crs) ? *crs : ' ');
 }
 
 static Status write_nrrd(Writing *writing, const Object *object)
@@ -54,7 +55,7 @@ static Status write_nrrd(Writing *writing, const Object *object)
     Object *gathered;
     int64_t channels;
     TRY(cells_gather(writing, object, &gathered, &channels));
-    const Array *values = cells_of(gathered);
+    const Array *values = values_of(gathered);
     const NrrdType *type = nrrd_types;
     while (type->dtype != values->dtype)
         type++;

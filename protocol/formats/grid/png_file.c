@@ -179,7 +179,7 @@ static Status write_placement(const Object *object, Writer *text)
 /* Whole numbers keep their values. Others are rounded only if they come from an image, whose range is then known. */
 static Status to_pixels(Writing *writing, Object *object)
 {
-    Array *values = cells_of(object);
+    Array *values = values_of(object);
     if (values->dtype == DTYPE_U8 || values->dtype == DTYPE_U16)
         return STATUS_OK;
     json_int_t bits = json_integer_value(object_meta(object, "png_bits"));
@@ -210,7 +210,7 @@ static Status encode(Codec *codec, Object *object)
 {
     static const int color_types[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GA, PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGBA};
     png_structp png = codec->png;
-    const Array *values = cells_of(object);
+    const Array *values = values_of(object);
     const int64_t *size = object->grid.size;
     png_set_user_limits(png, INT32_MAX, INT32_MAX);
     png_set_compression_level(png, Z_BEST_SPEED);

@@ -149,6 +149,6 @@ Status tiff_read_pixels(Arena *arena, TiffFile *file, double absent, Object *obj
     TRY(ARENA_ZEROED(arena, image.row_bytes * image.block_height, &scratch));
     TRY(read_blocks(file, &image, dtype_holds(image.dtype, absent) ? absent : 0, scratch, values));
     if (image.format == SAMPLEFORMAT_IEEEFP && image.bits == 16)
-        return cells_from_half(object);
-    return image.dtype == DTYPE_I64 && image.format != SAMPLEFORMAT_INT ? cells_from_unsigned(object) : STATUS_OK;
+        return values_from_half(object);
+    return image.dtype == DTYPE_I64 && image.format != SAMPLEFORMAT_INT ? values_from_unsigned(object) : STATUS_OK;
 }

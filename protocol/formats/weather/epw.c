@@ -1,7 +1,7 @@
 /* EnergyPlus weather files. Each record covers the interval that ends at its hour, in local standard time. */
 #include "protocol/formats/attributes.h"
-#include "protocol/formats/number.h"
-#include "protocol/formats/numeric_text.h"
+#include "protocol/formats/format.h"
+#include "protocol/formats/text_cells.h"
 
 #include <math.h>
 #include <time.h>
@@ -11,13 +11,9 @@ enum { LATITUDE = 6, LOCATION_FIELDS = 10 };
 enum { MISSING_RADIATION = 9999, SECONDS_PER_HOUR = 3600, HOURS_PER_YEAR = 8760 };
 
 typedef struct {
-    Cursor fields[MOST_FIELDS];
-    int count; /* without the empty ones that spreadsheets pad a line with */
-} Row;
-
-typedef struct {
     Cursor text;
     uint8_t separator;
+    Cursor cells[MOST_FIELDS]; /* of the row in hand */
     double utc_offset;
     int64_t per_hour;
     int64_t end_month, end_day; /* 0 if the header's date makes no sense */
@@ -28,30 +24,12 @@ typedef struct {
     bool has_leap_day;
 } Weather;
 
-static void trim(Cursor *field)
-{
-    while (field->at < field->end && (is_blank(*field->at) || *field->at == '"'))
-        field->at++;
-    while (field->at < field->end && (is_blank(field->end[-1]) || field->end[-1] == '"'))
-        field->end--;
-}
-
 /* Takes the next line that holds anything. */
 static bool next_row(Weather *weather, Row *row)
 {
-    row->count = 0;
-    for (Cursor line; row->count == 0 && cursor_line(&weather->text, &line);)
-        for (int i = 0; i < MOST_FIELDS && line.at < line.end; i++) {
-            Cursor *field = &row->fields[i];
-            *field = line;
-            for (bool quoted = false; line.at < line.end && (quoted || *line.at != weather->separator); line.at++)
-                quoted ^= *line.at == '"';
-            field->end = line.at;
-            line.at += line.at < line.end;
-            trim(field);
-            row->count = cursor_left(field) ? i + 1 : row->count;
-        }
-    return row->count > 0;
+    for (row->filled = 0; row->filled == 0 && cursor_left(&weather->text);)
+        row_split(&weather->text, weather->separator, row);
+    return row->filled > 0;
 }
 
 /* What follows the keyword shows the separator. A title may come before it. */
@@ -66,7 +44,7 @@ static Status find_location(Weather *weather, Row *row)
         while (cursor_skip(&line, " "))
             continue;
         weather->separator = cursor_left(&line) ? *line.at : ',';
-        if (cursor_is(&keyword, "LOCATION") && next_row(weather, row) && row->count >= LOCATION_FIELDS - 1)
+        if (cursor_is(&keyword, "LOCATION") && next_row(weather, row) && row->filled >= LOCATION_FIELDS - 1)
             return STATUS_OK;
     }
     return INVALID_AT_LINE(&top, "expected LOCATION, with a place, latitude, longitude and time zone");
@@ -75,10 +53,10 @@ static Status find_location(Weather *weather, Row *row)
 static Status read_location(Weather *weather, Object *object)
 {
     static const char *const names[] = {"latitude", "longitude", "utc_offset"};
-    Row row;
+    Row row = {weather->cells, MOST_FIELDS};
     TRY(find_location(weather, &row));
     Cursor *fields =
-        row.fields + LATITUDE + (row.count > LOCATION_FIELDS ? row.count - LOCATION_FIELDS : 0); /* commas in a name */
+        row.cells + LATITUDE + (row.filled > LOCATION_FIELDS ? row.filled - LOCATION_FIELDS : 0); /* commas in a name */
     double values[3];
     for (int i = 0; i < COUNT_OF(names); i++) {
         TRY(cursor_local_number(&fields[i], names[i], &values[i]));
@@ -94,11 +72,8 @@ static Status read_location(Weather *weather, Object *object)
 static void read_end_date(Weather *weather, Cursor date)
 {
     int64_t parts[3] = {0};
-    for (int i = 0; i < COUNT_OF(parts) && cursor_skip_blanks(&date); i++) {
-        const uint8_t *after = parse_integer(date.at, date.end, &parts[i]);
-        date.at = after ? after : date.end;
+    for (int i = 0; i < COUNT_OF(parts) && cursor_skip_blanks(&date) && cursor_take_integer(&date, &parts[i]); i++)
         cursor_skip(&date, "/");
-    }
     const int64_t *month = parts[0] > 31 ? parts + 1 : parts;
     if (month[0] >= 1 && month[0] <= 12 && month[1] >= 1 && month[1] <= 31) {
         weather->end_month = month[0];
@@ -109,11 +84,11 @@ static void read_end_date(Weather *weather, Cursor date)
 static Status read_data_periods(Weather *weather)
 {
     enum { PER_HOUR = 2 };
-    Row row;
+    Row row = {weather->cells, MOST_FIELDS};
     while (next_row(weather, &row))
-        if (cursor_is(&row.fields[0], "DATA PERIODS") && row.count > PER_HOUR) {
-            read_end_date(weather, row.fields[row.count - 1]);
-            return cursor_bounded_integer(&row.fields[PER_HOUR], "the number of records an hour", 1, 60,
+        if (cursor_is(&row.cells[0], "DATA PERIODS") && row.filled > PER_HOUR) {
+            read_end_date(weather, row.cells[row.filled - 1]);
+            return cursor_bounded_integer(&row.cells[PER_HOUR], "the number of records an hour", 1, 60,
                                           &weather->per_hour);
         }
     return INVALID_AT_LINE(&weather->text, "the file is cut off, or its header lacks DATA PERIODS");
@@ -122,13 +97,13 @@ static Status read_data_periods(Weather *weather)
 static Status read_time(Weather *weather, Row *row)
 {
     int64_t *date = weather->date, previous_hour = date[HOUR], within_hour = weather->count % weather->per_hour;
-    TRY(cursor_bounded_integer(&row->fields[YEAR], "the year", 0, 9999, &date[YEAR]));
-    TRY(cursor_bounded_integer(&row->fields[MONTH], "the month", 1, 12, &date[MONTH]));
-    TRY(cursor_bounded_integer(&row->fields[DAY], "the day", 1, 31, &date[DAY]));
-    TRY(cursor_bounded_integer(&row->fields[HOUR], "the hour", 1, 24, &date[HOUR]));
+    TRY(cursor_bounded_integer(&row->cells[YEAR], "the year", 0, 9999, &date[YEAR]));
+    TRY(cursor_bounded_integer(&row->cells[MONTH], "the month", 1, 12, &date[MONTH]));
+    TRY(cursor_bounded_integer(&row->cells[DAY], "the day", 1, 31, &date[DAY]));
+    TRY(cursor_bounded_integer(&row->cells[HOUR], "the hour", 1, 24, &date[HOUR]));
     int64_t expected = within_hour ? previous_hour : previous_hour % 24 + 1;
     if (weather->count > 0 && date[HOUR] != expected)
-        return INVALID_AT_LINE(&row->fields[HOUR], "expected hour %d, found %d: a record is missing or repeated",
+        return INVALID_AT_LINE(&row->cells[HOUR], "expected hour %d, found %d: a record is missing or repeated",
                                (int)expected, (int)date[HOUR]);
     weather->has_leap_day |= date[MONTH] == 2 && date[DAY] == 29;
     struct tm start = {.tm_year = (int)(date[YEAR] < 100 ? date[YEAR] : date[YEAR] - 1900),
@@ -154,14 +129,14 @@ static Status read_radiation(Weather *weather, Cursor *field, const char *what, 
 
 static Status read_records(Weather *weather)
 {
-    Row row;
-    for (int field_count = 0; next_row(weather, &row); field_count = row.count, weather->count++) {
-        bool ends_file = row.fields[row.count - 1].end + 1 >= weather->text.end && !is_blank(weather->text.end[-1]);
-        if (row.count <= DIFFUSE_HORIZONTAL || (ends_file && row.count < field_count))
-            return INVALID_AT_LINE(&row.fields[0], "the record is cut off after %d fields", row.count);
+    Row row = {weather->cells, MOST_FIELDS};
+    for (int field_count = 0; next_row(weather, &row); field_count = row.filled, weather->count++) {
+        bool ends_file = row.cells[row.filled - 1].end + 1 >= weather->text.end && !is_blank(weather->text.end[-1]);
+        if (row.filled <= DIFFUSE_HORIZONTAL || (ends_file && row.filled < field_count))
+            return INVALID_AT_LINE(&row.cells[0], "the record is cut off after %d fields", row.filled);
         TRY(read_time(weather, &row));
-        TRY(read_radiation(weather, &row.fields[DIRECT_NORMAL], "the direct normal radiation", weather->direct));
-        TRY(read_radiation(weather, &row.fields[DIFFUSE_HORIZONTAL], "the diffuse radiation", weather->diffuse));
+        TRY(read_radiation(weather, &row.cells[DIRECT_NORMAL], "the direct normal radiation", weather->direct));
+        TRY(read_radiation(weather, &row.cells[DIFFUSE_HORIZONTAL], "the diffuse radiation", weather->diffuse));
     }
     const int64_t *date = weather->date;
     bool reaches_end = (date[MONTH] == weather->end_month && date[DAY] == weather->end_day) ||

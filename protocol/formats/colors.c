@@ -1,4 +1,4 @@
-#include "protocol/formats/geometry/colors.h"
+#include "protocol/formats/colors.h"
 
 #include <math.h>
 
@@ -16,6 +16,11 @@ double colors_full_scale(const Array *colors)
         return UINT8_MAX;
     double most = largest(colors); /* LAS files often keep 8-bit colours in their 16 bits */
     return most > UINT8_MAX ? UINT16_MAX : most > 1 || !dtype_is_float(colors->dtype) ? UINT8_MAX : 1;
+}
+
+uint8_t color_byte(double value)
+{
+    return (uint8_t)fmin(fmax(round(value), 0), UINT8_MAX);
 }
 
 Status colors_settle_type(Object *object, const char *name)

@@ -1,4 +1,4 @@
-#include "protocol/formats/grid/proj_session.h"
+#include "protocol/formats/crs/proj_session.h"
 
 #include <pthread.h>
 #include <stdio.h>

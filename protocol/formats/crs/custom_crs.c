@@ -1,5 +1,5 @@
 /* libgeotiff fills in and normalises the parts. Its own PROJ strings round the parameters and drop the datum. */
-#include "protocol/formats/grid/custom_crs.h"
+#include "protocol/formats/crs/custom_crs.h"
 
 #include <geo_normalize.h>
 #include <geo_simpletags.h>

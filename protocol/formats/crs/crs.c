@@ -1,6 +1,6 @@
-#include "protocol/formats/grid/crs.h"
+#include "protocol/formats/crs/crs.h"
 
-#include "protocol/formats/grid/proj_session.h"
+#include "protocol/formats/crs/proj_session.h"
 
 #include <math.h>
 

@@ -20,8 +20,3 @@ Status geokeys_write(Writing *writing, const Object *object, GeoKeys *keys);
 
 /* The value of a key that is a code, or 0. */
 int geokeys_code(const GeoKeys *keys, int key);
-
-/* For formats that state their crs as WKT: sets `crs` to the EPSG code that the text is equivalent to, or else to the
- * text itself; and gives any `crs` as WKT 1, in the arena. */
-Status crs_read_wkt(const char *wkt, size_t length, Object *object);
-Status crs_write_wkt(Arena *arena, const char *crs, const char **wkt);

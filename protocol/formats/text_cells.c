@@ -1,4 +1,4 @@
-#include "protocol/formats/geometry/text_cells.h"
+#include "protocol/formats/text_cells.h"
 
 #include "protocol/formats/number.h"
 

@@ -1,0 +1,90 @@
+/* From a file's cells to an object's values: their size, scaling and nodata. */
+#include "protocol/formats/grid/cells.h"
+
+#include <float.h>
+#include <math.h>
+
+/* 131,072 × 131,072. A compressed or sparse file can claim any size, so the budget alone would not do. */
+#define MOST_ELEMENTS ((int64_t)1 << 34)
+
+Status cells_check_size(const Array *layout)
+{
+    for (int axis = 0; axis < layout->rank; axis++)
+        if (layout->shape[axis] < 1)
+            return INVALID("the header gives the shape %s, which has no cells", array_shape_text(layout).text);
+    if (array_count(layout) > MOST_ELEMENTS)
+        return FAIL(STATUS_RESOURCE_EXHAUSTED,
+                    "the header claims %s cells, more than one file may have; cut it into tiles",
+                    array_shape_text(layout).text);
+    if (array_bytes(layout) > host_limit())
+        return FAIL(STATUS_RESOURCE_EXHAUSTED,
+                    "the header claims %s cells, which need %s; raise --host-memory, or cut it into tiles",
+                    array_shape_text(layout).text, size_text(array_bytes(layout)).text);
+    return STATUS_OK;
+}
+
+Status cells_load(Buffer *source, Cursor *cursor, Array layout, Object *object)
+{
+    TRY(cells_check_size(&layout));
+    return values_load(source, cursor, layout, object);
+}
+
+/* Headers print the lowest float32 with as few as six digits, and the cells with another number of them. */
+static bool is_nodata(double value, double nodata)
+{
+    return value == nodata || (fabs(nodata) > 1e30 && fabs(value / nodata - 1) < 1e-5);
+}
+
+static bool is_missing(const Coding *coding, int64_t cell, double value)
+{
+    return (coding->has_nodata && is_nodata(value, coding->nodata)) || (coding->valid && !coding->valid[cell]);
+}
+
+static bool has_missing(const Array *values, const Coding *coding)
+{
+    int64_t cells = coding->has_nodata || coding->valid ? array_count(values) / coding->channels : 0;
+    for (int64_t cell = 0, i = 0; cell < cells; cell++)
+        for (int64_t channel = 0; channel < coding->channels; channel++, i++)
+            if (is_missing(coding, cell, array_get(values, i)))
+                return true;
+    return false;
+}
+
+/* DTYPE_NONE if nothing needs decoding. float32 serves while it keeps each step of the stored integer well apart. */
+static Dtype decoded_dtype(const Array *values, const Coding *coding)
+{
+    bool scaled = false, narrow = dtype_size(values->dtype) <= 2 || values->dtype == DTYPE_F32;
+    for (int64_t channel = 0; coding->scalings && channel < coding->channels; channel++) {
+        Scaling scaling = coding->scalings[channel];
+        scaled |= scaling.scale != 1 || scaling.offset != 0;
+        narrow &= fabs(scaling.offset) <= 1e5 * fabs(scaling.scale);
+    }
+    return !scaled && !has_missing(values, coding) ? DTYPE_NONE : narrow ? DTYPE_F32 : DTYPE_F64;
+}
+
+Status cells_decode(Object *object, const Coding *given)
+{
+    const Array *stored = values_of(object);
+    Coding coding = *given;
+    coding.has_nodata &= !isnan(coding.nodata);
+    if (stored->dtype == DTYPE_F32 && fabs(coding.nodata) < FLT_MAX)
+        coding.nodata = (float)coding.nodata;
+    Dtype dtype = decoded_dtype(stored, &coding);
+    if (dtype == DTYPE_NONE)
+        return STATUS_OK;
+    Array decoded;
+    if (dtype == stored->dtype && !stored->buffer->parent) /* the reader's own, and not a part of the file */
+        decoded = array_share(stored);
+    else
+        TRY(values_allocate_like(object, dtype, &decoded));
+    for (int64_t cell = 0, i = 0, count = array_count(stored); i < count; cell++)
+        for (int64_t channel = 0; channel < coding.channels; channel++, i++) {
+            double value = array_get(stored, i);
+            if (is_missing(&coding, cell, value))
+                value = NAN;
+            else if (coding.scalings)
+                value = value * coding.scalings[channel].scale + coding.scalings[channel].offset;
+            dtype_store(dtype, array_data(&decoded), i, value);
+        }
+    return values_set(object, &decoded);
+}

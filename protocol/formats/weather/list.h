@@ -1,0 +1,4 @@
+/* Formats of weather. */
+#pragma once
+
+#define WEATHER_FORMATS(X) X(epw)
