@@ -72,8 +72,7 @@ static const Field resample_fields[] = {
     INPUT_FIELDS(ResampleRequest),
     {SITES_FIELD(ResampleRequest, at, FIELD_SITES),
      "Where to ask: any object that has sites, or `{\"spacing\": s}` for cells of that size from the grid's first "
-     "centre "
-     "to its last, along its own axes. The default is the grid's own cells."},
+     "centre to its last, along its own axes. The default is the grid's own cells."},
     {SITES_FIELD(ResampleRequest, transform, FIELD_ARRAY),
      "An affine matrix, rows first, that takes each site to where the grid is read. A grid result lies where `at` "
      "does.",

@@ -23,8 +23,7 @@ static const Field picture_fields[] = {
      .dtype = DTYPE_F64, .shapes = "[2]"},
     {FIELD(PictureRequest, view, FIELD_GROUP),
      "From where to look, with z up; `front` looks along +y, and `top` has y up. The default is `oblique`, or `top` "
-     "for "
-     "what is flat. A volume is cut through its middle, across the view. A bundle's up is that of its cameras.",
+     "for what is flat. A volume is cut through its middle, across the view. A bundle's up is that of its cameras.",
      .choices = NAMES("oblique", "top", "bottom", "front", "back", "left", "right"), .members = view_fields},
     {FIELD(PictureRequest, width, FIELD_INTEGER), "In pixels. The height follows from the object.", .fallback = "900",
      .range = BETWEEN(16, 4096)},

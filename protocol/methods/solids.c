@@ -64,7 +64,8 @@ const Method isosurface_method = {
     .summary = "Extract the surface of a volume as a mesh.",
     .details = "The mesh is welded, in world coordinates (f64), and faces outward whatever the handedness of the "
                "grid's axes. It is closed except at the edge of the grid and at cells that touch a NaN, which are "
-               "skipped. A value equal to `level` is outside.",
+               "skipped. A value equal to `level` is outside. The mesh's size is not known beforehand, so `estimate` "
+               "only guesses at `result_bytes`.",
     .fields = isosurface_fields,
     .request_size = sizeof(IsosurfaceRequest),
     .computes = true,

@@ -560,7 +560,7 @@ class Methods:
 
         The mesh is welded, in world coordinates (f64), and faces outward whatever the handedness of the grid's axes. It
         is closed except at the edge of the grid and at cells that touch a NaN, which are skipped. A value equal to
-        `level` is outside.
+        `level` is outside. The mesh's size is not known beforehand, so `estimate` only guesses at `result_bytes`.
 
         Parameters
         ----------
