@@ -4,19 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-static void release_json(void *value)
-{
-    json_decref(value);
-}
-
-Status json_defer(Arena *arena, json_t *value)
-{
-    if (value)
-        return arena_defer(arena, release_json, value);
-    TRY(json_check_memory());
-    return FAIL(STATUS_RESOURCE_EXHAUSTED, "no memory is left for JSON");
-}
-
 static Status check_range(const Range *range, double value)
 {
     bool low = range->has_least && (value < range->least || (range->least_excluded && value == range->least));

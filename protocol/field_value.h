@@ -9,6 +9,3 @@ Status field_read_plain(const Field *field, const Message *message, const json_t
 
 /* Gives `array` the field's shape and type, and checks its elements. */
 Status field_fit_array(const Field *field, Array *array);
-
-/* Hands a JSON reference to an arena, even on failure. NULL is taken as a failed allocation. */
-Status json_defer(Arena *arena, json_t *value);

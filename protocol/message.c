@@ -1,7 +1,5 @@
 #include "protocol/message.h"
 
-#include "protocol/text.h"
-
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,111 +7,10 @@
 
 enum { MOST_ATTACHMENTS = 4096, MOST_FILES = 64 };
 
-static _Thread_local Error json_memory_error;
-
-/* jansson's lexer aborts after a failed allocation. So the budget is overdrawn, and the failure noted for the reader.
- */
-static void *json_allocate(size_t bytes)
-{
-    void *memory;
-    if (host_alloc(bytes, &memory) == STATUS_OK)
-        return memory;
-    json_memory_error = *error_last();
-    HostPolicy policy = host_set_policy(HOST_OVERDRAW);
-    Status status = host_alloc(bytes, &memory);
-    host_set_policy(policy);
-    return status == STATUS_OK ? memory : NULL;
-}
-
-void json_use_host_memory(void)
-{
-    json_set_alloc_funcs(json_allocate, host_free);
-    json_object_seed(0);
-}
-
-Status json_check_memory(void)
-{
-    Status status = json_memory_error.code == STATUS_OK ? STATUS_OK : error_raise(&json_memory_error);
-    json_memory_error.code = STATUS_OK;
-    return status;
-}
-
-static Status out_of_memory(void)
-{
-    TRY(json_check_memory());
-    return FAIL(STATUS_RESOURCE_EXHAUSTED, "no memory is left for JSON");
-}
-
-static Status check_depth(const char *text, size_t length)
-{
-    int depth = 0;
-    bool quoted = false;
-    for (size_t i = 0; i < length; i++) {
-        if (text[i] == '"')
-            quoted = !quoted;
-        else if (quoted)
-            i += text[i] == '\\';
-        else if (text[i] == ']' || text[i] == '}')
-            depth--;
-        else if ((text[i] == '[' || text[i] == '{') && ++depth > JSON_MOST_DEPTH)
-            return INVALID("the JSON nests more than %d deep, at byte %zu", JSON_MOST_DEPTH, i);
-    }
-    return STATUS_OK;
-}
-
-typedef struct {
-    const char *at;
-    size_t left;
-} Feed;
-
-/* The text ends early once memory has run out. */
-static size_t feed_parser(void *block, size_t room, void *context)
-{
-    Feed *feed = context;
-    size_t size = json_memory_error.code != STATUS_OK ? 0 : room < feed->left ? room : feed->left;
-    if (size == 0)
-        return 0;
-    memcpy(block, feed->at, size);
-    *feed = (Feed){feed->at + size, feed->left - size};
-    return size;
-}
-
-Status json_parse(const void *text, size_t length, json_t **value)
-{
-    const char *start = text;
-    if (length >= 3 && memcmp(start, "\xef\xbb\xbf", 3) == 0) {
-        start += 3;
-        length -= 3;
-    }
-    if (length >= 2 && (memcmp(start, "\xff\xfe", 2) == 0 || memcmp(start, "\xfe\xff", 2) == 0))
-        return INVALID("the JSON is UTF-16; save it as UTF-8");
-    TRY(check_depth(start, length));
-    json_error_t error;
-    size_t flags = JSON_DECODE_ANY | JSON_REJECT_DUPLICATES;
-    *value = json_load_callback(feed_parser, &(Feed){start, length}, flags, &error);
-    if (!*value && json_error_code(&error) == json_error_numeric_overflow) /* JavaScript writes 1e20 in full */
-        *value = json_load_callback(feed_parser, &(Feed){start, length}, flags | JSON_DECODE_INT_AS_REAL, &error);
-    Status status = json_check_memory();
-    if (status != STATUS_OK) {
-        json_decref(*value);
-        *value = NULL;
-        return status;
-    }
-    if (!*value)
-        return INVALID("not valid JSON at line %d, column %d: %s%s", error.line, error.column, error.text,
-                       strstr(error.text, "'NaN'") ? " (write NaN as null)" : "");
-    return STATUS_OK;
-}
-
-json_t *json_number_or_null(double value)
-{
-    return isfinite(value) ? json_real(value) : json_null();
-}
-
 Status message_init(Message *message)
 {
     *message = (Message){.json = json_object()};
-    return message->json ? STATUS_OK : out_of_memory();
+    return message->json ? STATUS_OK : json_out_of_memory();
 }
 
 void message_release(Message *message)
@@ -140,7 +37,7 @@ static Status new_attachment(Message *message, json_t **value)
     int length = snprintf(text + 1, sizeof text - 1, "%d", message->attachment_count);
     *value = json_stringn_nocheck(text, (size_t)length + 1);
     if (!*value)
-        return out_of_memory();
+        return json_out_of_memory();
     message->attachments[message->attachment_count++] = (Attachment){0};
     return STATUS_OK;
 }
@@ -180,7 +77,7 @@ static Status walk(Message *message, const char *path, json_t **parent, const ch
         if (child && !json_is_object(child))
             return INVALID_FIELD(path, "is given twice: whole, and in parts");
         if (!child && json_object_setn_new_nocheck(*parent, *key, length, child = json_object()) != 0)
-            return out_of_memory();
+            return json_out_of_memory();
         *parent = child;
     }
     return STATUS_OK;
@@ -193,11 +90,11 @@ Status message_set(Message *message, const char *path, json_t *value)
     Status status = walk(message, path, &parent, &key);
     json_t *present = status == STATUS_OK ? json_object_get(parent, key) : NULL;
     if (json_is_object(present) && json_is_object(value)) /* `at.values` may come before `at` */
-        status = json_object_update_missing(present, value) == 0 ? STATUS_OK : out_of_memory();
+        status = json_object_update_missing(present, value) == 0 ? STATUS_OK : json_out_of_memory();
     else if (present && !json_is_null(present))
         status = INVALID_FIELD(path, "is given twice");
     else if (status == STATUS_OK && json_object_set(parent, key, value) != 0)
-        status = out_of_memory();
+        status = json_out_of_memory();
     json_decref(value);
     return status;
 }
@@ -279,24 +176,4 @@ Status message_array(const Message *message, const json_t *value, Array *array)
         array_release(&read);
     *array = read;
     return status;
-}
-
-Status pieces_add(Pieces *pieces, Buffer *piece)
-{
-    Status status = host_resize((size_t)(pieces->count + 1) * sizeof *pieces->pieces, &pieces->pieces);
-    if (status != STATUS_OK) {
-        buffer_release(piece);
-        return status;
-    }
-    pieces->pieces[pieces->count++] = piece;
-    pieces->size += piece->size;
-    return STATUS_OK;
-}
-
-void pieces_release(Pieces *pieces)
-{
-    for (int i = 0; i < pieces->count; i++)
-        buffer_release(pieces->pieces[i]);
-    host_free(pieces->pieces);
-    *pieces = (Pieces){0};
 }

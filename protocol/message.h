@@ -4,10 +4,8 @@
 
 #include "common/array.h"
 #include "protocol/file.h"
-
-#include <jansson.h>
-
-enum { JSON_MOST_DEPTH = 32 };
+#include "protocol/json_tree.h"
+#include "protocol/pieces.h"
 
 typedef struct {
     Array array; /* a tensor, or else */
@@ -22,28 +20,8 @@ typedef struct {
     int attachment_count;
 } Message;
 
-/* An encoded message. Arrays are pieces of their own, so nothing is copied. Starts as {0}. */
-typedef struct {
-    Buffer **pieces;
-    int count;
-    size_t size;
-} Pieces;
-
 Status message_init(Message *message); /* an empty JSON object */
 void message_release(Message *message);
-
-/* Makes jansson's memory count against the host budget. Call it before any JSON exists. */
-void json_use_host_memory(void);
-
-/* Trees are built unchecked, and this is called at the end. It reports whether JSON has outgrown the budget on this
- * thread since the last call. */
-Status json_check_memory(void);
-
-/* Parses JSON text of any type. The caller releases `*value`. */
-Status json_parse(const void *text, size_t length, json_t **value);
-
-/* A JSON number, or null if it is not finite. */
-json_t *json_number_or_null(double value);
 
 /* Each sets the value at a dotted path, making objects on the way, and refuses a path that is taken. */
 Status message_set(Message *message, const char *path, json_t *value); /* takes over `value`, even on failure */
@@ -59,6 +37,3 @@ const Attachment *message_attachment(const Message *message, const json_t *value
 /* A tensor, a nested list or one number, as an array for the caller to release. Lists give f64, with null as NaN, or
  * bool. */
 Status message_array(const Message *message, const json_t *value, Array *array);
-
-Status pieces_add(Pieces *pieces, Buffer *piece); /* takes over the reference, even on failure */
-void pieces_release(Pieces *pieces);

@@ -1,6 +1,7 @@
 /* A call from end to end: progress, parts and retries. */
 #include "client/c/transport.h"
 #include "common/clock.h"
+#include "protocol/error_json.h"
 #include "protocol/method.h"
 #include "protocol/safetensors.h"
 
@@ -23,6 +24,13 @@ typedef struct {
     bool has_given_part;
     geomd_answer *last_part;
 } Call;
+
+static Status raise_json_error(const json_t *json)
+{
+    Error error;
+    error_from_json(json, &error);
+    return error_raise(&error);
+}
 
 static Status read_response(Transfer *transfer, geomd_answer **answer)
 {

@@ -20,14 +20,3 @@ const char *geomd_error_field(void)
 {
     return error_last()->field;
 }
-
-Status raise_json_error(const json_t *json)
-{
-    const char *code = "internal", *message = "the daemon gave no reason", *field = NULL;
-    json_unpack((json_t *)json, "{s?s s?s s?s}", "code", &code, "message", &message, "field", &field);
-    Status status = status_from_name(code) == STATUS_OK ? STATUS_INTERNAL : status_from_name(code);
-    error_record(status, "%s", message);
-    if (field)
-        error_blame(field);
-    return status;
-}

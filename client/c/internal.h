@@ -43,9 +43,6 @@ Status body_encode(const geomd_request *request, json_t *json, Body *body);
 /* Takes over `content`. `summary` is the header that comes with a file, or NULL. */
 Status answer_decode(Buffer *content, bool is_safetensors, const char *summary, geomd_answer **made);
 
-/* Fails as the error in `json` says. */
-Status raise_json_error(const json_t *json);
-
 /* 32 hexadecimal digits. */
 typedef struct {
     char text[33];

@@ -1,5 +1,6 @@
 #include "client/cli/report.h"
 
+#include "protocol/error_json.h"
 #include "protocol/safetensors.h"
 
 #include <math.h>
@@ -193,9 +194,7 @@ void report_error(bool as_json)
     fputc('\n', stderr);
     if (!as_json)
         return;
-    json_t *json =
-        json_pack("{ss so ss*}", "code", status_name(error->code), "message",
-                  text_to_json(error->message, strlen(error->message)), "field", error->field[0] ? error->field : NULL);
+    json_t *json = error_to_json(error);
     json_dumpf(json, stdout, JSON_COMPACT);
     putchar('\n');
     json_decref(json);

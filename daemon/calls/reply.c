@@ -2,7 +2,6 @@
 
 #include "protocol/json_text.h"
 #include "protocol/safetensors.h"
-#include "protocol/text.h"
 
 #include <stdio.h>
 
@@ -48,25 +47,4 @@ void reply_release(Reply *reply)
     buffer_release(reply->summary_header);
     pieces_release(&reply->body);
     *reply = (Reply){0};
-}
-
-json_t *error_to_json(const Error *error)
-{
-    char message[sizeof error->field + sizeof error->message + 2];
-    size_t named = strlen(error->field);
-    if (named && !(strncmp(error->message, error->field, named) == 0 && error->message[named] == ':'))
-        snprintf(message, sizeof message, "%s: %s", error->field, error->message);
-    else
-        snprintf(message, sizeof message, "%s", error->message);
-    return json_pack("{ss so so*}", "code", status_name(error->code), "message", text_to_json(message, strlen(message)),
-                     "field", named ? text_to_json(error->field, named) : NULL);
-}
-
-void error_from_json(const json_t *json, Error *error)
-{
-    const char *code = "internal", *message = "", *field = "";
-    json_unpack((json_t *)json, "{s?s s?s s?s}", "code", &code, "message", &message, "field", &field);
-    error->code = status_from_name(code);
-    snprintf(error->message, sizeof error->message, "%s", message);
-    snprintf(error->field, sizeof error->field, "%s", field);
 }

@@ -1,6 +1,7 @@
 /* What goes back over HTTP. */
 #pragma once
 
+#include "protocol/error_json.h"
 #include "protocol/message.h"
 
 #define JSON_MEDIA_TYPE "application/json"
@@ -22,6 +23,3 @@ Status reply_content(Reply *reply, const char *media_type, Buffer *content); /* 
 /* Replaces whatever the reply held. It needs no room in the budget. */
 void reply_error(Reply *reply, const Error *error);
 void reply_release(Reply *reply);
-
-json_t *error_to_json(const Error *error);
-void error_from_json(const json_t *json, Error *error);

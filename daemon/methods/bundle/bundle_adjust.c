@@ -7,8 +7,8 @@
 #include "kernels/bundle/result_kernels.h"
 #include "kernels/bundle/solver.h"
 #include "kernels/bundle/tracks.h"
-#include "protocol/field_value.h"
 #include "protocol/formats/bundle/conventions.h"
+#include "protocol/json_tree.h"
 
 typedef struct {
     Job *job;

@@ -1,6 +1,6 @@
 #include "daemon/methods/bundle/labels.h"
 
-#include "protocol/field_value.h"
+#include "protocol/json_tree.h"
 
 #include <inttypes.h>
 

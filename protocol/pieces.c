@@ -1,0 +1,23 @@
+#include "protocol/pieces.h"
+
+#include "common/host_memory.h"
+
+Status pieces_add(Pieces *pieces, Buffer *piece)
+{
+    Status status = host_resize((size_t)(pieces->count + 1) * sizeof *pieces->pieces, &pieces->pieces);
+    if (status != STATUS_OK) {
+        buffer_release(piece);
+        return status;
+    }
+    pieces->pieces[pieces->count++] = piece;
+    pieces->size += piece->size;
+    return STATUS_OK;
+}
+
+void pieces_release(Pieces *pieces)
+{
+    for (int i = 0; i < pieces->count; i++)
+        buffer_release(pieces->pieces[i]);
+    host_free(pieces->pieces);
+    *pieces = (Pieces){0};
+}
