@@ -16,22 +16,15 @@ from bench.harness import Row, alone, cached
 CERES = BUILD / "bin" / "peer_ceres"
 CERES_SOLVERS = ["DENSE_SCHUR", "SPARSE_SCHUR", "ITERATIVE_SCHUR"]
 
-# case: Ceres's stated time, must, goal, best cost
-PUBLIC = {"16-22106": (457, 40, 4.5, 18_033.90), "49-7776": (282, 40, 6, 13_344.24)}
-GENERATED = {"street": (4970, 500, 50, 119_682.5), "plaza": (15_700, 800, 80, 879_171.8)}
+# case: best cost, Ceres's stated time, must, goal
+PUBLIC = {"16-22106": (18_033.90, 457, 40, 4.5), "49-7776": (13_344.24, 282, 40, 6), "21-11315": (30_378.64,)}
+GENERATED = {"street": (119_682.5, 4970, 500, 50), "plaza": (879_171.8, 15_700, 800, 80)}
 
 
 def cost_of(bundle):
-    """Half the squared error, by NumPy, a block at a time."""
-    total = 0.0
-    for start in range(0, len(bundle["observations"]), 1 << 18):
-        block = slice(start, start + (1 << 18))
-        cameras, points = (
-            bundle["cameras"][bundle["camera_index"][block]],
-            bundle["points"][bundle["point_index"][block]],
-        )
-        total += 0.5 * np.sum((workloads.bal_project(cameras, points) - bundle["observations"][block]) ** 2)
-    return total
+    """Half the squared error, by NumPy."""
+    seen = workloads.project_observed(*(bundle[name] for name in ("cameras", "points", "camera_index", "point_index")))
+    return 0.5 * np.sum((seen - bundle["observations"]) ** 2)
 
 
 def ms_until(history, cost):
@@ -122,26 +115,43 @@ def best_cost(bench, problem):
     return bench.daemon.bundle_adjust(bundle=problem, keep=True).summary["final_cost"]
 
 
+def generated(bench, name):
+    """The problem at this run's size, and its best cost: at any size but the full one, the best that we find."""
+    if bench.full:
+        return cached(name, getattr(workloads, name)), GENERATED[name][0]
+    problem = cached(f"{name}-{bench.scale}", lambda: getattr(workloads, name)(bench.scale))
+    return problem, best_cost(bench, problem)
+
+
+def generated_rows(bench):
+    for name, (_, *targets) in GENERATED.items():
+        problem, best = generated(bench, name)
+        row = speed_row(bench, name, problem, 1.001 * best, *(targets if bench.full else []))
+        row.correct &= best <= 1.01 * workloads.noise_floor(problem)
+        yield row
+        if name == "plaza":
+            yield memory_row(name, problem, best)
+    if bench.full:
+        final = cached("final", workloads.final)
+        yield speed_row(bench, "final", final, 1.005 * workloads.noise_floor(final), must=8000, goal=800)
+
+
 def measure(bench):
     for_cpu = {}
-    for name, (stated, must, goal, best) in PUBLIC.items():
+    for name, (best, *targets) in PUBLIC.items():
         path = DATA / "bundles" / "bal" / f"problem-{name}-pre.txt.gz"
         if not path.exists():
             print(f"  bundle: BAL {name} is skipped, since {path} is not there")
             continue
         problem = bench.daemon.get(object=path).result
         for_cpu[f"BAL {name}"] = problem, best
-        yield speed_row(bench, f"BAL {name}", problem, 1.001 * best, stated, must, goal)
+        yield speed_row(bench, f"BAL {name}", problem, 1.001 * best, *targets)
 
     short_street = workloads._bundle(400, 30_000, 12, 2)
     for_cpu["a short street"] = short_street, best_cost(bench, short_street)
-    if bench.full:
-        for name, (stated, must, goal, best) in GENERATED.items():
-            yield speed_row(bench, name, cached(name, getattr(workloads, name)), 1.001 * best, stated, must, goal)
-        yield memory_row("plaza", cached("plaza", workloads.plaza), GENERATED["plaza"][3])
-        final = cached("final", workloads.final)
-        yield speed_row(bench, "final", final, 1.005 * workloads.noise_floor(final), must=8000, goal=800)
-    else:
+    if bench.small:
         yield speed_row(bench, "a short street", short_street, 1.001 * for_cpu["a short street"][1])
         yield memory_row("a short street", *for_cpu["a short street"])
+    else:
+        yield from generated_rows(bench)
     yield from cpu_rows(bench, for_cpu)

@@ -1,5 +1,7 @@
 """The fixed inputs of the benchmark."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -63,6 +65,16 @@ def bal_project(cameras, points):
     return cameras[:, 6:7] * (1 + r2 * (cameras[:, 7:8] + r2 * cameras[:, 8:9])) * q
 
 
+def project_observed(cameras, points, camera_index, point_index, block=1 << 16):
+    """Each observation's pixel, in blocks on several threads."""
+
+    def project(start):
+        return bal_project(cameras[camera_index[start : start + block]], points[point_index[start : start + block]])
+
+    with ThreadPoolExecutor() as pool:
+        return np.concatenate(list(pool.map(project, range(0, len(camera_index), block))))
+
+
 def _bundle(camera_count, point_count, reach, seed):
     """Cameras along a line face a deep facade; each point is seen by cameras within `reach` places of it."""
     rng = np.random.default_rng(seed)
@@ -88,7 +100,8 @@ def _bundle(camera_count, point_count, reach, seed):
     def cameras(turns, centres, lenses):
         return np.c_[turns.as_rotvec(), -turns.apply(centres), lenses]
 
-    seen = bal_project(cameras(turns, centres, lenses)[camera_index], points[point_index])
+    true_cameras = cameras(turns, centres, lenses)
+    seen = project_observed(true_cameras, points, camera_index, point_index)
     return {
         "cameras": cameras(
             Rotation.from_rotvec(rng.normal(0, 0.003, (camera_count, 3))) * turns,
@@ -102,14 +115,14 @@ def _bundle(camera_count, point_count, reach, seed):
     }
 
 
-def plaza():
+def plaza(scale=1):
     """Sized like BAL's Venice: 1,778 cameras, 5 M observations, most cameras share points."""
-    return _bundle(1778, 993_923, 600, 1)
+    return _bundle(round(1778 * scale), round(993_923 * scale), round(600 * scale), 1)
 
 
-def street():
+def street(scale=1):
     """Sized like BAL's Ladybug: 1,723 cameras in a long chain, badly conditioned."""
-    return _bundle(1723, 156_502, 12, 2)
+    return _bundle(round(1723 * scale), round(156_502 * scale), 12, 2)
 
 
 def final():
