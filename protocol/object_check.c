@@ -343,7 +343,8 @@ Status object_pick_field(const Object *object, const char *name, const Member **
     for (int i = 0; i < object->member_count; i++) {
         const Member *member = &object->members[i];
         bool is_geometry = object->kind != KIND_GRID && strcmp(member->name, "normals") == 0;
-        if (!object_is_field(object, member->name) || (is_geometry && !name))
+        bool is_residuals = object->kind == KIND_BUNDLE && strcmp(member->name, "residuals") == 0;
+        if (!(object_is_field(object, member->name) || is_residuals) || ((is_geometry || is_residuals) && !name))
             continue;
         *field = member;
         if (strcmp(member->name, name ? name : "values") == 0)

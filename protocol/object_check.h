@@ -17,7 +17,7 @@ bool object_is_face_field(const Object *object, const char *name);
 /* Whether objects may have an attribute of this name. */
 bool object_is_attribute(const char *name);
 
-/* The field called `name`. If that is NULL: `values`, else the only field. */
+/* The field called `name`, or a bundle's `residuals`. If `name` is NULL: `values`, else the only field. */
 Status object_pick_field(const Object *object, const char *name, const Member **field);
 
 /* The number in a `crs` of the form "EPSG:2100", or 0. */

@@ -64,6 +64,8 @@ static Status find_field(const Object *object, const char *name, const Member **
     *field = name ? find_member(object, name) : default_field(object);
     if (object->kind == KIND_WEATHER && *field)
         return STATUS_OK;
+    if (object->kind == KIND_BUNDLE && name && strcmp(name, "residuals") == 0)
+        return INVALID_FIELD("field", "`residuals` belong to the observations; `error` has their mean for each point.");
     if (name || (object->kind == KIND_GRID && !*field))
         return object_pick_field(object, name, field);
     return STATUS_OK;
