@@ -1,5 +1,7 @@
 #include "daemon/drivers/placement.h"
 
+#include "daemon/drivers/poses.h"
+
 enum { BOUNDS_UNKNOWN, BOUNDS_BEING_WRITTEN, BOUNDS_KNOWN };
 
 Status affine_from_field(const Array *matrix, const char *field, Affine *affine)
@@ -200,6 +202,8 @@ Status object_move(const Object *object, const Affine *affine, Object *moved)
     }
     Dtype dtype;
     TRY(moved_dtype(object, affine, &dtype));
+    if (object->kind == KIND_BUNDLE)
+        TRY(poses_move(object, affine, dtype, moved));
     bool has_vertices = object->kind == KIND_MESH || object->kind == KIND_POLYLINE;
     TRY(move_vectors(object, has_vertices ? "vertices" : "points", affine, dtype, false, moved));
 

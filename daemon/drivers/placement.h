@@ -21,6 +21,6 @@ static inline Positions positions_of(const Array *array, const void *data)
 /* The box around its finite sites; empty if it has none. It is computed once and remembered. */
 Status object_bounds(const Object *object, DBox *bounds);
 
-/* Fills a new object with `object` after `affine`: positions, normals and a grid's frame move, and a mirror reverses
- * faces so that the inside stays inside. Everything else is shared. */
+/* Fills a new object with `object` after `affine`: positions, normals, poses and a grid's frame move, and a mirror
+ * reverses faces so that the inside stays inside. Everything else is shared. */
 Status object_move(const Object *object, const Affine *affine, Object *moved);

@@ -1,7 +1,7 @@
 #include "kernels/bundle/frame.h"
 
 #include "kernels/bundle/result_kernels.h"
-#include "kernels/bundle/rotation.h"
+#include "kernels/bundle/similarity.h"
 
 #include <float.h>
 

@@ -2,7 +2,7 @@
 
 enum { SWEEPS = 30 };
 
-/* Matches are on a line if the best turn beats the next by less than this share. */
+/* A turn is undetermined if the best beats the next by less than this share. */
 #define LEAST_GAP 1e-10
 
 typedef struct {
@@ -64,60 +64,15 @@ static Quadric diagonalize(Quadric *n)
     return vectors;
 }
 
-static Match mean_match(const Match *matches, int count)
+NearestRotation rotation_nearest(const DVec3 rows[3], double size)
 {
-    Match mean = {matches[0].from, matches[0].to, 0};
-    for (int i = 0; i < count; i++) {
-        mean.weight += matches[i].weight;
-        double share = matches[i].weight / mean.weight;
-        mean.from = dvec3_add_scaled(mean.from, dvec3_sub(matches[i].from, mean.from), share);
-        mean.to = dvec3_add_scaled(mean.to, dvec3_sub(matches[i].to, mean.to), share);
-    }
-    return mean;
-}
-
-Similarity similarity_fit(const Match *matches, int count)
-{
-    Match mean = mean_match(matches, count);
-    DVec3 covariance[3] = {0};
-    double from_spread = 0, to_spread = 0;
-    for (int i = 0; i < count; i++) {
-        DVec3 from = dvec3_sub(matches[i].from, mean.from), to = dvec3_sub(matches[i].to, mean.to);
-        for (int axis = 0; axis < 3; axis++)
-            covariance[axis] = dvec3_add_scaled(covariance[axis], from, matches[i].weight * dvec3_at(to, axis));
-        from_spread += matches[i].weight * dvec3_dot(from, from);
-        to_spread += matches[i].weight * dvec3_dot(to, to);
-    }
-    Similarity fit = {rotation_from_angle_axis(dvec3(0, 0, 0)), 1};
-    double size = sqrt(from_spread * to_spread);
-    if (size > 0) {
-        Quadric quadric = quadric_of(covariance);
-        quadric.at[0][0] += 1e-14 * size; /* breaks a tie in favour of no turn */
-        Quadric vectors = diagonalize(&quadric);
-        int best = largest_diagonal(&quadric);
-        const double *q = vectors.at[best];
-        fit.rotation = rotation_from_quaternion(q[0], dvec3(q[1], q[2], q[3]));
-        fit.scale = quadric.at[best][best] / from_spread;
-        fit.determined = true;
-        for (int i = 0; i < 4; i++)
-            fit.determined &= i == best || quadric.at[best][best] - quadric.at[i][i] > LEAST_GAP * size;
-    }
-    fit.shift = dvec3_add_scaled(mean.to, rotate(&fit.rotation, mean.from), -fit.scale);
-    return fit;
-}
-
-Affine similarity_affine(const Similarity *similarity)
-{
-    const Rotation *rotation = &similarity->rotation;
-    double scale = similarity->scale;
-    return affine_from_columns(rotate(rotation, dvec3(scale, 0, 0)), rotate(rotation, dvec3(0, scale, 0)),
-                               rotate(rotation, dvec3(0, 0, scale)), similarity->shift);
-}
-
-void similarity_move_view(const Similarity *similarity, View *view)
-{
-    Affine move = similarity_affine(similarity);
-    view->centre = affine_point(&move, view->centre);
-    for (int row = 0; row < 3; row++)
-        view->rotation.rows[row] = rotate(&similarity->rotation, view->rotation.rows[row]);
+    Quadric quadric = quadric_of(rows);
+    quadric.at[0][0] += 1e-14 * size; /* breaks a tie in favour of no turn */
+    Quadric vectors = diagonalize(&quadric);
+    int best = largest_diagonal(&quadric);
+    const double *q = vectors.at[best];
+    NearestRotation nearest = {rotation_from_quaternion(q[0], dvec3(q[1], q[2], q[3])), quadric.at[best][best], true};
+    for (int i = 0; i < 4; i++)
+        nearest.determined &= i == best || nearest.agreement - quadric.at[i][i] > LEAST_GAP * size;
+    return nearest;
 }

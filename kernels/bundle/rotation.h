@@ -1,28 +1,65 @@
-/* Rotations on the host. */
+/* Rotations, as matrices. */
 #pragma once
 
-#include "kernels/bundle/view.h"
-#include "kernels/math/affine.h"
+#include "kernels/math/vec3.h"
+
+typedef struct {
+    DVec3 rows[3];
+} Rotation;
+
+PORTABLE DVec3 rotate(const Rotation *rotation, DVec3 v)
+{
+    return dvec3(dvec3_dot(rotation->rows[0], v), dvec3_dot(rotation->rows[1], v), dvec3_dot(rotation->rows[2], v));
+}
+
+PORTABLE DVec3 rotate_back(const Rotation *rotation, DVec3 v)
+{
+    DVec3 sum = dvec3_add_scaled(dvec3_scale(rotation->rows[0], v.x), rotation->rows[1], v.y);
+    return dvec3_add_scaled(sum, rotation->rows[2], v.z);
+}
+
+/* `first`, then `second`. */
+PORTABLE Rotation rotation_product(const Rotation *second, const Rotation *first)
+{
+    Rotation product = {{rotate_back(first, second->rows[0]), rotate_back(first, second->rows[1]),
+                         rotate_back(first, second->rows[2])}};
+    return product;
+}
+
+/* What takes a world that `turn` has turned to where `rotation` took the old one. */
+PORTABLE Rotation rotation_in_turned_world(const Rotation *rotation, const Rotation *turn)
+{
+    Rotation turned = {
+        {rotate(turn, rotation->rows[0]), rotate(turn, rotation->rows[1]), rotate(turn, rotation->rows[2])}};
+    return turned;
+}
+
+/* Of the unit quaternion w + v. */
+PORTABLE Rotation rotation_from_quaternion(double w, DVec3 v)
+{
+    Rotation rotation = {
+        {dvec3(1 - 2 * (v.y * v.y + v.z * v.z), 2 * (v.x * v.y - w * v.z), 2 * (v.x * v.z + w * v.y)),
+         dvec3(2 * (v.x * v.y + w * v.z), 1 - 2 * (v.x * v.x + v.z * v.z), 2 * (v.y * v.z - w * v.x)),
+         dvec3(2 * (v.x * v.z - w * v.y), 2 * (v.y * v.z + w * v.x), 1 - 2 * (v.x * v.x + v.y * v.y))}};
+    return rotation;
+}
+
+PORTABLE Rotation rotation_from_angle_axis(DVec3 turn)
+{
+    double angle = dvec3_length(turn);
+    return rotation_from_quaternion(cos(angle / 2), dvec3_scale(turn, angle > 0 ? sin(angle / 2) / angle : 0.5));
+}
+
+/* The rest is for the host. */
 
 /* The angle is at most π. */
 DVec3 rotation_to_angle_axis(const Rotation *rotation);
 
 typedef struct {
-    DVec3 from, to;
-    double weight;
-} Match;
-
-typedef struct {
     Rotation rotation;
-    double scale;
-    DVec3 shift;
-    bool determined; /* false if the matches lie on a line: it then turns as little as it can */
-} Similarity;
+    double agreement; /* the sum of its entries times the matrix's */
+    bool determined;  /* false if the matrix has rank 1: it then turns as little as it can */
+} NearestRotation;
 
-/* The least-squares similarity of one or more matches (Horn 1987). */
-Similarity similarity_fit(const Match *matches, int count);
-
-Affine similarity_affine(const Similarity *similarity);
-
-/* The view that sees the moved world as `view` saw the old one. */
-void similarity_move_view(const Similarity *similarity, View *view);
+/* The rotation that agrees best with a matrix (Horn 1987). `size` is about the largest agreement that there can be. */
+NearestRotation rotation_nearest(const DVec3 rows[3], double size);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernels/bundle/lens.h"
+#include "kernels/bundle/rotation.h"
 
 #include <stdalign.h>
 
@@ -16,10 +17,6 @@ enum {
     NARROW_COLUMNS = COLUMN_LENS + RADIAL_TERMS,
     WIDE_COLUMNS = COLUMN_LENS + LENS_TERMS,
 };
-
-typedef struct {
-    DVec3 rows[3];
-} Rotation;
 
 /* The camera looks down +z. BAL's looks down -z, and gets a mirror in its `rotation`. */
 typedef struct {
@@ -42,41 +39,6 @@ typedef struct {
     DVec3 by_point[2];
     double by_camera[2][WIDE_COLUMNS];
 } Linear;
-
-PORTABLE DVec3 rotate(const Rotation *rotation, DVec3 v)
-{
-    return dvec3(dvec3_dot(rotation->rows[0], v), dvec3_dot(rotation->rows[1], v), dvec3_dot(rotation->rows[2], v));
-}
-
-PORTABLE DVec3 rotate_back(const Rotation *rotation, DVec3 v)
-{
-    DVec3 sum = dvec3_add_scaled(dvec3_scale(rotation->rows[0], v.x), rotation->rows[1], v.y);
-    return dvec3_add_scaled(sum, rotation->rows[2], v.z);
-}
-
-/* `first`, then `second`. */
-PORTABLE Rotation rotation_product(const Rotation *second, const Rotation *first)
-{
-    Rotation product = {{rotate_back(first, second->rows[0]), rotate_back(first, second->rows[1]),
-                         rotate_back(first, second->rows[2])}};
-    return product;
-}
-
-/* Of the unit quaternion w + v. */
-PORTABLE Rotation rotation_from_quaternion(double w, DVec3 v)
-{
-    Rotation rotation = {
-        {dvec3(1 - 2 * (v.y * v.y + v.z * v.z), 2 * (v.x * v.y - w * v.z), 2 * (v.x * v.z + w * v.y)),
-         dvec3(2 * (v.x * v.y + w * v.z), 1 - 2 * (v.x * v.x + v.z * v.z), 2 * (v.y * v.z - w * v.x)),
-         dvec3(2 * (v.x * v.z - w * v.y), 2 * (v.y * v.z + w * v.x), 1 - 2 * (v.x * v.x + v.y * v.y))}};
-    return rotation;
-}
-
-PORTABLE Rotation rotation_from_angle_axis(DVec3 turn)
-{
-    double angle = dvec3_length(turn);
-    return rotation_from_quaternion(cos(angle / 2), dvec3_scale(turn, angle > 0 ? sin(angle / 2) / angle : 0.5));
-}
 
 /* A squared error after the loss. */
 PORTABLE double loss_value(Loss loss, double square)

@@ -43,15 +43,26 @@ def test_final_cost(geomd, name, loss, solver):
     assert answer.summary["final_cost"] <= 1.001 * FINAL_COSTS[name][loss]
 
 
+def sizes_of(bundle):
+    """The cameras' spread, and the points' distance from them."""
+    middle = centres(bundle).mean(0)
+    depth = np.median(np.linalg.norm(bundle["points"] - middle, axis=1))
+    return np.array([np.linalg.norm(centres(bundle) - middle), depth])
+
+
 def test_the_scale_does_not_drift(geomd):
     """Left to itself, the solver shrinks this one by 3 to 4%."""
     given = geomd.get(object=public_file("bundles/bal/problem-49-7776-pre.txt.gz")).result
-    sizes = []
-    for bundle in given, geomd.bundle_adjust(bundle=given, max_iterations=25).result:
-        middle = centres(bundle).mean(0)
-        depth = np.median(np.linalg.norm(bundle["points"] - middle, axis=1))
-        sizes.append([np.linalg.norm(centres(bundle) - middle), depth])
-    assert sizes[1] == pytest.approx(sizes[0], rel=0.015)
+    adjusted = geomd.bundle_adjust(bundle=given, max_iterations=25).result
+    assert sizes_of(adjusted) == pytest.approx(sizes_of(given), rel=0.015)
+
+
+def test_new_focal_lengths_change_the_proportions_but_not_the_scale(geomd):
+    """At this one's optimum the cameras stand 19% further apart for their distance, which no similarity changes."""
+    given = geomd.get(object=public_file("bundles/bal/problem-16-22106-pre.txt.gz")).result
+    free, calibrated = geomd.bundle_adjust(bundle=given), geomd.bundle_adjust(bundle=given, refine=["poses", "points"])
+    assert sizes_of(free.result) / sizes_of(given) == pytest.approx([1.19, 1], abs=0.015)
+    assert sizes_of(calibrated.result) == pytest.approx(sizes_of(given), rel=0.015)
 
 
 def test_more_unknowns_than_equations(geomd):

@@ -1,5 +1,5 @@
 #include "kernels/bundle/dissection.h"
-#include "kernels/bundle/rotation.h"
+#include "kernels/bundle/similarity.h"
 #include "unit.h"
 
 #define STEP 1e-6

@@ -1,8 +1,8 @@
 #include "daemon/methods/bundle/cameras.h"
 
 #include "common/lens_models.h"
+#include "daemon/drivers/poses.h"
 #include "daemon/methods/bundle/labels.h"
-#include "kernels/bundle/rotation.h"
 
 enum { POSE_COLUMNS = (1u << COLUMN_LENS) - 1 };
 
@@ -72,11 +72,6 @@ static Status read_models(Arena *arena, const Object *bundle, Cameras *cameras)
     return STATUS_OK;
 }
 
-static DVec3 vector_at(const Array *array, int64_t first)
-{
-    return dvec3(array_get(array, first), array_get(array, first + 1), array_get(array, first + 2));
-}
-
 static void mirror_if_bal(const Cameras *cameras, Rotation *rotation)
 {
     if (cameras->is_bal)
@@ -85,9 +80,9 @@ static void mirror_if_bal(const Cameras *cameras, Rotation *rotation)
 
 static View read_view(const Cameras *cameras, int camera)
 {
-    int64_t pose = camera * array_width(cameras->poses), row = lens_of(cameras, camera) * array_width(cameras->lenses);
-    View view = {.rotation = rotation_from_angle_axis(vector_at(cameras->poses, pose))};
-    view.centre = dvec3_scale(rotate_back(&view.rotation, vector_at(cameras->poses, pose + 3)), -1);
+    int64_t row = lens_of(cameras, camera) * array_width(cameras->lenses);
+    Pose pose = pose_read(cameras->poses, camera);
+    View view = {pose.rotation, pose.centre};
     mirror_if_bal(cameras, &view.rotation);
     LensMap map = lens_map(cameras, lens_of(cameras, camera));
     view.lens.family = map.family;
@@ -192,11 +187,6 @@ Status cameras_read(Arena *arena, const BundleAdjustRequest *request, Cameras *c
     return share_lenses(arena, cameras, problem);
 }
 
-bool camera_is_unregistered(const Cameras *cameras, int camera)
-{
-    return cameras->is_bal && cameras->given_views[camera].lens.terms[TERM_FOCAL] == 0;
-}
-
 static bool same_pose(const View *a, const View *b)
 {
     bool same = dvec3_equal(a->centre, b->centre);
@@ -205,43 +195,24 @@ static bool same_pose(const View *a, const View *b)
     return same;
 }
 
-static void write_pose(const Cameras *cameras, const View *view, Dtype dtype, void *poses, int64_t first)
-{
-    Rotation rotation = view->rotation;
-    mirror_if_bal(cameras, &rotation);
-    DVec3 turn = rotation_to_angle_axis(&rotation);
-    rotation = rotation_from_angle_axis(turn); /* far from the origin, the translation must fit the rounded turn */
-    DVec3 shift = rotate(&rotation, view->centre);
-    for (int axis = 0; axis < 3; axis++) {
-        dtype_store(dtype, poses, first + axis, dvec3_at(turn, axis));
-        dtype_store(dtype, poses, first + 3 + axis, -dvec3_at(shift, axis));
-    }
-}
-
-static Status add_copy(Object *result, const char *name, const Array *given, Dtype dtype, void **data)
-{
-    TRY(object_add(result, name, ARRAY_OF(dtype, given->shape[0], given->shape[1]), data));
-    for (int64_t i = 0, count = array_count(given); i < count; i++)
-        dtype_store(dtype, *data, i, array_get(given, i));
-    return STATUS_OK;
-}
-
 Status cameras_write(const Cameras *cameras, const View *views, Dtype dtype, Object *result)
 {
-    void *poses, *lenses;
-    TRY(add_copy(result, cameras->is_bal ? "cameras" : "poses", cameras->poses, dtype, &poses));
+    Array poses, lenses;
+    TRY(rows_copy(cameras->poses, dtype, poses_name(result), result, &poses));
     lenses = poses;
     if (!cameras->is_bal)
-        TRY(add_copy(result, "lenses", cameras->lenses, dtype, &lenses));
+        TRY(rows_copy(cameras->lenses, dtype, "lenses", result, &lenses));
     for (int camera = 0; camera < cameras->count; camera++) {
         const View *view = &views[camera], *given = &cameras->given_views[camera];
+        Pose pose = {view->rotation, view->centre};
+        mirror_if_bal(cameras, &pose.rotation);
         if (!same_pose(view, given))
-            write_pose(cameras, view, dtype, poses, camera * array_width(cameras->poses));
+            pose_write(&poses, camera, &pose);
         LensMap map = lens_map(cameras, lens_of(cameras, camera));
         int64_t first = lens_of(cameras, camera) * array_width(cameras->lenses) + map.first;
         for (int i = 0; i < map.count; i++)
             if (view->lens.terms[map.terms[i]] != given->lens.terms[map.terms[i]])
-                dtype_store(dtype, lenses, first + i, view->lens.terms[map.terms[i]]);
+                dtype_store(dtype, array_data(&lenses), first + i, view->lens.terms[map.terms[i]]);
     }
     return STATUS_OK;
 }

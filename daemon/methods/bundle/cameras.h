@@ -17,8 +17,5 @@ typedef struct {
 /* Fills the problem's counts of cameras, its views and its unknowns. */
 Status cameras_read(Arena *arena, const BundleAdjustRequest *request, Cameras *cameras, Problem *problem);
 
-/* Bundler lists the images that it could not place, as rows of zeros. */
-bool camera_is_unregistered(const Cameras *cameras, int camera);
-
 /* Replaces the result's camera arrays. Whatever has not moved keeps its bits. */
 Status cameras_write(const Cameras *cameras, const View *views, Dtype dtype, Object *result);

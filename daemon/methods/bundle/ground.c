@@ -1,7 +1,9 @@
 #include "daemon/methods/bundle/ground.h"
 
+#include "daemon/drivers/placement.h"
+#include "daemon/drivers/poses.h"
 #include "daemon/methods/bundle/labels.h"
-#include "kernels/bundle/rotation.h"
+#include "kernels/bundle/similarity.h"
 #include "kernels/bundle/triangulate.h"
 #include "protocol/message.h"
 
@@ -171,7 +173,7 @@ static Status move_onto_anchors(Arena *arena, const Cameras *cameras, json_t *wa
     TRY(ARENA_NEW(arena, cameras->count, &problem->views));
     for (int camera = 0; camera < cameras->count; camera++) {
         problem->views[camera] = cameras->given_views[camera];
-        if (!camera_is_unregistered(cameras, camera))
+        if (!pose_is_unregistered(cameras->poses, camera))
             similarity_move_view(&fit, &problem->views[camera]);
     }
     for (int i = 0; i < problem->control_count; i++)
@@ -188,7 +190,7 @@ Status ground_read(Arena *arena, const BundleAdjustRequest *request, const Camer
     if (request->camera_priors.group.given)
         TRY_FIELD("camera_priors", read_priors(arena, request->bundle, &request->camera_priors, problem));
     for (int camera = 0; problem->first_priors && camera < cameras->count; camera++)
-        if (camera_is_unregistered(cameras, camera))
+        if (pose_is_unregistered(cameras->poses, camera))
             problem->first_priors[camera] = -1;
     bool is_held = cameras->some_pose_is_fixed || problem->points_fixed || problem->fixed_points;
     ground->frame_is_free = !is_held && problem->control_count + problem->prior_count == 0;
@@ -223,11 +225,6 @@ void ground_summarize(const Ground *ground, const View *views, const DVec3 *cont
             json_array_append_new(residuals, control_residual(ground, views, control_points, point, warnings));
         json_object_set_new(summary, "control", residuals);
     }
-    if (ground->moved) {
-        json_t *rows = json_array();
-        for (const double(*row)[4] = ground->move.m; row < ground->move.m + 3; row++)
-            json_array_append_new(rows, json_pack("[ffff]", (*row)[0], (*row)[1], (*row)[2], (*row)[3]));
-        json_array_append_new(rows, json_pack("[ffff]", 0., 0., 0., 1.));
-        json_object_set_new(summary, "transform", rows);
-    }
+    if (ground->moved)
+        json_object_set_new(summary, "transform", affine_to_json(&ground->move));
 }

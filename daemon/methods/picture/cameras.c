@@ -1,32 +1,23 @@
 #include "daemon/methods/picture/cameras.h"
 
 #include "daemon/drivers/placement.h"
+#include "daemon/drivers/poses.h"
 #include "daemon/methods/picture/spread.h"
 
 static const Color CAMERA_RED = {{225, 55, 40}};
 
-/* By minus the angle-axis vector (Rodrigues). */
-static DVec3 turned_back(DVec3 angle_axis, DVec3 vector)
-{
-    double angle = -dvec3_length(angle_axis);
-    DVec3 axis = dvec3_unit(angle_axis), aside = dvec3_cross(axis, vector);
-    return dvec3_add_scaled(dvec3_add_scaled(vector, aside, sin(angle)), dvec3_cross(axis, aside), 1 - cos(angle));
-}
-
 Status cameras_open(Arena *arena, const Object *bundle, Cameras *cameras)
 {
-    const Array *poses = object_find(bundle, "poses"), *rows = poses ? poses : object_find(bundle, "cameras");
-    double flip = poses ? 1 : -1; /* BAL's cameras look along -z, with y up */
+    const Array *rows = object_find(bundle, poses_name(bundle));
+    double flip = object_find(bundle, "poses") ? 1 : -1; /* BAL's cameras look along -z, with y up */
     cameras->count = 0;
     TRY(ARENA_NEW(arena, (size_t)rows->shape[0] + 1, &cameras->to_world));
-    for (int64_t at = 0; at < array_count(rows); at += rows->shape[1]) {
-        DVec3 turn = dvec3(array_get(rows, at), array_get(rows, at + 1), array_get(rows, at + 2));
-        DVec3 shift = dvec3(-array_get(rows, at + 3), -array_get(rows, at + 4), -array_get(rows, at + 5));
-        bool registered = poses || array_get(rows, at + 6) != 0;
-        if (registered)
+    for (int64_t camera = 0; camera < rows->shape[0]; camera++) {
+        Pose pose = pose_read(rows, camera);
+        const DVec3 *axes = pose.rotation.rows;
+        if (!pose_is_unregistered(rows, camera))
             cameras->to_world[cameras->count++] =
-                affine_from_columns(turned_back(turn, dvec3(1, 0, 0)), turned_back(turn, dvec3(0, flip, 0)),
-                                    turned_back(turn, dvec3(0, 0, flip)), turned_back(turn, shift));
+                affine_from_columns(axes[0], dvec3_scale(axes[1], flip), dvec3_scale(axes[2], flip), pose.centre);
     }
     return STATUS_OK;
 }
