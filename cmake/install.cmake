@@ -11,7 +11,7 @@ install(TARGETS geomd_client EXPORT geomd INCLUDES DESTINATION ${CMAKE_INSTALL_I
 install(FILES client/c/include/geomd.h TYPE INCLUDE)
 
 install(EXPORT geomd NAMESPACE geomd:: FILE geomdConfig.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/geomd)
-write_basic_package_version_file(${generated}/geomdConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+write_basic_package_version_file(${generated}/geomdConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${generated}/geomdConfigVersion.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/geomd)
 
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
