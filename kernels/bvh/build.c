@@ -1,26 +1,29 @@
 /* Parallel locally-ordered clustering (Meister and Bittner 2018): sort along a curve, then in each round join the
- * clusters that are each other's cheapest partner among their neighbours in that order. */
+ * clusters that are each other's cheapest partner among their neighbours in that order. Spans of that order
+ * are joined apart from each other, much as in H-PLOC (Benthin et al. 2024). */
 #include "kernels/bvh/build.h"
 
 #include "kernels/backend/compute.h"
 #include "kernels/bvh/build_kernels.h"
 
+enum { SPANS_PER_PROCESSOR = 128 }; /* that a CPU joins between two looks at its job */
+
 size_t bvh_bytes(int64_t count)
 {
-    return (size_t)count * (sizeof(uint32_t) + sizeof(BvhNode) + sizeof(Box));
+    return (size_t)count * (sizeof(uint32_t) + sizeof(BvhNode) + sizeof(Box) + sizeof(uint8_t));
 }
 
 size_t bvh_build_bytes(int64_t count)
 {
     size_t sorting = (size_t)(count + 1) * (sizeof(uint64_t) + sizeof(uint32_t)) + compute_sort_bytes(8, count);
-    size_t clustering = bvh_bytes(count) + (size_t)(count + 1) * (2 * sizeof(uint32_t) + 1) + compute_scan_bytes(count);
+    size_t clustering = bvh_bytes(count) + (size_t)(count / BVH_SHRINKING + 1) * sizeof(uint32_t);
     return (size_t)count * sizeof(Box) + max_size(sorting, clustering);
 }
 
 /* The first clusters: one for each box that is not empty. */
-static Status sort_leaves(Compute *compute, int64_t count, BvhRound *round)
+static Status sort_leaves(Compute *compute, int64_t count, BvhTier *tier)
 {
-    BvhKeysArgs args = {.boxes = round->leaf_boxes};
+    BvhKeysArgs args = {.boxes = tier->leaf_boxes};
     TRY(DEVICE_NEW(compute, "tree keys", count, &args.keys));
     TRY(DEVICE_NEW(compute, "tree clusters", count, &args.clusters));
     TRY(DEVICE_NEW(compute, "tree count", 1, &args.empty_count));
@@ -31,47 +34,35 @@ static Status sort_leaves(Compute *compute, int64_t count, BvhRound *round)
     TRY(compute_download(compute, &empty_count, args.empty_count, sizeof empty_count));
     compute_free(compute, args.keys);
     compute_free(compute, args.empty_count);
-    round->clusters = args.clusters;
-    round->cluster_count = (uint32_t)count - empty_count;
+    tier->clusters = args.clusters;
+    tier->cluster_count = (uint32_t)count - empty_count;
     return STATUS_OK;
 }
 
-/* A round usually joins away a quarter of the clusters, but nested or evenly growing boxes may yield one pair alone. A
- * forced round halves them. Forcing whenever they lag behind this schedule bounds both the depth and the time. */
-static bool is_behind_schedule(const Bvh *bvh, uint32_t cluster_count)
+static Status join_tier(Compute *compute, BvhTier *tier)
 {
-    double for_time = 4.0 * bvh->count * pow(0.85, bvh->round_count);
-    return cluster_count > fmin(for_time, ldexp(1, BVH_MOST_DEPTH - 1 - bvh->round_count));
-}
-
-static Status run_round(Compute *compute, BvhRound *round)
-{
-    int64_t count = round->cluster_count;
-    LAUNCH(compute, bvh_pair, divide_up(count + 1, BVH_PAIRING_SPAN), round);
-    TRY(compute_scan(compute, round->absorbed, round->absorbed, count + 1));
-    LAUNCH(compute, bvh_merge, count, round);
-    uint32_t pairs, *spent = round->clusters;
-    TRY(compute_download(compute, &pairs, round->absorbed + count, sizeof pairs));
-    round->node_count += pairs;
-    round->cluster_count -= pairs;
-    round->clusters = round->next_clusters;
-    round->next_clusters = spent;
-    return compute_progress(compute, 0);
-}
-
-static Status join_clusters(Compute *compute, BvhRound *round, Bvh *bvh)
-{
-    TRY(DEVICE_NEW(compute, "tree clusters", bvh->count, &round->next_clusters));
-    TRY(DEVICE_NEW(compute, "tree partners", bvh->count + 1, &round->partners));
-    TRY(DEVICE_NEW(compute, "tree pairs", bvh->count + 1, &round->absorbed));
-    while (round->cluster_count > 1) {
-        round->forced = is_behind_schedule(bvh, round->cluster_count);
-        TRY(run_round(compute, round));
-        bvh->round_starts[++bvh->round_count] = round->node_count;
+    uint32_t left = bvh_clusters_after_tier(tier->cluster_count), *spent = tier->clusters;
+    int64_t spans = divide_up(tier->cluster_count, BVH_SPAN);
+    int64_t slice = compute_is_gpu() ? spans : SPANS_PER_PROCESSOR * (int64_t)the_device.info.processors;
+    tier->most_height = BVH_MOST_DEPTH - bvh_halvings(left, 1);
+    for (tier->first_span = 0; tier->first_span < spans; tier->first_span += (uint32_t)slice) {
+        TRY(compute_progress(compute, 0));
+        LAUNCH(compute, bvh_join, min_i64(slice, spans - tier->first_span), tier);
     }
-    compute_free(compute, round->next_clusters);
-    compute_free(compute, round->partners);
-    compute_free(compute, round->absorbed);
+    tier->cluster_count = left;
+    tier->clusters = tier->next_clusters;
+    tier->next_clusters = spent;
+    return STATUS_OK;
+}
+
+static Status join_clusters(Compute *compute, BvhTier *tier)
+{
+    uint32_t *spare;
+    TRY(DEVICE_NEW(compute, "tree clusters", bvh_clusters_after_tier(tier->cluster_count), &spare));
+    tier->next_clusters = spare;
+    while (tier->cluster_count > 1)
+        TRY(join_tier(compute, tier));
+    compute_free(compute, spare);
     return STATUS_OK;
 }
 
@@ -80,23 +71,22 @@ Status bvh_build(Compute *compute, const Box *boxes, int64_t count, BvhPurpose p
     if (count > INT32_MAX)
         return FAIL(STATUS_RESOURCE_EXHAUSTED, "a target may have at most %d faces, segments or points; split it",
                     INT32_MAX);
-    BvhRound round = {.leaf_boxes = boxes, .purpose = purpose};
-    TRY(sort_leaves(compute, count, &round));
-    *bvh = (Bvh){.count = round.cluster_count, .root = round.cluster_count > 1 ? round.cluster_count - 2 : BVH_LEAF};
+    BvhTier tier = {.leaf_boxes = boxes, .purpose = purpose};
+    TRY(sort_leaves(compute, count, &tier));
+    *bvh = (Bvh){tier.cluster_count, tier.cluster_count > 1 ? tier.cluster_count - 2 : BVH_LEAF, tier.clusters};
     TRY(DEVICE_NEW(compute, "tree nodes", bvh->count, &bvh->nodes));
     TRY(DEVICE_NEW(compute, "tree boxes", bvh->count, &bvh->boxes));
-    round.nodes = bvh->nodes;
-    round.node_boxes = bvh->boxes;
-    TRY(join_clusters(compute, &round, bvh));
+    TRY(DEVICE_NEW(compute, "tree rounds", bvh->count, &bvh->rounds));
+    tier.bvh = *bvh;
+    TRY(join_clusters(compute, &tier));
 
-    bvh->order = round.clusters;
     if (bvh->count == 1) {
         uint32_t only;
         TRY(compute_download(compute, &only, bvh->order, sizeof only));
         only &= ~BVH_LEAF;
         return compute_upload(compute, bvh->order, &only, sizeof only);
     }
-    BvhPlaceArgs place = {.nodes = bvh->nodes, .order = bvh->order};
+    BvhPlaceArgs place = {.bvh = *bvh};
     BVH_PASS_DOWN(compute, bvh, bvh_place, &place);
     return STATUS_OK;
 }
@@ -116,13 +106,27 @@ void bvh_free(Compute *compute, Bvh *bvh)
     compute_free(compute, bvh->order);
     compute_free(compute, bvh->nodes);
     compute_free(compute, bvh->boxes);
+    compute_free(compute, bvh->rounds);
 }
 
-void bvh_pass(Compute *compute, const Bvh *bvh, bool upward, Kernel *kernel, uint32_t *args)
+/* The tiers from the one that starts with this many clusters. */
+static void pass_tiers(Compute *compute, const Bvh *bvh, uint32_t clusters, Kernel *kernel, BvhPass *args)
 {
-    for (int step = 0; step < bvh->round_count; step++) {
-        int round = upward ? step : bvh->round_count - 1 - step;
-        *args = bvh->round_starts[round];
-        compute_launch(compute, kernel, args, bvh->round_starts[round + 1] - bvh->round_starts[round]);
-    }
+    if (clusters < 2)
+        return;
+    uint32_t left = bvh_clusters_after_tier(clusters);
+    if (!args->upward)
+        pass_tiers(compute, bvh, left, kernel, args);
+    args->first_node = bvh->count - clusters;
+    args->end_node = bvh->count - left;
+    args->span_nodes = left > 1 ? BVH_SPAN_NODES : BVH_SPAN;
+    compute_launch(compute, kernel, args, divide_up(clusters - left, args->span_nodes));
+    if (args->upward)
+        pass_tiers(compute, bvh, left, kernel, args);
+}
+
+void bvh_pass(Compute *compute, const Bvh *bvh, bool upward, Kernel *kernel, BvhPass *args)
+{
+    *args = (BvhPass){bvh->rounds, .upward = upward};
+    pass_tiers(compute, bvh, bvh->count, kernel, args);
 }

@@ -25,10 +25,7 @@ typedef struct {
     uint32_t *order; /* [count]: the primitive at each position */
     BvhNode *nodes;
     Box *boxes; /* of the nodes */
-
-    /* Nodes are numbered in rounds, and a node's children are of earlier rounds than its own. */
-    int round_count;
-    uint32_t round_starts[BVH_MOST_DEPTH + 1];
+    uint8_t *rounds; /* of the nodes, for pass.h. A node's children have lower indices than its own */
 } Bvh;
 
 /* What the tree keeps small: its boxes' surfaces, which rays hit, or their diagonals, for queries by distance. */
@@ -42,16 +39,8 @@ Status bvh_build_shape(Compute *compute, const Shape *shape, BvhPurpose purpose,
 
 void bvh_free(Compute *compute, Bvh *bvh); /* set an array that was freed earlier, or is to stay, to NULL */
 
-size_t bvh_bytes(int64_t count);       /* what a Bvh holds: 44 a primitive */
-size_t bvh_build_bytes(int64_t count); /* the most held while building: that, the primitives' boxes and scratch: 77 */
-
-/* Runs a KERNEL once for each node: upward, after its children, or downward, before them. Its arguments begin with a
- * `uint32_t first_node`, which is set for each round, and its node is first_node + its index. */
-#define BVH_PASS_UP(compute, bvh, name, args) \
-    bvh_pass(compute, bvh, true, &kernel_##name, &((name##_args *){args})->first_node)
-#define BVH_PASS_DOWN(compute, bvh, name, args) \
-    bvh_pass(compute, bvh, false, &kernel_##name, &((name##_args *){args})->first_node)
-void bvh_pass(Compute *compute, const Bvh *bvh, bool upward, Kernel *kernel, uint32_t *args);
+size_t bvh_bytes(int64_t count);       /* what a Bvh holds: 45 a primitive */
+size_t bvh_build_bytes(int64_t count); /* the most held while building: that, the primitives' boxes and scratch: 70 */
 
 PORTABLE bool bvh_is_leaf(uint32_t reference)
 {

@@ -1,14 +1,26 @@
 /* The steps of bvh_build. A cluster is a subtree that has no parent yet. Until the last step, a leaf's reference holds
- * its primitive, not its position. */
+ * its primitive, not its position, and a node's `first` is its height. */
 #pragma once
 
-#include "kernels/bvh/build.h"
+#include "kernels/bvh/pass.h"
 
-enum {
-    BVH_REACH = 8, /* how many clusters to either side are tried as partners */
-    BVH_PAIRING_THREADS = 256,
-    BVH_PAIRING_SPAN = BVH_PAIRING_THREADS - 2 * BVH_REACH, /* the clusters that one group settles */
-};
+/* In each tier, every span of clusters is joined into an eighth as many, or into one if it is the only span. So where a
+ * span's nodes and clusters go is known beforehand, and no span waits for another. */
+enum { BVH_SPAN = 512, BVH_SHRINKING = 8, BVH_SPAN_NODES = BVH_SPAN - BVH_SPAN / BVH_SHRINKING };
+
+PORTABLE uint32_t bvh_clusters_after_tier(uint32_t count)
+{
+    return count > BVH_SPAN ? (uint32_t)divide_up(count, BVH_SHRINKING) : 1;
+}
+
+/* How often the count must be halved, rounding up, to be at most `target`. */
+PORTABLE int bvh_halvings(uint32_t count, uint32_t target)
+{
+    int halvings = 0;
+    while ((uint64_t)target << halvings < count)
+        halvings++;
+    return halvings;
+}
 
 typedef struct {
     const Box *boxes;
@@ -19,22 +31,18 @@ typedef struct {
 KERNEL_DECLARE(bvh_keys, BvhKeysArgs);
 
 typedef struct {
+    Bvh bvh;
     const Box *leaf_boxes;
-    Box *node_boxes;
-    BvhNode *nodes;
-    uint32_t node_count, cluster_count;
     uint32_t *clusters, *next_clusters;
-    int8_t *partners;   /* how far along each cluster's partner is; 0 if it has none */
-    uint32_t *absorbed; /* [cluster_count + 1]: 1 for the second of each pair; then how many come before each */
+    uint32_t cluster_count;
+    uint32_t first_span; /* of a launch */
+    int most_height;     /* that leaves the later tiers room */
     BvhPurpose purpose;
-    bool forced; /* pair each cluster with the next, whatever that costs */
-} BvhRound;
-KERNEL_DECLARE(bvh_pair, BvhRound);
-KERNEL_DECLARE(bvh_merge, BvhRound);
+} BvhTier;
+KERNEL_DECLARE(bvh_join, BvhTier);
 
 typedef struct {
-    uint32_t first_node;
-    BvhNode *nodes;
-    uint32_t *order;
+    BvhPass pass;
+    Bvh bvh;
 } BvhPlaceArgs;
 KERNEL_DECLARE(bvh_place, BvhPlaceArgs);

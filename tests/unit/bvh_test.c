@@ -44,8 +44,9 @@ static int build_and_check(int count, BvhPurpose purpose)
         faults += seen[i] != !box_is_empty(boxes[i]);
     ck_assert_int_eq(faults, 0);
     ck_assert_uint_eq(bvh_count(nodes, bvh.root), bvh.count);
-    ck_assert_int_le(depth, bvh.round_count);
-    ck_assert_int_le(bvh.round_count, BVH_MOST_DEPTH);
+    ck_assert_int_le(depth, BVH_MOST_DEPTH);
+    bvh_free(compute, &bvh);
+    compute_free(compute, device);
     return depth;
 }
 
@@ -61,7 +62,7 @@ UNIT_TEST(a_tree_holds_each_box_once_and_leaves_out_empty_ones)
         Vec3 low = vec3((float)unit_random(&seed), (float)unit_random(&seed), -(float)unit_random(&seed));
         boxes[i] = i % 7 ? cube_at(low, 0.01f) : box_empty();
     }
-    const int counts[] = {2, 3, 4, 240, 281, MOST};
+    const int counts[] = {2, 3, 4, 281, 598, 599, 600, 4800, MOST};
     for (int i = 0; i < COUNT_OF(counts); i++)
         ck_assert_int_le(build_and_check(counts[i], i % 2 ? BVH_FOR_RAYS : BVH_FOR_DISTANCES), 24);
 }

@@ -98,9 +98,9 @@ DEVICE int gather_children(const Bvh *bvh, uint32_t node, uint32_t children[RAY_
     return count;
 }
 
-KERNEL(ray_tree_choose, args, i)
+BVH_PASS_KERNEL(ray_tree_choose, args, node)
 {
-    uint32_t node = args->first_node + (uint32_t)i, children[RAY_NODE_WIDTH];
+    uint32_t children[RAY_NODE_WIDTH];
     if (!args->ranks[node])
         return;
     int count = gather_children(&args->bvh, node, children);

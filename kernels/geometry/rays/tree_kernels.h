@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/bvh/pass.h"
 #include "kernels/geometry/rays/tree.h"
 
 /* Both over the faces. The table starts as all ones, and ends with the lowest face of each set of copies. */
@@ -14,7 +15,7 @@ KERNEL_DECLARE(ray_tree_face_boxes, DistinctArgs);
 
 /* Both over the binary nodes, of which a tree of one face or none is taken to have one. */
 typedef struct {
-    uint32_t first_node;
+    BvhPass pass;
     Bvh bvh;
     Shape shape;
     uint32_t *ranks; /* at first 1 for each node that stays; then the sums of those before it */

@@ -1,6 +1,7 @@
 /* Winding numbers of any soup of triangles, by expanding far clusters to second order (Barill et al. 2018). */
 #pragma once
 
+#include "kernels/bvh/pass.h"
 #include "kernels/geometry/solids/half_angle.h"
 #include "kernels/geometry/solids/solid.h"
 
@@ -16,7 +17,7 @@ typedef struct {
 } __attribute__((aligned(16))) Dipole;
 
 typedef struct {
-    uint32_t first_node;
+    BvhPass pass;
     Solid solid;
     Dipole *dipoles; /* of each node */
 } DipolesArgs;

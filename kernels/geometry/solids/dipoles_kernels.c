@@ -71,9 +71,8 @@ DEVICE void add_part(Dipole *whole, Dipole part)
         whole->cubic[i] += part.cubic[i];
 }
 
-KERNEL(dipoles_join, args, index)
+BVH_PASS_KERNEL(dipoles_join, args, node)
 {
-    uint32_t node = args->first_node + (uint32_t)index;
     Dipole left = dipole_of(args, args->solid.bvh.nodes[node].left);
     Dipole right = dipole_of(args, args->solid.bvh.nodes[node].right), both;
     memset(&both, 0, sizeof both);
