@@ -1,189 +1,78 @@
-/* Fits an oriented box to each side of each node. A sample of its primitives chooses the axes. */
-#include "kernels/geometry/nearest/axes.h"
-#include "kernels/geometry/nearest/tree_kernels.h"
-#include "kernels/math/box.h"
+/* Fits an oriented box to each side of each node. */
+#include "kernels/geometry/nearest/fit.h"
 
-enum { SAMPLE_SIZE = 48, TURNS = 4 };
+enum { SMALL_SAMPLE = 24, LARGE_SAMPLE = 48 }; /* corners */
 enum { SMALL_SIDE = 32 }; /* primitives that one thread fits a box to */
 enum { SMALL_PART = 32 }; /* times fewer primitives than the whole */
 
-typedef struct {
-    const Corner *corners;
-    uint32_t count, stride;
-    Vec3 origin;
-} Sample;
-
-DEVICE Sample sample_of(const NearestTree *tree, uint32_t first, uint32_t count)
+DEVICE Bound *side_bound(const NearestTree *tree, uint32_t number)
 {
-    uint64_t corners = (uint64_t)count * tree->corners;
-    uint32_t stride = (uint32_t)((corners + SAMPLE_SIZE - 1) / SAMPLE_SIZE);
-    stride += tree->corners > 1 && stride % tree->corners == 0; /* or it would meet the same corner of each */
-    Sample sample = {tree_primitive(tree, first), (uint32_t)((corners - 1) / stride + 1), stride,
-                     tree_primitive(tree, first)->at};
-    return sample;
+    return &tree->nodes[number / 2].sides[number % 2];
 }
 
-DEVICE Vec3 sample_point(const Sample *sample, uint32_t i)
+DEVICE bool is_small(const TreeNodesArgs *nodes, uint32_t count)
 {
-    return vec3_sub(sample->corners[(size_t)i * sample->stride].at, sample->origin);
+    return count <= SMALL_SIDE || count <= nodes->leaf_size;
 }
 
-/* A square patch has no principal direction in its plane, so a few turns about z are tried. */
-DEVICE Triad turn_to_fit(const Sample *sample, Triad axes)
+DEVICE void fit_side(const FitArgs *args, uint32_t number)
 {
-    const float cosines[TURNS] = {1, 0.92387953f, 0.70710678f, 0.38268343f};
-    const float sines[TURNS] = {0, 0.38268343f, 0.70710678f, 0.92387953f};
-    float low[2][TURNS] = {{0}}, high[2][TURNS] = {{0}};
-    for (uint32_t i = 1; i < sample->count; i++) {
-        Vec3 point = sample_point(sample, i);
-        float x = vec3_dot(point, axes.x), y = vec3_dot(point, axes.y);
-        UNROLL
-        for (int turn = 0; turn < TURNS; turn++) {
-            float along = fmaf(x, cosines[turn], y * sines[turn]), across = fmaf(y, cosines[turn], -x * sines[turn]);
-            low[0][turn] = min_f(low[0][turn], along);
-            high[0][turn] = max_f(high[0][turn], along);
-            low[1][turn] = min_f(low[1][turn], across);
-            high[1][turn] = max_f(high[1][turn], across);
-        }
-    }
-    float least = INFINITY, cosine = 1, sine = 0;
-    UNROLL
-    for (int turn = 0; turn < TURNS; turn++) {
-        float area = (high[0][turn] - low[0][turn]) * (high[1][turn] - low[1][turn]);
-        cosine = area < least ? cosines[turn] : cosine;
-        sine = area < least ? sines[turn] : sine;
-        least = min_f(area, least);
-    }
-    Triad turned = {vec3_add_scaled(vec3_scale(axes.x, cosine), axes.y, sine),
-                    vec3_add_scaled(vec3_scale(axes.y, cosine), axes.x, -sine), axes.z};
-    return turned;
-}
-
-DEVICE Vec3 cycled(Vec3 v, int by)
-{
-    return by == 0 ? v : by == 1 ? vec3(v.y, v.z, v.x) : vec3(v.z, v.x, v.y);
-}
-
-/* Of the 24 rotations that give the same box, this is nearly the least. A small one is stored most precisely, and one
- * about a world axis keeps that axis exactly. */
-DEVICE Vec3 least_rotation(Triad axes)
-{
-    Vec3 lean = vec3_abs(axes.z);
-    int by = lean.z >= max_f(lean.x, lean.y) ? 0 : lean.x >= lean.y ? 1 : 2;
-    Vec3 z = cycled(axes.z, by), first = cycled(axes.x, by), second = cycled(axes.y, by);
-    Vec3 x = fabsf(first.x) >= fabsf(second.x) ? first : second;
-    x = vec3_scale(x, copysignf(1, x.x));
-    z = vec3_scale(z, copysignf(1, z.z));
-    Vec3 y = vec3_cross(z, x);
-    return cycled(vec3_scale(vec3(z.y - y.z, x.z - z.x, y.x - x.y), 1 / (1 + x.x + y.y + z.z)), (3 - by) % 3);
-}
-
-/* A box with its final axes, no size, and a corner of its contents as its centre. */
-DEVICE Bound orient_bound(const NearestTree *tree, uint32_t first, uint32_t count)
-{
-    Sample sample = sample_of(tree, first, count);
-    Moments moments;
-    memset(&moments, 0, sizeof moments);
-    for (uint32_t i = 0; i < sample.count; i++)
-        moments_add(&moments, sample_point(&sample, i));
-    Vec3 gibbs = least_rotation(turn_to_fit(&sample, principal_axes(moments_spread(&moments), 2)));
-
-    Bound bound = {sample.origin, 0, {0, 0, 0}, 0};
-    UNROLL
-    for (int axis = 0; axis < 3; axis++)
-        bound.packed[axis] = (float_bits(vec3_at(gibbs, axis)) + 0x8000u) >> 16;
-    gibbs = bound_gibbs(&bound);
-    bound.gain = 2 / (1 + vec3_dot(gibbs, gibbs));
-    return bound;
-}
-
-/* What a box must hold, along its axes and from its first centre. */
-DEVICE Box primitives_within(const Bound *bound, const NearestTree *tree, uint32_t first, uint32_t count)
-{
-    const Corner *corners = tree_primitive(tree, first);
-    Box box = box_empty();
-    for (size_t i = 0; i < (size_t)count * tree->corners; i++)
-        box = box_with(box, bound_turn_in(bound, vec3_sub(corners[i].at, bound->centre)));
-    return box;
-}
-
-DEVICE Box part_within(const Bound *bound, const Bound *part)
-{
-    Vec3 centre = bound_turn_in(bound, vec3_sub(part->centre, bound->centre));
-    Vec3 reach = vec3(bound_reach(part, bound_turn_out(bound, vec3(1, 0, 0))),
-                      bound_reach(part, bound_turn_out(bound, vec3(0, 1, 0))),
-                      bound_reach(part, bound_turn_out(bound, vec3(0, 0, 1))));
-    Box box = {vec3_sub(centre, reach), vec3_add(centre, reach)};
-    return box;
-}
-
-/* The padding covers the rounding here, and that of the distances to what is inside. */
-DEVICE void size_bound(Bound *bound, Box box)
-{
-    Vec3 origin = bound->centre;
-    bound->centre = vec3_add(origin, bound_turn_out(bound, box_centre(box)));
-    Vec3 middle = bound_turn_in(bound, vec3_sub(bound->centre, origin));
-    Vec3 half = vec3_max(vec3_sub(box.high, middle), vec3_sub(middle, box.low));
-    float padding = 2e-6f * (half.x + half.y + half.z);
-    UNROLL
-    for (int axis = 0; axis < 3; axis++)
-        bound->packed[axis] |=
-            (float_bits(vec3_at(half, axis) + padding) + 0xffffu - bound->packed[axis]) & 0xffff0000u;
-}
-
-/* One side of a node that stays. */
-typedef struct {
-    uint32_t number; /* 2 × the node's + 0 or 1 */
-    uint32_t child, first, count;
-} Side;
-
-DEVICE uint32_t node_number(const TreeNodesArgs *args, BvhNode node)
-{
-    return args->numbers[node_split(args->binary, node) - 1];
-}
-
-DEVICE Side side_of(const TreeNodesArgs *args, BvhNode node, bool right)
-{
-    uint32_t split = node_split(args->binary, node);
-    Side side = {2 * args->numbers[split - 1] + right, right ? node.right : node.left, right ? split : node.first,
-                 right ? node.first + node.count - split : split - node.first};
-    return side;
-}
-
-DEVICE Bound *side_bound(const NearestTree *tree, Side side)
-{
-    return &tree->nodes[side.number / 2].sides[side.number % 2];
-}
-
-DEVICE uint32_t largest_small(const TreeNodesArgs *args)
-{
-    return args->leaf_size > SMALL_SIDE ? args->leaf_size : SMALL_SIDE;
-}
-
-KERNEL(fit_small_sides, args, i)
-{
-    const NearestTree *tree = &args->tree;
-    BvhNode parent = args->binary[i / 2];
-    if (parent.count <= args->leaf_size)
-        return;
-    Side side = side_of(args, parent, i % 2);
-    Bound bound = orient_bound(tree, side.first, side.count);
-    if (side.count <= largest_small(args))
-        size_bound(&bound, primitives_within(&bound, tree, side.first, side.count));
-    if (side.count > args->leaf_size) {
-        bound.child = node_number(args, args->binary[side.child]);
-    } else {
-        bound.child = BVH_LEAF | side.first;
-        tree->primitives[(size_t)(side.first + side.count - 1) * tree->corners].tag |= ENDS_LEAF;
-    }
-    *side_bound(tree, side) = bound;
+    const NearestTree *tree = &args->nodes.tree;
+    Side side = args->nodes.sides[number];
+    bool small = is_small(&args->nodes, side.count);
+    Bound bound = orient_bound(tree, side, small ? SMALL_SAMPLE : LARGE_SAMPLE);
+    if (small)
+        size_bound(&bound, primitives_within(&bound, tree, side));
+    *side_bound(tree, number) = bound;
+    if (small && !is_small(&args->nodes, side.count + args->nodes.sides[number ^ 1].count))
+        args->parts[atomic_add_u32(args->part_count, 1)] = number;
 
     if (tree->offsets) {
         float most = -INFINITY;
-        for (uint32_t k = 0; side.count <= largest_small(args) && k < side.count; k++)
+        for (uint32_t k = 0; small && k < side.count; k++)
             most = max_f(most, tree->offsets[side.first + k]);
-        tree->most_offsets[side.number] = float_to_ordered(most);
+        tree->most_offsets[number] = float_to_ordered(most);
     }
+}
+
+enum { SIZES = SMALL_SIDE + 2 };
+
+typedef struct {
+    uint32_t tallies[SIZES];
+    uint32_t numbers[FITTING_THREADS];
+} SidesBySize;
+
+/* 0 past the last side. */
+DEVICE uint32_t size_for_sorting(const TreeNodesArgs *nodes, int64_t number)
+{
+    if (number >= 2 * (int64_t)nodes->node_count)
+        return 0;
+    return nodes->sides[number].count <= SMALL_SIDE ? nodes->sides[number].count : SMALL_SIDE + 1;
+}
+
+/* A group sorts its sides by size, so that the lanes of a warp end together. */
+GROUP_KERNEL(fit_small_sides, args, group, FITTING_THREADS, SidesBySize, sorted)
+{
+    PER_THREAD(uint32_t, size);
+    PER_THREAD(uint32_t, rank);
+    FOR_EACH_THREAD (thread)
+        if (thread < SIZES)
+            sorted->tallies[thread] = 0;
+    GROUP_SYNC();
+    FOR_EACH_THREAD (thread) {
+        MINE(size, thread) = size_for_sorting(&args->nodes, group * FITTING_THREADS + thread);
+        MINE(rank, thread) = atomic_add_u32(&sorted->tallies[MINE(size, thread)], 1);
+    }
+    GROUP_SYNC();
+    FOR_EACH_THREAD (thread) {
+        for (uint32_t smaller = 0; smaller < MINE(size, thread); smaller++)
+            MINE(rank, thread) += sorted->tallies[smaller];
+        sorted->numbers[MINE(rank, thread)] = (uint32_t)(group * FITTING_THREADS + thread);
+    }
+    GROUP_SYNC();
+    FOR_EACH_THREAD (thread)
+        if ((uint32_t)thread >= sorted->tallies[0])
+            fit_side(args, sorted->numbers[thread]);
 }
 
 /* Most parts change nothing, and reading is much cheaper than an atomic. */
@@ -193,33 +82,39 @@ DEVICE void raise_to(uint32_t *most, uint32_t ordered)
         atomic_max_u32(most, ordered);
 }
 
-/* Each of the largest small sides is a part of every large side above it. Its own box stands in for its primitives
- * where it is too small a part for the looseness to matter. */
+/* The part's own box stands in for its primitives where it is too small a part for the looseness to matter. */
+DEVICE void measure_part(const FitArgs *args, uint32_t part_number, uint32_t whole_number)
+{
+    const NearestTree *tree = &args->nodes.tree;
+    Side part = args->nodes.sides[part_number], whole = args->nodes.sides[whole_number];
+    Bound bound = *side_bound(tree, whole_number);
+    Box box = whole.count / SMALL_PART > part.count ? part_within(&bound, side_bound(tree, part_number))
+                                                    : primitives_within(&bound, tree, part);
+    UNROLL
+    for (int axis = 0; axis < 3; axis++) {
+        raise_to(&args->reaches[whole.child].down[axis], float_to_ordered(-vec3_at(box.low, axis)));
+        raise_to(&args->reaches[whole.child].up[axis], float_to_ordered(vec3_at(box.high, axis)));
+    }
+    if (tree->offsets)
+        raise_to(&tree->most_offsets[whole_number], tree->most_offsets[part_number]);
+}
+
+DEVICE uint32_t side_above(const TreeNodesArgs *nodes, uint32_t number, int levels)
+{
+    for (; levels > 0 && number != NO_SIDE; levels--)
+        number = nodes->holders[number / 2];
+    return number;
+}
+
+/* A part's threads take the sides above it in turn. */
 KERNEL(measure_large_sides, args, i)
 {
-    const NearestTree *tree = &args->tree;
-    BvhNode parent = args->binary[i / 2];
-    if (parent.count <= largest_small(args))
+    if (i / THREADS_PER_PART >= *args->part_count)
         return;
-    Side part = side_of(args, parent, i % 2);
-    if (part.count > largest_small(args))
-        return;
-    Bound part_bound = *side_bound(tree, part);
-    for (uint32_t above = args->binary_root; above != i / 2;) {
-        BvhNode node = args->binary[above];
-        Side side = side_of(args, node, part.first >= node_split(args->binary, node));
-        Bound bound = *side_bound(tree, side);
-        Box box = side.count / SMALL_PART > part.count ? part_within(&bound, &part_bound)
-                                                       : primitives_within(&bound, tree, part.first, part.count);
-        UNROLL
-        for (int axis = 0; axis < 3; axis++) {
-            raise_to(&args->reaches[bound.child].down[axis], float_to_ordered(-vec3_at(box.low, axis)));
-            raise_to(&args->reaches[bound.child].up[axis], float_to_ordered(vec3_at(box.high, axis)));
-        }
-        if (tree->offsets)
-            raise_to(&tree->most_offsets[side.number], tree->most_offsets[part.number]);
-        above = side.child;
-    }
+    uint32_t part = args->parts[i / THREADS_PER_PART];
+    for (uint32_t whole = side_above(&args->nodes, part, 1 + (int)(i % THREADS_PER_PART)); whole != NO_SIDE;
+         whole = side_above(&args->nodes, whole, THREADS_PER_PART))
+        measure_part(args, part, whole);
 }
 
 DEVICE Vec3 vec3_from_ordered(const uint32_t ordered[3])
@@ -227,12 +122,11 @@ DEVICE Vec3 vec3_from_ordered(const uint32_t ordered[3])
     return vec3(float_from_ordered(ordered[0]), float_from_ordered(ordered[1]), float_from_ordered(ordered[2]));
 }
 
-KERNEL(fit_large_sides, args, i)
+KERNEL(fit_large_sides, args, node)
 {
-    Bound *bound = &args->tree.nodes[i / 2].sides[i % 2];
-    if (bvh_is_leaf(bound->child) || args->reaches[bound->child].up[0] == 0)
+    const Reach *reach = &args->reaches[node];
+    if (reach->up[0] == 0)
         return;
-    const Reach *reach = &args->reaches[bound->child];
     Box box = {vec3_scale(vec3_from_ordered(reach->down), -1), vec3_from_ordered(reach->up)};
-    size_bound(bound, box);
+    size_bound(side_bound(&args->nodes.tree, args->nodes.holders[node]), box);
 }

@@ -21,8 +21,10 @@ NearestTreeBytes nearest_tree_bytes(int64_t count, int corners, bool has_offsets
     size_t nodes = (size_t)most_nodes(count, corners);
     size_t held = primitives + nodes * (sizeof(NearestNode) + 2 * offset);
     size_t binary = (size_t)count * (sizeof(BvhNode) + sizeof(uint32_t));
-    return (NearestTreeBytes){held, max_size(bvh_build_bytes(count), binary + primitives),
-                              held + binary + nodes * sizeof(Reach) + compute_scan_bytes(count)};
+    size_t listed = (nodes + 1) * (2 * sizeof(Side) + sizeof(uint32_t));
+    size_t listing = primitives + binary + listed + compute_scan_bytes(count);
+    size_t fitting = held + listed + (nodes + 2) * (sizeof(Reach) + sizeof(uint32_t));
+    return (NearestTreeBytes){held, max_size(bvh_build_bytes(count), binary + primitives), max_size(listing, fitting)};
 }
 
 /* Copies that are dropped get an empty box. */
@@ -60,7 +62,9 @@ Status nearest_tree_begin(Compute *compute, const Shape *shape, const float *off
                               : build_without_copies(compute, shape, offsets, bvh));
     compute_stage(compute, "fit boxes");
     compute_free(compute, bvh->boxes);
+    compute_free(compute, bvh->rounds);
     bvh->boxes = NULL;
+    bvh->rounds = NULL;
 
     *tree = (NearestTree){.count = bvh->count, .root = BVH_LEAF, .corners = shape->corners};
     TRY(DEVICE_NEW(compute, "primitives", (int64_t)tree->count * tree->corners, &tree->primitives));
@@ -71,57 +75,64 @@ Status nearest_tree_begin(Compute *compute, const Shape *shape, const float *off
     return STATUS_OK;
 }
 
-static Status number_nodes(Compute *compute, TreeNodesArgs *args, uint32_t *node_count)
+static Status number_nodes(Compute *compute, TreeNodesArgs *args)
 {
     int64_t count = args->tree.count;
-    compute_fill(compute, args->numbers + count - 1, 0, sizeof *args->numbers);
+    compute_fill(compute, args->numbers, 0, (size_t)count * sizeof *args->numbers);
     LAUNCH(compute, mark_nodes, count - 1, args);
     TRY(compute_scan(compute, args->numbers, args->numbers, count));
-    return compute_download(compute, node_count, args->numbers + count - 1, sizeof *node_count);
+    return compute_download(compute, &args->node_count, args->numbers + count - 1, sizeof args->node_count);
 }
 
-static Status find_root(Compute *compute, const Bvh *bvh, TreeNodesArgs *args)
+static Status list_nodes(Compute *compute, TreeNodesArgs *args)
 {
-    BvhNode root, left = {.count = 1};
-    TRY(compute_download(compute, &root, bvh->nodes + bvh->root, sizeof root));
-    if (!bvh_is_leaf(root.left))
-        TRY(compute_download(compute, &left, bvh->nodes + root.left, sizeof left));
-    return compute_download(compute, &args->tree.root, args->numbers + left.count - 1, sizeof args->tree.root);
-}
-
-static Status fit_nodes(Compute *compute, TreeNodesArgs *args, uint32_t node_count)
-{
-    NearestTree *tree = &args->tree;
-    TRY(DEVICE_NEW(compute, "oriented boxes", node_count, &tree->nodes));
-    if (tree->offsets)
-        TRY(DEVICE_NEW(compute, "largest offsets", 2 * (int64_t)node_count, &tree->most_offsets));
-    TRY(DEVICE_NEW(compute, "reaches", node_count, &args->reaches));
-    compute_fill(compute, args->reaches, 0, node_count * sizeof *args->reaches);
-    LAUNCH(compute, fit_small_sides, 2 * ((int64_t)tree->count - 1), args);
-    TRY(compute_progress(compute, 0));
-    LAUNCH(compute, measure_large_sides, 2 * ((int64_t)tree->count - 1), args);
-    LAUNCH(compute, fit_large_sides, 2 * (int64_t)node_count, args);
-    compute_free(compute, args->reaches);
+    if (args->tree.count > args->leaf_size)
+        TRY(number_nodes(compute, args));
+    while (args->node_count > most_nodes(args->tree.count, args->tree.corners)) {
+        args->leaf_size *= 2;
+        TRY(number_nodes(compute, args));
+    }
+    if (args->node_count == 0)
+        return STATUS_OK;
+    TRY(DEVICE_NEW(compute, "sides of nodes", 2 * (int64_t)args->node_count, &args->sides));
+    TRY(DEVICE_NEW(compute, "holders of nodes", args->node_count + 1, &args->holders));
+    LAUNCH(compute, list_sides, args->tree.count - 1, args);
     return compute_progress(compute, 0);
+}
+
+static Status fit_nodes(Compute *compute, TreeNodesArgs *nodes)
+{
+    NearestTree *tree = &nodes->tree;
+    int64_t count = nodes->node_count;
+    TRY(DEVICE_NEW(compute, "oriented boxes", count, &tree->nodes));
+    if (tree->offsets)
+        TRY(DEVICE_NEW(compute, "largest offsets", 2 * count, &tree->most_offsets));
+
+    int64_t mark = compute_mark(compute);
+    FitArgs args = {*nodes};
+    TRY(DEVICE_NEW(compute, "reaches", count, &args.reaches));
+    TRY(DEVICE_NEW(compute, "parts", count + 1, &args.parts));
+    TRY(DEVICE_NEW(compute, "part count", 1, &args.part_count));
+    compute_fill(compute, args.reaches, 0, (size_t)count * sizeof *args.reaches);
+    compute_fill(compute, args.part_count, 0, sizeof *args.part_count);
+    LAUNCH(compute, fit_small_sides, divide_up(2 * count, FITTING_THREADS), &args);
+    TRY(compute_progress(compute, 0));
+    LAUNCH(compute, measure_large_sides, (count + 1) * THREADS_PER_PART, &args);
+    LAUNCH(compute, fit_large_sides, count, &args);
+    compute_free_since(compute, mark);
+    return compute_download(compute, &tree->root, nodes->holders + count, sizeof tree->root);
 }
 
 Status nearest_tree_finish(Compute *compute, Bvh *bvh, NearestTree *tree)
 {
     /* The order has served, and is just the room that the numbers need. */
-    TreeNodesArgs args = {bvh->nodes, bvh->root, bvh->order, usual_leaf_size(tree->corners), .tree = *tree};
-    if (tree->count > args.leaf_size) {
-        uint32_t node_count;
-        TRY(number_nodes(compute, &args, &node_count));
-        while (node_count > most_nodes(tree->count, tree->corners)) {
-            args.leaf_size *= 2;
-            TRY(number_nodes(compute, &args, &node_count));
-        }
-        if (node_count > 0) {
-            TRY(find_root(compute, bvh, &args));
-            TRY(fit_nodes(compute, &args, node_count));
-        }
-    }
+    TreeNodesArgs args = {*bvh, bvh->order, usual_leaf_size(tree->corners), .tree = *tree};
+    TRY(list_nodes(compute, &args));
     bvh_free(compute, bvh);
+    if (args.node_count > 0)
+        TRY(fit_nodes(compute, &args));
+    compute_free(compute, args.sides);
+    compute_free(compute, args.holders);
     *tree = args.tree;
     return STATUS_OK;
 }

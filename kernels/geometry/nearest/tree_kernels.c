@@ -117,8 +117,40 @@ KERNEL(store_primitives, args, position)
         args->tree.offsets[position] = args->offsets[primitive];
 }
 
+DEVICE uint32_t node_split(const Bvh *binary, BvhNode node)
+{
+    return node.first + bvh_count(binary->nodes, node.left);
+}
+
 KERNEL(mark_nodes, args, i)
 {
-    BvhNode node = args->binary[i];
-    args->numbers[node_split(args->binary, node) - 1] = node.count > args->leaf_size;
+    BvhNode node = args->binary.nodes[i];
+    if (node.count > args->leaf_size)
+        args->numbers[node_split(&args->binary, node) - 1] = 1;
+}
+
+DEVICE void list_side(const TreeNodesArgs *args, uint32_t number, uint32_t reference, uint32_t first, uint32_t count)
+{
+    Side side = {BVH_LEAF | first, first, count};
+    if (count > args->leaf_size) {
+        side.child = args->numbers[node_split(&args->binary, args->binary.nodes[reference]) - 1];
+        args->holders[side.child] = number;
+    } else {
+        args->tree.primitives[(size_t)(first + count - 1) * args->tree.corners].tag |= ENDS_LEAF;
+    }
+    args->sides[number] = side;
+}
+
+KERNEL(list_sides, args, i)
+{
+    BvhNode node = args->binary.nodes[i];
+    if (node.count <= args->leaf_size)
+        return;
+    uint32_t split = node_split(&args->binary, node), number = args->numbers[split - 1];
+    list_side(args, 2 * number, node.left, node.first, split - node.first);
+    list_side(args, 2 * number + 1, node.right, split, node.first + node.count - split);
+    if (i == args->binary.root) {
+        args->holders[number] = NO_SIDE;
+        args->holders[args->node_count] = number;
+    }
 }

@@ -23,27 +23,39 @@ typedef struct {
 } StorePrimitivesArgs;
 KERNEL_DECLARE(store_primitives, StorePrimitivesArgs);
 
+/* One side of a node: what is inside, and the positions of its primitives. Its number is 2 × the node's + 0 or 1. */
+typedef struct {
+    uint32_t child, first, count;
+} Side;
+
+#define NO_SIDE UINT32_MAX
+
+/* A node of the binary tree stays if it has more than `leaf_size` primitives. Those that stay are numbered from left to
+ * right, by the position at which their sides meet. */
+typedef struct {
+    Bvh binary;
+    uint32_t *numbers; /* by that position */
+    uint32_t leaf_size, node_count;
+    Side *sides;
+    uint32_t *holders; /* of each node, the side that it is inside, or NO_SIDE; after them, the root's number */
+    NearestTree tree;
+} TreeNodesArgs;
+KERNEL_DECLARE(mark_nodes, TreeNodesArgs);
+KERNEL_DECLARE(list_sides, TreeNodesArgs);
+
 /* How far the contents of a large side reach along its box's axes, as ordered floats; 0 for a small side. */
 typedef struct {
     uint32_t down[3], up[3];
 } Reach;
 
-/* A node of the binary tree stays if it has more than `leaf_size` primitives. Those that stay are numbered from left to
- * right, by the position at which their sides meet. */
-typedef struct {
-    const BvhNode *binary;
-    uint32_t binary_root;
-    uint32_t *numbers; /* by that position */
-    uint32_t leaf_size;
-    Reach *reaches; /* by the number of the node inside the side */
-    NearestTree tree;
-} TreeNodesArgs;
-KERNEL_DECLARE(mark_nodes, TreeNodesArgs);
-KERNEL_DECLARE(fit_small_sides, TreeNodesArgs); /* over both sides of every binary node; it orients large ones too */
-KERNEL_DECLARE(measure_large_sides, TreeNodesArgs); /* likewise */
-KERNEL_DECLARE(fit_large_sides, TreeNodesArgs);     /* over both sides of every node that stays */
+enum { FITTING_THREADS = 256, THREADS_PER_PART = 8 };
 
-DEVICE uint32_t node_split(const BvhNode *binary, BvhNode node)
-{
-    return node.first + bvh_count(binary, node.left);
-}
+/* One thread fits a box to a small side. A small side of a large node is a part of every large side above it. */
+typedef struct {
+    TreeNodesArgs nodes;
+    Reach *reaches; /* by the number of the node inside the side */
+    uint32_t *parts, *part_count;
+} FitArgs;
+KERNEL_DECLARE(fit_small_sides, FitArgs);     /* a thread for each side; it orients large ones too */
+KERNEL_DECLARE(measure_large_sides, FitArgs); /* THREADS_PER_PART for each part that there might be */
+KERNEL_DECLARE(fit_large_sides, FitArgs);     /* over the nodes */
