@@ -24,7 +24,7 @@ typedef struct {
     uint32_t root;   /* a reference: the last node, or a leaf if there is one primitive */
     uint32_t *order; /* [count]: the primitive at each position */
     BvhNode *nodes;
-    Box *boxes; /* of the nodes */
+    Box *boxes;      /* of the nodes */
     uint8_t *rounds; /* of the nodes, for pass.h. A node's children have lower indices than its own */
 } Bvh;
 

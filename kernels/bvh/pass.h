@@ -15,7 +15,8 @@ typedef struct {
     bool upward;
 } BvhPass;
 
-#define BVH_PASS_UP(compute, bvh, name, args) bvh_pass(compute, bvh, true, &kernel_##name, &((name##_args *){args})->pass)
+#define BVH_PASS_UP(compute, bvh, name, args) \
+    bvh_pass(compute, bvh, true, &kernel_##name, &((name##_args *){args})->pass)
 #define BVH_PASS_DOWN(compute, bvh, name, args) \
     bvh_pass(compute, bvh, false, &kernel_##name, &((name##_args *){args})->pass)
 void bvh_pass(Compute *compute, const Bvh *bvh, bool upward, Kernel *kernel, BvhPass *args);

@@ -2,8 +2,8 @@
 #include "kernels/geometry/nearest/fit.h"
 
 enum { SMALL_SAMPLE = 24, LARGE_SAMPLE = 48 }; /* corners */
-enum { SMALL_SIDE = 32 }; /* primitives that one thread fits a box to */
-enum { SMALL_PART = 32 }; /* times fewer primitives than the whole */
+enum { SMALL_SIDE = 32 };                      /* primitives that one thread fits a box to */
+enum { SMALL_PART = 32 };                      /* times fewer primitives than the whole */
 
 DEVICE Bound *side_bound(const NearestTree *tree, uint32_t number)
 {
