@@ -2,11 +2,9 @@
 
 #include "protocol/formats/colors.h"
 #include "protocol/formats/rotation.h"
-#include "protocol/number_text.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
 static Status copy_doubles(Arena *arena, const Array *array, void *pointer)
 {
@@ -196,64 +194,4 @@ Status bundle_for_colmap(Writing *writing, const Object *object, BundleArrays *b
     TRY(load_with_poses(writing->arena, object, bundle));
     undistort_nvm_lenses(writing, bundle);
     return STATUS_OK;
-}
-
-const void *bundle_member(const BundleArrays *bundle, const char *name, Array layout)
-{
-    const Array *array = object_find(bundle->object, name);
-    bool fits = array && array->dtype == layout.dtype && array->rank == layout.rank &&
-                memcmp(array->shape, layout.shape, (size_t)layout.rank * sizeof *layout.shape) == 0;
-    return fits ? array_data(array) : NULL;
-}
-
-Status bundle_image_name(Writing *writing, const BundleArrays *bundle, int64_t camera, const char **name)
-{
-    enum { MADE_NAME_SIZE = 32 };
-    const json_t *names = json_object_get(bundle->object->attributes, "image_names");
-    *name = json_string_value(json_array_get(names, (size_t)camera));
-    if (*name && strpbrk(*name, "\r\n"))
-        return INVALID("the name of image %" PRId64 " has a line break in it", camera);
-    if (*name && **name)
-        return STATUS_OK;
-    char *made;
-    TRY(ARENA_NEW(writing->arena, MADE_NAME_SIZE, &made));
-    snprintf(made, MADE_NAME_SIZE, "image%05" PRId64, camera);
-    *name = made;
-    return STATUS_OK;
-}
-
-Status bundle_tracks(Writing *writing, const BundleArrays *bundle, Tracks *tracks)
-{
-    TRY(ARENA_ZEROED(writing->arena, (size_t)bundle->point_count + 1, &tracks->starts));
-    TRY(ARENA_NEW(writing->arena, (size_t)bundle->observation_count, &tracks->order));
-    for (int64_t i = 0; i < bundle->observation_count; i++)
-        tracks->starts[bundle->point_index[i]]++;
-    for (int64_t point = 0; point < bundle->point_count; point++)
-        tracks->starts[point + 1] += tracks->starts[point];
-    for (int64_t i = bundle->observation_count - 1; i >= 0; i--)
-        tracks->order[--tracks->starts[bundle->point_index[i]]] = (int32_t)i;
-    return STATUS_OK;
-}
-
-Status bundle_number_keypoints(Writing *writing, const BundleArrays *bundle, int32_t **index, int32_t **counts)
-{
-    TRY(ARENA_NEW(writing->arena, (size_t)bundle->observation_count, index));
-    TRY(ARENA_ZEROED(writing->arena, (size_t)bundle->camera_count, counts));
-    for (int64_t i = 0; i < bundle->observation_count; i++)
-        (*index)[i] = (*counts)[bundle->camera_index[i]]++;
-    return STATUS_OK;
-}
-
-void write_doubles(Writer *out, const double *values, int64_t count, char between, char after)
-{
-    for (int64_t i = 0; i < count; i++) {
-        write_double(out, values[i]);
-        WRITER_PUT(out, char, i + 1 < count ? between : after);
-    }
-}
-
-void write_index(Writer *out, int64_t value, char after)
-{
-    write_integer(out, value);
-    WRITER_PUT(out, char, after);
 }

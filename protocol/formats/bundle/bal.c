@@ -1,6 +1,6 @@
 /* The text files of "Bundle Adjustment in the Large" (Agarwal et al. 2010): three counts, then the observations, the
  * cameras and the points. */
-#include "protocol/formats/bundle/arrays.h"
+#include "protocol/formats/bundle/writing.h"
 #include "protocol/formats/numeric_text.h"
 
 #include <inttypes.h>

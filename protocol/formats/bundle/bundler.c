@@ -1,5 +1,6 @@
 /* Bundler's bundle.out, version 0.3. */
 #include "protocol/formats/bundle/view_lists.h"
+#include "protocol/formats/bundle/writing.h"
 #include "protocol/formats/numeric_text.h"
 #include "protocol/formats/rotation.h"
 

@@ -1,7 +1,8 @@
 #include "protocol/formats/attributes.h"
+#include "protocol/formats/bundle/arrays.h"
 #include "protocol/formats/bundle/colmap.h"
 #include "protocol/formats/bundle/colmap_records.h"
-#include "protocol/formats/bundle/view_lists.h"
+#include "protocol/formats/bundle/observations.h"
 #include "protocol/formats/rotation.h"
 
 #include <inttypes.h>

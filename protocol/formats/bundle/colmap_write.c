@@ -1,6 +1,6 @@
-#include "protocol/formats/bundle/arrays.h"
 #include "protocol/formats/bundle/colmap.h"
 #include "protocol/formats/bundle/tar.h"
+#include "protocol/formats/bundle/writing.h"
 #include "protocol/formats/rotation.h"
 
 #include <inttypes.h>

@@ -1,6 +1,7 @@
 /* VisualSFM's N-View Match files, version 3. */
 #include "protocol/formats/attributes.h"
 #include "protocol/formats/bundle/view_lists.h"
+#include "protocol/formats/bundle/writing.h"
 #include "protocol/formats/rotation.h"
 
 #include <inttypes.h>

@@ -1,127 +1,7 @@
 #include "protocol/formats/attributes.h"
-#include "protocol/formats/geometry/ply.h"
-#include "protocol/formats/geometry/polygons.h"
+#include "protocol/formats/geometry/ply_header.h"
 
-#include <ctype.h>
 #include <inttypes.h>
-#include <stdlib.h>
-
-enum { MOST_ELEMENTS = 32, MOST_LISTS = 16 };
-
-typedef struct {
-    int column; /* which is passed over */
-    Dtype count_type, item_type;
-} List;
-
-typedef struct {
-    Cursor name;
-    int64_t count;
-    Table table;
-    List lists[MOST_LISTS];
-    int list_count;
-    const List *corners; /* of faces or strips */
-} Element;
-
-typedef struct {
-    Cursor cursor;
-    bool has_format, is_text;
-    Element elements[MOST_ELEMENTS], *vertices, *faces, *strips;
-    int element_count;
-    Writer *crs;
-    Polygons polygons;
-} Ply;
-
-/* Undoes the writer's percent-encoding. */
-static void append_unescaped(Writer *out, Cursor text)
-{
-    while (cursor_left(&text)) {
-        bool escaped = cursor_left(&text) >= 3 && *text.at == '%' && isxdigit(text.at[1]) && isxdigit(text.at[2]);
-        WRITER_PUT(out, uint8_t,
-                   escaped ? (uint8_t)strtol((char[]){(char)text.at[1], (char)text.at[2], 0}, NULL, 16) : *text.at);
-        text.at += escaped ? 3 : 1;
-    }
-}
-
-static Status parse_type(Cursor *line, Dtype *dtype)
-{
-    Cursor word;
-    cursor_word(line, &word);
-    for (*dtype = DTYPE_U8; *dtype < DTYPE_LIMIT; ++*dtype)
-        if (cursor_is(&word, ply_type_names[*dtype][0]) || cursor_is(&word, ply_type_names[*dtype][1]))
-            return STATUS_OK;
-    return INVALID_AT_LINE(&word, "\"%s\" is not a PLY type", cursor_excerpt(&word).text);
-}
-
-static Status parse_property(Element *element, Cursor *line)
-{
-    Dtype dtype = DTYPE_NONE;
-    Cursor word, rest = *line;
-    if (cursor_word(&rest, &word) && cursor_is(&word, "list")) {
-        if (element->list_count == MOST_LISTS)
-            return INVALID_AT_LINE(line, "an element may have %d lists at most", MOST_LISTS);
-        List *list = &element->lists[element->list_count++];
-        list->column = element->table.count;
-        *line = rest;
-        TRY(parse_type(line, &list->count_type));
-        TRY(parse_type(line, &list->item_type));
-    } else {
-        TRY(parse_type(line, &dtype));
-    }
-    cursor_trim(line);
-    if (!cursor_left(line))
-        return INVALID_AT_LINE(line, "the property has no name");
-    Writer name = {0};
-    append_unescaped(&name, *line);
-    Status status = name.status ? name.status : table_add(&element->table, name.data, name.size, dtype);
-    writer_discard(&name);
-    return status;
-}
-
-static Status parse_format(Ply *ply, Cursor *line)
-{
-    Cursor word;
-    cursor_word(line, &word);
-    ply->has_format = true;
-    ply->is_text = cursor_is(&word, "ascii");
-    ply->cursor.big_endian = cursor_is(&word, "binary_big_endian");
-    if (!ply->is_text && !ply->cursor.big_endian && !cursor_is(&word, "binary_little_endian"))
-        return INVALID_AT_LINE(&word, "the format \"%s\" is not ascii, binary_little_endian or binary_big_endian",
-                               cursor_excerpt(&word).text);
-    return STATUS_OK;
-}
-
-static Status parse_element(Ply *ply, Arena *arena, Cursor *line)
-{
-    if (ply->element_count == MOST_ELEMENTS)
-        return INVALID_AT_LINE(line, "a file may have %d elements at most", MOST_ELEMENTS);
-    Element *element = &ply->elements[ply->element_count++];
-    element->table.arena = arena;
-    cursor_word(line, &element->name);
-    return cursor_count(line, "the element's count", &element->count);
-}
-
-/* Comments, obj_info and whatever else programs put in the header are passed over. */
-static Status parse_header(Ply *ply, Arena *arena)
-{
-    Cursor line, word;
-    if (!cursor_word(&ply->cursor, &word) || !cursor_is(&word, "ply"))
-        return INVALID_AT_LINE(&word, "this is not a PLY file, which begins with \"ply\"");
-    while (cursor_line(&ply->cursor, &line)) {
-        if (cursor_skip(&line, PLY_CRS_COMMENT))
-            append_unescaped(ply->crs, line);
-        else if (!cursor_word(&line, &word))
-            continue;
-        else if (cursor_is(&word, "format"))
-            TRY(parse_format(ply, &line));
-        else if (cursor_is(&word, "element"))
-            TRY(parse_element(ply, arena, &line));
-        else if (cursor_is(&word, "property") && ply->element_count)
-            TRY(parse_property(&ply->elements[ply->element_count - 1], &line));
-        else if (cursor_is(&word, "end_header"))
-            return ply->has_format ? STATUS_OK : INVALID_AT_LINE(&word, "the header has no format line");
-    }
-    return INVALID_AT_LINE(&ply->cursor, "the file is cut off: its header has no end_header");
-}
 
 static Element *find_element(Ply *ply, const char *name)
 {
@@ -290,7 +170,7 @@ Status ply_read(Reading *reading, Object *object)
     TRY(ARENA_ZEROED(reading->arena, 1, &ply));
     TRY(writer_new(reading->arena, &ply->crs));
     TRY(cursor_over_text(reading->content, &ply->cursor));
-    TRY(parse_header(ply, reading->arena));
+    TRY(ply_parse_header(ply, reading->arena));
     TRY(allocate(ply, reading, object));
     for (int i = 0; i < ply->element_count; i++)
         TRY(read_element(ply, &ply->elements[i]));

@@ -6,12 +6,6 @@
 /* RPly, which Open3D and CloudCompare read with, refuses long lines. */
 enum { CRS_PIECE = 200 };
 
-const char *const ply_type_names[DTYPE_LIMIT][2] = {
-    [DTYPE_U8] = {"uchar", "uint8"},   [DTYPE_I8] = {"char", "int8"},      [DTYPE_U16] = {"ushort", "uint16"},
-    [DTYPE_I16] = {"short", "int16"},  [DTYPE_U32] = {"uint", "uint32"},   [DTYPE_I32] = {"int", "int32"},
-    [DTYPE_I64] = {"int64", "uint64"}, [DTYPE_F32] = {"float", "float32"}, [DTYPE_F64] = {"double", "float64"},
-};
-
 /* Most readers know neither booleans nor 64-bit integers. */
 static Dtype portable_type(const Writing *writing, const Column *column, int64_t rows)
 {
