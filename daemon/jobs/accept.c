@@ -4,6 +4,7 @@
 #include "daemon/jobs/background.h"
 #include "daemon/jobs/job_files.h"
 #include "daemon/system/config.h"
+#include "protocol/formats/formats.h"
 
 enum { REPORT_BYTES = 16 << 10 };
 
@@ -36,12 +37,17 @@ static Status claim(Record *record, bool *is_repeat)
     return status;
 }
 
+static size_t result_disk_bytes(const Job *job)
+{
+    size_t bytes = min_size(job->plan.result_bytes, SIZE_MAX / 32);
+    for (int i = 0; i < job->request.object_count && job_wants_whole_object(job); i++)
+        bytes += object_bytes(job->request.objects[i]);
+    return bytes * formats_growth(job->request.options.format) + REPORT_BYTES;
+}
+
 static Status write_job(Record *record, Call *call)
 {
-    const Job *job = &call->job;
-    size_t result_bytes = min_size(job->plan.result_bytes, SIZE_MAX / 4) + REPORT_BYTES;
-    for (int i = 0; i < job->request.object_count && job_wants_whole_object(job); i++)
-        result_bytes += object_bytes(job->request.objects[i]);
+    size_t result_bytes = result_disk_bytes(&call->job);
     TRY(disk_reserve(result_bytes));
     record->reserved_disk_bytes = result_bytes;
     record->accepted = unix_seconds();

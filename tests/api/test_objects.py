@@ -143,6 +143,17 @@ def test_a_state_directory_in_use_or_from_the_future_is_refused(tmp_path):
         Daemon(state_dir=tmp_path)
 
 
+def test_a_background_job_reserves_room_for_its_text():
+    points = np.random.default_rng(3).normal(0, 1, (20_000, 3)).astype("f4")
+    call = {"target": cube(), "at": points, "background": True}
+    with Daemon("--disk", "1200K") as daemon:
+        assert len(daemon.project_points(target=cube(), at=points, format="csv").content) > 1200 << 10
+        with refused("resource_exhausted", saying="--disk"):
+            daemon.project_points(**call, format="csv")
+        daemon.project_points(**call, format="ply", job="binary")
+        assert daemon.job_result(job="binary").content.startswith(b"ply")
+
+
 def test_a_full_disk_fails_that_call_alone():
     with Daemon("--disk", "1M") as daemon:
         with refused("resource_exhausted", saying="--disk"):

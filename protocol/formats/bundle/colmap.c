@@ -130,5 +130,6 @@ const Format colmap_text_format = {
     .extensions = NAMES("tar"),
     .media_type = "application/x-tar",
     .writes = BUNDLES,
+    .writes_text = true,
     .write = write_text,
 };
