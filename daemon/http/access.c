@@ -41,10 +41,10 @@ Status access_load_tokens(void)
         if (cursor_word(&line, &token) && *token.at != '#')
             writer_bytes(&digests, digest_bytes(token.at, cursor_left(&token)).text, DIGEST_DIGITS);
     host_free(text);
+    writer_discard(&token_digests); /* also for an empty file, which revokes them all */
+    token_digests = digests;
     if (digests.size == 0)
         return INVALID("--token-file %s holds no token; write one on each line, as UTF-8", config.token_file);
-    writer_discard(&token_digests);
-    token_digests = digests;
     return STATUS_OK;
 }
 

@@ -122,10 +122,15 @@ def test_tokens_are_required_read_again_and_never_logged(tmp_path):
         eventually(lambda: code("third-secret") == 200)
         assert code("first-secret") == 401
 
-        tokens.write_text("")
+        tokens.unlink()
         daemon.signal(signal.SIGHUP)
         eventually(lambda: "reload_failed" in daemon.log())
         assert (code("third-secret"), code("x")) == (200, 401)
+
+        tokens.write_text("")
+        daemon.signal(signal.SIGHUP)
+        eventually(lambda: "holds no token" in daemon.log())
+        assert code("third-secret") == 401
         assert "secret" not in daemon.log()
 
 
