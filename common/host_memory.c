@@ -17,6 +17,7 @@
 #endif
 
 enum { POOL_SLOTS = 64, PAGE_BYTES = 4096, MALLOC_OVERHEAD = 16 };
+enum { CREDITS = 32, CREDIT_BYTES = 32 << 10, CACHE_LINE = 64 };
 #define LARGEST_BLOCK ((size_t)1 << 46)
 
 /* Stands before every block. */
@@ -27,7 +28,13 @@ typedef struct {
 
 static HostBudget budget = {.limit = LARGEST_BLOCK};
 static _Thread_local HostPolicy thread_policy;
-static atomic_size_t charged, pooled; /* `charged` includes `pooled` */
+static atomic_size_t charged, pooled; /* `charged` includes `pooled` and the credits */
+
+/* A call makes hundreds of tiny allocations, and one counter for all threads would cost more than they do. So each
+ * thread is charged a little ahead, and spends that. */
+static struct {
+    _Alignas(CACHE_LINE) atomic_size_t bytes;
+} credits[CREDITS];
 
 static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
 static Header *pool[POOL_SLOTS]; /* oldest first */
@@ -53,6 +60,8 @@ size_t host_limit(void)
 size_t host_used(void)
 {
     size_t idle = pooled, all = charged;
+    for (int i = 0; i < CREDITS; i++)
+        idle += credits[i].bytes;
     return all > idle ? all - idle : 0;
 }
 
@@ -125,23 +134,79 @@ static Status refuse(size_t bytes)
                 size_text(bytes).text, size_text(host_used()).text, size_text(budget.limit).text);
 }
 
+static atomic_size_t *own_credit(void)
+{
+    static atomic_uint threads;
+    static _Thread_local atomic_size_t *own;
+    if (!own)
+        own = &credits[threads++ % CREDITS].bytes;
+    return own;
+}
+
+static bool recall_credit(atomic_size_t *credit)
+{
+    size_t bytes = atomic_exchange(credit, 0);
+    charged -= bytes;
+    return bytes > 0;
+}
+
+static bool recall_credits(void)
+{
+    bool recalled = false;
+    for (int i = 0; i < CREDITS; i++)
+        recalled |= recall_credit(&credits[i].bytes);
+    return recalled;
+}
+
+static bool try_charge(size_t bytes)
+{
+    bool fits = atomic_fetch_add(&charged, bytes) + bytes <= budget.limit;
+    if (!fits)
+        charged -= bytes;
+    return fits;
+}
+
+static bool spend_credit(size_t bytes)
+{
+    atomic_size_t *credit = own_credit();
+    for (size_t left = *credit; left >= bytes;)
+        if (atomic_compare_exchange_weak(credit, &left, left - bytes))
+            return true;
+    if (bytes > CREDIT_BYTES || !try_charge(CREDIT_BYTES))
+        return false;
+    *credit += CREDIT_BYTES - bytes;
+    return true;
+}
+
+static bool make_room(void)
+{
+    return pool_drop_oldest() || recall_credits() ||
+           (thread_policy == HOST_RECLAIM && budget.reclaim && budget.reclaim());
+}
+
 Status host_charge(size_t bytes)
 {
     if (bytes > (thread_policy == HOST_OVERDRAW ? LARGEST_BLOCK : budget.limit))
         return refuse(bytes);
     if (thread_policy != HOST_OVERDRAW && fault_strikes(FAULT_HOST_ALLOCATION))
         return refuse(bytes);
-    while (atomic_fetch_add(&charged, bytes) + bytes > budget.limit && thread_policy != HOST_OVERDRAW) {
-        charged -= bytes;
-        if (!pool_drop_oldest() && !(thread_policy == HOST_RECLAIM && budget.reclaim && budget.reclaim()))
-            return refuse(bytes);
+    if (spend_credit(bytes))
+        return STATUS_OK;
+    if (thread_policy == HOST_OVERDRAW) {
+        charged += bytes;
+        return STATUS_OK;
     }
+    while (!try_charge(bytes))
+        if (!make_room())
+            return refuse(bytes);
     return STATUS_OK;
 }
 
 void host_discharge(size_t bytes)
 {
-    charged -= bytes;
+    atomic_size_t *credit = own_credit();
+    if (atomic_fetch_add(credit, bytes) + bytes > 2 * CREDIT_BYTES)
+        recall_credit(credit);
 }
 
 static size_t capacity_for(size_t bytes)
