@@ -8,7 +8,7 @@
 
 #define CHUNK_NS 10e6
 #define CPU_SLOWNESS 500          /* of a few cores against a large GPU */
-#define STREAMED_CHUNK_BYTES 16e6 /* enough to hide a copy's latency, and little enough to start overlapping soon */
+#define STREAMED_CHUNK_BYTES 32e6 /* enough to hide a copy's latency, and little enough to start overlapping soon */
 #define MOST_CHUNK_SITES (1 << 28)
 
 enum { LEAST_CHUNK_SITES = 256, LEAST_SORTED_SITES = 2048, GPU_FILLING_SITES = 1 << 17, DEFAULT_MARGIN_CELLS = 3 };

@@ -1,11 +1,12 @@
 #include "daemon/http/upload.h"
 
+#include "common/copy.h"
 #include "daemon/store/disk.h"
 #include "daemon/system/config.h"
 
 #include <stdatomic.h>
 
-enum { ALWAYS_IN_MEMORY = 4 << 10 };
+enum { ALWAYS_IN_MEMORY = 4 << 10, FITS_CACHE_BYTES = 4 << 20 };
 
 /* Of bodies that have not arrived whole: clients that stall must not hold the memory that calls need. */
 static atomic_size_t bytes_in_memory;
@@ -73,7 +74,10 @@ Status upload_add(Upload *upload, const void *data, size_t size)
         TRY(move_to_disk(upload));
     if (upload->spool.is_open)
         return spool_append(&upload->spool, data, size);
-    writer_bytes(&upload->memory, data, size);
+    if (upload->memory.capacity > FITS_CACHE_BYTES)
+        copy_past_cache(writer_extend(&upload->memory, size), data, size);
+    else
+        writer_bytes(&upload->memory, data, size);
     return STATUS_OK;
 }
 

@@ -1,11 +1,14 @@
 #include "kernels/backend/cpu_primitives.h"
 
+#include "common/copy.h"
+#include "kernels/math/scalar.h"
+
 #ifdef _OPENMP
 #include <omp.h>
 #endif
 
 enum { DIGIT_BITS = 10, DIGITS = 1 << DIGIT_BITS, MOST_BLOCKS = 32, LEAST_BLOCK = 1 << 14 };
-enum { COPY_SPAN = 512 << 10, COPY_THREADS = 4 };
+enum { COPY_SPAN = 256 << 10, MOST_COPIERS = 8 };
 
 int cpu_thread_count(void)
 {
@@ -73,16 +76,20 @@ void cpu_sort(SortPairs *pairs, void *scratch)
 
 void cpu_copy(void *to, const void *from, size_t bytes, bool beside_gpu)
 {
-    int spans = bytes / COPY_SPAN < COPY_THREADS ? (int)(bytes / COPY_SPAN) : COPY_THREADS;
-    if (spans < 2 || cpu_thread_count() < COPY_THREADS) {
+    /* libgomp ends and starts threads whenever a team's size changes, so the CPU backend keeps its whole team. Beside
+     * a GPU, that many spinning threads would crowd out those that move the bytes over the socket. */
+    int threads = beside_gpu ? min_i(cpu_thread_count() / 2, MOST_COPIERS) : cpu_thread_count();
+    int spans = (int)min_size(bytes / COPY_SPAN, (size_t)min_i(threads, MOST_COPIERS));
+    if (spans < 2) {
         memcpy(to, from, bytes);
         return;
     }
-    /* libgomp ends and starts threads whenever a team's size changes, so the CPU backend keeps its whole team. Beside
-     * a GPU, that many spinning threads would crowd out those that move the bytes over the socket. */
-#pragma omp parallel for schedule(static, 1) num_threads(beside_gpu ? COPY_THREADS : cpu_thread_count())
+#pragma omp parallel for schedule(static, 1) num_threads(threads)
     for (int span = 0; span < spans; span++) {
         size_t begin = bytes * (size_t)span / (size_t)spans, end = bytes * (size_t)(span + 1) / (size_t)spans;
-        memcpy((char *)to + begin, (const char *)from + begin, end - begin);
+        if (beside_gpu)
+            copy_past_cache((char *)to + begin, (const char *)from + begin, end - begin);
+        else
+            memcpy((char *)to + begin, (const char *)from + begin, end - begin);
     }
 }
