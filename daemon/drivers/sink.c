@@ -29,8 +29,9 @@ void summary_add_figures(Job *job, const char *name, Figures figures)
 static Status open_partials(Sink *sink, int64_t chunk_sites)
 {
     sink->partial_count = partials_for(chunk_sites);
-    TRY(DEVICE_NEW(sink->job->compute, "summary", sink->partial_count, &sink->partials));
-    compute_fill(sink->job->compute, sink->partials, 0, (size_t)sink->partial_count * sizeof(Figures));
+    size_t bytes = sink_overhead_bytes(chunk_sites);
+    TRY(transfer_alloc(sink->job->compute, "summary", bytes, &sink->partials));
+    compute_fill(sink->job->compute, sink->partials, 0, bytes);
     return STATUS_OK;
 }
 
@@ -95,8 +96,7 @@ Status sink_open(Sink *sink, Job *job, const char *name, Array layout, SinkShape
         TRY(compute_alloc(job->compute, name, array_bytes(&layout), &sink->whole));
     } else {
         TRY(allocate_on_host(job, &sink->array));
-        for (int slot = 0; slot < (shape.chunk_sites < shape.sites ? PIPELINE_SLOTS : 1); slot++)
-            TRY(compute_alloc(job->compute, name, (size_t)shape.chunk_sites * sink->site_bytes, &sink->slots[slot]));
+        TRY(pipeline_alloc_slots(job->compute, name, shape.sites, shape.chunk_sites, sink->site_bytes, sink->slots));
     }
     if (sink->summarized && (sink->whole || shape.sites > MOST_SUMMARIZED_ON_HOST))
         TRY(open_partials(sink, shape.chunk_sites));

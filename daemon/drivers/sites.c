@@ -141,9 +141,8 @@ static Status open_sources(Run *run)
             continue;
         }
         TRY(buffer_fetch(source->array->buffer));
-        for (int slot = 0; slot < (run->cut.chunk_sites < run->cut.sites ? PIPELINE_SLOTS : 1); slot++)
-            TRY(compute_alloc(run->job->compute, names[min_i(which, SOURCE_INPUTS)],
-                              (size_t)run->cut.chunk_sites * source->site_bytes, &run->sources[which].slots[slot]));
+        TRY(pipeline_alloc_slots(run->job->compute, names[min_i(which, SOURCE_INPUTS)], run->cut.sites,
+                                 run->cut.chunk_sites, source->site_bytes, run->sources[which].slots));
     }
     return STATUS_OK;
 }

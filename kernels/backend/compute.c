@@ -42,6 +42,7 @@ Status compute_end(Compute *compute)
     Status status = compute_wait(compute);
     profile_settle(compute->profile);
     compute_free_since(compute, 0);
+    transfer_clear_window(compute->transfer);
     arena_release(&compute->arena);
     host_free(compute->allocations);
     compute->allocations = NULL;
@@ -139,7 +140,7 @@ Allocation compute_detach(Compute *compute, const void *memory)
 
 void compute_free(Compute *compute, const void *memory)
 {
-    if (!memory)
+    if (!memory || transfer_is_in_window(compute->transfer, memory))
         return;
     Allocation allocation = compute_detach(compute, memory);
     device_free(compute->stream, allocation.memory, allocation.bytes);

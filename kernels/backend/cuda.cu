@@ -172,7 +172,7 @@ static DeviceResult event_interval(Event *from, Event *to, double *ms)
 
 static DeviceResult copy(Stream *stream, void *to, const void *from, size_t bytes, CopyDirection direction)
 {
-    static const cudaMemcpyKind kinds[] = {cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice};
+    static const cudaMemcpyKind kinds[] = {cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDefault};
     return judge(cudaMemcpyAsync(to, from, bytes, kinds[direction], (cudaStream_t)stream));
 }
 

@@ -88,3 +88,13 @@ Status pipeline_run(Compute *compute, const Pipeline *pipeline, int64_t chunk_co
     compute_progress_span(compute, run.progress_from, run.progress_from + run.progress_span);
     return status;
 }
+
+Status pipeline_alloc_slots(Compute *compute, const char *name, int64_t count, int64_t at_a_time, size_t item_bytes,
+                            uint8_t *slots[PIPELINE_SLOTS])
+{
+    if (at_a_time >= count)
+        return transfer_alloc_items(compute, name, count, item_bytes, &slots[0]);
+    for (int slot = 0; slot < PIPELINE_SLOTS; slot++)
+        TRY(compute_alloc(compute, name, (size_t)at_a_time * item_bytes, &slots[slot]));
+    return STATUS_OK;
+}

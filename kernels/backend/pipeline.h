@@ -17,3 +17,7 @@ typedef struct {
 /* Reports progress after each chunk, within the current span, and stops when that fails. While a chunk computes, the
  * span is that chunk's. */
 Status pipeline_run(Compute *compute, const Pipeline *pipeline, int64_t chunk_count);
+
+/* The buffers through which `count` items pass, so many at a time: one for each slot that is used. */
+Status pipeline_alloc_slots(Compute *compute, const char *name, int64_t count, int64_t at_a_time, size_t item_bytes,
+                            uint8_t *slots[PIPELINE_SLOTS]);

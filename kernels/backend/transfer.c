@@ -6,7 +6,7 @@
 
 #define backend (the_device.backend)
 
-enum { PIECES = 3 };
+enum { PIECES = 3, WINDOW_BYTES = 64 << 10, WINDOW_ALIGNMENT = 256, FEW_ITEMS = 32 };
 
 typedef struct {
     uint8_t *memory;
@@ -21,6 +21,8 @@ struct Transfer {
     size_t piece_bytes;
     Piece up[PIECES], down[PIECES];
     int next_up;
+    uint8_t *window; /* NULL on the CPU, where it would only hide overruns from sanitizers */
+    size_t window_used;
 };
 
 Status transfer_open(bool urgent, size_t staging_bytes, Transfer **opened)
@@ -31,6 +33,8 @@ Status transfer_open(bool urgent, size_t staging_bytes, Transfer **opened)
     TRY(device_check(backend->stream_new(urgent, &transfer->inward), "creating a stream"));
     TRY(device_check(backend->stream_new(urgent, &transfer->outward), "creating a stream"));
     TRY(device_check(backend->alloc_pinned(staging_bytes, (void **)&transfer->pinned), "pinning memory"));
+    if (backend->is_gpu)
+        TRY(device_check(backend->alloc_pinned(WINDOW_BYTES, (void **)&transfer->window), "pinning memory"));
     for (int i = 0; i < 2 * PIECES; i++) {
         Piece *piece = i < PIECES ? &transfer->up[i] : &transfer->down[i - PIECES];
         piece->memory = transfer->pinned + (size_t)i * transfer->piece_bytes;
@@ -46,9 +50,36 @@ void transfer_close(Transfer *transfer)
         backend->event_free(transfer->down[i].moved);
     }
     backend->free_pinned(transfer->pinned);
+    backend->free_pinned(transfer->window);
     backend->stream_free(transfer->inward);
     backend->stream_free(transfer->outward);
     host_free(transfer);
+}
+
+Status transfer_alloc(Compute *compute, const char *name, size_t bytes, void *pointer)
+{
+    Transfer *transfer = compute->transfer;
+    if (!transfer->window || bytes >= WINDOW_BYTES - transfer->window_used)
+        return compute_alloc(compute, name, bytes, pointer);
+    void *memory = transfer->window + transfer->window_used;
+    transfer->window_used += (bytes / WINDOW_ALIGNMENT + 1) * WINDOW_ALIGNMENT;
+    memcpy(pointer, &memory, sizeof memory);
+    return STATUS_OK;
+}
+
+Status transfer_alloc_items(Compute *compute, const char *name, int64_t count, size_t item_bytes, void *pointer)
+{
+    return (count <= FEW_ITEMS ? transfer_alloc : compute_alloc)(compute, name, (size_t)count * item_bytes, pointer);
+}
+
+bool transfer_is_in_window(const Transfer *transfer, const void *memory)
+{
+    return (uintptr_t)memory - (uintptr_t)transfer->window < transfer->window_used;
+}
+
+void transfer_clear_window(Transfer *transfer)
+{
+    transfer->window_used = 0;
 }
 
 Stream *transfer_inward(const Compute *compute)
@@ -89,7 +120,10 @@ Status transfer_upload(Compute *compute, Stream *stream, void *device, const voi
 {
     Transfer *transfer = compute->transfer;
     double began = clock_ms();
-    for (size_t offset = 0; offset < bytes; offset += transfer->piece_bytes) {
+    size_t in_place = transfer_is_in_window(transfer, device) ? bytes : 0;
+    if (in_place)
+        memcpy(device, host, bytes);
+    for (size_t offset = in_place; offset < bytes; offset += transfer->piece_bytes) {
         Piece *piece = &transfer->up[transfer->next_up];
         transfer->next_up = (transfer->next_up + 1) % PIECES;
         size_t size = piece_size(transfer, bytes, offset);
@@ -106,7 +140,13 @@ Status transfer_download(Compute *compute, Stream *stream, void *host, const voi
     Transfer *transfer = compute->transfer;
     size_t step = transfer->piece_bytes, asked = 0;
     double began = 0;
-    for (size_t offset = 0; offset < bytes; offset += step) {
+    size_t in_place = transfer_is_in_window(transfer, device) ? bytes : 0;
+    if (in_place) {
+        TRY(compute_wait(compute));
+        began = clock_ms();
+        memcpy(host, device, bytes);
+    }
+    for (size_t offset = in_place; offset < bytes; offset += step) {
         for (; asked < bytes && asked < offset + PIECES * step; asked += step) {
             Piece *piece = &transfer->down[asked / step % PIECES];
             move_piece(compute, stream, piece, piece->memory, (const uint8_t *)device + asked,

@@ -1,6 +1,6 @@
 #include "kernels/geometry/nearest/project.h"
 
-#include "kernels/backend/compute.h"
+#include "kernels/backend/transfer.h"
 #include "kernels/geometry/nearest/project_kernels.h"
 
 enum { SLICE_PER_PROCESSOR = 16384 };
@@ -10,7 +10,7 @@ Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection 
     ProjectArgs args = {*chunk, *projection, .distance_only = projection->side == SIDE_IGNORED};
     for (int output = PROJECT_CLOSEST; output <= PROJECT_NORMAL; output++)
         args.distance_only &= !chunk->outputs[output];
-    TRY(DEVICE_NEW(compute, "nearest primitives", chunk->count, &args.found));
+    TRY(transfer_alloc_items(compute, "nearest primitives", chunk->count, sizeof *args.found, &args.found));
 
     /* A GPU takes the whole chunk in about as long as a CPU takes one slice. */
     int64_t slice = compute_is_gpu() ? chunk->threads : SLICE_PER_PROCESSOR * (int64_t)the_device.info.processors;
