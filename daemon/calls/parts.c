@@ -52,21 +52,35 @@ Status parts_send(Call *call, bool *more)
     return STATUS_OK;
 }
 
+/* An error's own members stand at the top, as in any error, and under `error`, which tells it from a summary. */
+static json_t *error_message(const Error *error)
+{
+    json_t *json = error_to_json(error);
+    json_object_set_new(json, "error", error_to_json(error));
+    return json;
+}
+
 void parts_finish(Call *call)
 {
     HostPolicy policy = host_set_policy(HOST_OVERDRAW);
     json_check_memory(); /* an earlier overdraft must not cost the stream its last message */
-    Message message = {.json = call->error.code == STATUS_OK ? json_object() : error_to_json(&call->error)};
+    Message message = {.json = call->error.code == STATUS_OK ? json_object() : error_message(&call->error)};
     if (call->error.code == STATUS_OK)
         answer_add_report(call, message.json);
-    else /* an error's own members stand at the top, as in any error, and under `error`, which tells it from a summary
-          */
-        json_object_set_new(message.json, "error", error_to_json(&call->error));
     push(call, &message);
     message_release(&message);
     host_set_policy(policy);
     call->reply.code = call->error.code;
     call->has_last_part = true;
+}
+
+Status parts_reply_error(Reply *reply, const Error *error)
+{
+    reply->code = error->code;
+    Message message = {.json = error_message(error)};
+    Status status = reply_message(reply, status_http_code(reply->code), &message, true);
+    message_release(&message);
+    return status;
 }
 
 bool parts_are_waiting(const Call *call)

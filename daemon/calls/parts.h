@@ -12,6 +12,9 @@ Status parts_send(Call *call, bool *more);
 /* Sends the last message: the summary, or the call's error. */
 void parts_finish(Call *call);
 
+/* A last message for a stream whose call cannot be waited for. */
+Status parts_reply_error(Reply *reply, const Error *error);
+
 /* Whether the job must wait for its reader. */
 bool parts_are_waiting(const Call *call);
 

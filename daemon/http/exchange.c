@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "daemon/calls/parts.h"
 #include "daemon/http/access.h"
+#include "daemon/http/call_log.h"
 #include "daemon/http/connections.h"
 #include "daemon/http/lifecycle.h"
 #include "daemon/http/metrics.h"
@@ -10,7 +11,6 @@
 #include "daemon/http/server.h"
 #include "daemon/http/upload.h"
 #include "daemon/jobs/scheduler.h"
-#include "daemon/system/log.h"
 #include "protocol/safetensors.h"
 
 #include <stdio.h>
@@ -27,7 +27,7 @@ struct Exchange {
     Upload upload;
     Call *call;
     Reply own_reply;   /* a page, or a refusal; it goes before the call's */
-    const Reply *sent; /* NULL until a response is queued, and for a stream */
+    const Reply *sent; /* NULL until a response is queued, and for a stream that its call ends */
     bool is_abandoned, is_streaming;
     int piece; /* how far the oldest part has been sent */
     size_t piece_offset, sent_bytes;
@@ -68,8 +68,10 @@ void exchange_give_up(Exchange *exchange)
     call_interrupt(exchange->call, INTERRUPTED_BY_SHUTDOWN);
     if (!exchange->call->has_reply) {
         lifecycle_check_ready();
-        reply_error(&exchange->own_reply, error_last());
-        exchange->is_abandoned = exchange->is_streaming;
+        if (exchange->is_streaming) /* a stream is only ever suspended between messages */
+            exchange->is_abandoned = parts_reply_error(&exchange->own_reply, error_last()) != STATUS_OK;
+        else
+            reply_error(&exchange->own_reply, error_last());
     }
     resume(exchange);
 }
@@ -124,8 +126,9 @@ static enum MHD_Result send_reply(Exchange *exchange, const Reply *reply)
 static ssize_t read_stream(void *client, uint64_t position, char *block, size_t room)
 {
     Exchange *exchange = client;
-    bool has_last_part = exchange->call->has_last_part;
-    const Pieces *part = parts_peek(exchange->call);
+    const Reply *farewell = exchange->own_reply.http_code ? &exchange->own_reply : NULL;
+    bool has_last_part = farewell || exchange->call->has_last_part;
+    const Pieces *part = exchange->sent ? NULL : farewell ? &farewell->body : parts_peek(exchange->call);
     if (exchange->is_abandoned)
         return MHD_CONTENT_READER_END_WITH_ERROR;
     if (!part && has_last_part)
@@ -142,7 +145,9 @@ static ssize_t read_stream(void *client, uint64_t position, char *block, size_t 
     exchange->piece_offset = (exchange->piece_offset + size) % piece->size;
     if (exchange->piece_offset == 0 && ++exchange->piece == part->count) {
         exchange->piece = 0;
-        parts_pop(exchange->call);
+        exchange->sent = farewell;
+        if (!farewell)
+            parts_pop(exchange->call);
     }
     return (ssize_t)size;
 }
@@ -281,15 +286,7 @@ static void report(const Exchange *exchange, bool was_delivered)
         return; /* probes and scrapes would drown the calls */
     double ms = clock_ms() - exchange->began_ms;
     metrics_count_call(exchange->method, code, ms);
-    json_t *line = json_pack("{ss? ss sf sI sI}", "method", exchange->method ? exchange->method->name : NULL, "code",
-                             status_name(code), "total_ms", round(ms * 1e3) / 1e3, "bytes_in",
-                             (json_int_t)exchange->upload.received, "bytes_out", (json_int_t)exchange->sent_bytes);
-    if (call && call->has_run)
-        json_object_update_new(line, json_pack("{sf sf}", "queue_ms", round(call->usage.queue_ms * 1e3) / 1e3,
-                                               "compute_ms", round(call->usage.compute_ms * 1e3) / 1e3));
-    if (call && call->error.code != STATUS_OK)
-        json_object_set_new(line, "message", text_to_json(call->error.message, strlen(call->error.message)));
-    log_event("call", line);
+    call_log_add(exchange->method, code, ms, exchange->upload.received, exchange->sent_bytes, call);
 }
 
 void exchange_completed(void *unused, struct MHD_Connection *http, void **context, enum MHD_RequestTerminationCode why)

@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/host_memory.h"
 #include "daemon/http/access.h"
+#include "daemon/http/call_log.h"
 #include "daemon/http/connections.h"
 #include "daemon/http/exchange.h"
 #include "daemon/http/linger.h"
@@ -11,7 +12,8 @@
 #include <math.h>
 #include <uv.h>
 
-enum { CONNECTION_MEMORY = 128 << 10 };
+/* libmicrohttpd clears this after every request, which bounds the rate of small calls. Less would slow uploads. */
+enum { CONNECTION_MEMORY = 32 << 10 };
 
 typedef struct {
     struct MHD_Daemon *http;
@@ -62,6 +64,7 @@ static void run_all(void)
         if (MHD_get_timeout(servers[i].http, &wait) == MHD_YES && wait < soonest)
             soonest = wait;
     }
+    call_log_flush();
     is_due |= soonest == 0;
     if (!is_due)
         uv_timer_start(&later, on_timer, soonest, 0);
@@ -132,6 +135,7 @@ void server_stop(void)
     uv_close((uv_handle_t *)&at_once, NULL);
     uv_close((uv_handle_t *)&later, NULL);
     linger_review(true);
+    call_log_flush();
     host_free(certificate);
     host_free(key);
 }

@@ -133,6 +133,17 @@ def test_after_a_fault_it_serves_again_with_the_same_socket_device_budgets_and_h
         assert (daemon.status()["device"], daemon.status()["limits"]) == (before["device"], before["limits"])
 
 
+@pytest.mark.parametrize("kind", [faults.DEVICE_ERROR, faults.DEVICE_STALL])
+def test_a_stream_that_a_fault_cuts_short_ends_with_the_error(kind):
+    with restartable(kind, "--device-timeout", "2" if kind == faults.DEVICE_STALL else "60") as daemon:
+        stream = daemon.parts("project_points", **slow_call(daemon), parts={"size": 1})
+        next(stream)
+        faults.arm(daemon, kind)
+        *_, last = stream
+        assert last["code"] == last["error"]["code"] == "unavailable"
+        await_restart(daemon, 1)
+
+
 @pytest.mark.parametrize("kind", [faults.DEVICE_ERROR, faults.CRASH])
 def test_jobs_rerun_one_at_a_time_and_one_that_faults_alone_is_failed(kind):
     with restartable(kind) as daemon:
