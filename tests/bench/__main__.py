@@ -25,11 +25,18 @@ def verdict(row):
 
 def cells(row, at_full_size_on_gpu):
     targets_apply = at_full_size_on_gpu or row.on_any_machine
-    peer = ""
+    peer = ["", ""]
     if row.peer_value is not None and (targets_apply or row.peer_measured):
-        peer = f"{row.peer} {number(row.peer_value)} ({'this run' if row.peer_measured else 'stated'})"
+        source = "this run" if row.peer_measured else "stated"
+        peer = [f"{row.peer} {number(row.peer_value)} ({source})", f"{number(row.peer_value / row.value)}×"]
     targets = [number(row.must), number(row.goal), verdict(row)] if targets_apply else ["", "", ""]
-    return [row.case, f"{number(row.value)} {row.unit}", peer, *targets, ("" if row.correct else "WRONG: ") + row.check]
+    return [
+        row.case,
+        f"{number(row.value)} {row.unit}",
+        *peer,
+        *targets,
+        ("" if row.correct else "WRONG: ") + row.check,
+    ]
 
 
 def main():
@@ -50,7 +57,7 @@ def main():
             bench = Bench(daemon, size, options.runs, options.stages)
             if position == 0:
                 print(f"{status['device_name']}, {size} inputs\n")
-                print("| case | ours | peer | must | goal | verdict | check |\n|---|---|---|---|---|---|---|")
+                print("| case | ours | peer | ratio | must | goal | verdict | check |\n" + "|---" * 8 + "|")
             for row in importlib.import_module(f"bench.rows_{area}").measure(bench):
                 print("|", " | ".join(cells(row, bench.full and bench.on_gpu)), "|", flush=True)
                 all_correct &= bool(row.correct)

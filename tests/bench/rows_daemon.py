@@ -21,8 +21,8 @@ class Load:
     """Runs the C client against the terrain, and checks what it got against one large call."""
 
     def __init__(self, bench):
-        side, count = (1024, 1 << 22) if bench.full else (256, 1 << 18)
-        terrain = workloads.terrain(side) if not bench.full else cached("terrain", workloads.terrain)
+        side, count = bench.sized(1024, 256, axes=2), bench.sized(1 << 22, 1 << 18)
+        terrain = cached(f"terrain-{side}", lambda: workloads.terrain(side))
         self.daemon, self.target = bench.daemon, bench.daemon.store(terrain)
         self.points = cached(f"terrain-{side}-near-{count}", lambda: workloads.queries(terrain, "near", count))
         self.expected = self.daemon.project_points(target=self.target, at=self.points)["distance"].astype("f8")
@@ -53,6 +53,24 @@ def bytes_alone_ms(up, down):
 
     with ours, theirs, concurrent.futures.ThreadPoolExecutor(1) as thread:
         return wall_ms(exchange)
+
+
+def overlap_row(bench, load):
+    """The stages of a profile overlap by as much as their sum exceeds the time from the first byte to the last."""
+    with alone():
+        answers = [
+            load.daemon.project_points(target=load.target, at=load.points, profile=True) for _ in range(bench.runs)
+        ]
+    answer = sorted(answers, key=lambda answer: answer.usage["compute_ms"])[bench.runs // 2]
+    stages = {stage["name"]: stage["ms"] for stage in answer.usage["stages"]}
+    up, down = stages.pop("upload"), stages.pop("download")
+    return Row(
+        "of that, from host memory to the device and back",
+        answer.usage["compute_ms"],
+        check=f"upload {up:.2f}, kernels {sum(stages.values()):.2f}, download {down:.2f}, "
+        f"in {answer.usage['chunks']} chunks",
+        correct=np.array_equal(answer["distance"], load.expected),
+    )
 
 
 def start_to_first_answer_ms():
@@ -103,6 +121,7 @@ def measure(bench):
     yield Row(
         "terrain, near: points up, distances back", np.median(bulk[0]["ms"][2:]), "ms", 50, 20, **floor, **bulk[1]
     )
+    yield overlap_row(bench, load)
     yield Row("one point against a resident mesh", np.median(single[0]["ms"]), "ms", 0.5, 0.15, **single[1])
     rate = 1e3 * len(crowd[0]["ms"]) / crowd[0]["total_ms"]
     yield Row("the same from 64 clients", rate, "calls/s", 4000, 30000, higher_is_better=True, **crowd[1])
