@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/math/interpolate.h"
+#include "kernels/math/quick.h"
 #include "kernels/sky/terrain.h"
 
 /* A ray that passes within this many cells of a centre meets that centre alone, whatever nodata lies beside it. */
@@ -49,16 +50,6 @@ typedef struct {
     float weight, along; /* `along` is NaN for a crossing that is out of reach or does not exist */
     float side_weight, side_along;
 } Step;
-
-PORTABLE float quick_inverse(float value)
-{
-#ifdef __CUDA_ARCH__
-    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
-    return value;
-#else
-    return 1 / value;
-#endif
-}
 
 /* Rows come in fours with one latitude, so that a tile of cells shares its rays. */
 PORTABLE Metric metric_at_row(Metric metric, int32_t row)

@@ -62,3 +62,48 @@ def test_chunks_parts_and_the_plan(geomd, tight):
     for name in ["sky_view", "points"]:
         assert_array_equal(whole[name], chunked[name])
         assert_array_equal(whole[name], np.concatenate([part["result"][name] for part in parts]))
+
+
+def scattered_shards(rng):
+    """Triangles of all sizes and shapes that cross one another, and a fan of many around one vertex."""
+    corners = rng.uniform(0, 10, (300, 1, 3)) + rng.normal(0, 1, (300, 3, 3)) * 10 ** rng.uniform(-3, 0.3, (300, 3, 1))
+    rim = np.exp(2j * np.pi * np.arange(41) / 40)
+    rim = 5 + np.c_[rim.real, rim.imag, 0.3 * rim.real * rim.imag]
+    corners = np.r_[corners, np.stack([np.full((40, 3), 5.0), rim[:-1], rim[1:]], 1)]
+    return {"vertices": corners.reshape(-1, 3), "faces": np.arange(corners.size // 3).reshape(-1, 3)}
+
+
+def blocks(rng):
+    """Upright boxes, whose faces lie in the planes of the tree's boxes and of many rays."""
+    box, corners = cube(), [(x, y, 0) for x in range(0, 8, 2) for y in range(0, 8, 2)]
+    vertices = [np.asarray(box["vertices"]) * [1, 2, rng.integers(1, 4)] + corner for corner in corners]
+    faces = [np.asarray(box["faces"]) + len(box["vertices"]) * i for i in range(len(corners))]
+    return {"vertices": np.concatenate(vertices), "faces": np.concatenate(faces)}
+
+
+def hills(rng):
+    return terrain(24)
+
+
+@pytest.mark.parametrize(
+    ("make", "off_the_faces", "options"),
+    [
+        (make, 1e-4, options)
+        for make in (hills, scattered_shards, blocks)
+        for options in ({}, {"lift": 0, "max_distance": 1.37})
+    ]
+    + [(make, 0, {"lift": 1e-4}) for make in (hills, scattered_shards)],
+)
+def test_shortcuts_agree_with_the_nearest_hit(geomd, make, off_the_faces, options):
+    """`visible` alone is found by cones and beams; with `hit_index`, by tracing each ray."""
+    rng = np.random.default_rng(3)
+    mesh = make(rng)
+    corners = mesh["vertices"][mesh["faces"][rng.integers(len(mesh["faces"]), size=700)]].astype("f8")
+    on_faces = np.einsum("nk,nkd->nd", rng.dirichlet([1, 1, 1], len(corners)), corners)
+    around = on_faces[:100] + rng.normal(0, 1, (100, 3)) * 10 ** rng.uniform(-6, 2, (100, 1))
+    at = np.r_[corners[:, 0], corners[:, :2].mean(1), on_faces, around]
+    at += off_the_faces * rng.choice([-1, 1], at.shape)
+    directions = np.r_[DIRECTIONS[::4], np.eye(3), -np.eye(3), [[1, 1, 0], [1, -1, 1]], rng.normal(0, 1, (9, 3))]
+    call = {"scene": mesh, "at": at, "patches": {"directions": directions, "radiation": np.ones(len(directions))}}
+    traced = geomd.sky_view(**call, **options, outputs=["visible", "hit_index"])
+    assert_array_equal(geomd.sky_view(**call, **options, outputs=["visible"])["visible"], traced["visible"])

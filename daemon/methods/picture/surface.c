@@ -40,10 +40,10 @@ static void shade_strip(const Strip *strip, const Target *mesh, const Paint *pai
 Status surface_draw(Job *job, const Target *mesh, const Paint *paint, Stage *stage)
 {
     Affine to_world = affine_inverse(&stage->from_world);
-    View view = {.origin = affine_point(&to_world, dvec3(0.5, 0.5, 0)),
-                 .across = affine_column(&to_world, 0),
-                 .down = affine_column(&to_world, 1),
-                 .forward = direction_unit(affine_column(&to_world, 2))};
+    PixelRays view = {.origin = affine_point(&to_world, dvec3(0.5, 0.5, 0)),
+                      .across = affine_column(&to_world, 0),
+                      .down = affine_column(&to_world, 1),
+                      .forward = direction_unit(affine_column(&to_world, 2))};
     MapArgs args = {.view = view_in_frame(&view, mesh), .least_distance = -INFINITY};
     TRY(scene_for_casting(job, mesh, -INFINITY, NAN, &args.scene));
     Strip *on_device, *on_host;

@@ -5,7 +5,7 @@
 
 typedef struct {
     Target scene;
-    View view;
+    PixelRays view;
     SitesRequest sites;
 } MapPlan;
 
@@ -77,8 +77,8 @@ static Status covering_rectangle(const Target *scene, DVec3 direction, Rectangle
 }
 
 /* Cells of a given spacing may overhang: on both sides alike if `centred`, so that their centres stay within. */
-static Status divide_rectangle(const DistanceMapRequest *request, const Rectangle *rectangle, bool centred, View *view,
-                               Grid *grid)
+static Status divide_rectangle(const DistanceMapRequest *request, const Rectangle *rectangle, bool centred,
+                               PixelRays *view, Grid *grid)
 {
     bool by_shape = array_given(&request->shape);
     if (by_shape == array_given(&request->spacing))
@@ -106,7 +106,7 @@ static Status divide_rectangle(const DistanceMapRequest *request, const Rectangl
 }
 
 /* A level map of vertical rays is a raster like any other, whose values are heights above z = 0. */
-static void place_grid(const View *view, Grid *grid)
+static void place_grid(const PixelRays *view, Grid *grid)
 {
     bool level = view->across.z == 0 && view->down.z == 0;
     DVec3 origin = view->origin;

@@ -62,9 +62,9 @@ SiteOutput sky_output_layout(SkyOutputKind kind, int64_t ray_count)
     }
 }
 
-static int64_t batch_count(const MeshSky *sky)
+static int64_t fan_count(const MeshSky *sky)
 {
-    return divide_up(sky->ray_count, SKY_BATCH_RAYS);
+    return divide_up(sky->ray_count, FAN_RAYS);
 }
 
 Status mesh_sky_plan(Job *job, const MeshSky *sky)
@@ -74,16 +74,16 @@ Status mesh_sky_plan(Job *job, const MeshSky *sky)
     job->prepared = plan;
     plan->sky = *sky;
     TRY(target_open(sky->scene, "scene", NULL, &plan->scene));
-    if (sky->ray_count > INT32_MAX - SKY_BATCH_RAYS)
+    if (sky->ray_count > INT32_MAX - FAN_RAYS)
         return FAIL(STATUS_RESOURCE_EXHAUSTED, "%lld directions are too many; give fewer.", (long long)sky->ray_count);
 
     SitesQuery query = {.request = sky->sites,
                         .dimensions = 3,
                         .sorted = true,
                         .with_normals = true,
-                        .held_bytes = (size_t)sky->ray_count * sizeof(AimedRay),
-                        .site_bytes = (size_t)batch_count(sky),
-                        .site_ns = 1 + 0.25 * (double)sky->ray_count};
+                        .held_bytes = (size_t)sky->ray_count * sizeof(AimedRay) + (size_t)fan_count(sky) * sizeof(Fan),
+                        .site_bytes = (size_t)fan_count(sky),
+                        .site_ns = 1 + 0.1 * (double)sky->ray_count};
     for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
         query.outputs[i] = sky_output_layout(sky->outputs[i].kind, sky->ray_count);
     TRY(plan_sites(job, plan, &query));
@@ -105,15 +105,23 @@ static Status supply_samples(Job *job, SkyPlan *plan)
     return sites_supply(job, samples);
 }
 
-static Status upload_rays(Job *job, const MeshSky *sky, const AimedRay **on_device)
+static Status upload_rays(Job *job, const MeshSky *sky, SkyArgs *args)
 {
     AimedRay *rays;
+    Fan *fans;
+    TRY(ARENA_ZEROED(&job->compute->arena, (size_t)args->fan_count, &fans));
     TRY(ARENA_NEW(&job->compute->arena, (size_t)sky->ray_count, &rays));
     for (int64_t i = 0; i < sky->ray_count; i++) {
-        rays[i].heading = heading_of(sky->rays[i].direction);
+        Vec3 direction = sky->rays[i].direction;
+        Fan *fan = &fans[i / FAN_RAYS];
+        fan->x[i % FAN_RAYS] = direction.x;
+        fan->y[i % FAN_RAYS] = direction.y;
+        fan->z[i % FAN_RAYS] = direction.z;
+        rays[i].heading = heading_of(direction);
         memcpy(rays[i].weights, sky->rays[i].weights, sizeof rays[i].weights);
     }
-    return compute_upload_new(job->compute, "sky rays", rays, (size_t)sky->ray_count * sizeof *rays, on_device);
+    TRY(compute_upload_new(job->compute, "sky fans", fans, (size_t)args->fan_count * sizeof *fans, &args->fans));
+    return compute_upload_new(job->compute, "sky rays", rays, (size_t)sky->ray_count * sizeof *rays, &args->rays);
 }
 
 /* Sites in float32 were rounded in the world's coordinates, which may be far coarser than the tree's. */
@@ -124,10 +132,19 @@ static double default_lift(const SkyPlan *plan)
     return fmax(CLEARANCE, plan->sites_are_float32 ? FLT_EPSILON * farthest * plan->scene.scale : 0);
 }
 
+/* Long batches share the work on a site's surroundings, but there must be enough of them to fill the device. */
+static void cut_into_batches(SkyArgs *args)
+{
+    int64_t enough = compute_is_gpu() ? 1 << 19 : the_device.info.processors << 10;
+    int64_t most = max_i64(min_i64(args->chunk.threads * args->fan_count / enough, BATCH_MOST_FANS), 1);
+    args->batch_count = (int32_t)divide_up(args->fan_count, most);
+    args->batch_fans = (int32_t)divide_up(args->fan_count, max_i(args->batch_count, 1));
+}
+
 /* With very many rays, even the smallest chunk takes too long to wait for a cancel. */
 static Status trace_in_turns(Compute *compute, SkyArgs *args)
 {
-    int64_t items = sky_trace_items(args), turn = compute_is_gpu() ? 1 << 23 : the_device.info.processors << 14;
+    int64_t items = sky_trace_items(args), turn = compute_is_gpu() ? 1 << 22 : the_device.info.processors << 12;
     Kernel *kernel = args->hit_distances || args->hit_faces ? &kernel_sky_trace_hits : &kernel_sky_trace_open;
     for (args->first_item = 0; args->first_item < items; args->first_item += turn) {
         if (args->first_item > 0) {
@@ -149,7 +166,8 @@ static Status trace_chunk(Compute *compute, const SiteChunk *chunk, const void *
         if (args.outputs[i].kind == SKY_OUTPUT_HIT_INDEX)
             args.hit_faces = chunk->outputs[i];
     }
-    TRY(DEVICE_NEW(compute, "open rays", chunk->count * args.batch_count, &args.open));
+    TRY(DEVICE_NEW(compute, "open rays", chunk->count * args.fan_count, &args.open));
+    cut_into_batches(&args);
     compute_stage(compute, "rays");
     TRY(trace_in_turns(compute, &args));
     compute_stage(compute, "sums");
@@ -167,7 +185,7 @@ Status mesh_sky_run(Job *job, Object *result)
     /* A site with no normal is lifted straight up, which does not clear a wall that it is on. */
     double scale = plan->scene.scale;
     SkyArgs args = {.ray_count = (int32_t)sky->ray_count,
-                    .batch_count = (int32_t)batch_count(sky),
+                    .fan_count = (int32_t)fan_count(sky),
                     .lift = isnan(sky->lift) ? default_lift(plan) : sky->lift * scale,
                     .blind_distance = isnan(sky->lift) ? (float)default_lift(plan) / 2 : 0,
                     .max_distance = isnan(sky->max_distance) ? INFINITY : (float)(sky->max_distance * scale),
@@ -176,8 +194,9 @@ Status mesh_sky_run(Job *job, Object *result)
     memcpy(args.by_cosine, sky->by_cosine, sizeof args.by_cosine);
     memcpy(args.outputs, sky->outputs, sizeof args.outputs);
     TRY(scene_tree(job, &plan->scene, &args.tree));
-    TRY(upload_rays(job, sky, &args.rays));
+    TRY(upload_rays(job, sky, &args));
     TRY(sites_run(job, &plan->scene.to_local, trace_chunk, &args, result));
     compute_free(job->compute, args.rays);
+    compute_free(job->compute, args.fans);
     return STATUS_OK;
 }

@@ -10,17 +10,17 @@ Status direction_from_field(const Array *given, const char *field, DVec3 *direct
     return STATUS_OK;
 }
 
-Status view_from_camera(const CameraRequest *camera, View *view)
+Status view_from_camera(const CameraRequest *camera, PixelRays *view)
 {
     Affine pose;
     TRY_FIELD("camera", affine_from_field(&camera->pose, "pose", &pose));
     Affine to_world = affine_inverse(&pose);
     DVec3 first_pixel = dvec3((0.5 - camera->cx) / camera->fx, (0.5 - camera->cy) / camera->fy, 1);
-    *view = (View){.is_pinhole = true,
-                   .origin = affine_column(&to_world, 3),
-                   .across = affine_vector(&to_world, dvec3(1 / camera->fx, 0, 0)),
-                   .down = affine_vector(&to_world, dvec3(0, 1 / camera->fy, 0)),
-                   .forward = affine_vector(&to_world, first_pixel)};
+    *view = (PixelRays){.is_pinhole = true,
+                        .origin = affine_column(&to_world, 3),
+                        .across = affine_vector(&to_world, dvec3(1 / camera->fx, 0, 0)),
+                        .down = affine_vector(&to_world, dvec3(0, 1 / camera->fy, 0)),
+                        .forward = affine_vector(&to_world, first_pixel)};
     if (!isnormal(dvec3_length(view->across) * dvec3_length(view->down) * dvec3_length(view->forward)))
         return INVALID_FIELD("camera", "Its numbers are too large or too small to compute with; give them in pixels.");
     return STATUS_OK;
@@ -43,9 +43,9 @@ Status bounds_along(const Object *object, const char *field, const Affine *axes,
     return STATUS_OK;
 }
 
-View view_in_frame(const View *view, const Target *scene)
+PixelRays view_in_frame(const PixelRays *view, const Target *scene)
 {
     double scale = view->is_pinhole ? 1 : scene->scale; /* a pinhole's steps are between directions */
-    return (View){view->is_pinhole, affine_point(&scene->to_local, view->origin), dvec3_scale(view->across, scale),
-                  dvec3_scale(view->down, scale), view->forward};
+    return (PixelRays){view->is_pinhole, affine_point(&scene->to_local, view->origin), dvec3_scale(view->across, scale),
+                       dvec3_scale(view->down, scale), view->forward};
 }

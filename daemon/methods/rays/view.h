@@ -8,7 +8,7 @@
 /* Of unit length, from three numbers; refused if they have no direction. */
 Status direction_from_field(const Array *given, const char *field, DVec3 *direction);
 
-Status view_from_camera(const CameraRequest *camera, View *view);
+Status view_from_camera(const CameraRequest *camera, PixelRays *view);
 
 /* Axes whose x is right, y down and z `forward`, for one who stands upright. Looking straight down, north is up. */
 Affine view_axes(DVec3 forward);
@@ -16,4 +16,4 @@ Affine view_axes(DVec3 forward);
 /* The box around an object's finite positions along such axes. */
 Status bounds_along(const Object *object, const char *field, const Affine *axes, DBox *bounds);
 
-View view_in_frame(const View *view, const Target *scene);
+PixelRays view_in_frame(const PixelRays *view, const Target *scene);

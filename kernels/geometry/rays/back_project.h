@@ -10,7 +10,7 @@ typedef struct {
     Dtype dtype;
     int64_t width, pixel_count;
     double scale;
-    View view;
+    PixelRays view;
     bool points_are_double;
     uint32_t *starts; /* one more than there are pixels */
 } BackProjectArgs;

@@ -15,7 +15,7 @@ static double pixel_slack(const MapArgs *args)
 
 static Status try_rasterizing(Compute *compute, MapArgs *args, bool *succeeded)
 {
-    const View *view = &args->view;
+    const PixelRays *view = &args->view;
     Affine from_pixels = affine_from_columns(view->across, view->down, view->forward, view->origin);
     args->to_pixels = affine_inverse(&from_pixels);
     args->pixel_slack = pixel_slack(args);
@@ -25,10 +25,13 @@ static Status try_rasterizing(Compute *compute, MapArgs *args, bool *succeeded)
         return STATUS_OK;
 
     args->most_forecast = (uint32_t)(tests_per_triangle * RASTER_SAMPLES);
-    TRY(DEVICE_NEW(compute, "pixel hits", args->chunk.count, &args->hits));
+    void *const *outputs = args->chunk.outputs;
+    args->needs_faces = outputs[CAST_INDEX] || outputs[CAST_WEIGHTS] || outputs[CAST_NORMAL];
+    size_t bytes = (size_t)args->chunk.count * (args->needs_faces ? sizeof(uint64_t) : sizeof(uint32_t));
+    TRY(compute_alloc(compute, "pixel hits", bytes, &args->nearest));
     TRY(DEVICE_NEW(compute, "raster forecast", 1, &args->forecast));
     compute_stage(compute, "rasterize");
-    compute_fill(compute, args->hits, 0xff, (size_t)args->chunk.count * sizeof *args->hits);
+    compute_fill(compute, args->nearest, 0xff, bytes);
     compute_fill(compute, args->forecast, 0, sizeof *args->forecast);
     LAUNCH(compute, raster_forecast, RASTER_SAMPLES, args);
     LAUNCH(compute, raster_triangles, triangles, args);

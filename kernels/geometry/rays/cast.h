@@ -29,24 +29,25 @@ KERNEL_DECLARE(cast_from_sites, CastArgs);
 typedef struct {
     bool is_pinhole;
     DVec3 origin, across, down, forward;
-} View;
+} PixelRays;
 
 typedef struct {
     SiteChunk chunk;
     CastScene scene;
-    View view;
+    PixelRays view;
     double least_distance; /* a nearer hit is reported as this far */
 
     /* For cast_map's own use: */
     Heading heading;
     Affine to_pixels;
     double pixel_slack; /* how far rounding can move a triangle */
-    uint64_t *hits;     /* of each pixel, if the triangles are rasterised */
+    bool needs_faces;
+    void *nearest;      /* of each pixel, if the triangles are rasterised: a Hit, or only its distance's bits */
     uint32_t *forecast; /* of the pixels to test for each triangle, times RASTER_SAMPLES */
     uint32_t most_forecast;
 } MapArgs;
 
-/* Fills a block of pixels. It allocates `hits` and `forecast`. */
+/* Fills a block of pixels. It allocates `nearest` and `forecast`. */
 Status cast_map(Compute *compute, const SiteChunk *chunk, const void *map_args);
 
 enum { RASTER_SAMPLES = 1024, RASTER_MOST_PIXELS = 1024 /* for one triangle */, RASTER_OUTPUT_ROWS = 4 };
@@ -65,7 +66,7 @@ PORTABLE DVec3 direction_unit(DVec3 direction)
     return dvec3_unit(dvec3(direction.x / largest, direction.y / largest, direction.z / largest));
 }
 
-PORTABLE DVec3 view_step(const View *view, DVec3 from, double x, double y)
+PORTABLE DVec3 view_step(const PixelRays *view, DVec3 from, double x, double y)
 {
     return dvec3_add_scaled(dvec3_add_scaled(from, view->across, x), view->down, y);
 }

@@ -1,4 +1,4 @@
-#include "kernels/geometry/rays/cast.h"
+#include "kernels/geometry/rays/footprint.h"
 #include "kernels/geometry/rays/trace.h"
 
 typedef struct {
@@ -132,73 +132,74 @@ KERNEL(cast_parallel, args, thread)
     write_pixel(args, &site, origin, args->view.forward, &cast);
 }
 
-/* The chunk's pixels whose rays may hit a triangle. */
-typedef struct {
-    int32_t first[2], count[2];
-} PixelBox;
-
-DEVICE PixelBox pixels_under(const MapArgs *args, const RayTriangle *triangle)
-{
-    DBox bounds = dbox_empty();
-    UNROLL
-    for (int corner = 0; corner < 3; corner++)
-        bounds = dbox_with(bounds, affine_point(&args->to_pixels, dvec3_from(triangle_corner(triangle, corner))));
-    PixelBox box;
-    UNROLL
-    for (int axis = 0; axis < 2; axis++) {
-        double start = args->chunk.start[axis], size = args->chunk.size[axis];
-        double first = fmin(fmax(ceil(dvec3_at(bounds.low, axis) - args->pixel_slack) - start, 0.0), size);
-        double end = fmin(fmax(floor(dvec3_at(bounds.high, axis) + args->pixel_slack) + 1 - start, first), size);
-        box.first[axis] = (int32_t)first;
-        box.count[axis] = (int32_t)(end - first);
-    }
-    return box;
-}
-
 KERNEL(raster_forecast, args, sample)
 {
     const RayTree *tree = &args->scene.tree;
-    PixelBox box = pixels_under(args, &tree->triangles[sample * tree->triangle_count / RASTER_SAMPLES]);
-    atomic_add_u32(args->forecast, (uint32_t)min_i64((int64_t)box.count[0] * box.count[1], 1 << 20));
+    Footprint footprint = footprint_of(args, &tree->triangles[sample * tree->triangle_count / RASTER_SAMPLES]);
+    atomic_add_u32(args->forecast, (uint32_t)min_i64(footprint_box_pixels(&footprint), 1 << 20));
 }
 
-/* Each pixel's ray is tested just as the tracer would, so the two give the same bits. One large triangle is enough to
- * leave the chunk to the tracer. */
+/* Its ray is tested just as the tracer would, so the two give the same bits. */
+DEVICE void test_pixel(const MapArgs *args, const RayTriangle *permuted, int32_t x, int32_t y)
+{
+    Cast cast =
+        cast_aim(&args->scene, step_to_pixel(args, args->view.origin, x, y), args->view.forward, &args->heading);
+    Hit hit = triangle_test(permuted, &args->heading, heading_permute(&args->heading, cast.ray.origin), cast.hit);
+    if (!cast.can_hit || hit == cast.hit)
+        return;
+    int32_t slot = y * args->chunk.size[0] + x;
+    if (args->needs_faces)
+        atomic_min_u64((Hit *)args->nearest + slot, hit);
+    else
+        atomic_min_u32((uint32_t *)args->nearest + slot, float_bits(hit_distance(hit)));
+}
+
+/* Without faces, any hit is given as the first face's. */
+DEVICE Hit nearest_of_pixel(const MapArgs *args, int32_t slot)
+{
+    if (args->needs_faces)
+        return ((const Hit *)args->nearest)[slot];
+    uint32_t distance = ((const uint32_t *)args->nearest)[slot];
+    return hit_of(float_from_bits(distance), distance == UINT32_MAX ? NO_HIT : 0);
+}
+
+/* One large triangle is enough to leave the chunk to the tracer. One loop over all the rows keeps a warp together. */
 KERNEL(raster_triangles, args, index)
 {
     if (*args->forecast > args->most_forecast)
         return;
     const RayTriangle *triangle = &args->scene.tree.triangles[index];
-    PixelBox box = pixels_under(args, triangle);
-    int64_t count = (int64_t)box.count[0] * box.count[1];
-    if (count > RASTER_MOST_PIXELS) {
+    Footprint footprint = footprint_of(args, triangle);
+    if (footprint_box_pixels(&footprint) > RASTER_MOST_PIXELS)
         atomic_max_u32(args->forecast, UINT32_MAX);
+    if (footprint_box_pixels(&footprint) > RASTER_MOST_PIXELS || footprint.count[0] == 0)
         return;
-    }
     RayTriangle permuted = triangle_permute(triangle, &args->heading);
-    for (int32_t left = (int32_t)count, x = box.first[0], y = box.first[1]; left > 0; left--) {
-        Cast cast =
-            cast_aim(&args->scene, step_to_pixel(args, args->view.origin, x, y), args->view.forward, &args->heading);
-        Hit hit = triangle_test(&permuted, &args->heading, heading_permute(&args->heading, cast.ray.origin), cast.hit);
-        if (cast.can_hit && hit != cast.hit)
-            atomic_min_u64(&args->hits[(int64_t)y * args->chunk.size[0] + x], hit);
-        if (++x == box.first[0] + box.count[0]) {
-            x = box.first[0];
-            y++;
-        }
+    for (int32_t row = -1, column = 1, last = 0; column <= last || row + 1 < footprint.count[1]; column++) {
+        if (column > last)
+            footprint_row(&footprint, ++row, &column, &last);
+        if (column <= last)
+            test_pixel(args, &permuted, footprint.first[0] + column, footprint.first[1] + row);
     }
 }
 
 KERNEL(raster_outputs, args, thread)
 {
-    uint32_t width = (uint32_t)args->chunk.size[0], x = (uint32_t)thread % width;
-    int32_t top = (int32_t)((uint32_t)thread / width) * RASTER_OUTPUT_ROWS;
-    for (int32_t y = top; y < min_i(top + RASTER_OUTPUT_ROWS, args->chunk.size[1]); y++) {
+    int32_t width = args->chunk.size[0], rows = args->chunk.size[1], x = (int32_t)((uint32_t)thread % (uint32_t)width);
+    int32_t top = (int32_t)((uint32_t)thread / (uint32_t)width) * RASTER_OUTPUT_ROWS;
+    Hit hits[RASTER_OUTPUT_ROWS]; /* loaded together */
+    UNROLL
+    for (int i = 0; i < RASTER_OUTPUT_ROWS; i++)
+        hits[i] = nearest_of_pixel(args, min_i(top + i, rows - 1) * width + x);
+    UNROLL
+    for (int i = 0; i < RASTER_OUTPUT_ROWS; i++) {
+        if (top + i >= rows)
+            return;
         Site site;
-        site.slot = (int64_t)y * width + x;
-        DVec3 origin = step_to_pixel(args, args->view.origin, (int32_t)x, y);
+        site.slot = (int64_t)(top + i) * width + x;
+        DVec3 origin = step_to_pixel(args, args->view.origin, x, top + i);
         Cast cast = cast_aim(&args->scene, origin, args->view.forward, &args->heading);
-        cast.hit = args->hits[site.slot];
+        cast.hit = hits[i];
         write_pixel(args, &site, origin, args->view.forward, &cast);
     }
 }

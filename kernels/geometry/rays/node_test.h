@@ -16,9 +16,14 @@ typedef struct {
 } Slabs;
 
 /* Boxes grow by more than all the rounding here and in the triangle test, for a tree within [-1, 1]³. */
+DEVICE float box_slack(Vec3 origin)
+{
+    return 0x1.8p-21f * (1 + max_f(fabsf(origin.x), max_f(fabsf(origin.y), fabsf(origin.z))));
+}
+
 DEVICE Slabs slabs_of(const Ray *ray)
 {
-    float slack = 0x1.8p-21f * (1 + max_f(fabsf(ray->origin.x), max_f(fabsf(ray->origin.y), fabsf(ray->origin.z))));
+    float slack = box_slack(ray->origin);
     Slabs slabs;
     UNROLL
     for (int axis = 0; axis < 3; axis++) {

@@ -101,7 +101,8 @@ DEVICE Vec3 sheared_weights(const ShearedTriangle *t)
 
 DEVICE bool weights_are_outside(Vec3 w)
 {
-    return min_f(w.x, min_f(w.y, w.z)) < 0 && max_f(w.x, max_f(w.y, w.z)) > 0;
+    float least = min_f(w.x, min_f(w.y, w.z)), most = max_f(w.x, max_f(w.y, w.z));
+    return (least < 0) & (most > 0);
 }
 
 DEVICE bool sheared_blocks(const ShearedTriangle *t, const Heading *heading, float reach)

@@ -1,24 +1,31 @@
-/* Sky rays from a chunk of sites. They are traced in batches, each giving one byte of bits for a site, so that even a
- * few sites fill the device. The sums are taken afterwards, in the order of the rays. */
+/* Sky rays from a chunk of sites. Each fan of them gives one byte of bits for a site, and a thread takes a batch of a
+ * few fans, so that even a few sites fill the device. The sums are taken afterwards, in the order of the rays. */
 #pragma once
 
 #include "kernels/geometry/rays/sky_rays.h"
 #include "kernels/geometry/rays/tree.h"
 #include "kernels/sites/site.h"
 
-enum { SKY_BATCH_RAYS = 8 };
+enum { FAN_RAYS = 8, BATCH_MOST_FANS = 4 };
 
 typedef struct {
     Heading heading;
     float weights[SKY_SUMS];
 } AimedRay;
 
+/* The directions of so many rays in a row. */
+typedef struct __attribute__((aligned(16))) {
+    float x[FAN_RAYS], y[FAN_RAYS], z[FAN_RAYS];
+} Fan;
+
 /* Lengths are in the tree's frame. */
 typedef struct {
     SiteChunk chunk;
     RayTree tree;
     const AimedRay *rays;
-    int32_t ray_count, batch_count;
+    const Fan *fans;
+    int32_t ray_count, fan_count;
+    int32_t batch_fans, batch_count;
     double lift, world_per_unit;
     float max_distance;
     float blind_distance; /* what a site without a normal does not see */
@@ -27,7 +34,7 @@ typedef struct {
     float *hit_distances; /* [sites, rays], or NULL */
     int32_t *hit_faces;
     int64_t first_item; /* of a launch that traces */
-    uint8_t *open;      /* [batches, sites] */
+    uint8_t *open;      /* [fans, sites] */
 } SkyArgs;
 
 /* The first two run over sky_trace_items in all, the last over chunk.threads. */

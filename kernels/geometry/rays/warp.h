@@ -1,0 +1,60 @@
+/* What all 32 lanes of a warp work out together. For .cu files only. */
+#pragma once
+
+#include "kernels/math/scalar.h"
+
+#define LANES 32
+
+#define ALL_LANES 0xffffffffu
+
+DEVICE int own_lane(void)
+{
+    return (int)(threadIdx.x % LANES);
+}
+
+#if __CUDA_ARCH__ >= 800
+#define DEFINE_ACROSS_LANES(name, instruction, combined) \
+    DEVICE uint32_t name(uint32_t own)                   \
+    {                                                    \
+        return instruction(ALL_LANES, own);              \
+    }
+#else
+#define DEFINE_ACROSS_LANES(name, instruction, combined)             \
+    DEVICE uint32_t name(uint32_t own)                               \
+    {                                                                \
+        for (int apart = LANES / 2; apart > 0; apart /= 2) {         \
+            uint32_t other = __shfl_xor_sync(ALL_LANES, own, apart); \
+            own = combined;                                          \
+        }                                                            \
+        return own;                                                  \
+    }
+#endif
+
+DEFINE_ACROSS_LANES(lanes_min, __reduce_min_sync, min(own, other))
+DEFINE_ACROSS_LANES(lanes_max, __reduce_max_sync, max(own, other))
+DEFINE_ACROSS_LANES(lanes_or, __reduce_or_sync, own | other)
+
+DEVICE float lanes_min_f(float own)
+{
+    return float_from_ordered(lanes_min(float_to_ordered(own)));
+}
+
+/* Of this lane's value and those of the lanes before it. */
+DEVICE int lanes_running_sum(int own)
+{
+    UNROLL
+    for (int apart = 1; apart < LANES; apart *= 2)
+        asm volatile("{ .reg .s32 other; .reg .pred exists;"
+                     "  shfl.sync.up.b32 other|exists, %0, %1, 0, -1; @exists add.s32 %0, %0, other; }"
+                     : "+r"(own)
+                     : "r"(apart));
+    return own;
+}
+
+/* How many lanes of a ballot come before this one. */
+DEVICE int lanes_before(uint32_t ballot)
+{
+    uint32_t before;
+    asm("mov.u32 %0, %%lanemask_lt;" : "=r"(before));
+    return __popc(ballot & before);
+}
