@@ -31,6 +31,7 @@ typedef struct {
     int key_size; /* 4 or 8 */
     int bits;
     int64_t count;
+    const int *interruption; /* as for a launch */
 } SortPairs;
 
 typedef struct {

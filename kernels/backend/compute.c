@@ -225,6 +225,7 @@ Status compute_sort(Compute *compute, void *keys, int key_size, uint32_t **value
     if (count < 2 || bits == 0)
         return STATUS_OK;
     SortPairs pairs = {.values = *values, .key_size = key_size, .bits = bits, .count = count};
+    pairs.interruption = compute->owner.interruption;
     memcpy(&pairs.keys, keys, sizeof pairs.keys);
     TRY(compute_alloc(compute, "sort keys", find_allocation(compute, pairs.keys)->bytes, &pairs.spare_keys));
     TRY(compute_alloc(compute, "sort values", find_allocation(compute, pairs.values)->bytes, &pairs.spare_values));

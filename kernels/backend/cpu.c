@@ -127,11 +127,6 @@ static DeviceResult fill(Stream *stream, void *memory, int byte, size_t bytes)
     return DEVICE_OK;
 }
 
-static bool is_set(const int *flag)
-{
-    return flag && __atomic_load_n(flag, __ATOMIC_RELAXED);
-}
-
 static DeviceResult launch(Stream *stream, Kernel *kernel, const void *args, int64_t count, const int *interruption)
 {
     if (kernel->grain == 0 || count <= kernel->grain) {
@@ -142,9 +137,9 @@ static DeviceResult launch(Stream *stream, Kernel *kernel, const void *args, int
     int64_t span = kernel->grain * (1 + grains / (SPANS_PER_THREAD * cpu_thread_count()));
 #pragma omp parallel for schedule(dynamic)
     for (int64_t begin = 0; begin < count; begin += span)
-        if (!is_set(interruption))
+        if (!is_interrupted(interruption))
             kernel->run(args, begin, begin + span < count ? begin + span : count);
-    return is_set(interruption) ? DEVICE_INTERRUPTED : DEVICE_OK;
+    return is_interrupted(interruption) ? DEVICE_INTERRUPTED : DEVICE_OK;
 }
 
 static DeviceResult sort(Stream *stream, SortPairs *pairs, void *scratch, size_t *scratch_bytes)
@@ -153,7 +148,7 @@ static DeviceResult sort(Stream *stream, SortPairs *pairs, void *scratch, size_t
         cpu_sort(pairs, scratch);
     else
         *scratch_bytes = cpu_sort_scratch_bytes(pairs->count);
-    return DEVICE_OK;
+    return is_interrupted(pairs->interruption) ? DEVICE_INTERRUPTED : DEVICE_OK;
 }
 
 static DeviceResult scan(Stream *stream, const uint32_t *in, uint32_t *out, int64_t count, void *scratch,

@@ -29,6 +29,12 @@ size_t cpu_sort_scratch_bytes(int64_t count)
     return (size_t)block_count(count) * DIGITS * sizeof(uint32_t);
 }
 
+/* After an interruption every block is empty. */
+static int64_t block_end(const SortPairs *pairs, int block, int blocks)
+{
+    return is_interrupted(pairs->interruption) ? 0 : pairs->count * (block + 1) / blocks;
+}
+
 static inline uint64_t key_at(const SortPairs *pairs, int64_t i)
 {
     return pairs->key_size == 4 ? ((const uint32_t *)pairs->keys)[i] : ((const uint64_t *)pairs->keys)[i];
@@ -40,7 +46,7 @@ static void sort_by_digit(const SortPairs pairs, int shift, uint32_t mask, uint3
     memset(starts, 0, cpu_sort_scratch_bytes(pairs.count));
 #pragma omp parallel for if (blocks > 1)
     for (int block = 0; block < blocks; block++)
-        for (int64_t i = pairs.count * block / blocks, end = pairs.count * (block + 1) / blocks; i < end; i++)
+        for (int64_t i = pairs.count * block / blocks, end = block_end(&pairs, block, blocks); i < end; i++)
             starts[block][key_at(&pairs, i) >> shift & mask]++;
 
     uint32_t sum = 0;
@@ -53,7 +59,7 @@ static void sort_by_digit(const SortPairs pairs, int shift, uint32_t mask, uint3
 
 #pragma omp parallel for if (blocks > 1)
     for (int block = 0; block < blocks; block++)
-        for (int64_t i = pairs.count * block / blocks, end = pairs.count * (block + 1) / blocks; i < end; i++) {
+        for (int64_t i = pairs.count * block / blocks, end = block_end(&pairs, block, blocks); i < end; i++) {
             uint64_t key = key_at(&pairs, i);
             uint32_t to = starts[block][key >> shift & mask]++;
             if (pairs.key_size == 4)
@@ -70,7 +76,7 @@ void cpu_sort(SortPairs *pairs, void *scratch)
         int bits = pairs->bits - shift < DIGIT_BITS ? pairs->bits - shift : DIGIT_BITS;
         sort_by_digit(*pairs, shift, (1u << bits) - 1, scratch);
         *pairs = (SortPairs){pairs->spare_keys, pairs->keys, pairs->spare_values, pairs->values,
-                             pairs->key_size,   pairs->bits, pairs->count};
+                             pairs->key_size,   pairs->bits, pairs->count,        pairs->interruption};
     }
 }
 

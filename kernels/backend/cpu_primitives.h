@@ -5,8 +5,13 @@
 
 int cpu_thread_count(void);
 
+static inline bool is_interrupted(const int *flag)
+{
+    return flag && __atomic_load_n(flag, __ATOMIC_RELAXED);
+}
+
 size_t cpu_sort_scratch_bytes(int64_t count);
-void cpu_sort(SortPairs *pairs, void *scratch);
+void cpu_sort(SortPairs *pairs, void *scratch); /* an interruption leaves the pairs spoilt */
 
 /* memcpy. One core moves only a fraction of what memory and the bus to the GPU can. */
 void cpu_copy(void *to, const void *from, size_t bytes, bool beside_gpu);

@@ -1,9 +1,18 @@
+#include "kernels/backend/cpu_primitives.h"
 #include "unit.h"
 
 enum { COUNT = 70001 };
 
 static uint64_t keys[COUNT], sorted_keys[COUNT];
 static uint32_t values[COUNT], results[COUNT];
+
+UNIT_TEST(an_interrupted_sort_on_the_cpu_moves_nothing_more)
+{
+    uint32_t given[] = {3, 1}, spare[4] = {0}, scratch[1 << 10];
+    ck_assert_uint_le(cpu_sort_scratch_bytes(2), sizeof scratch);
+    cpu_sort(&(SortPairs){given, spare, given, spare + 2, sizeof *given, 2, 2, &(int){true}}, scratch);
+    ck_assert_mem_eq(spare, (uint32_t[4]){0}, sizeof spare);
+}
 
 UNIT_TEST(sort_is_stable_and_reads_only_the_low_bits)
 {
