@@ -1,7 +1,8 @@
 #include "kernels/backend/cpu_primitives.h"
 
 #include "common/copy.h"
-#include "kernels/math/scalar.h"
+
+#include <sys/param.h>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -84,8 +85,8 @@ void cpu_copy(void *to, const void *from, size_t bytes, bool beside_gpu)
 {
     /* libgomp ends and starts threads whenever a team's size changes, so the CPU backend keeps its whole team. Beside
      * a GPU, that many spinning threads would crowd out those that move the bytes over the socket. */
-    int threads = beside_gpu ? min_i(cpu_thread_count() / 2, MOST_COPIERS) : cpu_thread_count();
-    int spans = (int)min_size(bytes / COPY_SPAN, (size_t)min_i(threads, MOST_COPIERS));
+    int threads = beside_gpu ? MIN(cpu_thread_count() / 2, MOST_COPIERS) : cpu_thread_count();
+    int spans = (int)MIN(bytes / COPY_SPAN, (size_t)MIN(threads, MOST_COPIERS));
     if (spans < 2) {
         memcpy(to, from, bytes);
         return;
