@@ -38,6 +38,6 @@ static inline int64_t bit_count(const uint64_t *words, size_t word_count)
 {
     int64_t count = 0;
     for (size_t i = 0; i < word_count; i++)
-        count += __builtin_popcountll(words[i]);
+        count += words[i] ? __builtin_popcountll(words[i]) : 0;
     return count;
 }

@@ -6,6 +6,9 @@
 /* Dissection buys parallel work with extra fill, which pays on a CPU only for large problems. */
 enum { CPU_LARGEST_LEAF = 2048 };
 
+/* At a time, since nothing interrupts a fill. */
+enum { CLEARED_ENTRIES = 1 << 23 };
+
 /* What has been found out about the problem so far. */
 typedef struct {
     Compute *compute;
@@ -228,7 +231,11 @@ Status direct_solve(Direct *direct, Pace *pace)
     const Scene *scene = &args->scene;
     int64_t entries = direct->cholesky.tile_count * TILE_AREA;
     compute_stage(compute, "camera matrix");
-    compute_fill(compute, args->matrix.tiles.values, 0, entries * sizeof(double));
+    for (int64_t first = 0; first < entries; first += CLEARED_ENTRIES) {
+        compute_fill(compute, args->matrix.tiles.values + first, 0,
+                     min_i64(entries - first, CLEARED_ENTRIES) * sizeof(double));
+        TRY(compute_progress(compute, pace->fraction));
+    }
     PassArgs pass = {.scene = *scene, .matrix = args->matrix};
     LAUNCH_PASS(compute, bundle_couple, divide_up(args->matrix.pairs.count, pair_group_size(scene->columns)), &pass);
     LAUNCH(compute, bundle_add_blocks, (int64_t)scene->camera_count * scene->columns, args);

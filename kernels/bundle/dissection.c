@@ -6,13 +6,17 @@ typedef struct {
     Dissection *result;
     uint64_t *waiting;
     int32_t *queue, *levels; /* by position in the search */
+    int32_t *word_starts;    /* by node, into `words` */
+    uint16_t *words;         /* those of each row that are not zero: few, in a long chain of cameras */
 } Dissector;
 
 /* Appends the neighbours that are still waiting to the queue, and returns its new length. */
 static int enqueue_neighbours(const Dissector *dissector, int position, int length)
 {
-    const uint64_t *row = bit_row(dissector->graph, dissector->queue[position]);
-    for (int word = 0; word < dissector->graph->words; word++) {
+    int node = dissector->queue[position];
+    const uint64_t *row = bit_row(dissector->graph, node);
+    for (int i = dissector->word_starts[node]; i < dissector->word_starts[node + 1]; i++) {
+        int word = dissector->words[i];
         uint64_t found = row[word] & dissector->waiting[word];
         for (dissector->waiting[word] &= ~found; found; found &= found - 1) {
             dissector->levels[length] = dissector->levels[position] + 1;
@@ -64,6 +68,20 @@ static void dissect_part(const Dissector *dissector, int first, int count)
     dissect_part(dissector, first + low, rest);
 }
 
+static Status list_words(Arena *arena, Dissector *dissector)
+{
+    const BitMatrix *graph = dissector->graph;
+    TRY(ARENA_ZEROED(arena, graph->size + 1, &dissector->word_starts));
+    TRY(ARENA_NEW(arena, (size_t)graph->size * graph->words, &dissector->words));
+    for (int node = 0, count = 0; node < graph->size; node++) {
+        for (int word = 0; word < graph->words; word++)
+            if (bit_row(graph, node)[word])
+                dissector->words[count++] = (uint16_t)word;
+        dissector->word_starts[node + 1] = count;
+    }
+    return STATUS_OK;
+}
+
 Status dissect(Arena *arena, const BitMatrix *graph, int largest_leaf, Dissection *dissection)
 {
     Dissector dissector = {graph, largest_leaf, dissection};
@@ -72,6 +90,7 @@ Status dissect(Arena *arena, const BitMatrix *graph, int largest_leaf, Dissectio
     TRY(ARENA_ZEROED(arena, graph->words, &dissector.waiting));
     TRY(ARENA_NEW(arena, graph->size, &dissector.queue));
     TRY(ARENA_NEW(arena, graph->size, &dissector.levels));
+    TRY(list_words(arena, &dissector));
     for (int node = 0; node < graph->size; node++)
         dissection->order[node] = node;
     dissect_part(&dissector, 0, graph->size);
