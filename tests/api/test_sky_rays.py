@@ -95,7 +95,7 @@ def hills(rng):
     + [(make, 0, {"lift": 1e-4}) for make in (hills, scattered_shards)],
 )
 def test_shortcuts_agree_with_the_nearest_hit(geomd, make, off_the_faces, options):
-    """`visible` alone is found by cones and beams; with `hit_index`, by tracing each ray."""
+    """`visible` alone is found by cones and beams; with `hit_distance`, by tracing each ray."""
     rng = np.random.default_rng(3)
     mesh = make(rng)
     corners = mesh["vertices"][mesh["faces"][rng.integers(len(mesh["faces"]), size=700)]].astype("f8")
@@ -105,5 +105,9 @@ def test_shortcuts_agree_with_the_nearest_hit(geomd, make, off_the_faces, option
     at += off_the_faces * rng.choice([-1, 1], at.shape)
     directions = np.r_[DIRECTIONS[::4], np.eye(3), -np.eye(3), [[1, 1, 0], [1, -1, 1]], rng.normal(0, 1, (9, 3))]
     call = {"scene": mesh, "at": at, "patches": {"directions": directions, "radiation": np.ones(len(directions))}}
-    traced = geomd.sky_view(**call, **options, outputs=["visible", "hit_index"])
-    assert_array_equal(geomd.sky_view(**call, **options, outputs=["visible"])["visible"], traced["visible"])
+    traced = geomd.sky_view(**call, **options, outputs=["visible", "hit_distance"])
+    clear = ~(traced["hit_distance"] < 1e-5).any(1)  # a site right on a face hits it or not as rounding has it
+    assert clear.mean() > 0.9
+    assert_array_equal(
+        geomd.sky_view(**call, **options, outputs=["visible"])["visible"][clear], traced["visible"][clear]
+    )
