@@ -101,6 +101,8 @@ def test_units_types_and_axes_change_nothing(geomd):
 
 def test_cells_in_feet_get_a_word_on_the_heights(geomd):
     assert "z_scale of 3.2808" in geomd.sky_view(scene=plain() | {"crs": "EPSG:2263"}).summary["warnings"][0]
+    in_degrees = plain() | {"crs": "EPSG:4269+6360", "spacing": [1e-4, 1e-4], "origin": [-74, 40]}
+    assert "z_scale of 0.3048" in geomd.sky_view(scene=in_degrees).summary["warnings"][0]
 
 
 @pytest.mark.parametrize(("latitude", "east", "north"), [(60, 55_800, 111_412), (-15, 107_550, 110_649)])

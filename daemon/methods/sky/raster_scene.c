@@ -102,15 +102,14 @@ static Status read_canopy(const SkyScene *request, RasterScene *scene)
 static void warn_of_units(Job *job, const SkyScene *request, const CrsUnits *units, DVec3 centre)
 {
     const Grid *grid = &request->scene->grid;
-    if (request->z_scale != 1 || units->geographic)
+    if (request->z_scale != 1)
         return;
-    double cell_unit = units->metres_per_unit, height_unit = units->metres_per_height_unit;
+    double cell_unit = units->geographic ? 1 : units->metres_per_unit, height_unit = units->metres_per_height_unit;
     if (cell_unit > 0 && fabs((height_unit > 0 ? height_unit : 1) / cell_unit - 1) > 1e-3)
-        JOB_WARN(
-            job,
-            "Heights were taken to be in the unit of the cells, %.4g m. If they are in %s, give a z_scale of %.6g.",
-            cell_unit, height_unit > 0 ? "the crs's vertical unit" : "metres",
-            (height_unit > 0 ? height_unit : 1) / cell_unit);
+        JOB_WARN(job, "Heights were taken to be in %s, %.4g m. If they are in %s, give a z_scale of %.6g.",
+                 units->geographic ? "the unit of distances" : "the unit of the cells", cell_unit,
+                 height_unit > 0 ? "the crs's vertical unit" : "metres",
+                 (height_unit > 0 ? height_unit : 1) / cell_unit);
     if (cell_unit == 0 && fabs(grid->spacing[0]) < 0.01 && fabs(centre.x) <= 360 && fabs(centre.y) <= 90 &&
         (grid->origin[0] != 0 || grid->origin[1] != 0))
         JOB_WARN(job,
