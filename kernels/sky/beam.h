@@ -1,5 +1,5 @@
 /* Exact horizons for observers on a block of the scene's centres. Those of one tile cross the same lines with the same
- * weights, so they walk as one beam, whose way is worked out once. */
+ * weights, so they walk as one beam. The way is worked out once for a band of beams side by side. */
 #pragma once
 
 #include "kernels/sky/horizon.h"
@@ -7,10 +7,11 @@
 enum {
     BEAM_WIDTH = 8,
     BEAM_HEIGHT = 4,
+    BAND_BEAMS = 32,
     BEAM_MARGIN = BEAM_WIDTH / 2, /* no cell is farther from the middle one, whose walk is followed */
 };
 
-/* Launched over beam_count(). */
+/* Launched over band_count(). */
 KERNEL_DECLARE(beam_horizons, Horizons);
 
 /* The scene's column (axis 0) or row (axis 1) where the chunk begins. */
@@ -19,32 +20,55 @@ PORTABLE int32_t chunk_corner(const SiteChunk *chunk, int axis)
     return chunk->start[axis] + (int32_t)rint(chunk->to_local.m[axis][3]);
 }
 
-/* Beams are aligned to the scene's rows, as the latitudes are. */
-PORTABLE int64_t beam_count(const SiteChunk *chunk)
+/* Bands are aligned to the scene's rows, as the latitudes are. */
+PORTABLE int64_t band_count(const SiteChunk *chunk)
 {
-    return divide_up(chunk->size[0], BEAM_WIDTH) *
+    return divide_up(chunk->size[0], BAND_BEAMS * BEAM_WIDTH) *
            divide_up(chunk->size[1] + (chunk_corner(chunk, 1) & (BEAM_HEIGHT - 1)), BEAM_HEIGHT);
 }
 
-PORTABLE Observer beam_middle(const SiteChunk *chunk, int64_t number)
+typedef struct {
+    int32_t x, y;        /* the middle cell of its first beam, in the scene */
+    int32_t column, row; /* where it begins in the chunk */
+    int beam_count;
+} Band;
+
+PORTABLE Band band_at(const SiteChunk *chunk, int64_t number)
 {
-    int32_t across = (int32_t)divide_up(chunk->size[0], BEAM_WIDTH);
-    Observer middle = {chunk_corner(chunk, 0) + (int32_t)number % across * BEAM_WIDTH + BEAM_WIDTH / 2,
-                       (chunk_corner(chunk, 1) & -BEAM_HEIGHT) + (int32_t)number / across * BEAM_HEIGHT +
-                           BEAM_HEIGHT / 2};
-    return middle;
+    int32_t across = (int32_t)divide_up(chunk->size[0], BAND_BEAMS * BEAM_WIDTH);
+    Band band;
+    band.column = (int32_t)number % across * BAND_BEAMS * BEAM_WIDTH;
+    band.row = (int32_t)number / across * BEAM_HEIGHT - (chunk_corner(chunk, 1) & (BEAM_HEIGHT - 1));
+    band.x = chunk_corner(chunk, 0) + band.column + BEAM_WIDTH / 2;
+    band.y = chunk_corner(chunk, 1) + band.row + BEAM_HEIGHT / 2;
+    band.beam_count = min_i((chunk->size[0] - band.column + BEAM_WIDTH - 1) / BEAM_WIDTH, BAND_BEAMS);
+    return band;
 }
 
-/* The site of a beam's cell, and its height. Where there is no answer: -1, and a height above everything. */
-PORTABLE int64_t beam_slot(const Survey *survey, const Observer *middle, int x, int y, float *z)
+PORTABLE Walk beam_walk(const Survey *survey, const Band *band, int beam, Heading heading)
+{
+    Observer middle = {band->x + beam * BEAM_WIDTH, band->y};
+    return walk_from(&survey->terrain, &middle, heading, survey->max_distance, BEAM_MARGIN);
+}
+
+/* The entry in the chunk's arrays of a band's cell, which may overhang. */
+PORTABLE int32_t band_slot(const SiteChunk *chunk, const Band *band, int x, int y)
+{
+    return (band->row + y) * chunk->size[0] + band->column + x;
+}
+
+/* The height of the eye there; above everything, where there is no answer. */
+PORTABLE float band_eye(const Survey *survey, const Band *band, int x, int y)
 {
     const SiteChunk *chunk = &survey->chunk;
-    int32_t column = middle->x - BEAM_WIDTH / 2 + x - chunk_corner(chunk, 0);
-    int32_t row = middle->y - BEAM_HEIGHT / 2 + y - chunk_corner(chunk, 1);
-    int64_t slot = (int64_t)row * chunk->size[0] + column;
-    bool asked = row >= 0 && row < chunk->size[1] && column < chunk->size[0] && !isnan(survey->observers[slot].z);
-    *z = asked ? survey->observers[slot].z : -TERRAIN_VOID;
-    return asked ? slot : -1;
+    bool inside = band->row + y >= 0 && band->row + y < chunk->size[1] && band->column + x < chunk->size[0];
+    float z = inside ? survey->observers[band_slot(chunk, band, x, y)].z : NAN;
+    return isnan(z) ? -TERRAIN_VOID : z;
+}
+
+PORTABLE bool eye_is_asked(float z)
+{
+    return !is_void(-z);
 }
 
 /* From the middle cell, in the terrain's arrays. */
@@ -61,12 +85,11 @@ PORTABLE int32_t stretch_corner(const Terrain *terrain, const Walk *walk, int32_
     return y * terrain->pitch + x;
 }
 
-/* Over the whole beam's stretch of a level from 1 up. A short one's box, with the margin, needs the next level's entry.
- */
-PORTABLE float beam_ceiling(const Terrain *terrain, const Walk *walk, int32_t step, int level)
+/* Over a whole beam's stretch of a level from 1 up, given the middle cell's walk_box. A short one's box, with the
+ * margin, needs the next level's entry. */
+PORTABLE float beam_ceiling(const Terrain *terrain, int32_t x, int32_t y, int level)
 {
-    int32_t x, y, wider = min_i(level + (level < 3), terrain->level_count - 1);
-    walk_box(walk, step, STRETCH_STEPS << level, &x, &y);
+    int32_t wider = min_i(level + (level < 3), terrain->level_count - 1);
     return ceiling_entry(terrain->ceilings, terrain->levels[wider], (x - BEAM_WIDTH / 2) >> wider,
                          (y - BEAM_HEIGHT / 2) >> wider);
 }

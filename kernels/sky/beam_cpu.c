@@ -1,109 +1,181 @@
-/* Beams on the CPU: the loops over a beam's cells are vector instructions. */
+/* Beams on the CPU: the loops over a row of a beam's cells are vector instructions. */
 #include "kernels/sky/beam.h"
 
-#define EACH_CELL(x, y) \
-    UNROLL for (int y = 0; y < BEAM_HEIGHT; y++) _Pragma("omp simd") for (int x = 0; x < BEAM_WIDTH; x++)
+enum { KEPT_STRETCHES = 256, LEAST_SKIPPED_LEVEL = 3 };
 
 typedef struct {
-    float z[BEAM_HEIGHT][BEAM_WIDTH], rise[BEAM_HEIGHT][BEAM_WIDTH];
+    float of[BEAM_HEIGHT][BEAM_WIDTH];
+} __attribute__((aligned(32))) Cells;
+
+/* Its cells are counted from the walk's origin, so that it serves every beam of a band. */
+typedef struct {
+    int32_t first, corner, cells[STRETCH_STEPS];
+    StepWeights weights[STRETCH_STEPS];
+} Stretch;
+
+typedef struct {
+    const Terrain *terrain;
+    Walk walk;
+    Cells z, rise;
 } Beam;
 
+static void lay_out_stretch(const Beam *beam, int32_t first, Stretch *stretch)
+{
+    uint32_t origin = beam->walk.origin - (uint32_t)beam_cell_offset(beam->terrain, 0, 0);
+    stretch->first = first;
+    stretch->corner = (int32_t)((uint32_t)stretch_corner(beam->terrain, &beam->walk, first) - origin);
+    for (int i = 0; i < STRETCH_STEPS; i++) {
+        Step step = walk_step(&beam->walk, first + i);
+        stretch->cells[i] = (int32_t)((uint32_t)step.cell - origin);
+        stretch->weights[i] = step_weights(step);
+    }
+}
+
 /* `ceilings` has one for each cell, in rows of `pitch`, or with a `spread` of 0 one for all. */
-static inline bool any_line_below(const Beam *beam, const float *ceilings, int spread, int32_t pitch, int32_t step,
+static inline bool any_line_below(const Beam *beam, const float *ceilings, int spread, ptrdiff_t pitch, int32_t step,
                                   int32_t steps)
 {
     float near = (float)(step - 1), far = (float)(step - 1 + steps);
     int below[BEAM_WIDTH] = {0}, any = 0;
-    EACH_CELL(x, y)
-    below[x] |=
-        ceilings[spread * (y * pitch + x)] - beam->z[y][x] > min_f(beam->rise[y][x] * near, beam->rise[y][x] * far);
+    UNROLL
+    for (int y = 0; y < BEAM_HEIGHT; y++) {
+        VECTORIZE
+        for (int x = 0; x < BEAM_WIDTH; x++) {
+            float rise = beam->rise.of[y][x];
+            below[x] |= -(ceilings[spread * (y * pitch + x)] - beam->z.of[y][x] > min_f(rise * near, rise * far));
+        }
+    }
     for (int x = 0; x < BEAM_WIDTH; x++)
         any |= below[x];
     return any;
 }
 
-static inline void meet_crossing(Beam *restrict beam, const float *from, const float *to, int32_t pitch, float weight,
-                                 float along)
+static inline void march_stretch(Beam *restrict beam, const Stretch *restrict stretch)
 {
-    if (isnan(along))
-        return;
-    float inverse = 1 / along;
-    EACH_CELL(x, y)
-    beam->rise[y][x] =
-        max_f((lerp_f(from[y * pitch + x], to[y * pitch + x], weight) - beam->z[y][x]) * inverse, beam->rise[y][x]);
-}
-
-/* Marches one stretch, unless its ceilings are below every line. */
-static inline void meet_stretch(Beam *beam, const Terrain *terrain, const Walk *walk, int32_t first)
-{
-    int32_t pitch = terrain->pitch, to_corner = beam_cell_offset(terrain, 0, 0);
-    if (!any_line_below(beam, terrain->ceilings + (stretch_corner(terrain, walk, first) + to_corner), 1, pitch, first,
-                        STRETCH_STEPS))
-        return;
-    for (int32_t number = first; number < first + STRETCH_STEPS; number++) {
-        Step step = walk_step(walk, number);
-        const float *cells = terrain->heights + (step.cell + to_corner);
-        meet_crossing(beam, cells - walk->major_stride, cells, pitch, step.side_weight, step.side_along);
-        meet_crossing(beam, cells, cells + walk->minor_stride, pitch, step.weight, step.along);
-    }
-}
-
-static void walk_beam(Beam *beam, const Terrain *terrain, const Walk *walk)
-{
-    float top = terrain_top(terrain, terrain->ceilings);
-    Seeker seeker = {walk->first, 0};
-    while (seeker.step <= walk->last) {
-        if (seeker.level == 0) {
-            meet_stretch(beam, terrain, walk, seeker.step);
-            seeker_pass(&seeker, walk, 1);
-            continue;
+    const Walk *walk = &beam->walk;
+    ptrdiff_t pitch = beam->terrain->pitch, back = -walk->major_stride, aside = walk->minor_stride;
+    Cells rise = beam->rise, before;
+    UNROLL
+    for (int i = 0; i < STRETCH_STEPS; i++) {
+        const float *cells = beam->terrain->heights + (int32_t)(walk->origin + (uint32_t)stretch->cells[i]);
+        StepWeights weights = stretch->weights[i];
+        UNROLL
+        for (int y = 0; y < BEAM_HEIGHT; y++) {
+            const float *row = cells + y * pitch;
+            VECTORIZE
+            for (int x = 0; x < BEAM_WIDTH; x++) {
+                float z = beam->z.of[y][x], own = row[x] - z, next = row[x + aside] - z;
+                float side = side_rise(weights, own, i == 0 ? row[x + back] - z : before.of[y][x]);
+                rise.of[y][x] = max_f(side, max_f(main_rise(weights, own, next), rise.of[y][x]));
+                before.of[y][x] = next;
+            }
         }
-        int32_t steps = STRETCH_STEPS << seeker.level;
-        float ceiling = beam_ceiling(terrain, walk, seeker.step, seeker.level);
-        if (any_line_below(beam, &ceiling, 0, 0, seeker.step, steps))
-            seeker.level--;
-        else if (seeker.level >= 3 && !any_line_below(beam, &top, 0, 0, seeker.step, walk->last))
-            return;
-        else
-            seeker_pass(&seeker, walk, terrain->level_count - 1);
+    }
+    beam->rise = rise;
+}
+
+/* Marches the stretches from `first` up to `end`, but for those whose ceilings are below every line. */
+static void meet_stretches(Beam *beam, Stretch *kept, int32_t first, int32_t end)
+{
+    const Terrain *terrain = beam->terrain;
+    for (int32_t step = first; step < end; step += STRETCH_STEPS) {
+        Stretch *stretch = &kept[(uint32_t)step / STRETCH_STEPS % KEPT_STRETCHES];
+        if (stretch->first != step)
+            lay_out_stretch(beam, step, stretch);
+        const float *ceilings = terrain->ceilings + (int32_t)(beam->walk.origin + (uint32_t)stretch->corner);
+        if (any_line_below(beam, ceilings, 1, terrain->pitch, step, STRETCH_STEPS))
+            march_stretch(beam, stretch);
     }
 }
 
-static void find_beam_horizons(const Horizons *args, int64_t number)
+static void walk_beam(Beam *beam, Stretch *kept)
+{
+    const Terrain *terrain = beam->terrain;
+    const Walk *walk = &beam->walk;
+    int top_level = max_i(terrain->level_count - 1, LEAST_SKIPPED_LEVEL);
+    float top = terrain_top(terrain, terrain->ceilings);
+    for (Seeker seeker = {walk->first, LEAST_SKIPPED_LEVEL}; seeker.step <= walk->last;) {
+        int32_t steps = STRETCH_STEPS << seeker.level, x, y;
+        walk_box(walk, seeker.step, steps, &x, &y);
+        float ceiling = beam_ceiling(terrain, x, y, seeker.level);
+        if (!any_line_below(beam, &ceiling, 0, 0, seeker.step, steps)) {
+            if (!any_line_below(beam, &top, 0, 0, seeker.step, walk->last))
+                return;
+        } else if (seeker.level > LEAST_SKIPPED_LEVEL) {
+            seeker.level--;
+            continue;
+        } else {
+            meet_stretches(beam, kept, seeker.step, min_i(seeker.step + steps, walk->last + 1));
+        }
+        seeker_pass(&seeker, walk, top_level);
+    }
+}
+
+/* `tangents` are one azimuth's. */
+static void find_beam_horizons(const Horizons *args, const Band *band, int number, float lowest, Beam *beam,
+                               Stretch *kept, float *tangents)
+{
+    const SiteChunk *chunk = &args->survey.chunk;
+    int first_row = max_i(-band->row, 0), end_row = min_i(chunk->size[1] - band->row, BEAM_HEIGHT);
+    int width = min_i(chunk->size[0] - band->column - number * BEAM_WIDTH, BEAM_WIDTH);
+    float step_length = beam->walk.heading.step_length;
+    for (int y = 0; y < BEAM_HEIGHT; y++)
+        for (int x = 0; x < BEAM_WIDTH; x++)
+            beam->rise.of[y][x] = lowest * step_length;
+    for (int y = first_row; args->resumes && y < end_row; y++)
+        for (int x = 0; x < width; x++)
+            beam->rise.of[y][x] = tangents[band_slot(chunk, band, number * BEAM_WIDTH + x, y)] * step_length;
+    walk_beam(beam, kept);
+    for (int y = first_row; y < end_row; y++) {
+        float found[BEAM_WIDTH], *row = tangents + band_slot(chunk, band, number * BEAM_WIDTH, y);
+        for (int x = 0; x < BEAM_WIDTH; x++)
+            found[x] = beam->rise.of[y][x] * (1 / step_length);
+        if (width == BEAM_WIDTH) /* one instruction */
+            memcpy(row, found, sizeof found);
+        else
+            memcpy(row, found, (size_t)width * sizeof *found);
+    }
+}
+
+/* Returns a bit for each beam that has any. */
+static uint32_t load_eyes(const Survey *survey, const Band *band, Cells eyes[BAND_BEAMS])
+{
+    uint32_t asked = 0;
+    for (int y = 0; y < BEAM_HEIGHT; y++)
+        for (int x = 0; x < band->beam_count * BEAM_WIDTH; x++) {
+            float z = eyes[x / BEAM_WIDTH].of[y][x % BEAM_WIDTH] = band_eye(survey, band, x, y);
+            asked |= (uint32_t)eye_is_asked(z) << x / BEAM_WIDTH;
+        }
+    return asked;
+}
+
+static void find_band_horizons(const Horizons *args, Band band)
 {
     const Survey *survey = &args->survey;
-    const SiteChunk *chunk = &survey->chunk;
-    Observer middle = beam_middle(chunk, number);
-    int64_t slots[BEAM_HEIGHT][BEAM_WIDTH];
-    Beam beam;
-    int asked = 0;
-    for (int y = 0; y < BEAM_HEIGHT; y++)
-        for (int x = 0; x < BEAM_WIDTH; x++) {
-            slots[y][x] = beam_slot(survey, &middle, x, y, &beam.z[y][x]);
-            asked += slots[y][x] >= 0;
-        }
-
-    Metric metric = metric_at_row(survey->metric, middle.y);
+    Cells eyes[BAND_BEAMS];
+    uint32_t asked = load_eyes(survey, &band, eyes);
+    Metric metric = metric_at_row(survey->metric, band.y);
     for (int i = 0; asked && i < args->azimuth_count; i++) {
-        Azimuth azimuth = args->azimuths[i];
-        Heading heading = heading_of(&metric, azimuth.east, azimuth.north);
-        Walk walk = walk_from(&survey->terrain, &middle, heading, survey->max_distance, BEAM_MARGIN);
-        if (args->resumes && walk.first > walk.last)
-            continue;
-        float *tangents = args->tangents + i * chunk->count;
-        EACH_CELL(x, y)
-        beam.rise[y][x] =
-            (args->resumes && slots[y][x] >= 0 ? tangents[slots[y][x]] : azimuth.lowest) * heading.step_length;
-        walk_beam(&beam, &survey->terrain, &walk);
-        for (int y = 0; y < BEAM_HEIGHT; y++)
-            for (int x = 0; x < BEAM_WIDTH; x++)
-                if (slots[y][x] >= 0)
-                    tangents[slots[y][x]] = beam.rise[y][x] / heading.step_length;
+        const Azimuth *azimuth = &args->azimuths[i];
+        Heading heading = heading_of(&metric, azimuth->east, azimuth->north);
+        Stretch kept[KEPT_STRETCHES];
+        for (int k = 0; k < KEPT_STRETCHES; k++)
+            kept[k].first = 0;
+        for (uint32_t rest = asked; rest; rest &= rest - 1) {
+            int number = __builtin_ctz(rest);
+            Beam beam;
+            beam.terrain = &survey->terrain;
+            beam.walk = beam_walk(survey, &band, number, heading);
+            beam.z = eyes[number];
+            if (!args->resumes || beam.walk.first <= beam.walk.last)
+                find_beam_horizons(args, &band, number, azimuth->lowest, &beam, kept,
+                                   args->tangents + i * survey->chunk.count);
+        }
     }
 }
 
-CPU_KERNEL(beam_horizons, args, begin, end, 4)
+CPU_KERNEL(beam_horizons, args, begin, end, 1)
 {
     for (int64_t number = begin; number < end; number++)
-        find_beam_horizons(args, number);
+        find_band_horizons(args, band_at(&args->survey.chunk, number));
 }

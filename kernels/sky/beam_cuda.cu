@@ -1,137 +1,187 @@
-/* Beams on a GPU: a warp each. Its lanes take turns as the beam's cells, as the next 32 long stretches to be sifted,
- * and as the next 32 steps to be laid out. */
+/* Beams on a GPU. A block takes a band, and lays out its steps a round at a time. A warp takes some of its beams in
+ * turn, and its lanes act both as a beam's cells and as the round's long stretches, which they sift. */
+#include "kernels/geometry/rays/warp.h"
 #include "kernels/sky/beam.h"
 
-enum { LANES = BEAM_WIDTH * BEAM_HEIGHT, BLOCK_BEAMS = 4, LONG_STEPS = 2 * STRETCH_STEPS };
+enum {
+    BLOCK_WARPS = 4,
+    LONG_STEPS = 2 * STRETCH_STEPS,
+    ROUND_STEPS = LANES * LONG_STEPS,
+    MARCHES_PER_SIFT = 4,
+    ENOUGH_BLOCKS = 8192,
+};
+static_assert(BEAM_WIDTH * BEAM_HEIGHT == LANES && BAND_BEAMS == LANES);
 
-#define ALL_LANES 0xffffffffu
-
-/* Of each step: the main crossing's weight and inverse distance, then the side crossing's. */
+/* Cells are those of the band's first beam. */
 typedef struct {
-    float4 crossings[LANES];
-    int4 cells[LANES / 4];
-} StepTable;
+    StepWeights weights[ROUND_STEPS];
+    int4 cells[2 * LANES];
+    int2 corners[LANES]; /* of each long stretch's halves */
+} Round;
 
 typedef struct {
-    int lane;
+    Round round;
+    float z[BAND_BEAMS][LANES], rise[BAND_BEAMS][LANES];
+} BandMemory;
+
+/* One cell's line of sight. */
+typedef struct {
     float z, rise;
-    const float *heights, *ceilings; /* moved from the beam's middle to this lane's cell */
-    StepTable *table;
-    int32_t table_first;
-} Lane;
+    const float *heights, *ceilings; /* moved from the first beam's middle to this cell */
+} Line;
 
-DEVICE float least_of_lanes(float value)
+typedef struct {
+    int32_t first, last;
+} Steps;
+
+DEVICE bool line_below(float ceiling, float z, float rise, float near, float steps)
 {
-    for (int apart = LANES / 2; apart > 0; apart /= 2)
-        value = fminf(value, __shfl_xor_sync(ALL_LANES, value, apart));
-    return value;
+    return ceiling - z > rise * (rise < 0 ? near + steps : near);
 }
 
-DEVICE bool line_below(float ceiling, float z, float rise, int32_t step, int32_t steps)
+DEVICE void lay_out_round(Round *round, const Terrain *terrain, const Walk *walk, Steps steps)
 {
-    return ceiling - z > rise * (float)(rise < 0 ? step - 1 + steps : step - 1);
-}
-
-DEVICE void lay_out_steps(Lane *self, const Walk *walk, int32_t first)
-{
-    Step step = walk_step(walk, first + self->lane);
-    __syncwarp();
-    self->table->crossings[self->lane] =
-        make_float4(step.weight, quick_inverse(step.along), step.side_weight, quick_inverse(step.side_along));
-    ((int32_t *)self->table->cells)[self->lane] = step.cell;
-    __syncwarp();
-    self->table_first = first;
+    for (int i = (int)threadIdx.x; i < ROUND_STEPS && steps.first + i < steps.last + LONG_STEPS;
+         i += BLOCK_WARPS * LANES) {
+        Step step = walk_step(walk, steps.first + i);
+        round->weights[i] = step_weights(step);
+        ((int32_t *)round->cells)[i] = step.cell;
+        if (i % STRETCH_STEPS == 0)
+            ((int32_t *)round->corners)[i / STRETCH_STEPS] = stretch_corner(terrain, walk, steps.first + i);
+    }
 }
 
 /* A side crossing begins at the cell where the main crossing before it ended. */
-DEVICE void march_stretch(Lane *self, const Walk *walk, int32_t first)
+DEVICE void march_stretch(Line *line, const Walk *walk, const Round *round, int stretch)
 {
-    if (first - self->table_first >= LANES)
-        lay_out_steps(self, walk, first);
-    int32_t offset = first - self->table_first;
-    int4 packed = self->table->cells[offset / STRETCH_STEPS];
+    int4 packed = round->cells[stretch];
     const int32_t cells[STRETCH_STEPS] = {packed.x, packed.y, packed.z, packed.w};
-    float before = __ldg(self->heights + (cells[0] - walk->major_stride));
+    const float *beside = line->heights + walk->minor_stride;
+    asm("" : "+l"(beside)); /* or the compiler adds the stride to every index */
+    float before = __ldg(line->heights + (cells[0] - walk->major_stride)) - line->z;
     UNROLL
     for (int i = 0; i < STRETCH_STEPS; i++) {
-        float4 crossing = self->table->crossings[offset + i];
-        float own = __ldg(self->heights + cells[i]), next = __ldg(self->heights + (cells[i] + walk->minor_stride));
-        self->rise = fmaxf(self->rise, (lerp_f(own, next, crossing.x) - self->z) * crossing.y);
-        self->rise = fmaxf(self->rise, (lerp_f(before, own, crossing.z) - self->z) * crossing.w);
+        StepWeights weights = round->weights[stretch * STRETCH_STEPS + i];
+        float own = __ldg(line->heights + cells[i]) - line->z, next = __ldg(beside + cells[i]) - line->z;
+        line->rise = fmaxf(line->rise, fmaxf(main_rise(weights, own, next), side_rise(weights, own, before)));
         before = next;
     }
 }
 
-/* Sifts 32 long stretches from `first` on against the lowest of the lines, and those that remain against each line. */
-DEVICE void walk_round(Lane *self, const Terrain *terrain, const Walk *walk, int32_t first, float lowest_z)
+/* Sifts the long stretches, whose `ceiling` each lane has, against the lowest of the lines; and the halves of those
+ * that remain against each line. `halves` has the lanes whose first and second half are within the beam's steps. */
+DEVICE void walk_round(Line *line, const Walk *walk, const Round *round, int32_t first, float ceiling,
+                       const uint32_t halves[2])
 {
-    int32_t own_step = min_i(first + self->lane * LONG_STEPS, walk->last);
-    float ceiling = beam_ceiling(terrain, walk, own_step, 1);
-    int32_t halves[2] = {stretch_corner(terrain, walk, own_step),
-                         stretch_corner(terrain, walk, min_i(own_step + STRETCH_STEPS, walk->last))};
-    unsigned waiting = __ballot_sync(ALL_LANES, first + self->lane * LONG_STEPS <= walk->last);
-    for (;;) {
-        float lowest_rise = least_of_lanes(is_void(-self->z) ? INFINITY : self->rise);
-        waiting &= __ballot_sync(ALL_LANES, line_below(ceiling, lowest_z, lowest_rise, own_step, LONG_STEPS));
-        for (int marched = 0; marched < 4;) {
+    float lowest_z = lanes_min_f(line->z), before_first = (float)(first - 1);
+    float own_near = before_first + (float)(own_lane() * LONG_STEPS);
+    for (uint32_t waiting = halves[0] | halves[1];;) {
+        float lowest_rise = lanes_min_f(eye_is_asked(line->z) ? line->rise : INFINITY);
+        waiting &= __ballot_sync(ALL_LANES, line_below(ceiling, lowest_z, lowest_rise, own_near, LONG_STEPS));
+        for (int marched = 0; marched < MARCHES_PER_SIFT; waiting &= waiting - 1) {
             if (!waiting)
                 return;
             int source = __ffs((int)waiting) - 1;
-            waiting &= waiting - 1;
-            int32_t step = first + source * LONG_STEPS;
-            float near = __ldg(self->ceilings + __shfl_sync(ALL_LANES, halves[0], source));
-            float far = __ldg(self->ceilings + __shfl_sync(ALL_LANES, halves[1], source));
-            for (int half = 0; half < 2; half++, step += STRETCH_STEPS)
-                if (step <= walk->last &&
-                    __any_sync(ALL_LANES, line_below(half ? far : near, self->z, self->rise, step, STRETCH_STEPS))) {
-                    march_stretch(self, walk, step);
+            const int2 pair = round->corners[source];
+            const int32_t corners[2] = {pair.x, pair.y};
+            float ceilings[2], near = fmaf((float)source, LONG_STEPS, before_first);
+            UNROLL
+            for (int half = 0; half < 2; half++)
+                ceilings[half] = halves[half] >> source & 1 ? __ldg(line->ceilings + corners[half]) : -INFINITY;
+            UNROLL
+            for (int half = 0; half < 2; half++, near += (float)STRETCH_STEPS)
+                if (__any_sync(ALL_LANES, line_below(ceilings[half], line->z, line->rise, near, STRETCH_STEPS))) {
+                    march_stretch(line, walk, round, 2 * source + half);
                     marched++;
                 }
         }
     }
 }
 
-static __global__ void __launch_bounds__(BLOCK_BEAMS *LANES, 8)
-    beam_kernel(const __grid_constant__ Horizons args, int64_t count)
+/* Takes this warp's beams through the round from `first` on. Each lane has one beam's `steps`. False if they are done.
+ */
+DEVICE bool walk_beams(BandMemory *memory, const Terrain *terrain, const Walk *walk, int32_t first, Steps steps,
+                       int warp)
 {
-    __shared__ StepTable tables[BLOCK_BEAMS];
-    const Survey *survey = &args.survey;
-    const Terrain *terrain = &survey->terrain;
-    int64_t number = (int64_t)blockIdx.x * BLOCK_BEAMS + threadIdx.x / LANES;
-    if (number >= count)
-        return;
-    Lane self = {(int)(threadIdx.x % LANES)};
-    int x = self.lane % BEAM_WIDTH, y = self.lane / BEAM_WIDTH;
-    Observer middle = beam_middle(&survey->chunk, number);
-    int64_t slot = beam_slot(survey, &middle, x, y, &self.z);
-    if (__all_sync(ALL_LANES, slot < 0))
-        return;
-    self.heights = terrain->heights + beam_cell_offset(terrain, x, y);
-    self.ceilings = terrain->ceilings + beam_cell_offset(terrain, x, y);
-    self.table = &tables[threadIdx.x / LANES];
-    float lowest_z = least_of_lanes(self.z), top = terrain_top(terrain, terrain->ceilings);
-
-    Metric metric = metric_at_row(survey->metric, middle.y);
-    for (int i = 0; i < args.azimuth_count; i++) {
-        const Azimuth *azimuth = &args.azimuths[i];
-        Heading heading = heading_of(&metric, azimuth->east, azimuth->north);
-        Walk walk = walk_from(terrain, &middle, heading, survey->max_distance, BEAM_MARGIN);
-        if (args.resumes && walk.first > walk.last)
+    int lane = own_lane();
+    int32_t own_step = first + lane * LONG_STEPS, x, y;
+    walk_box(walk, own_step, LONG_STEPS, &x, &y);
+    float top = terrain_top(terrain, terrain->ceilings);
+    bool goes_on = false;
+    for (int beam = warp; beam < BAND_BEAMS; beam += BLOCK_WARPS) {
+        Steps own = {__shfl_sync(ALL_LANES, steps.first, beam), __shfl_sync(ALL_LANES, steps.last, beam)};
+        int32_t offset = beam_cell_offset(terrain, beam * BEAM_WIDTH + lane % BEAM_WIDTH, lane / BEAM_WIDTH);
+        Line line = {memory->z[beam][lane], memory->rise[beam][lane], terrain->heights + offset,
+                     terrain->ceilings + offset};
+        asm("" : "+l"(line.heights), "+l"(line.ceilings));
+        if (own.last < first ||
+            !__any_sync(ALL_LANES, line_below(top, line.z, line.rise, (float)(first - 1), (float)own.last)))
             continue;
-        int64_t entry = i * survey->chunk.count + slot;
-        self.rise = (args.resumes && slot >= 0 ? args.tangents[entry] : azimuth->lowest) * heading.step_length;
-        self.table_first = walk.first - LANES;
-        for (int32_t first = walk.first;
-             first <= walk.last && __any_sync(ALL_LANES, line_below(top, self.z, self.rise, first, walk.last));
-             first += LANES * LONG_STEPS)
-            walk_round(&self, terrain, &walk, first, lowest_z);
-        if (slot >= 0)
-            args.tangents[entry] = self.rise / heading.step_length;
+        uint32_t halves[2];
+        UNROLL
+        for (int32_t half = 0, step = own_step; half < 2; half++, step += STRETCH_STEPS)
+            halves[half] = __ballot_sync(ALL_LANES, step + STRETCH_STEPS > own.first && step <= own.last);
+        walk_round(&line, walk, &memory->round, first, beam_ceiling(terrain, x + beam * BEAM_WIDTH, y, 1), halves);
+        memory->rise[beam][lane] = line.rise;
+        goes_on = true;
     }
+    return goes_on;
+}
+
+/* `asked` has a bit for each of the band's beams that this lane has an eye in. */
+DEVICE void find_band_horizons(const Horizons *args, const Band *band, int number, uint32_t asked, BandMemory *memory,
+                               int warp)
+{
+    const Survey *survey = &args->survey;
+    const Azimuth *azimuth = &args->azimuths[number];
+    int lane = own_lane();
+    Metric metric = metric_at_row(survey->metric, band->y);
+    Heading heading = heading_of(&metric, azimuth->east, azimuth->north);
+    Walk walk = beam_walk(survey, band, 0, heading), own = beam_walk(survey, band, lane, heading);
+    bool walks = lane < band->beam_count && own.first <= own.last;
+    Steps steps = {walks ? own.first : INT32_MAX, walks ? own.last : 0};
+    Steps all = {(int32_t)lanes_min((uint32_t)steps.first), (int32_t)lanes_max((uint32_t)steps.last)};
+    if (args->resumes && all.first > all.last)
+        return;
+
+    float *tangents = args->tangents + number * survey->chunk.count +
+                      band_slot(&survey->chunk, band, lane % BEAM_WIDTH, lane / BEAM_WIDTH);
+    for (int beam = warp; beam < BAND_BEAMS; beam += BLOCK_WARPS)
+        memory->rise[beam][lane] =
+            (args->resumes && asked >> beam & 1 ? tangents[beam * BEAM_WIDTH] : azimuth->lowest) * heading.step_length;
+    for (bool goes_on = true; goes_on && all.first <= all.last; all.first += ROUND_STEPS) {
+        lay_out_round(&memory->round, &survey->terrain, &walk, all);
+        __syncthreads();
+        goes_on = __syncthreads_or(walk_beams(memory, &survey->terrain, &walk, all.first, steps, warp));
+    }
+    float per_step_length = 1 / heading.step_length;
+    for (int beam = warp; beam < BAND_BEAMS; beam += BLOCK_WARPS)
+        if (asked >> beam & 1)
+            tangents[beam * BEAM_WIDTH] = memory->rise[beam][lane] * per_step_length;
+}
+
+/* Where there are few bands, several blocks share the azimuths of each. */
+static __global__ void __launch_bounds__(BLOCK_WARPS *LANES, 8) beam_kernel(const __grid_constant__ Horizons args)
+{
+    __shared__ BandMemory memory;
+    Band band = band_at(&args.survey.chunk, blockIdx.x);
+    int lane = own_lane(), warp = own_warp();
+    uint32_t asked = 0;
+    for (int beam = warp; beam < BAND_BEAMS; beam += BLOCK_WARPS) {
+        float z = band_eye(&args.survey, &band, beam * BEAM_WIDTH + lane % BEAM_WIDTH, lane / BEAM_WIDTH);
+        memory.z[beam][lane] = z;
+        asked |= (uint32_t)eye_is_asked(z) << beam;
+    }
+    if (!__syncthreads_or((int)asked))
+        return;
+    for (int number = (int)blockIdx.y; number < args.azimuth_count; number += (int)gridDim.y)
+        find_band_horizons(&args, &band, number, asked, &memory, warp);
 }
 
 CUDA_LAUNCHER(beam_horizons, args, count, stream)
 {
-    beam_kernel<<<blocks_for(count, BLOCK_BEAMS), BLOCK_BEAMS * LANES, 0, stream>>>(*args, count);
+    int64_t azimuths_each = max_i64(count * args->azimuth_count / ENOUGH_BLOCKS, 1);
+    dim3 blocks((unsigned)count, (unsigned)divide_up(args->azimuth_count, azimuths_each));
+    beam_kernel<<<blocks, BLOCK_WARPS * LANES, 0, stream>>>(*args);
     return cudaGetLastError();
 }

@@ -97,6 +97,10 @@ typedef struct {
 } GatherArgs;
 KERNEL_DECLARE(gather_light, GatherArgs);
 
+/* The same for the dome alone over horizontal observers without trees, in runs of sites that a CPU takes as vectors. */
+enum { DOME_RUN = 16 };
+KERNEL_DECLARE(gather_level_dome, GatherArgs);
+
 enum { PATCH_BATCH = 8 }; /* one byte of `visible` */
 
 typedef struct {

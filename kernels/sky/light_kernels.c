@@ -154,6 +154,34 @@ KERNEL(gather_light, args, thread)
     survey->sums[slot] = sums;
 }
 
+DEVICE void add_level_domes(const GatherArgs *args, bool by_cosine, int64_t first, int count, float views[DOME_RUN])
+{
+    const Horizons *horizons = &args->horizons;
+    const Facing level = {0, 1};
+    for (int azimuth = 0; azimuth < horizons->azimuth_count; azimuth++) {
+        const float *tangents = horizons->tangents + (azimuth * horizons->survey.chunk.count + first);
+        VECTORIZE
+        for (int i = 0; i < count; i++)
+            views[i] += args->view_weight * dome_above(level, by_cosine, clamp_f(tangents[i], 0, STEEPEST));
+    }
+}
+
+KERNEL(gather_level_dome, args, run)
+{
+    const Survey *survey = &args->horizons.survey;
+    int64_t first = run * DOME_RUN;
+    int count = (int)min_i64(survey->chunk.count - first, DOME_RUN);
+    float views[DOME_RUN];
+    for (int i = 0; i < count; i++)
+        views[i] = survey->sums[first + i].of[SUM_VIEW];
+    if (args->by_cosine)
+        add_level_domes(args, true, first, count, views);
+    else
+        add_level_domes(args, false, first, count, views);
+    for (int i = 0; i < count; i++)
+        survey->sums[first + i].of[SUM_VIEW] = views[i];
+}
+
 KERNEL(gather_patches, args, slot)
 {
     const Survey *survey = &args->survey;

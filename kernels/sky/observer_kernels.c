@@ -3,7 +3,8 @@
 
 DEVICE void split_coordinate(double coordinate, int32_t *cell, float *past)
 {
-    double bounded = fmin(fmax(coordinate, -(double)TERRAIN_MOST_SIDE), 2.0 * (double)TERRAIN_MOST_SIDE);
+    const double side = (double)TERRAIN_MOST_SIDE;
+    double bounded = coordinate > -side ? (coordinate < 2 * side ? coordinate : 2 * side) : -side;
     double whole = floor(bounded + 2 * WALK_SNAP);
     *cell = (int32_t)whole;
     *past = bounded - whole < 2 * WALK_SNAP ? 0 : (float)(bounded - whole);
@@ -82,15 +83,19 @@ KERNEL(place_observers, args, thread)
     bool has_normal = survey->chunk.normals.data != NULL;
     bool has_ground = read_ground(&survey->terrain, &observer, survey->normals && !has_normal, slope);
     Metric metric = metric_at_row(survey->metric, observer.y);
-    Vec3 normal = has_normal ? own_normal(&survey->chunk, &site) : ground_normal(&metric, slope);
+    Vec3 normal = has_normal        ? own_normal(&survey->chunk, &site)
+                  : survey->normals ? ground_normal(&metric, slope)
+                                    : vec3(0, 0, 1);
     bool placed = args->on_surface ? has_ground : fabs(site.exact.z) < MOST_HEIGHT;
     if (site.asked && placed && vec3_dot(normal, normal) > 0.5f) {
         Vec3 lift = has_normal ? vec3_scale(normal, args->lift) : vec3(0, 0, args->lift);
         observer.z = (args->on_surface ? observer.ground : site.position.z) + lift.z;
-        split_coordinate(site.exact.x + (lift.x * metric.per_east[0] + lift.y * metric.per_north[0]), &observer.x,
-                         &observer.past[0]);
-        split_coordinate(site.exact.y + (lift.x * metric.per_east[1] + lift.y * metric.per_north[1]), &observer.y,
-                         &observer.past[1]);
+        if (has_normal) {
+            split_coordinate(site.exact.x + (lift.x * metric.per_east[0] + lift.y * metric.per_north[0]), &observer.x,
+                             &observer.past[0]);
+            split_coordinate(site.exact.y + (lift.x * metric.per_east[1] + lift.y * metric.per_north[1]), &observer.y,
+                             &observer.past[1]);
+        }
     }
     survey->observers[site.slot] = observer;
     if (survey->normals)

@@ -101,7 +101,7 @@ static Status find_horizons(Run *run, bool swept, Horizons *horizons)
         if (swept)
             sweep(run, horizons);
         else if (run->plan->on_centres)
-            LAUNCH(compute, beam_horizons, beam_count(chunk), horizons);
+            LAUNCH(compute, beam_horizons, band_count(chunk), horizons);
         else
             LAUNCH(compute, walk_horizons, chunk->threads, horizons);
         if (horizons->crowns) {
@@ -130,7 +130,10 @@ static Status gather_along(Run *run, const Azimuth *azimuths, int count, GatherA
         horizons->azimuth_count = min_i(batch, count - first);
         TRY(find_horizons(run, args.swept, horizons));
         compute_stage(run->compute, args.suns ? "suns" : "dome");
-        LAUNCH(run->compute, gather_light, chunk->threads, &args);
+        if (compute_is_gpu() || args.suns || args.angles || plan->tilted || horizons->crowns)
+            LAUNCH(run->compute, gather_light, chunk->threads, &args);
+        else
+            LAUNCH(run->compute, gather_level_dome, divide_up(chunk->count, DOME_RUN), &args);
         args.angles = args.angles ? args.angles + batch : NULL;
         run->rays_done += horizons->azimuth_count;
     }

@@ -10,15 +10,9 @@ typedef struct __attribute__((aligned(8))) {
     float along, height;
 } HullPoint;
 
-/* A step of the march from a cell. Its crossings' rises are weighted sums of heights above the observer. */
-typedef struct __attribute__((aligned(16))) {
-    float own, next;           /* the main crossing's two cells */
-    float side_own, side_next; /* the side crossing's: the same `own`, and the `next` of the step before */
-} NearWeights;
-
 typedef struct {
     HullPoint stacks[HULL_DEPTH][SWEEP_THREADS];
-    NearWeights weights[NEAR_STEPS];
+    StepWeights weights[NEAR_STEPS];
     __attribute__((aligned(16))) int32_t near_cells[NEAR_STEPS];
 } SweepShared;
 
@@ -95,10 +89,7 @@ DEVICE float hull_rise(const Hull *hull, HullPoint eye)
 DEVICE void plan_near_step(const Walk *line, int index, SweepShared *shared)
 {
     Step step = walk_step(line, index + 1);
-    float per_main = 1 / step.along, per_side = isnan(step.side_along) ? 0 : 1 / step.side_along;
-    NearWeights weights = {(1 - step.weight) * per_main, step.weight * per_main, step.side_weight * per_side,
-                           (1 - step.side_weight) * per_side};
-    shared->weights[index] = weights;
+    shared->weights[index] = step_weights(step);
     shared->near_cells[index] = step.cell;
 }
 
@@ -107,12 +98,12 @@ DEVICE float near_rise(const SweepShared *shared, const float *cell, int minor_s
     float before = 0;
     UNROLL
     for (int i = 0; i < NEAR_STEPS; i++) {
-        NearWeights weights = shared->weights[i];
+        StepWeights weights = shared->weights[i];
         const float *pair = cell + shared->near_cells[i];
         float own = pair[0] - z, next = pair[minor_sign] - z;
-        rise = max_f(fmaf(own, weights.own, next * weights.next), rise);
+        rise = max_f(main_rise(weights, own, next), rise);
         if (i > 0)
-            rise = max_f(fmaf(own, weights.side_own, before * weights.side_next), rise);
+            rise = max_f(side_rise(weights, own, before), rise);
         before = next;
     }
     return rise;

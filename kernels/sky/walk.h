@@ -165,6 +165,30 @@ PORTABLE float step_rise(const float *heights, const Walk *walk, Step step, floa
     return max_f((main_height(heights, walk, step) - z) * quick_inverse(step.along), rise);
 }
 
+/* For observers who share their steps: the rises to a step's crossings, as weighted sums of heights above the eye. */
+typedef struct __attribute__((aligned(16))) {
+    float own, next;           /* the main crossing's two cells */
+    float side_own, side_next; /* the side crossing's: the same `own`, and the `next` of the step before */
+} StepWeights;
+
+PORTABLE StepWeights step_weights(Step step)
+{
+    float per_main = 1 / step.along, per_side = 1 / step.side_along;
+    StepWeights weights = {(1 - step.weight) * per_main, step.weight * per_main, step.side_weight * per_side,
+                           (1 - step.side_weight) * per_side};
+    return weights;
+}
+
+PORTABLE float main_rise(StepWeights weights, float own, float next)
+{
+    return fmaf(own, weights.own, next * weights.next);
+}
+
+PORTABLE float side_rise(StepWeights weights, float own, float before)
+{
+    return fmaf(own, weights.side_own, before * weights.side_next);
+}
+
 /* The low corner, in the padded terrain, of the box of `steps` + 2 cells a side that those steps touch. */
 PORTABLE void walk_box(const Walk *walk, int32_t step, int32_t steps, int32_t *x, int32_t *y)
 {

@@ -111,7 +111,7 @@ static Status plan_way(Job *job, RasterPlan *plan, int32_t strip_rows, int sweep
         .site_bytes = survey_site_bytes(survey),
         .setup_ms = 1e-6 * (double)array_count(scene->heights),
         .site_ns = rays * (sweep_batch                                                    ? 0.02
-                           : scene->on_centres && !scene->trees && !survey->patches.count ? 0.1
+                           : scene->on_centres && !scene->trees && !survey->patches.count ? 0.05
                                                                                           : 0.5),
         .largest_chunks = sweep_batch || in_strips,
     };

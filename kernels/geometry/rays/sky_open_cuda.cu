@@ -113,7 +113,7 @@ static __global__ void __launch_bounds__(BLOCK_WARPS *LANES, 8)
     sky_open_kernel(const __grid_constant__ SkyArgs args, int64_t count)
 {
     __shared__ BeamMemory memories[BLOCK_WARPS];
-    int warp = (int)lanes_max(threadIdx.x / LANES); /* which the compiler then knows to be the same in every lane */
+    int warp = own_warp();
     int64_t item = (blockIdx.x * (int64_t)BLOCK_WARPS + warp) * LANES, run = (args.first_item + item) / LANES;
     if (item >= count)
         return;

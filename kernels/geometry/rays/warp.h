@@ -34,6 +34,12 @@ DEFINE_ACROSS_LANES(lanes_min, __reduce_min_sync, min(own, other))
 DEFINE_ACROSS_LANES(lanes_max, __reduce_max_sync, max(own, other))
 DEFINE_ACROSS_LANES(lanes_or, __reduce_or_sync, own | other)
 
+/* Within its block. Found this way, the compiler knows that it is the same in every lane. */
+DEVICE int own_warp(void)
+{
+    return (int)lanes_max(threadIdx.x / LANES);
+}
+
 DEVICE float lanes_min_f(float own)
 {
     return float_from_ordered(lanes_min(float_to_ordered(own)));
