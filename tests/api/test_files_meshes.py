@@ -268,6 +268,7 @@ BAD = [
     ("a.off", "OFF\n2000000000 0 0\n", "cut off"),
     ("a.off", "OFF BINARY\n", "binary OFF"),
     ("a.stl", files.binary_stl(TRIANGLES[:1], count=2**32 - 1), "cut off"),
+    ("a.stl", files.text_stl(TRIANGLES) + "\nend", "cut off"),
     ("a.glb", files.mesh_glb(CUBE, extensionsRequired=["KHR_draco_mesh_compression"]), "Draco"),
     ("a.glb", files.mesh_glb(CUBE, extensionsRequired=["EXT_meshopt_compression"]), "meshopt"),
     ("a.glb", files.mesh_glb(CUBE, nodes=[{"mesh": 0, "children": [0]}]), "ancestor"),

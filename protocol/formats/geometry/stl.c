@@ -51,13 +51,18 @@ static void skip_name(Cursor *cursor)
     *cursor = before;
 }
 
+static Status cut_off(const Stl *stl)
+{
+    return INVALID_AT_LINE(&stl->cursor, "the file is cut off: it does not end with endfacet and endsolid");
+}
+
 static Status read_text(Stl *stl)
 {
     bool ended = false;
     for (Cursor word; cursor_word(&stl->cursor, &word);) {
         bool was_end = cursor_is(&word, "end"); /* "end solid" */
-        if (was_end)
-            cursor_word(&stl->cursor, &word);
+        if (was_end && !cursor_word(&stl->cursor, &word))
+            return cut_off(stl);
         ended = cursor_is(&word, was_end ? "solid" : "endsolid") || (ended && *word.at < ' ');
         if (cursor_is(&word, "vertex"))
             TRY(read_text_vertex(stl));
@@ -70,9 +75,7 @@ static Status read_text(Stl *stl)
         else if (cursor_is(&word, "facet") && stl->polygons.corners)
             return INVALID_AT_LINE(&word, "a facet begins before the last one's endfacet");
     }
-    if (!ended || stl->polygons.corners)
-        return INVALID_AT_LINE(&stl->cursor, "the file is cut off: it does not end with endfacet and endsolid");
-    return STATUS_OK;
+    return ended && !stl->polygons.corners ? STATUS_OK : cut_off(stl);
 }
 
 static Status read_facets(Stl *stl, size_t count)
