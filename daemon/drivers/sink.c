@@ -29,10 +29,7 @@ void summary_add_figures(Job *job, const char *name, Figures figures)
 static Status open_partials(Sink *sink, int64_t chunk_sites)
 {
     sink->partial_count = partials_for(chunk_sites);
-    size_t bytes = sink_overhead_bytes(chunk_sites);
-    TRY(transfer_alloc(sink->job->compute, "summary", bytes, &sink->partials));
-    compute_fill(sink->job->compute, sink->partials, 0, bytes);
-    return STATUS_OK;
+    return transfer_alloc_zeroed(sink->job->compute, "summary", sink_overhead_bytes(chunk_sites), &sink->partials);
 }
 
 static void gather(const Sink *sink, const void *values, int64_t count)

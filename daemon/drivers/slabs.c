@@ -302,10 +302,8 @@ static Status open_outputs(Driver *driver, const Object *result)
         if (is_wanted(driver, output))
             TRY(sink_open(&driver->sinks[output], job, job->request.method->outputs[output].name, layout, shape));
     }
-    if (has_own_figures(driver, driver->query.summarized)) {
-        TRY(DEVICE_NEW(job->compute, "figures", 1, &driver->figures));
-        compute_fill(job->compute, driver->figures, 0, sizeof(Figures));
-    }
+    if (has_own_figures(driver, driver->query.summarized))
+        TRY(transfer_alloc_zeroed(job->compute, "figures", sizeof(Figures), &driver->figures));
     return STATUS_OK;
 }
 

@@ -67,6 +67,18 @@ Status transfer_alloc(Compute *compute, const char *name, size_t bytes, void *po
     return STATUS_OK;
 }
 
+Status transfer_alloc_zeroed(Compute *compute, const char *name, size_t bytes, void *pointer)
+{
+    void *memory;
+    TRY(transfer_alloc(compute, name, bytes, &memory));
+    if (transfer_is_in_window(compute->transfer, memory))
+        memset(memory, 0, bytes);
+    else
+        compute_fill(compute, memory, 0, bytes);
+    memcpy(pointer, &memory, sizeof memory);
+    return STATUS_OK;
+}
+
 Status transfer_alloc_items(Compute *compute, const char *name, int64_t count, size_t item_bytes, void *pointer)
 {
     return (count <= FEW_ITEMS ? transfer_alloc : compute_alloc)(compute, name, (size_t)count * item_bytes, pointer);

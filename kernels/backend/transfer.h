@@ -13,6 +13,7 @@ void transfer_close(Transfer *transfer);
  * they fit, such buffers lie in a window of pinned memory, which the device and the host both use in place. That spares
  * a small call most of its work in the driver. */
 Status transfer_alloc(Compute *compute, const char *name, size_t bytes, void *pointer);
+Status transfer_alloc_zeroed(Compute *compute, const char *name, size_t bytes, void *pointer);
 
 /* The same for a buffer that kernels may pass over many times, which lies in the window only if its items are few. */
 Status transfer_alloc_items(Compute *compute, const char *name, int64_t count, size_t item_bytes, void *pointer);
