@@ -15,6 +15,9 @@
 /* libmicrohttpd clears this after every request, which bounds the rate of small calls. Less would slow uploads. */
 enum { CONNECTION_MEMORY = 32 << 10 };
 
+/* Each run reads one piece of an upload, which takes less time than a turn of the loop. */
+enum { MOST_RUNS_A_TURN = 8 };
+
 typedef struct {
     struct MHD_Daemon *http;
     uv_poll_t poll;
@@ -55,15 +58,24 @@ void server_run_soon(void)
     uv_idle_start(&at_once, on_idle);
 }
 
-static void run_all(void)
+/* Gives the milliseconds until libmicrohttpd has more to do, unless a socket wakes it. */
+static uint64_t run_once(void)
 {
-    is_due = false;
     MHD_UNSIGNED_LONG_LONG soonest = UINT32_MAX, wait;
     for (int i = 0; i < server_count; i++) {
         MHD_run(servers[i].http);
         if (MHD_get_timeout(servers[i].http, &wait) == MHD_YES && wait < soonest)
             soonest = wait;
     }
+    return soonest;
+}
+
+static void run_all(void)
+{
+    is_due = false;
+    uint64_t soonest = run_once();
+    for (int runs = 1; soonest == 0 && runs < MOST_RUNS_A_TURN; runs++)
+        soonest = run_once();
     call_log_flush();
     is_due |= soonest == 0;
     if (!is_due)
