@@ -1,24 +1,29 @@
 """Sky view and sunlight on rasters. For the row beside RVT: pip install --no-deps rvt-py."""
 
 import calendar
+import functools
 import importlib.util
 
 import numpy as np
 from oracles import horizons
+from support.places import DATA
 
 from bench import workloads
 from bench.harness import Row, cached, wall_ms
 
-CHECKED_CELLS = 256
+CHECKED_CELLS, FEW_CELLS = 256, 16
 REACH, PEER_AZIMUTHS = 100, 16
 
 
+@functools.cache
 def city(size):
     return cached(f"city-{size}", lambda: workloads.city(size))
 
 
-def checked_cells(scene):
-    return np.random.default_rng(0).choice(scene["values"].size, CHECKED_CELLS, replace=False)
+def checked_cells(scene, count=CHECKED_CELLS):
+    """Fewer of a very large scene, where brute force is slow."""
+    size = scene["values"].size
+    return np.random.default_rng(0).choice(size, count if size <= 1 << 24 else count // 4, replace=False)
 
 
 def brute_force_view(size):
@@ -50,6 +55,15 @@ def sky_view_row(bench, size, handle):
         check=f"{errors.mean():.4f} from brute force on average, {errors.max():.4f} at most",
         correct=errors.mean() <= 0.004 and np.percentile(errors, 99) <= 0.02,
     )
+
+
+def exact_row(bench, name, handle, **fields):
+    ms, answer = bench.compute_ms("sky_view", scene=handle, **fields)
+    scene = bench.daemon.get(object=handle).result
+    cells = checked_cells(scene, FEW_CELLS)
+    exact = horizons.sky_view(horizons.horizon(scene, horizons.cell_sites(scene, cells), **fields))
+    error = np.abs(bench.daemon.get(object=answer["handle"])["sky_view"].ravel()[cells] - exact).max()
+    return Row(f"{name} sky view, 64 azimuths", ms, check=f"within {error:.0e} of brute force", correct=error < 1e-4)
 
 
 def sunlight_row(bench, size, handle):
@@ -88,9 +102,12 @@ def rvt_row(bench):
 
 
 def measure(bench):
-    size = 4096 if bench.full else 256
+    size = bench.sized(4096, 256, axes=2)
     handle = bench.daemon.store(city(size))
     yield sky_view_row(bench, size, handle)
+    yield exact_row(bench, f"`city` ({size}²), reach {REACH},", handle, max_distance=REACH)
     yield sunlight_row(bench, size, handle)
+    if (athens := DATA / "terrain" / "athens_dsm.tif").exists() and bench.scale in (1, None):
+        yield exact_row(bench, athens.name, bench.daemon.store(athens))
     if not bench.on_gpu and importlib.util.find_spec("rvt"):
         yield rvt_row(bench)
