@@ -1,4 +1,5 @@
 #include "kernels/grid/march.h"
+#include "kernels/sites/group_figures.h"
 
 typedef struct {
     Figures of[MARCH_THREADS];
@@ -14,13 +15,8 @@ GROUP_KERNEL(merge_partials, args, group, MARCH_THREADS, ThreadFigures, shared)
             mine = figures_merge(mine, args->partials[i]);
         shared->of[thread] = mine;
     }
-    for (int half = MARCH_THREADS / 2; half > 0; half /= 2) {
-        GROUP_SYNC();
-        FOR_EACH_THREAD (thread) {
-            if (thread < half)
-                shared->of[thread] = figures_merge(shared->of[thread], shared->of[thread + half]);
-            if (half == 1 && thread == 0)
-                *args->total = shared->of[0];
-        }
-    }
+    figures_merge_group(shared->of, MARCH_THREADS);
+    FOR_EACH_THREAD (thread)
+        if (thread == 0)
+            *args->total = shared->of[0];
 }

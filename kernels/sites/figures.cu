@@ -1,4 +1,4 @@
-#include "kernels/sites/figures.h"
+#include "kernels/sites/group_figures.h"
 
 enum { THREADS = 256, LOADS_IN_FLIGHT = 8 };
 
@@ -31,11 +31,7 @@ template <typename Real> static __global__ void __launch_bounds__(THREADS) gathe
 
     __shared__ Figures shared[THREADS];
     shared[threadIdx.x] = Figures{answered, seen - answered, least, most, sum, squares};
-    for (int half = THREADS / 2; half > 0; half /= 2) {
-        __syncthreads();
-        if (threadIdx.x < half)
-            shared[threadIdx.x] = figures_merge(shared[threadIdx.x], shared[threadIdx.x + half]);
-    }
+    figures_merge_group(shared, THREADS);
     if (threadIdx.x == 0)
         args.partials[blockIdx.x] = figures_merge(args.partials[blockIdx.x], shared[0]);
 }

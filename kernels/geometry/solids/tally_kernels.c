@@ -1,4 +1,5 @@
 #include "kernels/geometry/solids/tally.h"
+#include "kernels/sites/group_figures.h"
 
 enum { TALLY_THREADS = 256, SHARED_BINS = 4096, NO_BIN = -1 };
 
@@ -26,13 +27,7 @@ GROUP_KERNEL(tally_moments, args, group, TALLY_THREADS, SharedFigures, shared)
             figures = figures_with(figures, dtype_load(args->values.dtype, args->values.data, i), args->centre);
         shared->of_thread[thread] = figures;
     }
-    for (int half = TALLY_THREADS / 2; half > 0; half /= 2) {
-        GROUP_SYNC();
-        FOR_EACH_THREAD (thread) {
-            if (thread < half)
-                shared->of_thread[thread] = figures_merge(shared->of_thread[thread], shared->of_thread[thread + half]);
-        }
-    }
+    figures_merge_group(shared->of_thread, TALLY_THREADS);
     FOR_EACH_THREAD (thread) {
         if (thread == 0)
             args->partials[group] = shared->of_thread[0];
