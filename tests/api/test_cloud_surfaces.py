@@ -70,6 +70,19 @@ def test_trees_do_not_turn_the_ground_over(geomd):
     assert np.mean(normals[cloud["classification"] == 2, 2] > 0) > 0.99
 
 
+def test_noise_in_the_air_does_not_turn_the_ground_over(geomd):
+    """Its scan lines lie far apart, so a plane needs many neighbours."""
+    cloud = geomd.get(object=public_file("points/classified_1_4.laz"))
+    normals = geomd.estimate_normals(cloud=cloud["points"], neighbors=64)["normals"]
+    assert np.mean(normals[cloud["classification"] == 2, 2] < -0.5) < 0.05
+
+
+def test_a_sphere_with_a_sparse_cap_faces_outward(geomd):
+    dense, sparse = sphere(20000), sphere(500)
+    points = np.r_[dense[dense[:, 2] > -0.5], sparse[sparse[:, 2] <= -0.5]]
+    assert cosines(geomd.estimate_normals(cloud=points)["normals"], points).min() > 0.9
+
+
 def test_normals_face_a_viewpoint(geomd):
     normals = geomd.estimate_normals(cloud=sphere(2000) + 9, viewpoint=[9, 9, 9])["normals"]
     assert cosines(normals, sphere(2000)).max() < -0.99

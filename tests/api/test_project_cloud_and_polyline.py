@@ -44,6 +44,19 @@ def test_nearest_point(geomd, columns):
     np.testing.assert_array_equal(answer["closest"], cloud[answer["index"]])
 
 
+def test_a_million_sites_with_a_few_far_off(geomd):
+    cloud, sites = scattered(1000).astype("f4"), scattered(1_100_000, seed=2).astype("f4")
+    sites[::9973] *= 1000
+    found = geomd.project_points(target=geomd.store(cloud), at=geomd.store(sites))["distance"]
+    assert_accurate(found, cKDTree(cloud).query(sites)[0], cloud)
+
+
+def test_sites_as_near_to_every_point_as_to_any(geomd):
+    cloud, sites = scattered(50000), 1e-5 * scattered(64, seed=2)
+    cloud /= np.linalg.norm(cloud, axis=1)[:, None]
+    assert_accurate(geomd.project_points(target=cloud, at=sites)["distance"], cKDTree(cloud).query(sites)[0], cloud)
+
+
 def test_nan_points_keep_their_index_and_never_match(geomd):
     cloud = [[np.nan, 0, 0], [np.inf, 0, 0], [3, 0, 0], [0, np.nan, 0]]
     answer = geomd.project_points(target=np.array(cloud), at=[[0, 0, 0]], outputs=["distance", "index"])

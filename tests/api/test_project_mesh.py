@@ -51,6 +51,17 @@ def test_real_meshes_match_brute_force(geomd, name):
     check_distances(geomd, mesh, near_faces(mesh, 150, 3 * np.ptp(mesh["vertices"], axis=0).max()))
 
 
+@pytest.mark.parametrize("fields", [{}, {"max_distance": 20}])
+def test_a_site_has_the_same_answer_in_any_company(geomd, fields):
+    mesh = workloads.terrain(100)
+    crowd = np.r_[near_faces(mesh, 30000, 100), workloads.queries(mesh, "uniform", 30000)]
+    target, outputs = geomd.store(mesh), ["distance", "index"]
+    together = geomd.project_points(target=target, at=crowd, outputs=outputs, **fields)
+    apart = geomd.project_points(target=target, at=crowd[::31], outputs=outputs, **fields)
+    for output in outputs:
+        np.testing.assert_array_equal(together[output][::31], apart[output])
+
+
 def test_outputs_describe_one_point(geomd):
     mesh = workloads.terrain(40)
     points = near_faces(mesh, 500, 3000)

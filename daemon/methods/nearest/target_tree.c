@@ -16,7 +16,7 @@ void target_tree_plan(const TreeRecipe *recipe, SitesQuery *query)
     CacheKey key = tree_key(recipe);
     query->held_bytes = bytes.held;
     query->setup_bytes = max_size(target_shape_open_bytes(target), max_size(beginning, bytes.finishing));
-    query->setup_ms = cache_contains(&key) ? 0 : 0.3 + 3e-6 * (double)target->count;
+    query->setup_ms = cache_contains(&key) ? 0 : 0.3 + 1e-6 * (double)target->count;
 }
 
 static Status build_tree(Job *job, const void *context, void *tree)

@@ -55,6 +55,11 @@ DEVICE Vec3 vec3_abs(Vec3 v)
     return vec3(fabsf(v.x), fabsf(v.y), fabsf(v.z));
 }
 
+DEVICE float vec3_distance_squared(Vec3 a, Vec3 b)
+{
+    return vec3_dot(vec3_sub(a, b), vec3_sub(a, b));
+}
+
 /* How far the box reaches from its centre along a unit direction. */
 DEVICE float bound_reach(const Bound *bound, Vec3 direction)
 {
@@ -66,6 +71,26 @@ DEVICE float bound_distance_squared(const Bound *bound, Vec3 point)
     Vec3 within = vec3_abs(bound_turn_in(bound, vec3_sub(point, bound->centre)));
     Vec3 beyond = vec3_max(vec3_sub(within, bound_half_size(bound)), vec3(0, 0, 0));
     return vec3_dot(beyond, beyond);
+}
+
+/* Lengths that are scaled by this stay below 1 in the quick search, and a GPU clamps to [0, 1] for nothing. */
+#define SHRINKING 0.0625f
+
+DEVICE float shrunk_gaps_squared(Vec3 gaps)
+{
+#ifdef __CUDA_ARCH__
+    gaps = vec3(__saturatef(gaps.x), __saturatef(gaps.y), __saturatef(gaps.z));
+#else
+    gaps = vec3_max(gaps, vec3(0, 0, 0));
+#endif
+    return vec3_dot(gaps, gaps);
+}
+
+/* From a shrunk point, and shrunk itself. */
+DEVICE float bound_shrunk_distance_squared(const Bound *bound, Vec3 point)
+{
+    Vec3 within = vec3_abs(bound_turn_in(bound, vec3_add_scaled(point, bound->centre, -SHRINKING)));
+    return shrunk_gaps_squared(vec3_add_scaled(within, bound_half_size(bound), -SHRINKING));
 }
 
 DEVICE DVec3 gibbs_rotate_exactly(DVec3 gibbs, DVec3 v)

@@ -7,7 +7,7 @@
 #include <immintrin.h>
 #endif
 
-enum { WIDTH = 16, VECTOR = 8 };
+enum { WIDTH = 32, VECTOR = 8 }; /* four vectors hide each other's latency */
 
 typedef struct {
     float x[WIDTH], y[WIDTH], z[WIDTH], w[WIDTH];

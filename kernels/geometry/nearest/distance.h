@@ -16,6 +16,17 @@ DEVICE float divide_quickly(float a, float b)
 #endif
 }
 
+/* Likewise. */
+DEVICE float root_quickly(float squared)
+{
+#ifdef __CUDA_ARCH__
+    asm("sqrt.approx.f32 %0, %0;" : "+f"(squared));
+    return squared;
+#else
+    return sqrtf(squared);
+#endif
+}
+
 typedef struct {
     float squared;
     int between; /* the foot of the perpendicular is between the ends */
@@ -45,11 +56,6 @@ DEVICE Vec3 cross_exactly(Vec3 a, Vec3 b)
                 product_difference(a.x, b.y, a.y, b.x));
 }
 
-DEVICE float turn_about(Vec3 normal, Vec3 a, Vec3 b)
-{
-    return vec3_dot(normal, add_cross(vec3(-0.0f, -0.0f, -0.0f), a, b));
-}
-
 /* The least of the edges' distances, or the plane's if the point is over the interior. Past a sliver's tip, rounding
  * may put a point inside all three edges; but a point that is truly inside is also between the ends of two. */
 DEVICE float triangle_distance_squared(Vec3 a, Vec3 b, Vec3 c, Vec3 point)
@@ -61,10 +67,11 @@ DEVICE float triangle_distance_squared(Vec3 a, Vec3 b, Vec3 c, Vec3 point)
     float squared = min_f(first.squared, min_f(second.squared, third.squared));
 
     Vec3 normal = cross_exactly(ab, ac);
-    float inside =
-        min_f(turn_about(normal, ab, from_a), min_f(turn_about(normal, from_a, ac), turn_about(normal, bc, from_b)));
+    Vec3 sideways = add_cross(vec3(-0.0f, -0.0f, -0.0f), from_a, normal);
     float height = vec3_dot(normal, from_a), area = vec3_dot(normal, normal);
-    bool over = (inside > 0) & (area > 1e-32f) & (first.between + second.between + third.between >= 2);
+    float inside = min_f(vec3_dot(sideways, ab), min_f(-vec3_dot(sideways, ac), vec3_dot(sideways, bc) + area));
+    int between_two = (first.between & second.between) | (third.between & (first.between | second.between));
+    bool over = (inside > 0) & (area > 1e-32f) & between_two;
     return min_f(over ? height * divide_quickly(height, area) : INFINITY, squared);
 }
 

@@ -24,6 +24,8 @@ DEVICE void fit_side(const FitArgs *args, uint32_t number)
     if (small)
         size_bound(&bound, primitives_within(&bound, tree, side));
     *side_bound(tree, number) = bound;
+    if (bvh_is_leaf(side.child))
+        tree->primitives[(size_t)(side.first + side.count - 1) * tree->corners].tag |= ENDS_LEAF;
     if (small && !is_small(&args->nodes, side.count + args->nodes.sides[number ^ 1].count))
         args->parts[atomic_add_u32(args->part_count, 1)] = number;
 
@@ -75,10 +77,10 @@ GROUP_KERNEL(fit_small_sides, args, group, FITTING_THREADS, SidesBySize, sorted)
             fit_side(args, sorted->numbers[thread]);
 }
 
-/* Most parts change nothing, and reading is much cheaper than an atomic. */
-DEVICE void raise_to(uint32_t *most, uint32_t ordered)
+/* Most parts change nothing, and a value that was seen earlier is much cheaper than an atomic. */
+DEVICE void raise_to(uint32_t *most, uint32_t seen, uint32_t ordered)
 {
-    if (ordered > *(volatile uint32_t *)most)
+    if (ordered > seen)
         atomic_max_u32(most, ordered);
 }
 
@@ -90,13 +92,14 @@ DEVICE void measure_part(const FitArgs *args, uint32_t part_number, uint32_t who
     Bound bound = *side_bound(tree, whole_number);
     Box box = whole.count / SMALL_PART > part.count ? part_within(&bound, side_bound(tree, part_number))
                                                     : primitives_within(&bound, tree, part);
+    Reach *reach = &args->reaches[whole.child], seen = *reach;
     UNROLL
     for (int axis = 0; axis < 3; axis++) {
-        raise_to(&args->reaches[whole.child].down[axis], float_to_ordered(-vec3_at(box.low, axis)));
-        raise_to(&args->reaches[whole.child].up[axis], float_to_ordered(vec3_at(box.high, axis)));
+        raise_to(&reach->down[axis], seen.down[axis], float_to_ordered(-vec3_at(box.low, axis)));
+        raise_to(&reach->up[axis], seen.up[axis], float_to_ordered(vec3_at(box.high, axis)));
     }
     if (tree->offsets)
-        raise_to(&tree->most_offsets[whole_number], tree->most_offsets[part_number]);
+        raise_to(&tree->most_offsets[whole_number], tree->most_offsets[whole_number], tree->most_offsets[part_number]);
 }
 
 DEVICE uint32_t side_above(const TreeNodesArgs *nodes, uint32_t number, int levels)

@@ -11,6 +11,15 @@ KERNEL(start_pieces, args, i)
     args->memberships[i] = 2 * (uint32_t)i;
 }
 
+/* A point far off a surface has neighbours in it, but must not carry a side from one patch of it to another. A point's
+ * first link is its longest. */
+DEVICE bool comes_from_afar(const NormalGraph *graph, uint32_t from, uint32_t to)
+{
+    const Corner *points = graph->tree.primitives;
+    return vec3_distance_squared(points[from].at, points[to].at) >
+           4 * vec3_distance_squared(points[graph->links[to]].at, points[to].at);
+}
+
 /* Low where the normals are parallel and the link lies in both planes: one across a thin wall does not. */
 DEVICE float link_doubt(const NormalGraph *graph, uint32_t from, uint32_t to)
 {
@@ -40,7 +49,9 @@ KERNEL(offer_links, args, from)
     uint64_t best = NO_LINK;
     for (uint64_t link = from; link < (uint64_t)graph->link_count * graph->tree.count; link += graph->tree.count) {
         uint32_t to = graph->links[link], other_root = args->memberships[to] / 2;
-        float doubt = other_root == root ? NAN : link_doubt(graph, (uint32_t)from, to);
+        float doubt = other_root == root || comes_from_afar(graph, (uint32_t)from, to)
+                          ? NAN
+                          : link_doubt(graph, (uint32_t)from, to);
         if (isnan(doubt))
             continue;
         uint64_t rank = link_rank(doubt, link);

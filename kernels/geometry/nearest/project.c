@@ -4,6 +4,7 @@
 #include "kernels/geometry/nearest/project_kernels.h"
 
 enum { SLICE_PER_PROCESSOR = 16384 };
+enum { MANY_SITES = 1 << 20 };
 
 Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection *projection)
 {
@@ -16,11 +17,13 @@ Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection 
     int64_t slice = compute_is_gpu() ? chunk->threads : SLICE_PER_PROCESSOR * (int64_t)the_device.info.processors;
     for (; args.first < chunk->threads; args.first += slice) {
         int64_t count = min_i64(slice, chunk->threads - args.first);
+        args.end = args.first + count;
+        args.finishers = args.distance_only && count >= MANY_SITES ? divide_up(count, MOST_PER_FINISHER) : count;
         TRY(compute_progress(compute, 0));
         compute_stage(compute, "search");
         LAUNCH(compute, search_sites, count, &args);
         compute_stage(compute, "outputs");
-        LAUNCH(compute, finish_projection, count, &args);
+        LAUNCH(compute, finish_projection, args.finishers, &args);
     }
     compute_free(compute, args.found);
     return STATUS_OK;

@@ -80,12 +80,8 @@ DEVICE void finish_site(const ProjectArgs *args, const Site *site, uint32_t posi
     write_outputs(args, site, (int32_t)index, closest, weights, normal);
 }
 
-KERNEL(finish_projection, args, i)
+DEVICE void finish_thread(const ProjectArgs *args, int64_t thread)
 {
-    int64_t thread = args->first + i;
-    /* Most calls end here, without the cost of gathering the site. */
-    if (args->distance_only && args->chunk.points.data && args->found[thread] != FOUND_LATER)
-        return;
     Site site;
     if (!site_load(&args->chunk, thread, &site))
         return;
@@ -102,4 +98,22 @@ KERNEL(finish_projection, args, i)
         write_outputs(args, &site, -1, none, none, none);
     else
         finish_site(args, &site, position, searched_exactly);
+}
+
+/* Most calls end here, without the cost of gathering the sites. */
+DEVICE bool are_all_finished(const ProjectArgs *args, int64_t first)
+{
+    bool finished = true;
+    UNROLL
+    for (int k = 0; k < MOST_PER_FINISHER; k++)
+        finished &= args->found[min_i64(first + k * args->finishers, args->end - 1)] != FOUND_LATER;
+    return finished;
+}
+
+KERNEL(finish_projection, args, i)
+{
+    if (args->distance_only && args->chunk.points.data && are_all_finished(args, args->first + i))
+        return;
+    for (int64_t thread = args->first + i; thread < args->end; thread += args->finishers)
+        finish_thread(args, thread);
 }

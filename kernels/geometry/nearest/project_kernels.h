@@ -5,10 +5,14 @@
 
 #define FOUND_LATER (FOUND_NOTHING - 1)
 
+/* Starting a thread costs more than seeing that a site needs nothing more. */
+enum { MOST_PER_FINISHER = 8 };
+
 typedef struct {
     SiteChunk chunk;
     Projection projection;
-    int64_t first;      /* the thread that a launch starts at */
+    int64_t first, end; /* the threads of a launch */
+    int64_t finishers;  /* that share the second kernel's work */
     uint32_t *found;    /* for each site: a primitive's position, FOUND_NOTHING or FOUND_LATER */
     bool distance_only; /* and unsigned */
 } ProjectArgs;

@@ -53,19 +53,17 @@ DEVICE Found found_from_hint(const NearestTree *tree, int corners, uint32_t hint
     return found_nothing(limits->most_squared);
 }
 
-/* For a site that has no neighbour to ask: where one descent leads, or FOUND_NOTHING. A large box is near to much that
- * it holds nothing near to, so its centre counts too. */
-DEVICE uint32_t hint_by_descent(const NearestTree *tree, Vec3 point, const SearchLimits *limits)
+/* Where one descent from a reference leads, or FOUND_NOTHING. A large box is near to much that it holds nothing near
+ * to, so its centre counts too. */
+DEVICE uint32_t hint_by_descent(const NearestTree *tree, uint32_t next, Vec3 point, const SearchLimits *limits)
 {
-    uint32_t next = tree->root;
     while (!bvh_is_leaf(next)) {
         NearestNode node = tree->nodes[next];
         float to_box[2], doubt[2];
         UNROLL
         for (int side = 0; side < 2; side++) {
-            Vec3 from_centre = vec3_sub(point, node.sides[side].centre);
             to_box[side] = bound_distance_squared(&node.sides[side], point);
-            doubt[side] = fmaf(0.3f, vec3_dot(from_centre, from_centre), to_box[side]);
+            doubt[side] = to_box[side] + vec3_distance_squared(point, node.sides[side].centre);
         }
         if (min_f(to_box[0], to_box[1]) > limits->most_squared)
             return FOUND_NOTHING;

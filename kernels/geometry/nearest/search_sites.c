@@ -1,16 +1,20 @@
 /* The CPU's search. One site's walk is a chain of cache misses and wrong guesses at branches. So, as on the GPU, the
  * open nodes and leaves of many sites wait in two stacks, and each step takes a vector's worth without branching. */
 #include "kernels/geometry/nearest/columns.h"
-#include "kernels/geometry/nearest/project_kernels.h"
+#include "kernels/geometry/nearest/frontier.h"
 
 enum { RUN_SITES = 16 };
+_Static_assert((int)WIDTH == (int)LANES, "the sites fill one set of columns");
 
 /* A stack starts with a step's worth of spare entries, so that a step can always read the whole width. */
 typedef struct {
+    Frontier frontier;
+    FrontierBox boxes[LANES];
+    Columns served; /* the sites as the boxes want them, with a limit below 0 for those that start from the root */
     LaneSite sites[LANES];
     Found best[LANES];
     uint32_t skipped[LANES];
-    uint32_t nodes[WIDTH + LANES + WIDTH * (BVH_MOST_DEPTH + 1)], primitives[WIDTH + LANES + 2 * WIDTH];
+    uint32_t nodes[WIDTH * (BVH_MOST_DEPTH + 4)], primitives[WIDTH * 4];
     int node_top, primitive_top;
 } Pool;
 
@@ -122,66 +126,135 @@ static inline void try_primitives(Pool *pool, const Projection *projection, int 
     }
 }
 
-static inline void drain(Pool *pool, const Projection *projection, int corners)
+/* Takes steps while they have this much work. */
+static inline void drain(Pool *pool, const Projection *projection, int corners, int fewest)
 {
-    while (pool->node_top > WIDTH || pool->primitive_top > WIDTH)
+    while (pool->node_top >= WIDTH + fewest || pool->primitive_top >= WIDTH + fewest)
         if (pool->primitive_top >= 2 * WIDTH || pool->node_top == WIDTH)
             try_primitives(pool, projection, corners);
         else
             open_nodes(pool, &projection->tree);
 }
 
+static inline void push(Pool *pool, uint32_t child, const uint32_t work[WIDTH], const int32_t wanted[WIDTH])
+{
+    if (bvh_is_leaf(child))
+        pool->primitive_top = append_flagged(pool->primitives, pool->primitive_top, work, wanted);
+    else
+        pool->node_top = append_flagged(pool->nodes, pool->node_top, work, wanted);
+}
+
+static inline void enter_box(Pool *pool, uint32_t index)
+{
+    const Columns *sites = &pool->served;
+    FrontierBox box = pool->boxes[index];
+    uint32_t child = pool->frontier.bounds[index].child, work[WIDTH];
+    int32_t wanted[WIDTH];
+    for (int i = 0; i < WIDTH; i++) {
+        wanted[i] = -frontier_box_is_near(&box, column_point(sites, i), sites->w[i]);
+        work[i] = work_of(child, (uint32_t)i);
+    }
+    push(pool, child, work, wanted);
+}
+
+/* Sites that the frontier does not serve start from the root. */
+static inline void choose_starts(Pool *pool, uint32_t root)
+{
+    Columns *served = &pool->served;
+    uint32_t work[WIDTH];
+    int32_t from_root[WIDTH];
+    for (int i = 0; i < WIDTH; i++) {
+        LaneSite site = pool->sites[i];
+        bool is_served = frontier_serves(&pool->frontier, site.point, max_f(site.limit, 0));
+        from_root[i] = -(!is_served & (site.limit >= 0));
+        work[i] = work_of(root, (uint32_t)i);
+        site = frontier_site(&pool->frontier, site.point, is_served ? site.limit : -1);
+        served->x[i] = site.point.x;
+        served->y[i] = site.point.y;
+        served->z[i] = site.point.z;
+        served->w[i] = site.limit;
+    }
+    push(pool, root, work, from_root);
+}
+
+/* The stack of primitives starts with the hints. */
+static inline void search_pool(Pool *pool, const Projection *projection, int corners)
+{
+    while (pool->primitive_top > WIDTH)
+        try_primitives(pool, projection, corners);
+    choose_starts(pool, projection->tree.root);
+    for (uint32_t box = 0; box <= pool->frontier.count; box++) {
+        bool more = box < pool->frontier.count;
+        drain(pool, projection, corners, more ? WIDTH : 1);
+        if (more)
+            enter_box(pool, box);
+    }
+}
+
 /* The lane starts from what it found for its site before, if that was searched for. */
 static void enter_site(Pool *pool, const ProjectArgs *args, uint32_t lane, const Site *site)
 {
-    const NearestTree *tree = &args->projection.tree;
-    const SearchLimits *limits = &args->projection.limits;
-    Vec3 point = site->position;
+    const Projection *projection = &args->projection;
     uint32_t hint = pool->best[lane].position;
-    hint = hint == FOUND_LATER ? hint_by_descent(tree, point, limits) : hint;
+    hint = hint == FOUND_LATER ? frontier_hint(&pool->frontier, projection, site->position) : hint;
     pool->skipped[lane] = skipped_index(args, site);
-    pool->best[lane] = found_from_hint(tree, tree->corners, hint, point, limits, pool->skipped[lane]);
-    pool->sites[lane] = (LaneSite){point, limit_after(pool->best[lane], limits)};
-    if (bvh_is_leaf(tree->root))
-        pool->primitives[pool->primitive_top++] = lane;
-    else
-        pool->nodes[pool->node_top++] = work_of(tree->root, lane);
+    pool->best[lane] = found_nothing(projection->limits.most_squared);
+    pool->sites[lane] = (LaneSite){site->position, limit_after(pool->best[lane], &projection->limits)};
+    if (hint != FOUND_NOTHING)
+        pool->primitives[pool->primitive_top++] = work_of(hint, lane);
+}
+
+static void begin_runs(Pool *pool, const ProjectArgs *args, const Site *sites, const bool *searching)
+{
+    Vec3 points[LANES];
+    int count = 0;
+    for (uint32_t lane = 0; lane < LANES; lane++) {
+        pool->best[lane].position = FOUND_LATER;
+        if (searching[lane])
+            points[count++] = sites[lane].position;
+    }
+    frontier_find(&pool->frontier, &args->projection, points, count);
+    for (uint32_t box = 0; box < pool->frontier.count; box++)
+        pool->boxes[box] = frontier_box(&pool->frontier, box);
 }
 
 /* One site for each lane, a run apart. */
-static __attribute__((flatten)) void search_lanes(Pool *pool, const ProjectArgs *args, int64_t first, int64_t end)
+static __attribute__((flatten)) void search_lanes(Pool *pool, const ProjectArgs *args, int64_t first, int64_t end,
+                                                  int turn)
 {
     Site sites[LANES];
-    bool has_site[LANES];
+    bool has_site[LANES], searching[LANES];
+    for (uint32_t lane = 0; lane < LANES; lane++) {
+        int64_t thread = first + lane * RUN_SITES + turn;
+        has_site[lane] = thread < end && site_load(&args->chunk, thread, &sites[lane]);
+        searching[lane] = has_site[lane] && is_searched_quickly(args, &sites[lane]);
+        pool->sites[lane].limit = -1;
+    }
+    if (turn == 0)
+        begin_runs(pool, args, sites, searching);
     for (uint32_t lane = 0; lane < LANES; lane++)
-        has_site[lane] =
-            first + lane * RUN_SITES < end && site_load(&args->chunk, first + lane * RUN_SITES, &sites[lane]);
-    for (uint32_t lane = 0; lane < LANES; lane++)
-        if (has_site[lane] && is_searched_quickly(args, &sites[lane]))
+        if (searching[lane])
             enter_site(pool, args, lane, &sites[lane]);
         else if (has_site[lane])
             pool->best[lane] = found_without_search(&sites[lane]);
 
     if (args->projection.tree.corners == 3)
-        drain(pool, &args->projection, 3);
+        search_pool(pool, &args->projection, 3);
     else if (args->projection.tree.corners == 2)
-        drain(pool, &args->projection, 2);
+        search_pool(pool, &args->projection, 2);
     else
-        drain(pool, &args->projection, 1);
+        search_pool(pool, &args->projection, 1);
 
     for (uint32_t lane = 0; lane < LANES; lane++)
         if (has_site[lane])
-            write_found(args, first + lane * RUN_SITES, &sites[lane], pool->best[lane]);
+            write_found(args, first + lane * RUN_SITES + turn, &sites[lane], pool->best[lane]);
 }
 
 /* Hints stay within a grain, so that an answer under `min_distance` does not depend on the count of threads. */
 CPU_KERNEL(search_sites, args, begin, end, (LANES * RUN_SITES))
 {
     Pool pool = {.node_top = WIDTH, .primitive_top = WIDTH};
-    for (int64_t grain = begin; grain < end; grain += LANES * RUN_SITES) {
-        for (int lane = 0; lane < LANES; lane++)
-            pool.best[lane].position = FOUND_LATER;
-        for (int turn = 0; turn < RUN_SITES; turn++)
-            search_lanes(&pool, args, args->first + grain + turn, args->first + end);
-    }
+    for (int64_t grain = begin; grain < end; grain += LANES * RUN_SITES)
+        for (int turn = 0; turn < RUN_SITES && grain + turn < end; turn++)
+            search_lanes(&pool, args, args->first + grain, args->first + end, turn);
 }

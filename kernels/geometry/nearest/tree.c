@@ -3,11 +3,6 @@
 #include "kernels/backend/compute.h"
 #include "kernels/geometry/nearest/tree_kernels.h"
 
-static uint32_t usual_leaf_size(int corners)
-{
-    return corners == 3 ? 4 : 8;
-}
-
 /* A balanced tree has about three quarters of this. A lopsided one gets larger leaves until it fits. */
 static int64_t most_nodes(int64_t count, int corners)
 {
@@ -34,12 +29,14 @@ static Status box_first_copies(Compute *compute, const Shape *shape, const float
     CopiesArgs args = {*shape, offsets, .table_size = (uint32_t)min_i64(4 * shape->count, UINT32_MAX), .boxes = boxes};
     TRY(DEVICE_NEW(compute, "table of copies", args.table_size, &args.table));
     TRY(DEVICE_NEW(compute, "slots of copies", shape->count, &args.slots));
-    for (int pass = 0; pass < (shape->corners == 1 ? 2 : 1); pass++) {
-        args.again = pass > 0;
+    compute_fill(compute, args.table, 0xff, args.table_size * sizeof *args.table);
+    compute_fill(compute, args.slots, 0xff, (size_t)shape->count * sizeof *args.slots);
+    LAUNCH(compute, copies_meet, shape->count, &args);
+    if (shape->corners == 1) {
         compute_fill(compute, args.table, 0xff, args.table_size * sizeof *args.table);
-        LAUNCH(compute, copies_meet, shape->count, &args);
-        LAUNCH(compute, copies_keep_first, shape->count, &args);
+        LAUNCH(compute, copies_find_second, shape->count, &args);
     }
+    LAUNCH(compute, copies_drop, shape->count, &args);
     compute_free_since(compute, mark);
     return compute_progress(compute, 0);
 }
@@ -134,5 +131,6 @@ Status nearest_tree_finish(Compute *compute, Bvh *bvh, NearestTree *tree)
     compute_free(compute, args.sides);
     compute_free(compute, args.holders);
     *tree = args.tree;
+    tree->leaf_size = args.leaf_size;
     return STATUS_OK;
 }

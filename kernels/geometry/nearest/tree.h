@@ -27,7 +27,13 @@ typedef struct {
     uint32_t *most_offsets; /* with `offsets`: the largest in each side of each node, as ordered floats */
     uint32_t count, root;
     int corners;
+    uint32_t leaf_size; /* the most primitives in a leaf: a multiple of the usual size */
 } NearestTree;
+
+PORTABLE uint32_t usual_leaf_size(int corners)
+{
+    return corners == 3 ? 4 : 8;
+}
 
 /* A million copies of one primitive would all tie, so a tree keeps only the first, and of a point the second too, which
  * is the first's nearest neighbour. Sums over primitives need them all. */

@@ -65,40 +65,41 @@ DEVICE bool is_copy(const CopiesArgs *args, const Sorted *sorted, int64_t primit
 
 #define NO_SLOT UINT32_MAX
 
-/* The table is larger than the count of primitives, so the probing ends. */
-DEVICE uint32_t claim_slot(const CopiesArgs *args, uint32_t primitive)
+/* Of two copies that meet, the lower stays in the table and the other is given the slot. The table is larger than the
+ * count of primitives, so the probing ends. */
+DEVICE void meet_copies(const CopiesArgs *args, uint32_t primitive)
 {
-    if (box_is_empty(shape_box(&args->shape, primitive)))
-        return NO_SLOT;
     Sorted sorted = sorted_corners(&args->shape, primitive);
     for (uint32_t slot = first_slot(args, &sorted, primitive);; slot = slot + 1 < args->table_size ? slot + 1 : 0) {
         uint32_t holder = atomic_swap_if_u32(&args->table[slot], UINT32_MAX, primitive);
         if (holder == UINT32_MAX)
-            return slot;
+            return;
         if (is_copy(args, &sorted, primitive, holder)) {
             if (primitive < holder)
-                atomic_min_u32(&args->table[slot], primitive);
-            return slot;
+                holder = atomic_min_u32(&args->table[slot], primitive);
+            args->slots[primitive < holder ? holder : primitive] = slot;
+            return;
         }
     }
 }
 
 KERNEL(copies_meet, args, i)
 {
-    if (!args->again)
-        args->slots[i] = claim_slot(args, (uint32_t)i);
-    else if (args->slots[i] != NO_SLOT)
+    args->boxes[i] = shape_box(&args->shape, i);
+    if (!box_is_empty(args->boxes[i]))
+        meet_copies(args, (uint32_t)i);
+}
+
+KERNEL(copies_find_second, args, i)
+{
+    if (args->slots[i] != NO_SLOT)
         atomic_min_u32(&args->table[args->slots[i]], (uint32_t)i);
 }
 
-KERNEL(copies_keep_first, args, i)
+KERNEL(copies_drop, args, i)
 {
-    if (args->slots[i] != NO_SLOT && args->table[args->slots[i]] == i) {
-        args->boxes[i] = shape_box(&args->shape, i);
-        args->slots[i] = NO_SLOT;
-    } else if (!args->again) {
+    if (args->slots[i] != NO_SLOT && args->table[args->slots[i]] != i)
         args->boxes[i] = box_empty();
-    }
 }
 
 KERNEL(store_primitives, args, position)
@@ -135,8 +136,6 @@ DEVICE void list_side(const TreeNodesArgs *args, uint32_t number, uint32_t refer
     if (count > args->leaf_size) {
         side.child = args->numbers[node_split(&args->binary, args->binary.nodes[reference]) - 1];
         args->holders[side.child] = number;
-    } else {
-        args->tree.primitives[(size_t)(first + count - 1) * args->tree.corners].tag |= ENDS_LEAF;
     }
     args->sides[number] = side;
 }

@@ -7,13 +7,13 @@
 typedef struct {
     Shape shape;
     const float *offsets;
-    uint32_t *table, *slots;
+    uint32_t *table, *slots; /* a primitive has a slot if it is a later copy */
     uint32_t table_size;
-    bool again; /* a later pass, among the copies that have no box yet */
     Box *boxes;
 } CopiesArgs;
 KERNEL_DECLARE(copies_meet, CopiesArgs);
-KERNEL_DECLARE(copies_keep_first, CopiesArgs);
+KERNEL_DECLARE(copies_find_second, CopiesArgs); /* in a cleared table */
+KERNEL_DECLARE(copies_drop, CopiesArgs);        /* those that the table does not hold */
 
 typedef struct {
     Shape shape;
@@ -46,7 +46,7 @@ KERNEL_DECLARE(list_sides, TreeNodesArgs);
 /* How far the contents of a large side reach along its box's axes, as ordered floats; 0 for a small side. */
 typedef struct {
     uint32_t down[3], up[3];
-} Reach;
+} __attribute__((aligned(8))) Reach;
 
 enum { FITTING_THREADS = 256, THREADS_PER_PART = 8 };
 
