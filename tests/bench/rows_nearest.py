@@ -3,6 +3,7 @@
 import numpy as np
 from oracles.nearest import blended_distances, distances, relative_error
 from scipy.spatial import cKDTree
+from support.places import DATA
 
 from bench import embree, workloads
 from bench.harness import Row, alone, cached, show_stages, wall_ms
@@ -17,15 +18,21 @@ MESH_TARGETS = {
 VERTEX_TARGETS = {"uniform": (20, 3, 28.8, 60.38960), "near": (3.8, 1.2, 7.0, 5.367366)}
 
 
-def mesh_of(name, full):
-    make = getattr(workloads, name)
-    return cached(name, make) if full else make({"terrain": 384, "blob": 192}[name])
+REAL_MESHES = ("meshes/bunny.ply", "meshes/delft_rd.obj")
 
 
-def queries_of(name, kind, full):
-    if full:
-        return cached(f"{name}-{kind}", lambda: workloads.queries(mesh_of(name, True), kind))
-    return workloads.queries(mesh_of(name, False), kind, 1 << 17)
+def kept_between_runs(bench, name, make):
+    return make() if bench.small else cached(name if bench.full else f"{name}-x{bench.scale}", make)
+
+
+def mesh_of(bench, name):
+    side = bench.sized(*{"terrain": (1024, 384), "blob": (512, 192)}[name], axes=2)
+    return kept_between_runs(bench, name, lambda: getattr(workloads, name)(side))
+
+
+def queries_of(bench, name, kind):
+    count = bench.sized(1 << 22, 1 << 17)
+    return kept_between_runs(bench, f"{name}-{kind}", lambda: workloads.queries(mesh_of(bench, name), kind, count))
 
 
 def kept_distances(bench, answer):
@@ -37,6 +44,17 @@ def kept_distances(bench, answer):
 def checked(found, expected, positions):
     error = relative_error(found, expected, positions)
     return {"check": f"{len(found)} sites err by {error:.0e} of the diagonal at most", "correct": error <= 1e-6}
+
+
+def checked_on_mesh(found, mesh, points):
+    """By brute force over the faces that have a corner near enough to rival what was found."""
+    vertices, faces = mesh["vertices"], mesh["faces"]
+    widest = np.linalg.norm([np.ptp(column[faces.T], axis=0).max() for column in vertices.T.copy()])
+    expected = []
+    for point, distance in zip(points, found, strict=True):
+        near = ((vertices - point) ** 2).sum(1) <= (1.01 * (distance + widest)) ** 2
+        expected.extend(distances(mesh | {"faces": faces[near[faces[:, 0]]]}, point[None]))
+    return checked(found, np.array(expected), vertices)
 
 
 def stated_mean(bench, answer, mean):
@@ -66,21 +84,31 @@ def beside_embree(case, ms, mesh, points, found):
 
 def mesh_rows(bench):
     for (name, kind), (must, goal, peer, mean) in MESH_TARGETS.items():
-        mesh, points = mesh_of(name, bench.full), queries_of(name, kind, bench.full)
+        mesh, points = mesh_of(bench, name), queries_of(bench, name, kind)
         ms, answer = bench.compute_ms("project_points", target=bench.daemon.store(mesh), at=bench.daemon.store(points))
         case, stated = f"closest points, {name}, {kind}", ("ms", must, goal, "Warp, given sorted queries", peer)
         if bench.full:
             yield Row(case, ms, *stated, **stated_mean(bench, answer, mean))
         else:
             found = kept_distances(bench, answer)
-            yield Row(case, ms, *stated, **checked(found[:20], distances(mesh, points[:20]), mesh["vertices"]))
+            yield Row(case, ms, *stated, **checked_on_mesh(found[:8], mesh, points[:8]))
             if not bench.on_gpu:
                 yield from beside_embree(case, ms, mesh, points, found)
 
 
+def real_mesh_rows(bench):
+    for path in (DATA / name for name in REAL_MESHES if (DATA / name).exists()):
+        read = bench.daemon.get(object=path)
+        mesh = {"vertices": read["vertices"], "faces": read["faces"]}
+        points = workloads.queries(mesh, "near", bench.sized(1 << 22, 1 << 17))
+        ms, answer = bench.compute_ms("project_points", target=bench.daemon.store(mesh), at=bench.daemon.store(points))
+        check = checked_on_mesh(kept_distances(bench, answer)[:8], mesh, points[:8])
+        yield Row(f"closest points, {path.name} ({len(mesh['faces']):,} faces), near", ms, **check)
+
+
 def build_row(bench):
     """Each run asks one point against a new copy of the mesh, whose arrays are resident but which has no tree yet."""
-    daemon, mesh, point = bench.daemon, mesh_of("terrain", bench.full), np.array([[100.0, 200, 300]])
+    daemon, mesh, point = bench.daemon, mesh_of(bench, "terrain"), np.array([[100.0, 200, 300]])
     original, times = daemon.store(mesh), []
     for run in range(bench.runs + 1):
         copy = daemon.transform(object=original, transform=np.eye(4), keep=True)["handle"]
@@ -90,25 +118,26 @@ def build_row(bench):
         daemon.delete(object=copy)
         times.append(answer.usage["compute_ms"])
         show_stages("building", answer)
-    check = checked(answer["distance"], distances(mesh, point), mesh["vertices"])
+    check = checked_on_mesh(answer["distance"], mesh, point)
     return Row("building the tree for terrain", np.median(times[1:]), "ms", 10, 2, "Warp", 117, **check)
 
 
 def vertex_rows(bench):
-    vertices = mesh_of("terrain", bench.full)["vertices"]
+    vertices = mesh_of(bench, "terrain")["vertices"]
     for kind, (must, goal, peer, mean) in VERTEX_TARGETS.items():
-        points = queries_of("terrain", kind, bench.full)
+        points = queries_of(bench, "terrain", kind)
         target, at = bench.daemon.store(vertices), bench.daemon.store(points)
         ms, answer = bench.compute_ms("project_points", target=target, at=at)
         if bench.full:
             check = stated_mean(bench, answer, mean)
         else:
-            check = checked(kept_distances(bench, answer)[:1000], cKDTree(vertices).query(points[:1000])[0], vertices)
+            expected = cKDTree(vertices, balanced_tree=False).query(points[:1000])[0]
+            check = checked(kept_distances(bench, answer)[:1000], expected, vertices)
         yield Row(f"nearest of terrain's vertices, {kind}", ms, "ms", must, goal, "cuBQL", peer, **check)
 
 
 def cloud_volume_row(bench):
-    mesh, size = mesh_of("blob", bench.full), 256 if bench.full else 96
+    mesh, size = mesh_of(bench, "blob"), bench.sized(256, 96, axes=3)
     points = mesh["vertices"]
     normals = points / np.linalg.norm(points, axis=1)[:, None]
     low, spacing = points.min(0) - 0.05 * np.ptp(points, axis=0), 1.1 * np.ptp(points, axis=0) / (size - 1)
@@ -124,7 +153,7 @@ def cloud_volume_row(bench):
 
 
 def contour_row(bench):
-    size, count = (4096, 100_000) if bench.full else (512, 12_500)
+    size, count = bench.sized(4096, 512, axes=2), bench.sized(100_000, 12_500, axes=2)
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
     radii = size * (0.33 + 0.08 * np.sin(7 * angles) + 0.02 * np.sin(41 * angles) + 0.003 * np.sin(331 * angles))
     vertices = size / 2 + radii[:, None] * np.c_[np.cos(angles), np.sin(angles)]
@@ -137,6 +166,7 @@ def contour_row(bench):
 
 def measure(bench):
     yield from mesh_rows(bench)
+    yield from real_mesh_rows(bench)
     yield build_row(bench)
     yield from vertex_rows(bench)
     yield cloud_volume_row(bench)

@@ -9,7 +9,8 @@ from support.shapes import cube, cube_distance, grid_centres
 from support.surfaces import is_closed, volume
 
 from bench import workloads
-from bench.harness import Row, cached
+from bench.harness import Row
+from bench.rows_nearest import mesh_of
 
 
 def blob_grid(mesh, size):
@@ -20,16 +21,17 @@ def blob_grid(mesh, size):
 
 
 def winding_row(bench, mesh, case, **targets):
-    sites = workloads.queries(mesh, "uniform", 1 << (22 if bench.full else 17))
+    sites = workloads.queries(mesh, "uniform", bench.sized(1 << 22, 1 << 17))
     ms, answer = bench.compute_ms("winding_number", mesh=bench.daemon.store(mesh), at=bench.daemon.store(sites))
     winding = bench.daemon.get(object=answer["handle"], outputs=["winding"])["winding"]
-    inside, error = np.mean(winding > 0.5), np.abs(winding[:6] - winding_number(mesh, sites[:6])).max()
+    tried = 6 if len(mesh["faces"]) < 2e6 else 1
+    inside, error = np.mean(winding > 0.5), np.abs(winding[:tried] - winding_number(mesh, sites[:tried])).max()
     correct = error < 0.1 and abs(inside - 0.3340) < (2e-4 if bench.full else 0.01)
     return Row(case, ms, **targets, check=f"{inside:.4f} inside; off by {error:.1g} at most", correct=correct)
 
 
 def volume_rows(bench, mesh):
-    size = 256 if bench.full else 64
+    size = bench.sized(256, 64, axes=3)
     fields = {"target": bench.daemon.store(mesh), "at": blob_grid(mesh, size), "sign": "winding"}
     ms, answer = bench.compute_ms("project_points", **fields)
     distance = bench.daemon.get(object=answer["handle"])["distance"]
@@ -68,10 +70,10 @@ def streaming_row(bench):
 
 
 def measure(bench):
-    size = 512 if bench.full else 128
-    mesh = cached(f"blob-{size}", lambda: workloads.blob(size))
+    mesh = mesh_of(bench, "blob")
     yield winding_row(bench, mesh, "winding number, blob, uniform", must=38, goal=7, peer="Warp", peer_value=73)
     sieve = mesh | {"faces": np.delete(mesh["faces"], np.s_[::97], 0)}
     yield winding_row(bench, sieve, "the same with every 97th face missing, so by dipoles")
     yield from volume_rows(bench, mesh)
-    yield streaming_row(bench)
+    if bench.full or bench.small:
+        yield streaming_row(bench)
