@@ -3,29 +3,7 @@
 #pragma once
 
 #include "kernels/geometry/nearest/walk.h"
-
-/* Right to two units in the last place, for a divisor that is neither tiny nor huge. */
-DEVICE float divide_quickly(float a, float b)
-{
-#ifdef __CUDA_ARCH__
-    float inverse;
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(b));
-    return a * inverse;
-#else
-    return a / b;
-#endif
-}
-
-/* Likewise. */
-DEVICE float root_quickly(float squared)
-{
-#ifdef __CUDA_ARCH__
-    asm("sqrt.approx.f32 %0, %0;" : "+f"(squared));
-    return squared;
-#else
-    return sqrtf(squared);
-#endif
-}
+#include "kernels/math/quick.h"
 
 typedef struct {
     float squared;
@@ -36,7 +14,7 @@ typedef struct {
 DEVICE EdgeDistance edge_distance(Vec3 edge, Vec3 from_start, Vec3 from_end)
 {
     float along = vec3_dot(edge, from_start), length = vec3_dot(edge, edge);
-    Vec3 gap = vec3_add_scaled(from_start, edge, -clamp_f(divide_quickly(along, length + 1e-36f), 0, 1));
+    Vec3 gap = vec3_add_scaled(from_start, edge, -clamp_f(along * quick_inverse(length + 1e-36f), 0, 1));
     float squared = vec3_dot(gap, gap), to_end = vec3_dot(from_end, from_end);
     EdgeDistance distance = {along < length ? squared : to_end, (along > 0) & (along < length)};
     return distance;
@@ -72,7 +50,7 @@ DEVICE float triangle_distance_squared(Vec3 a, Vec3 b, Vec3 c, Vec3 point)
     float inside = min_f(vec3_dot(sideways, ab), min_f(-vec3_dot(sideways, ac), vec3_dot(sideways, bc) + area));
     int between_two = (first.between & second.between) | (third.between & (first.between | second.between));
     bool over = (inside > 0) & (area > 1e-32f) & between_two;
-    return min_f(over ? height * divide_quickly(height, area) : INFINITY, squared);
+    return min_f(over ? height * (height * quick_inverse(area)) : INFINITY, squared);
 }
 
 DEVICE float primitive_distance_squared(const Primitive *primitive, int corners, Vec3 point)

@@ -20,7 +20,7 @@ void frontier_find(Frontier *frontier, const Projection *projection, const Vec3 
 /* A guess, from how far the sites lie from the centre, and how far the centre of the nearest box does. */
 DEVICE float frontier_radius(float spread, float nearest_squared)
 {
-    return fmaf(1.7f, spread, root_quickly(nearest_squared));
+    return fmaf(1.7f, spread, quick_root(nearest_squared));
 }
 
 /* 0 for a box that cannot be opened. */
@@ -37,7 +37,7 @@ DEVICE bool is_opened_now(float size, float largest)
 /* Whether all that lies within the limit of a point is in the frontier's boxes. If not, it must start from the root. */
 DEVICE bool frontier_serves(const Frontier *frontier, Vec3 point, float limit)
 {
-    float reach = root_quickly(vec3_distance_squared(point, frontier->centre)) + root_quickly(limit);
+    float reach = quick_root(vec3_distance_squared(point, frontier->centre)) + quick_root(limit);
     return 1.0001f * reach < frontier->radius;
 }
 

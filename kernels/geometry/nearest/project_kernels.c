@@ -37,8 +37,7 @@ DEVICE DVec3 local_normal(const Projection *projection, const Primitive *primiti
 DEVICE bool is_inside(const Projection *projection, const Site *site, const Primitive *primitive, const Foot *foot)
 {
     if (projection->side == SIDE_BY_RINGS)
-        return fabsf((float)rings_winding(&projection->tree, vec3_from(within_sight(site->exact)))) >
-               projection->threshold;
+        return fabsf((float)rings_winding(&projection->tree, within_sight(site->exact))) > projection->threshold;
     return projection->side == SIDE_BY_NORMAL &&
            dvec3_dot(local_normal(projection, primitive, foot, true), dvec3_sub(site->exact, foot->at)) < 0;
 }

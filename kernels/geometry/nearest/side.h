@@ -94,8 +94,11 @@ DEVICE float measure_off_ray(const Bound *bound, uint32_t side, const void *quer
 }
 
 /* How often closed rings in the plane wind around a point, anticlockwise. */
-DEVICE int rings_winding(const NearestTree *tree, Vec3 point)
+DEVICE int rings_winding(const NearestTree *tree, DVec3 given)
 {
+    /* Both tests of a segment must see the same point. */
+    DVec3 rounded = dvec3(round_to_float(given.x), round_to_float(given.y), 0);
+    Vec3 point = vec3_from(rounded);
     int winding = 0;
     WALK(walk, tree);
     for (uint32_t position; walk_next(&walk, measure_off_ray, &point, 0, &position);)
@@ -104,7 +107,7 @@ DEVICE int rings_winding(const NearestTree *tree, Vec3 point)
             if (rises == (segment.a.at.y > point.y))
                 continue;
             DVec3 a = dvec3_from(segment.a.at);
-            double turn = dvec3_cross(dvec3_sub(dvec3_from(segment.b.at), a), dvec3_sub(dvec3_from(point), a)).z;
+            double turn = dvec3_cross(dvec3_sub(dvec3_from(segment.b.at), a), dvec3_sub(rounded, a)).z;
             if (rises ? turn > 0 : turn < 0)
                 winding += rises == !(segment.b.tag & CORNERS_FLIPPED) ? 1 : -1;
         }

@@ -17,7 +17,7 @@ DEVICE void warp_find_frontier(Frontier *frontier, uint32_t *sides, const Projec
 {
     const NearestTree *tree = &projection->tree;
     Vec3 centre = vec3(middle_of(has_point, point.x), middle_of(has_point, point.y), middle_of(has_point, point.z));
-    float spread = root_quickly(warp_max(has_point ? vec3_distance_squared(point, centre) : 0)), radius = 0;
+    float spread = quick_root(warp_max(has_point ? vec3_distance_squared(point, centre) : 0)), radius = 0;
     float nearest = projection->limits.most_squared;
     uint32_t side = 2 * tree->root + this_lane() % 2, count = 0;
     for (uint32_t held = !bvh_is_leaf(tree->root) && __any_sync(ALL_LANES, has_point) ? 2 : 0; held > 0;) {
