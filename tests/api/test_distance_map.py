@@ -152,6 +152,20 @@ def test_rasterized_and_traced_pixels_have_the_same_bits(geomd, direction, limit
         assert_array_equal(np.concatenate([row["result"][name] for row in rows]), whole[name])
 
 
+@pytest.mark.parametrize("turn", [0, 1e-7, 1e-3, np.pi / 4])
+@pytest.mark.parametrize("thinness", [1, 1e-5])
+def test_rasterized_pixels_on_edges_and_slivers(geomd, turn, thinness):
+    """Pixel centres lie on the edges, or nearly. Every other row of squares may be squeezed into slivers."""
+    mesh = terrain(33)
+    mesh["vertices"][:, 1] -= mesh["vertices"][:, 1] % 2 * (1 - thinness)
+    across, down = 20.5 * np.array([[np.cos(turn), np.sin(turn), 0], [-np.sin(turn), np.cos(turn), 0]])
+    call = {"scene": mesh, "corner": [7.75, 1.75, 500], "x_range": across, "y_range": down, "shape": [41, 41]}
+    whole = geomd.distance_map(**call, profile=True)
+    assert "rasterize" in [stage["name"] for stage in whole.usage["stages"]]
+    *rows, _ = geomd.parts("distance_map", **call, parts={"size": 1})
+    assert_array_equal(np.concatenate([row["result"]["distance"] for row in rows]), whole["distance"])
+
+
 def test_one_large_triangle_among_small_ones(geomd):
     mesh = blob(40)
     count = len(mesh["vertices"])
