@@ -1,6 +1,6 @@
 /* Beams on a GPU. A block takes a band, and lays out its steps a round at a time. A warp takes some of its beams in
  * turn, and its lanes act both as a beam's cells and as the round's long stretches, which they sift. */
-#include "kernels/geometry/rays/warp.h"
+#include "kernels/math/warp.h"
 #include "kernels/sky/beam.h"
 
 enum {

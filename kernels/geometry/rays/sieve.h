@@ -6,8 +6,8 @@
 #pragma once
 
 #include "kernels/geometry/rays/node_test.h"
-#include "kernels/geometry/rays/warp.h"
 #include "kernels/math/quick.h"
+#include "kernels/math/warp.h"
 
 /* A key's place is key × scale + offset. The rays' places lie between those of bin 0, at 0, and bin 31, at 1. */
 typedef struct {
