@@ -12,9 +12,10 @@ typedef uint32_t BrickCell;
 
 typedef struct {
     int width_bits, height_bits;
-    Block box;        /* around the taps, from the cell under a brick's first */
+    int run;          /* cells that are copied at once: 4 if the source's rows are aligned, else 1 */
+    Block box;        /* around the taps, from the cell under a brick's first; then moved left to the start of a run */
     int pitch, plane; /* of the box in shared memory */
-    const BrickCell *cells;
+    const BrickCell *cells; /* the first of each run */
     int cell_count;
 } Bricks;
 

@@ -2,7 +2,7 @@
 
 #include "kernels/grid/sample.h"
 
-enum { SIDE = BRICK_LONGEST_SIDE, LOADS_AT_ONCE = 8 };
+enum { SIDE = BRICK_LONGEST_SIDE, LOADS_AT_ONCE = 4 };
 
 /* Where a brick's box is in the source. */
 typedef struct {
@@ -30,7 +30,8 @@ DEVICE void place_brick(const BricksArgs *args, const Block *tile, int32_t z, in
     const double *row = args->grid.to_source.m[axis];
     double corner =
         row[0] * tile->first[0] + row[1] * tile->first[1] + row[2] * (args->grid.march.block.first[2] + z) + row[3];
-    int32_t first = (int32_t)floor(corner) + args->bricks.box.first[axis], end = first + args->bricks.box.size[axis];
+    int32_t first = ((int32_t)floor(corner) + args->bricks.box.first[axis]) & -(axis ? 1 : args->bricks.run);
+    int32_t end = first + args->bricks.box.size[axis];
     int32_t slot = max_i(volume_slot(&sampler->source, axis, first + along), 0);
     shared->offsets[axis][along] =
         (uint32_t)(slot * block_index(&sampler->source.held, axis == 0, axis == 1, axis == 2));
@@ -41,23 +42,30 @@ DEVICE void place_brick(const BricksArgs *args, const Block *tile, int32_t z, in
     }
 }
 
-DEVICE void copy_box(const BricksArgs *args, int thread, BrickShared *shared)
+SPECIALIZED void copy_box(const BricksArgs *args, int run, int32_t left, int thread, BrickShared *shared)
 {
     const Bricks *bricks = &args->bricks;
-    const float *source = (const float *)args->grid.sampler.source.data;
+    const Volume *source = &args->grid.sampler.source;
+    const float *data = (const float *)source->data;
     for (int first = thread; first < bricks->cell_count; first += (int)LOADS_AT_ONCE * MARCH_THREADS) {
-        uint32_t from[LOADS_AT_ONCE], to[LOADS_AT_ONCE];
+        uint32_t xs[LOADS_AT_ONCE], from[LOADS_AT_ONCE], to[LOADS_AT_ONCE];
         UNROLL
         for (int i = 0; i < LOADS_AT_ONCE; i++) {
             BrickCell cell = bricks->cells[min_i(first + i * MARCH_THREADS, bricks->cell_count - 1)];
-            uint32_t x = cell & 0xff, y = cell >> 8 & 0xff, z = cell >> 16;
-            from[i] = shared->offsets[0][x] + shared->offsets[1][y] + shared->offsets[2][z];
+            uint32_t x = xs[i] = cell & 0xff, y = cell >> 8 & 0xff, z = cell >> 16;
+            from[i] = shared->offsets[1][y] + shared->offsets[2][z];
             to[i] = x + y * bricks->pitch + z * bricks->plane;
         }
         UNROLL
-        for (int i = 0; i < LOADS_AT_ONCE; i++)
-            if (first + i * MARCH_THREADS < bricks->cell_count)
-                copy_soon(&shared->box[to[i]], &source[from[i]]);
+        for (int i = 0; i < LOADS_AT_ONCE; i++) {
+            if (first + i * MARCH_THREADS >= bricks->cell_count)
+                continue;
+            if (run == 4 && left + xs[i] < (uint32_t)source->size[0])
+                copy_quad_soon(&shared->box[to[i]], &data[from[i] + left + xs[i]]);
+            else
+                for (int j = 0; j < run; j++)
+                    copy_soon(&shared->box[to[i] + j], &data[from[i] + shared->offsets[0][xs[i] + j]]);
+        }
     }
 }
 
@@ -121,8 +129,12 @@ SPECIALIZED void bricks_march(const BricksArgs *args, int order, int64_t group, 
         GROUP_SYNC();
         const Place place = shared->place;
         FOR_EACH_THREAD (thread) {
-            if (!(place.misses[0] | place.misses[1] | place.misses[2]))
-                copy_box(args, thread, shared);
+            if (place.misses[0] | place.misses[1] | place.misses[2])
+                continue;
+            if (args->bricks.run == 4)
+                copy_box(args, 4, place.first[0], thread, shared);
+            else
+                copy_box(args, 1, place.first[0], thread, shared);
         }
         END_COPIES();
         AWAIT_COPIES(0);

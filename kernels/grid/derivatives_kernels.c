@@ -42,7 +42,7 @@ DEVICE Place place_of(const DerivativesArgs *args, Variant variant, const Walk *
     int x = thread % ROW_THREADS * 4, y = thread / ROW_THREADS;
     Place place = {x,
                    y,
-                   {walk->corner[0] + 1 + x, walk->corner[1] + 1 + y, walk->corner[2] + plane - 1},
+                   {walk->corner[0] + walk->margin + x, walk->corner[1] + 1 + y, walk->corner[2] + plane - 1},
                    y < walk->tile.size[1] ? min_i(walk->tile.size[0] - x, 4) : 0,
                    walk_output(walk, &args->march, x, y, plane),
                    variant.plain ? 1 : args->input.channels};
@@ -59,7 +59,7 @@ DEVICE void rebase(double base, Column *column)
     column->base = base;
 }
 
-DEVICE void read_any(const Volume *input, const Place *place, int32_t z, Column *column, float values[3][8])
+DEVICE void read_any(const Volume *input, const Place *place, int32_t z, Column *column, float values[3][6])
 {
     double wide[3][6], base = column->base;
     UNROLL
@@ -92,7 +92,7 @@ DEVICE void extrapolate(Variant variant, int32_t index, int32_t size, float *bef
     *after = index == size - 1 ? high : *after;
 }
 
-SPECIALIZED Layer layer_of(const Volume *input, Variant variant, const Place *place, float v[3][8])
+SPECIALIZED Layer layer_of(const Volume *input, Variant variant, const Place *place, float v[3][6])
 {
     int32_t x = place->cell[0], y = place->cell[1];
     if (x == 0 || x + 4 >= input->size[0]) {
@@ -229,11 +229,11 @@ SPECIALIZED void column_step(const DerivativesArgs *args, Variant variant, const
 {
     const Volume *input = &args->input;
     const Place place = place_of(args, variant, walk, plane, thread);
-    float values[3][8] = {{0}};
+    float values[3][6] = {{0}};
     UNROLL
     for (int y = 0; y < 3; y++)
         if (variant.plain)
-            read_quads(walk_plane(walk, plane) + (place.y + y) * walk->pitch + place.x, 6, values[y]);
+            walk_read(walk, plane, place.x, place.y + y, 1, values[y]);
     if (!variant.plain && place.count > 0)
         read_any(input, &place, walk->corner[2] + plane, column, values);
     Layer after = layer_of(input, variant, &place, values);

@@ -90,6 +90,8 @@ typedef struct __attribute__((aligned(16), may_alias)) {
     float at[4];
 } Quad;
 
+#define ROUND_TO_QUADS(count) (((count) + 3) / 4 * 4)
+
 DEVICE bool quad_is_aligned(const void *memory)
 {
     return (uintptr_t)memory % sizeof(Quad) == 0;
@@ -133,6 +135,15 @@ DEVICE void copy_soon(float *shared, const float *global)
     __pipeline_memcpy_async(shared, global, sizeof *shared);
 #else
     *shared = *global;
+#endif
+}
+
+DEVICE void copy_quad_soon(float *shared, const float *global)
+{
+#ifdef __CUDACC__
+    __pipeline_memcpy_async(shared, global, sizeof(Quad));
+#else
+    *(Quad *)shared = *(const Quad *)global;
 #endif
 }
 

@@ -32,15 +32,16 @@ static Block brick_block(const Bricks *bricks)
     return (Block){.size = {1 << bricks->width_bits, 1 << bricks->height_bits, BRICK_DEPTH}};
 }
 
-static bool choose_shape(const Affine *steps, int order, Bricks *bricks)
+static bool choose_shape(const Affine *steps, int order, int run, Bricks *bricks)
 {
     static const int shapes[][2] = {{4, 4}, {4, 3}, {3, 3}};
     for (int i = 0; i < COUNT_OF(shapes); i++) {
-        *bricks = (Bricks){shapes[i][0], shapes[i][1]};
+        *bricks = (Bricks){shapes[i][0], shapes[i][1], run};
         DBox offsets = block_after(steps, brick_block(bricks));
-        if (!(dvec3_length(dbox_size(offsets)) < BRICK_LONGEST_SIDE - 8))
+        if (!(dvec3_length(dbox_size(offsets)) < BRICK_LONGEST_SIDE - 12))
             continue;
         bricks->box = taps_under(offsets, order);
+        bricks->box.size[0] = (int32_t)divide_up(bricks->box.size[0] + run - 1, run) * run;
         if (block_cells(bricks->box) <= BRICK_FLOATS)
             return true;
     }
@@ -85,8 +86,8 @@ static void choose_pitches(const Affine *steps, Bricks *bricks)
         warps[warp] = taps_of_warp(steps, bricks, warp);
     const int32_t *size = bricks->box.size;
     int fewest = INT32_MAX;
-    for (int pitch = size[0]; pitch < size[0] + BANKS; pitch++)
-        for (int plane = pitch * size[1]; plane < pitch * size[1] + BANKS && plane * size[2] <= BRICK_FLOATS; plane++) {
+    for (int pitch = size[0]; pitch < size[0] + BANKS; pitch += bricks->run)
+        for (int plane = pitch * size[1]; plane < pitch * size[1] + BANKS && plane * size[2] <= BRICK_FLOATS; plane += bricks->run) {
             int turns = 0;
             for (int warp = 0; warp < SAMPLED_WARPS && turns < fewest; warp++)
                 turns += bank_turns(&warps[warp], pitch, plane);
@@ -110,7 +111,7 @@ static void mark_taps(const Affine *steps, int order, const Bricks *bricks, bool
                                             taps.first[2] - box->first[2]);
         for (int z = 0; z < taps.size[2]; z++)
             for (int y = 0; y < taps.size[1]; y++)
-                memset(corner + block_index(box, 0, y, z), true, (size_t)taps.size[0]);
+                memset(corner + block_index(box, 0, y, z), true, (size_t)(taps.size[0] + bricks->run - 1));
     }
 }
 
@@ -122,9 +123,9 @@ static Status list_cells(Arena *arena, const Affine *steps, int order, Bricks *b
     TRY(ARENA_ZEROED(arena, (size_t)block_cells(box), &needed));
     TRY(ARENA_NEW(arena, (size_t)block_cells(box), &cells));
     mark_taps(steps, order, bricks, needed);
-    for (int i = 0; i < block_cells(box); i++) {
+    for (int i = 0; i < block_cells(box); i += bricks->run) {
         int32_t at[3];
-        if (!needed[i])
+        if (!needed[i] && !needed[i + bricks->run - 1])
             continue;
         block_cell(&box, i, at);
         cells[bricks->cell_count++] = (BrickCell)(at[0] | at[1] << 8 | at[2] << 16);
@@ -145,7 +146,7 @@ Status bricks_plan(Arena *arena, const Sampler *sampler, const Affine *to_source
                   block_cells(volume_whole(source)) <= UINT32_MAX &&
                   dvec3_length(dbox_corner(reached, 0)) + dvec3_length(dbox_corner(reached, 7)) < BRICKS_FARTHEST_CELL;
     bool pays = whole.size[2] >= BRICK_DEPTH && block_cells(whole) >= BRICKS_LEAST_CELLS;
-    if (!serves || !pays || !choose_shape(&steps, sampler->order, bricks))
+    if (!serves || !pays || !choose_shape(&steps, sampler->order, source->size[0] % 4 ? 1 : 4, bricks))
         return STATUS_OK;
     choose_pitches(&steps, bricks);
     return list_cells(arena, &steps, sampler->order, bricks);

@@ -17,7 +17,7 @@ typedef struct {
     Tally tally;
 } DenseThread;
 
-DEVICE void dense_add_plane(const StencilArgs *args, const float *corner, int pitch, int width, int depth,
+DEVICE void dense_add_plane(const StencilArgs *args, const Walk *walk, int plane, int left, int top, int width, int depth,
                             DenseThread *mine)
 {
     const Quad zeros = {{0, 0, 0, 0}};
@@ -29,8 +29,8 @@ DEVICE void dense_add_plane(const StencilArgs *args, const float *corner, int pi
     }
     STENCIL_UNROLL
     for (int y = 0; y < width + DENSE_ROWS - 1; y++) {
-        float line[ROUND_TO_QUADS(DENSE_MOST_WIDTH + 3)];
-        read_quads(corner + y * pitch, width + 3, line);
+        float line[DENSE_MOST_WIDTH + 3] = {0};
+        walk_read(walk, plane, left, top + y, width / 2, line);
         STENCIL_UNROLL
         for (int term = 0; term < DENSE_ROWS * depth * width; term++) {
             int row = term % DENSE_ROWS, z = term / DENSE_ROWS % depth, x = term / DENSE_ROWS / depth;
@@ -61,8 +61,7 @@ DEVICE void dense_march(const StencilArgs *args, int64_t group, int radius, bool
             DenseThread *mine = &MINE(state, thread);
             int x = thread % DENSE_QUADS * 4, y = thread / DENSE_QUADS * DENSE_ROWS;
             walk_fetch_ahead(&walk, &mine->offsets, plane, thread);
-            const float *corner = walk_plane(&walk, plane) + y * walk.pitch + x;
-            dense_add_plane(args, corner, walk.pitch, width, flat ? 1 : width, mine);
+            dense_add_plane(args, &walk, plane, x, y, width, flat ? 1 : width, mine);
             STENCIL_UNROLL
             for (int row = 0; row < DENSE_ROWS; row++) {
                 if (plane < walk.lead || y + row >= walk.tile.size[1] || x >= walk.tile.size[0])
@@ -118,7 +117,7 @@ DEVICE void filter_along_x(const StencilArgs *args, const Walk *walk, int plane,
     for (int quad = thread; quad < walk->rows * SEPARABLE_QUADS; quad += MARCH_THREADS) {
         float line[2 * SEPARABLE_MOST_RADIUS + 4] = {0};
         int x = quad % SEPARABLE_QUADS * 4, y = quad / SEPARABLE_QUADS;
-        read_quads(walk_plane(walk, plane) + y * walk->pitch + x, width + 3, line);
+        walk_read(walk, plane, x, y, width / 2, line);
         ((Quad *)rows)[quad] = filter_line(args->lines[0], width, line);
     }
 }

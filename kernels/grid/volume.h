@@ -8,9 +8,11 @@
  * keeps nvcc from working a pointer out again for each offset that is added to it. */
 #ifdef __CUDACC__
 #define SPECIALIZED DEVICE
+#define NO_UNROLL _Pragma("unroll 1")
 #define OPAQUE(pointer) asm("" : "+l"(pointer))
 #else
 #define SPECIALIZED DEVICE __attribute__((always_inline, flatten))
+#define NO_UNROLL
 #define OPAQUE(pointer) ((void)0)
 #endif
 
