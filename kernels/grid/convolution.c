@@ -110,7 +110,7 @@ static bool set_weights(const Convolution *convolution, const Stencil *stencil, 
 static Status launch_stencil(Compute *compute, const Stencil *stencil, StencilArgs *args, Block block,
                              FloatOutput *target)
 {
-    MarchShape shape = {DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT, args->flat ? 1 : STENCIL_LEAST_DEPTH, STENCIL_GROUPS};
+    MarchShape shape = {DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT(stencil->radius), args->flat ? 1 : STENCIL_LEAST_DEPTH, STENCIL_GROUPS};
     if (stencil->separable)
         shape.width = shape.height = SEPARABLE_TILE;
     TRY(march_begin(compute, block, shape, target, &args->march));

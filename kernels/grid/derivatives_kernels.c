@@ -2,6 +2,15 @@
 #include "kernels/grid/curvature.h"
 #include "kernels/grid/planes.h"
 
+#ifndef X_U
+#define X_U 3
+#endif
+#ifndef X_QUADS
+#define X_QUADS 1
+#endif
+#ifndef X_G
+#define X_G 2
+#endif
 enum { WIDTH = DERIVATIVES_TILE_WIDTH, HEIGHT = DERIVATIVES_TILE_HEIGHT, ROW_THREADS = WIDTH / 4 };
 
 /* Known when compiling. */
@@ -14,7 +23,17 @@ typedef struct {
     Planar cells[4];
 } Layer;
 
+/* Where a thread's cells are. */
 typedef struct {
+    int x, y;        /* in the tile */
+    int32_t cell[3]; /* in the grid; along z, of the plane that is being completed */
+    int count;
+    bool on_side;          /* one of them is the first or the last along x or y */
+    int64_t index, stride; /* in the outputs */
+} Place;
+
+typedef struct {
+    Place place;
     Layer before, here;
     double base; /* taken off every value before it is rounded, so that differences of wide types keep their digits */
     PlaneOffsets offsets;
@@ -29,22 +48,16 @@ typedef union __attribute__((aligned(16))) {
     Tally tallies[MARCH_THREADS];
 } DerivativesShared;
 
-/* Where a thread's cells are. */
-typedef struct {
-    int x, y;        /* in the tile */
-    int32_t cell[3]; /* in the grid */
-    int count;
-    int64_t index, stride; /* in the outputs */
-} Place;
-
-DEVICE Place place_of(const DerivativesArgs *args, Variant variant, const Walk *walk, int plane, int thread)
+DEVICE Place first_place(const DerivativesArgs *args, Variant variant, const Walk *walk, int thread)
 {
-    int x = thread % ROW_THREADS * 4, y = thread / ROW_THREADS;
+    const int x = thread % ROW_THREADS * 4, y = thread / ROW_THREADS;
+    const int32_t left = walk->corner[0] + walk->margin + x, top = walk->corner[1] + 1 + y;
     Place place = {x,
                    y,
-                   {walk->corner[0] + walk->margin + x, walk->corner[1] + 1 + y, walk->corner[2] + plane - 1},
+                   {left, top, walk->corner[2] - 1},
                    y < walk->tile.size[1] ? min_i(walk->tile.size[0] - x, 4) : 0,
-                   walk_output(walk, &args->march, x, y, plane),
+                   left == 0 || left + 4 >= args->input.size[0] || top == 0 || top == args->input.size[1] - 1,
+                   walk_output(walk, &args->march, x, y),
                    variant.plain ? 1 : args->input.channels};
     return place;
 }
@@ -92,7 +105,7 @@ DEVICE void extrapolate(Variant variant, int32_t index, int32_t size, float *bef
     *after = index == size - 1 ? high : *after;
 }
 
-SPECIALIZED Layer layer_of(const Volume *input, Variant variant, const Place *place, float v[3][6])
+SPECIALIZED void extrapolate_sides(const Volume *input, Variant variant, const Place *place, float v[3][6])
 {
     int32_t x = place->cell[0], y = place->cell[1];
     if (x == 0 || x + 4 >= input->size[0]) {
@@ -110,6 +123,10 @@ SPECIALIZED Layer layer_of(const Volume *input, Variant variant, const Place *pl
         for (int i = 0; i < 6; i++)
             extrapolate(variant, y, input->size[1], &v[0][i], v[1][i], &v[2][i]);
     }
+}
+
+SPECIALIZED Layer layer_of(float v[3][6])
+{
     Layer layer;
     UNROLL
     for (int i = 0; i < 4; i++) {
@@ -212,23 +229,30 @@ SPECIALIZED void write_gradients(const DerivativesArgs *args, Variant variant, c
     }
 }
 
-DEVICE void unpack_gradients(const DerivativesArgs *args, const Walk *walk, int plane, int thread, const Quad *packed)
+/* `place` has gone on to the next plane. */
+DEVICE void unpack_gradients(const DerivativesArgs *args, const Walk *walk, const Place *place, const Quad *packed)
 {
-    int y = thread / ROW_THREADS;
-    float *row = args->outputs[GRADIENT_VECTOR] + 3 * walk_output(walk, &args->march, 0, y, plane);
-    UNROLL
-    for (int i = 0; i < 3; i++) {
-        int quad = i * ROW_THREADS + thread % ROW_THREADS;
-        if (y < walk->tile.size[1])
-            quad_store(row + 4 * quad, 1, packed[3 * ROW_THREADS * y + quad], 3 * walk->tile.size[0] - 4 * quad);
+    if (place->y >= walk->tile.size[1])
+        return;
+    const int lane = place->x / 4, count = 3 * walk->tile.size[0];
+    float *row = args->outputs[GRADIENT_VECTOR] + 3 * (place->index - block_index(&args->march.block, place->x, 0, 1));
+    packed += 3 * ROW_THREADS * place->y;
+    if (X_QUADS && count == 3 * WIDTH && quad_is_aligned(row)) {
+        UNROLL
+        for (int i = 0; i < 3; i++)
+            ((Quad *)row)[i * ROW_THREADS + lane] = packed[i * ROW_THREADS + lane];
+        return;
     }
+    UNROLL
+    for (int i = 0; i < 12; i++)
+        if (i * ROW_THREADS + lane < count)
+            row[i * ROW_THREADS + lane] = ((const float *)packed)[i * ROW_THREADS + lane];
 }
 
-SPECIALIZED void column_step(const DerivativesArgs *args, Variant variant, const Walk *walk, int plane, int thread,
-                             Column *column, Quad packed[3])
+SPECIALIZED void column_step(const DerivativesArgs *args, Variant variant, const Walk *walk, int plane, Column *column, Quad packed[3])
 {
     const Volume *input = &args->input;
-    const Place place = place_of(args, variant, walk, plane, thread);
+    const Place place = column->place;
     float values[3][6] = {{0}};
     UNROLL
     for (int y = 0; y < 3; y++)
@@ -236,8 +260,10 @@ SPECIALIZED void column_step(const DerivativesArgs *args, Variant variant, const
             walk_read(walk, plane, place.x, place.y + y, 1, values[y]);
     if (!variant.plain && place.count > 0)
         read_any(input, &place, walk->corner[2] + plane, column, values);
-    Layer after = layer_of(input, variant, &place, values);
-    if (plane >= walk->lead && (place.cell[2] == 0 || place.cell[2] == input->size[2] - 1))
+    if (place.on_side)
+        extrapolate_sides(input, variant, &place, values);
+    Layer after = layer_of(values);
+    if ((uint32_t)(place.cell[2] - 1) >= (uint32_t)max_i(input->size[2] - 2, 0) && plane >= walk->lead)
         extrapolate_layers(variant, place.cell[2], input->size[2], column, &after);
     if (plane >= walk->lead && place.count > 0) {
         if (variant.curved)
@@ -247,6 +273,8 @@ SPECIALIZED void column_step(const DerivativesArgs *args, Variant variant, const
     }
     column->before = column->here;
     column->here = after;
+    column->place.cell[2]++;
+    column->place.index += block_index(&args->march.block, 0, 0, 1);
 }
 
 SPECIALIZED void derivatives_march(const DerivativesArgs *args, Variant variant, int64_t group,
@@ -254,26 +282,36 @@ SPECIALIZED void derivatives_march(const DerivativesArgs *args, Variant variant,
 {
     const int group_threads = MARCH_THREADS;
     const Walk walk = walk_begin(&args->input, &args->march, group, WIDTH, HEIGHT, 1, false, shared->planes.ring);
+    if (variant.plain)
+        walk_clear(&walk);
     PER_THREAD(Column, column);
     FOR_EACH_THREAD (thread) {
         memset(&MINE(column, thread), 0, sizeof(Column));
         MINE(column, thread).tally = tally_empty();
+        MINE(column, thread).place = first_place(args, variant, &walk, thread);
         if (variant.plain)
             walk_prime(&walk, &MINE(column, thread).offsets, thread);
     }
-    for (int plane = 0; plane < walk.planes; plane++) {
-        walk_wait();
-        FOR_EACH_THREAD (thread) {
-            if (variant.plain)
-                walk_fetch_ahead(&walk, &MINE(column, thread).offsets, plane, thread);
-            column_step(args, variant, &walk, plane, thread, &MINE(column, thread),
-                        &shared->planes.gradients[3 * thread]);
+    /* After three planes every layer is back in the registers where it began, so unrolling them saves all moves. */
+    const int at_once = variant.only_mean ? X_U : 1;
+    for (int first = 0; first < walk.planes; first += at_once) {
+        UNROLL
+        for (int i = 0; i < at_once; i++) {
+            const int plane = first + i;
+            if (plane >= walk.planes)
+                break;
+            walk_wait();
+            FOR_EACH_THREAD (thread) {
+                if (variant.plain)
+                    walk_fetch_ahead(&walk, &MINE(column, thread).offsets, plane, thread);
+                column_step(args, variant, &walk, plane, &MINE(column, thread), &shared->planes.gradients[3 * thread]);
+            }
+            if (plane < walk.lead || !packs_gradients(args, variant))
+                continue;
+            GROUP_SYNC();
+            FOR_EACH_THREAD (thread)
+                unpack_gradients(args, &walk, &MINE(column, thread).place, shared->planes.gradients);
         }
-        if (plane < walk.lead || !packs_gradients(args, variant))
-            continue;
-        GROUP_SYNC();
-        FOR_EACH_THREAD (thread)
-            unpack_gradients(args, &walk, plane, thread, shared->planes.gradients);
     }
     GROUP_SYNC();
     FOR_EACH_THREAD (thread)
@@ -289,6 +327,6 @@ SPECIALIZED void derivatives_march(const DerivativesArgs *args, Variant variant,
     }
 DEFINE_DERIVATIVES(mean_curvature_of_floats, 2, true, true, true)
 DEFINE_DERIVATIVES(curvature_of_floats, 2, true, false, true)
-DEFINE_DERIVATIVES(gradient_of_floats, 2, false, false, true)
+DEFINE_DERIVATIVES(gradient_of_floats, X_G, false, false, true)
 DEFINE_DERIVATIVES(curvature_of_any, 2, true, false, false)
 DEFINE_DERIVATIVES(gradient_of_any, 2, false, false, false)

@@ -138,10 +138,13 @@ DEVICE void copy_soon(float *shared, const float *global)
 #endif
 }
 
+/* Through the first cache, which CUDA's own function would bypass: that is slower for tiles with a halo. */
 DEVICE void copy_quad_soon(float *shared, const float *global)
 {
-#ifdef __CUDACC__
-    __pipeline_memcpy_async(shared, global, sizeof(Quad));
+#if __CUDA_ARCH__ >= 800 && !defined X_CG
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"((uint32_t)__cvta_generic_to_shared(shared)), "l"(global));
+#elif __CUDA_ARCH__ >= 800
+    __pipeline_memcpy_async(shared, global, 16);
 #else
     *(Quad *)shared = *(const Quad *)global;
 #endif

@@ -5,7 +5,10 @@
 
 #include "kernels/grid/march.h"
 
-enum { PLANE_STAGES = 3, PLANE_MOST_ROWS = 4 };
+#ifndef X_STAGES
+#define X_STAGES 3
+#endif
+enum { PLANE_STAGES = X_STAGES, PLANE_MOST_ROWS = 4 };
 
 /* The halo along x is whole quads, so that a tile's quads lie in the ring as they do in memory. */
 #define RING_FLOATS(width, height, radius) \
@@ -19,15 +22,15 @@ typedef struct {
     int pitch, rows;    /* of a plane in the ring */
     int32_t corner[3];  /* of the halo, in the volume */
     int planes, lead;   /* how many it reads, and how many of them before its first output */
-    int apart;          /* a thread's columns: side by side if rows are aligned, else so that a warp's are */
+    int32_t plain_first, plain_count; /* the planes of the volume that need no border */
     float *ring;
 } Walk;
 
 /* A thread's cells, within a plane of the volume. */
 typedef struct {
-    int32_t rows[PLANE_MOST_ROWS], columns[4]; /* -1 for the constant */
-    int place;                                 /* of the first, in a plane of the ring */
-    bool has_constants, is_quad;
+    int32_t rows[PLANE_MOST_ROWS], columns[4]; /* -1 where there is nothing to copy */
+    int place, apart; /* in a plane of the ring: its first cell, and the step between its columns */
+    bool is_quad;
 } PlaneOffsets;
 
 /* A `flat` walk has no halo along z. */
@@ -45,7 +48,8 @@ DEVICE Walk walk_begin(const Volume *volume, const March *march, int64_t group, 
         walk.corner[axis] = march->block.first[axis] + walk.tile.first[axis] - halo[axis];
     walk.lead = 2 * halo[2];
     walk.planes = walk.tile.size[2] + walk.lead;
-    walk.apart = volume->held.size[0] % 4 == 0 && quad_is_aligned(volume->data) ? 1 : walk.pitch / 4;
+    walk.plain_first = max_i(volume->held.first[2], 0);
+    walk.plain_count = max_i(min_i(volume->held.first[2] + volume->held.size[2], volume->size[2]) - walk.plain_first, 0);
     walk.ring = ring;
     return walk;
 }
@@ -60,47 +64,52 @@ DEVICE int walk_rows_at_once(const Walk *walk)
     return MARCH_THREADS / (walk->pitch / 4);
 }
 
-DEVICE bool walk_copies_row(const Walk *walk, int i, int thread)
+DEVICE void walk_fill(const Walk *walk, int planes, int thread, float *to)
 {
-    const int at_once = walk_rows_at_once(walk), left = walk->rows - i * at_once;
-    return left > 0 && thread < min_i(left, at_once) * (walk->pitch / 4);
+    const float value = walk->volume->border_value;
+    const Quad quad = {{value, value, value, value}};
+    NO_UNROLL
+    for (int i = thread; i < planes * walk->rows * walk->pitch / 4; i += MARCH_THREADS)
+        ((Quad *)to)[i] = quad;
 }
 
-/* `from` is NULL for a plane of the constant. */
-DEVICE void walk_copy_cells(const Walk *walk, const PlaneOffsets *offsets, bool has_constants, int thread,
-                            const float *from, float *to)
+DEVICE void walk_copy_rows(const Walk *walk, const PlaneOffsets *offsets, bool as_quads, const float *from, float *to)
 {
+    const int at_once = walk_rows_at_once(walk);
     UNROLL
-    for (int i = 0; i < PLANE_MOST_ROWS; i++, to += walk_rows_at_once(walk) * walk->pitch) {
-        if (!walk_copies_row(walk, i, thread))
+    for (int i = 0; i < PLANE_MOST_ROWS; i++) {
+        if (i * at_once >= walk->rows || offsets->rows[i] < 0)
             continue;
-        UNROLL
-        for (int j = 0; j < 4; j++) {
-            if (has_constants && (!from || (offsets->rows[i] | offsets->columns[j]) < 0))
-                to[j * walk->apart] = walk->volume->border_value;
-            else
-                copy_soon(&to[j * walk->apart], from + (uint32_t)(offsets->rows[i] + offsets->columns[j]));
-        }
+        if (as_quads)
+            copy_quad_soon(&to[i * at_once * walk->pitch], &from[offsets->rows[i]]);
+        else
+            copy_soon(&to[i * at_once * walk->pitch], &from[offsets->rows[i]]);
     }
 }
 
 DEVICE void walk_copy(const Walk *walk, const PlaneOffsets *offsets, int plane, int thread)
 {
     const Volume *volume = walk->volume;
-    int32_t slot = volume_slot(volume, 2, walk->corner[2] + plane);
-    const float *from = (const float *)volume->data + block_index(&volume->held, 0, 0, max_i(slot, 0));
+    int32_t z = walk->corner[2] + plane, slot = z - volume->held.first[2];
+    if ((uint32_t)(z - walk->plain_first) >= (uint32_t)walk->plain_count) {
+        slot = volume_slot(volume, 2, z);
+        if (slot < 0) {
+            walk_fill(walk, 1, thread, walk_plane(walk, plane));
+            return;
+        }
+    }
+    const float *from = (const float *)volume->data + (int64_t)slot * (volume->held.size[0] * volume->held.size[1]);
     float *to = walk_plane(walk, plane) + offsets->place;
-    OPAQUE(from);
-    if (slot >= 0 && offsets->is_quad) {
-        UNROLL
-        for (int i = 0; i < PLANE_MOST_ROWS; i++)
-            if (walk_copies_row(walk, i, thread))
-                copy_quad_soon(&to[i * walk_rows_at_once(walk) * walk->pitch],
-                               from + (uint32_t)(offsets->rows[i] + offsets->columns[0]));
-    } else if (slot >= 0 && !offsets->has_constants) {
-        walk_copy_cells(walk, offsets, false, thread, from, to);
-    } else {
-        walk_copy_cells(walk, offsets, true, thread, slot < 0 ? NULL : from, to);
+    UNROLL
+    for (int j = 0; j < 4; j++, to += offsets->apart) {
+        const float *column = from + offsets->columns[j];
+        OPAQUE(column);
+        if (j == 0 && offsets->is_quad) {
+            walk_copy_rows(walk, offsets, true, column, to);
+            return;
+        }
+        if (offsets->columns[j] >= 0)
+            walk_copy_rows(walk, offsets, false, column, to);
     }
 }
 
@@ -112,27 +121,47 @@ DEVICE void walk_fetch_ahead(const Walk *walk, const PlaneOffsets *offsets, int 
     END_COPIES();
 }
 
-DEVICE void walk_prime(const Walk *walk, PlaneOffsets *offsets, int thread)
+/* The first threads take the tile, in whole lines of memory, and the last ones the halo beside it. Where rows are not
+ * aligned, neighbouring threads take neighbouring cells of the tile. */
+DEVICE PlaneOffsets walk_offsets(const Walk *walk, int thread)
 {
-    const int y = thread / (walk->pitch / 4), x = thread % (walk->pitch / 4) * (walk->apart == 1 ? 4 : 1);
-    offsets->place = y * walk->pitch + x;
-    offsets->has_constants = false;
-    offsets->is_quad = walk->apart == 1;
+    const Volume *volume = walk->volume;
+    const bool is_aligned = volume->held.size[0] % 4 == 0 && quad_is_aligned(volume->data);
+    const int halo_quads = walk->margin / 2, tile_quads = walk->pitch / 4 - halo_quads;
+    const int at_once = walk_rows_at_once(walk), in_halo = thread - tile_quads * at_once;
+    int x = walk->margin + thread % tile_quads * (is_aligned ? 4 : 1), y = thread / tile_quads;
+    if (in_halo >= 0) {
+        x = 4 * (in_halo % halo_quads) + (in_halo % halo_quads < halo_quads / 2 ? 0 : 4 * tile_quads);
+        y = in_halo / halo_quads;
+    }
+    PlaneOffsets offsets = {{0}, {0}, y * walk->pitch + x, is_aligned || in_halo >= 0 ? 1 : tile_quads, is_aligned};
     UNROLL
     for (int j = 0; j < 4; j++) {
-        offsets->columns[j] = volume_slot(walk->volume, 0, walk->corner[0] + x + j * walk->apart);
-        offsets->has_constants |= offsets->columns[j] < 0;
-        offsets->is_quad &= offsets->columns[j] == (offsets->columns[0] & ~3) + j;
+        offsets.columns[j] = volume_slot(volume, 0, walk->corner[0] + x + j * offsets.apart);
+        offsets.is_quad &= offsets.columns[j] == (offsets.columns[0] & ~3) + j;
     }
     UNROLL
     for (int i = 0; i < PLANE_MOST_ROWS; i++) {
-        if (i * walk_rows_at_once(walk) >= walk->rows)
-            continue;
-        int32_t row = volume_slot(walk->volume, 1, walk->corner[1] + y + i * walk_rows_at_once(walk));
-        offsets->rows[i] = row < 0 ? -1 : row * walk->volume->held.size[0];
-        offsets->has_constants |= row < 0 && walk_copies_row(walk, i, thread);
+        bool is_mine = y < at_once && y + i * at_once < walk->rows;
+        int32_t row = is_mine ? volume_slot(volume, 1, walk->corner[1] + y + i * at_once) : -1;
+        offsets.rows[i] = row < 0 ? -1 : row * volume->held.size[0];
     }
-    offsets->is_quad &= !offsets->has_constants;
+    return offsets;
+}
+
+/* The constant is put in the ring once, and stays wherever nothing is copied. */
+DEVICE void walk_clear(const Walk *walk)
+{
+    const int group_threads = MARCH_THREADS;
+    FOR_EACH_THREAD (thread)
+        walk_fill(walk, PLANE_STAGES, thread, walk->ring);
+    GROUP_SYNC();
+}
+
+/* After walk_clear. */
+DEVICE void walk_prime(const Walk *walk, PlaneOffsets *offsets, int thread)
+{
+    *offsets = walk_offsets(walk, thread);
     NO_UNROLL
     for (int plane = 1 - PLANE_STAGES; plane < 0; plane++)
         walk_fetch_ahead(walk, offsets, plane, thread);
@@ -145,12 +174,11 @@ DEVICE void walk_wait(void)
     GROUP_SYNC();
 }
 
-/* The cell of the march's block that `plane` completes, at `x` and `y` within the tile. */
-DEVICE int64_t walk_output(const Walk *walk, const March *march, int x, int y, int plane)
+/* The cell of the march's block that the first plane would complete, at `x` and `y` within the tile. */
+DEVICE int64_t walk_output(const Walk *walk, const March *march, int x, int y)
 {
     const int32_t *first = walk->tile.first;
-    return block_index(&march->block, first[0] + x, first[1] + y, first[2] - walk->lead) +
-           plane * block_index(&march->block, 0, 0, 1);
+    return block_index(&march->block, first[0] + x, first[1] + y, first[2] - walk->lead);
 }
 
 /* The four cells from `x` on and the halo on either side of them, in row `y` of a plane of the ring. */

@@ -10,10 +10,13 @@ enum {
     DENSE_MOST_RADIUS = 3,
     DENSE_MOST_WIDTH = 2 * DENSE_MOST_RADIUS + 1,
     DENSE_TILE_WIDTH = 128,
-    DENSE_TILE_HEIGHT = 16,
     SEPARABLE_MOST_RADIUS = 12,
     SEPARABLE_TILE = 32,
 };
+
+/* The rows of one thread. Two share the lines that they read, but the largest kernel would outgrow the code cache. */
+#define DENSE_ROWS(radius) ((radius) < 3 ? 2 : 1)
+#define DENSE_TILE_HEIGHT(radius) (8 * DENSE_ROWS(radius))
 
 typedef struct {
     March march;

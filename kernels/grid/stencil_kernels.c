@@ -8,32 +8,40 @@
 #define STENCIL_UNROLL /* the CPU runs these kernels only in tests */
 #endif
 
-enum { DENSE_ROWS = 2, DENSE_QUADS = DENSE_TILE_WIDTH / 4, SEPARABLE_QUADS = SEPARABLE_TILE / 4 };
+#ifndef X_DMB
+#define X_DMB(radius) ((radius) == 1 ? 4 : (radius))
+#endif
+#ifndef X_SMB
+#define X_SMB(radius) ((radius) > 6 ? 2 : 3)
+#endif
+enum { DENSE_MOST_ROWS = 2, DENSE_QUADS = DENSE_TILE_WIDTH / 4, SEPARABLE_QUADS = SEPARABLE_TILE / 4 };
 
 /* A thread has two rows of four cells. `sums[0]` is the output that the latest plane completed. */
 typedef struct {
     PlaneOffsets offsets;
-    Quad sums[DENSE_MOST_WIDTH][DENSE_ROWS];
+    Quad sums[DENSE_MOST_WIDTH][DENSE_MOST_ROWS];
+    int64_t output;
     Tally tally;
 } DenseThread;
 
 DEVICE void dense_add_plane(const StencilArgs *args, const Walk *walk, int plane, int left, int top, int width, int depth,
                             DenseThread *mine)
 {
+    const int rows = DENSE_ROWS(width / 2);
     const Quad zeros = {{0, 0, 0, 0}};
     STENCIL_UNROLL
     for (int z = 0; z < depth; z++) {
         STENCIL_UNROLL
-        for (int row = 0; row < DENSE_ROWS; row++)
+        for (int row = 0; row < rows; row++)
             mine->sums[z][row] = z + 1 < depth ? mine->sums[z + 1][row] : zeros;
     }
     STENCIL_UNROLL
-    for (int y = 0; y < width + DENSE_ROWS - 1; y++) {
+    for (int y = 0; y < width + rows - 1; y++) {
         float line[DENSE_MOST_WIDTH + 3] = {0};
         walk_read(walk, plane, left, top + y, width / 2, line);
         STENCIL_UNROLL
-        for (int term = 0; term < DENSE_ROWS * depth * width; term++) {
-            int row = term % DENSE_ROWS, z = term / DENSE_ROWS % depth, x = term / DENSE_ROWS / depth;
+        for (int term = 0; term < rows * depth * width; term++) {
+            int row = term % rows, z = term / rows % depth, x = term / rows / depth;
             if (y - row < 0 || y - row >= width)
                 continue;
             float weight = args->dense[depth - 1 - z][y - row][x], *sums = mine->sums[z][row].at;
@@ -46,27 +54,31 @@ DEVICE void dense_add_plane(const StencilArgs *args, const Walk *walk, int plane
 
 DEVICE void dense_march(const StencilArgs *args, int64_t group, int radius, bool flat, float *ring, Tally *tallies)
 {
-    const int group_threads = MARCH_THREADS, width = 2 * radius + 1;
+    const int group_threads = MARCH_THREADS, width = 2 * radius + 1, rows = DENSE_ROWS(radius);
     const Walk walk =
-        walk_begin(&args->input, &args->march, group, DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT, radius, flat, ring);
+        walk_begin(&args->input, &args->march, group, DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT(radius), radius, flat, ring);
+    walk_clear(&walk);
     PER_THREAD(DenseThread, state);
     FOR_EACH_THREAD (thread) {
         memset(&MINE(state, thread), 0, sizeof(DenseThread));
         MINE(state, thread).tally = tally_empty();
+        MINE(state, thread).output = walk_output(&walk, &args->march, thread % DENSE_QUADS * 4, thread / DENSE_QUADS * rows);
         walk_prime(&walk, &MINE(state, thread).offsets, thread);
     }
     for (int plane = 0; plane < walk.planes; plane++) {
         walk_wait();
         FOR_EACH_THREAD (thread) {
             DenseThread *mine = &MINE(state, thread);
-            int x = thread % DENSE_QUADS * 4, y = thread / DENSE_QUADS * DENSE_ROWS;
+            int x = thread % DENSE_QUADS * 4, y = thread / DENSE_QUADS * rows;
             walk_fetch_ahead(&walk, &mine->offsets, plane, thread);
             dense_add_plane(args, &walk, plane, x, y, width, flat ? 1 : width, mine);
+            const int64_t output = mine->output;
+            mine->output += block_index(&args->march.block, 0, 0, 1);
             STENCIL_UNROLL
-            for (int row = 0; row < DENSE_ROWS; row++) {
+            for (int row = 0; row < rows; row++) {
                 if (plane < walk.lead || y + row >= walk.tile.size[1] || x >= walk.tile.size[0])
                     continue;
-                quad_store(args->output + walk_output(&walk, &args->march, x, y + row, plane), 1, mine->sums[0][row],
+                quad_store(args->output + output + row * args->march.block.size[0], 1, mine->sums[0][row],
                            walk.tile.size[0] - x);
                 quad_tally(&mine->tally, mine->sums[0][row], walk.tile.size[0] - x);
             }
@@ -80,10 +92,10 @@ DEVICE void dense_march(const StencilArgs *args, int64_t group, int radius, bool
 
 #define DEFINE_DENSE(radius)                                                                                           \
     typedef union __attribute__((aligned(16))) {                                                                       \
-        float ring[RING_FLOATS(DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT, radius)];                                          \
+        float ring[RING_FLOATS(DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT(radius), radius)];                                          \
         Tally tallies[MARCH_THREADS];                                                                                  \
     } DenseShared##radius;                                                                                             \
-    PACKED_GROUP_KERNEL(dense_##radius, args, group, MARCH_THREADS, (radius) > 1 ? 2 : 4, DenseShared##radius, shared) \
+    PACKED_GROUP_KERNEL(dense_##radius, args, group, MARCH_THREADS, X_DMB(radius), DenseShared##radius, shared) \
     {                                                                                                                  \
         dense_march(args, group, radius, false, shared->ring, shared->tallies);                                        \
     }                                                                                                                  \
@@ -97,6 +109,7 @@ EACH_DENSE_RADIUS(DEFINE_DENSE)
 typedef struct {
     PlaneOffsets offsets;
     Quad sums[2 * SEPARABLE_MOST_RADIUS + 1];
+    int64_t output;
     Tally tally;
 } SeparableThread;
 
@@ -149,10 +162,12 @@ DEVICE void separable_march(const StencilArgs *args, int64_t group, int radius, 
     const int group_threads = MARCH_THREADS, width = 2 * radius + 1;
     const Walk walk =
         walk_begin(&args->input, &args->march, group, SEPARABLE_TILE, SEPARABLE_TILE, radius, args->flat, ring);
+    walk_clear(&walk);
     PER_THREAD(SeparableThread, state);
     FOR_EACH_THREAD (thread) {
         memset(&MINE(state, thread), 0, sizeof(SeparableThread));
         MINE(state, thread).tally = tally_empty();
+        MINE(state, thread).output = walk_output(&walk, &args->march, thread % SEPARABLE_TILE, thread / SEPARABLE_TILE * 4);
         walk_prime(&walk, &MINE(state, thread).offsets, thread);
     }
     for (int plane = 0; plane < walk.planes; plane++) {
@@ -167,9 +182,11 @@ DEVICE void separable_march(const StencilArgs *args, int64_t group, int radius, 
             int x = thread % SEPARABLE_TILE, y = thread / SEPARABLE_TILE * 4;
             Quad in_plane = filter_along_y(args, rows + y * SEPARABLE_TILE + x, width);
             Quad in_depth = filter_along_z(args, in_plane, width, mine->sums), done = args->flat ? in_plane : in_depth;
+            const int64_t output = mine->output;
+            mine->output += block_index(&args->march.block, 0, 0, 1);
             if (plane < walk.lead || x >= walk.tile.size[0] || y >= walk.tile.size[1])
                 continue;
-            quad_store(args->output + walk_output(&walk, &args->march, x, y, plane), args->march.block.size[0], done,
+            quad_store(args->output + output, args->march.block.size[0], done,
                        walk.tile.size[1] - y);
             quad_tally(&mine->tally, done, walk.tile.size[1] - y);
         }
@@ -188,7 +205,7 @@ DEVICE void separable_march(const StencilArgs *args, int64_t group, int radius, 
         } planes;                                                                                                      \
         Tally tallies[MARCH_THREADS];                                                                                  \
     } SeparableShared##radius;                                                                                         \
-    PACKED_GROUP_KERNEL(separable_##radius, args, group, MARCH_THREADS, (radius) > 6 ? 2 : 3, SeparableShared##radius, \
+    PACKED_GROUP_KERNEL(separable_##radius, args, group, MARCH_THREADS, X_SMB(radius), SeparableShared##radius, \
                         shared)                                                                                        \
     {                                                                                                                  \
         separable_march(args, group, radius, shared->planes.ring, shared->planes.rows, shared->tallies);               \
