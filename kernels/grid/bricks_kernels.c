@@ -4,11 +4,16 @@
 
 enum { SIDE = BRICK_LONGEST_SIDE, LOADS_AT_ONCE = 4 };
 
-/* Where a brick's box is in the source. */
-typedef struct {
+/* How a brick's box lies in the source. */
+enum {
+    MEETS_BORDER = 1,  /* cells that it needs are not where they would be in an endless grid */
+    CROSSES_BOUND = 2, /* some sites may have no answer */
+    MISSES = 4,        /* none has */
+};
+
+typedef struct __attribute__((aligned(16))) {
     int32_t first[3];
-    bool crosses[3]; /* a bound */
-    bool misses[3];  /* all that is within the bounds */
+    uint8_t lies[3];
 } Place;
 
 typedef struct {
@@ -20,99 +25,241 @@ typedef struct {
     Place place;
 } BrickShared;
 
+DEVICE uint32_t cell_along(BrickCell cell, int axis)
+{
+    return cell.packed >> axis * BRICK_SIDE_BITS & (SIDE - 1);
+}
+
+DEVICE uint32_t cell_place(BrickCell cell)
+{
+    return cell.packed >> 3 * BRICK_SIDE_BITS;
+}
+
 /* `z` is the brick's first slice within the block. */
-DEVICE void place_brick(const BricksArgs *args, const Block *tile, int32_t z, int thread, BrickShared *shared)
+DEVICE void place_brick(const BricksArgs *args, const Block *tile, int32_t z, int axis, Place *place)
 {
     const Sampler *sampler = &args->grid.sampler;
-    const int axis = thread / SIDE, along = thread % SIDE;
-    if (axis >= 3 || along >= args->bricks.box.size[axis])
-        return;
+    const Block *box = &args->bricks.box, *held = &sampler->source.held;
     const double *row = args->grid.to_source.m[axis];
     double corner =
         row[0] * tile->first[0] + row[1] * tile->first[1] + row[2] * (args->grid.march.block.first[2] + z) + row[3];
-    int32_t first = ((int32_t)floor(corner) + args->bricks.box.first[axis]) & -(axis ? 1 : args->bricks.run);
-    int32_t end = first + args->bricks.box.size[axis];
-    int32_t slot = max_i(volume_slot(&sampler->source, axis, first + along), 0);
-    shared->offsets[axis][along] =
-        (uint32_t)(slot * block_index(&sampler->source.held, axis == 0, axis == 1, axis == 2));
-    if (along == 0) {
-        shared->place.first[axis] = first;
-        shared->place.crosses[axis] = sampler->bounded && (first < 0 || end > sampler->source.size[axis]);
-        shared->place.misses[axis] = sampler->bounded && (end <= 0 || first >= sampler->source.size[axis]);
-    }
+    const int32_t first = ((int32_t)floor(corner) + box->first[axis]) & -(axis ? 1 : args->bricks.run);
+    const int32_t end = first + box->size[axis], size = sampler->source.size[axis];
+    const bool crosses = first < 0 || end > size, misses = end <= 0 || first >= size;
+    const bool is_held = first >= held->first[axis] && end <= held->first[axis] + held->size[axis];
+    const bool needs_border = !sampler->bounded || sampler->order == 3;
+    place->first[axis] = first;
+    place->lies[axis] = (needs_border && (crosses || !is_held) ? MEETS_BORDER : 0) |
+                        (sampler->bounded && crosses ? CROSSES_BOUND : 0) | (sampler->bounded && misses ? MISSES : 0);
 }
 
-SPECIALIZED void copy_box(const BricksArgs *args, int run, int32_t left, int thread, BrickShared *shared)
+/* Cells that lie outside the source are read from anywhere in it, since no site uses them. */
+SPECIALIZED void copy_box(const BricksArgs *args, int run, const Place *place, int thread, float *box)
 {
     const Bricks *bricks = &args->bricks;
-    const Volume *source = &args->grid.sampler.source;
-    const float *data = (const float *)source->data;
+    const Block *held = &args->grid.sampler.source.held;
+    const float *data = (const float *)args->grid.sampler.source.data;
+    const uint32_t corner = (uint32_t)block_index(held, place->first[0], place->first[1], place->first[2] - held->first[2]);
+    const uint32_t last = (uint32_t)(block_cells(*held) - run);
+    NO_UNROLL
     for (int first = thread; first < bricks->cell_count; first += (int)LOADS_AT_ONCE * MARCH_THREADS) {
-        uint32_t xs[LOADS_AT_ONCE], from[LOADS_AT_ONCE], to[LOADS_AT_ONCE];
+        BrickCell cells[LOADS_AT_ONCE];
+        UNROLL
+        for (int i = 0; i < LOADS_AT_ONCE; i++)
+            cells[i] = bricks->cells[min_i(first + i * MARCH_THREADS, bricks->cell_count - 1)];
         UNROLL
         for (int i = 0; i < LOADS_AT_ONCE; i++) {
-            BrickCell cell = bricks->cells[min_i(first + i * MARCH_THREADS, bricks->cell_count - 1)];
-            uint32_t x = xs[i] = cell & 0xff, y = cell >> 8 & 0xff, z = cell >> 16;
-            from[i] = shared->offsets[1][y] + shared->offsets[2][z];
-            to[i] = x + y * bricks->pitch + z * bricks->plane;
-        }
-        UNROLL
-        for (int i = 0; i < LOADS_AT_ONCE; i++) {
+            const uint32_t index = corner + cells[i].offset;
+            const float *from = &data[index < last ? index : last];
             if (first + i * MARCH_THREADS >= bricks->cell_count)
                 continue;
-            if (run == 4 && left + xs[i] < (uint32_t)source->size[0])
-                copy_quad_soon(&shared->box[to[i]], &data[from[i] + left + xs[i]]);
+            if (run == 4)
+                copy_quad_soon(&box[cell_place(cells[i])], from);
             else
-                for (int j = 0; j < run; j++)
-                    copy_soon(&shared->box[to[i] + j], &data[from[i] + shared->offsets[0][xs[i] + j]]);
+                copy_soon(&box[cell_place(cells[i])], from);
         }
     }
 }
 
-/* `at` counts from the box's first cell, plus SPLITTER. */
-SPECIALIZED float sample_box(const BricksArgs *args, int order, const Place *place, const double at[3],
-                             const float *box)
+DEVICE void copy_box_at_border(const BricksArgs *args, BrickShared *shared)
 {
-    const Sampler *sampler = &args->grid.sampler;
-    const Split splits[3] = {split(at[0]), split(at[1]), split(at[2])};
-    if (place->crosses[0] | place->crosses[1] | place->crosses[2]) {
-        bool inside = true;
-        UNROLL
-        for (int axis = 0; axis < 3; axis++)
-            inside &= (uint32_t)(place->first[axis] + splits[axis].cell) <
-                      (uint32_t)(sampler->source.size[axis] - splits[axis].between);
-        if (!inside)
-            return (float)sampler->outside;
+    const int group_threads = MARCH_THREADS;
+    const Bricks *bricks = &args->bricks;
+    const Volume *source = &args->grid.sampler.source;
+    FOR_EACH_THREAD (thread) {
+        const int axis = thread / SIDE, along = thread % SIDE;
+        if (axis >= 3 || along >= bricks->box.size[axis])
+            continue;
+        int32_t slot = max_i(volume_slot(source, axis, shared->place.first[axis] + along), 0);
+        shared->offsets[axis][along] = (uint32_t)(slot * block_index(&source->held, axis == 0, axis == 1, axis == 2));
     }
-    const int pitch = args->bricks.pitch, plane = args->bricks.plane;
-    const float *cell = box + (splits[0].cell + splits[1].cell * pitch + splits[2].cell * plane);
-    return order == 3 ? cubic_at(cell, pitch, plane, 3, splits) : linear_at(DTYPE_F32, cell, 1, pitch, plane, splits);
+    GROUP_SYNC();
+    FOR_EACH_THREAD (thread) {
+        NO_UNROLL
+        for (int i = thread; i < bricks->cell_count; i += MARCH_THREADS) {
+            const BrickCell cell = bricks->cells[i];
+            const float *row = (const float *)source->data + (shared->offsets[1][cell_along(cell, 1)] + shared->offsets[2][cell_along(cell, 2)]);
+            const uint32_t x = (uint32_t)shared->place.first[0] + cell_along(cell, 0);
+            if (bricks->run == 4 && x < (uint32_t)source->size[0]) {
+                copy_quad_soon(&shared->box[cell_place(cell)], &row[x]);
+                continue;
+            }
+            NO_UNROLL
+            for (int j = 0; j < bricks->run; j++)
+                copy_soon(&shared->box[cell_place(cell) + j], &row[shared->offsets[0][cell_along(cell, 0) + j]]);
+        }
+    }
 }
 
-SPECIALIZED void sample_brick(const BricksArgs *args, int order, const Block *tile, const Place *place, int32_t z,
-                              int thread, const float *box, Tally *tally)
+/* One axis's four taps, in the order in which a lane reads them. */
+typedef struct {
+    int bytes[4];
+    float weights[4];
+} TurnedTaps;
+
+/* Starts at the tap whose cell is `start` modulo `period`, which is 4 or 2. */
+SPECIALIZED TurnedTaps turned_taps(const Bricks *bricks, int axis, Split at, int start, int period)
+{
+    const int first = at.cell - 1, turn = (start - first) & (period - 1);
+    float plain[4], once[4];
+    bspline_weights(at.t, plain);
+    TurnedTaps taps;
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        once[i] = turn & 1 ? plain[i / period * period + (i + 1) % period] : plain[i];
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        const int rest = (start + i) & (period - 1), block = (first + period - 1 - rest) & -period;
+        taps.weights[i] = turn & 2 ? once[i ^ 2] : once[i];
+        taps.bytes[i] = (int)sizeof(float) * (box_place(bricks, 3, axis, block) + box_place(bricks, 3, axis, rest));
+        OPAQUE_INT(taps.bytes[i]);
+    }
+    return taps;
+}
+
+SPECIALIZED float cubic_by_banks(const Bricks *bricks, const float *box, const Split at[3], int lane)
+{
+    const TurnedTaps x = turned_taps(bricks, 0, at[0], lane, 4), y = turned_taps(bricks, 1, at[1], lane >> 2, 4),
+                     z = turned_taps(bricks, 2, at[2], lane >> 4, 2);
+    float sum = 0;
+    UNROLL
+    for (int column = 0; column < 4; column++) {
+        float sheet = 0;
+        UNROLL
+        for (int row = 0; row < 4; row++) {
+            const float *even = (const float *)((const char *)box + (x.bytes[column] + y.bytes[row] + z.bytes[0]));
+            const float *odd = (const float *)((const char *)box + (x.bytes[column] + y.bytes[row] + z.bytes[1]));
+            float line = fmaf(z.weights[1], *odd, z.weights[0] * *even);
+            line = fmaf(z.weights[3], odd[SHARED_BANKS], fmaf(z.weights[2], even[SHARED_BANKS], line));
+            sheet = fmaf(y.weights[row], line, sheet);
+        }
+        sum = fmaf(x.weights[column], sheet, sum);
+    }
+    return sum;
+}
+
+/* Only the taps that have a weight. */
+DEVICE float cubic_on_centres(const Bricks *bricks, const float *box, const Split at[3])
+{
+    float sum = 0;
+    NO_UNROLL
+    for (int tap = 0; tap < 64 && sum == sum; tap++) {
+        float weight = 1, weights[4];
+        int place = 0;
+        bool counts = true;
+        UNROLL
+        for (int axis = 0; axis < 3; axis++) {
+            const int i = tap >> 2 * axis & 3;
+            bspline_weights(at[axis].t, weights);
+            weight *= i == 0 ? weights[0] : i == 1 ? weights[1] : i == 2 ? weights[2] : weights[3];
+            place += box_place(bricks, 3, axis, at[axis].cell - 1 + i);
+            counts &= i < 3 || at[axis].between;
+        }
+        sum = counts ? fmaf(weight, box[place], sum) : sum;
+    }
+    return sum;
+}
+
+/* `at` counts from the box's first cell. */
+SPECIALIZED float sample_box(const Bricks *bricks, int order, const float *box, const Split at[3], int lane)
+{
+    if (order == 1)
+        return linear_at(DTYPE_F32, box + (at[0].cell + at[1].cell * bricks->pitch + at[2].cell * bricks->plane), 1,
+                         bricks->pitch, bricks->plane, at);
+    const float value = cubic_by_banks(bricks, box, at, lane);
+    return value == value || (at[0].between && at[1].between && at[2].between) ? value : cubic_on_centres(bricks, box, at);
+}
+
+DEVICE bool is_within_bounds(const Volume *source, const Place *place, const Split at[3])
+{
+    bool inside = true;
+    UNROLL
+    for (int axis = 0; axis < 3; axis++)
+        inside &= (uint32_t)(place->first[axis] + at[axis].cell) < (uint32_t)(source->size[axis] - at[axis].between);
+    return inside;
+}
+
+/* A thread's column of sites. It takes every `step`th of them. */
+typedef struct {
+    double foot[3];
+    int32_t z, step; /* within the block */
+    float *output;   /* NULL if the column is outside the block */
+    Tally tally;
+} SiteColumn;
+
+DEVICE SiteColumn column_begin(const BricksArgs *args, const Block *tile, int thread)
 {
     const Block *block = &args->grid.march.block;
     const int width_bits = args->bricks.width_bits, slice_bits = width_bits + args->bricks.height_bits;
     const int x = thread & ((1 << width_bits) - 1), y = (thread & ((1 << slice_bits) - 1)) >> width_bits;
-    if (x >= tile->size[0] || y >= tile->size[1])
-        return;
-    const int32_t end = min_i(z + BRICK_DEPTH, block->size[2]), step = MARCH_THREADS >> slice_bits;
-    z += thread >> slice_bits;
-    double foot[3], at[3];
-    column_foot(&args->grid.to_source, tile->first[0] + x, tile->first[1] + y, foot);
-    column_point(&args->grid.to_source, foot, block->first[2] + z, at);
+    SiteColumn column = {{0}, tile->first[2] + (thread >> slice_bits), MARCH_THREADS >> slice_bits, NULL, tally_empty()};
+    column_foot(&args->grid.to_source, tile->first[0] + x, tile->first[1] + y, column.foot);
+    if (x < tile->size[0] && y < tile->size[1])
+        column.output = (float *)args->grid.output + block_index(block, tile->first[0] + x, tile->first[1] + y, column.z) *
+                                                         args->grid.sampler.output_stride;
+    return column;
+}
+
+SPECIALIZED void sample_column(const BricksArgs *args, int order, bool crosses, const Place *place, int32_t end,
+                               const float *box, int thread, SiteColumn *column)
+{
+    const Sampler *sampler = &args->grid.sampler;
+    const Block *block = &args->grid.march.block;
+    const int64_t onward = block_index(block, 0, 0, column->step) * sampler->output_stride;
+    double at[3];
+    column_point(&args->grid.to_source, column->foot, block->first[2] + column->z, at);
     UNROLL
     for (int axis = 0; axis < 3; axis++)
         at[axis] = at[axis] - place->first[axis] + SPLITTER;
-    const int64_t stride = args->grid.sampler.output_stride, onward = block_index(block, 0, 0, step) * stride;
-    int64_t site = block_index(block, tile->first[0] + x, tile->first[1] + y, z) * stride;
-    for (; z < end; z += step, site += onward) {
-        float value = sample_box(args, order, place, at, box);
-        ((float *)args->grid.output)[site] = value;
-        tally_add(tally, value);
-        column_point(&args->grid.to_source, at, step, at);
+    NO_UNROLL
+    for (; column->z < end; column->z += column->step, column->output += onward) {
+        const Split splits[3] = {split(at[0]), split(at[1]), split(at[2])};
+        const float value = crosses && !is_within_bounds(&sampler->source, place, splits)
+                                ? (float)sampler->outside
+                                : sample_box(&args->bricks, order, box, splits, thread);
+        *column->output = value;
+        tally_add(&column->tally, value);
+        column_point(&args->grid.to_source, at, column->step, at);
     }
+}
+
+SPECIALIZED void load_box(const BricksArgs *args, const Place *place, int lies, BrickShared *shared)
+{
+    const int group_threads = MARCH_THREADS;
+    if (lies & MISSES)
+        return;
+    if (lies & MEETS_BORDER) {
+        copy_box_at_border(args, shared);
+    } else {
+        FOR_EACH_THREAD (thread) {
+            if (args->bricks.run == 4)
+                copy_box(args, 4, place, thread, shared->box);
+            else
+                copy_box(args, 1, place, thread, shared->box);
+        }
+    }
+    END_COPIES();
+    AWAIT_COPIES(0);
 }
 
 SPECIALIZED void bricks_march(const BricksArgs *args, int order, int64_t group, BrickShared *shared)
@@ -120,40 +267,45 @@ SPECIALIZED void bricks_march(const BricksArgs *args, int order, int64_t group, 
     const int group_threads = MARCH_THREADS;
     const March *march = &args->grid.march;
     const Block tile = march_tile(march, group);
-    PER_THREAD(Tally, tally);
+    shared = (BrickShared *)shared_address(shared->box);
+    PER_THREAD(SiteColumn, column);
     FOR_EACH_THREAD (thread)
-        MINE(tally, thread) = tally_empty();
+        MINE(column, thread) = column_begin(args, &tile, thread);
     for (int32_t z = tile.first[2]; z < tile.first[2] + tile.size[2]; z += BRICK_DEPTH) {
-        FOR_EACH_THREAD (thread)
-            place_brick(args, &tile, z, thread, shared);
+        FOR_EACH_THREAD (thread) {
+            if (thread < 3)
+                place_brick(args, &tile, z, thread, &shared->place);
+        }
         GROUP_SYNC();
         const Place place = shared->place;
-        FOR_EACH_THREAD (thread) {
-            if (place.misses[0] | place.misses[1] | place.misses[2])
-                continue;
-            if (args->bricks.run == 4)
-                copy_box(args, 4, place.first[0], thread, shared);
-            else
-                copy_box(args, 1, place.first[0], thread, shared);
-        }
-        END_COPIES();
-        AWAIT_COPIES(0);
+        const int lies = place.lies[0] | place.lies[1] | place.lies[2];
+        const int32_t end = min_i(z + BRICK_DEPTH, march->block.size[2]);
+        load_box(args, &place, lies, shared);
         GROUP_SYNC();
-        FOR_EACH_THREAD (thread)
-            sample_brick(args, order, &tile, &place, z, thread, shared->box, &MINE(tally, thread));
+        FOR_EACH_THREAD (thread) {
+            if (!MINE(column, thread).output)
+                continue;
+            if (order == 3 || lies & CROSSES_BOUND)
+                sample_column(args, order, lies & CROSSES_BOUND, &place, end, shared->box, thread, &MINE(column, thread));
+            else
+                sample_column(args, order, false, &place, end, shared->box, thread, &MINE(column, thread));
+        }
     }
     GROUP_SYNC();
     FOR_EACH_THREAD (thread)
-        shared->tallies[thread] = MINE(tally, thread);
+        shared->tallies[thread] = MINE(column, thread).tally;
     march_finish(march, group, shared->tallies);
 }
 
+#ifndef X_CB
+#define X_CB 3
+#endif
 PACKED_GROUP_KERNEL(bricks_linear, args, group, MARCH_THREADS, 4, BrickShared, shared)
 {
     bricks_march(args, 1, group, shared);
 }
 
-PACKED_GROUP_KERNEL(bricks_cubic, args, group, MARCH_THREADS, 4, BrickShared, shared)
+PACKED_GROUP_KERNEL(bricks_cubic, args, group, MARCH_THREADS, X_CB, BrickShared, shared)
 {
     bricks_march(args, 3, group, shared);
 }

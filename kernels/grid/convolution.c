@@ -3,8 +3,9 @@
 #include "kernels/grid/fft_convolution.h"
 #include "kernels/grid/stencil.h"
 
-/* Groups are few and deep, because each reads a halo along z before its first output. */
-enum { STENCIL_GROUPS = 512, STENCIL_LEAST_DEPTH = 16 };
+/* Groups are few and deep, because each reads a halo along z before its first output. The smallest stencil
+ * waits only for memory, which is faster when neighbouring groups keep in step. */
+enum { STENCIL_GROUPS = 512, SHALLOW_STENCIL_GROUPS = 2048, STENCIL_LEAST_DEPTH = 16 };
 
 /* Products in about 10 ms. */
 static const int64_t GPU_LAUNCH_PRODUCTS = (int64_t)1 << 35, CPU_LAUNCH_PRODUCTS = (int64_t)1 << 29;
@@ -113,6 +114,8 @@ static Status launch_stencil(Compute *compute, const Stencil *stencil, StencilAr
     MarchShape shape = {DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT(stencil->radius), args->flat ? 1 : STENCIL_LEAST_DEPTH, STENCIL_GROUPS};
     if (stencil->separable)
         shape.width = shape.height = SEPARABLE_TILE;
+    else if (stencil->radius == 1)
+        shape.groups = SHALLOW_STENCIL_GROUPS;
     TRY(march_begin(compute, block, shape, target, &args->march));
     compute_launch(compute, stencil->kernel, args, march_groups(&args->march));
     march_end(compute, &args->march, target);

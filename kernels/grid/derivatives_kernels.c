@@ -3,7 +3,7 @@
 #include "kernels/grid/planes.h"
 
 #ifndef X_U
-#define X_U 3
+#define X_U 2
 #endif
 #ifndef X_QUADS
 #define X_QUADS 1

@@ -129,6 +129,17 @@ DEVICE void quad_tally(Tally *tally, Quad quad, int count)
             tally_add(tally, at[i]);
 }
 
+/* For Hopper, nvcc reads a special register again at nearly every use of shared memory's address, which is slow. It
+ * cannot do so once the address has been through a shuffle. Every thread must call this. */
+DEVICE float *shared_address(float *shared)
+{
+#if defined __CUDACC__ && !defined X_NOSHFL
+    return (float *)__cvta_shared_to_generic(__shfl_sync(~0u, (uint32_t)__cvta_generic_to_shared(shared), 0));
+#else
+    return shared;
+#endif
+}
+
 DEVICE void copy_soon(float *shared, const float *global)
 {
 #ifdef __CUDACC__
@@ -141,10 +152,8 @@ DEVICE void copy_soon(float *shared, const float *global)
 /* Through the first cache, which CUDA's own function would bypass: that is slower for tiles with a halo. */
 DEVICE void copy_quad_soon(float *shared, const float *global)
 {
-#if __CUDA_ARCH__ >= 800 && !defined X_CG
+#if defined __CUDA_ARCH__ && __CUDA_ARCH__ >= 800
     asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"((uint32_t)__cvta_generic_to_shared(shared)), "l"(global));
-#elif __CUDA_ARCH__ >= 800
-    __pipeline_memcpy_async(shared, global, 16);
 #else
     *(Quad *)shared = *(const Quad *)global;
 #endif

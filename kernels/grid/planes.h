@@ -6,7 +6,7 @@
 #include "kernels/grid/march.h"
 
 #ifndef X_STAGES
-#define X_STAGES 3
+#define X_STAGES 2
 #endif
 enum { PLANE_STAGES = X_STAGES, PLANE_MOST_ROWS = 4 };
 
@@ -50,7 +50,7 @@ DEVICE Walk walk_begin(const Volume *volume, const March *march, int64_t group, 
     walk.planes = walk.tile.size[2] + walk.lead;
     walk.plain_first = max_i(volume->held.first[2], 0);
     walk.plain_count = max_i(min_i(volume->held.first[2] + volume->held.size[2], volume->size[2]) - walk.plain_first, 0);
-    walk.ring = ring;
+    walk.ring = shared_address(ring);
     return walk;
 }
 
@@ -64,13 +64,15 @@ DEVICE int walk_rows_at_once(const Walk *walk)
     return MARCH_THREADS / (walk->pitch / 4);
 }
 
-DEVICE void walk_fill(const Walk *walk, int planes, int thread, float *to)
+DEVICE void walk_fill(const Walk *walk, int plane, int thread)
 {
     const float value = walk->volume->border_value;
     const Quad quad = {{value, value, value, value}};
-    NO_UNROLL
-    for (int i = thread; i < planes * walk->rows * walk->pitch / 4; i += MARCH_THREADS)
-        ((Quad *)to)[i] = quad;
+    const int count = walk->rows * walk->pitch / 4;
+    UNROLL
+    for (int first = 0; first < count; first += MARCH_THREADS)
+        if (first + thread < count)
+            ((Quad *)walk_plane(walk, plane))[first + thread] = quad;
 }
 
 DEVICE void walk_copy_rows(const Walk *walk, const PlaneOffsets *offsets, bool as_quads, const float *from, float *to)
@@ -81,9 +83,9 @@ DEVICE void walk_copy_rows(const Walk *walk, const PlaneOffsets *offsets, bool a
         if (i * at_once >= walk->rows || offsets->rows[i] < 0)
             continue;
         if (as_quads)
-            copy_quad_soon(&to[i * at_once * walk->pitch], &from[offsets->rows[i]]);
+            copy_quad_soon(&to[i * at_once * walk->pitch], &from[(uint32_t)offsets->rows[i]]);
         else
-            copy_soon(&to[i * at_once * walk->pitch], &from[offsets->rows[i]]);
+            copy_soon(&to[i * at_once * walk->pitch], &from[(uint32_t)offsets->rows[i]]);
     }
 }
 
@@ -94,15 +96,15 @@ DEVICE void walk_copy(const Walk *walk, const PlaneOffsets *offsets, int plane, 
     if ((uint32_t)(z - walk->plain_first) >= (uint32_t)walk->plain_count) {
         slot = volume_slot(volume, 2, z);
         if (slot < 0) {
-            walk_fill(walk, 1, thread, walk_plane(walk, plane));
+            walk_fill(walk, plane, thread);
             return;
         }
     }
-    const float *from = (const float *)volume->data + (int64_t)slot * (volume->held.size[0] * volume->held.size[1]);
+    const float *from = (const float *)volume->data + (uint64_t)(uint32_t)slot * (uint32_t)(volume->held.size[0] * volume->held.size[1]);
     float *to = walk_plane(walk, plane) + offsets->place;
     UNROLL
     for (int j = 0; j < 4; j++, to += offsets->apart) {
-        const float *column = from + offsets->columns[j];
+        const float *column = from + (uint32_t)max_i(offsets->columns[j], 0);
         OPAQUE(column);
         if (j == 0 && offsets->is_quad) {
             walk_copy_rows(walk, offsets, true, column, to);
@@ -153,8 +155,10 @@ DEVICE PlaneOffsets walk_offsets(const Walk *walk, int thread)
 DEVICE void walk_clear(const Walk *walk)
 {
     const int group_threads = MARCH_THREADS;
-    FOR_EACH_THREAD (thread)
-        walk_fill(walk, PLANE_STAGES, thread, walk->ring);
+    FOR_EACH_THREAD (thread) {
+        for (int plane = 0; plane < PLANE_STAGES; plane++)
+            walk_fill(walk, plane, thread);
+    }
     GROUP_SYNC();
 }
 

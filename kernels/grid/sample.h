@@ -31,45 +31,53 @@ DEVICE Split split(double sum)
     return made;
 }
 
+DEVICE float lerp_between(float from, float to, Split at)
+{
+    float blend = lerp_f(from, to, at.t);
+    return at.between ? blend : from;
+}
+
 /* `cell` is the one below the site, and `x`, `y` and `z` are the elements from there to its neighbours. */
 SPECIALIZED float linear_at(Dtype dtype, const void *cell, int64_t x, int64_t y, int64_t z, const Split at[3])
 {
-    const int64_t right = at[0].between ? x : 0, down = at[1].between ? y : 0, back = at[2].between ? z : 0;
     float lines[4];
     UNROLL
     for (int i = 0; i < 4; i++) {
-        int64_t first = i % 2 * down + i / 2 * back;
-        lines[i] =
-            lerp_f((float)dtype_load(dtype, cell, first), (float)dtype_load(dtype, cell, first + right), at[0].t);
+        int64_t first = i % 2 * y + i / 2 * z;
+        lines[i] = lerp_between((float)dtype_load(dtype, cell, first), (float)dtype_load(dtype, cell, first + x), at[0]);
     }
-    return lerp_f(lerp_f(lines[0], lines[1], at[1].t), lerp_f(lines[2], lines[3], at[1].t), at[2].t);
+    return lerp_between(lerp_between(lines[0], lines[1], at[1]), lerp_between(lines[2], lines[3], at[1]), at[2]);
 }
 
-SPECIALIZED float cubic_in_plane(const float *cell, int64_t row, const Split at[3], const float x[4], const float y[4])
+/* Weighs four rows of four taps, `apart` from each other. */
+SPECIALIZED Quad weigh_rows(const float *first, int64_t apart, const float weights[4], Split at)
 {
-    float sum = 0;
-    UNROLL
-    for (int j = 0; j < 4; j++) {
-        const float *line = cell + (j == 3 && !at[1].between ? row : (j - 1) * row);
-        float last = at[0].between ? x[3] * line[2] : 0;
-        sum = fmaf(y[j], fmaf(x[2], line[1], fmaf(x[1], line[0], fmaf(x[0], line[-1], last))), sum);
-    }
-    return sum;
+    const float *last = first + (at.between ? 3 : 2) * apart;
+    Quad sums;
+    VECTORIZE
+    for (int i = 0; i < 4; i++)
+        sums.at[i] = fmaf(weights[3], last[i],
+                          fmaf(weights[2], first[2 * apart + i], fmaf(weights[1], first[apart + i], weights[0] * first[i])));
+    return sums;
 }
 
-SPECIALIZED float cubic_at(const float *cell, int64_t row, int64_t plane, int rank, const Split at[3])
+/* Along x last, so that the CPU takes four taps at once. */
+SPECIALIZED float cubic_at(const float *cell, int64_t row, int64_t plane, int rank, const Split at[3], const float weights[3][4])
 {
-    float x[4], y[4], z[4], sum = 0;
-    bspline_weights(at[0].t, x);
-    bspline_weights(at[1].t, y);
-    if (rank == 2)
-        return cubic_in_plane(cell, row, at, x, y);
-    bspline_weights(at[2].t, z);
-    UNROLL
-    for (int k = 0; k < 4; k++)
-        sum =
-            fmaf(z[k], cubic_in_plane(cell + (k == 3 && !at[2].between ? plane : (k - 1) * plane), row, at, x, y), sum);
-    return sum;
+    Quad line;
+    if (rank == 2) {
+        line = weigh_rows(cell - 1 - row, row, weights[1], at[1]);
+    } else {
+        Quad planes[4];
+        UNROLL
+        for (int k = 0; k < 4; k++)
+            planes[k] = weigh_rows(cell - 1 - row + (k == 3 && !at[2].between ? 1 : k - 1) * plane, row, weights[1], at[1]);
+        VECTORIZE
+        for (int i = 0; i < 4; i++)
+            line.at[i] = fmaf(weights[2][3], planes[3].at[i], fmaf(weights[2][2], planes[2].at[i], fmaf(weights[2][1], planes[1].at[i], weights[2][0] * planes[0].at[i])));
+    }
+    const float *x = weights[0], last = at[0].between ? x[3] * line.at[3] : 0;
+    return fmaf(x[2], line.at[2], fmaf(x[1], line.at[1], fmaf(x[0], line.at[0], last)));
 }
 
 /* The source's coordinates of a column of the result's cells at z = 0, and then at any z. */

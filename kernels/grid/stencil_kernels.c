@@ -208,6 +208,6 @@ DEVICE void separable_march(const StencilArgs *args, int64_t group, int radius, 
     PACKED_GROUP_KERNEL(separable_##radius, args, group, MARCH_THREADS, X_SMB(radius), SeparableShared##radius, \
                         shared)                                                                                        \
     {                                                                                                                  \
-        separable_march(args, group, radius, shared->planes.ring, shared->planes.rows, shared->tallies);               \
+        separable_march(args, group, radius, shared->planes.ring, shared_address(shared->planes.rows), shared->tallies);               \
     }
 EACH_SEPARABLE_RADIUS(DEFINE_SEPARABLE)
