@@ -7,8 +7,6 @@
 
 enum { BRICK_DEPTH = 8, BRICK_FLOATS = 12032, BRICK_SIDE_BITS = 6, BRICK_LONGEST_SIDE = 1 << BRICK_SIDE_BITS };
 
-enum { SHARED_BANKS = 32 };
-
 /* The first cell of a run. */
 typedef struct __attribute__((aligned(8))) {
     uint32_t offset; /* in the source, from the box's first cell */
@@ -19,23 +17,10 @@ typedef struct {
     int width_bits, height_bits;
     int run;          /* cells that are copied at once: 4 if the source's rows are aligned, else 1 */
     Block box;        /* around the taps, from the cell under a brick's first; then moved left to the start of a run */
-    int pitch, plane; /* of the box in shared memory: see box_place */
+    int pitch, plane; /* of the box in shared memory */
     const BrickCell *cells;
     int cell_count;
 } Bricks;
-
-/* What a cell's coordinate along one axis adds to its place in shared memory.
- *
- * For order 1 the box lies row by row. For order 3 it lies in blocks of 4 by 4 by 2 cells, which fill the banks once,
- * so that any sample's taps fill them twice. Each lane of a warp starts at a bank of its own, and none ever waits. */
-PORTABLE int box_place(const Bricks *bricks, int order, int axis, int cell)
-{
-    if (order == 1)
-        return cell * (axis == 0 ? 1 : axis == 1 ? bricks->pitch : bricks->plane);
-    return axis == 0   ? (cell & 3) + (cell >> 2) * bricks->pitch
-           : axis == 1 ? (cell & 3) * 4 + (cell >> 2) * bricks->plane
-                       : cell * (SHARED_BANKS / 2);
-}
 
 /* The source is plain float and 3D, with fewer than 2³² cells, and one window owns every site. */
 typedef struct {

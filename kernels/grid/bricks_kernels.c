@@ -2,7 +2,7 @@
 
 #include "kernels/grid/sample.h"
 
-enum { SIDE = BRICK_LONGEST_SIDE, LOADS_AT_ONCE = 4 };
+enum { SIDE = BRICK_LONGEST_SIDE, LOADS_AT_ONCE = 8 };
 
 /* How a brick's box lies in the source. */
 enum {
@@ -74,7 +74,7 @@ SPECIALIZED void copy_box(const BricksArgs *args, int run, const Place *place, i
             if (first + i * MARCH_THREADS >= bricks->cell_count)
                 continue;
             if (run == 4)
-                copy_quad_soon(&box[cell_place(cells[i])], from);
+                copy_quad_soon(&box[cell_place(cells[i])], from, false);
             else
                 copy_soon(&box[cell_place(cells[i])], from);
         }
@@ -101,7 +101,7 @@ DEVICE void copy_box_at_border(const BricksArgs *args, BrickShared *shared)
             const float *row = (const float *)source->data + (shared->offsets[1][cell_along(cell, 1)] + shared->offsets[2][cell_along(cell, 2)]);
             const uint32_t x = (uint32_t)shared->place.first[0] + cell_along(cell, 0);
             if (bricks->run == 4 && x < (uint32_t)source->size[0]) {
-                copy_quad_soon(&shared->box[cell_place(cell)], &row[x]);
+                copy_quad_soon(&shared->box[cell_place(cell)], &row[x], false);
                 continue;
             }
             NO_UNROLL
@@ -111,83 +111,12 @@ DEVICE void copy_box_at_border(const BricksArgs *args, BrickShared *shared)
     }
 }
 
-/* One axis's four taps, in the order in which a lane reads them. */
-typedef struct {
-    int bytes[4];
-    float weights[4];
-} TurnedTaps;
-
-/* Starts at the tap whose cell is `start` modulo `period`, which is 4 or 2. */
-SPECIALIZED TurnedTaps turned_taps(const Bricks *bricks, int axis, Split at, int start, int period)
-{
-    const int first = at.cell - 1, turn = (start - first) & (period - 1);
-    float plain[4], once[4];
-    bspline_weights(at.t, plain);
-    TurnedTaps taps;
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        once[i] = turn & 1 ? plain[i / period * period + (i + 1) % period] : plain[i];
-    UNROLL
-    for (int i = 0; i < 4; i++) {
-        const int rest = (start + i) & (period - 1), block = (first + period - 1 - rest) & -period;
-        taps.weights[i] = turn & 2 ? once[i ^ 2] : once[i];
-        taps.bytes[i] = (int)sizeof(float) * (box_place(bricks, 3, axis, block) + box_place(bricks, 3, axis, rest));
-        OPAQUE_INT(taps.bytes[i]);
-    }
-    return taps;
-}
-
-SPECIALIZED float cubic_by_banks(const Bricks *bricks, const float *box, const Split at[3], int lane)
-{
-    const TurnedTaps x = turned_taps(bricks, 0, at[0], lane, 4), y = turned_taps(bricks, 1, at[1], lane >> 2, 4),
-                     z = turned_taps(bricks, 2, at[2], lane >> 4, 2);
-    float sum = 0;
-    UNROLL
-    for (int column = 0; column < 4; column++) {
-        float sheet = 0;
-        UNROLL
-        for (int row = 0; row < 4; row++) {
-            const float *even = (const float *)((const char *)box + (x.bytes[column] + y.bytes[row] + z.bytes[0]));
-            const float *odd = (const float *)((const char *)box + (x.bytes[column] + y.bytes[row] + z.bytes[1]));
-            float line = fmaf(z.weights[1], *odd, z.weights[0] * *even);
-            line = fmaf(z.weights[3], odd[SHARED_BANKS], fmaf(z.weights[2], even[SHARED_BANKS], line));
-            sheet = fmaf(y.weights[row], line, sheet);
-        }
-        sum = fmaf(x.weights[column], sheet, sum);
-    }
-    return sum;
-}
-
-/* Only the taps that have a weight. */
-DEVICE float cubic_on_centres(const Bricks *bricks, const float *box, const Split at[3])
-{
-    float sum = 0;
-    NO_UNROLL
-    for (int tap = 0; tap < 64 && sum == sum; tap++) {
-        float weight = 1, weights[4];
-        int place = 0;
-        bool counts = true;
-        UNROLL
-        for (int axis = 0; axis < 3; axis++) {
-            const int i = tap >> 2 * axis & 3;
-            bspline_weights(at[axis].t, weights);
-            weight *= i == 0 ? weights[0] : i == 1 ? weights[1] : i == 2 ? weights[2] : weights[3];
-            place += box_place(bricks, 3, axis, at[axis].cell - 1 + i);
-            counts &= i < 3 || at[axis].between;
-        }
-        sum = counts ? fmaf(weight, box[place], sum) : sum;
-    }
-    return sum;
-}
-
 /* `at` counts from the box's first cell. */
-SPECIALIZED float sample_box(const Bricks *bricks, int order, const float *box, const Split at[3], int lane)
+SPECIALIZED float sample_box(const Bricks *bricks, int order, const float *box, const Split at[3])
 {
-    if (order == 1)
-        return linear_at(DTYPE_F32, box + (at[0].cell + at[1].cell * bricks->pitch + at[2].cell * bricks->plane), 1,
-                         bricks->pitch, bricks->plane, at);
-    const float value = cubic_by_banks(bricks, box, at, lane);
-    return value == value || (at[0].between && at[1].between && at[2].between) ? value : cubic_on_centres(bricks, box, at);
+    const float *cell = box + (at[0].cell + at[1].cell * bricks->pitch + at[2].cell * bricks->plane);
+    return order == 3 ? cubic_at(cell, bricks->pitch, bricks->plane, 3, at)
+                      : linear_at(DTYPE_F32, cell, 1, bricks->pitch, bricks->plane, at);
 }
 
 DEVICE bool is_within_bounds(const Volume *source, const Place *place, const Split at[3])
@@ -221,7 +150,7 @@ DEVICE SiteColumn column_begin(const BricksArgs *args, const Block *tile, int th
 }
 
 SPECIALIZED void sample_column(const BricksArgs *args, int order, bool crosses, const Place *place, int32_t end,
-                               const float *box, int thread, SiteColumn *column)
+                               const float *box, SiteColumn *column)
 {
     const Sampler *sampler = &args->grid.sampler;
     const Block *block = &args->grid.march.block;
@@ -236,7 +165,7 @@ SPECIALIZED void sample_column(const BricksArgs *args, int order, bool crosses, 
         const Split splits[3] = {split(at[0]), split(at[1]), split(at[2])};
         const float value = crosses && !is_within_bounds(&sampler->source, place, splits)
                                 ? (float)sampler->outside
-                                : sample_box(&args->bricks, order, box, splits, thread);
+                                : sample_box(&args->bricks, order, box, splits);
         *column->output = value;
         tally_add(&column->tally, value);
         column_point(&args->grid.to_source, at, column->step, at);
@@ -286,9 +215,9 @@ SPECIALIZED void bricks_march(const BricksArgs *args, int order, int64_t group, 
             if (!MINE(column, thread).output)
                 continue;
             if (order == 3 || lies & CROSSES_BOUND)
-                sample_column(args, order, lies & CROSSES_BOUND, &place, end, shared->box, thread, &MINE(column, thread));
+                sample_column(args, order, lies & CROSSES_BOUND, &place, end, shared->box, &MINE(column, thread));
             else
-                sample_column(args, order, false, &place, end, shared->box, thread, &MINE(column, thread));
+                sample_column(args, order, false, &place, end, shared->box, &MINE(column, thread));
         }
     }
     GROUP_SYNC();
@@ -297,15 +226,12 @@ SPECIALIZED void bricks_march(const BricksArgs *args, int order, int64_t group, 
     march_finish(march, group, shared->tallies);
 }
 
-#ifndef X_CB
-#define X_CB 3
-#endif
 PACKED_GROUP_KERNEL(bricks_linear, args, group, MARCH_THREADS, 4, BrickShared, shared)
 {
     bricks_march(args, 1, group, shared);
 }
 
-PACKED_GROUP_KERNEL(bricks_cubic, args, group, MARCH_THREADS, X_CB, BrickShared, shared)
+PACKED_GROUP_KERNEL(bricks_cubic, args, group, MARCH_THREADS, 4, BrickShared, shared)
 {
     bricks_march(args, 3, group, shared);
 }

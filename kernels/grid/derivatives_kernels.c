@@ -36,13 +36,13 @@ typedef struct {
     Place place;
     Layer before, here;
     double base; /* taken off every value before it is rounded, so that differences of wide types keep their digits */
-    PlaneOffsets offsets;
+    int32_t rows[3], columns[2];
+    bool is_quad;
     Tally tally;
 } Column;
 
 typedef union __attribute__((aligned(16))) {
     struct {
-        float ring[RING_FLOATS(WIDTH, HEIGHT, 1)];
         Quad gradients[3 * MARCH_THREADS]; /* so that they leave in whole lines */
     } planes;
     Tally tallies[MARCH_THREADS];
@@ -91,6 +91,48 @@ DEVICE void read_any(const Volume *input, const Place *place, int32_t z, Column 
         UNROLL
         for (int x = 0; x < 6; x++)
             values[y][x] = (float)(wide[y][x] - base);
+    }
+}
+
+#ifndef X_PF
+#define X_PF 2
+#endif
+#ifndef X_M
+#define X_M 2
+#endif
+DEVICE void read_plain(const Volume *input, const Walk *walk, const Column *column, int32_t z, float values[3][6])
+{
+    int32_t slot = z - input->held.first[2];
+    if ((uint32_t)(z - walk->plain_first) >= (uint32_t)walk->plain_count)
+        slot = volume_slot(input, 2, z);
+    const uint32_t area = (uint32_t)(input->held.size[0] * input->held.size[1]);
+    const float *plane = (const float *)input->data + (uint64_t)(uint32_t)slot * area;
+    OPAQUE(plane);
+#ifdef __CUDACC__
+    if (X_PF && slot + X_PF < input->held.size[2])
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(plane + (size_t)X_PF * area + (uint32_t)column->rows[1]));
+#endif
+    UNROLL
+    for (int y = 0; y < 3; y++) {
+        const float *row = plane + (uint32_t)column->rows[y];
+        values[y][0] = row[column->columns[0]];
+        values[y][5] = row[column->columns[1]];
+    }
+    if (column->is_quad) {
+        UNROLL
+        for (int y = 0; y < 3; y++) {
+            Quad quad = *(const Quad *)(plane + (uint32_t)column->rows[y]);
+            UNROLL
+            for (int x = 0; x < 4; x++)
+                values[y][x + 1] = quad.at[x];
+        }
+    } else {
+        UNROLL
+        for (int y = 0; y < 3; y++) {
+            UNROLL
+            for (int x = 0; x < 4; x++)
+                values[y][x + 1] = (plane + (uint32_t)column->rows[y])[x < column->place.count ? x : column->columns[1]];
+        }
     }
 }
 
@@ -254,10 +296,8 @@ SPECIALIZED void column_step(const DerivativesArgs *args, Variant variant, const
     const Volume *input = &args->input;
     const Place place = column->place;
     float values[3][6] = {{0}};
-    UNROLL
-    for (int y = 0; y < 3; y++)
-        if (variant.plain)
-            walk_read(walk, plane, place.x, place.y + y, 1, values[y]);
+    if (variant.plain)
+        read_plain(input, walk, column, walk->corner[2] + plane, values);
     if (!variant.plain && place.count > 0)
         read_any(input, &place, walk->corner[2] + plane, column, values);
     if (place.on_side)
@@ -281,16 +321,21 @@ SPECIALIZED void derivatives_march(const DerivativesArgs *args, Variant variant,
                                    DerivativesShared *shared)
 {
     const int group_threads = MARCH_THREADS;
-    const Walk walk = walk_begin(&args->input, &args->march, group, WIDTH, HEIGHT, 1, false, shared->planes.ring);
-    if (variant.plain)
-        walk_clear(&walk);
+    const Walk walk = walk_begin(&args->input, &args->march, group, WIDTH, HEIGHT, 1, false, (float *)shared);
     PER_THREAD(Column, column);
     FOR_EACH_THREAD (thread) {
         memset(&MINE(column, thread), 0, sizeof(Column));
         MINE(column, thread).tally = tally_empty();
         MINE(column, thread).place = first_place(args, variant, &walk, thread);
-        if (variant.plain)
-            walk_prime(&walk, &MINE(column, thread).offsets, thread);
+        Column *mine = &MINE(column, thread);
+        const Volume *input = &args->input;
+        const int32_t x = min_i(mine->place.cell[0], input->size[0] - 1);
+        UNROLL
+        for (int y = 0; y < 3; y++)
+            mine->rows[y] = max_i(volume_slot(input, 1, mine->place.cell[1] + y - 1), 0) * input->held.size[0] + x;
+        mine->columns[0] = border_cell(BORDER_THIRD, input->size[0], x - 1) - x;
+        mine->columns[1] = border_cell(BORDER_THIRD, input->size[0], x + 4) - x;
+        mine->is_quad = input->size[0] % 4 == 0 && x == mine->place.cell[0];
     }
     /* After three planes every layer is back in the registers where it began, so unrolling them saves all moves. */
     const int at_once = variant.only_mean ? X_U : 1;
@@ -300,17 +345,15 @@ SPECIALIZED void derivatives_march(const DerivativesArgs *args, Variant variant,
             const int plane = first + i;
             if (plane >= walk.planes)
                 break;
-            walk_wait();
             FOR_EACH_THREAD (thread) {
-                if (variant.plain)
-                    walk_fetch_ahead(&walk, &MINE(column, thread).offsets, plane, thread);
                 column_step(args, variant, &walk, plane, &MINE(column, thread), &shared->planes.gradients[3 * thread]);
             }
             if (plane < walk.lead || !packs_gradients(args, variant))
                 continue;
-            GROUP_SYNC();
+            WARP_SYNC();
             FOR_EACH_THREAD (thread)
                 unpack_gradients(args, &walk, &MINE(column, thread).place, shared->planes.gradients);
+            WARP_SYNC();
         }
     }
     GROUP_SYNC();
@@ -325,7 +368,7 @@ SPECIALIZED void derivatives_march(const DerivativesArgs *args, Variant variant,
         const Variant variant = {__VA_ARGS__};                                                \
         derivatives_march(args, variant, group, shared);                                      \
     }
-DEFINE_DERIVATIVES(mean_curvature_of_floats, 2, true, true, true)
+DEFINE_DERIVATIVES(mean_curvature_of_floats, X_M, true, true, true)
 DEFINE_DERIVATIVES(curvature_of_floats, 2, true, false, true)
 DEFINE_DERIVATIVES(gradient_of_floats, X_G, false, false, true)
 DEFINE_DERIVATIVES(curvature_of_any, 2, true, false, false)

@@ -133,7 +133,7 @@ DEVICE void quad_tally(Tally *tally, Quad quad, int count)
  * cannot do so once the address has been through a shuffle. Every thread must call this. */
 DEVICE float *shared_address(float *shared)
 {
-#if defined __CUDACC__ && !defined X_NOSHFL
+#ifdef __CUDACC__
     return (float *)__cvta_shared_to_generic(__shfl_sync(~0u, (uint32_t)__cvta_generic_to_shared(shared), 0));
 #else
     return shared;
@@ -149,15 +149,24 @@ DEVICE void copy_soon(float *shared, const float *global)
 #endif
 }
 
-/* Through the first cache, which CUDA's own function would bypass: that is slower for tiles with a halo. */
-DEVICE void copy_quad_soon(float *shared, const float *global)
+/* `cached` takes it through the first cache, which pays where a group's neighbouring copies share lines. */
+DEVICE void copy_quad_soon(float *shared, const float *global, bool cached)
 {
 #if defined __CUDA_ARCH__ && __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"((uint32_t)__cvta_generic_to_shared(shared)), "l"(global));
+    if (cached)
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"((uint32_t)__cvta_generic_to_shared(shared)), "l"(global));
+    else
+        __pipeline_memcpy_async(shared, global, sizeof(Quad));
 #else
     *(Quad *)shared = *(const Quad *)global;
 #endif
 }
+
+#ifdef __CUDACC__
+#define WARP_SYNC() __syncwarp()
+#else
+#define WARP_SYNC() ((void)0)
+#endif
 
 /* Ends a thread's batch of copy_soon. Batches arrive in order, and a wait leaves so many of the latest in flight. */
 #ifdef __CUDACC__

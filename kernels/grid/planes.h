@@ -83,7 +83,7 @@ DEVICE void walk_copy_rows(const Walk *walk, const PlaneOffsets *offsets, bool a
         if (i * at_once >= walk->rows || offsets->rows[i] < 0)
             continue;
         if (as_quads)
-            copy_quad_soon(&to[i * at_once * walk->pitch], &from[(uint32_t)offsets->rows[i]]);
+            copy_quad_soon(&to[i * at_once * walk->pitch], &from[(uint32_t)offsets->rows[i]], true);
         else
             copy_soon(&to[i * at_once * walk->pitch], &from[(uint32_t)offsets->rows[i]]);
     }

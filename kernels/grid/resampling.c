@@ -5,7 +5,7 @@
 /* A group's share of a single slice, in rows, so that it has more to do than to gather figures. */
 enum { SLICE_TILE_HEIGHT = 8 * RESAMPLE_TILE_HEIGHT, GROUPS = 8192 };
 
-enum { BRICKS_LEAST_CELLS = 1 << 15, BRICKS_FARTHEST_CELL = 1 << 29, BANKS = SHARED_BANKS, WARP = 32, SAMPLED_WARPS = 8 };
+enum { BRICKS_LEAST_CELLS = 1 << 15, BRICKS_FARTHEST_CELL = 1 << 29, BANKS = 32, WARP = 32, SAMPLED_WARPS = 8 };
 
 /* In cells: more than rounding can move a site. */
 static const double BRICK_SLACK = 1e-4;
@@ -36,17 +36,14 @@ static Block brick_block(const Bricks *bricks)
 
 static bool choose_shape(const Affine *steps, int order, int run, Bricks *bricks)
 {
-    static const int shapes[][2] = {{4, 4}, {4, 3}, {3, 3}};
-    for (int i = 0; i < COUNT_OF(shapes); i++) {
+    static const int shapes[][2] = {{4, 4}, {4, 3}, {3, 4}, {3, 3}};
+    for (int i = getenv("X_SHAPE") ? atoi(getenv("X_SHAPE")) : 0; i < COUNT_OF(shapes); i++) {
         *bricks = (Bricks){shapes[i][0], shapes[i][1], run};
         DBox offsets = block_after(steps, brick_block(bricks));
         if (!(dvec3_length(dbox_size(offsets)) < BRICK_LONGEST_SIDE - 12))
             continue;
         bricks->box = taps_under(offsets, order);
-        bricks->box.size[0] += run - 1;
-        const int units[3] = {order == 3 ? 4 : run, order == 3 ? 4 : 1, order == 3 ? 2 : 1};
-        for (int axis = 0; axis < 3; axis++)
-            bricks->box.size[axis] = (int32_t)divide_up(bricks->box.size[axis], units[axis]) * units[axis];
+        bricks->box.size[0] = (int32_t)divide_up(bricks->box.size[0] + run - 1, run) * run;
         if (block_cells(bricks->box) <= BRICK_FLOATS)
             return true;
     }
@@ -120,17 +117,6 @@ static void mark_taps(const Affine *steps, int order, const Bricks *bricks, bool
     }
 }
 
-static int order_key(const BrickCell *c)
-{
-    int x = c->packed & 63, y = c->packed >> 6 & 63, z = c->packed >> 12 & 63;
-    return atoi(getenv("X_ORDER")) == 1 ? (((z >> 1) * 16 + (y >> 2)) * 16 + (x >> 2)) * 32 + (z & 1) * 16 + (y & 3) * 4 + (x & 3)
-                     : ((z * 16 + (y >> 2)) * 16 + (x >> 2)) * 16 + (y & 3) * 4 + (x & 3);
-}
-static int compare_places(const void *a, const void *b)
-{
-    return order_key(a) - order_key(b);
-}
-
 static Status list_cells(Arena *arena, const Affine *steps, int order, const Volume *source, Bricks *bricks)
 {
     const Block box = {.size = {bricks->box.size[0], bricks->box.size[1], bricks->box.size[2]}};
@@ -145,14 +131,11 @@ static Status list_cells(Arena *arena, const Affine *steps, int order, const Vol
         if (!needed[i] && !needed[i + bricks->run - 1])
             continue;
         block_cell(&box, i, at);
-        BrickCell cell = {(uint32_t)block_index(&whole, at[0], at[1], at[2])};
-        for (int axis = 0; axis < 3; axis++)
-            cell.packed += (uint32_t)at[axis] << axis * BRICK_SIDE_BITS |
-                           (uint32_t)box_place(bricks, order, axis, at[axis]) << 3 * BRICK_SIDE_BITS;
-        cells[bricks->cell_count++] = cell;
+        uint32_t packed = (uint32_t)(at[0] + at[1] * bricks->pitch + at[2] * bricks->plane);
+        for (int axis = 2; axis >= 0; axis--)
+            packed = packed << BRICK_SIDE_BITS | (uint32_t)at[axis];
+        cells[bricks->cell_count++] = (BrickCell){(uint32_t)block_index(&whole, at[0], at[1], at[2]), packed};
     }
-    if (order == 3 && getenv("X_ORDER"))
-        qsort(cells, bricks->cell_count, sizeof *cells, compare_places);
     bricks->cells = cells;
     return STATUS_OK;
 }
@@ -171,12 +154,7 @@ Status bricks_plan(Arena *arena, const Sampler *sampler, const Affine *to_source
     bool pays = whole.size[2] >= BRICK_DEPTH && block_cells(whole) >= BRICKS_LEAST_CELLS;
     if (!serves || !pays || !choose_shape(&steps, sampler->order, source->size[0] % 4 ? 1 : 4, bricks))
         return STATUS_OK;
-    if (sampler->order == 1) {
-        choose_pitches(&steps, bricks);
-    } else {
-        bricks->pitch = bricks->box.size[2] / 2 * BANKS;
-        bricks->plane = bricks->box.size[0] / 4 * bricks->pitch;
-    }
+    choose_pitches(&steps, bricks);
     return list_cells(arena, &steps, sampler->order, source, bricks);
 }
 

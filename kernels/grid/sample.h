@@ -62,8 +62,12 @@ SPECIALIZED Quad weigh_rows(const float *first, int64_t apart, const float weigh
 }
 
 /* Along x last, so that the CPU takes four taps at once. */
-SPECIALIZED float cubic_at(const float *cell, int64_t row, int64_t plane, int rank, const Split at[3], const float weights[3][4])
+SPECIALIZED float cubic_at(const float *cell, int64_t row, int64_t plane, int rank, const Split at[3])
 {
+    float weights[3][4];
+    UNROLL
+    for (int axis = 0; axis < 3; axis++)
+        bspline_weights(at[axis].t, weights[axis]);
     Quad line;
     if (rank == 2) {
         line = weigh_rows(cell - 1 - row, row, weights[1], at[1]);

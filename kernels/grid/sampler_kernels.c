@@ -128,12 +128,8 @@ SPECIALIZED Sample sample_between(const Sampler *sampler, int order, double at[3
         block_index(&source->held, splits[0].cell - held[0], splits[1].cell - held[1], splits[2].cell - held[2]);
     const int64_t row = source->held.size[0], plane = sampler->rank == 3 ? block_index(&source->held, 0, 0, 1) : 0, channels = source->channels;
     Sample sample = {0, true};
-    float weights[3][4];
-    UNROLL
-    for (int axis = 0; axis < 3; axis++)
-        bspline_weights(splits[axis].t, weights[axis]);
     if (order == 3)
-        sample.value = cubic_at((const float *)source->data + cell, row, plane, sampler->rank, splits, weights);
+        sample.value = cubic_at((const float *)source->data + cell, row, plane, sampler->rank, splits);
     else if (volume_is_plain_float(source))
         sample.value = linear_at(DTYPE_F32, (const float *)source->data + cell, 1, row, plane, splits);
     else

@@ -9,12 +9,10 @@
 #ifdef __CUDACC__
 #define SPECIALIZED DEVICE
 #define NO_UNROLL _Pragma("unroll 1")
-#define OPAQUE_INT(value) asm("" : "+r"(value))
 #define OPAQUE(pointer) asm("" : "+l"(pointer))
 #else
 #define SPECIALIZED DEVICE __attribute__((always_inline, flatten))
 #define NO_UNROLL
-#define OPAQUE_INT(value) ((void)0)
 #define OPAQUE(pointer) ((void)0)
 #endif
 
