@@ -24,7 +24,7 @@ PORTABLE void bits_store(int bytes, void *data, int64_t index, uint64_t bits)
         ((uint64_t *)data)[index] = bits;
 }
 
-enum { MOVE_TILE = 64 };
+enum { MOVE_TILE = 64, MOVE_CPU_WIDTH = 256 };
 
 /* Copies the march's block of cells. Strides are in cells, along x, y and z of the output. */
 typedef struct {
@@ -36,12 +36,23 @@ typedef struct {
     int64_t cell_words;
 } MoveArgs;
 
+PORTABLE int64_t strided(const int64_t stride[3], int32_t x, int32_t y, int32_t z)
+{
+    return x * stride[0] + y * stride[1] + z * stride[2];
+}
+
+PORTABLE bool move_is_transposed(const MoveArgs *args)
+{
+    return args->from_stride[0] > 1 || args->from_stride[0] < -1;
+}
+
 /* X(bits). These take cells of one word through shared memory, so that a transposition reads and writes whole rows. */
 #define EACH_WORD(X) X(8) X(16) X(32) X(64)
 #define DECLARE_MOVE(bits) KERNEL_DECLARE(move_tiles_##bits, MoveArgs);
 EACH_WORD(DECLARE_MOVE)
 
 KERNEL_DECLARE(move_words, MoveArgs); /* over every word of every cell */
+KERNEL_DECLARE(move_rows, MoveArgs);  /* the CPU's own, over tiles. It gathers no figures */
 
 /* Over the cells of `block`, which `input` holds: the first channel, as floats. */
 typedef struct {

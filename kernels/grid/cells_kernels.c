@@ -2,15 +2,10 @@
 
 enum { ROWS_AT_ONCE = (int)MARCH_THREADS / MOVE_TILE, TILE_PITCH = MOVE_TILE + 1 };
 
-DEVICE int64_t strided(const int64_t stride[3], int32_t x, int32_t y, int32_t z)
-{
-    return x * stride[0] + y * stride[1] + z * stride[2];
-}
-
 /* Neighbouring threads read neighbouring cells, whichever way those lie in the output. */
 DEVICE void read_tile(const MoveArgs *args, const Block *tile, int32_t z, int bytes, int thread, void *words)
 {
-    const bool transposed = args->from_stride[0] > 1 || args->from_stride[0] < -1;
+    const bool transposed = move_is_transposed(args);
     const int along = thread % MOVE_TILE, across = thread / MOVE_TILE;
     const int x = transposed ? across : along, y = transposed ? along : across;
     const int length = transposed ? tile->size[1] : tile->size[0], rows = transposed ? tile->size[0] : tile->size[1];

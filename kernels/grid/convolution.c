@@ -10,18 +10,29 @@ enum { STENCIL_GROUPS = 512, SHALLOW_STENCIL_GROUPS = 2048, STENCIL_LEAST_DEPTH 
 /* Products in about 10 ms. */
 static const int64_t GPU_LAUNCH_PRODUCTS = (int64_t)1 << 35, CPU_LAUNCH_PRODUCTS = (int64_t)1 << 29;
 
+/* The CPU's tiles are long where the taps reach, so that they copy little more than their own cells. */
+static March tiles_for_taps(Block block, const int32_t reach[3])
+{
+    if (compute_is_gpu())
+        return march_in_tiles(block, TAPS_GPU_WIDTH, 1, 1);
+    int32_t height = !reach[2] ? TAPS_CPU_ROWS : reach[1] ? 2 * TAPS_CPU_BAND : TAPS_CPU_BAND;
+    return march_in_tiles(block, TAPS_CPU_WIDTH, height, TAPS_CPU_ROWS / height);
+}
+
 static Status run_taps(Compute *compute, const TapList *list, TapsArgs args)
 {
     args.tap_count = list->count;
     TRY(compute_upload_new(compute, "taps", list->taps, (size_t)list->count * sizeof(Tap), &args.taps));
-    int64_t segments = taps_segment_count(args.block);
-    int64_t products = max_i64(list->count, 1) * min_i(args.block.size[0], TAPS_SEGMENT);
-    int64_t each = divide_up(compute_is_gpu() ? GPU_LAUNCH_PRODUCTS : CPU_LAUNCH_PRODUCTS, products);
-    for (; args.first_segment < segments; args.first_segment += each) {
-        if (args.first_segment > 0)
+    args.march = tiles_for_taps(args.march.block, args.reach);
+    int64_t tiles = march_groups(&args.march);
+    int64_t products = max_i64(list->count, 1) * block_cells(march_tile(&args.march, 0));
+    int64_t each = max_i64(divide_up(compute_is_gpu() ? GPU_LAUNCH_PRODUCTS : CPU_LAUNCH_PRODUCTS, products),
+                           the_device.info.processors);
+    for (; args.first_tile < tiles; args.first_tile += each) {
+        if (args.first_tile > 0)
             TRY(compute_wait(compute));
         TRY(compute_progress(compute, 0));
-        LAUNCH(compute, apply_taps, min_i64(each, segments - args.first_segment), &args);
+        LAUNCH(compute, apply_taps, min_i64(each, tiles - args.first_tile), &args);
     }
     compute_free(compute, args.taps);
     return STATUS_OK;
@@ -35,7 +46,7 @@ static void follow_pass(const TapList *list, const TapsArgs *pass, Volume *input
         sum += list->taps[i].weight;
     input->border_value = (float)(sum * input->border_value);
     input->data = pass->output;
-    input->held = pass->block;
+    input->held = pass->march.block;
     input->size[list->axis] = block->size[list->axis];
     input->held.first[list->axis] = block->first[list->axis] = 0;
 }
@@ -48,13 +59,13 @@ static Status run_passes(Compute *compute, const Convolution *convolution, Volum
         TRY(DEVICE_NEW(compute, "between passes", block_cells(block), &between));
     for (int pass = 0; pass < count; pass++) {
         const TapList *list = &convolution->passes[pass];
-        TapsArgs args = {.input = input, .block = block, .output = (count - pass) % 2 ? output : between};
+        TapsArgs args = {.input = input, .march.block = block, .output = (count - pass) % 2 ? output : between};
         for (int axis = 0; axis < 3; axis++)
             args.reach[axis] = !convolution->separable || axis == list->axis ? convolution->reach[axis] : 0;
         for (int later = pass + 1; later < count; later++) {
             int axis = convolution->passes[later].axis;
-            args.block.first[axis] = 0;
-            args.block.size[axis] = input.size[axis];
+            args.march.block.first[axis] = 0;
+            args.march.block.size[axis] = input.size[axis];
         }
         TRY(run_taps(compute, list, args));
         follow_pass(list, &args, &input, &block);

@@ -1,4 +1,4 @@
-/* The curvature of a level surface, from the differences around a cell (Goldman 2005). */
+/* The gradient, and the curvature of a level surface, from the differences around a cell (Goldman 2005). */
 #pragma once
 
 #include "kernels/grid/derivatives.h"
@@ -9,11 +9,20 @@ typedef struct {
     float f, x, y, xx, yy, xy;
 } Planar;
 
-DEVICE Vec3 to_world(const DerivativesArgs *args, Vec3 v)
+SPECIALIZED Vec3 to_world(const DerivativesArgs *args, Vec3 v)
 {
     const float(*m)[3] = args->to_world;
     return vec3(vec3_dot(vec3(m[0][0], m[0][1], m[0][2]), v), vec3_dot(vec3(m[1][0], m[1][1], m[1][2]), v),
                 vec3_dot(vec3(m[2][0], m[2][1], m[2][2]), v));
+}
+
+/* A NaN along one axis must not reach the others through the zeros of `to_world`. */
+DEVICE float along_world(const DerivativesArgs *args, bool turned, int axis, float x, float y, float z)
+{
+    const float *row = args->to_world[axis];
+    if (!turned)
+        return row[axis] / 2 * (axis == 0 ? x : axis == 1 ? y : z);
+    return ((row[0] ? row[0] * x : 0) + (row[1] ? row[1] * y : 0) + (row[2] ? row[2] * z : 0)) / 2;
 }
 
 typedef struct {
@@ -22,7 +31,7 @@ typedef struct {
 } Jet;
 
 /* In some frame with unit axes at right angles: curvature is the same in all of them. */
-DEVICE Jet jet_of(const DerivativesArgs *args, bool skewed, const Planar *before, const Planar *here,
+SPECIALIZED Jet jet_of(const DerivativesArgs *args, bool skewed, const Planar *before, const Planar *here,
                   const Planar *after)
 {
     Vec3 spans = vec3(here->x, here->y, after->f - before->f);
@@ -54,17 +63,25 @@ DEVICE float per_root(float value)
 #endif
 }
 
-/* A zero gradient has no direction, which makes both NaN. */
-DEVICE void curvatures_of(const Jet *j, float *sum, float *product)
+typedef struct {
+    float mean, gaussian, k1, k2;
+} Curvatures;
+
+/* A zero gradient has no direction, which makes them all NaN. */
+SPECIALIZED Curvatures curvatures_of(const Jet *j, int rank)
 {
     float per_slope = per_root(vec3_dot(j->gradient, j->gradient));
     Vec3 n = vec3_scale(j->gradient, per_slope);
     float xx = n.x * n.x, yy = n.y * n.y, zz = n.z * n.z, xy = n.x * n.y, xz = n.x * n.z, yz = n.y * n.z;
-    *sum = per_slope *
+    float sum = per_slope *
            (j->xx * (yy + zz) + j->yy * (xx + zz) + j->zz * (xx + yy) - 2 * (j->xy * xy + j->xz * xz + j->yz * yz));
     float diagonal = xx * (j->yy * j->zz - j->yz * j->yz) + yy * (j->xx * j->zz - j->xz * j->xz) +
                      zz * (j->xx * j->yy - j->xy * j->xy);
     float across = xy * (j->xz * j->yz - j->xy * j->zz) + xz * (j->xy * j->yz - j->xz * j->yy) +
                    yz * (j->xy * j->xz - j->yz * j->xx);
-    *product = (diagonal + 2 * across) * per_slope * per_slope;
+    float product = (diagonal + 2 * across) * per_slope * per_slope, mean = sum * (rank == 3 ? 0.5f : 1);
+    float spread = sqrtf(max_f(mean * mean - product, 0));
+    spread = rank == 3 ? spread : 0;
+    Curvatures all = {mean, rank == 3 ? product : 0 * product, mean + spread, mean - spread};
+    return all;
 }

@@ -10,6 +10,8 @@
 #endif
 enum { DERIVATIVES_TILE_WIDTH = X_W, DERIVATIVES_TILE_HEIGHT = 1024 / X_W, DERIVATIVES_HALO = 2 };
 
+enum { DERIVATIVES_CPU_WIDTH = 256, DERIVATIVES_CPU_HEIGHT = 16, DERIVATIVES_CPU_DEPTH = 16 };
+
 enum { GRADIENT_VECTOR, GRADIENT_MAGNITUDE };
 enum { CURVATURE_MEAN, CURVATURE_GAUSSIAN, CURVATURE_K1, CURVATURE_K2, DERIVATIVES_MOST_OUTPUTS };
 
@@ -17,6 +19,7 @@ typedef struct {
     March march;  /* its figures are those of the magnitude, or of the mean */
     Volume input; /* one channel, with BORDER_THIRD */
     int rank;
+    bool curved; /* the outputs are curvatures */
     float to_world[3][3]; /* takes differences along the grid's axes to derivatives along the world's */
     bool turned;          /* it is not diagonal */
     bool skewed;          /* the axes are not at right angles */
@@ -30,3 +33,9 @@ KERNEL_DECLARE(curvature_of_floats, DerivativesArgs);
 KERNEL_DECLARE(gradient_of_floats, DerivativesArgs);
 KERNEL_DECLARE(curvature_of_any, DerivativesArgs);
 KERNEL_DECLARE(gradient_of_any, DerivativesArgs);
+KERNEL_DECLARE(derivatives_in_rows, DerivativesArgs); /* the CPU's own, for all cases. It gathers no figures */
+
+PORTABLE bool wants_only_mean(const DerivativesArgs *args)
+{
+    return !args->outputs[CURVATURE_GAUSSIAN] && !args->outputs[CURVATURE_K1] && !args->outputs[CURVATURE_K2];
+}

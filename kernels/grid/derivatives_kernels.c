@@ -209,13 +209,11 @@ SPECIALIZED void write_curvatures(const DerivativesArgs *args, bool only_mean, c
     for (int i = 0; i < 4; i++) {
         Jet jet = jet_of(args, !only_mean && args->skewed, &column->before.cells[i], &column->here.cells[i],
                          &after->cells[i]);
-        float sum, product;
-        curvatures_of(&jet, &sum, &product);
-        mean.at[i] = sum * (args->rank == 3 ? 0.5f : 1);
-        gaussian.at[i] = args->rank == 3 ? product : 0 * product;
-        float spread = args->rank == 3 ? sqrtf(max_f(mean.at[i] * mean.at[i] - product, 0)) : 0;
-        k1.at[i] = mean.at[i] + spread;
-        k2.at[i] = mean.at[i] - spread;
+        const Curvatures all = curvatures_of(&jet, args->rank);
+        mean.at[i] = all.mean;
+        gaussian.at[i] = all.gaussian;
+        k1.at[i] = all.k1;
+        k2.at[i] = all.k2;
     }
     write_output(args, CURVATURE_MEAN, place, mean);
     quad_tally(&column->tally, mean, place->count);
@@ -224,15 +222,6 @@ SPECIALIZED void write_curvatures(const DerivativesArgs *args, bool only_mean, c
     write_output(args, CURVATURE_GAUSSIAN, place, gaussian);
     write_output(args, CURVATURE_K1, place, k1);
     write_output(args, CURVATURE_K2, place, k2);
-}
-
-/* A NaN along one axis must not reach the others through the zeros of `to_world`. */
-DEVICE float along_world(const DerivativesArgs *args, int axis, Vec3 spans)
-{
-    const float *row = args->to_world[axis];
-    if (!args->turned)
-        return row[axis] / 2 * vec3_at(spans, axis);
-    return ((row[0] ? row[0] * spans.x : 0) + (row[1] ? row[1] * spans.y : 0) + (row[2] ? row[2] * spans.z : 0)) / 2;
 }
 
 DEVICE bool packs_gradients(const DerivativesArgs *args, Variant variant)
@@ -248,7 +237,7 @@ SPECIALIZED void write_gradients(const DerivativesArgs *args, Variant variant, c
     for (int i = 0; i < 12; i++) {
         const Planar *here = &column->here.cells[i / 3];
         float z = args->input.size[2] > 1 ? after->cells[i / 3].f - column->before.cells[i / 3].f : 0;
-        along[i % 3].at[i / 3] = along_world(args, i % 3, vec3(here->x, here->y, z));
+        along[i % 3].at[i / 3] = along_world(args, args->turned, i % 3, here->x, here->y, z);
     }
     if (args->outputs[GRADIENT_MAGNITUDE]) {
         UNROLL

@@ -1,15 +1,21 @@
 #include "kernels/grid/march_launch.h"
 
-enum { LEAST_WIDTH = 32, LEAST_HEIGHT = 8, MOST_GROUPS = 8192, TALLY_GROUP_VALUES = 1 << 16 };
+enum { LEAST_WIDTH = 32, LEAST_HEIGHT = 8, MOST_GROUPS = 8192, TALLY_GROUP_VALUES = 1 << 14 };
+
+March march_in_tiles(Block block, int32_t width, int32_t height, int32_t depth)
+{
+    March march = {.block = block, .tile = {width, height, depth}};
+    for (int axis = 0; axis < 3; axis++)
+        march.tiles[axis] = (int32_t)divide_up(block.size[axis], march.tile[axis]);
+    return march;
+}
 
 Status march_begin(Compute *compute, Block block, MarchShape shape, const FloatOutput *target, March *march)
 {
-    *march = (March){.block = block, .tile = {shape.width, shape.height}};
-    for (int axis = 0; axis < 2; axis++)
-        march->tiles[axis] = (int32_t)divide_up(block.size[axis], march->tile[axis]);
-    int64_t cuts = max_i64(shape.groups / ((int64_t)march->tiles[0] * march->tiles[1]), 1);
-    march->tile[2] = (int32_t)divide_up(divide_up(block.size[2], cuts), shape.least_depth) * shape.least_depth;
-    march->tiles[2] = (int32_t)divide_up(block.size[2], march->tile[2]);
+    int64_t tiles = divide_up(block.size[0], shape.width) * divide_up(block.size[1], shape.height);
+    int64_t cuts = max_i64(shape.groups / tiles, 1);
+    int64_t depth = divide_up(divide_up(block.size[2], cuts), shape.least_depth) * shape.least_depth;
+    *march = march_in_tiles(block, shape.width, shape.height, (int32_t)depth);
     return target->figures ? DEVICE_NEW(compute, "partial figures", march_groups(march), &march->partials) : STATUS_OK;
 }
 

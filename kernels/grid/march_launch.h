@@ -17,6 +17,9 @@ typedef struct {
     int32_t groups;      /* z is cut until there are about so many; at most 8192 */
 } MarchShape;
 
+/* One with tiles of the given size, and no partials. */
+March march_in_tiles(Block block, int32_t width, int32_t height, int32_t depth);
+
 /* Has partials if `target` has figures. */
 Status march_begin(Compute *compute, Block block, MarchShape shape, const FloatOutput *target, March *march);
 

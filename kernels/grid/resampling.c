@@ -179,6 +179,11 @@ Status resample_block(Compute *compute, ResampleGridArgs args, const Bricks *bri
     if (bricks && bricks->cells)
         return resample_bricks(compute, (BricksArgs){args, *bricks}, target);
     Block block = args.march.block;
+    if (!compute_is_gpu()) {
+        args.march = march_in_tiles(block, RESAMPLE_CPU_WIDTH, RESAMPLE_CPU_SIDE, RESAMPLE_CPU_SIDE);
+        LAUNCH(compute, resample_rows, march_groups(&args.march), &args);
+        return STATUS_OK;
+    }
     MarchShape shape = {RESAMPLE_TILE_WIDTH, block.size[2] > 1 ? RESAMPLE_TILE_HEIGHT : SLICE_TILE_HEIGHT, 8, GROUPS};
     TRY(march_begin(compute, block, shape, target, &args.march));
     compute_launch(compute, by_order[args.sampler.order], &args, march_groups(&args.march));

@@ -1,4 +1,4 @@
-/* One sample of a grid, on the device. */
+/* The arithmetic of one sample of a grid, on the device. */
 #pragma once
 
 #include "kernels/grid/sampler.h"
@@ -18,17 +18,34 @@ typedef struct {
     bool between;
 } Split;
 
+DEVICE uint64_t double_bits(double value)
+{
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
 /* Of a coordinate plus SPLITTER, without converting between number types, which a GPU does slowly. Beyond the limit,
  * the cell is only some number out of that range. */
+DEVICE int32_t split_cell(double sum)
+{
+    return (int32_t)((uint32_t)(double_bits(sum) >> 32) - (uint32_t)(double_bits(SPLITTER) >> 32));
+}
+
+DEVICE float split_fraction(double sum)
+{
+    return float_from_bits(float_bits(1) | (uint32_t)double_bits(sum) >> 9) - (float)(1 + SLACK);
+}
+
+DEVICE Split split_of(int32_t cell, float t)
+{
+    Split made = {cell, t, t > (float)SLACK};
+    return made;
+}
+
 DEVICE Split split(double sum)
 {
-    const double splitter = SPLITTER;
-    uint64_t bits, zero;
-    memcpy(&bits, &sum, sizeof bits);
-    memcpy(&zero, &splitter, sizeof zero);
-    float t = float_from_bits(float_bits(1) | (uint32_t)bits >> 9) - (float)(1 + SLACK);
-    Split made = {(int32_t)((uint32_t)(bits >> 32) - (uint32_t)(zero >> 32)), t, t > (float)SLACK};
-    return made;
+    return split_of(split_cell(sum), split_fraction(sum));
 }
 
 DEVICE float lerp_between(float from, float to, Split at)

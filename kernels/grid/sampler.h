@@ -21,7 +21,7 @@ typedef struct {
     int64_t output_stride;
 } Sampler;
 
-enum { RESAMPLE_TILE_WIDTH = 32, RESAMPLE_TILE_HEIGHT = 8 };
+enum { RESAMPLE_TILE_WIDTH = 32, RESAMPLE_TILE_HEIGHT = 8, RESAMPLE_CPU_WIDTH = 32, RESAMPLE_CPU_SIDE = 16 };
 
 /* At the cells of a grid. The output is float, or of the source's type for order 0, which gathers no figures. */
 typedef struct {
@@ -33,6 +33,7 @@ typedef struct {
 KERNEL_DECLARE(resample_nearest, ResampleGridArgs);
 KERNEL_DECLARE(resample_linear, ResampleGridArgs);
 KERNEL_DECLARE(resample_cubic, ResampleGridArgs);
+KERNEL_DECLARE(resample_rows, ResampleGridArgs); /* the CPU's own, for any order. It gathers no figures */
 
 typedef struct {
     SiteChunk chunk;

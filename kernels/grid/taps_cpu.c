@@ -1,91 +1,122 @@
+/* The cells under a tile are copied into a box, border and all, so that each tap is one offset for the whole tile. */
 #include "kernels/grid/taps.h"
 
-enum { LANES = 64, MOST_SPAN = 64, MOST_LINES = 12, MOST_TERMS = 256 };
+enum { BAND = TAPS_CPU_BAND, VECTOR = 8, STRIP = 2 * VECTOR, BOX_FLOATS = 1 << 16, MOST_TERMS = 1024 };
 
-/* Taps whose lines have been found, so that one loop adds them all while the sums stay in registers. */
+/* Consecutive taps that share a box. */
 typedef struct {
-    const float *from[MOST_TERMS];
-    float weights[MOST_TERMS];
+    const Tap *taps;
     int count;
-    float spares[MOST_LINES][TAPS_SEGMENT + MOST_SPAN];
-    int spares_used;
-} Terms;
+    Block box; /* from the tile's first cell */
+} Batch;
 
-/* `length` cells of a row from `x` on: in place if they lie inside it, else put together in `spare`. The last
- * `padding` of them only fill lanes, and may hold anything. */
-static const float *read_line(const Volume *input, int32_t x, int32_t y, int32_t z, int length, int padding,
-                              float *spare)
+static Block box_with(Block box, const Tap *tap, const int32_t size[3])
 {
-    int64_t start = volume_index(input, 0, y, z);
-    const float *row = (const float *)input->data + max_i64(start, 0);
-    int from = min_i(max_i(-x, 0), length), to = start < 0 ? from : max_i(min_i(input->size[0] - x, length), from);
-    if (from == 0 && to == length)
-        return row + x;
-    if (to > from)
-        memcpy(spare + from, row + (x + from), (size_t)(to - from) * sizeof *spare);
-    for (int i = from ? 0 : to; i < length - padding; i = i + 1 == from ? to : i + 1) {
-        int32_t cell = start < 0 ? -1 : border_cell(input->border, input->size[0], x + i);
-        spare[i] = cell < 0 ? input->border_value : row[cell];
+    for (int axis = 0; axis < 3; axis++) {
+        int32_t end = max_i(box.first[axis] + box.size[axis], tap->offset[axis] + size[axis]);
+        box.first[axis] = min_i(box.first[axis], tap->offset[axis]);
+        box.size[axis] = end - box.first[axis];
     }
-    return spare;
+    return box;
 }
 
-static bool share_a_line(const Tap *first, const Tap *other)
+/* As many as fit, unless they lie so far apart that copying what is between them would cost more. */
+static Batch take_batch(const Tap *taps, int64_t left, const int32_t size[3])
 {
-    return other->offset[1] == first->offset[1] && other->offset[2] == first->offset[2] &&
-           other->offset[0] - first->offset[0] <= MOST_SPAN;
+    Batch batch = {taps, 1, {{taps->offset[0], taps->offset[1], taps->offset[2]}, {size[0], size[1], size[2]}}};
+    const int64_t tile_cells = block_cells(batch.box);
+    for (; batch.count < min_i64(left, MOST_TERMS); batch.count++) {
+        Block box = box_with(batch.box, &taps[batch.count], size);
+        if (block_cells(box) > min_i64(BOX_FLOATS, (batch.count + 1) * tile_cells))
+            break;
+        batch.box = box;
+    }
+    return batch;
 }
 
-static void add_terms(Terms *terms, int length, float *restrict sums)
+/* Only the first `width` cells of each row reach an output. The rest only fill lanes. */
+static void read_box(const Volume *input, Block box, int width, float *to)
 {
-    for (int x = 0; x < length; x += LANES) {
-        float lanes[LANES];
-#pragma GCC unroll 64
-        for (int lane = 0; lane < LANES; lane++)
-            lanes[lane] = sums[x + lane];
-        for (int term = 0; term < terms->count; term++) {
-            const float *from = terms->from[term] + x, weight = terms->weights[term];
-#pragma GCC unroll 64
-            for (int lane = 0; lane < LANES; lane++)
-                lanes[lane] = fmaf(weight, from[lane], lanes[lane]);
+    const int32_t x = box.first[0];
+    const int from = min_i(max_i(-x, 0), width), end = max_i(min_i(input->size[0] - x, width), from);
+    for (int z = 0; z < box.size[2]; z++)
+        for (int y = 0; y < box.size[1]; y++, to += box.size[0]) {
+            const int64_t start = volume_index(input, 0, box.first[1] + y, box.first[2] + z);
+            const float *row = (const float *)input->data + max_i64(start, 0);
+            const int inside = start < 0 ? 0 : end - from;
+            if (inside)
+                memcpy(to + from, row + (x + from), (size_t)inside * sizeof *to);
+            for (int n = 0; n < width - inside; n++) {
+                const int i = n < from ? n : n + inside;
+                const int32_t cell = start < 0 ? -1 : border_cell(input->border, input->size[0], x + i);
+                to[i] = cell < 0 ? input->border_value : row[cell];
+            }
+            memset(to + width, 0, (size_t)(box.size[0] - width) * sizeof *to);
         }
-#pragma GCC unroll 64
-        for (int lane = 0; lane < LANES; lane++)
-            sums[x + lane] = lanes[lane];
-    }
-    terms->count = terms->spares_used = 0;
 }
 
-static void sum_segment(const TapsArgs *args, const int32_t cell[3], int cells, Terms *terms, float *sums)
+/* A strip of a band, whose sums stay in registers. */
+static void add_strip(const Batch *batch, const int *offsets, const float *corner, int width, float *sums)
 {
-    const int length = (int)divide_up(cells, LANES) * LANES;
-    memset(sums, 0, (size_t)length * sizeof *sums);
-    for (const Tap *tap = args->taps, *last = tap + args->tap_count, *next; tap < last;) {
-        for (next = tap + 1; next < last && share_a_line(tap, next);)
-            next++;
-        if (terms->spares_used == MOST_LINES || terms->count + (next - tap) > MOST_TERMS)
-            add_terms(terms, length, sums);
-        const int32_t *first = tap->offset;
-        float *spare = terms->spares[terms->spares_used];
-        const float *line = read_line(&args->input, cell[0] + first[0], cell[1] + first[1], cell[2] + first[2],
-                                      length + next[-1].offset[0] - first[0], length - cells, spare);
-        terms->spares_used += line == spare;
-        for (; tap < next; tap++) {
-            terms->from[terms->count] = line + (tap->offset[0] - first[0]);
-            terms->weights[terms->count++] = tap->weight;
+    const ptrdiff_t pitch = batch->box.size[0];
+    float lanes[BAND * STRIP];
+#pragma GCC unroll 64
+    for (int i = 0; i < BAND * STRIP; i++)
+        lanes[i] = sums[i / STRIP * width + i % STRIP];
+    for (int term = 0; term < batch->count; term++) {
+        const float *from = corner + offsets[term], weight = batch->taps[term].weight;
+        UNROLL
+        for (int i = 0; i < BAND * STRIP; i += VECTOR) {
+            VECTORIZE
+            for (int lane = 0; lane < VECTOR; lane++)
+                lanes[i + lane] = fmaf(weight, from[i / STRIP * pitch + i % STRIP + lane], lanes[i + lane]);
         }
     }
-    add_terms(terms, length, sums);
+#pragma GCC unroll 64
+    for (int i = 0; i < BAND * STRIP; i++)
+        sums[i / STRIP * width + i % STRIP] = lanes[i];
 }
 
-CPU_KERNEL(apply_taps, args, begin, end, 64)
+static void add_batch(const Batch *batch, const Block *padded, const float *box, float *sums)
 {
-    Terms terms = {0};
-    for (int64_t segment = begin; segment < end; segment++) {
-        int32_t cell[3];
-        int length;
-        float *output = taps_segment(args, segment, cell, &length), sums[TAPS_SEGMENT];
-        sum_segment(args, cell, length, &terms, sums);
-        memcpy(output, sums, (size_t)length * sizeof *sums);
+    const int32_t *first = batch->box.first;
+    int offsets[MOST_TERMS];
+    for (int term = 0; term < batch->count; term++) {
+        const int32_t *offset = batch->taps[term].offset;
+        offsets[term] = (int)block_index(&batch->box, offset[0] - first[0], offset[1] - first[1], offset[2] - first[2]);
     }
+    for (int y = 0; y < padded->size[1]; y += BAND)
+        for (int x = 0; x < padded->size[0]; x += STRIP)
+            for (int z = 0; z < padded->size[2]; z++)
+                add_strip(batch, offsets, box + block_index(&batch->box, x, y, z), padded->size[0],
+                          sums + block_index(padded, x, y, z));
+}
+
+static void convolve_tile(const TapsArgs *args, Block tile)
+{
+    const Block *block = &args->march.block;
+    Block padded = tile;
+    padded.size[0] = (int32_t)divide_up(tile.size[0], STRIP) * STRIP;
+    padded.size[1] = (int32_t)divide_up(tile.size[1], BAND) * BAND;
+    _Alignas(64) float box[BOX_FLOATS], sums[TAPS_CPU_WIDTH * TAPS_CPU_ROWS];
+    memset(sums, 0, (size_t)block_cells(padded) * sizeof *sums);
+    for (int64_t done = 0; done < args->tap_count;) {
+        const Batch batch = take_batch(args->taps + done, args->tap_count - done, padded.size);
+        Block cells = batch.box;
+        for (int axis = 0; axis < 3; axis++)
+            cells.first[axis] += block->first[axis] + tile.first[axis];
+        read_box(&args->input, cells, cells.size[0] - (padded.size[0] - tile.size[0]), box);
+        add_batch(&batch, &padded, box, sums);
+        done += batch.count;
+    }
+    for (int z = 0; z < tile.size[2]; z++)
+        for (int y = 0; y < tile.size[1]; y++)
+            memcpy(args->output + block_index(block, tile.first[0], tile.first[1] + y, tile.first[2] + z),
+                   sums + block_index(&padded, 0, y, z), (size_t)tile.size[0] * sizeof *sums);
+}
+
+CPU_KERNEL(apply_taps, args, begin, end, 1)
+{
+    for (int64_t tile = begin; tile < end; tile++)
+        convolve_tile(args, march_tile(&args->march, args->first_tile + tile));
 }

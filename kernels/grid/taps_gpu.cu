@@ -30,11 +30,11 @@ DEVICE float sum_taps(const TapsArgs *args, int32_t x, int32_t y, int32_t z)
     return sum;
 }
 
-GROUP_KERNEL(apply_taps, args, segment, THREADS, char, unused)
+GROUP_KERNEL(apply_taps, args, group, THREADS, char, unused)
 {
-    int32_t cell[3];
-    int length;
-    float *output = taps_segment(args, segment, cell, &length);
-    for (int i = threadIdx.x; i < length; i += THREADS)
-        output[i] = sum_taps(args, cell[0] + i, cell[1], cell[2]);
+    const Block *block = &args->march.block, tile = march_tile(&args->march, args->first_tile + group);
+    const int32_t y = tile.first[1], z = tile.first[2];
+    for (int32_t x = tile.first[0] + threadIdx.x; x < tile.first[0] + tile.size[0]; x += THREADS)
+        args->output[block_index(block, x, y, z)] =
+            sum_taps(args, block->first[0] + x, block->first[1] + y, block->first[2] + z);
 }

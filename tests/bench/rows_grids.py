@@ -2,6 +2,7 @@
 
 import timeit
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from oracles import grids
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from support.daemon import Daemon
+from support.places import DATA
 
 from bench.harness import Bench, Row, wall_ms
 
-FULL_SIZE, CPU_SIZE, CHECKED_SIZE, CHECK_MARGIN = 512, 96, 56, 20
+FULL_SIZE, CPU_SIZE, SMALL_SIZE, CHECKED_SIZE, CHECK_MARGIN = 512, 160, 96, 56, 20
 
 
 @dataclass
@@ -112,7 +114,8 @@ def expected_in_block(case, block):
 def timed(bench, case, volume, size):
     """Our time, and the largest error in the middle of the result, relative to values above 1."""
     ms, answer = bench.compute_ms(case.method, grid=volume, **case.fields)
-    middle = {"start": [(size - CHECKED_SIZE) // 2] * 3, "stop": [(size + CHECKED_SIZE) // 2] * 3}
+    first = (size - CHECKED_SIZE) // 2
+    middle = {"start": [first] * 3, "stop": [size - first] * 3}
     block, found = (bench.daemon.crop(grid=grid, **middle)["values"] for grid in (volume, answer["handle"]))
     bench.daemon.delete(object=answer["handle"])
     expected, inner = expected_in_block(case, block.astype("f8")), (slice(CHECK_MARGIN, -CHECK_MARGIN),) * 3
@@ -142,7 +145,7 @@ def cupy_ms(case, size):
 
 
 def gpu_rows(bench):
-    size = FULL_SIZE if bench.full else CPU_SIZE
+    size = bench.sized(FULL_SIZE, SMALL_SIZE, axes=3)
     volume = random_volume(bench.daemon, size)
     for case in cases(size):
         ms, checked = timed(bench, case, volume, size)
@@ -151,25 +154,42 @@ def gpu_rows(bench):
         yield Row(case.name, ms, must=case.must, goal=case.goal, **peer, **checked)
 
 
-def cpu_rows(bench):
+def real_rows(bench):
+    """A scan as it was saved, with its own type and with rows of no special length."""
+    path = DATA / "volumes/mni_anatomy.nii.gz"
+    if not path.exists():
+        return
+    scan = bench.daemon.put(object=path)["handle"]
+    values = bench.daemon.get(object=scan)["values"].astype("f8")
+    for name, method, fields, expected in [
+        ("Gaussian, σ = 2", "convolve", {"sigma": 2}, ndimage.gaussian_filter(values, 2)),
+        ("`reorient`", "reorient", {"operation": "rotate"}, np.rot90(values, axes=(1, 2))),
+    ]:
+        ms, answer = bench.compute_ms(method, grid=scan, **fields)
+        error = np.abs(bench.daemon.get(object=answer["handle"])["values"] - expected).max() / np.ptp(values)
+        shape = "×".join(map(str, values.shape))
+        yield Row(f"{name}, MNI anatomy ({shape})", ms, check=f"error {error:.1e}", correct=error <= 1e-6)
+
+
+def cpu_rows(bench, size):
     from scipy import signal
 
-    volume = random_volume(bench.daemon, CPU_SIZE)
+    volume = random_volume(bench.daemon, size)
     values = bench.daemon.get(object=volume)["values"].copy()
-    for case in cases(CPU_SIZE):
-        if case.peer and case.method in ("convolve", "resample"):
-            ms, checked = timed(bench, case, volume, CPU_SIZE)
-            peer_ms = (
-                min(timeit.repeat(lambda case=case: case.peer(np, ndimage, signal, values), number=1, repeat=3)) * 1e3
-            )
-            name = f"CPU, {CPU_SIZE}³: {case.name} ({ms:.3g} ms, SciPy {peer_ms:.3g})"
-            yield Row(name, peer_ms / ms, "×", 2, 10, higher_is_better=True, on_any_machine=True, **checked)
+    for case in filter(lambda case: case.peer, cases(size)):
+        ms, checked = timed(bench, case, volume, size)
+        peer_ms = 1e3 * min(timeit.repeat(partial(case.peer, np, ndimage, signal, values), number=1, repeat=3))
+        peer, targets = ("SciPy", (2, 10)) if case.method in ("convolve", "resample") else ("NumPy", ())
+        name = f"CPU, {size}³: {case.name} ({ms:.3g} ms, {peer} {peer_ms:.3g})"
+        yield Row(name, peer_ms / ms, "×", *targets, higher_is_better=True, on_any_machine=True, **checked)
 
 
 def measure(bench):
+    if bench.on_gpu:
+        yield from gpu_rows(bench)
+    yield from real_rows(bench)
     if not bench.on_gpu:
-        yield from cpu_rows(bench)
-        return
-    yield from gpu_rows(bench)
-    with Daemon(device="cpu", listen="unix") as daemon:
-        yield from cpu_rows(Bench(daemon, "small", bench.runs, bench.show_stages))
+        yield from cpu_rows(bench, bench.sized(CPU_SIZE, SMALL_SIZE, axes=3))
+    elif bench.full:
+        with Daemon(device="cpu", listen="unix") as daemon:
+            yield from cpu_rows(Bench(daemon, "full", bench.runs, bench.show_stages), CPU_SIZE)

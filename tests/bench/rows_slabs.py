@@ -19,7 +19,8 @@ def blocks(daemon, answer, size):
 
 
 def measure(bench):
-    size, budget = (1024, "512M") if bench.full else (256, "16M")
+    size = bench.sized(1024, 256, axes=3) // 16 * 16
+    budget = f"{size**3 // (4 if bench.small else 8) * 4 >> 20}M"
     with Daemon("--device-memory", budget, listen="unix") as small:
         whole, cut = filtered(bench.daemon, size), filtered(small, size)
         same = all(map(np.array_equal, blocks(bench.daemon, whole, size), blocks(small, cut, size)))

@@ -6,19 +6,18 @@
 
 typedef struct {
     DerivativesArgs args; /* what every slab shares */
-    bool curved;
     int64_t components[DERIVATIVES_MOST_OUTPUTS]; /* of one channel of each output */
 } Derivatives;
 
-static Kernel *choose_kernel(const DerivativesArgs *args, bool curved)
+static Kernel *choose_kernel(const DerivativesArgs *args)
 {
-    float *const *outputs = args->outputs;
+    if (!compute_is_gpu())
+        return &kernel_derivatives_in_rows;
     if (!volume_is_plain_float(&args->input) || block_index(&args->input.held, 0, 0, 1) > INT32_MAX)
-        return curved ? &kernel_curvature_of_any : &kernel_gradient_of_any;
-    if (!curved)
+        return args->curved ? &kernel_curvature_of_any : &kernel_gradient_of_any;
+    if (!args->curved)
         return &kernel_gradient_of_floats;
-    bool only_mean = !outputs[CURVATURE_GAUSSIAN] && !outputs[CURVATURE_K1] && !outputs[CURVATURE_K2];
-    return only_mean && !args->skewed ? &kernel_mean_curvature_of_floats : &kernel_curvature_of_floats;
+    return wants_only_mean(args) && !args->skewed ? &kernel_mean_curvature_of_floats : &kernel_curvature_of_floats;
 }
 
 static Status derivatives_slab(Compute *compute, Slab *slab, const void *context)
@@ -26,13 +25,16 @@ static Status derivatives_slab(Compute *compute, Slab *slab, const void *context
     const Derivatives *derivatives = context;
     DerivativesArgs args = derivatives->args;
     MarchShape shape = {DERIVATIVES_TILE_WIDTH, DERIVATIVES_TILE_HEIGHT, 16, 2048};
-    TRY(march_begin(compute, slab->block, shape, &slab->summarized, &args.march));
+    if (compute_is_gpu())
+        TRY(march_begin(compute, slab->block, shape, &slab->summarized, &args.march));
+    else
+        args.march = march_in_tiles(slab->block, DERIVATIVES_CPU_WIDTH, DERIVATIVES_CPU_HEIGHT, DERIVATIVES_CPU_DEPTH);
     for (int64_t channel = 0; channel < slab->inputs[0].channels; channel++) {
         args.input = volume_channel(slab->inputs[0], channel);
         for (int output = 0; output < DERIVATIVES_MOST_OUTPUTS; output++)
             if (slab->outputs[output])
                 args.outputs[output] = (float *)slab->outputs[output] + channel * derivatives->components[output];
-        compute_launch(compute, choose_kernel(&args, derivatives->curved), &args, march_groups(&args.march));
+        compute_launch(compute, choose_kernel(&args), &args, march_groups(&args.march));
     }
     march_end(compute, &args.march, &slab->summarized);
     return STATUS_OK;
@@ -61,7 +63,8 @@ static Status plan_derivatives(Job *job, const GridRequest *request, bool curved
     Derivatives *derivatives;
     TRY(grid_query(&request->input, &query));
     TRY(ARENA_NEW(&job->arena, 1, &derivatives));
-    *derivatives = (Derivatives){frame_of(&query.grid), curved, {1, 1, 1, 1}};
+    *derivatives = (Derivatives){frame_of(&query.grid), {1, 1, 1, 1}};
+    derivatives->args.curved = curved;
     query.outputs[0].dtype = DTYPE_F32;
     for (int output = 1; output < DERIVATIVES_MOST_OUTPUTS; output++)
         query.outputs[output] = query.outputs[0];
