@@ -1,34 +1,46 @@
 #include "kernels/grid/fft.h"
 
+#include "kernels/grid/lanes.h"
+
 /* The step of a group's cells that a thread holds: the cells whose places differ only in that step's bits. */
 enum { LOW_STEP, MIDDLE_STEP, HIGH_STEP };
 
-enum { THREADS = 256, CELLS = FFT_THREAD_CELLS, GROUP_CELLS = 1 << FFT_GROUP_BITS };
+enum { THREADS = 256, VECTORS = THREADS / (int)LANES, CELLS = FFT_THREAD_CELLS, GROUP_CELLS = 1 << FFT_GROUP_BITS };
+
+/* LANES neighbouring cells. Tiles and spectra are stored as these. */
+typedef struct __attribute__((aligned(2 * sizeof(Lanes)))) {
+    Lanes re, im;
+} Wave;
 
 typedef struct {
-    Complex at[CELLS];
+    Wave at[CELLS];
 } Cells;
 
 typedef struct {
-    Complex cells[GROUP_CELLS + GROUP_CELLS / 16];
+    Wave waves[GROUP_CELLS / LANES + GROUP_CELLS / 16];
 } FftShared;
 
 typedef struct {
     int run_bits, low;
     uint32_t base; /* the bits of the number that the group's cells share */
     int64_t pair;  /* within the batch */
-    Complex *cells;
+    Wave *waves;
 } Holding;
 
-DEVICE Complex complex_of(float re, float im)
+SPECIALIZED Wave wave_of(Lanes re, Lanes im)
 {
-    Complex made = {re, im};
+    Wave made = {re, im};
     return made;
 }
 
-DEVICE Complex complex_times(Complex a, Complex b)
+SPECIALIZED Wave wave_of_one(Complex value)
 {
-    return complex_of(fmaf(a.re, b.re, -a.im * b.im), fmaf(a.re, b.im, a.im * b.re));
+    return wave_of(lanes_of(value.re), lanes_of(value.im));
+}
+
+SPECIALIZED Wave wave_times(Wave a, Wave b)
+{
+    return wave_of(lanes_fma(a.re, b.re, -a.im * b.im), lanes_fma(a.re, b.im, a.im * b.re));
 }
 
 DEVICE Holding holding_of(const FftArgs *args, int64_t group)
@@ -39,7 +51,7 @@ DEVICE Holding holding_of(const FftArgs *args, int64_t group)
     uint32_t within = (uint32_t)group & ((1u << group_bits) - 1);
     uint32_t base = (within >> between) << pass->high | (within & ((1u << between) - 1)) << run_bits;
     Holding holding = {run_bits, pass->low, base, group >> group_bits,
-                       args->pairs + (group >> group_bits << tile_bits)};
+                       (Wave *)(args->pairs + (group >> group_bits << tile_bits))};
     return holding;
 }
 
@@ -62,48 +74,72 @@ DEVICE uint32_t first_number(const Holding *holding, int step, int thread)
 
 SPECIALIZED void move_tile_cells(const Holding *holding, int step, int thread, bool stores, Cells *cells)
 {
-    Complex *first = holding->cells + first_number(holding, step, thread);
+    Wave *first = holding->waves + first_number(holding, step, thread) / LANES;
     UNROLL
     for (int i = 0; i < CELLS; i++) {
-        Complex *cell = first + number_bits(holding, place_of(step, 0, i));
+        Wave *cell = first + number_bits(holding, place_of(step, 0, i)) / LANES;
         *(stores ? cell : &cells->at[i]) = *(stores ? &cells->at[i] : cell);
     }
 }
 
 /* Gaps in the layout keep every step off its own banks. */
+DEVICE uint32_t shared_slot(uint32_t place)
+{
+    return place / LANES + place / 16;
+}
+
 SPECIALIZED void move_shared_cells(FftShared *shared, int step, int thread, bool stores, Cells *cells)
 {
-    Complex *first = &shared->cells[place_of(step, thread, 0) + place_of(step, thread, 0) / 16];
+    Wave *first = &shared->waves[shared_slot(place_of(step, thread, 0))];
     UNROLL
     for (int i = 0; i < CELLS; i++) {
-        Complex *cell = first + place_of(step, 0, i) + place_of(step, 0, i) / 16;
-        *(stores ? cell : &cells->at[i]) = *(stores ? &cells->at[i] : cell);
+        Wave *cell = first + shared_slot(place_of(step, 0, i)), *mine = &cells->at[i];
+        if (step != LOW_STEP || LANES == 1) {
+            *(stores ? cell : mine) = *(stores ? mine : cell);
+            continue;
+        }
+        UNROLL
+        for (int lane = 0; lane < LANES; lane++) { /* here neighbouring threads hold cells that lie apart */
+            Wave *held = cell + shared_slot(place_of(step, lane, 0)), *to = stores ? held : mine;
+            LANE(to->re, stores ? i % LANES : lane) = stores ? LANE(mine->re, lane) : LANE(held->re, i % LANES);
+            LANE(to->im, stores ? i % LANES : lane) = stores ? LANE(mine->im, lane) : LANE(held->im, i % LANES);
+        }
     }
 }
 
-DEVICE void butterfly(Complex *a, Complex *b, Complex twiddle, bool inverse)
+SPECIALIZED void butterfly(Wave *a, Wave *b, Wave twiddle, bool inverse)
 {
     if (inverse) {
-        Complex sum = complex_of(fmaf(b->re, twiddle.re, fmaf(b->im, twiddle.im, a->re)),
-                                 fmaf(b->im, twiddle.re, fmaf(-b->re, twiddle.im, a->im)));
-        *b = complex_of(fmaf(2, a->re, -sum.re), fmaf(2, a->im, -sum.im));
+        Wave sum = wave_of(lanes_fma(b->re, twiddle.re, lanes_fma(b->im, twiddle.im, a->re)),
+                           lanes_fma(b->im, twiddle.re, lanes_fma(-b->re, twiddle.im, a->im)));
+        *b = wave_of(lanes_fma(lanes_of(2), a->re, -sum.re), lanes_fma(lanes_of(2), a->im, -sum.im));
         *a = sum;
     } else {
-        Complex difference = complex_of(a->re - b->re, a->im - b->im);
-        *a = complex_of(a->re + b->re, a->im + b->im);
-        *b = complex_times(difference, twiddle);
+        Wave difference = wave_of(a->re - b->re, a->im - b->im);
+        *a = wave_of(a->re + b->re, a->im + b->im);
+        *b = wave_times(difference, twiddle);
     }
+}
+
+SPECIALIZED Wave root_of(const FftArgs *args, const FftStage *stage, uint32_t number)
+{
+    Wave root = wave_of(lanes_of(0), lanes_of(0));
+    UNROLL
+    for (int lane = 0; lane < LANES; lane++) {
+        Complex found = args->roots[((number + lane) & stage->root_mask) >> stage->mask_shift << stage->root_shift];
+        LANE(root.re, lane) = found.re;
+        LANE(root.im, lane) = found.im;
+    }
+    return root;
 }
 
 SPECIALIZED void run_step(const FftArgs *args, const Holding *holding, int step, bool inverse, int thread, Cells *cells)
 {
     const uint32_t number = first_number(holding, step, thread);
-    Complex roots[FFT_STEP_BITS];
+    Wave roots[FFT_STEP_BITS];
     UNROLL
-    for (int bit = 0; bit < FFT_STEP_BITS; bit++) {
-        const FftStage *stage = &args->pass.stages[step][bit];
-        roots[bit] = args->roots[(number & stage->root_mask) >> stage->mask_shift << stage->root_shift];
-    }
+    for (int bit = 0; bit < FFT_STEP_BITS; bit++)
+        roots[bit] = root_of(args, &args->pass.stages[step][bit], number);
     UNROLL
     for (int done = 0; done < FFT_STEP_BITS; done++) {
         const int bit = inverse ? done : FFT_STEP_BITS - 1 - done, half = 1 << bit;
@@ -112,8 +148,8 @@ SPECIALIZED void run_step(const FftArgs *args, const Holding *holding, int step,
             continue;
         UNROLL
         for (int turn = 0; turn < half; turn++) {
-            Complex twiddle = step == LOW_STEP ? stage->turns[turn]
-                              : turn           ? complex_times(roots[bit], stage->turns[turn])
+            Wave twiddle = step == LOW_STEP ? wave_of_one(stage->turns[turn])
+                              : turn           ? wave_times(roots[bit], wave_of_one(stage->turns[turn]))
                                                : roots[bit];
             UNROLL
             for (int i = turn; i < CELLS; i += 2 * half)
@@ -184,12 +220,12 @@ SPECIALIZED void gather_line(const FftArgs *args, TileLine line, float values[CE
     }
 }
 
-SPECIALIZED void gather(const FftArgs *args, const Holding *holding, int thread, Cells *cells)
+SPECIALIZED void gather(const FftArgs *args, const Holding *holding, int thread, int lane, Cells *cells)
 {
     float values[2][CELLS], poison = 0;
     UNROLL
     for (int part = 0; part < 2; part++)
-        gather_line(args, tile_line(args, holding, part, thread), values[part]);
+        gather_line(args, tile_line(args, holding, part, thread + lane), values[part]);
     UNROLL
     for (int i = 0; i < CELLS; i++)
         poison = fmaf(values[0][i], 0, fmaf(values[1][i], 0, poison));
@@ -210,14 +246,16 @@ SPECIALIZED void gather(const FftArgs *args, const Holding *holding, int thread,
         }
     }
     UNROLL
-    for (int i = 0; i < CELLS; i++)
-        cells->at[i] = complex_of(values[0][i], values[1][i]);
+    for (int i = 0; i < CELLS; i++) {
+        LANE(cells->at[i].re, lane) = values[0][i];
+        LANE(cells->at[i].im, lane) = values[1][i];
+    }
 }
 
 /* The first cells of a tile have wrapped around, and are no outputs. */
-SPECIALIZED void scatter(const FftArgs *args, const Holding *holding, int part, int thread, const Cells *cells)
+SPECIALIZED void scatter(const FftArgs *args, const Holding *holding, int part, int thread, int lane, const Cells *cells)
 {
-    const TileLine line = tile_line(args, holding, part, thread);
+    const TileLine line = tile_line(args, holding, part, thread + lane);
     const int top = args->top_axis, apart = 1 << (args->tiling.bits[top] - FFT_STEP_BITS);
     int32_t valid[3], count[3];
     bool writes = line.present;
@@ -234,27 +272,28 @@ SPECIALIZED void scatter(const FftArgs *args, const Holding *holding, int part, 
     const int64_t stride = top_stride(args, &args->block) * apart;
     UNROLL
     for (int i = 0; i < CELLS; i++) {
-        float value = part ? cells->at[i].im : cells->at[i].re;
+        float value = part ? LANE(cells->at[i].im, lane) : LANE(cells->at[i].re, lane);
         if ((uint32_t)(top_of(args, valid) + i * apart) < (uint32_t)top_of(args, count) &&
             (args->content == FFT_VALUES || value > 0.5f))
             args->output[first + i * stride] = args->content == FFT_VALUES ? value : NAN;
     }
 }
 
-PACKED_GROUP_KERNEL(fft_outer_forward, args, group, THREADS, 3, FftShared, shared)
+PACKED_GROUP_KERNEL(fft_outer_forward, args, group, VECTORS, 3, FftShared, shared)
 {
     const Holding holding = holding_of(args, group);
     Cells cells;
-    FOR_EACH_THREAD (thread) {
+    FOR_EACH_VECTOR (thread) {
         if (args->is_outermost)
-            gather(args, &holding, thread, &cells);
+            for (int lane = 0; lane < LANES; lane++)
+                gather(args, &holding, thread, lane, &cells);
         else
             move_tile_cells(&holding, HIGH_STEP, thread, false, &cells);
         run_step(args, &holding, HIGH_STEP, false, thread, &cells);
         move_shared_cells(shared, HIGH_STEP, thread, true, &cells);
     }
     GROUP_SYNC();
-    FOR_EACH_THREAD (thread) {
+    FOR_EACH_VECTOR (thread) {
         move_shared_cells(shared, MIDDLE_STEP, thread, false, &cells);
         run_step(args, &holding, MIDDLE_STEP, false, thread, &cells);
         move_tile_cells(&holding, MIDDLE_STEP, thread, true, &cells);
@@ -263,9 +302,9 @@ PACKED_GROUP_KERNEL(fft_outer_forward, args, group, THREADS, 3, FftShared, share
 
 SPECIALIZED void step_in_shared(const FftArgs *args, const Holding *holding, bool inverse, FftShared *shared)
 {
-    const int group_threads = THREADS;
+    const int group_threads = VECTORS;
     GROUP_SYNC();
-    FOR_EACH_THREAD (thread) {
+    FOR_EACH_VECTOR (thread) {
         Cells cells;
         move_shared_cells(shared, MIDDLE_STEP, thread, false, &cells);
         run_step(args, holding, MIDDLE_STEP, inverse, thread, &cells);
@@ -275,60 +314,62 @@ SPECIALIZED void step_in_shared(const FftArgs *args, const Holding *holding, boo
 }
 
 /* The spectrum is stored in the order in which the threads want it. */
-PACKED_GROUP_KERNEL(fft_inner, args, group, THREADS, 3, FftShared, shared)
+PACKED_GROUP_KERNEL(fft_inner, args, group, VECTORS, 3, FftShared, shared)
 {
     Holding holding = holding_of(args, group);
     holding.low = holding.run_bits = 0; /* as they are, but now the compiler knows */
     Cells cells;
-    FOR_EACH_THREAD (thread) {
+    FOR_EACH_VECTOR (thread) {
         move_tile_cells(&holding, HIGH_STEP, thread, false, &cells);
         run_step(args, &holding, HIGH_STEP, false, thread, &cells);
         move_shared_cells(shared, HIGH_STEP, thread, true, &cells);
     }
     step_in_shared(args, &holding, false, shared);
-    FOR_EACH_THREAD (thread) {
+    FOR_EACH_VECTOR (thread) {
         move_shared_cells(shared, LOW_STEP, thread, false, &cells);
         run_step(args, &holding, LOW_STEP, false, thread, &cells);
         if (!args->spectrum) {
             const float scale = 1.0f / (float)(1u << fft_tile_bits(&args->tiling));
             UNROLL
             for (int i = 0; i < CELLS; i++)
-                cells.at[i] = complex_of(cells.at[i].re * scale, cells.at[i].im * scale);
+                cells.at[i] = wave_of(cells.at[i].re * scale, cells.at[i].im * scale);
             move_tile_cells(&holding, HIGH_STEP, thread, true, &cells);
             continue;
         }
         UNROLL
         for (int i = 0; i < CELLS; i++)
-            cells.at[i] = complex_times(cells.at[i], (args->spectrum + holding.base + thread)[i * THREADS]);
+            cells.at[i] = wave_times(cells.at[i], ((const Wave *)(args->spectrum + holding.base + thread))[i * VECTORS]);
         run_step(args, &holding, LOW_STEP, true, thread, &cells);
         move_shared_cells(shared, LOW_STEP, thread, true, &cells);
     }
     if (!args->spectrum)
         return;
     step_in_shared(args, &holding, true, shared);
-    FOR_EACH_THREAD (thread) {
+    FOR_EACH_VECTOR (thread) {
         move_shared_cells(shared, HIGH_STEP, thread, false, &cells);
         run_step(args, &holding, HIGH_STEP, true, thread, &cells);
         move_tile_cells(&holding, HIGH_STEP, thread, true, &cells);
     }
 }
 
-PACKED_GROUP_KERNEL(fft_outer_inverse, args, group, THREADS, 3, FftShared, shared)
+PACKED_GROUP_KERNEL(fft_outer_inverse, args, group, VECTORS, 3, FftShared, shared)
 {
     const Holding holding = holding_of(args, group);
     Cells cells;
-    FOR_EACH_THREAD (thread) {
+    FOR_EACH_VECTOR (thread) {
         move_tile_cells(&holding, MIDDLE_STEP, thread, false, &cells);
         run_step(args, &holding, MIDDLE_STEP, true, thread, &cells);
         move_shared_cells(shared, MIDDLE_STEP, thread, true, &cells);
     }
     GROUP_SYNC();
-    FOR_EACH_THREAD (thread) {
+    FOR_EACH_VECTOR (thread) {
         move_shared_cells(shared, HIGH_STEP, thread, false, &cells);
         run_step(args, &holding, HIGH_STEP, true, thread, &cells);
         if (args->is_outermost) {
-            scatter(args, &holding, 0, thread, &cells);
-            scatter(args, &holding, 1, thread, &cells);
+            for (int lane = 0; lane < LANES; lane++) {
+            scatter(args, &holding, 0, thread, lane, &cells);
+            scatter(args, &holding, 1, thread, lane, &cells);
+            }
         } else {
             move_tile_cells(&holding, HIGH_STEP, thread, true, &cells);
         }
@@ -338,5 +379,6 @@ PACKED_GROUP_KERNEL(fft_outer_inverse, args, group, THREADS, 3, FftShared, share
 KERNEL(fft_roots, args, k)
 {
     double angle = -2 * PI * (double)k / (double)(1u << args->bits);
-    args->roots[k] = complex_of((float)cos(angle), (float)sin(angle));
+    Complex root = {(float)cos(angle), (float)sin(angle)};
+    args->roots[k] = root;
 }
