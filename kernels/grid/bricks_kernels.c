@@ -1,5 +1,6 @@
 #include "kernels/grid/bricks.h"
 
+#include "kernels/grid/copies.h"
 #include "kernels/grid/sample.h"
 
 enum { SIDE = BRICK_LONGEST_SIDE, LOADS_AT_ONCE = 8 };
@@ -22,7 +23,7 @@ typedef struct {
         Tally tallies[MARCH_THREADS];
     };
     uint32_t offsets[3][SIDE]; /* in the source, of each row, column and slice of the box, after the border */
-    Place place;
+    Place places[2];           /* of this brick and the next, in turns */
 } BrickShared;
 
 DEVICE uint32_t cell_along(BrickCell cell, int axis)
@@ -74,14 +75,16 @@ SPECIALIZED void copy_box(const BricksArgs *args, int run, const Place *place, i
             if (first + i * MARCH_THREADS >= bricks->cell_count)
                 continue;
             if (run == 4)
-                copy_quad_soon(&box[cell_place(cells[i])], from, false);
+                copy_quad_soon(&box[cell_place(cells[i])], from, bricks->cached);
             else
                 copy_soon(&box[cell_place(cells[i])], from);
+            if (run == 4 && bricks->onward && index + bricks->onward < last)
+                prefetch(&data[index + bricks->onward]);
         }
     }
 }
 
-DEVICE void copy_box_at_border(const BricksArgs *args, BrickShared *shared)
+DEVICE void copy_box_at_border(const BricksArgs *args, const Place *place, BrickShared *shared)
 {
     const int group_threads = MARCH_THREADS;
     const Bricks *bricks = &args->bricks;
@@ -90,7 +93,7 @@ DEVICE void copy_box_at_border(const BricksArgs *args, BrickShared *shared)
         const int axis = thread / SIDE, along = thread % SIDE;
         if (axis >= 3 || along >= bricks->box.size[axis])
             continue;
-        int32_t slot = max_i(volume_slot(source, axis, shared->place.first[axis] + along), 0);
+        int32_t slot = max_i(volume_slot(source, axis, (axis == 0 ? place->first[0] : axis == 1 ? place->first[1] : place->first[2]) + along), 0);
         shared->offsets[axis][along] = (uint32_t)(slot * block_index(&source->held, axis == 0, axis == 1, axis == 2));
     }
     GROUP_SYNC();
@@ -99,7 +102,7 @@ DEVICE void copy_box_at_border(const BricksArgs *args, BrickShared *shared)
         for (int i = thread; i < bricks->cell_count; i += MARCH_THREADS) {
             const BrickCell cell = bricks->cells[i];
             const float *row = (const float *)source->data + (shared->offsets[1][cell_along(cell, 1)] + shared->offsets[2][cell_along(cell, 2)]);
-            const uint32_t x = (uint32_t)shared->place.first[0] + cell_along(cell, 0);
+            const uint32_t x = (uint32_t)place->first[0] + cell_along(cell, 0);
             if (bricks->run == 4 && x < (uint32_t)source->size[0]) {
                 copy_quad_soon(&shared->box[cell_place(cell)], &row[x], false);
                 continue;
@@ -178,7 +181,7 @@ SPECIALIZED void load_box(const BricksArgs *args, const Place *place, int lies, 
     if (lies & MISSES)
         return;
     if (lies & MEETS_BORDER) {
-        copy_box_at_border(args, shared);
+        copy_box_at_border(args, place, shared);
     } else {
         FOR_EACH_THREAD (thread) {
             if (args->bricks.run == 4)
@@ -188,7 +191,6 @@ SPECIALIZED void load_box(const BricksArgs *args, const Place *place, int lies, 
         }
     }
     END_COPIES();
-    AWAIT_COPIES(0);
 }
 
 SPECIALIZED void bricks_march(const BricksArgs *args, int order, int64_t group, BrickShared *shared)
@@ -198,18 +200,22 @@ SPECIALIZED void bricks_march(const BricksArgs *args, int order, int64_t group, 
     const Block tile = march_tile(march, group);
     shared = (BrickShared *)shared_address(shared->box);
     PER_THREAD(SiteColumn, column);
-    FOR_EACH_THREAD (thread)
+    FOR_EACH_THREAD (thread) {
         MINE(column, thread) = column_begin(args, &tile, thread);
-    for (int32_t z = tile.first[2]; z < tile.first[2] + tile.size[2]; z += BRICK_DEPTH) {
-        FOR_EACH_THREAD (thread) {
-            if (thread < 3)
-                place_brick(args, &tile, z, thread, &shared->place);
-        }
+        if (thread < 3)
+            place_brick(args, &tile, tile.first[2], thread, &shared->places[0]);
+    }
+    for (int32_t z = tile.first[2], turn = 0; z < tile.first[2] + tile.size[2]; z += BRICK_DEPTH, turn ^= 1) {
         GROUP_SYNC();
-        const Place place = shared->place;
+        const Place place = shared->places[turn];
         const int lies = place.lies[0] | place.lies[1] | place.lies[2];
         const int32_t end = min_i(z + BRICK_DEPTH, march->block.size[2]);
         load_box(args, &place, lies, shared);
+        FOR_EACH_THREAD (thread) {
+            if (thread < 3)
+                place_brick(args, &tile, z + BRICK_DEPTH, thread, &shared->places[turn ^ 1]);
+        }
+        AWAIT_COPIES(0);
         GROUP_SYNC();
         FOR_EACH_THREAD (thread) {
             if (!MINE(column, thread).output)

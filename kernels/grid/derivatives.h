@@ -5,10 +5,7 @@
 
 #include "kernels/grid/march.h"
 
-#ifndef X_W
-#define X_W 64
-#endif
-enum { DERIVATIVES_TILE_WIDTH = X_W, DERIVATIVES_TILE_HEIGHT = 1024 / X_W, DERIVATIVES_HALO = 2 };
+enum { DERIVATIVES_TILE_WIDTH = 64, DERIVATIVES_TILE_HEIGHT = 16, DERIVATIVES_HALO = 2 };
 
 enum { DERIVATIVES_CPU_WIDTH = 256, DERIVATIVES_CPU_HEIGHT = 16, DERIVATIVES_CPU_DEPTH = 16 };
 
@@ -27,7 +24,7 @@ typedef struct {
     float *outputs[DERIVATIVES_MOST_OUTPUTS]; /* NULL where not wanted. They have as many channels as the input */
 } DerivativesArgs;
 
-/* The first three want what planes.h does, and the first of them axes at right angles. */
+/* The first three want plain floats in planes of fewer than 2³¹ cells, and the first of them axes at right angles. */
 KERNEL_DECLARE(mean_curvature_of_floats, DerivativesArgs);
 KERNEL_DECLARE(curvature_of_floats, DerivativesArgs);
 KERNEL_DECLARE(gradient_of_floats, DerivativesArgs);

@@ -1,22 +1,16 @@
 /* A thread takes four cells along x, and carries what it has worked out for one plane on to the next two. */
+#include "kernels/grid/copies.h"
 #include "kernels/grid/curvature.h"
-#include "kernels/grid/planes.h"
 
-#ifndef X_U
-#define X_U 2
-#endif
-#ifndef X_QUADS
-#define X_QUADS 1
-#endif
-#ifndef X_G
-#define X_G 2
-#endif
 enum { WIDTH = DERIVATIVES_TILE_WIDTH, HEIGHT = DERIVATIVES_TILE_HEIGHT, ROW_THREADS = WIDTH / 4 };
+
+/* In planes: how many are read before the first output, and how far ahead the cache is told of one. */
+enum { LEAD = 2, AHEAD = 2 };
 
 /* Known when compiling. */
 typedef struct {
     bool curved, only_mean;
-    bool plain; /* planes come through the ring; otherwise each thread reads its own cells */
+    bool plain; /* the input is plain float */
 } Variant;
 
 typedef struct {
@@ -32,34 +26,51 @@ typedef struct {
     int64_t index, stride; /* in the outputs */
 } Place;
 
+/* Where they are in a plane of a plain input. */
+typedef struct {
+    uint32_t rows[3];    /* the first cell, and those above and below it */
+    int32_t left, right; /* from there */
+    bool is_quad;
+} Reach;
+
 typedef struct {
     Place place;
+    Reach reach;
     Layer before, here;
     double base; /* taken off every value before it is rounded, so that differences of wide types keep their digits */
-    int32_t rows[3], columns[2];
-    bool is_quad;
     Tally tally;
 } Column;
 
-typedef union __attribute__((aligned(16))) {
-    struct {
-        Quad gradients[3 * MARCH_THREADS]; /* so that they leave in whole lines */
-    } planes;
+typedef union {
+    Quad gradients[3 * MARCH_THREADS]; /* so that they leave in whole lines */
     Tally tallies[MARCH_THREADS];
 } DerivativesShared;
 
-DEVICE Place first_place(const DerivativesArgs *args, Variant variant, const Walk *walk, int thread)
+DEVICE Place first_place(const DerivativesArgs *args, Variant variant, const Block *tile, int thread)
 {
+    const Block *block = &args->march.block;
     const int x = thread % ROW_THREADS * 4, y = thread / ROW_THREADS;
-    const int32_t left = walk->corner[0] + walk->margin + x, top = walk->corner[1] + 1 + y;
+    const int32_t left = block->first[0] + tile->first[0] + x, top = block->first[1] + tile->first[1] + y;
     Place place = {x,
                    y,
-                   {left, top, walk->corner[2] - 1},
-                   y < walk->tile.size[1] ? min_i(walk->tile.size[0] - x, 4) : 0,
+                   {left, top, block->first[2] + tile->first[2] - LEAD},
+                   y < tile->size[1] ? min_i(tile->size[0] - x, 4) : 0,
                    left == 0 || left + 4 >= args->input.size[0] || top == 0 || top == args->input.size[1] - 1,
-                   walk_output(walk, &args->march, x, y),
+                   block_index(block, tile->first[0] + x, tile->first[1] + y, tile->first[2] - LEAD),
                    variant.plain ? 1 : args->input.channels};
     return place;
+}
+
+/* A thread that has no cells reads any. */
+DEVICE Reach reach_of(const Volume *input, const Place *place)
+{
+    const int32_t width = input->size[0], x = min_i(place->cell[0], width - 1);
+    Reach reach = {{0}, border_cell(BORDER_THIRD, width, x - 1) - x, border_cell(BORDER_THIRD, width, x + 4) - x,
+                   width % 4 == 0 && x == place->cell[0] && quad_is_aligned(input->data)};
+    UNROLL
+    for (int y = 0; y < 3; y++)
+        reach.rows[y] = (uint32_t)(max_i(volume_slot(input, 1, place->cell[1] + y - 1), 0) * width + x);
+    return reach;
 }
 
 DEVICE void rebase(double base, Column *column)
@@ -94,46 +105,32 @@ DEVICE void read_any(const Volume *input, const Place *place, int32_t z, Column 
     }
 }
 
-#ifndef X_PF
-#define X_PF 2
-#endif
-#ifndef X_M
-#define X_M 2
-#endif
-DEVICE void read_plain(const Volume *input, const Walk *walk, const Column *column, int32_t z, float values[3][6])
+DEVICE void read_plain(const Volume *input, const Column *column, int32_t z, float values[3][6])
 {
-    int32_t slot = z - input->held.first[2];
-    if ((uint32_t)(z - walk->plain_first) >= (uint32_t)walk->plain_count)
-        slot = volume_slot(input, 2, z);
-    const uint32_t area = (uint32_t)(input->held.size[0] * input->held.size[1]);
-    const float *plane = (const float *)input->data + (uint64_t)(uint32_t)slot * area;
+    const Reach *reach = &column->reach;
+    const int32_t slot = volume_plane_slot(input, z);
+    const float *plane = volume_plane(input, slot);
     OPAQUE(plane);
-#ifdef __CUDACC__
-    if (X_PF && slot + X_PF < input->held.size[2])
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(plane + (size_t)X_PF * area + (uint32_t)column->rows[1]));
-#endif
+    if (slot + AHEAD < input->held.size[2])
+        prefetch(volume_plane(input, slot + AHEAD) + reach->rows[1]);
     UNROLL
     for (int y = 0; y < 3; y++) {
-        const float *row = plane + (uint32_t)column->rows[y];
-        values[y][0] = row[column->columns[0]];
-        values[y][5] = row[column->columns[1]];
+        values[y][0] = (plane + reach->rows[y])[reach->left];
+        values[y][5] = (plane + reach->rows[y])[reach->right];
     }
-    if (column->is_quad) {
+    if (reach->is_quad) {
         UNROLL
         for (int y = 0; y < 3; y++) {
-            Quad quad = *(const Quad *)(plane + (uint32_t)column->rows[y]);
+            const Quad quad = *(const Quad *)(plane + reach->rows[y]);
             UNROLL
             for (int x = 0; x < 4; x++)
                 values[y][x + 1] = quad.at[x];
         }
-    } else {
-        UNROLL
-        for (int y = 0; y < 3; y++) {
-            UNROLL
-            for (int x = 0; x < 4; x++)
-                values[y][x + 1] = (plane + (uint32_t)column->rows[y])[x < column->place.count ? x : column->columns[1]];
-        }
+        return;
     }
+    UNROLL
+    for (int i = 0; i < 12; i++)
+        values[i / 4][i % 4 + 1] = (plane + reach->rows[i / 4])[i % 4 < column->place.count ? i % 4 : reach->right];
 }
 
 /* Replaces the third cell, which the border has put beside a cell on an edge. */
@@ -261,14 +258,14 @@ SPECIALIZED void write_gradients(const DerivativesArgs *args, Variant variant, c
 }
 
 /* `place` has gone on to the next plane. */
-DEVICE void unpack_gradients(const DerivativesArgs *args, const Walk *walk, const Place *place, const Quad *packed)
+DEVICE void unpack_gradients(const DerivativesArgs *args, const Block *tile, const Place *place, const Quad *packed)
 {
-    if (place->y >= walk->tile.size[1])
+    if (place->y >= tile->size[1])
         return;
-    const int lane = place->x / 4, count = 3 * walk->tile.size[0];
+    const int lane = place->x / 4, count = 3 * tile->size[0];
     float *row = args->outputs[GRADIENT_VECTOR] + 3 * (place->index - block_index(&args->march.block, place->x, 0, 1));
     packed += 3 * ROW_THREADS * place->y;
-    if (X_QUADS && count == 3 * WIDTH && quad_is_aligned(row)) {
+    if (count == 3 * WIDTH && quad_is_aligned(row)) {
         UNROLL
         for (int i = 0; i < 3; i++)
             ((Quad *)row)[i * ROW_THREADS + lane] = packed[i * ROW_THREADS + lane];
@@ -280,21 +277,21 @@ DEVICE void unpack_gradients(const DerivativesArgs *args, const Walk *walk, cons
             row[i * ROW_THREADS + lane] = ((const float *)packed)[i * ROW_THREADS + lane];
 }
 
-SPECIALIZED void column_step(const DerivativesArgs *args, Variant variant, const Walk *walk, int plane, Column *column, Quad packed[3])
+SPECIALIZED void column_step(const DerivativesArgs *args, Variant variant, int plane, Column *column, Quad packed[3])
 {
     const Volume *input = &args->input;
     const Place place = column->place;
     float values[3][6] = {{0}};
     if (variant.plain)
-        read_plain(input, walk, column, walk->corner[2] + plane, values);
+        read_plain(input, column, place.cell[2] + 1, values);
     if (!variant.plain && place.count > 0)
-        read_any(input, &place, walk->corner[2] + plane, column, values);
+        read_any(input, &place, place.cell[2] + 1, column, values);
     if (place.on_side)
         extrapolate_sides(input, variant, &place, values);
     Layer after = layer_of(values);
-    if ((uint32_t)(place.cell[2] - 1) >= (uint32_t)max_i(input->size[2] - 2, 0) && plane >= walk->lead)
+    if ((uint32_t)(place.cell[2] - 1) >= (uint32_t)max_i(input->size[2] - 2, 0) && plane >= LEAD)
         extrapolate_layers(variant, place.cell[2], input->size[2], column, &after);
-    if (plane >= walk->lead && place.count > 0) {
+    if (plane >= LEAD && place.count > 0) {
         if (variant.curved)
             write_curvatures(args, variant.only_mean, &after, &place, column);
         else
@@ -310,40 +307,25 @@ SPECIALIZED void derivatives_march(const DerivativesArgs *args, Variant variant,
                                    DerivativesShared *shared)
 {
     const int group_threads = MARCH_THREADS;
-    const Walk walk = walk_begin(&args->input, &args->march, group, WIDTH, HEIGHT, 1, false, (float *)shared);
+    const Block tile = march_tile(&args->march, group);
     PER_THREAD(Column, column);
     FOR_EACH_THREAD (thread) {
-        memset(&MINE(column, thread), 0, sizeof(Column));
-        MINE(column, thread).tally = tally_empty();
-        MINE(column, thread).place = first_place(args, variant, &walk, thread);
         Column *mine = &MINE(column, thread);
-        const Volume *input = &args->input;
-        const int32_t x = min_i(mine->place.cell[0], input->size[0] - 1);
-        UNROLL
-        for (int y = 0; y < 3; y++)
-            mine->rows[y] = max_i(volume_slot(input, 1, mine->place.cell[1] + y - 1), 0) * input->held.size[0] + x;
-        mine->columns[0] = border_cell(BORDER_THIRD, input->size[0], x - 1) - x;
-        mine->columns[1] = border_cell(BORDER_THIRD, input->size[0], x + 4) - x;
-        mine->is_quad = input->size[0] % 4 == 0 && x == mine->place.cell[0];
+        memset(mine, 0, sizeof *mine);
+        mine->tally = tally_empty();
+        mine->place = first_place(args, variant, &tile, thread);
+        if (variant.plain)
+            mine->reach = reach_of(&args->input, &mine->place);
     }
-    /* After three planes every layer is back in the registers where it began, so unrolling them saves all moves. */
-    const int at_once = variant.only_mean ? X_U : 1;
-    for (int first = 0; first < walk.planes; first += at_once) {
-        UNROLL
-        for (int i = 0; i < at_once; i++) {
-            const int plane = first + i;
-            if (plane >= walk.planes)
-                break;
-            FOR_EACH_THREAD (thread) {
-                column_step(args, variant, &walk, plane, &MINE(column, thread), &shared->planes.gradients[3 * thread]);
-            }
-            if (plane < walk.lead || !packs_gradients(args, variant))
-                continue;
-            WARP_SYNC();
-            FOR_EACH_THREAD (thread)
-                unpack_gradients(args, &walk, &MINE(column, thread).place, shared->planes.gradients);
-            WARP_SYNC();
-        }
+    for (int plane = 0; plane < LEAD + tile.size[2]; plane++) {
+        FOR_EACH_THREAD (thread)
+            column_step(args, variant, plane, &MINE(column, thread), &shared->gradients[3 * thread]);
+        if (plane < LEAD || !packs_gradients(args, variant))
+            continue;
+        WARP_SYNC();
+        FOR_EACH_THREAD (thread)
+            unpack_gradients(args, &tile, &MINE(column, thread).place, shared->gradients);
+        WARP_SYNC();
     }
     GROUP_SYNC();
     FOR_EACH_THREAD (thread)
@@ -357,8 +339,8 @@ SPECIALIZED void derivatives_march(const DerivativesArgs *args, Variant variant,
         const Variant variant = {__VA_ARGS__};                                                \
         derivatives_march(args, variant, group, shared);                                      \
     }
-DEFINE_DERIVATIVES(mean_curvature_of_floats, X_M, true, true, true)
+DEFINE_DERIVATIVES(mean_curvature_of_floats, 2, true, true, true)
 DEFINE_DERIVATIVES(curvature_of_floats, 2, true, false, true)
-DEFINE_DERIVATIVES(gradient_of_floats, X_G, false, false, true)
+DEFINE_DERIVATIVES(gradient_of_floats, 2, false, false, true)
 DEFINE_DERIVATIVES(curvature_of_any, 2, true, false, false)
 DEFINE_DERIVATIVES(gradient_of_any, 2, false, false, false)

@@ -8,7 +8,7 @@ enum { LOW_STEP, MIDDLE_STEP, HIGH_STEP };
 enum { THREADS = 256, VECTORS = THREADS / (int)LANES, CELLS = FFT_THREAD_CELLS, GROUP_CELLS = 1 << FFT_GROUP_BITS };
 
 /* LANES neighbouring cells. Tiles and spectra are stored as these. */
-typedef struct __attribute__((aligned(2 * sizeof(Lanes)))) {
+typedef struct __attribute__((aligned(8))) {
     Lanes re, im;
 } Wave;
 

@@ -5,10 +5,6 @@
 #include "kernels/grid/volume.h"
 #include "kernels/sites/figures.h"
 
-#ifdef __CUDACC__
-#include <cuda_pipeline_primitives.h>
-#endif
-
 enum { MARCH_THREADS = 256 };
 
 typedef struct {
@@ -128,54 +124,6 @@ DEVICE void quad_tally(Tally *tally, Quad quad, int count)
         if (i < count)
             tally_add(tally, at[i]);
 }
-
-/* For Hopper, nvcc reads a special register again at nearly every use of shared memory's address, which is slow. It
- * cannot do so once the address has been through a shuffle. Every thread must call this. */
-DEVICE float *shared_address(float *shared)
-{
-#ifdef __CUDACC__
-    return (float *)__cvta_shared_to_generic(__shfl_sync(~0u, (uint32_t)__cvta_generic_to_shared(shared), 0));
-#else
-    return shared;
-#endif
-}
-
-DEVICE void copy_soon(float *shared, const float *global)
-{
-#ifdef __CUDACC__
-    __pipeline_memcpy_async(shared, global, sizeof *shared);
-#else
-    *shared = *global;
-#endif
-}
-
-/* `cached` takes it through the first cache, which pays where a group's neighbouring copies share lines. */
-DEVICE void copy_quad_soon(float *shared, const float *global, bool cached)
-{
-#if defined __CUDA_ARCH__ && __CUDA_ARCH__ >= 800
-    if (cached)
-        asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"((uint32_t)__cvta_generic_to_shared(shared)), "l"(global));
-    else
-        __pipeline_memcpy_async(shared, global, sizeof(Quad));
-#else
-    *(Quad *)shared = *(const Quad *)global;
-#endif
-}
-
-#ifdef __CUDACC__
-#define WARP_SYNC() __syncwarp()
-#else
-#define WARP_SYNC() ((void)0)
-#endif
-
-/* Ends a thread's batch of copy_soon. Batches arrive in order, and a wait leaves so many of the latest in flight. */
-#ifdef __CUDACC__
-#define END_COPIES() __pipeline_commit()
-#define AWAIT_COPIES(in_flight) __pipeline_wait_prior(in_flight)
-#else
-#define END_COPIES() ((void)0)
-#define AWAIT_COPIES(in_flight) ((void)0)
-#endif
 
 /* One group adds `count` partials to `total`. */
 typedef struct {

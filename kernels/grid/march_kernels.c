@@ -1,6 +1,8 @@
 #include "kernels/grid/march.h"
 #include "kernels/sites/group_figures.h"
 
+enum { LOADS_AT_ONCE = 8 };
+
 typedef struct {
     Figures of[MARCH_THREADS];
 } ThreadFigures;
@@ -11,8 +13,16 @@ GROUP_KERNEL(merge_partials, args, group, MARCH_THREADS, ThreadFigures, shared)
         Figures mine = {0, 0, 0, 0, 0, 0};
         if (thread == 0)
             mine = *args->total;
-        for (int64_t i = thread; i < args->count; i += MARCH_THREADS)
-            mine = figures_merge(mine, args->partials[i]);
+        for (int64_t first = thread; first < args->count; first += (int)LOADS_AT_ONCE * MARCH_THREADS) {
+            Figures loaded[LOADS_AT_ONCE];
+            UNROLL
+            for (int i = 0; i < LOADS_AT_ONCE; i++)
+                loaded[i] = args->partials[min_i64(first + i * MARCH_THREADS, args->count - 1)];
+            UNROLL
+            for (int i = 0; i < LOADS_AT_ONCE; i++)
+                if (first + i * MARCH_THREADS < args->count)
+                    mine = figures_merge(mine, loaded[i]);
+        }
         shared->of[thread] = mine;
     }
     figures_merge_group(shared->of, MARCH_THREADS);

@@ -1,6 +1,6 @@
 #include "kernels/grid/march_launch.h"
 
-enum { LEAST_WIDTH = 32, LEAST_HEIGHT = 8, MOST_GROUPS = 8192, TALLY_GROUP_VALUES = 1 << 14 };
+enum { LEAST_WIDTH = 32, LEAST_HEIGHT = 8, MOST_GROUPS = 8192, TALLY_GROUP_VALUES = 1 << 15 };
 
 March march_in_tiles(Block block, int32_t width, int32_t height, int32_t depth)
 {

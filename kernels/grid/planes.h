@@ -1,14 +1,12 @@
-/* Feeds a marching group: planes of its tile and halo are copied into a ring in shared memory while earlier ones are
+/* Feeds a marching group: planes of its tile and halo are copied into a ring in shared memory while the one before is
  * used. Each thread copies the same four columns of a few rows from every plane, so it works out the borders along x
  * and y only once. The volume is plain float, with planes of fewer than 2³¹ cells. */
 #pragma once
 
+#include "kernels/grid/copies.h"
 #include "kernels/grid/march.h"
 
-#ifndef X_STAGES
-#define X_STAGES 2
-#endif
-enum { PLANE_STAGES = X_STAGES, PLANE_MOST_ROWS = 4 };
+enum { PLANE_STAGES = 2, PLANE_MOST_ROWS = 4 };
 
 /* The halo along x is whole quads, so that a tile's quads lie in the ring as they do in memory. */
 #define RING_FLOATS(width, height, radius) \
@@ -22,7 +20,6 @@ typedef struct {
     int pitch, rows;    /* of a plane in the ring */
     int32_t corner[3];  /* of the halo, in the volume */
     int planes, lead;   /* how many it reads, and how many of them before its first output */
-    int32_t plain_first, plain_count; /* the planes of the volume that need no border */
     float *ring;
 } Walk;
 
@@ -48,8 +45,6 @@ DEVICE Walk walk_begin(const Volume *volume, const March *march, int64_t group, 
         walk.corner[axis] = march->block.first[axis] + walk.tile.first[axis] - halo[axis];
     walk.lead = 2 * halo[2];
     walk.planes = walk.tile.size[2] + walk.lead;
-    walk.plain_first = max_i(volume->held.first[2], 0);
-    walk.plain_count = max_i(min_i(volume->held.first[2] + volume->held.size[2], volume->size[2]) - walk.plain_first, 0);
     walk.ring = shared_address(ring);
     return walk;
 }
@@ -92,15 +87,12 @@ DEVICE void walk_copy_rows(const Walk *walk, const PlaneOffsets *offsets, bool a
 DEVICE void walk_copy(const Walk *walk, const PlaneOffsets *offsets, int plane, int thread)
 {
     const Volume *volume = walk->volume;
-    int32_t z = walk->corner[2] + plane, slot = z - volume->held.first[2];
-    if ((uint32_t)(z - walk->plain_first) >= (uint32_t)walk->plain_count) {
-        slot = volume_slot(volume, 2, z);
-        if (slot < 0) {
-            walk_fill(walk, plane, thread);
-            return;
-        }
+    const int32_t slot = volume_plane_slot(volume, walk->corner[2] + plane);
+    if (slot < 0) {
+        walk_fill(walk, plane, thread);
+        return;
     }
-    const float *from = (const float *)volume->data + (uint64_t)(uint32_t)slot * (uint32_t)(volume->held.size[0] * volume->held.size[1]);
+    const float *from = volume_plane(volume, slot);
     float *to = walk_plane(walk, plane) + offsets->place;
     UNROLL
     for (int j = 0; j < 4; j++, to += offsets->apart) {

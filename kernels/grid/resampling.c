@@ -36,8 +36,8 @@ static Block brick_block(const Bricks *bricks)
 
 static bool choose_shape(const Affine *steps, int order, int run, Bricks *bricks)
 {
-    static const int shapes[][2] = {{4, 4}, {4, 3}, {3, 4}, {3, 3}};
-    for (int i = getenv("X_SHAPE") ? atoi(getenv("X_SHAPE")) : 0; i < COUNT_OF(shapes); i++) {
+    static const int shapes[][2] = {{4, 4}, {4, 3}, {3, 3}};
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
         *bricks = (Bricks){shapes[i][0], shapes[i][1], run};
         DBox offsets = block_after(steps, brick_block(bricks));
         if (!(dvec3_length(dbox_size(offsets)) < BRICK_LONGEST_SIDE - 12))
@@ -155,6 +155,11 @@ Status bricks_plan(Arena *arena, const Sampler *sampler, const Affine *to_source
     if (!serves || !pays || !choose_shape(&steps, sampler->order, source->size[0] % 4 ? 1 : 4, bricks))
         return STATUS_OK;
     choose_pitches(&steps, bricks);
+    const Block cells = volume_whole(source);
+    DVec3 step = affine_vector(&steps, dvec3(0, 0, BRICK_DEPTH));
+    bricks->onward = (uint32_t)block_index(&cells, (int32_t)lround(step.x), (int32_t)lround(step.y), (int32_t)lround(step.z));
+    if (getenv("X_NOPF")) bricks->onward = 0;
+    bricks->cached = getenv("X_CA");
     return list_cells(arena, &steps, sampler->order, source, bricks);
 }
 

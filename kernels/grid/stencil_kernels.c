@@ -8,15 +8,9 @@
 #define STENCIL_UNROLL /* the CPU runs these kernels only in tests */
 #endif
 
-#ifndef X_DMB
-#define X_DMB(radius) ((radius) == 1 ? 4 : (radius))
-#endif
-#ifndef X_SMB
-#define X_SMB(radius) ((radius) > 6 ? 2 : 3)
-#endif
 enum { DENSE_MOST_ROWS = 2, DENSE_QUADS = DENSE_TILE_WIDTH / 4, SEPARABLE_QUADS = SEPARABLE_TILE / 4 };
 
-/* A thread has two rows of four cells. `sums[0]` is the output that the latest plane completed. */
+/* A thread has DENSE_ROWS rows of four cells. `sums[0]` is the output that the latest plane completed. */
 typedef struct {
     PlaneOffsets offsets;
     Quad sums[DENSE_MOST_WIDTH][DENSE_MOST_ROWS];
@@ -95,7 +89,7 @@ DEVICE void dense_march(const StencilArgs *args, int64_t group, int radius, bool
         float ring[RING_FLOATS(DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT(radius), radius)];                                          \
         Tally tallies[MARCH_THREADS];                                                                                  \
     } DenseShared##radius;                                                                                             \
-    PACKED_GROUP_KERNEL(dense_##radius, args, group, MARCH_THREADS, X_DMB(radius), DenseShared##radius, shared) \
+    PACKED_GROUP_KERNEL(dense_##radius, args, group, MARCH_THREADS, (radius) == 1 ? 4 : (radius), DenseShared##radius, shared) \
     {                                                                                                                  \
         dense_march(args, group, radius, false, shared->ring, shared->tallies);                                        \
     }                                                                                                                  \
@@ -205,7 +199,7 @@ DEVICE void separable_march(const StencilArgs *args, int64_t group, int radius, 
         } planes;                                                                                                      \
         Tally tallies[MARCH_THREADS];                                                                                  \
     } SeparableShared##radius;                                                                                         \
-    PACKED_GROUP_KERNEL(separable_##radius, args, group, MARCH_THREADS, X_SMB(radius), SeparableShared##radius, \
+    PACKED_GROUP_KERNEL(separable_##radius, args, group, MARCH_THREADS, (radius) > 6 ? 2 : 3, SeparableShared##radius, \
                         shared)                                                                                        \
     {                                                                                                                  \
         separable_march(args, group, radius, shared->planes.ring, shared_address(shared->planes.rows), shared->tallies);               \

@@ -4,16 +4,11 @@
 
 #include "kernels/math/scalar.h"
 
-/* SPECIALIZED marks a device function that is compiled anew for each caller's constants, on either backend. OPAQUE
- * keeps nvcc from working a pointer out again for each offset that is added to it. */
+/* Marks a device function that is compiled anew for each caller's constants, on either backend. */
 #ifdef __CUDACC__
 #define SPECIALIZED DEVICE
-#define NO_UNROLL _Pragma("unroll 1")
-#define OPAQUE(pointer) asm("" : "+l"(pointer))
 #else
 #define SPECIALIZED DEVICE __attribute__((always_inline, flatten))
-#define NO_UNROLL
-#define OPAQUE(pointer) ((void)0)
 #endif
 
 /* Twice an axis, and an index that is one axis past either end, fit in 32 bits. */
@@ -108,6 +103,21 @@ PORTABLE int32_t volume_slot(const Volume *volume, int axis, int32_t index)
     int32_t slot = cell - volume->held.first[axis];
     slot += slot < 0 ? size : slot >= size ? -size : 0;
     return cell >= 0 && slot < volume->held.size[axis] ? slot : -1;
+}
+
+/* volume_slot along z, for loops whose planes mostly need no border. */
+PORTABLE int32_t volume_plane_slot(const Volume *volume, int32_t z)
+{
+    int32_t slot = z - volume->held.first[2];
+    bool is_plain = (uint32_t)z < (uint32_t)volume->size[2] && (uint32_t)slot < (uint32_t)volume->held.size[2];
+    return is_plain ? slot : volume_slot(volume, 2, z);
+}
+
+/* Of a plain float volume, with planes of fewer than 2³¹ cells. */
+PORTABLE const float *volume_plane(const Volume *volume, int32_t slot)
+{
+    uint32_t area = (uint32_t)(volume->held.size[0] * volume->held.size[1]);
+    return (const float *)volume->data + (uint64_t)(uint32_t)slot * area;
 }
 
 /* The number of any cell within `held`, or -1. */

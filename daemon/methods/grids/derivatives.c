@@ -24,7 +24,7 @@ static Status derivatives_slab(Compute *compute, Slab *slab, const void *context
 {
     const Derivatives *derivatives = context;
     DerivativesArgs args = derivatives->args;
-    MarchShape shape = {DERIVATIVES_TILE_WIDTH, DERIVATIVES_TILE_HEIGHT, 16, 2048};
+    MarchShape shape = {DERIVATIVES_TILE_WIDTH, DERIVATIVES_TILE_HEIGHT, 16, args.curved ? 4096 : 8192};
     if (compute_is_gpu())
         TRY(march_begin(compute, slab->block, shape, &slab->summarized, &args.march));
     else
