@@ -3,35 +3,35 @@
 enum { SIDE_BY_SIDE = 8 };
 
 /* Several sums side by side, which the compiler may put in one vector without reordering any. */
-#define DEFINE_FIGURES(name, real)                                                                               \
-    static Figures name(const real *values, int64_t count)                                                       \
-    {                                                                                                            \
-        double sum[SIDE_BY_SIDE] = {0}, squares[SIDE_BY_SIDE] = {0}, answered[SIDE_BY_SIDE] = {0};               \
-        double least[SIDE_BY_SIDE], most[SIDE_BY_SIDE];                                                          \
-        real last[SIDE_BY_SIDE];                                                                                 \
-        int64_t whole = count - count % SIDE_BY_SIDE;                                                            \
-        for (int k = 0; k < SIDE_BY_SIDE; k++) {                                                                 \
-            least[k] = INFINITY;                                                                                 \
-            most[k] = -INFINITY;                                                                                 \
-            last[k] = whole + k < count ? values[whole + k] : NAN;                                               \
-        }                                                                                                        \
-        for (int64_t i = 0; i <= whole; i += SIDE_BY_SIDE) {                                                     \
-            const real *group = i < whole ? values + i : last;                                                   \
-            _Pragma("omp simd") for (int k = 0; k < SIDE_BY_SIDE; k++)                                           \
-            {                                                                                                    \
-                double value = group[k], counted = isnan(value) ? 0 : value;                                     \
-                answered[k] += isnan(value) ? 0 : 1;                                                             \
-                sum[k] += counted;                                                                               \
-                squares[k] += counted * counted;                                                                 \
-                least[k] = value < least[k] ? value : least[k];                                                  \
-                most[k] = value > most[k] ? value : most[k];                                                     \
-            }                                                                                                    \
-        }                                                                                                        \
-        Figures all = {0};                                                                                       \
-        for (int k = 0; k < SIDE_BY_SIDE; k++)                                                                   \
-            all = figures_merge(all, (Figures){(int64_t)answered[k], 0, least[k], most[k], sum[k], squares[k]}); \
-        all.missing = count - all.count;                                                                         \
-        return all;                                                                                              \
+#define DEFINE_FIGURES(name, real)                                                                      \
+    static Figures name(const real *values, int64_t count)                                              \
+    {                                                                                                   \
+        double sum[SIDE_BY_SIDE] = {0}, squares[SIDE_BY_SIDE] = {0};                                    \
+        real least[SIDE_BY_SIDE], most[SIDE_BY_SIDE], last[SIDE_BY_SIDE];                               \
+        int64_t answered[SIDE_BY_SIDE] = {0}, whole = count - count % SIDE_BY_SIDE;                     \
+        for (int k = 0; k < SIDE_BY_SIDE; k++) {                                                        \
+            least[k] = INFINITY;                                                                        \
+            most[k] = -INFINITY;                                                                        \
+            last[k] = whole + k < count ? values[whole + k] : NAN;                                      \
+        }                                                                                               \
+        for (int64_t i = 0; i <= whole; i += SIDE_BY_SIDE) {                                            \
+            const real *group = i < whole ? values + i : last;                                          \
+            _Pragma("omp simd") for (int k = 0; k < SIDE_BY_SIDE; k++)                                  \
+            {                                                                                           \
+                real value = group[k];                                                                  \
+                double counted = isnan(value) ? 0 : value;                                              \
+                answered[k] += !isnan(value);                                                           \
+                sum[k] += counted;                                                                      \
+                squares[k] += counted * counted;                                                        \
+                least[k] = value < least[k] ? value : least[k];                                         \
+                most[k] = value > most[k] ? value : most[k];                                            \
+            }                                                                                           \
+        }                                                                                               \
+        Figures all = {0};                                                                              \
+        for (int k = 0; k < SIDE_BY_SIDE; k++)                                                          \
+            all = figures_merge(all, (Figures){answered[k], 0, least[k], most[k], sum[k], squares[k]}); \
+        all.missing = count - all.count;                                                                \
+        return all;                                                                                     \
     }
 
 DEFINE_FIGURES(figures_of_floats, float)
