@@ -17,7 +17,7 @@ typedef struct {
 } Cells;
 
 typedef struct {
-    Wave waves[GROUP_CELLS / LANES + GROUP_CELLS / 16];
+    Wave waves[GROUP_CELLS / (int)LANES + GROUP_CELLS / 16];
 } FftShared;
 
 typedef struct {
