@@ -12,7 +12,7 @@
 typedef enum {
     FIELD_BOOL,    /* bool: false */
     FIELD_INTEGER, /* int64_t: INTEGER_ABSENT */
-    FIELD_NUMBER,  /* double: NaN */
+    FIELD_NUMBER,  /* double: NaN; one with its sign set if the field is null */
     FIELD_STRING,  /* const char *: NULL. `choices`, if any, are only hints */
     FIELD_CHOICE,  /* int, the position in `choices`: -1 */
     FIELD_CHOICES, /* uint32_t, a bit for each position in `choices`: 0 */

@@ -219,6 +219,8 @@ static Status read_fields(const Parser *parser, const Field *fields, const json_
         void *member = (char *)target + field->offset;
         json_t *value = json_object_get(json, field->name);
         mark_absent(field, member);
+        if (field->type == FIELD_NUMBER && json_is_null(value))
+            *(double *)member = copysign(NAN, -1);
         if ((!value || json_is_null(value)) && field->fallback) {
             TRY(json_parse(field->fallback, strlen(field->fallback), &value));
             TRY(json_defer(parser->arena, value));

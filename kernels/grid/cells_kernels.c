@@ -118,7 +118,7 @@ DEVICE double random_value(const FillArgs *args, const int32_t cell[3], int64_t 
     if (!dtype_is_float(args->dtype))
         return fmin(args->least + floor(share * (span + 1)), args->most);
     double value = fma(share, span, args->least);
-    bool rounds_to_most = args->dtype == DTYPE_F32 ? (float)value >= args->most : value >= args->most;
+    bool rounds_to_most = (args->dtype == DTYPE_F32 ? round_to_float(value) : value) >= args->most;
     return rounds_to_most ? args->least : value;
 }
 

@@ -1,11 +1,12 @@
 #include "kernels/grid/convolution.h"
 
+#include "kernels/backend/transfer.h"
 #include "kernels/grid/fft_convolution.h"
 #include "kernels/grid/stencil.h"
 
 /* Groups are few and deep, because each reads a halo along z before its first output. The smallest stencil
  * waits only for memory, which is faster when neighbouring groups keep in step. */
-enum { STENCIL_GROUPS = 512, SHALLOW_STENCIL_GROUPS = 2048, STENCIL_LEAST_DEPTH = 16 };
+enum { STENCIL_GROUPS = 512, SHALLOW_STENCIL_GROUPS = 1024, STENCIL_LEAST_DEPTH = 16 };
 
 /* Products in about 10 ms. */
 static const int64_t GPU_LAUNCH_PRODUCTS = (int64_t)1 << 35, CPU_LAUNCH_PRODUCTS = (int64_t)1 << 29;
@@ -139,8 +140,7 @@ static Status try_stencil(Compute *compute, const Stencil *stencil, StencilArgs 
 {
     FloatOutput trial = {target->values};
     Figures figures;
-    TRY(DEVICE_NEW(compute, "trial figures", 1, &trial.figures));
-    compute_fill(compute, trial.figures, 0, sizeof figures);
+    TRY(transfer_alloc_zeroed(compute, "trial figures", sizeof figures, &trial.figures));
     TRY(launch_stencil(compute, stencil, args, block, &trial));
     TRY(compute_download(compute, &figures, trial.figures, sizeof figures));
     *stands = figures.missing == 0;

@@ -5,7 +5,7 @@
 #include "kernels/grid/stencil.h"
 
 /* So many taps take as long as the FFT. */
-enum { GPU_MOST_TAPS = 100, CPU_MOST_TAPS = 1000 };
+enum { GPU_MOST_TAPS = 100, CPU_MOST_TAPS = 800 };
 
 /* What rounding to float32 leaves between a separable kernel and the product of its lines, as a share of the weights.
  */

@@ -1,5 +1,7 @@
 #include "kernels/grid/march_launch.h"
 
+#include "kernels/backend/transfer.h"
+
 enum { LEAST_WIDTH = 32, LEAST_HEIGHT = 8, MOST_GROUPS = 8192, TALLY_GROUP_VALUES = 1 << 15 };
 
 March march_in_tiles(Block block, int32_t width, int32_t height, int32_t depth)
@@ -16,7 +18,8 @@ Status march_begin(Compute *compute, Block block, MarchShape shape, const FloatO
     int64_t cuts = max_i64(shape.groups / tiles, 1);
     int64_t depth = divide_up(divide_up(block.size[2], cuts), shape.least_depth) * shape.least_depth;
     *march = march_in_tiles(block, shape.width, shape.height, (int32_t)depth);
-    return target->figures ? DEVICE_NEW(compute, "partial figures", march_groups(march), &march->partials) : STATUS_OK;
+    size_t bytes = (size_t)march_groups(march) * sizeof(Figures);
+    return target->figures ? transfer_alloc(compute, "partial figures", bytes, &march->partials) : STATUS_OK;
 }
 
 void march_end(Compute *compute, const March *march, FloatOutput *target)

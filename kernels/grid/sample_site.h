@@ -24,7 +24,9 @@ DEVICE bool fold(const Sampler *sampler, int axis, double *at)
     }
     double shift = border == BORDER_REFLECT ? 0.5 : 0, within = fmod(*at + shift, period);
     within += within < 0 ? period : 0;
-    *at = (border != BORDER_WRAP && within > period / 2 ? period - within : within) - shift;
+    /* SciPy does not fold this tie, and so rounds it the other way. */
+    bool stays = border == BORDER_WRAP || (border == BORDER_MIRROR && *at > 0 && within == last + 0.5);
+    *at = (!stays && within > period / 2 ? period - within : within) - shift;
     return true;
 }
 

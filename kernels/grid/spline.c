@@ -1,5 +1,6 @@
 #include "kernels/grid/spline.h"
 
+#include "kernels/backend/transfer.h"
 #include "kernels/grid/gaps.h"
 
 #include <stdlib.h>
@@ -55,8 +56,7 @@ Status spline_coefficients(Compute *compute, const Spline *spline, const Volume 
 {
     FloatOutput target = {output};
     Figures figures;
-    TRY(DEVICE_NEW(compute, "coefficient figures", 1, &target.figures));
-    compute_fill(compute, target.figures, 0, sizeof figures);
+    TRY(transfer_alloc_zeroed(compute, "coefficient figures", sizeof figures, &target.figures));
     TRY(convolution_run(compute, &spline->prefilter, input, block, &target));
     TRY(output_tally(compute, &target, block_cells(block)));
     TRY(compute_download(compute, &figures, target.figures, sizeof figures));

@@ -144,7 +144,7 @@ const Method paste_method = {
 
 static const Field fill_fields[] = {
     INPUT_FIELDS(FillRequest),
-    {FIELD(FillRequest, value, FIELD_NUMBER), "One value for every cell."},
+    {FIELD(FillRequest, value, FIELD_NUMBER), "One value for every cell; `null` is NaN."},
     {FIELD(FillRequest, slice_values, FIELD_ARRAY), "Or one for each entry of the first axis.", .dtype = DTYPE_F64,
      .shapes = "[N]", .allows_nan = true},
     {FIELD(FillRequest, min, FIELD_NUMBER), "Or uniform random numbers, from this. The default is 0."},

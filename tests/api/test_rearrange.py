@@ -91,6 +91,14 @@ def test_fill_with_one_value_or_one_for_each_slice(geomd):
     assert geomd.fill(grid={"shape": [0, 3]}, value=1)["values"].shape == (0, 3)
 
 
+def test_fill_takes_null_for_nan_unless_it_is_given_something_else(geomd):
+    grid = {"shape": [2, 3]}
+    assert np.isnan(geomd.fill(grid=grid, value=None)["values"]).all()
+    assert_same(geomd.fill(grid=grid, value=None, slice_values=[1, 1]), np.ones((2, 3), "f4"))
+    with refused(field="value"):
+        geomd.fill(grid=grid, value=None, dtype="u8")
+
+
 def test_random_numbers_are_uniform_and_follow_from_the_seed_and_the_cell(geomd):
     def draw(shape, **fields):
         return geomd.fill(grid={"shape": shape}, **{"min": -2, "max": 6, "seed": 3} | fields)["values"]

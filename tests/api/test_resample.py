@@ -170,3 +170,13 @@ def test_bad_requests_are_refused_by_name(geomd):
         geomd.resample(grid=volume, at={"spacing": 1e-9})
     with refused("resource_exhausted"):
         geomd.resample(grid=volume, at={"shape": [10000, 10000, 10000]})
+
+
+@pytest.mark.parametrize("border", ["mirror", "reflect", "wrap"])
+@pytest.mark.parametrize("order", [0, 1, 3])
+def test_ties_between_cells_fall_as_in_scipy(geomd, border, order):
+    for size in 2, 3, 5:
+        grid = {"values": np.random.default_rng(size).random((size, size), "f4")}
+        points = np.stack(np.meshgrid(*[np.arange(-9.5, 12)] * 2, [0]), -1).reshape(-1, 3)
+        found = geomd.resample(grid=grid, at={"points": points}, order=order, border=border)["values"]
+        np.testing.assert_allclose(found, grids.resample(grid, points, order, border), atol=1e-5)

@@ -66,7 +66,7 @@ def resample(grid, points, order, border="constant", border_value=np.nan):
     """The grid's `values` at points [..., 3] of the world."""
     values = grid["values"].astype("f8")
     cells = np.moveaxis(moved(points, np.linalg.inv(to_world(grid)))[..., : values.ndim], -1, 0)[::-1]
-    if border == "reflect":  # SciPy's prefilter is inexact for this border on short axes
+    if border == "reflect" and order == 3:  # SciPy's prefilter is inexact for this border on short axes
         values, border = np.pad(values, [(0, size) for size in values.shape], "symmetric"), "wrap"
     mode = "grid-wrap" if border == "wrap" else border
     return ndimage.map_coordinates(values, cells, order=order, mode=mode, cval=border_value)

@@ -1,5 +1,7 @@
-/* Only a GPU chooses stencils and bricks, so this is where a build without one runs them. */
+/* Only a GPU chooses the group kernels, so this is where a build without one runs them. */
+#include "kernels/grid/cells.h"
 #include "kernels/grid/convolution.h"
+#include "kernels/grid/derivatives.h"
 #include "kernels/grid/resampling.h"
 #include "unit.h"
 
@@ -7,12 +9,13 @@ enum { NX = 133, NY = 35, NZ = 5, CELLS = NX * NY * NZ, MOST_WIDTH = 25 };
 
 static float values[CELLS], results[2][CELLS], weights[MOST_WIDTH * MOST_WIDTH * MOST_WIDTH];
 
-static Volume random_volume(Border border)
+/* Rows of NX cells are not aligned, and those of NX - 1 are. */
+static Volume random_volume(int32_t width, Border border)
 {
     uint64_t seed = 2;
     for (int i = 0; i < CELLS; i++)
         values[i] = (float)unit_random(&seed);
-    Volume volume = {.dtype = DTYPE_F32, .channels = 1, .size = {NX, NY, NZ}, .border = border, .border_value = 2};
+    Volume volume = {.dtype = DTYPE_F32, .channels = 1, .size = {width, NY, NZ}, .border = border, .border_value = 2};
     volume.held = volume_whole(&volume);
     ASSERT_OK(compute_upload_new(unit_compute(), "values", values, sizeof values, &volume.data));
     return volume;
@@ -37,12 +40,13 @@ static void make_kernel(const int32_t size[3], bool separable, uint64_t *seed)
     }
 }
 
-static void check_against_taps(const int32_t size[3], bool separable, Border border)
+static void check_against_taps(int32_t width, const int32_t size[3], bool separable, Border border)
 {
     Compute *compute = unit_compute();
     uint64_t seed = 1;
     make_kernel(size, separable, &seed);
-    Volume input = random_volume(border);
+    Volume input = random_volume(width, border);
+    const int cells = (int)block_cells(input.held);
     Convolution convolution;
     FloatOutput output = {0};
     Figures figures = {0};
@@ -56,9 +60,9 @@ static void check_against_taps(const int32_t size[3], bool separable, Border bor
     }
     ASSERT_OK(compute_download(compute, &figures, output.figures, sizeof figures));
 
-    Figures expected = figures_on_host(results[1], false, CELLS);
-    ck_assert_int_eq(count_differences(results[0], results[1], CELLS), 0);
-    ck_assert_int_eq(figures.count, CELLS);
+    Figures expected = figures_on_host(results[1], false, cells);
+    ck_assert_int_eq(count_differences(results[0], results[1], cells), 0);
+    ck_assert_int_eq(figures.count, cells);
     ck_assert(figures.least == expected.least && figures.most == expected.most);
     ck_assert_double_eq_tol(figures.sum, expected.sum, 1e-4);
 }
@@ -66,25 +70,26 @@ static void check_against_taps(const int32_t size[3], bool separable, Border bor
 UNIT_TEST(dense_stencils_agree_with_taps)
 {
     for (int32_t width = 2; width <= 7; width++) {
-        check_against_taps((int32_t[]){width, width, width}, false, (Border)(width % 5));
-        check_against_taps((int32_t[]){width, width, 1}, false, (Border)((width + 1) % 5));
+        check_against_taps(NX - width % 2, (int32_t[]){width, width, width}, false, (Border)(width % 5));
+        check_against_taps(NX - !(width % 2), (int32_t[]){width, width, 1}, false, (Border)((width + 1) % 5));
     }
 }
 
 UNIT_TEST(separable_stencils_agree_with_taps)
 {
-    for (int32_t width = 5; width <= MOST_WIDTH; width += 4) {
-        check_against_taps((int32_t[]){width, width, width}, true, (Border)(width % 5));
-        check_against_taps((int32_t[]){width - 1, 3, 1}, true, (Border)((width + 1) % 5));
-    }
+    for (int32_t row = NX - 1; row <= NX; row++)
+        for (int32_t width = 5; width <= MOST_WIDTH; width += 4) {
+            check_against_taps(row, (int32_t[]){width, width, width}, true, (Border)(width % 5));
+            check_against_taps(row, (int32_t[]){width - 1, 3, 1}, true, (Border)((width + 1) % 5));
+        }
 }
 
-static void check_bricks(int order, Border border, double scale)
+static void check_bricks(int32_t width, int order, Border border, double scale)
 {
     enum { SIDE = 35, SITES = SIDE * SIDE * SIDE };
     static float found[2][SITES];
     Compute *compute = unit_compute();
-    Volume source = random_volume(border == BORDER_CONSTANT ? BORDER_MIRROR : border);
+    Volume source = random_volume(width, border == BORDER_CONSTANT ? BORDER_MIRROR : border);
     ResampleGridArgs args = {
         .march.block.size = {SIDE, SIDE, SIDE},
         .sampler = {source, 3, order, border == BORDER_CONSTANT, -1, .own_end = NZ, .output_stride = 1},
@@ -98,13 +103,68 @@ static void check_bricks(int order, Border border, double scale)
         ASSERT_OK(compute_download(compute, found[in_bricks], args.output, sizeof found[0]));
     }
     ck_assert_int_eq(count_differences(found[0], found[1], SITES), 0);
+
+    args.march = march_in_tiles(args.march.block, RESAMPLE_TILE_WIDTH, RESAMPLE_TILE_HEIGHT, SIDE);
+    compute_fill(compute, args.output, 0, sizeof found[0]);
+    compute_launch(compute, order == 3 ? &kernel_resample_cubic : &kernel_resample_linear, &args, march_groups(&args.march));
+    ASSERT_OK(compute_download(compute, found[1], args.output, sizeof found[0]));
+    ck_assert_int_eq(count_differences(found[0], found[1], SITES), 0);
 }
 
-UNIT_TEST(bricks_agree_with_sampling_in_place)
+UNIT_TEST(bricks_and_columns_agree_with_sampling_in_rows)
 {
-    for (Border border = BORDER_REFLECT; border <= BORDER_CONSTANT; border++) {
-        check_bricks(1, border, 0.5 + 0.7 * border);
-        if (border != BORDER_NEAREST) /* which needs the margin that real coefficients have */
-            check_bricks(3, border, 3 - 0.6 * border);
+    for (int32_t row = NX - 1; row <= NX; row++)
+        for (Border border = BORDER_REFLECT; border <= BORDER_CONSTANT; border++) {
+            check_bricks(row, 1, border, 0.5 + 0.7 * border);
+            if (border != BORDER_NEAREST) /* which needs the margin that real coefficients have */
+                check_bricks(row, 3, border, 3 - 0.6 * border);
+        }
+}
+
+static void check_derivatives(Kernel *kernel, int32_t width, bool curved)
+{
+    static float found[2][3 * CELLS];
+    Compute *compute = unit_compute();
+    DerivativesArgs args = {.input = random_volume(width, BORDER_THIRD), .rank = 3, .curved = curved,
+                            .to_world = {{1}, {0, 0.5f}, {0, 0, 2}}, .per_length = {1, 0.5f, 2}};
+    const Block block = args.input.held;
+    const int count = (int)block_cells(block) * (curved ? 1 : 3);
+    for (int in_groups = 0; in_groups < 2; in_groups++) {
+        args.march = march_in_tiles(block, DERIVATIVES_TILE_WIDTH, DERIVATIVES_TILE_HEIGHT, 3);
+        ASSERT_OK(DEVICE_NEW(compute, "output", count, &args.outputs[0]));
+        compute_launch(compute, in_groups ? kernel : &kernel_derivatives_in_rows, &args, march_groups(&args.march));
+        ASSERT_OK(compute_download(compute, found[in_groups], args.outputs[0], (size_t)count * sizeof(float)));
+    }
+    for (int i = 0; i < count; i++)
+        if (!(fabsf(found[0][i] - found[1][i]) < 1e-4f * (1 + fabsf(found[0][i]))))
+            ck_abort_msg("%s gives %g for %g at %d", kernel->name, found[1][i], found[0][i], i);
+}
+
+UNIT_TEST(derivatives_in_groups_agree_with_those_in_rows)
+{
+    unit_compute();
+    for (int32_t row = NX - 1; row <= NX && !compute_is_gpu(); row++) {
+        check_derivatives(&kernel_gradient_of_floats, row, false);
+        check_derivatives(&kernel_gradient_of_any, row, false);
+        check_derivatives(&kernel_mean_curvature_of_floats, row, true);
+        check_derivatives(&kernel_curvature_of_floats, row, true);
+        check_derivatives(&kernel_curvature_of_any, row, true);
+    }
+}
+
+UNIT_TEST(tiles_and_words_transpose)
+{
+    Compute *compute = unit_compute();
+    const Block block = {.size = {NY, NX, NZ}};
+    MoveArgs args = {march_in_tiles(block, MOVE_TILE, MOVE_TILE, 2), random_volume(NX, BORDER_WRAP).data, NULL,
+                     {NX, 1, (int64_t)NX * NY}, {1, NY, (int64_t)NX * NY}, sizeof(float), 1};
+    for (int i = 0; i < CELLS; i++)
+        results[0][i] = values[i / (NX * NY) * NX * NY + i % NY * NX + i / NY % NX];
+    for (int in_tiles = 0; in_tiles < 2; in_tiles++) {
+        ASSERT_OK(compute_alloc(compute, "output", sizeof values, &args.to));
+        compute_launch(compute, in_tiles ? &kernel_move_tiles_32 : &kernel_move_words, &args,
+                       in_tiles ? march_groups(&args.march) : CELLS);
+        ASSERT_OK(compute_download(compute, results[1], args.to, sizeof values));
+        ck_assert_int_eq(count_differences(results[0], results[1], CELLS), 0);
     }
 }

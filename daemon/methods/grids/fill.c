@@ -61,6 +61,7 @@ static Status read_content(const FillRequest *request, int64_t slices, Fill *fil
 {
     bool constant = !isnan(request->value), by_slice = array_given(&request->slice_values);
     fill->args.random = !isnan(request->min) || !isnan(request->max) || request->seed != INTEGER_ABSENT;
+    constant |= signbit(request->value) && !by_slice && !fill->args.random; /* null, alone, is NaN */
     if (constant + by_slice + fill->args.random != 1)
         return INVALID_FIELD("value", "give exactly one of `value`, `slice_values`, and `min`, `max` and `seed`");
     if (fill->args.random)
@@ -71,7 +72,7 @@ static Status read_content(const FillRequest *request, int64_t slices, Fill *fil
         return STATUS_OK;
     }
     TRY_FIELD("value", check_fits(fill->args.dtype, request->value));
-    fill->args.least = request->value;
+    fill->args.least = isnan(request->value) ? NAN : request->value;
     return STATUS_OK;
 }
 
