@@ -20,8 +20,6 @@ typedef struct {
     int pitch, plane; /* of the box in shared memory */
     const BrickCell *cells;
     int cell_count;
-    uint32_t onward; /* in the source, about from one brick to the next */
-    bool cached;
 } Bricks;
 
 /* The source is plain float and 3D, with fewer than 2³² cells, and one window owns every site. */

@@ -23,7 +23,7 @@ typedef struct {
         Tally tallies[MARCH_THREADS];
     };
     uint32_t offsets[3][SIDE]; /* in the source, of each row, column and slice of the box, after the border */
-    Place places[2];           /* of this brick and the next, in turns */
+    Place place;
 } BrickShared;
 
 DEVICE uint32_t cell_along(BrickCell cell, int axis)
@@ -75,25 +75,24 @@ SPECIALIZED void copy_box(const BricksArgs *args, int run, const Place *place, i
             if (first + i * MARCH_THREADS >= bricks->cell_count)
                 continue;
             if (run == 4)
-                copy_quad_soon(&box[cell_place(cells[i])], from, bricks->cached);
+                copy_quad_soon(&box[cell_place(cells[i])], from, false);
             else
                 copy_soon(&box[cell_place(cells[i])], from);
-            if (run == 4 && bricks->onward && index + bricks->onward < last)
-                prefetch(&data[index + bricks->onward]);
         }
     }
 }
 
-DEVICE void copy_box_at_border(const BricksArgs *args, const Place *place, BrickShared *shared)
+DEVICE void copy_box_at_border(const BricksArgs *args, BrickShared *shared)
 {
     const int group_threads = MARCH_THREADS;
+    const Place *place = &shared->place;
     const Bricks *bricks = &args->bricks;
     const Volume *source = &args->grid.sampler.source;
     FOR_EACH_THREAD (thread) {
         const int axis = thread / SIDE, along = thread % SIDE;
         if (axis >= 3 || along >= bricks->box.size[axis])
             continue;
-        int32_t slot = max_i(volume_slot(source, axis, (axis == 0 ? place->first[0] : axis == 1 ? place->first[1] : place->first[2]) + along), 0);
+        int32_t slot = max_i(volume_slot(source, axis, place->first[axis] + along), 0);
         shared->offsets[axis][along] = (uint32_t)(slot * block_index(&source->held, axis == 0, axis == 1, axis == 2));
     }
     GROUP_SYNC();
@@ -181,7 +180,7 @@ SPECIALIZED void load_box(const BricksArgs *args, const Place *place, int lies, 
     if (lies & MISSES)
         return;
     if (lies & MEETS_BORDER) {
-        copy_box_at_border(args, place, shared);
+        copy_box_at_border(args, shared);
     } else {
         FOR_EACH_THREAD (thread) {
             if (args->bricks.run == 4)
@@ -191,6 +190,7 @@ SPECIALIZED void load_box(const BricksArgs *args, const Place *place, int lies, 
         }
     }
     END_COPIES();
+    AWAIT_COPIES(0);
 }
 
 SPECIALIZED void bricks_march(const BricksArgs *args, int order, int64_t group, BrickShared *shared)
@@ -200,22 +200,18 @@ SPECIALIZED void bricks_march(const BricksArgs *args, int order, int64_t group, 
     const Block tile = march_tile(march, group);
     shared = (BrickShared *)shared_address(shared->box);
     PER_THREAD(SiteColumn, column);
-    FOR_EACH_THREAD (thread) {
+    FOR_EACH_THREAD (thread)
         MINE(column, thread) = column_begin(args, &tile, thread);
-        if (thread < 3)
-            place_brick(args, &tile, tile.first[2], thread, &shared->places[0]);
-    }
-    for (int32_t z = tile.first[2], turn = 0; z < tile.first[2] + tile.size[2]; z += BRICK_DEPTH, turn ^= 1) {
+    for (int32_t z = tile.first[2]; z < tile.first[2] + tile.size[2]; z += BRICK_DEPTH) {
+        FOR_EACH_THREAD (thread) {
+            if (thread < 3)
+                place_brick(args, &tile, z, thread, &shared->place);
+        }
         GROUP_SYNC();
-        const Place place = shared->places[turn];
+        const Place place = shared->place;
         const int lies = place.lies[0] | place.lies[1] | place.lies[2];
         const int32_t end = min_i(z + BRICK_DEPTH, march->block.size[2]);
         load_box(args, &place, lies, shared);
-        FOR_EACH_THREAD (thread) {
-            if (thread < 3)
-                place_brick(args, &tile, z + BRICK_DEPTH, thread, &shared->places[turn ^ 1]);
-        }
-        AWAIT_COPIES(0);
         GROUP_SYNC();
         FOR_EACH_THREAD (thread) {
             if (!MINE(column, thread).output)

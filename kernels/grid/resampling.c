@@ -1,7 +1,5 @@
 #include "kernels/grid/resampling.h"
 
-#include <stdlib.h>
-
 /* A group's share of a single slice, in rows, so that it has more to do than to gather figures. */
 enum { SLICE_TILE_HEIGHT = 8 * RESAMPLE_TILE_HEIGHT, GROUPS = 8192 };
 
@@ -155,11 +153,6 @@ Status bricks_plan(Arena *arena, const Sampler *sampler, const Affine *to_source
     if (!serves || !pays || !choose_shape(&steps, sampler->order, source->size[0] % 4 ? 1 : 4, bricks))
         return STATUS_OK;
     choose_pitches(&steps, bricks);
-    const Block cells = volume_whole(source);
-    DVec3 step = affine_vector(&steps, dvec3(0, 0, BRICK_DEPTH));
-    bricks->onward = (uint32_t)block_index(&cells, (int32_t)lround(step.x), (int32_t)lround(step.y), (int32_t)lround(step.z));
-    if (getenv("X_NOPF")) bricks->onward = 0;
-    bricks->cached = getenv("X_CA");
     return list_cells(arena, &steps, sampler->order, source, bricks);
 }
 
@@ -169,7 +162,7 @@ static Status resample_bricks(Compute *compute, BricksArgs args, FloatOutput *ta
     March *march = &args.grid.march;
     TRY(compute_upload_new(compute, "brick cells", args.bricks.cells,
                            (size_t)args.bricks.cell_count * sizeof(BrickCell), &args.bricks.cells));
-    TRY(march_begin(compute, march->block, (MarchShape){brick.size[0], brick.size[1], BRICK_DEPTH, getenv("X_GROUPS") ? atoi(getenv("X_GROUPS")) : GROUPS}, target,
+    TRY(march_begin(compute, march->block, (MarchShape){brick.size[0], brick.size[1], BRICK_DEPTH, GROUPS}, target,
                     march));
     compute_launch(compute, args.grid.sampler.order == 3 ? &kernel_bricks_cubic : &kernel_bricks_linear, &args,
                    march_groups(march));
