@@ -60,7 +60,8 @@ SPECIALIZED void copy_box(const BricksArgs *args, int run, const Place *place, i
     const Bricks *bricks = &args->bricks;
     const Block *held = &args->grid.sampler.source.held;
     const float *data = (const float *)args->grid.sampler.source.data;
-    const uint32_t corner = (uint32_t)block_index(held, place->first[0], place->first[1], place->first[2] - held->first[2]);
+    const uint32_t corner =
+        (uint32_t)block_index(held, place->first[0], place->first[1], place->first[2] - held->first[2]);
     const uint32_t last = (uint32_t)(block_cells(*held) - run);
     NO_UNROLL
     for (int first = thread; first < bricks->cell_count; first += (int)LOADS_AT_ONCE * MARCH_THREADS) {
@@ -100,7 +101,8 @@ DEVICE void copy_box_at_border(const BricksArgs *args, BrickShared *shared)
         NO_UNROLL
         for (int i = thread; i < bricks->cell_count; i += MARCH_THREADS) {
             const BrickCell cell = bricks->cells[i];
-            const float *row = (const float *)source->data + (shared->offsets[1][cell_along(cell, 1)] + shared->offsets[2][cell_along(cell, 2)]);
+            const float *row = (const float *)source->data +
+                               (shared->offsets[1][cell_along(cell, 1)] + shared->offsets[2][cell_along(cell, 2)]);
             const uint32_t x = (uint32_t)place->first[0] + cell_along(cell, 0);
             if (bricks->run == 4 && x < (uint32_t)source->size[0]) {
                 copy_quad_soon(&shared->box[cell_place(cell)], &row[x], false);
@@ -143,11 +145,13 @@ DEVICE SiteColumn column_begin(const BricksArgs *args, const Block *tile, int th
     const Block *block = &args->grid.march.block;
     const int width_bits = args->bricks.width_bits, slice_bits = width_bits + args->bricks.height_bits;
     const int x = thread & ((1 << width_bits) - 1), y = (thread & ((1 << slice_bits) - 1)) >> width_bits;
-    SiteColumn column = {{0}, tile->first[2] + (thread >> slice_bits), MARCH_THREADS >> slice_bits, NULL, tally_empty()};
+    SiteColumn column = {
+        {0}, tile->first[2] + (thread >> slice_bits), MARCH_THREADS >> slice_bits, NULL, tally_empty()};
     column_foot(&args->grid.to_source, tile->first[0] + x, tile->first[1] + y, column.foot);
     if (x < tile->size[0] && y < tile->size[1])
-        column.output = (float *)args->grid.output + block_index(block, tile->first[0] + x, tile->first[1] + y, column.z) *
-                                                         args->grid.sampler.output_stride;
+        column.output =
+            (float *)args->grid.output +
+            block_index(block, tile->first[0] + x, tile->first[1] + y, column.z) * args->grid.sampler.output_stride;
     return column;
 }
 

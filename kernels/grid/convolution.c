@@ -123,7 +123,8 @@ static bool set_weights(const Convolution *convolution, const Stencil *stencil, 
 static Status launch_stencil(Compute *compute, const Stencil *stencil, StencilArgs *args, Block block,
                              FloatOutput *target)
 {
-    MarchShape shape = {DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT(stencil->radius), args->flat ? 1 : STENCIL_LEAST_DEPTH, STENCIL_GROUPS};
+    MarchShape shape = {DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT(stencil->radius), args->flat ? 1 : STENCIL_LEAST_DEPTH,
+                        STENCIL_GROUPS};
     if (stencil->separable)
         shape.width = shape.height = SEPARABLE_TILE;
     else if (stencil->radius == 1)

@@ -49,7 +49,8 @@ DEVICE void copy_quad_soon(float *shared, const float *global, bool cached)
 {
 #if defined __CUDA_ARCH__ && __CUDA_ARCH__ >= 800
     if (cached)
-        asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"((uint32_t)__cvta_generic_to_shared(shared)), "l"(global));
+        asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"((uint32_t)__cvta_generic_to_shared(shared)),
+                     "l"(global));
     else
         __pipeline_memcpy_async(shared, global, sizeof(Quad));
 #else

@@ -32,7 +32,7 @@ typedef struct {
 
 /* In some frame with unit axes at right angles: curvature is the same in all of them. */
 SPECIALIZED Jet jet_of(const DerivativesArgs *args, bool skewed, const Planar *before, const Planar *here,
-                  const Planar *after)
+                       const Planar *after)
 {
     Vec3 spans = vec3(here->x, here->y, after->f - before->f);
     float zz = (after->f - here->f) - (here->f - before->f), xz = after->x - before->x, yz = after->y - before->y;
@@ -73,8 +73,8 @@ SPECIALIZED Curvatures curvatures_of(const Jet *j, int rank)
     float per_slope = per_root(vec3_dot(j->gradient, j->gradient));
     Vec3 n = vec3_scale(j->gradient, per_slope);
     float xx = n.x * n.x, yy = n.y * n.y, zz = n.z * n.z, xy = n.x * n.y, xz = n.x * n.z, yz = n.y * n.z;
-    float sum = per_slope *
-           (j->xx * (yy + zz) + j->yy * (xx + zz) + j->zz * (xx + yy) - 2 * (j->xy * xy + j->xz * xz + j->yz * yz));
+    float sum = per_slope * (j->xx * (yy + zz) + j->yy * (xx + zz) + j->zz * (xx + yy) -
+                             2 * (j->xy * xy + j->xz * xz + j->yz * yz));
     float diagonal = xx * (j->yy * j->zz - j->yz * j->yz) + yy * (j->xx * j->zz - j->xz * j->xz) +
                      zz * (j->xx * j->yy - j->xy * j->xy);
     float across = xy * (j->xz * j->yz - j->xy * j->zz) + xz * (j->xy * j->yz - j->xz * j->yy) +

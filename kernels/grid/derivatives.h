@@ -16,7 +16,7 @@ typedef struct {
     March march;  /* its figures are those of the magnitude, or of the mean */
     Volume input; /* one channel, with BORDER_THIRD */
     int rank;
-    bool curved; /* the outputs are curvatures */
+    bool curved;          /* the outputs are curvatures */
     float to_world[3][3]; /* takes differences along the grid's axes to derivatives along the world's */
     bool turned;          /* it is not diagonal */
     bool skewed;          /* the axes are not at right angles */

@@ -2,7 +2,13 @@
  * every type. */
 #include "kernels/grid/curvature.h"
 
-enum { WIDTH = DERIVATIVES_CPU_WIDTH, HEIGHT = DERIVATIVES_CPU_HEIGHT, VECTOR = 8, PITCH = WIDTH + VECTOR, PLANE = PITCH * (HEIGHT + 2) };
+enum {
+    WIDTH = DERIVATIVES_CPU_WIDTH,
+    HEIGHT = DERIVATIVES_CPU_HEIGHT,
+    VECTOR = 8,
+    PITCH = WIDTH + VECTOR,
+    PLANE = PITCH * (HEIGHT + 2)
+};
 
 /* Replaces the third cells, which the border has put beside those on an edge. The grid goes on `inward` from there. */
 static void extrapolate(bool curved, double *rim, ptrdiff_t inward, int count, ptrdiff_t apart)
@@ -17,15 +23,15 @@ static void read_cells(const Volume *input, int64_t first, int count, double *to
 {
     const int64_t channels = input->channels;
     switch (input->dtype) {
-#define READ_CASE(name, type)                                          \
-    case name: {                                                       \
+#define READ_CASE(name, type)                                            \
+    case name: {                                                         \
         const type *from = (const type *)input->data + first * channels; \
-        VECTORIZE                                                      \
-        for (int i = 0; i < (channels == 1 ? count : 0); i++)          \
-            to[i] = (double)from[i];                                   \
-        for (int i = 0; i < (channels == 1 ? 0 : count); i++)          \
-            to[i] = (double)from[i * channels];                        \
-        break;                                                         \
+        VECTORIZE                                                        \
+        for (int i = 0; i < (channels == 1 ? count : 0); i++)            \
+            to[i] = (double)from[i];                                     \
+        for (int i = 0; i < (channels == 1 ? 0 : count); i++)            \
+            to[i] = (double)from[i * channels];                          \
+        break;                                                           \
     }
         EACH_DTYPE(READ_CASE) /* NOLINT(bugprone-branch-clone): bool is stored as u8 */
 #undef READ_CASE
@@ -91,7 +97,8 @@ typedef struct {
     float vectors[3 * WIDTH], lengths[WIDTH];
 } RowGradients;
 
-SPECIALIZED void cell_gradient(const DerivativesArgs *args, const Row *row, int i, int rank, bool turned, RowGradients *found)
+SPECIALIZED void cell_gradient(const DerivativesArgs *args, const Row *row, int i, int rank, bool turned,
+                               RowGradients *found)
 {
     const double *here = row->here + i;
     const float x = (float)(here[1] - here[-1]), y = (float)(here[PITCH] - here[-PITCH]);
@@ -185,8 +192,10 @@ static void derive_tile(const DerivativesArgs *args, Block tile, double planes[3
         if (depth > 1 && z == depth - 1)
             extrapolate_plane(args, &cells, after, here, before);
         for (int y = 0, first = PITCH + 1; y < tile.size[1]; y++, first += PITCH)
-            derive_row(args, &(Row){before + first, here + first, after + first, tile.size[0], (tile.size[0] + VECTOR - 1) & -VECTOR,
-                                    block_index(&args->march.block, tile.first[0], tile.first[1] + y, tile.first[2] + step)});
+            derive_row(args,
+                       &(Row){before + first, here + first, after + first, tile.size[0],
+                              (tile.size[0] + VECTOR - 1) & -VECTOR,
+                              block_index(&args->march.block, tile.first[0], tile.first[1] + y, tile.first[2] + step)});
     }
 }
 

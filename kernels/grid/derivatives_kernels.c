@@ -65,7 +65,9 @@ DEVICE Place first_place(const DerivativesArgs *args, Variant variant, const Blo
 DEVICE Reach reach_of(const Volume *input, const Place *place)
 {
     const int32_t width = input->size[0], x = min_i(place->cell[0], width - 1);
-    Reach reach = {{0}, border_cell(BORDER_THIRD, width, x - 1) - x, border_cell(BORDER_THIRD, width, x + 4) - x,
+    Reach reach = {{0},
+                   border_cell(BORDER_THIRD, width, x - 1) - x,
+                   border_cell(BORDER_THIRD, width, x + 4) - x,
                    width % 4 == 0 && x == place->cell[0] && quad_is_aligned(input->data)};
     UNROLL
     for (int y = 0; y < 3; y++)

@@ -149,8 +149,8 @@ SPECIALIZED void run_step(const FftArgs *args, const Holding *holding, int step,
         UNROLL
         for (int turn = 0; turn < half; turn++) {
             Wave twiddle = step == LOW_STEP ? wave_of_one(stage->turns[turn])
-                              : turn           ? wave_times(roots[bit], wave_of_one(stage->turns[turn]))
-                                               : roots[bit];
+                           : turn           ? wave_times(roots[bit], wave_of_one(stage->turns[turn]))
+                                            : roots[bit];
             UNROLL
             for (int i = turn; i < CELLS; i += 2 * half)
                 butterfly(&cells->at[i], &cells->at[i + half], twiddle, inverse);
@@ -253,7 +253,8 @@ SPECIALIZED void gather(const FftArgs *args, const Holding *holding, int thread,
 }
 
 /* The first cells of a tile have wrapped around, and are no outputs. */
-SPECIALIZED void scatter(const FftArgs *args, const Holding *holding, int part, int thread, int lane, const Cells *cells)
+SPECIALIZED void scatter(const FftArgs *args, const Holding *holding, int part, int thread, int lane,
+                         const Cells *cells)
 {
     const TileLine line = tile_line(args, holding, part, thread + lane);
     const int top = args->top_axis, apart = 1 << (args->tiling.bits[top] - FFT_STEP_BITS);
@@ -338,7 +339,8 @@ PACKED_GROUP_KERNEL(fft_inner, args, group, VECTORS, 3, FftShared, shared)
         }
         UNROLL
         for (int i = 0; i < CELLS; i++)
-            cells.at[i] = wave_times(cells.at[i], ((const Wave *)(args->spectrum + holding.base + thread))[i * VECTORS]);
+            cells.at[i] =
+                wave_times(cells.at[i], ((const Wave *)(args->spectrum + holding.base + thread))[i * VECTORS]);
         run_step(args, &holding, LOW_STEP, true, thread, &cells);
         move_shared_cells(shared, LOW_STEP, thread, true, &cells);
     }
@@ -367,8 +369,8 @@ PACKED_GROUP_KERNEL(fft_outer_inverse, args, group, VECTORS, 3, FftShared, share
         run_step(args, &holding, HIGH_STEP, true, thread, &cells);
         if (args->is_outermost) {
             for (int lane = 0; lane < LANES; lane++) {
-            scatter(args, &holding, 0, thread, lane, &cells);
-            scatter(args, &holding, 1, thread, lane, &cells);
+                scatter(args, &holding, 0, thread, lane, &cells);
+                scatter(args, &holding, 1, thread, lane, &cells);
             }
         } else {
             move_tile_cells(&holding, HIGH_STEP, thread, true, &cells);

@@ -16,10 +16,10 @@ enum { PLANE_STAGES = 2, PLANE_MOST_ROWS = 4 };
 typedef struct {
     const Volume *volume;
     Block tile;
-    int margin; /* the halo along x */
-    int pitch, rows;    /* of a plane in the ring */
-    int32_t corner[3];  /* of the halo, in the volume */
-    int planes, lead;   /* how many it reads, and how many of them before its first output */
+    int margin;        /* the halo along x */
+    int pitch, rows;   /* of a plane in the ring */
+    int32_t corner[3]; /* of the halo, in the volume */
+    int planes, lead;  /* how many it reads, and how many of them before its first output */
     float *ring;
 } Walk;
 

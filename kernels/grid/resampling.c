@@ -87,7 +87,8 @@ static void choose_pitches(const Affine *steps, Bricks *bricks)
     const int32_t *size = bricks->box.size;
     int fewest = INT32_MAX;
     for (int pitch = size[0]; pitch < size[0] + BANKS; pitch += bricks->run)
-        for (int plane = pitch * size[1]; plane < pitch * size[1] + BANKS && plane * size[2] <= BRICK_FLOATS; plane += bricks->run) {
+        for (int plane = pitch * size[1]; plane < pitch * size[1] + BANKS && plane * size[2] <= BRICK_FLOATS;
+             plane += bricks->run) {
             int turns = 0;
             for (int warp = 0; warp < SAMPLED_WARPS && turns < fewest; warp++)
                 turns += bank_turns(&warps[warp], pitch, plane);

@@ -61,7 +61,8 @@ SPECIALIZED float linear_at(Dtype dtype, const void *cell, int64_t x, int64_t y,
     UNROLL
     for (int i = 0; i < 4; i++) {
         int64_t first = i % 2 * y + i / 2 * z;
-        lines[i] = lerp_between((float)dtype_load(dtype, cell, first), (float)dtype_load(dtype, cell, first + x), at[0]);
+        lines[i] =
+            lerp_between((float)dtype_load(dtype, cell, first), (float)dtype_load(dtype, cell, first + x), at[0]);
     }
     return lerp_between(lerp_between(lines[0], lines[1], at[1]), lerp_between(lines[2], lines[3], at[1]), at[2]);
 }
@@ -73,8 +74,9 @@ SPECIALIZED Quad weigh_rows(const float *first, int64_t apart, const float weigh
     Quad sums;
     VECTORIZE
     for (int i = 0; i < 4; i++)
-        sums.at[i] = fmaf(weights[3], last[i],
-                          fmaf(weights[2], first[2 * apart + i], fmaf(weights[1], first[apart + i], weights[0] * first[i])));
+        sums.at[i] =
+            fmaf(weights[3], last[i],
+                 fmaf(weights[2], first[2 * apart + i], fmaf(weights[1], first[apart + i], weights[0] * first[i])));
     return sums;
 }
 
@@ -92,10 +94,13 @@ SPECIALIZED float cubic_at(const float *cell, int64_t row, int64_t plane, int ra
         Quad planes[4];
         UNROLL
         for (int k = 0; k < 4; k++)
-            planes[k] = weigh_rows(cell - 1 - row + (k == 3 && !at[2].between ? 1 : k - 1) * plane, row, weights[1], at[1]);
+            planes[k] =
+                weigh_rows(cell - 1 - row + (k == 3 && !at[2].between ? 1 : k - 1) * plane, row, weights[1], at[1]);
         VECTORIZE
         for (int i = 0; i < 4; i++)
-            line.at[i] = fmaf(weights[2][3], planes[3].at[i], fmaf(weights[2][2], planes[2].at[i], fmaf(weights[2][1], planes[1].at[i], weights[2][0] * planes[0].at[i])));
+            line.at[i] = fmaf(weights[2][3], planes[3].at[i],
+                              fmaf(weights[2][2], planes[2].at[i],
+                                   fmaf(weights[2][1], planes[1].at[i], weights[2][0] * planes[0].at[i])));
     }
     const float *x = weights[0], last = at[0].between ? x[3] * line.at[3] : 0;
     return fmaf(x[2], line.at[2], fmaf(x[1], line.at[1], fmaf(x[0], line.at[0], last)));

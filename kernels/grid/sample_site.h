@@ -119,11 +119,12 @@ SPECIALIZED float sample_inner(const Sampler *sampler, int order, const Split sp
     const int32_t *held = source->held.first;
     const int64_t cell =
         block_index(&source->held, splits[0].cell - held[0], splits[1].cell - held[1], splits[2].cell - held[2]);
-    const int64_t row = source->held.size[0], plane = sampler->rank == 3 ? block_index(&source->held, 0, 0, 1) : 0, channels = source->channels;
+    const int64_t row = source->held.size[0], plane = sampler->rank == 3 ? block_index(&source->held, 0, 0, 1) : 0,
+                  channels = source->channels;
     if (order == 3)
         return cubic_at((const float *)source->data + cell, row, plane, sampler->rank, splits);
     if (volume_is_plain_float(source))
         return linear_at(DTYPE_F32, (const float *)source->data + cell, 1, row, plane, splits);
-    return linear_at(source->dtype, (const uint8_t *)source->data + cell * volume_cell_bytes(source),
-                                 channels, row * channels, plane * channels, splits);
+    return linear_at(source->dtype, (const uint8_t *)source->data + cell * volume_cell_bytes(source), channels,
+                     row * channels, plane * channels, splits);
 }

@@ -15,7 +15,8 @@ static void place_row(const ResampleGridArgs *args, int32_t left, int32_t y, int
     memset(row->outer, 0, sizeof row->outer);
     for (int axis = 0; axis < 3; axis++) {
         const double *m = args->to_source.m[axis], per_x = m[0], per_y = m[1], per_z = m[2], origin = m[3];
-        const uint32_t first = (uint32_t)args->sampler.inner.first[axis], size = (uint32_t)args->sampler.inner.size[axis];
+        const uint32_t first = (uint32_t)args->sampler.inner.first[axis],
+                       size = (uint32_t)args->sampler.inner.size[axis];
         VECTORIZE
         for (int x = 0; x < WIDTH; x++) {
             const double at = fma(per_z, z, fma(per_y, y, fma(per_x, left + x, origin)));

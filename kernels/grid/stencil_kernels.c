@@ -18,8 +18,8 @@ typedef struct {
     Tally tally;
 } DenseThread;
 
-DEVICE void dense_add_plane(const StencilArgs *args, const Walk *walk, int plane, int left, int top, int width, int depth,
-                            DenseThread *mine)
+DEVICE void dense_add_plane(const StencilArgs *args, const Walk *walk, int plane, int left, int top, int width,
+                            int depth, DenseThread *mine)
 {
     const int rows = DENSE_ROWS(width / 2);
     const Quad zeros = {{0, 0, 0, 0}};
@@ -56,7 +56,8 @@ DEVICE void dense_march(const StencilArgs *args, int64_t group, int radius, bool
     FOR_EACH_THREAD (thread) {
         memset(&MINE(state, thread), 0, sizeof(DenseThread));
         MINE(state, thread).tally = tally_empty();
-        MINE(state, thread).output = walk_output(&walk, &args->march, thread % DENSE_QUADS * 4, thread / DENSE_QUADS * rows);
+        MINE(state, thread).output =
+            walk_output(&walk, &args->march, thread % DENSE_QUADS * 4, thread / DENSE_QUADS * rows);
         walk_prime(&walk, &MINE(state, thread).offsets, thread);
     }
     for (int plane = 0; plane < walk.planes; plane++) {
@@ -86,10 +87,11 @@ DEVICE void dense_march(const StencilArgs *args, int64_t group, int radius, bool
 
 #define DEFINE_DENSE(radius)                                                                                           \
     typedef union __attribute__((aligned(16))) {                                                                       \
-        float ring[RING_FLOATS(DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT(radius), radius)];                                          \
+        float ring[RING_FLOATS(DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT(radius), radius)];                                  \
         Tally tallies[MARCH_THREADS];                                                                                  \
     } DenseShared##radius;                                                                                             \
-    PACKED_GROUP_KERNEL(dense_##radius, args, group, MARCH_THREADS, (radius) == 1 ? 4 : (radius), DenseShared##radius, shared) \
+    PACKED_GROUP_KERNEL(dense_##radius, args, group, MARCH_THREADS, (radius) == 1 ? 4 : (radius), DenseShared##radius, \
+                        shared)                                                                                        \
     {                                                                                                                  \
         dense_march(args, group, radius, false, shared->ring, shared->tallies);                                        \
     }                                                                                                                  \
@@ -161,7 +163,8 @@ DEVICE void separable_march(const StencilArgs *args, int64_t group, int radius, 
     FOR_EACH_THREAD (thread) {
         memset(&MINE(state, thread), 0, sizeof(SeparableThread));
         MINE(state, thread).tally = tally_empty();
-        MINE(state, thread).output = walk_output(&walk, &args->march, thread % SEPARABLE_TILE, thread / SEPARABLE_TILE * 4);
+        MINE(state, thread).output =
+            walk_output(&walk, &args->march, thread % SEPARABLE_TILE, thread / SEPARABLE_TILE * 4);
         walk_prime(&walk, &MINE(state, thread).offsets, thread);
     }
     for (int plane = 0; plane < walk.planes; plane++) {
@@ -180,8 +183,7 @@ DEVICE void separable_march(const StencilArgs *args, int64_t group, int radius, 
             mine->output += block_index(&args->march.block, 0, 0, 1);
             if (plane < walk.lead || x >= walk.tile.size[0] || y >= walk.tile.size[1])
                 continue;
-            quad_store(args->output + output, args->march.block.size[0], done,
-                       walk.tile.size[1] - y);
+            quad_store(args->output + output, args->march.block.size[0], done, walk.tile.size[1] - y);
             quad_tally(&mine->tally, done, walk.tile.size[1] - y);
         }
     }
@@ -202,6 +204,7 @@ DEVICE void separable_march(const StencilArgs *args, int64_t group, int radius, 
     PACKED_GROUP_KERNEL(separable_##radius, args, group, MARCH_THREADS, (radius) > 6 ? 2 : 3, SeparableShared##radius, \
                         shared)                                                                                        \
     {                                                                                                                  \
-        separable_march(args, group, radius, shared->planes.ring, shared_address(shared->planes.rows), shared->tallies);               \
+        separable_march(args, group, radius, shared->planes.ring, shared_address(shared->planes.rows),                 \
+                        shared->tallies);                                                                              \
     }
 EACH_SEPARABLE_RADIUS(DEFINE_SEPARABLE)

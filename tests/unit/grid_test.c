@@ -106,7 +106,8 @@ static void check_bricks(int32_t width, int order, Border border, double scale)
 
     args.march = march_in_tiles(args.march.block, RESAMPLE_TILE_WIDTH, RESAMPLE_TILE_HEIGHT, SIDE);
     compute_fill(compute, args.output, 0, sizeof found[0]);
-    compute_launch(compute, order == 3 ? &kernel_resample_cubic : &kernel_resample_linear, &args, march_groups(&args.march));
+    compute_launch(compute, order == 3 ? &kernel_resample_cubic : &kernel_resample_linear, &args,
+                   march_groups(&args.march));
     ASSERT_OK(compute_download(compute, found[1], args.output, sizeof found[0]));
     ck_assert_int_eq(count_differences(found[0], found[1], SITES), 0);
 }
@@ -125,8 +126,11 @@ static void check_derivatives(Kernel *kernel, int32_t width, bool curved)
 {
     static float found[2][3 * CELLS];
     Compute *compute = unit_compute();
-    DerivativesArgs args = {.input = random_volume(width, BORDER_THIRD), .rank = 3, .curved = curved,
-                            .to_world = {{1}, {0, 0.5f}, {0, 0, 2}}, .per_length = {1, 0.5f, 2}};
+    DerivativesArgs args = {.input = random_volume(width, BORDER_THIRD),
+                            .rank = 3,
+                            .curved = curved,
+                            .to_world = {{1}, {0, 0.5f}, {0, 0, 2}},
+                            .per_length = {1, 0.5f, 2}};
     const Block block = args.input.held;
     const int count = (int)block_cells(block) * (curved ? 1 : 3);
     for (int in_groups = 0; in_groups < 2; in_groups++) {
@@ -156,8 +160,13 @@ UNIT_TEST(tiles_and_words_transpose)
 {
     Compute *compute = unit_compute();
     const Block block = {.size = {NY, NX, NZ}};
-    MoveArgs args = {march_in_tiles(block, MOVE_TILE, MOVE_TILE, 2), random_volume(NX, BORDER_WRAP).data, NULL,
-                     {NX, 1, (int64_t)NX * NY}, {1, NY, (int64_t)NX * NY}, sizeof(float), 1};
+    MoveArgs args = {march_in_tiles(block, MOVE_TILE, MOVE_TILE, 2),
+                     random_volume(NX, BORDER_WRAP).data,
+                     NULL,
+                     {NX, 1, (int64_t)NX * NY},
+                     {1, NY, (int64_t)NX * NY},
+                     sizeof(float),
+                     1};
     for (int i = 0; i < CELLS; i++)
         results[0][i] = values[i / (NX * NY) * NX * NY + i % NY * NX + i / NY % NX];
     for (int in_tiles = 0; in_tiles < 2; in_tiles++) {

@@ -1444,7 +1444,7 @@ class Methods:
         field
             Which of its fields. The default is `values`, else the only one.
         value
-            One value for every cell.
+            One value for every cell; `null` is NaN.
         slice_values
             Or one for each entry of the first axis.
         min

@@ -5,7 +5,7 @@
 #include "daemon/methods/grids/grid_input.h"
 
 typedef struct {
-    DerivativesArgs args; /* what every slab shares */
+    DerivativesArgs args;                         /* what every slab shares */
     int64_t components[DERIVATIVES_MOST_OUTPUTS]; /* of one channel of each output */
 } Derivatives;
 
