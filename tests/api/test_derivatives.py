@@ -18,7 +18,7 @@ def numpy_gradient(grid):
 def test_the_gradient_is_numpys_in_the_world(geomd, seed):
     rng = np.random.default_rng(seed)
     rank = 2 + seed % 2
-    shape = [*rng.choice([1, 2, 3, 11, 19], rank - 1), rng.choice([1, 2, 3, 4, 5, 8, 131, 136])]
+    shape = [*rng.choice([1, 2, 3, 11, 19], rank - 1), rng.choice([1, 2, 3, 4, 5, 8, 131, 136, 515])]
     grid = {"values": noise(rng, shape, rng.choice([*DTYPES, *["f4"] * 10]))}
     grid["spacing"] = list(rng.uniform(0.5, 3, rank) * rng.choice([-1, 1], rank))
     if rank == 3:

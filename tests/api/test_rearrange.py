@@ -16,7 +16,7 @@ OPERATIONS = {
 def some_grid(seed):
     rng = np.random.default_rng(seed)
     rank = 2 + seed // len(DTYPES) % 2
-    shape = [5, *rng.choice([1, 2, 7, 64, 67, 131], 2).tolist()][-rank:]
+    shape = [5, *rng.choice([1, 2, 7, 64, 67, 131, 261], 2).tolist()][-rank:]
     channels = [[], [], [2], [3], [4], [2, 3]][rng.integers(6)]
     grid = {"shape": shape, "values": noise(rng, shape + channels, DTYPES[seed % len(DTYPES)])}
     return rng, grid | {"origin": [10.5, -3, 8][:rank], "spacing": [0.5, -2, 3][:rank]}
