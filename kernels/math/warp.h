@@ -1,9 +1,12 @@
-/* What all 32 lanes of a warp work out together. For .cu files only. */
+/* What all 32 lanes of a warp work out together. Every lane must make each call. */
 #pragma once
 
-#include "kernels/math/scalar.h"
+#include "kernels/math/vec3.h"
 
-#define LANES 32
+#define LANE_BITS 5
+#define LANES (1 << LANE_BITS)
+
+#ifdef __CUDACC__
 
 #define ALL_LANES 0xffffffffu
 
@@ -45,6 +48,24 @@ DEVICE float lanes_min_f(float own)
     return float_from_ordered(lanes_min(float_to_ordered(own)));
 }
 
+/* These two are for floats that are not negative, which order as their bits do. */
+DEVICE float lanes_min_length(float own)
+{
+    return float_from_bits(lanes_min(float_bits(own)));
+}
+
+DEVICE float lanes_max_length(float own)
+{
+    return float_from_bits(lanes_max(float_bits(own)));
+}
+
+/* Only the low bits of `lane` count. */
+DEVICE Vec3 vec3_of_lane(Vec3 v, uint32_t lane)
+{
+    return vec3(__shfl_sync(ALL_LANES, v.x, lane), __shfl_sync(ALL_LANES, v.y, lane),
+                __shfl_sync(ALL_LANES, v.z, lane));
+}
+
 /* Of this lane's value and those of the lanes before it. */
 DEVICE int lanes_running_sum(int own)
 {
@@ -64,3 +85,5 @@ DEVICE int lanes_before(uint32_t ballot)
     asm("mov.u32 %0, %%lanemask_lt;" : "=r"(before));
     return __popc(ballot & before);
 }
+
+#endif

@@ -8,7 +8,7 @@ typedef struct {
     Compute *compute;
     const Generator *generator;
     Kernel *kernel;
-    Span *span;
+    ItemSpan *span;
     int64_t span_points;
     Sink sinks[SPAN_MOST_ARRAYS];
 } Run;
@@ -73,7 +73,7 @@ static Status stage_span_out(void *context, int64_t chunk, Stream *stream)
     return STATUS_OK;
 }
 
-Status generator_run(Job *job, const Generator *generator, Kernel *kernel, Span *span, size_t granted_bytes,
+Status generator_run(Job *job, const Generator *generator, Kernel *kernel, ItemSpan *span, size_t granted_bytes,
                      Object *cloud)
 {
     int64_t count = generator->count;

@@ -21,5 +21,5 @@ typedef struct {
 Plan generator_plan(const Generator *generator);
 
 /* The kernel's arguments begin with `span`. `granted_bytes` is no less than the plan's least. */
-Status generator_run(Job *job, const Generator *generator, Kernel *kernel, Span *span, size_t granted_bytes,
+Status generator_run(Job *job, const Generator *generator, Kernel *kernel, ItemSpan *span, size_t granted_bytes,
                      Object *cloud);

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "kernels/geometry/nearest/project.h"
+#include "kernels/math/warp.h"
+
+#include <assert.h>
 
 #define FOUND_LATER (FOUND_NOTHING - 1)
 
@@ -20,7 +23,7 @@ KERNEL_DECLARE(search_sites, ProjectArgs); /* search_sites.c and search_sites.cu
 KERNEL_DECLARE(finish_projection, ProjectArgs);
 
 /* Both searches work for 32 sites at a time, one in each lane. */
-enum { LANE_BITS = 32 - QUICK_POSITION_BITS, LANES = 1 << LANE_BITS };
+static_assert(QUICK_POSITION_BITS + LANE_BITS <= 32, "a position and a lane share one word");
 
 typedef struct {
     Vec3 point;

@@ -18,7 +18,7 @@ DEVICE Found trade_hints(const Projection *projection, Vec3 point, uint32_t skip
     Found best = found_nothing(projection->limits.most_squared);
 #pragma unroll 1
     for (int apart = 0; count > 0; count--, apart = apart ? -2 * apart : 1) {
-        Found offered = found_from_hint(&projection->tree, corners, __shfl_sync(ALL_LANES, hint, this_lane() + apart),
+        Found offered = found_from_hint(&projection->tree, corners, __shfl_sync(ALL_LANES, hint, own_lane() + apart),
                                         point, &projection->limits, skipped);
         best = found_rank(offered) < found_rank(best) ? offered : best;
         hint = best.position;
@@ -33,7 +33,7 @@ static __global__ void __launch_bounds__(THREADS, corners == 3 ? RESIDENT_BLOCKS
 {
     __shared__ Pool pools[WARPS];
     Pool *pool = &pools[__shfl_sync(ALL_LANES, threadIdx.x / LANES, 0)]; /* so that the compiler sees it is uniform */
-    pool->below_nodes[this_lane()] = pool->below_leaves[this_lane()] = 0;
+    pool->below_nodes[own_lane()] = pool->below_leaves[own_lane()] = 0;
     const Projection *projection = &args.projection;
     int64_t first = args.first + (blockIdx.x * (int64_t)THREADS + threadIdx.x) * run;
     uint32_t hint = FOUND_NOTHING;

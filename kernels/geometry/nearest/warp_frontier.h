@@ -2,13 +2,15 @@
 #pragma once
 
 #include "kernels/geometry/nearest/frontier.h"
-#include "kernels/geometry/nearest/warp.h"
+#include "kernels/geometry/nearest/project_kernels.h"
 
 /* Halfway between the extremes of the lanes that have a coordinate. */
 DEVICE float middle_of(bool has, float coordinate)
 {
     const float lift = 1 / SHRINKING; /* which makes it positive */
-    return 0.5f * (warp_min(has ? coordinate + lift : INFINITY) + warp_max(has ? coordinate + lift : 0)) - lift;
+    return 0.5f *
+               (lanes_min_length(has ? coordinate + lift : INFINITY) + lanes_max_length(has ? coordinate + lift : 0)) -
+           lift;
 }
 
 /* `sides` is room for a word for each lane. */
@@ -17,17 +19,17 @@ DEVICE void warp_find_frontier(Frontier *frontier, uint32_t *sides, const Projec
 {
     const NearestTree *tree = &projection->tree;
     Vec3 centre = vec3(middle_of(has_point, point.x), middle_of(has_point, point.y), middle_of(has_point, point.z));
-    float spread = quick_root(warp_max(has_point ? vec3_distance_squared(point, centre) : 0)), radius = 0;
+    float spread = quick_root(lanes_max_length(has_point ? vec3_distance_squared(point, centre) : 0)), radius = 0;
     float nearest = projection->limits.most_squared;
-    uint32_t side = 2 * tree->root + this_lane() % 2, count = 0;
+    uint32_t side = 2 * tree->root + own_lane() % 2, count = 0;
     for (uint32_t held = !bvh_is_leaf(tree->root) && __any_sync(ALL_LANES, has_point) ? 2 : 0; held > 0;) {
-        bool holds = this_lane() < held;
+        bool holds = own_lane() < held;
         Bound bound = ((const Bound *)tree->nodes)[holds ? side : 0];
-        nearest = warp_min(min_f(holds ? vec3_distance_squared(centre, bound.centre) : INFINITY, nearest));
+        nearest = lanes_min_length(min_f(holds ? vec3_distance_squared(centre, bound.centre) : INFINITY, nearest));
         radius = frontier_radius(spread, nearest);
         bool kept = holds && bound_distance_squared(&bound, centre) <= radius * radius;
         uint32_t keeping = __ballot_sync(ALL_LANES, kept), place = lanes_before(keeping);
-        float size = kept ? opening_size(&bound) : 0, largest = warp_max(size);
+        float size = kept ? opening_size(&bound) : 0, largest = lanes_max_length(size);
         count = __popc(keeping);
         if (largest == 0 || count > FRONTIER_FULL) {
             if (kept)
@@ -42,11 +44,11 @@ DEVICE void warp_find_frontier(Frontier *frontier, uint32_t *sides, const Projec
         if (opens)
             sides[second] = 2 * bound.child + 1;
         __syncwarp();
-        side = sides[this_lane()];
+        side = sides[own_lane()];
         held = min(count + __popc(opening), (uint32_t)LANES);
         __syncwarp();
     }
-    if (this_lane() == 0) {
+    if (own_lane() == 0) {
         frontier->centre = centre;
         frontier->radius = radius;
         frontier->count = count;
@@ -58,18 +60,18 @@ DEVICE void warp_find_frontier(Frontier *frontier, uint32_t *sides, const Projec
 DEVICE uint32_t warp_near_boxes(const Frontier *frontier, LaneSite *sites, Vec3 point, float limit)
 {
     uint32_t *answers = (uint32_t *)(sites + LANES);
-    FrontierBox box = frontier_box(frontier, this_lane());
-    sites[this_lane()] = frontier_site(frontier, point, limit);
+    FrontierBox box = frontier_box(frontier, own_lane());
+    sites[own_lane()] = frontier_site(frontier, point, limit);
     __syncwarp();
 #pragma unroll 8
     for (int i = 0; i < LANES; i++) {
         LaneSite site = sites[i];
         uint32_t answer = __ballot_sync(ALL_LANES, frontier_box_is_near(&box, site.point, site.limit));
-        if (this_lane() == 0)
+        if (own_lane() == 0)
             answers[i] = answer;
     }
     __syncwarp();
-    uint32_t near = answers[this_lane()] & (uint32_t)((1ull << frontier->count) - 1);
+    uint32_t near = answers[own_lane()] & (uint32_t)((1ull << frontier->count) - 1);
     __syncwarp();
     return near;
 }

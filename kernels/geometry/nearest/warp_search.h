@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/geometry/nearest/warp_frontier.h"
+#include "kernels/geometry/nearest/warp_stack.h"
 
 enum { NODE_ROWS = 8, NODE_ROOM = NODE_ROWS * LANES };
 
@@ -27,8 +28,8 @@ typedef struct {
 
 DEVICE void push_own(Search *search, bool wanted, uint32_t child)
 {
-    stack_push(&search->nodes, wanted && !bvh_is_leaf(child), work_of(child, this_lane()));
-    stack_push(&search->leaves, wanted && bvh_is_leaf(child), work_of(child, this_lane()));
+    stack_push(&search->nodes, wanted && !bvh_is_leaf(child), work_of(child, own_lane()));
+    stack_push(&search->leaves, wanted && bvh_is_leaf(child), work_of(child, own_lane()));
     __syncwarp();
 }
 
@@ -36,7 +37,7 @@ DEVICE void push_own(Search *search, bool wanted, uint32_t child)
 DEVICE void open_nodes(Search *search, const NearestTree *tree)
 {
     uint32_t work;
-    bool taken = stack_pop(&search->nodes, LANES, this_lane(), &work);
+    bool taken = stack_pop(&search->nodes, LANES, own_lane(), &work);
     uint32_t owner = work % LANES;
     Bound one = tree->nodes[work >> LANE_BITS].sides[0], other = tree->nodes[work >> LANE_BITS].sides[1];
     Vec3 point = vec3_of_lane(search->point, work);
@@ -75,7 +76,7 @@ DEVICE void offer(Pool *pool, bool wanted, uint32_t owner, Found found)
 
 DEVICE Found own_best(const Pool *pool)
 {
-    return {pool->positions[this_lane()], pool->indices[this_lane()], float_from_bits(pool->squared[this_lane()])};
+    return {pool->positions[own_lane()], pool->indices[own_lane()], float_from_bits(pool->squared[own_lane()])};
 }
 
 template <int corners> constexpr int LEAF_LANES = corners == 3 ? 2 : 1;
@@ -85,11 +86,11 @@ template <int corners> DEVICE void open_leaves(Pool *pool, Search *search, const
 {
     const NearestTree *tree = &projection->tree;
     uint32_t work, sharing = LEAF_LANES<corners>;
-    bool taken = stack_pop(&search->leaves, LANES / sharing, this_lane() / sharing, &work);
+    bool taken = stack_pop(&search->leaves, LANES / sharing, own_lane() / sharing, &work);
     Vec3 point = vec3_scale(vec3_of_lane(search->point, work), 1 / SHRINKING);
     float limit = __shfl_sync(ALL_LANES, search->limit, work) * (1 / (SHRINKING * SHRINKING));
     uint32_t skipped = corners == 1 ? __shfl_sync(ALL_LANES, search->skipped, work) : FOUND_NOTHING;
-    uint32_t first = (work >> LANE_BITS) + this_lane() % sharing;
+    uint32_t first = (work >> LANE_BITS) + own_lane() % sharing;
     Found best = found_nothing(INFINITY);
     for (uint32_t done = 0; done < tree->leaf_size; done += usual_leaf_size(corners)) {
 #pragma unroll(corners == 3 ? 1 : 8)
@@ -111,8 +112,8 @@ template <int corners> DEVICE void open_leaves(Pool *pool, Search *search, const
 DEVICE void set_rows_aside(Pool *pool, Search *search, uint32_t *aside)
 {
     for (int row = 0; row < NODE_ROWS / 2; row++) {
-        aside[search->rows_aside++] = pool->nodes[row * LANES + this_lane()];
-        pool->nodes[row * LANES + this_lane()] = pool->nodes[NODE_ROOM / 2 + row * LANES + this_lane()];
+        aside[search->rows_aside++] = pool->nodes[row * LANES + own_lane()];
+        pool->nodes[row * LANES + own_lane()] = pool->nodes[NODE_ROOM / 2 + row * LANES + own_lane()];
     }
     search->nodes.count -= NODE_ROOM / 2;
     __syncwarp();
@@ -121,7 +122,7 @@ DEVICE void set_rows_aside(Pool *pool, Search *search, uint32_t *aside)
 DEVICE void take_rows_back(Pool *pool, Search *search, const uint32_t *aside)
 {
     for (int row = NODE_ROWS / 2 - 1; row >= 0; row--)
-        pool->nodes[row * LANES + this_lane()] = aside[--search->rows_aside];
+        pool->nodes[row * LANES + own_lane()] = aside[--search->rows_aside];
     search->nodes.count += NODE_ROOM / 2;
     __syncwarp();
 }
@@ -159,9 +160,9 @@ template <int corners>
 DEVICE Found search_together(Pool *pool, const Projection *projection, bool searching, Vec3 point, uint32_t skipped,
                              Found found)
 {
-    pool->squared[this_lane()] = float_bits(found.squared);
-    pool->indices[this_lane()] = found.index;
-    pool->positions[this_lane()] = found.position;
+    pool->squared[own_lane()] = float_bits(found.squared);
+    pool->indices[own_lane()] = found.index;
+    pool->positions[own_lane()] = found.position;
     float limit = searching ? limit_after(found, &projection->limits) : -1;
     Search search = {
         vec3_scale(point, SHRINKING), limit * (SHRINKING * SHRINKING), skipped, 0, {pool->nodes}, {pool->leaves}};

@@ -5,7 +5,7 @@
 #include "kernels/geometry/rays/expand.h"
 
 typedef struct {
-    Span span;
+    ItemSpan span;
     const void *depths;
     Dtype dtype;
     int64_t width, pixel_count;

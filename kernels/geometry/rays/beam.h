@@ -123,7 +123,7 @@ DEVICE int nth_set_bit(uint32_t bits, int n)
 }
 
 /* Tests the first 32 pairs of a leaf and a ray that is still open. */
-DEVICE void test_pairs(Beam *beam, const RayTree *tree, const Heading *heading)
+DEVICE void test_pairs(Beam *beam, const RayTree *tree, const RayHeading *heading)
 {
     int lane = own_lane();
     Visit *top = &beam->memory->visits[NODE_ROOM + beam->leaf_count - 1];
@@ -154,7 +154,7 @@ DEVICE void test_pairs(Beam *beam, const RayTree *tree, const Heading *heading)
 }
 
 /* `spared` rays are known to miss the leaves around their eyes. False if it gave up, with open rays undecided. */
-DEVICE bool walk_beam(Beam *beam, const RayTree *tree, const Sieve *sieve, const Heading *heading, Branch branch,
+DEVICE bool walk_beam(Beam *beam, const RayTree *tree, const Sieve *sieve, const RayHeading *heading, Branch branch,
                       uint32_t spared, float max_distance)
 {
     for (beam->node_count = beam->leaf_count = 0;; branch = pop_branches(beam)) {

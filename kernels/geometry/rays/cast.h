@@ -38,7 +38,7 @@ typedef struct {
     double least_distance; /* a nearer hit is reported as this far */
 
     /* For cast_map's own use: */
-    Heading heading;
+    RayHeading heading;
     Affine to_pixels;
     double pixel_slack; /* how far rounding can move a triangle */
     bool needs_faces;

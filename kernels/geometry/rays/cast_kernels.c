@@ -9,7 +9,7 @@ typedef struct {
 } Cast;
 
 /* With no hit yet. */
-DEVICE Cast cast_aim(const CastScene *scene, DVec3 origin, DVec3 direction, const Heading *heading)
+DEVICE Cast cast_aim(const CastScene *scene, DVec3 origin, DVec3 direction, const RayHeading *heading)
 {
     Cast cast;
     cast.start = ray_start(origin, direction, scene->min_distance);
@@ -65,7 +65,7 @@ KERNEL(cast_from_sites, args, thread)
     if (!site_load(chunk, thread, &site))
         return;
     DVec3 direction = site_direction(args, &site);
-    Heading heading = heading_of(vec3_from(direction));
+    RayHeading heading = heading_of(vec3_from(direction));
     Cast cast = cast_aim(&args->scene, site.exact, direction, &heading);
     if (site.asked && dvec3_dot(direction, direction) > 0)
         cast_trace(&args->scene, &cast);
@@ -113,7 +113,7 @@ KERNEL(cast_pinhole, args, thread)
     DVec3 one_deep = step_to_pixel(args, args->view.forward, cell[0], cell[1]);
     double depth_per_length = 1 / dvec3_length(one_deep);
     DVec3 direction = dvec3_scale(one_deep, depth_per_length);
-    Heading heading = heading_of(vec3_from(direction));
+    RayHeading heading = heading_of(vec3_from(direction));
     Cast cast = cast_aim(&args->scene, args->view.origin, direction, &heading);
     cast_trace(&args->scene, &cast);
     double distance = write_pixel(args, &site, args->view.origin, direction, &cast);

@@ -9,7 +9,7 @@ enum { SPAN_MOST_ARRAYS = 4 };
 typedef struct {
     int64_t first;
     void *arrays[SPAN_MOST_ARRAYS];
-} Span;
+} ItemSpan;
 
 /* The source of an item, given how many items come before each source's. */
 DEVICE int64_t source_of(const uint32_t *starts, int64_t source_count, int64_t item)

@@ -58,7 +58,7 @@ DEVICE float cone_depth(const Cone *cone, Vec3 direction)
 }
 
 /* Adds a leaf to the verdict on a batch's rays. */
-DEVICE void judge_leaf(const SkyArgs *args, const Batch *batch, const Observer *observer, int32_t leaf,
+DEVICE void judge_leaf(const SkyArgs *args, const Batch *batch, const MeshObserver *observer, int32_t leaf,
                        Verdict *verdict)
 {
     const RayTriangle *triangles = &args->tree.triangles[(uint32_t)~leaf];

@@ -8,7 +8,7 @@
 
 enum { WALK_STACK_SIZE = (RAY_NODE_WIDTH - 1) * RAY_TREE_MOST_DEPTH + 1 };
 
-DEVICE bool leaf_blocks(const RayTree *tree, int32_t leaf, const Heading *heading, Vec3 permuted_origin, float reach)
+DEVICE bool leaf_blocks(const RayTree *tree, int32_t leaf, const RayHeading *heading, Vec3 permuted_origin, float reach)
 {
     bool blocks = false;
     UNROLL

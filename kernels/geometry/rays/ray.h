@@ -9,10 +9,10 @@ typedef struct __attribute__((aligned(16))) {
     Vec3 direction, inverse;
     float shear_x, shear_y, scale_z;
     int32_t axis_x, axis_y, axis_z;
-} Heading;
+} RayHeading;
 
 typedef struct {
-    Heading heading;
+    RayHeading heading;
     Vec3 origin;
 } Ray;
 
@@ -36,9 +36,9 @@ PORTABLE float finite_inverse(float value)
     return 1 / copysignf(max_f(fabsf(value), 1e-20f), value);
 }
 
-PORTABLE Heading heading_of(Vec3 direction)
+PORTABLE RayHeading heading_of(Vec3 direction)
 {
-    Heading heading;
+    RayHeading heading;
     float x = fabsf(direction.x), y = fabsf(direction.y), z = fabsf(direction.z);
     heading.axis_z = z >= x && z >= y ? 2 : y >= x ? 1 : 0;
     heading.axis_x = heading.axis_z == 2 ? 0 : heading.axis_z + 1;
@@ -52,12 +52,12 @@ PORTABLE Heading heading_of(Vec3 direction)
 }
 
 /* A point along the ray's own axes, before the shear. */
-PORTABLE Vec3 heading_permute(const Heading *heading, Vec3 point)
+PORTABLE Vec3 heading_permute(const RayHeading *heading, Vec3 point)
 {
     return vec3(vec3_at(point, heading->axis_x), vec3_at(point, heading->axis_y), vec3_at(point, heading->axis_z));
 }
 
-DEVICE RayTriangle triangle_permute(const RayTriangle *triangle, const Heading *heading)
+DEVICE RayTriangle triangle_permute(const RayTriangle *triangle, const RayHeading *heading)
 {
     RayTriangle permuted = {
         {triangle->rows[heading->axis_x], triangle->rows[heading->axis_y], triangle->rows[heading->axis_z]}};
@@ -71,7 +71,7 @@ DEVICE int32_t triangle_face(const RayTriangle *triangle)
 }
 
 /* A corner lands on the same spot whichever face it is part of, which is what makes the test watertight. */
-DEVICE ShearedTriangle triangle_shear(const RayTriangle *permuted, const Heading *heading, Vec3 permuted_origin)
+DEVICE ShearedTriangle triangle_shear(const RayTriangle *permuted, const RayHeading *heading, Vec3 permuted_origin)
 {
     TriangleRow x = permuted->rows[0], y = permuted->rows[1], z = permuted->rows[2];
     ShearedTriangle sheared;
@@ -105,7 +105,7 @@ DEVICE bool weights_are_outside(Vec3 w)
     return (least < 0) & (most > 0);
 }
 
-DEVICE bool sheared_blocks(const ShearedTriangle *t, const Heading *heading, float reach)
+DEVICE bool sheared_blocks(const ShearedTriangle *t, const RayHeading *heading, float reach)
 {
     Vec3 w = sheared_weights(t);
     float sum = w.x + w.y + w.z, depth = vec3_dot(w, vec3(t->z[0], t->z[1], t->z[2]));
@@ -116,7 +116,7 @@ DEVICE bool sheared_blocks(const ShearedTriangle *t, const Heading *heading, flo
 
 /* How far along the ray's line the triangle is; NaN if it is missed or seen edge on. Products of floats are exact in
  * float64, so it is as good as rounded once, and faces that meet where the ray does are tied. */
-DEVICE float sheared_distance(const ShearedTriangle *t, const Heading *heading)
+DEVICE float sheared_distance(const ShearedTriangle *t, const RayHeading *heading)
 {
     if (weights_are_outside(sheared_weights(t)))
         return NAN;

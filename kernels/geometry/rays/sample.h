@@ -18,7 +18,7 @@ typedef struct {
 } Face;
 
 typedef struct {
-    Span span;
+    ItemSpan span;
     Positions vertices; /* the points get their type */
     const int32_t *faces;
     int64_t face_count;

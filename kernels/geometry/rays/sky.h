@@ -9,7 +9,7 @@
 enum { FAN_RAYS = 8, BATCH_MOST_FANS = 4 };
 
 typedef struct {
-    Heading heading;
+    RayHeading heading;
     float weights[SKY_SUMS];
 } AimedRay;
 

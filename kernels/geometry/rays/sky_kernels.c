@@ -3,7 +3,7 @@
 KERNEL(sky_trace_hits, args, item)
 {
     Batch batch = batch_of(args, (args->first_item + item) / SITE_TILE_THREADS);
-    Observer observer;
+    MeshObserver observer;
     if (!observer_load(args, batch.first_thread + item % SITE_TILE_THREADS, &observer))
         return;
     uint32_t open = batch_facing(args, &batch, &observer);
@@ -48,7 +48,7 @@ DEVICE void write_visible(const SkyArgs *args, int64_t slot, uint8_t *visible)
 
 KERNEL(sky_sum, args, thread)
 {
-    Observer observer;
+    MeshObserver observer;
     if (!observer_load(args, thread, &observer))
         return;
     double sums[SKY_SUMS] = {0};

@@ -8,9 +8,9 @@ typedef struct {
     Site site;
     Vec3 eye, normal;
     float blind_distance;
-} Observer;
+} MeshObserver;
 
-DEVICE bool observer_load(const SkyArgs *args, int64_t thread, Observer *observer)
+DEVICE bool observer_load(const SkyArgs *args, int64_t thread, MeshObserver *observer)
 {
     if (thread >= args->chunk.threads || !site_load(&args->chunk, thread, &observer->site))
         return false;
@@ -23,7 +23,7 @@ DEVICE bool observer_load(const SkyArgs *args, int64_t thread, Observer *observe
     return true;
 }
 
-DEVICE bool observer_is_far(const Observer *observer)
+DEVICE bool observer_is_far(const MeshObserver *observer)
 {
     return vec3_dot(observer->eye, observer->eye) > (float)(4 * TREE_RADIUS * TREE_RADIUS);
 }
@@ -35,7 +35,7 @@ typedef struct {
     float start, reach;
 } Shot;
 
-DEVICE Shot shot_from(const SkyArgs *args, Vec3 eye, const Heading *heading, float start)
+DEVICE Shot shot_from(const SkyArgs *args, Vec3 eye, const RayHeading *heading, float start)
 {
     Vec3 origin = vec3_add_scaled(eye, heading->direction, start);
     Shot shot = {{*heading, origin}, heading_permute(heading, origin), start, ray_reach(args->max_distance - start)};
@@ -43,9 +43,9 @@ DEVICE Shot shot_from(const SkyArgs *args, Vec3 eye, const Heading *heading, flo
 }
 
 /* False if that ray of the sky cannot hit anything. */
-DEVICE bool observer_aim(const SkyArgs *args, const Observer *observer, int32_t number, Shot *shot)
+DEVICE bool observer_aim(const SkyArgs *args, const MeshObserver *observer, int32_t number, Shot *shot)
 {
-    const Heading *heading = &args->rays[number].heading;
+    const RayHeading *heading = &args->rays[number].heading;
     float start = observer->blind_distance;
     if (observer_is_far(observer))
         start = (float)ray_start(dvec3_from(observer->eye), dvec3_from(heading->direction), start);
@@ -72,7 +72,7 @@ DEVICE Batch batch_of(const SkyArgs *args, int64_t run)
 }
 
 /* A bit for each of the batch's rays that is asked for and leaves the observer's front. */
-DEVICE uint32_t batch_facing(const SkyArgs *args, const Batch *batch, const Observer *observer)
+DEVICE uint32_t batch_facing(const SkyArgs *args, const Batch *batch, const MeshObserver *observer)
 {
     uint32_t rays = observer->site.asked ? UINT32_MAX >> (32 - batch->count) : 0;
     for (int i = 0; args->tilted && i < batch->count; i++)

@@ -48,7 +48,7 @@ static inline __m256 leaf_row(const RayTriangle *triangles, int axis, float orig
 }
 
 /* Whether weights_are_outside for both triangles. The same arithmetic, on all six edges at once. */
-static inline bool passes_beside(const RayTriangle *triangles, const Heading *heading, Vec3 permuted_origin)
+static inline bool passes_beside(const RayTriangle *triangles, const RayHeading *heading, Vec3 permuted_origin)
 {
     __m256 z = leaf_row(triangles, heading->axis_z, permuted_origin.z);
     __m256 x =
@@ -99,7 +99,7 @@ static int32_t find_blocker(const RayTree *tree, const Shot *shot, const LeafLis
     return NOTHING;
 }
 
-static uint32_t find_open(const SkyArgs *args, const Batch *batch, const Observer *observer)
+static uint32_t find_open(const SkyArgs *args, const Batch *batch, const MeshObserver *observer)
 {
     static const LeafList none;
     LeafList nearby = none;
@@ -126,7 +126,7 @@ static uint32_t find_open(const SkyArgs *args, const Batch *batch, const Observe
 KERNEL(sky_trace_open, args, item)
 {
     Batch batch = batch_of(args, (args->first_item + item) / SITE_TILE_THREADS);
-    Observer observer;
+    MeshObserver observer;
     if (observer_load(args, batch.first_thread + item % SITE_TILE_THREADS, &observer))
         batch_write(args, &batch, observer.site.slot, find_open(args, &batch, &observer));
 }

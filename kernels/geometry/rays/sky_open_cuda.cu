@@ -48,7 +48,7 @@ DEVICE int32_t find_blocker(const RayTree *tree, const Shot *shot)
 static __device__ __noinline__ uint32_t trace_alone(const SkyArgs *args, int64_t run, uint32_t rays)
 {
     Batch batch = batch_of(args, run);
-    Observer observer;
+    MeshObserver observer;
     observer_load(args, batch.first_thread + own_lane(), &observer);
     uint32_t blocked = 0;
     int32_t blocker = NOTHING; /* of the ray before, which is tried first */
@@ -64,8 +64,8 @@ static __device__ __noinline__ uint32_t trace_alone(const SkyArgs *args, int64_t
     return blocked;
 }
 
-DEVICE Verdict judge_nearby(const SkyArgs *args, const Batch *batch, const Observer *observer, const BeamMemory *memory,
-                            int count)
+DEVICE Verdict judge_nearby(const SkyArgs *args, const Batch *batch, const MeshObserver *observer,
+                            const BeamMemory *memory, int count)
 {
     bool is_listed = count <= MOST_NEARBY_LEAVES;
     Verdict verdict = {0, is_listed ? 0 : UINT32_MAX};
@@ -78,7 +78,7 @@ DEVICE Verdict judge_nearby(const SkyArgs *args, const Batch *batch, const Obser
 }
 
 /* Clears the bits of `*open` that are blocked. Returns how many of the batch's rays are settled. */
-DEVICE int trace_together(const SkyArgs *args, const Batch *batch, const Observer *observer, BeamMemory *memory,
+DEVICE int trace_together(const SkyArgs *args, const Batch *batch, const MeshObserver *observer, BeamMemory *memory,
                           float max_distance, uint32_t *open)
 {
     Beam beam = {.memory = memory, .credit = FIRST_CREDIT, .open = __ballot_sync(ALL_LANES, *open)};
@@ -89,7 +89,7 @@ DEVICE int trace_together(const SkyArgs *args, const Batch *batch, const Observe
     *open &= ~verdict.blocked;
 
     for (int i = 0; i < batch->count; i++) {
-        const Heading *heading = &args->rays[batch->first + i].heading;
+        const RayHeading *heading = &args->rays[batch->first + i].heading;
         bool is_open = *open >> i & 1;
         uint32_t spared = __ballot_sync(ALL_LANES, !(verdict.doubtful >> i & 1));
         beam.open = __ballot_sync(ALL_LANES, is_open);
@@ -118,7 +118,7 @@ static __global__ void __launch_bounds__(BLOCK_WARPS *LANES, 8)
     if (item >= count)
         return;
     Batch batch = batch_of(&args, run);
-    Observer observer = {};
+    MeshObserver observer = {};
     bool has_site = observer_load(&args, batch.first_thread + own_lane(), &observer);
     uint32_t open = batch_facing(&args, &batch, &observer);
     int32_t slot = has_site ? (int32_t)observer.site.slot : -1, settled = 0;

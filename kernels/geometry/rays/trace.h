@@ -25,7 +25,7 @@ DEVICE int32_t hit_face(Hit hit)
 }
 
 /* The lesser of `hit` and the triangle's. */
-DEVICE Hit triangle_test(const RayTriangle *permuted, const Heading *heading, Vec3 permuted_origin, Hit hit)
+DEVICE Hit triangle_test(const RayTriangle *permuted, const RayHeading *heading, Vec3 permuted_origin, Hit hit)
 {
     ShearedTriangle sheared = triangle_shear(permuted, heading, permuted_origin);
     float distance = sheared_distance(&sheared, heading);
@@ -33,7 +33,7 @@ DEVICE Hit triangle_test(const RayTriangle *permuted, const Heading *heading, Ve
     return distance >= 0 && own < hit ? own : hit;
 }
 
-DEVICE Hit leaf_nearest(const RayTree *tree, int32_t first, const Heading *heading, Vec3 permuted_origin, Hit hit)
+DEVICE Hit leaf_nearest(const RayTree *tree, int32_t first, const RayHeading *heading, Vec3 permuted_origin, Hit hit)
 {
     UNROLL
     for (int i = 0; i < RAY_LEAF_TRIANGLES; i++) {
