@@ -47,7 +47,6 @@ typedef struct {
  *                                 the same, in few enough registers for `at_once` groups to share a multiprocessor
  * atomic_add_u32, _add_u64, _min_u32, _max_u32, _min_u64, _max_u64, _swap_if_u32: each returns the old value. Only
  *                                 what does not depend on their order may reach a result.
- * memory_fence()                  orders this thread's writes before a later atomic
  *
  * Where the two backends want different code, the CPU side is an ordinary C file, with
  * CPU_KERNEL(name, args, begin, end, grain) { … }, and the other is a .cu file, with

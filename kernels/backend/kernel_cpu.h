@@ -74,9 +74,6 @@ DEVICE uint32_t atomic_swap_if_u32(uint32_t *target, uint32_t expected, uint32_t
     return expected;
 }
 
-/* The atomics above already order what comes before them. */
-#define memory_fence() ((void)0)
-
 DEVICE int leading_zeros_u64(uint64_t bits)
 {
     return bits ? __builtin_clzll(bits) : 64;

@@ -75,8 +75,6 @@ DEVICE uint32_t atomic_swap_if_u32(uint32_t *target, uint32_t expected, uint32_t
     return atomicCAS(target, expected, value);
 }
 
-#define memory_fence() __threadfence()
-
 DEVICE int leading_zeros_u64(uint64_t bits)
 {
     return __clzll((long long)bits);

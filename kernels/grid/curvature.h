@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/grid/derivatives.h"
+#include "kernels/math/quick.h"
 #include "kernels/math/vec3.h"
 
 /* A cell's value, and its differences within its plane. The first differences span two cells. */
@@ -54,15 +55,6 @@ SPECIALIZED Jet jet_of(const DerivativesArgs *args, bool skewed, const Planar *b
     return jet;
 }
 
-DEVICE float per_root(float value)
-{
-#ifdef __CUDACC__
-    return rsqrtf(value);
-#else
-    return 1 / sqrtf(value);
-#endif
-}
-
 typedef struct {
     float mean, gaussian, k1, k2;
 } Curvatures;
@@ -70,7 +62,7 @@ typedef struct {
 /* A zero gradient has no direction, which makes them all NaN. */
 SPECIALIZED Curvatures curvatures_of(const Jet *j, int rank)
 {
-    float per_slope = per_root(vec3_dot(j->gradient, j->gradient));
+    float per_slope = quick_inverse_root(vec3_dot(j->gradient, j->gradient));
     Vec3 n = vec3_scale(j->gradient, per_slope);
     float xx = n.x * n.x, yy = n.y * n.y, zz = n.z * n.z, xy = n.x * n.y, xz = n.x * n.z, yz = n.y * n.z;
     float sum = per_slope * (j->xx * (yy + zz) + j->yy * (xx + zz) + j->zz * (xx + yy) -

@@ -22,3 +22,12 @@ PORTABLE float quick_root(float value)
     return sqrtf(value);
 #endif
 }
+
+PORTABLE float quick_inverse_root(float value)
+{
+#ifdef __CUDA_ARCH__
+    return rsqrtf(value);
+#else
+    return 1 / sqrtf(value);
+#endif
+}
