@@ -11,7 +11,7 @@ from support.daemon import Daemon
 from support.places import BUILD, DATA
 
 from bench import workloads
-from bench.harness import Row, alone, cached
+from bench.harness import Bench, Row, alone, cached
 
 CERES = BUILD / "bin" / "peer_ceres"
 CERES_SOLVERS = ["DENSE_SCHUR", "SPARSE_SCHUR", "ITERATIVE_SCHUR"]
@@ -101,7 +101,7 @@ def cpu_rows(bench, problems):
         print("  bundle: no comparison on the CPU; install Ceres and build the target peer_ceres")
         return
     with Daemon(device="cpu", env={"OMP_WAIT_POLICY": os.environ.get("OMP_WAIT_POLICY", "active")}) as daemon:
-        on_cpu = type(bench)(daemon, bench.full, bench.runs, bench.show_stages)
+        on_cpu = Bench(daemon, "small", bench.runs, bench.show_stages)
         timed = {case: time_ours(on_cpu, problem, 1.001 * best) for case, (problem, best) in problems.items()}
     for case, (problem, best) in problems.items():
         ours, verdict = timed[case]

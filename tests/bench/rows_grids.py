@@ -140,8 +140,13 @@ def cupy_ms(case, size):
         case.peer(cupy, cupy_ndimage, signal, volume)
         cupy.cuda.Device().synchronize()
 
-    work()  # compiles, before the timed stretch
-    return wall_ms(work)
+    try:
+        return wall_ms(work)
+    except cupy.cuda.memory.OutOfMemoryError:
+        return None
+    finally:
+        cupy.fft.config.get_plan_cache().clear()
+        cupy.get_default_memory_pool().free_all_blocks()
 
 
 def gpu_rows(bench):
