@@ -29,8 +29,13 @@ void json_use_host_memory(void)
 Status json_check_memory(void)
 {
     Status status = json_memory_error.code == STATUS_OK ? STATUS_OK : error_raise(&json_memory_error);
-    json_memory_error.code = STATUS_OK;
+    json_forget_overdraft();
     return status;
+}
+
+void json_forget_overdraft(void)
+{
+    json_memory_error.code = STATUS_OK;
 }
 
 Status json_out_of_memory(void)

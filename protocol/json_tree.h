@@ -14,6 +14,9 @@ void json_use_host_memory(void);
  * thread since the last call. */
 Status json_check_memory(void);
 
+/* For a thread that turns to other work, which an earlier overdraft must not fail. */
+void json_forget_overdraft(void);
+
 /* The failure for a value that jansson could not make. */
 Status json_out_of_memory(void);
 

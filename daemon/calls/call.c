@@ -292,7 +292,7 @@ static Status prepare(Call *call, bool *handed_on)
 void call_prepare(Call *call)
 {
     bool handed_on = false;
-    json_check_memory();
+    json_forget_overdraft();
     call_retain(call);
     Status status = prepare(call, &handed_on);
     if (!handed_on)

@@ -63,7 +63,7 @@ static json_t *error_message(const Error *error)
 void parts_finish(Call *call)
 {
     HostPolicy policy = host_set_policy(HOST_OVERDRAW);
-    json_check_memory(); /* an earlier overdraft must not cost the stream its last message */
+    json_forget_overdraft(); /* an earlier overdraft must not cost the stream its last message */
     Message message = {.json = call->error.code == STATUS_OK ? json_object() : error_message(&call->error)};
     if (call->error.code == STATUS_OK)
         answer_add_report(call, message.json);

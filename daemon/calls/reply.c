@@ -35,7 +35,7 @@ void reply_error(Reply *reply, const Error *error)
 {
     Error kept = *error;
     HostPolicy policy = host_set_policy(HOST_OVERDRAW);
-    json_check_memory();
+    json_forget_overdraft();
     reply_release(reply);
     reply_json(reply, status_http_code(kept.code), error_to_json(&kept));
     reply->code = kept.code;

@@ -134,7 +134,7 @@ static void end_on_disk(const Record *record, Call *call, Handle *kept, double e
     if (call->error.code == STATUS_UNAVAILABLE)
         return;
     HostPolicy policy = host_set_policy(HOST_OVERDRAW);
-    json_check_memory();
+    json_forget_overdraft();
     if (job_files_write_outcome(record, &call->error, kept, ended) != STATUS_OK && call->error.code == STATUS_OK)
         call->error = *error_last();
     host_set_policy(policy);

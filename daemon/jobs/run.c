@@ -43,7 +43,7 @@ Status job_run(Call *call, Compute *compute)
     usage->queue_ms += began - call->queued_ms;
     if (job->request.options.profile && !usage->profile)
         TRY(ARENA_ZEROED(&job->arena, 1, &usage->profile));
-    json_check_memory();
+    json_forget_overdraft();
     job->compute = compute;
     compute_begin(compute, (ComputeOwner){call, on_progress, on_stage, on_reserve, (const int *)&call->interruption},
                   usage->profile);

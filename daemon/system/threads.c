@@ -1,6 +1,7 @@
 #include "daemon/system/threads.h"
 
 #include "common/clock.h"
+#include "protocol/json_tree.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -90,9 +91,11 @@ static bool run_next(Queue *queue, bool wait)
     if (work)
         queue->first = work->next;
     pthread_mutex_unlock(&queue->lock);
-    if (work)
-        work->run(work->owner);
-    return work != NULL;
+    if (!work)
+        return false;
+    json_forget_overdraft();
+    work->run(work->owner);
+    return true;
 }
 
 static void *serve_pool(void *queue)

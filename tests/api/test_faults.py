@@ -16,6 +16,7 @@ from support.shapes import cube, cube_distance
 POINTS = np.random.default_rng(6).normal(0.5, 1, (3000, 3))
 TRIANGLE = Upload("triangle.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
 STRIDE = 1 if os.environ.get("GEOMD_TEST_LARGE") else 7
+POOL_THREADS = 4
 
 
 def store_and_ask(daemon):
@@ -86,6 +87,18 @@ def test_each_failure_in_turn_gives_an_error_or_the_right_answer_and_leaks_nothi
             break
         eventually(lambda: holdings(fragile)[1:] == before[1:], 10)
     eventually(lambda: holdings(fragile) <= before, 10)
+
+
+def test_a_failed_allocation_costs_no_later_call(fragile):
+    """A file is written by any of a pool's threads, each of which may have met an earlier call's failure."""
+    for skip in itertools.count():
+        faults.arm(fragile, faults.HOST_ALLOCATION, skip)
+        with contextlib.suppress(ApiError):
+            files_in_and_out(fragile)
+        if not faults.disarm(fragile, faults.HOST_ALLOCATION):
+            break
+        for _ in range(POOL_THREADS):
+            files_in_and_out(fragile)
 
 
 def test_memory_that_another_program_took_leads_to_eviction_and_then_an_error(fragile):

@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     fuzz_input(input);
     buffer_release(input);
-    (void)json_check_memory();
+    json_forget_overdraft();
     if (host_used() != used) {
         fprintf(stderr, "%zd bytes of the host budget leaked\n", (ssize_t)(host_used() - used));
         abort();
