@@ -1,12 +1,16 @@
 #include "kernels/grid/convolution.h"
 
 #include "kernels/backend/transfer.h"
+#include "kernels/grid/column_convolution.h"
 #include "kernels/grid/fft_convolution.h"
 #include "kernels/grid/stencil.h"
 
 /* Groups are few and deep, because each reads a halo along z before its first output. The smallest stencil
  * waits only for memory, which is faster when neighbouring groups keep in step. */
 enum { STENCIL_GROUPS = 512, SHALLOW_STENCIL_GROUPS = 1024, STENCIL_LEAST_DEPTH = 16 };
+
+/* For each of the CPU's threads. */
+enum { LAYER_CELLS = 1 << 17 };
 
 /* Products in about 10 ms. */
 static const int64_t GPU_LAUNCH_PRODUCTS = (int64_t)1 << 35, CPU_LAUNCH_PRODUCTS = (int64_t)1 << 29;
@@ -20,6 +24,14 @@ static March tiles_for_taps(Block block, const int32_t reach[3])
     return march_in_tiles(block, TAPS_CPU_WIDTH, height, TAPS_CPU_ROWS / height);
 }
 
+static bool suits_line_kernel(const TapsArgs *args)
+{
+    const int32_t *reach = args->reach, first = args->march.block.first[0], width = args->march.block.size[0];
+    const bool is_line = !reach[0] && !(reach[1] && reach[2]) && args->tap_count == 2 * (reach[1] + reach[2]) + 1;
+    return !compute_is_gpu() && is_line && args->tap_count >= TAPS_CPU_BAND && args->tap_count <= LINE_MOST_TAPS &&
+           first == 0 && width == args->input.size[0] && width >= LINE_STRIP;
+}
+
 static Status run_taps(Compute *compute, const TapList *list, TapsArgs args)
 {
     args.tap_count = list->count;
@@ -29,11 +41,12 @@ static Status run_taps(Compute *compute, const TapList *list, TapsArgs args)
     int64_t products = max_i64(list->count, 1) * block_cells(march_tile(&args.march, 0));
     int64_t each = max_i64(divide_up(compute_is_gpu() ? GPU_LAUNCH_PRODUCTS : CPU_LAUNCH_PRODUCTS, products),
                            the_device.info.processors);
+    Kernel *kernel = suits_line_kernel(&args) ? &kernel_apply_line : &kernel_apply_taps;
     for (; args.first_tile < tiles; args.first_tile += each) {
         if (args.first_tile > 0)
             TRY(compute_wait(compute));
         TRY(compute_progress(compute, 0));
-        LAUNCH(compute, apply_taps, min_i64(each, tiles - args.first_tile), &args);
+        compute_launch(compute, kernel, &args, min_i64(each, tiles - args.first_tile));
     }
     compute_free(compute, args.taps);
     return STATUS_OK;
@@ -52,12 +65,10 @@ static void follow_pass(const TapList *list, const TapsArgs *pass, Volume *input
     input->held.first[list->axis] = block->first[list->axis] = 0;
 }
 
-static Status run_passes(Compute *compute, const Convolution *convolution, Volume input, Block block, float *output)
+static Status run_layer(Compute *compute, const Convolution *convolution, Volume input, Block block, float *between,
+                        float *output)
 {
     const int count = convolution->pass_count;
-    float *between = NULL;
-    if (count > 1)
-        TRY(DEVICE_NEW(compute, "between passes", block_cells(block), &between));
     for (int pass = 0; pass < count; pass++) {
         const TapList *list = &convolution->passes[pass];
         TapsArgs args = {.input = input, .march.block = block, .output = (count - pass) % 2 ? output : between};
@@ -70,6 +81,31 @@ static Status run_passes(Compute *compute, const Convolution *convolution, Volum
         }
         TRY(run_taps(compute, list, args));
         follow_pass(list, &args, &input, &block);
+    }
+    return STATUS_OK;
+}
+
+/* The CPU takes the block in layers, so that each pass finds the one before in its cache. No later pass reaches along
+ * the first one's axis, so layers need not overlap. */
+static Status run_passes(Compute *compute, const Convolution *convolution, Volume input, Block block, float *output)
+{
+    if (convolution->pass_count == 1)
+        return run_layer(compute, convolution, input, block, NULL, output);
+    const int axis = convolution->passes[0].axis;
+    const int32_t size = block.size[axis];
+    const int64_t area = block_cells(block) / size;
+    int64_t depth = size;
+    if (!compute_is_gpu() && (axis == 2 || block.size[2] == 1)) {
+        int64_t tile = axis == 2 ? TAPS_CPU_ROWS / TAPS_CPU_BAND : TAPS_CPU_ROWS;
+        depth = min_i64(tile * divide_up((int64_t)LAYER_CELLS * the_device.info.processors, tile * area), size);
+    }
+    float *between;
+    TRY(DEVICE_NEW(compute, "between passes", depth * area, &between));
+    for (int64_t done = 0; done < size; done += depth) {
+        Block layer = block;
+        layer.first[axis] += (int32_t)done;
+        layer.size[axis] = (int32_t)min_i64(depth, size - done);
+        TRY(run_layer(compute, convolution, input, layer, between, output + done * area));
     }
     compute_free(compute, between);
     return STATUS_OK;
@@ -158,8 +194,8 @@ Status convolution_run(Compute *compute, const Convolution *convolution, const V
                        FloatOutput *target)
 {
     if (convolution->fft_room)
-        return fft_convolve(compute, convolution->weights, convolution->size, convolution->fft_room, input, block,
-                            target->values);
+        return (convolution->by_columns ? column_convolve : fft_convolve)(
+            compute, convolution->weights, convolution->size, convolution->fft_room, input, block, target->values);
     const Stencil *stencil = find_stencil(convolution);
     bool done = false;
     if (stencil && block_index(&input->held, 0, 0, 1) <= INT32_MAX) {

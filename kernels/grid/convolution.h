@@ -20,6 +20,7 @@ typedef struct {
     const float *weights; /* with `size` and `fft_room`, for the FFT, which has no passes */
     int32_t size[3];
     size_t fft_room;
+    bool by_columns; /* the CPU's own FFT */
 } Convolution;
 
 /* Only the size and the border of `input` count here. `weights` must last as long as the convolution. The FFT is given

@@ -1,6 +1,7 @@
 /* Chooses how a kernel is applied. */
 #include "kernels/grid/convolution.h"
 
+#include "kernels/grid/column_convolution.h"
 #include "kernels/grid/fft_convolution.h"
 #include "kernels/grid/stencil.h"
 
@@ -102,6 +103,13 @@ static Status list_taps(Arena *arena, const float *weights, Block kernel, int64_
     return STATUS_OK;
 }
 
+static void plan_fft(Block whole, size_t room, Convolution *convolution)
+{
+    size_t by_columns = compute_is_gpu() ? 0 : column_convolution_bytes(convolution->size, whole, room);
+    convolution->by_columns = by_columns > 0;
+    convolution->fft_room = by_columns ? by_columns : fft_convolution_bytes(convolution->size, whole, room);
+}
+
 Status convolution_of_kernel(Arena *arena, const float *weights, const int32_t size[3], const Volume *input,
                              size_t room, Convolution *convolution)
 {
@@ -121,7 +129,7 @@ Status convolution_of_kernel(Arena *arena, const float *weights, const int32_t s
                                  .weights = weights,
                                  .size = {size[0], size[1], size[2]}};
     if (radius > DENSE_MOST_RADIUS && count > (compute_is_gpu() ? GPU_MOST_TAPS : CPU_MOST_TAPS))
-        convolution->fft_room = fft_convolution_bytes(size, volume_whole(input), room);
+        plan_fft(volume_whole(input), room, convolution);
     if (convolution->fft_room)
         return STATUS_OK;
     convolution->pass_count = 1;

@@ -33,6 +33,12 @@ typedef struct {
  * the kernel's footprint, finds the outputs that it reaches. */
 typedef enum { FFT_VALUES, FFT_GAPS, FFT_FOOTPRINT } FftContent;
 
+DEVICE void fft_take_content(const FftContent *content, float *value)
+{
+    bool is_gap = !isfinite(*value);
+    *value = *content == FFT_GAPS ? is_gap : *content == FFT_FOOTPRINT ? *value != 0 : is_gap ? 0 : *value;
+}
+
 typedef struct {
     int bits[3];               /* of a tile's sides */
     int32_t step[3], tiles[3]; /* the outputs of one tile, and how many tiles there are */

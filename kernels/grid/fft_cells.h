@@ -1,18 +1,12 @@
 /* Which cells of a tile a thread holds, and where they lie in memory. */
 #pragma once
 
-#include "kernels/grid/fft.h"
-#include "kernels/grid/lanes.h"
+#include "kernels/grid/waves.h"
 
 /* The step of a group's cells that a thread holds: the cells whose places differ only in that step's bits. */
 enum { LOW_STEP, MIDDLE_STEP, HIGH_STEP };
 
 enum { THREADS = 256, VECTORS = THREADS / (int)LANES, CELLS = FFT_THREAD_CELLS, GROUP_CELLS = 1 << FFT_GROUP_BITS };
-
-/* LANES neighbouring cells. Tiles and spectra are stored as these. */
-typedef struct __attribute__((aligned(8))) {
-    Lanes re, im;
-} Wave;
 
 typedef struct {
     Wave at[CELLS];
@@ -56,17 +50,6 @@ DEVICE uint32_t number_bits(const Holding *holding, uint32_t place)
 DEVICE uint32_t first_number(const Holding *holding, int step, int thread)
 {
     return holding->base | number_bits(holding, place_of(step, thread, 0));
-}
-
-/* GCC copies a struct in half vectors, and a load of a whole one then waits for both stores. */
-SPECIALIZED void copy_wave(Wave *to, const Wave *from)
-{
-#ifdef __CUDACC__
-    *to = *from;
-#else
-    to->re = from->re;
-    to->im = from->im;
-#endif
 }
 
 SPECIALIZED void move_tile_cells(const Holding *holding, int step, int thread, bool stores, Cells *cells)

@@ -1,21 +1,5 @@
 #include "kernels/grid/fft_tiles.h"
 
-SPECIALIZED Wave wave_of(Lanes re, Lanes im)
-{
-    Wave made = {re, im};
-    return made;
-}
-
-SPECIALIZED Wave wave_of_one(Complex value)
-{
-    return wave_of(lanes_of(value.re), lanes_of(value.im));
-}
-
-SPECIALIZED Wave wave_times(Wave a, Wave b)
-{
-    return wave_of(lanes_fma(a.re, b.re, -a.im * b.im), lanes_fma(a.re, b.im, a.im * b.re));
-}
-
 SPECIALIZED void butterfly(Wave *a, Wave *b, Wave twiddle, bool inverse)
 {
     if (inverse) {

@@ -81,14 +81,8 @@ SPECIALIZED void gather(const FftArgs *args, const Holding *holding, int thread,
         if (poison == 0 && args->content == FFT_VALUES)
             break;
         UNROLL
-        for (int i = 0; i < CELLS; i++) {
-            float *value = &values[part][i];
-            bool is_gap = !isfinite(*value);
-            *value = args->content == FFT_GAPS        ? is_gap
-                     : args->content == FFT_FOOTPRINT ? *value != 0
-                     : is_gap                         ? 0
-                                                      : *value;
-        }
+        for (int i = 0; i < CELLS; i++)
+            fft_take_content(&args->content, &values[part][i]);
     }
     UNROLL
     for (int i = 0; i < CELLS; i++) {
@@ -129,8 +123,6 @@ SPECIALIZED void scatter(const FftArgs *args, const Holding *holding, int part, 
 #define gather_rows(args, holding, thread, cells) false
 #define scatter_rows(args, holding, thread, cells) false
 #else
-typedef Lanes LooseLanes __attribute__((aligned(sizeof(float))));
-
 /* Whether a vector's lanes are neighbours in a row, so that one line stands for them all. */
 DEVICE bool moves_by_rows(const FftArgs *args)
 {

@@ -16,6 +16,7 @@ enum { LANES = 8 };
 enum { LANES = 4 };
 #endif
 typedef float Lanes __attribute__((vector_size(LANES * sizeof(float))));
+typedef Lanes LooseLanes __attribute__((aligned(sizeof(float))));
 #define LANE(lanes, lane) (lanes)[lane]
 #endif
 
@@ -26,11 +27,11 @@ typedef float Lanes __attribute__((vector_size(LANES * sizeof(float))));
 
 SPECIALIZED Lanes lanes_of(float value)
 {
-    Lanes all = {0};
-    UNROLL
-    for (int lane = 0; lane < LANES; lane++)
-        LANE(all, lane) = value;
-    return all;
+#ifdef __CUDACC__
+    return value;
+#else
+    return value - (Lanes){0}; /* which keeps the sign of a zero, so that it compiles to one broadcast */
+#endif
 }
 
 SPECIALIZED Lanes lanes_fma(Lanes a, Lanes b, Lanes c)

@@ -58,9 +58,61 @@ SPECIALIZED void sample_row(const ResampleGridArgs *args, int order, const RowSi
     }
 }
 
+/* Of each site's cell within what is held; 0 for an outer site. */
+static void number_cells(const RowSites *row, Block held, uint32_t *restrict cells)
+{
+    VECTORIZE
+    for (int x = 0; x < WIDTH; x++) {
+        uint32_t cell = 0;
+        UNROLL
+        for (int axis = 2; axis >= 0; axis--)
+            cell = cell * (uint32_t)held.size[axis] + ((uint32_t)row->cells[axis][x] - (uint32_t)held.first[axis]);
+        cells[x] = row->outer[x] ? 0 : cell;
+    }
+}
+
+/* Linear samples of plain floats: the corners are fetched in pairs along x, and blended in vector registers. */
+static void blend_row(const ResampleGridArgs *args, const RowSites *row, int count, int64_t site)
+{
+    const Sampler *sampler = &args->sampler;
+    const Block held = sampler->source.held;
+    const int64_t down = held.size[0], deep = sampler->rank == 3 ? block_index(&held, 0, 0, 1) : 0;
+    uint32_t cells[WIDTH];
+    number_cells(row, held, cells);
+    float pairs[WIDTH][2], lines[4][WIDTH], values[WIDTH];
+    for (int i = 0; i < 4; i++) {
+        const float *data = (const float *)sampler->source.data + i % 2 * down + i / 2 * deep;
+        for (int x = 0; x < WIDTH; x++)
+            memcpy(pairs[x], data + cells[x], sizeof pairs[x]);
+        for (int x = 0; x < WIDTH; x++)
+            lines[i][x] = lerp_between(pairs[x][0], pairs[x][1], split_of(0, row->fractions[0][x]));
+    }
+    int32_t any_outer = 0;
+    for (int x = 0; x < WIDTH; x++) {
+        const Split y = split_of(0, row->fractions[1][x]), z = split_of(0, row->fractions[2][x]);
+        values[x] =
+            lerp_between(lerp_between(lines[0][x], lines[1][x], y), lerp_between(lines[2][x], lines[3][x], y), z);
+        any_outer |= row->outer[x];
+    }
+    const int64_t stride = sampler->output_stride;
+    float *output = args->output;
+    if (!any_outer && stride == 1) {
+        memcpy(output + site, values, (size_t)count * sizeof *values);
+        return;
+    }
+    for (int x = 0; x < count; x++)
+        if (row->outer[x])
+            sample_outer(sampler, row, x, output, (site + x) * stride);
+        else
+            output[(site + x) * stride] = values[x];
+}
+
 CPU_KERNEL(resample_rows, args, begin, end, 1)
 {
     const Block *block = &args->march.block;
+    const Sampler *sampler = &args->sampler;
+    const bool blends = sampler->order == 1 && volume_is_plain_float(&sampler->source) &&
+                        block_cells(sampler->inner) > 0 && block_cells(sampler->source.held) <= INT32_MAX;
     RowSites row;
     for (int64_t group = begin; group < end; group++) {
         const Block tile = march_tile(&args->march, group);
@@ -70,6 +122,8 @@ CPU_KERNEL(resample_rows, args, begin, end, 1)
                 place_row(args, tile.first[0], block->first[1] + y, block->first[2] + z, &row);
                 if (args->sampler.order == 0)
                     sample_row(args, 0, &row, tile.size[0], site);
+                else if (blends)
+                    blend_row(args, &row, tile.size[0], site);
                 else if (args->sampler.order == 1)
                     sample_row(args, 1, &row, tile.size[0], site);
                 else

@@ -23,3 +23,8 @@ typedef struct {
     int32_t reach[3];
 } TapsArgs;
 KERNEL_DECLARE(apply_taps, TapsArgs);
+
+/* The CPU's own for a line along y or z that has no gaps and at least a band of taps. The block has the input's
+ * whole rows, of at least a strip. */
+enum { LINE_STRIP = 16, LINE_MOST_TAPS = 1024 };
+KERNEL_DECLARE(apply_line, TapsArgs);

@@ -1,4 +1,5 @@
 /* The cells under a tile are copied into a box, border and all, so that each tap is one offset for the whole tile. */
+#include "kernels/grid/rows_cpu.h"
 #include "kernels/grid/taps.h"
 
 enum { BAND = TAPS_CPU_BAND, VECTOR = 8, STRIP = 2 * VECTOR, BOX_FLOATS = 1 << 16, MOST_TERMS = 1024 };
@@ -37,20 +38,9 @@ static Batch take_batch(const Tap *taps, int64_t left, const int32_t size[3])
 /* Only the first `width` cells of each row reach an output. The rest only fill lanes. */
 static void read_box(const Volume *input, Block box, int width, float *to)
 {
-    const int32_t x = box.first[0];
-    const int from = min_i(max_i(-x, 0), width), end = max_i(min_i(input->size[0] - x, width), from);
     for (int z = 0; z < box.size[2]; z++)
         for (int y = 0; y < box.size[1]; y++, to += box.size[0]) {
-            const int64_t start = volume_index(input, 0, box.first[1] + y, box.first[2] + z);
-            const float *row = (const float *)input->data + max_i64(start, 0);
-            const int inside = start < 0 ? 0 : end - from;
-            if (inside)
-                memcpy(to + from, row + (x + from), (size_t)inside * sizeof *to);
-            for (int n = 0; n < width - inside; n++) {
-                const int i = n < from ? n : n + inside;
-                const int32_t cell = start < 0 ? -1 : border_cell(input->border, input->size[0], x + i);
-                to[i] = cell < 0 ? input->border_value : row[cell];
-            }
+            read_row(input, box.first[0], box.first[1] + y, box.first[2] + z, width, to);
             memset(to + width, 0, (size_t)(box.size[0] - width) * sizeof *to);
         }
 }

@@ -56,7 +56,16 @@ def test_a_kernel_larger_than_the_grid(geomd, shape, size, border):
     assert_close(found, grids.convolve(values, kernel, border, 1), 1e-5)
 
 
-@pytest.mark.parametrize("size", [(70, 66, 65), (600, 530)])
+@pytest.mark.parametrize("seed", range(30))
+def test_large_kernels_of_any_shape_on_grids_of_any_shape(geomd, seed):
+    rng = np.random.default_rng(seed)
+    size = rng.permutation([(1, 30, 96), (2, 21, 25), (9, 11, 13), (1, 97, 12), (3, 4, 80)][seed % 5])
+    values, kernel, border = noise(rng, rng.integers(1, 70, 3)), unit_kernel(rng, size), BORDERS[seed // 6]
+    found = geomd.convolve(grid=values, kernel=kernel, border=border, border_value=1)["values"]
+    assert_close(found, grids.convolve(values, kernel, border, 1), 1e-5)
+
+
+@pytest.mark.parametrize("size", [(70, 66, 65), (55, 54, 100), (600, 530)])
 def test_a_kernel_whose_transform_takes_several_passes(geomd, size):
     rng = np.random.default_rng(3)
     values, kernel = noise(rng, np.array(size) // 2), unit_kernel(rng, size)
@@ -72,6 +81,14 @@ def test_gaussians(geomd, sigma, border):
         answer = geomd.convolve(grid=values, sigma=widths, border=border, border_value=3)
         assert_close(answer["values"], ndimage.gaussian_filter(values.astype("f8"), widths, mode=border, cval=3), 1e-5)
         assert_figures(answer.summary["values"], answer["values"])
+
+
+@pytest.mark.parametrize("border", BORDERS)
+@pytest.mark.parametrize("shape", [(70, 41, 261), (2100, 271), (9, 5, 16), (3, 70, 528)])
+def test_gaussians_of_many_layers_and_of_rows_that_end_in_a_sliver(geomd, shape, border):
+    values = noise(np.random.default_rng(9), shape)
+    found = geomd.convolve(grid=values, sigma=1.5, border=border, border_value=3)["values"]
+    assert_close(found, ndimage.gaussian_filter(values.astype("f8"), 1.5, mode=border, cval=3), 1e-5)
 
 
 def test_a_gaussian_far_wider_than_the_grid_gives_its_mean(geomd):

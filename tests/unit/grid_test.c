@@ -1,7 +1,9 @@
 /* Only a GPU chooses the group kernels, so this is where a build without one runs them. */
 #include "kernels/grid/cells.h"
+#include "kernels/grid/column_convolution.h"
 #include "kernels/grid/convolution.h"
 #include "kernels/grid/derivatives.h"
+#include "kernels/grid/fft_convolution.h"
 #include "kernels/grid/resampling.h"
 #include "unit.h"
 
@@ -82,6 +84,41 @@ UNIT_TEST(separable_stencils_agree_with_taps)
             check_against_taps(row, (int32_t[]){width, width, width}, true, (Border)(width % 5));
             check_against_taps(row, (int32_t[]){width - 1, 3, 1}, true, (Border)((width + 1) % 5));
         }
+}
+
+/* With a NaN, and with room for one pair of tiles or for many. */
+static void check_fft(const int32_t size[3], Border border, size_t room)
+{
+    Compute *compute = unit_compute();
+    uint64_t seed = 1;
+    make_kernel(size, false, &seed);
+    Volume input = random_volume(NX, border);
+    ASSERT_OK(compute_upload(compute, (float *)input.data + NX + 3, &(float){NAN}, sizeof(float)));
+    Convolution taps;
+    FloatOutput output = {0};
+    ASSERT_OK(convolution_of_kernel(&compute->arena, weights, size, &input, 0, &taps));
+    ASSERT_OK(DEVICE_NEW(compute, "output", CELLS, &output.values));
+    ASSERT_OK(convolution_run(compute, &taps, &input, input.held, &output));
+    ASSERT_OK(compute_download(compute, results[0], output.values, sizeof values));
+    for (int by_columns = 0; by_columns <= !compute_is_gpu(); by_columns++) {
+        compute_fill(compute, output.values, 0, sizeof values);
+        ASSERT_OK((by_columns ? column_convolve : fft_convolve)(compute, weights, size, room, &input, input.held,
+                                                                output.values));
+        ASSERT_OK(compute_download(compute, results[1], output.values, sizeof values));
+        int gaps = 0;
+        for (int i = 0; i < CELLS; i++)
+            gaps += isnan(results[0][i]) && isnan(results[1][i]);
+        ck_assert(gaps > 0 && gaps < CELLS / 2);
+        ck_assert_int_eq(count_differences(results[0], results[1], CELLS), gaps);
+    }
+}
+
+UNIT_TEST(both_ffts_agree_with_taps)
+{
+    for (Border border = BORDER_REFLECT; border <= BORDER_CONSTANT; border++) {
+        check_fft((int32_t[]){12, 9, 4}, border, border % 2 ? 2 << 20 : 64 << 20);
+        check_fft((int32_t[]){21, 20, 1}, border, border % 2 ? 64 << 20 : 2 << 20);
+    }
 }
 
 static void check_bricks(int32_t width, int order, Border border, double scale)
