@@ -7,21 +7,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.client import ApiError, refused
-from support.geometry_files import pcd, read, warnings
+from support.geometry_files import pcd, read, read_or_skip, warnings
 from support.places import facts, public_file
 
 PUBLIC = "bun000.ply bun045.ply bun0_normals_ascii.pcd colored_cloud_binary.pcd milk_compressed.pcd autzen_header.csv"
 PUBLIC += " agisoft.xyz warsaw_1_2.las autzen_bmx_1_4.las simple_1_2.laz classified_1_4.laz"
 UTM = np.round(np.random.default_rng(0).random((700, 3)) * [900, 900, 50] + [500000, 5000000, 100], 3)
-
-
-def read_or_skip(geomd, name, content):
-    try:
-        return read(geomd, name, content)
-    except ApiError as error:
-        if "without LASzip" in error.message:
-            pytest.skip("built without LASzip")
-        raise
 
 
 @pytest.mark.parametrize("name", PUBLIC.split())
