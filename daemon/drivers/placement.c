@@ -1,5 +1,6 @@
 #include "daemon/drivers/placement.h"
 
+#include "common/prefetch.h"
 #include "daemon/drivers/poses.h"
 
 enum { BOUNDS_UNKNOWN, BOUNDS_BEING_WRITTEN, BOUNDS_KNOWN };
@@ -67,13 +68,15 @@ enum { LANES = 24, LANE_ROWS = 256 };
         Real low[LANES], high[LANES], zero[LANES] = {0};                                \
         memcpy(low, values, sizeof low);                                                \
         memcpy(high, values, sizeof high);                                              \
-        for (int row = 0; row < LANE_ROWS; row++, values += LANES)                      \
+        for (int row = 0; row < LANE_ROWS; row++, values += LANES) {                    \
+            prefetch_ahead(values, sizeof low);                                         \
             _Pragma("GCC unroll 12") for (int i = 0; i < LANES; i++)                    \
             {                                                                           \
                 low[i] = low[i] < values[i] ? low[i] : values[i];                       \
                 high[i] = high[i] > values[i] ? high[i] : values[i];                    \
                 zero[i] += values[i] * 0;                                               \
             }                                                                           \
+        }                                                                               \
         for (int i = 0; i < LANES; i++)                                                 \
             if (zero[i] != 0)                                                           \
                 return false;                                                           \

@@ -9,6 +9,7 @@ import pytest
 from support import wire
 from support.client import Upload, refused
 from support.daemon import Daemon
+from support.geometry_files import npy
 from support.raw import QUICK_CALL, connect, head, read_response, slow_call
 from support.shapes import cube, cube_distance
 
@@ -71,6 +72,17 @@ def test_a_form_with_unquoted_names_plain_text_and_a_parameter_after_the_boundar
     assert response.json()["result"]["distance"] == [-0.25]
     cut_off = geomd.http.post("/v1/project_points", content=body, headers=headers)
     assert cut_off.status_code == 400 and "cut off" in cut_off.json()["message"]
+
+
+def test_a_part_ends_at_its_boundary_at_every_offset_and_at_nothing_like_it(geomd):
+    headers = {"Content-Type": "multipart/form-data; boundary=xyz"}
+    head = b"--xyz\r\ncontent-disposition: form-data; name="
+    for count in range(64, 200):
+        values = np.frombuffer((b"\r\n--xy" * count)[:count] + bytes(count % 3 * 128), "u1")
+        body = head + b'object; filename="a.npy"\r\n\r\n' + npy(values) + b"\r\n"
+        body += head + b"format\r\n\r\n" + b" " * 300 + b'"npy"\r\n--xyz--\r\n'
+        response = geomd.http.post("/v1/get", content=body, headers=headers)
+        assert response.status_code == 200 and response.content.endswith(values.tobytes()), response.text
 
 
 def test_gzipped_files_in_and_out(geomd):

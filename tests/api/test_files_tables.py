@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.client import refused
-from support.geometry_files import read, warnings
+from support.geometry_files import npy, read, warnings
 from support.shapes import cube, grid_centres
 
 POINTS = [[500000.125, 5000000.001, -1.5], [2, 3.25, 4e-3], [0.1, 0.2, 0.3]]
@@ -174,12 +174,6 @@ def test_a_bundle_is_written_as_its_points(geomd, extension):
     bundle |= {"camera_index": np.zeros(3, "i4"), "point_index": np.arange(3), "error": np.arange(3.0)}
     cloud = read(geomd, f"a.{extension}", geomd.get(object=bundle, format=extension).content)
     assert cloud["points"].tolist() == POINTS and cloud.result.keys() == {"kind", "points", "error"}
-
-
-def npy(array, **options):
-    file = io.BytesIO()
-    np.lib.format.write_array(file, array, **options)
-    return file.getvalue()
 
 
 @pytest.mark.parametrize("dtype", ["?", "u1", "i1", ">u2", "i2", "u4", ">i4", "i8", "u8", "f2", ">f2", "f4", ">f8"])

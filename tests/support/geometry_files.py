@@ -1,5 +1,6 @@
 """Small files of meshes, clouds and polylines, written from the formats' descriptions."""
 
+import io
 import json
 import struct
 
@@ -141,3 +142,9 @@ def area_vectors(mesh):
 
 def volume(mesh):
     return np.sum(area_vectors(mesh) * triangles_of(mesh)[:, 0]) / 3
+
+
+def npy(array, **options):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, array, **options)
+    return file.getvalue()

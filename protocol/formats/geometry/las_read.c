@@ -1,3 +1,4 @@
+#include "common/prefetch.h"
 #include "protocol/formats/geometry/laz.h"
 #include "protocol/formats/geometry/strided.h"
 
@@ -134,7 +135,8 @@ static uint16_t decode_positions(Reader *reader, const uint8_t *from, int64_t fi
     double(*points)[3] = reader->points + first;
     uint16_t seen = 0;
     for (int64_t i = 0; i < count; i++, from += header.point_size) {
-        __builtin_prefetch(from + STRIDED_BLOCK * header.point_size);
+        prefetch_ahead(from, 1);
+        prefetch_ahead(points[i], 1);
 #pragma GCC unroll 3
         for (int axis = 0; axis < 3; axis++)
             points[i][axis] = LOAD_UNALIGNED(int32_t, from + 4 * axis) * header.scale[axis] + header.offset[axis];
