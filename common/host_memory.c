@@ -1,8 +1,8 @@
 #include "common/host_memory.h"
 
+#include "common/block_pool.h"
 #include "common/fault.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -10,13 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(GEOMD_FUZZING)
-#define MAPPED_FROM SIZE_MAX /* sanitizers see only what malloc gives */
-#else
-#define MAPPED_FROM ((size_t)256 << 10)
-#endif
-
-enum { POOL_SLOTS = 64, PAGE_BYTES = 4096, MALLOC_OVERHEAD = 16 };
+enum { PAGE_BYTES = 4096, MALLOC_OVERHEAD = 16 };
 enum { CREDITS = 32, CREDIT_BYTES = 32 << 10, CACHE_LINE = 64 };
 #define LARGEST_BLOCK ((size_t)1 << 46)
 
@@ -28,7 +22,7 @@ typedef struct {
 
 static HostBudget budget = {.limit = LARGEST_BLOCK};
 static _Thread_local HostPolicy thread_policy;
-static atomic_size_t charged, pooled; /* `charged` includes `pooled` and the credits */
+static atomic_size_t charged; /* the pool and the credits included */
 
 /* A call makes hundreds of tiny allocations, and one counter for all threads would cost more than they do. So each
  * thread is charged a little ahead, and spends that. */
@@ -36,9 +30,7 @@ static struct {
     _Alignas(CACHE_LINE) atomic_size_t bytes;
 } credits[CREDITS];
 
-static pthread_mutex_t pool_lock = PTHREAD_MUTEX_INITIALIZER;
-static Header *pool[POOL_SLOTS]; /* oldest first */
-static int pool_count;
+static BlockPool pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 void host_set_budget(HostBudget new_budget)
 {
@@ -59,18 +51,10 @@ size_t host_limit(void)
 
 size_t host_used(void)
 {
-    size_t idle = pooled, all = charged;
+    size_t idle = pool.bytes, all = charged;
     for (int i = 0; i < CREDITS; i++)
         idle += credits[i].bytes;
     return all > idle ? all - idle : 0;
-}
-
-static Header *pool_remove(int slot)
-{
-    Header *block = pool[slot];
-    memmove(&pool[slot], &pool[slot + 1], (size_t)(--pool_count - slot) * sizeof *pool);
-    pooled -= block->capacity;
-    return block;
 }
 
 static void unmap(Header *block)
@@ -81,39 +65,24 @@ static void unmap(Header *block)
 
 static bool pool_drop_oldest(void)
 {
-    pthread_mutex_lock(&pool_lock);
-    Header *block = pool_count ? pool_remove(0) : NULL;
-    pthread_mutex_unlock(&pool_lock);
+    Header *block = block_pool_take_oldest(&pool);
     if (block)
         unmap(block);
     return block != NULL;
 }
 
-/* The smallest pooled block that wastes at most a quarter. */
+/* A pooled block that wastes at most a quarter. */
 static Header *pool_take(size_t capacity)
 {
-    pthread_mutex_lock(&pool_lock);
-    int best = -1;
-    for (int slot = 0; slot < pool_count; slot++) {
-        size_t offered = pool[slot]->capacity;
-        if (offered >= capacity && offered <= capacity + capacity / 4 && (best < 0 || offered <= pool[best]->capacity))
-            best = slot;
-    }
-    Header *block = best < 0 ? NULL : pool_remove(best);
-    pthread_mutex_unlock(&pool_lock);
-    return block;
+    return block_pool_take(&pool, capacity, capacity + capacity / 4);
 }
 
 static void pool_give(Header *block)
 {
-    pthread_mutex_lock(&pool_lock);
-    Header *displaced = pool_count == POOL_SLOTS ? pool_remove(0) : NULL;
-    pool[pool_count++] = block;
-    pooled += block->capacity;
-    pthread_mutex_unlock(&pool_lock);
+    Header *displaced = block_pool_give(&pool, block, block->capacity);
     if (displaced)
         unmap(displaced);
-    while (pooled > budget.limit / 4 && pool_drop_oldest())
+    while (pool.bytes > budget.limit / 4 && pool_drop_oldest())
         continue;
 }
 
@@ -214,12 +183,12 @@ static size_t capacity_for(size_t bytes)
     if (bytes > LARGEST_BLOCK)
         return bytes;
     size_t capacity = bytes + sizeof(Header);
-    return capacity < MAPPED_FROM ? capacity : (capacity + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
+    return capacity < POOLED_FROM ? capacity : (capacity + PAGE_BYTES - 1) / PAGE_BYTES * PAGE_BYTES;
 }
 
 static size_t charge_for(size_t capacity)
 {
-    return capacity < MAPPED_FROM && capacity <= LARGEST_BLOCK ? capacity + MALLOC_OVERHEAD : capacity;
+    return capacity < POOLED_FROM && capacity <= LARGEST_BLOCK ? capacity + MALLOC_OVERHEAD : capacity;
 }
 
 static Header *map(size_t capacity)
@@ -247,10 +216,10 @@ static void hand_out(Header *block, size_t bytes, void *pointer)
 Status host_alloc(size_t bytes, void *pointer)
 {
     size_t capacity = capacity_for(bytes);
-    Header *block = capacity >= MAPPED_FROM && bytes <= LARGEST_BLOCK ? pool_take(capacity) : NULL;
+    Header *block = capacity >= POOLED_FROM && bytes <= LARGEST_BLOCK ? pool_take(capacity) : NULL;
     if (!block) {
         TRY(host_charge(charge_for(capacity)));
-        block = capacity < MAPPED_FROM ? malloc(capacity) : map(capacity);
+        block = capacity < POOLED_FROM ? malloc(capacity) : map(capacity);
         if (!block)
             return system_refused(charge_for(capacity));
         block->capacity = capacity;
@@ -289,7 +258,7 @@ Status host_resize(size_t bytes, void *pointer)
     if (!old)
         return host_alloc(bytes, pointer);
     Header *block = (Header *)old - 1;
-    if (block->capacity >= MAPPED_FROM && capacity_for(bytes) >= MAPPED_FROM)
+    if (block->capacity >= POOLED_FROM && capacity_for(bytes) >= POOLED_FROM)
         return remap(block, bytes, pointer);
     TRY(host_alloc(bytes, &memory));
     memcpy(memory, old, bytes < block->size ? bytes : block->size);
@@ -303,7 +272,7 @@ void host_free(void *memory)
     if (!memory)
         return;
     Header *block = (Header *)memory - 1;
-    if (block->capacity >= MAPPED_FROM) {
+    if (block->capacity >= POOLED_FROM) {
         pool_give(block);
         return;
     }

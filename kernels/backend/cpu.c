@@ -1,8 +1,10 @@
 /* The CPU backend: every call does its work before it returns, on OpenMP's threads. */
+#include "common/block_pool.h"
 #include "common/clock.h"
 #include "common/host_memory.h"
 #include "kernels/backend/backend.h"
 #include "kernels/backend/cpu_primitives.h"
+#include "kernels/backend/device.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +16,8 @@ enum { ALIGNMENT = 256, HUGE_PAGE = 2 << 20, SPANS_PER_THREAD = 64, POISON = 0xc
 struct Event {
     double ms;
 };
+
+static BlockPool freed = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static const char *last_error(void)
 {
@@ -48,9 +52,19 @@ static DeviceResult alloc_pinned(size_t bytes, void **memory)
     return DEVICE_OK;
 }
 
+static void shrink_pool(size_t most)
+{
+    while (freed.bytes > most)
+        free(block_pool_take_oldest(&freed));
+}
+
+/* The pool lives in the part of the budget that the ledger, which already counts these bytes, leaves free. */
 static DeviceResult alloc(Stream *stream, size_t bytes, void **memory)
 {
-    DeviceResult result = alloc_pinned(bytes, memory);
+    *memory = bytes >= POOLED_FROM ? block_pool_take(&freed, bytes, bytes) : NULL;
+    size_t used = device_used();
+    shrink_pool(used < the_device.budget ? the_device.budget - used : 0);
+    DeviceResult result = *memory ? DEVICE_OK : alloc_pinned(bytes, memory);
 #ifdef GEOMD_FAULTS
     if (result == DEVICE_OK)
         memset(*memory, POISON, bytes);
@@ -60,11 +74,13 @@ static DeviceResult alloc(Stream *stream, size_t bytes, void **memory)
 
 static void release(Stream *stream, void *memory, size_t bytes)
 {
-    free(memory);
+    free(bytes >= POOLED_FROM ? block_pool_give(&freed, memory, bytes) : memory);
+    shrink_pool(the_device.budget / 4);
 }
 
 static void trim(void)
 {
+    shrink_pool(0);
 }
 
 static DeviceResult stream_new(bool urgent, Stream **stream)

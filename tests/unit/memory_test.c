@@ -1,3 +1,4 @@
+#include "common/block_pool.h"
 #include "common/copy.h"
 #include "unit.h"
 
@@ -44,4 +45,19 @@ UNIT_TEST(what_threads_were_charged_ahead_neither_counts_nor_stands_in_the_way)
     host_discharge(ROOM);
     ck_assert_uint_eq(host_used(), before);
     host_set_budget((HostBudget){limit});
+}
+
+UNIT_TEST(a_pool_gives_the_smallest_block_that_fits_and_loses_the_oldest_first)
+{
+    static BlockPool pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    char blocks[BLOCK_POOL_SLOTS + 1];
+    for (int i = 0; i < BLOCK_POOL_SLOTS; i++)
+        ck_assert_ptr_null(block_pool_give(&pool, &blocks[i], 1000 - 10 * (size_t)i));
+    ck_assert_ptr_eq(block_pool_give(&pool, &blocks[BLOCK_POOL_SLOTS], 1), &blocks[0]);
+    ck_assert_ptr_null(block_pool_take(&pool, 951, 959));
+    ck_assert_ptr_eq(block_pool_take(&pool, 951, 2000), &blocks[4]);
+    ck_assert_ptr_eq(block_pool_take_oldest(&pool), &blocks[1]);
+    while (block_pool_take_oldest(&pool))
+        continue;
+    ck_assert_uint_eq(pool.bytes, 0);
 }
