@@ -77,12 +77,12 @@ def test_a_form_with_unquoted_names_plain_text_and_a_parameter_after_the_boundar
 def test_a_part_ends_at_its_boundary_at_every_offset_and_at_nothing_like_it(geomd):
     headers = {"Content-Type": "multipart/form-data; boundary=xyz"}
     head = b"--xyz\r\ncontent-disposition: form-data; name="
-    for count in range(64, 200):
-        values = np.frombuffer((b"\r\n--xy" * count)[:count] + bytes(count % 3 * 128), "u1")
-        body = head + b'object; filename="a.npy"\r\n\r\n' + npy(values) + b"\r\n"
-        body += head + b"format\r\n\r\n" + b" " * 300 + b'"npy"\r\n--xyz--\r\n'
-        response = geomd.http.post("/v1/get", content=body, headers=headers)
-        assert response.status_code == 200 and response.content.endswith(values.tobytes()), response.text
+    for count in range(2, 140):
+        at = np.frombuffer(b"\r\n--xy" * count, "u1")[: 3 * count].reshape(-1, 3)
+        body = head + b'at; filename="a.npy"\r\n\r\n' + npy(at) + b"\r\n"
+        body += head + b'target; filename="a.obj"\r\n\r\n' + CUBE_OBJ.encode() + b"\r\n--xyz--\r\n"
+        answer = geomd.http.post("/v1/project_points", content=body, headers=headers).json()
+        assert answer["result"]["distance"] == pytest.approx(cube_distance(at))
 
 
 def test_gzipped_files_in_and_out(geomd):
