@@ -142,8 +142,8 @@ CPU_KERNEL(column_fft_inverse, args, begin, end, 1)
         const int parts = 1 + find_corner(args, pair, 1, corners[1]);
         Wave *plane = args->pairs + pair * pitches.pair + (z + side[2] - step[2]) * pitches.plane;
         transform_columns(&(Columns){plane, side[1], pitches.row, width, args->roots[0], 1}, true);
+        SplitRow row = {0};
         for (int32_t y = 0; y < step[1]; y++) {
-            SplitRow row;
             split_row(plane + (y + side[1] - step[1]) * pitches.row, width, &row);
             for (int part = 0; part < parts; part++)
                 write_row(args, row.cells[part], corners[part][0], corners[part][1] + y, corners[part][2] + z);
