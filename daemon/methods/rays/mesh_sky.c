@@ -67,6 +67,12 @@ static int64_t fan_count(const MeshSky *sky)
     return divide_up(sky->ray_count, FAN_RAYS);
 }
 
+/* Of one launch. On a GPU each ends with a wait for its slowest warps, so they are long: about 25 ms. */
+static int64_t turn_items(void)
+{
+    return (int64_t)the_device.info.processors << (compute_is_gpu() ? 16 : 12);
+}
+
 Status mesh_sky_plan(Job *job, const MeshSky *sky)
 {
     SkyPlan *plan;
@@ -83,7 +89,10 @@ Status mesh_sky_plan(Job *job, const MeshSky *sky)
                         .with_normals = true,
                         .held_bytes = (size_t)sky->ray_count * sizeof(AimedRay) + (size_t)fan_count(sky) * sizeof(Fan),
                         .site_bytes = (size_t)fan_count(sky),
-                        .site_ns = 1 + 0.1 * (double)sky->ray_count};
+                        .site_ns = 1 + 0.1 * (double)sky->ray_count,
+                        .least_chunk_sites = compute_is_gpu()
+                                                 ? turn_items() / max_i64(divide_up(fan_count(sky), BATCH_MOST_FANS), 1)
+                                                 : 0};
     for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
         query.outputs[i] = sky_output_layout(sky->outputs[i].kind, sky->ray_count);
     TRY(plan_sites(job, plan, &query));
@@ -144,7 +153,7 @@ static void cut_into_batches(SkyArgs *args)
 /* With very many rays, even the smallest chunk takes too long to wait for a cancel. */
 static Status trace_in_turns(Compute *compute, SkyArgs *args)
 {
-    int64_t items = sky_trace_items(args), turn = compute_is_gpu() ? 1 << 22 : the_device.info.processors << 12;
+    int64_t items = sky_trace_items(args), turn = turn_items();
     Kernel *kernel = args->hit_distances || args->hit_faces ? &kernel_sky_trace_hits : &kernel_sky_trace_open;
     for (args->first_item = 0; args->first_item < items; args->first_item += turn) {
         if (args->first_item > 0) {

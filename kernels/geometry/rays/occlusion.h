@@ -15,8 +15,7 @@ DEVICE bool leaf_blocks(const RayTree *tree, int32_t leaf, const RayHeading *hea
     for (int i = 0; i < RAY_LEAF_TRIANGLES; i++) {
         RayTriangle permuted = triangle_permute(&tree->triangles[(uint32_t)~leaf] + i, heading);
         ShearedTriangle sheared = triangle_shear(&permuted, heading, permuted_origin);
-        bool is_face = triangle_face(&permuted) >= 0;
-        blocks |= is_face & sheared_blocks(&sheared, heading, reach);
+        blocks |= sheared_blocks(&sheared, heading, reach); /* never the padding, whose corners are NaN */
     }
     return blocks;
 }

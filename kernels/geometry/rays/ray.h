@@ -57,10 +57,21 @@ PORTABLE Vec3 heading_permute(const RayHeading *heading, Vec3 point)
     return vec3(vec3_at(point, heading->axis_x), vec3_at(point, heading->axis_y), vec3_at(point, heading->axis_z));
 }
 
+/* In one load, even if its face goes unused. */
+DEVICE TriangleRow triangle_row(const RayTriangle *triangle, int32_t axis)
+{
+#ifdef __CUDA_ARCH__
+    const float4 row = __ldg((const float4 *)&triangle->rows[axis]);
+    return {{row.x, row.y, row.z}, (int32_t)float_bits(row.w)};
+#else
+    return triangle->rows[axis];
+#endif
+}
+
 DEVICE RayTriangle triangle_permute(const RayTriangle *triangle, const RayHeading *heading)
 {
-    RayTriangle permuted = {
-        {triangle->rows[heading->axis_x], triangle->rows[heading->axis_y], triangle->rows[heading->axis_z]}};
+    RayTriangle permuted = {{triangle_row(triangle, heading->axis_x), triangle_row(triangle, heading->axis_y),
+                             triangle_row(triangle, heading->axis_z)}};
     return permuted;
 }
 

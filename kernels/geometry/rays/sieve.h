@@ -17,18 +17,11 @@ typedef struct {
 
 #define BIN_WIDTH (1.0f / (LANES - 1))
 
-/* Short of registers, the compiler would rather work a value out again in the innermost loop. */
-DEVICE float keep_in_register(float value)
+/* Adds too little to matter. A value that is the same in all lanes goes to a register that they share, and is copied
+ * out of it in every round, since an instruction can read only one of those. */
+DEVICE float in_own_register(float value)
 {
-    asm volatile("" : "+f"(value));
-    return value;
-}
-
-DEVICE uint32_t choose_bits(uint32_t mask, uint32_t where_set, uint32_t elsewhere)
-{
-    uint32_t chosen;
-    asm("lop3.b32 %0, %1, %2, %3, 0xca;" : "=r"(chosen) : "r"(mask), "r"(where_set), "r"(elsewhere));
-    return chosen;
+    return fmaf((float)own_lane(), 0x1p-100f, value);
 }
 
 /* In its low five bits, which are all that a shuffle reads. */
@@ -64,7 +57,6 @@ typedef struct {
     Bins along[3];  /* by the eyes' coordinates, for any direction */
     Bins across[3]; /* by first × coordinate k + second × coordinate k + 1 */
     float first[3], second[3];
-    uint32_t descends[3]; /* all ones or none */
 } Sieve;
 
 /* An eye that counts is within two radii of the tree's centre. */
@@ -72,8 +64,10 @@ DEVICE void sieve_place(Sieve *sieve, Vec3 eye, bool counts)
 {
     float slack = float_from_bits(lanes_max(counts ? float_bits(box_slack(eye)) : 0));
     UNROLL
-    for (int axis = 0; axis < 3; axis++)
+    for (int axis = 0; axis < 3; axis++) {
         sieve->along[axis] = bins_of(vec3_at(eye, axis), counts, slack);
+        sieve->along[axis].scale = in_own_register(sieve->along[axis].scale);
+    }
 }
 
 DEVICE void sieve_aim(Sieve *sieve, Vec3 eye, bool counts, Vec3 direction)
@@ -85,9 +79,8 @@ DEVICE void sieve_aim(Sieve *sieve, Vec3 eye, bool counts, Vec3 direction)
         float own = vec3_at(direction, axis), other = vec3_at(direction, next);
         float first = copysignf(other, own), second = -copysignf(own, other);
         sieve->across[axis] = bins_of(fmaf(first, vec3_at(eye, axis), second * vec3_at(eye, next)), counts, slack);
-        sieve->first[axis] = keep_in_register(first * sieve->across[axis].scale);
-        sieve->second[axis] = keep_in_register(second * sieve->across[axis].scale);
-        sieve->descends[axis] = (uint32_t)((int32_t)float_bits(own) >> 31);
+        sieve->first[axis] = in_own_register(first * sieve->across[axis].scale);
+        sieve->second[axis] = in_own_register(second * sieve->across[axis].scale);
     }
 }
 
@@ -106,17 +99,12 @@ typedef struct {
     int32_t reference;
 } Child;
 
-DEVICE Child child_load(const RayTree *tree, int32_t index, int number)
+/* The high corner is in the other half of the cache line. */
+DEVICE Child child_load(const BeamCorner *low_corner)
 {
-    const RayNode *node = ray_tree_node(tree, index);
-    Child child;
-    UNROLL
-    for (int axis = 0; axis < 3; axis++) {
-        child.low[axis] = __ldg(&node->planes[axis][0].at[number]);
-        child.high[axis] = __ldg(&node->planes[axis][1].at[number]);
-    }
-    child.reference = __ldg(&node->children.at[number]);
-    return child;
+    const float4 low = __ldg((const float4 *)low_corner);
+    const float4 high = __ldg((const float4 *)((uintptr_t)low_corner ^ sizeof(BeamCorners)));
+    return {{low.x, low.y, low.z}, {high.x, high.y, high.z}, (int32_t)float_bits(low.w)};
 }
 
 /* The eyes in or beside its box; none, if it is absent. */
@@ -130,21 +118,27 @@ DEVICE uint32_t sieve_eyes(const Sieve *sieve, const Child *child)
     return eyes;
 }
 
+/* A bit for each axis along which a direction descends. */
+DEVICE int octant_of(Vec3 direction)
+{
+    return (int)(float_bits(direction.x) >> 31 | float_bits(direction.y) >> 31 << 1 |
+                 float_bits(direction.z) >> 31 << 2);
+}
+
 /* The rays that may meet its box, less those of `spared` that are among sieve_eyes. */
-DEVICE uint32_t sieve_rays(const Sieve *sieve, const Child *child, uint32_t spared)
+DEVICE uint32_t sieve_rays(const Sieve *sieve, int octant, const Child *child, uint32_t spared)
 {
     uint32_t rays = ALL_LANES;
     float near[3], far[3];
     UNROLL
     for (int axis = 0; axis < 3; axis++) {
-        uint32_t descends = sieve->descends[axis];
+        bool descends = octant >> axis & 1;
+        near[axis] = descends ? child->high[axis] : child->low[axis];
+        far[axis] = descends ? child->low[axis] : child->high[axis];
         uint32_t past_low = eyes_not_below(&sieve->along[axis], child->low[axis]);
         uint32_t before_high = eyes_not_above(&sieve->along[axis], child->high[axis]);
-        rays &= choose_bits(descends, past_low, before_high);
+        rays &= descends ? past_low : before_high;
         spared &= past_low & before_high;
-        uint32_t low = float_bits(child->low[axis]), high = float_bits(child->high[axis]);
-        near[axis] = float_from_bits(choose_bits(descends, high, low));
-        far[axis] = float_from_bits(choose_bits(descends, low, high));
     }
     UNROLL
     for (int axis = 0; axis < 3; axis++) {
@@ -158,16 +152,14 @@ DEVICE uint32_t sieve_rays(const Sieve *sieve, const Child *child, uint32_t spar
 }
 
 /* The rays that may get as far as its box, when they end at their eye + `travel`. */
-DEVICE uint32_t sieve_ends(const Sieve *sieve, const Child *child, Vec3 travel)
+DEVICE uint32_t sieve_ends(const Sieve *sieve, int octant, const Child *child, Vec3 travel)
 {
     uint32_t rays = ALL_LANES;
     UNROLL
     for (int axis = 0; axis < 3; axis++) {
         const Bins *bins = &sieve->along[axis];
-        bool descends = sieve->descends[axis];
-        float near = (descends ? child->high[axis] : child->low[axis]) - vec3_at(travel, axis);
-        rays &= rays_up_to(bins, fmaf(near, bins->scale, descends ? bins->upper_offset : bins->lower_offset)) ^
-                ~sieve->descends[axis];
+        rays &= octant >> axis & 1 ? eyes_not_above(bins, child->high[axis] - vec3_at(travel, axis))
+                                   : eyes_not_below(bins, child->low[axis] - vec3_at(travel, axis));
     }
     return rays;
 }

@@ -4,8 +4,9 @@
 
 enum {
     BLOCK_WARPS = 4,
+    TILES_IN_STEP = 64,
     FIRST_CREDIT = 128,
-    ROUNDS_PER_RAY = 36,  /* which take as long as a warp's rays walking one by one */
+    ROUNDS_PER_RAY = 48,  /* which take as long as a warp's rays walking one by one */
     LEAST_TRIANGLES = 64, /* in a smaller tree, a ray is done before a beam is set up */
 };
 
@@ -78,14 +79,15 @@ DEVICE Verdict judge_nearby(const SkyArgs *args, const Batch *batch, const MeshO
 }
 
 /* Clears the bits of `*open` that are blocked. Returns how many of the batch's rays are settled. */
+template <bool IS_LIMITED>
 DEVICE int trace_together(const SkyArgs *args, const Batch *batch, const MeshObserver *observer, BeamMemory *memory,
-                          float max_distance, uint32_t *open)
+                          uint32_t *open)
 {
-    Beam beam = {.memory = memory, .credit = FIRST_CREDIT, .open = __ballot_sync(ALL_LANES, *open)};
+    Beam beam = beam_begin(&args->tree, memory, FIRST_CREDIT, __ballot_sync(ALL_LANES, *open));
     Sieve sieve;
     sieve_place(&sieve, observer->eye, *open);
-    Branch cut = cut_around_eyes(&args->tree, &sieve, beam.open);
-    Verdict verdict = judge_nearby(args, batch, observer, memory, list_nearby(&beam, &args->tree, &sieve, cut));
+    Branch cut = cut_around_eyes(args->tree.beam_nodes, &sieve, beam.open);
+    Verdict verdict = judge_nearby(args, batch, observer, memory, list_nearby(&beam, &sieve, cut));
     *open &= ~verdict.blocked;
 
     for (int i = 0; i < batch->count; i++) {
@@ -100,12 +102,30 @@ DEVICE int trace_together(const SkyArgs *args, const Batch *batch, const MeshObs
         memory->origins[own_lane()] = {shot.permuted_origin.x, shot.permuted_origin.y, shot.permuted_origin.z,
                                        shot.reach};
         sieve_aim(&sieve, observer->eye, is_open, heading->direction);
-        bool is_settled = walk_beam(&beam, &args->tree, &sieve, heading, cut, spared, max_distance);
+        bool is_settled = walk_beam<IS_LIMITED>(&beam, &args->tree, &sieve, heading, cut, spared, args->max_distance);
         *open &= ~((~beam.open >> own_lane() & 1) << i);
         if (!is_settled)
             return i;
     }
     return batch->count;
+}
+
+/* Neighbouring warps take the same rays of neighbouring sites, and so end together and share the cache. */
+DEVICE int64_t run_in_step(const SkyArgs *args, int64_t warp)
+{
+    const int64_t first_tile = warp / args->batch_count / TILES_IN_STEP * TILES_IN_STEP;
+    const int64_t tiles = min_i64(TILES_IN_STEP, divide_up(args->chunk.threads, LANES) - first_tile);
+    const int64_t number = warp - first_tile * args->batch_count;
+    return (first_tile + number % tiles) * args->batch_count + number / tiles;
+}
+
+/* After a division the compiler no longer knows that a warp has one batch, and would guard each of its joint steps. */
+DEVICE Batch same_in_all_lanes(Batch batch)
+{
+    batch.first = (int32_t)lanes_max(batch.first);
+    batch.count = (int32_t)lanes_max(batch.count);
+    batch.fan_count = (int32_t)lanes_max(batch.fan_count);
+    return batch;
 }
 
 template <bool IS_LIMITED>
@@ -114,18 +134,18 @@ static __global__ void __launch_bounds__(BLOCK_WARPS *LANES, 8)
 {
     __shared__ BeamMemory memories[BLOCK_WARPS];
     int warp = own_warp();
-    int64_t item = (blockIdx.x * (int64_t)BLOCK_WARPS + warp) * LANES, run = (args.first_item + item) / LANES;
+    int64_t item = (blockIdx.x * (int64_t)BLOCK_WARPS + warp) * LANES;
     if (item >= count)
         return;
-    Batch batch = batch_of(&args, run);
+    int64_t run = run_in_step(&args, (args.first_item + item) / LANES);
+    Batch batch = same_in_all_lanes(batch_of(&args, run));
     MeshObserver observer = {};
     bool has_site = observer_load(&args, batch.first_thread + own_lane(), &observer);
     uint32_t open = batch_facing(&args, &batch, &observer);
     int32_t slot = has_site ? (int32_t)observer.site.slot : -1, settled = 0;
     if (args.tree.triangle_count >= LEAST_TRIANGLES && __any_sync(ALL_LANES, open) &&
         !__any_sync(ALL_LANES, open && observer_is_far(&observer)))
-        settled =
-            trace_together(&args, &batch, &observer, &memories[warp], IS_LIMITED ? args.max_distance : INFINITY, &open);
+        settled = trace_together<IS_LIMITED>(&args, &batch, &observer, &memories[warp], &open);
     if (settled < batch.count && open >> settled)
         open &= ~trace_alone(&args, run, open >> settled << settled);
     if (slot >= 0)

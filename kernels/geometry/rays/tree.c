@@ -13,17 +13,28 @@ static size_t node_bytes(void)
 }
 
 /* A node that is not full has only leaves, with more triangles than one leaf holds. Full nodes join those up. */
+static size_t most_nodes(int64_t face_count)
+{
+    int64_t lowest = face_count / (RAY_LEAF_TRIANGLES + 1);
+    return (size_t)(lowest + lowest / (node_width() - 1) + 2);
+}
+
+static size_t bytes_without_beams(int64_t face_count)
+{
+    return most_nodes(face_count) * node_bytes() +
+           (size_t)(face_count + RAY_LEAF_TRIANGLES) * (sizeof(RayTriangle) + sizeof(int32_t));
+}
+
 size_t ray_tree_bytes(int64_t face_count)
 {
-    int64_t lowest = face_count / (RAY_LEAF_TRIANGLES + 1), nodes = lowest + lowest / (node_width() - 1) + 2;
-    return (size_t)nodes * node_bytes() +
-           (size_t)(face_count + RAY_LEAF_TRIANGLES) * (sizeof(RayTriangle) + sizeof(int32_t));
+    return bytes_without_beams(face_count) + (compute_is_gpu() ? most_nodes(face_count) * 2 * sizeof(BeamCorners) : 0);
 }
 
 size_t ray_tree_build_bytes(int64_t face_count)
 {
     size_t ranks = (size_t)(face_count + 2) * sizeof(uint32_t) + compute_scan_bytes(face_count + 2);
-    return max_size(bvh_build_bytes(face_count), bvh_bytes(face_count) + ranks + ray_tree_bytes(face_count));
+    size_t widening = bvh_bytes(face_count) + ranks + bytes_without_beams(face_count);
+    return max_size(bvh_build_bytes(face_count), max_size(widening, ray_tree_bytes(face_count)));
 }
 
 static Status build_binary(Compute *compute, const Shape *shape, Bvh *bvh)
@@ -51,6 +62,15 @@ static Status rank_wide_nodes(Compute *compute, int64_t node_count, WidenArgs *a
     return compute_download(compute, &args->wide_count, &args->ranks[node_count], sizeof args->wide_count);
 }
 
+static Status copy_for_beams(Compute *compute, int64_t node_count, RayTree *tree)
+{
+    BeamNodesArgs args = {*tree};
+    TRY(DEVICE_NEW(compute, "beam nodes", 2 * node_count, &args.corners));
+    LAUNCH(compute, ray_tree_copy_for_beams, node_count * GPU_NODE_WIDTH, &args);
+    tree->beam_nodes = args.corners;
+    return STATUS_OK;
+}
+
 Status ray_tree_build(Compute *compute, const Shape *shape, RayTree *tree)
 {
     WidenArgs args = {.shape = *shape};
@@ -65,5 +85,5 @@ Status ray_tree_build(Compute *compute, const Shape *shape, RayTree *tree)
     compute_free(compute, args.ranks);
     bvh_free(compute, &args.bvh);
     *tree = (RayTree){args.nodes, args.triangles, args.triangle_of_face, args.bvh.count};
-    return STATUS_OK;
+    return compute_is_gpu() ? copy_for_beams(compute, args.wide_count, tree) : STATUS_OK;
 }

@@ -27,12 +27,24 @@ typedef struct {
     NodeChildren children;
 } RayNode;
 
+typedef struct __attribute__((aligned(16))) {
+    float at[3];
+    int32_t reference; /* a leaf's as in a RayNode; a node's is the place of its low corners */
+} BeamCorner;
+
+/* In a beam a lane tests one child, which from a RayNode would take seven loads. So a GPU has each node again, as two
+ * of these in a cache line: its children's low corners, and their high ones. */
+typedef struct {
+    BeamCorner of[GPU_NODE_WIDTH];
+} BeamCorners;
+
 /* A leaf is tested as RAY_LEAF_TRIANGLES in a row, even if some of those are the next leaf's, or padding of no face. */
 typedef struct {
     const void *nodes; /* RayNode, as the backend's kernels see it. The root is the first */
     const RayTriangle *triangles;
     const int32_t *triangle_of_face;
     int64_t triangle_count;
+    const BeamCorners *beam_nodes; /* NULL on the CPU */
 } RayTree;
 
 DEVICE const RayNode *ray_tree_node(const RayTree *tree, int32_t index)

@@ -26,3 +26,10 @@ typedef struct {
 } WidenArgs;
 KERNEL_DECLARE(ray_tree_choose, WidenArgs);
 KERNEL_DECLARE(ray_tree_write, WidenArgs);
+
+/* Over the children of a GPU's wide nodes. */
+typedef struct {
+    RayTree tree;
+    BeamCorners *corners;
+} BeamNodesArgs;
+KERNEL_DECLARE(ray_tree_copy_for_beams, BeamNodesArgs);
