@@ -78,6 +78,19 @@ DEVICE int lanes_running_sum(int own)
     return own;
 }
 
+/* Bit i of lane j becomes bit j of lane i. */
+DEVICE uint32_t lanes_transpose(uint32_t own)
+{
+    UNROLL
+    for (int apart = LANES / 2; apart > 0; apart /= 2) {
+        const uint32_t low_bits = ALL_LANES / ((1u << apart) + 1), other = __shfl_xor_sync(ALL_LANES, own, apart);
+        const bool is_upper = own_lane() & apart;
+        const uint32_t kept = is_upper ? ~low_bits : low_bits;
+        own = (own & kept) | (__funnelshift_l(other, other, is_upper ? LANES - apart : apart) & ~kept);
+    }
+    return own;
+}
+
 /* How many lanes of a ballot come before this one. */
 DEVICE int lanes_before(uint32_t ballot)
 {

@@ -76,9 +76,9 @@ DEVICE LaneSite frontier_site(const Frontier *frontier, Vec3 point, float limit)
     return site;
 }
 
-DEVICE bool frontier_box_is_near(const FrontierBox *box, Vec3 point, float limit)
+DEVICE float frontier_box_distance_squared(const FrontierBox *box, Vec3 point)
 {
     Vec3 within = vec3_add_scaled(box->origin, box->x, point.x);
     within = vec3_add_scaled(vec3_add_scaled(within, box->y, point.y), box->z, point.z);
-    return shrunk_gaps_squared(vec3_sub(vec3_abs(within), box->half)) <= limit;
+    return shrunk_gaps_squared(vec3_sub(vec3_abs(within), box->half));
 }

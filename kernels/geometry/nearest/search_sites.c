@@ -151,7 +151,7 @@ static inline void enter_box(Pool *pool, uint32_t index)
     uint32_t child = pool->frontier.bounds[index].child, work[WIDTH];
     int32_t wanted[WIDTH];
     for (int i = 0; i < WIDTH; i++) {
-        wanted[i] = -frontier_box_is_near(&box, column_point(sites, i), sites->w[i]);
+        wanted[i] = -(frontier_box_distance_squared(&box, column_point(sites, i)) <= sites->w[i]);
         work[i] = work_of(child, (uint32_t)i);
     }
     push(pool, child, work, wanted);

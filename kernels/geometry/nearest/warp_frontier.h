@@ -56,22 +56,19 @@ DEVICE void warp_find_frontier(Frontier *frontier, uint32_t *sides, const Projec
     __syncwarp();
 }
 
-/* A bit for each box within the lane's limit. `sites` is room for a site and a word for each lane. */
+/* A bit for each box within the lane's limit. `sites` is room for a site for each lane. */
 DEVICE uint32_t warp_near_boxes(const Frontier *frontier, LaneSite *sites, Vec3 point, float limit)
 {
-    uint32_t *answers = (uint32_t *)(sites + LANES);
     FrontierBox box = frontier_box(frontier, own_lane());
     sites[own_lane()] = frontier_site(frontier, point, limit);
     __syncwarp();
+    uint32_t far_sites = 0;
 #pragma unroll 8
-    for (int i = 0; i < LANES; i++) {
+    for (int i = LANES - 1; i >= 0; i--) {
         LaneSite site = sites[i];
-        uint32_t answer = __ballot_sync(ALL_LANES, frontier_box_is_near(&box, site.point, site.limit));
-        if (own_lane() == 0)
-            answers[i] = answer;
+        float to_spare = site.limit - frontier_box_distance_squared(&box, site.point);
+        far_sites = __funnelshift_l(float_bits(to_spare), far_sites, 1); /* takes its sign */
     }
     __syncwarp();
-    uint32_t near = answers[own_lane()] & (uint32_t)((1ull << frontier->count) - 1);
-    __syncwarp();
-    return near;
+    return lanes_transpose(own_lane() < frontier->count ? ~far_sites : 0);
 }
