@@ -9,6 +9,9 @@
  * waits only for memory, which is faster when neighbouring groups keep in step. */
 enum { STENCIL_GROUPS = 512, SHALLOW_STENCIL_GROUPS = 1024, STENCIL_LEAST_DEPTH = 16 };
 
+/* A group takes as long to start and to end as over SETUP_PLANES. */
+enum { MOST_WAVES = 4, SETUP_PLANES = 3 };
+
 /* For each of the CPU's threads. */
 enum { LAYER_CELLS = 1 << 17 };
 
@@ -156,6 +159,24 @@ static bool set_weights(const Convolution *convolution, const Stencil *stencil, 
     return count < (stencil->separable ? 2 * width + depth : width * width * max_i(depth, 1));
 }
 
+/* The larger dense stencils wait for arithmetic, so a last wave of groups that leaves processors idle is all loss. */
+static MarchShape in_whole_waves(MarchShape shape, Block block, int radius)
+{
+    const int64_t tiles = divide_up(block.size[0], shape.width) * divide_up(block.size[1], shape.height);
+    const int64_t wave = (int64_t)the_device.info.processors * DENSE_GROUPS_AT_ONCE(radius);
+    int64_t fewest_planes = INT64_MAX;
+    for (int64_t cuts = 1; cuts == 1 || (cuts <= block.size[2] && tiles * cuts <= MOST_WAVES * wave); cuts++) {
+        const int64_t planes =
+            divide_up(tiles * cuts, wave) * (divide_up(block.size[2], cuts) + 2 * radius + SETUP_PLANES);
+        if (planes < fewest_planes) {
+            fewest_planes = planes;
+            shape.groups = tiles * cuts;
+        }
+    }
+    shape.least_depth = 1;
+    return shape;
+}
+
 static Status launch_stencil(Compute *compute, const Stencil *stencil, StencilArgs *args, Block block,
                              FloatOutput *target)
 {
@@ -165,6 +186,8 @@ static Status launch_stencil(Compute *compute, const Stencil *stencil, StencilAr
         shape.width = shape.height = SEPARABLE_TILE;
     else if (stencil->radius == 1)
         shape.groups = SHALLOW_STENCIL_GROUPS;
+    else if (!args->flat)
+        shape = in_whole_waves(shape, block, stencil->radius);
     TRY(march_begin(compute, block, shape, target, &args->march));
     compute_launch(compute, stencil->kernel, args, march_groups(&args->march));
     march_end(compute, &args->march, target);

@@ -16,6 +16,7 @@ enum {
 
 /* The rows of one thread. Two share the lines that they read, but the largest kernel would outgrow the code cache. */
 #define DENSE_ROWS(radius) ((radius) < 3 ? 2 : 1)
+#define DENSE_GROUPS_AT_ONCE(radius) ((radius) == 2 ? 3 : 4)
 #define DENSE_TILE_HEIGHT(radius) (8 * DENSE_ROWS(radius))
 
 typedef struct {

@@ -90,7 +90,7 @@ DEVICE void dense_march(const StencilArgs *args, int64_t group, int radius, bool
         float ring[RING_FLOATS(DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT(radius), radius)];                                  \
         Tally tallies[MARCH_THREADS];                                                                                  \
     } DenseShared##radius;                                                                                             \
-    PACKED_GROUP_KERNEL(dense_##radius, args, group, MARCH_THREADS, (radius) == 1 ? 4 : (radius), DenseShared##radius, \
+    PACKED_GROUP_KERNEL(dense_##radius, args, group, MARCH_THREADS, DENSE_GROUPS_AT_ONCE(radius), DenseShared##radius, \
                         shared)                                                                                        \
     {                                                                                                                  \
         dense_march(args, group, radius, false, shared->ring, shared->tallies);                                        \
