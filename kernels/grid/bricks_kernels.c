@@ -55,7 +55,7 @@ DEVICE void place_brick(const BricksArgs *args, const Block *tile, int32_t z, in
 }
 
 /* Cells that lie outside the source are read from anywhere in it, since no site uses them. */
-SPECIALIZED void copy_box(const BricksArgs *args, int run, const Place *place, int thread, float *box)
+SPECIALIZED void copy_box(const BricksArgs *args, int order, int run, const Place *place, int thread, float *box)
 {
     const Bricks *bricks = &args->bricks;
     const Block *held = &args->grid.sampler.source.held;
@@ -76,7 +76,7 @@ SPECIALIZED void copy_box(const BricksArgs *args, int run, const Place *place, i
             if (first + i * MARCH_THREADS >= bricks->cell_count)
                 continue;
             if (run == 4)
-                copy_quad_soon(&box[cell_place(cells[i])], from, false);
+                copy_quad_soon(&box[cell_place(cells[i])], from, order == 1);
             else
                 copy_soon(&box[cell_place(cells[i])], from);
         }
@@ -178,7 +178,7 @@ SPECIALIZED void sample_column(const BricksArgs *args, int order, bool crosses, 
     }
 }
 
-SPECIALIZED void load_box(const BricksArgs *args, const Place *place, int lies, BrickShared *shared)
+SPECIALIZED void load_box(const BricksArgs *args, int order, const Place *place, int lies, BrickShared *shared)
 {
     const int group_threads = MARCH_THREADS;
     if (lies & MISSES)
@@ -188,9 +188,9 @@ SPECIALIZED void load_box(const BricksArgs *args, const Place *place, int lies, 
     } else {
         FOR_EACH_THREAD (thread) {
             if (args->bricks.run == 4)
-                copy_box(args, 4, place, thread, shared->box);
+                copy_box(args, order, 4, place, thread, shared->box);
             else
-                copy_box(args, 1, place, thread, shared->box);
+                copy_box(args, order, 1, place, thread, shared->box);
         }
     }
     END_COPIES();
@@ -215,7 +215,7 @@ SPECIALIZED void bricks_march(const BricksArgs *args, int order, int64_t group, 
         const Place place = shared->place;
         const int lies = place.lies[0] | place.lies[1] | place.lies[2];
         const int32_t end = min_i(z + BRICK_DEPTH, march->block.size[2]);
-        load_box(args, &place, lies, shared);
+        load_box(args, order, &place, lies, shared);
         GROUP_SYNC();
         FOR_EACH_THREAD (thread) {
             if (!MINE(column, thread).output)
