@@ -9,10 +9,12 @@
 #include <cuda_pipeline_primitives.h>
 #define OPAQUE(pointer) asm("" : "+l"(pointer))
 #define NO_UNROLL _Pragma("unroll 1")
+#define UNROLL_TWICE _Pragma("unroll 2")
 #define WARP_SYNC() __syncwarp()
 #else
 #define OPAQUE(pointer) ((void)0)
 #define NO_UNROLL
+#define UNROLL_TWICE
 #define WARP_SYNC() ((void)0)
 #endif
 

@@ -10,6 +10,34 @@ typedef struct {
     float f, x, y, xx, yy, xy;
 } Planar;
 
+/* Of four cells in a row. */
+typedef struct {
+    Planar cells[4];
+} Layer;
+
+SPECIALIZED Layer layer_of(float v[3][6])
+{
+    Layer layer;
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        float f = v[1][i + 1], left = v[1][i], right = v[1][i + 2], up = v[0][i + 1], down = v[2][i + 1];
+        Planar planar = {f,
+                         right - left,
+                         down - up,
+                         (right - f) - (f - left),
+                         (down - f) - (f - up),
+                         (v[2][i + 2] - v[0][i + 2]) - (v[2][i] - v[0][i])};
+        layer.cells[i] = planar;
+    }
+    return layer;
+}
+
+/* The value one cell past an edge, from the three next to it. */
+DEVICE float beyond_parabola(float edge, float second, float third)
+{
+    return fmaf(3, edge - second, third);
+}
+
 SPECIALIZED Vec3 to_world(const DerivativesArgs *args, Vec3 v)
 {
     const float(*m)[3] = args->to_world;
@@ -26,11 +54,6 @@ DEVICE float along_world(const DerivativesArgs *args, bool turned, int axis, flo
     return ((row[0] ? row[0] * x : 0) + (row[1] ? row[1] * y : 0) + (row[2] ? row[2] * z : 0)) / 2;
 }
 
-typedef struct {
-    Vec3 gradient;
-    float xx, yy, zz, xy, xz, yz;
-} Jet;
-
 /* In some frame with unit axes at right angles: curvature is the same in all of them. */
 SPECIALIZED Jet jet_of(const DerivativesArgs *args, bool skewed, const Planar *before, const Planar *here,
                        const Planar *after)
@@ -38,14 +61,14 @@ SPECIALIZED Jet jet_of(const DerivativesArgs *args, bool skewed, const Planar *b
     Vec3 spans = vec3(here->x, here->y, after->f - before->f);
     float zz = (after->f - here->f) - (here->f - before->f), xz = after->x - before->x, yz = after->y - before->y;
     if (!skewed) {
-        float x = args->per_length[0], y = args->per_length[1], z = args->per_length[2];
-        Jet jet = {vec3(spans.x * (x / 2), spans.y * (y / 2), spans.z * (z / 2)),
-                   here->xx * (x * x),
-                   here->yy * (y * y),
-                   zz * (z * z),
-                   here->xy * (x * y / 4),
-                   xz * (x * z / 4),
-                   yz * (y * z / 4)};
+        const Jet *by = &args->scales;
+        Jet jet = {vec3(spans.x * by->gradient.x, spans.y * by->gradient.y, spans.z * by->gradient.z),
+                   here->xx * by->xx,
+                   here->yy * by->yy,
+                   zz * by->zz,
+                   here->xy * by->xy,
+                   xz * by->xz,
+                   yz * by->yz};
         return jet;
     }
     Vec3 a = to_world(args, vec3(here->xx, here->xy / 4, xz / 4));
@@ -65,8 +88,9 @@ SPECIALIZED Curvatures curvatures_of(const Jet *j, int rank)
     float per_slope = quick_inverse_root(vec3_dot(j->gradient, j->gradient));
     Vec3 n = vec3_scale(j->gradient, per_slope);
     float xx = n.x * n.x, yy = n.y * n.y, zz = n.z * n.z, xy = n.x * n.y, xz = n.x * n.z, yz = n.y * n.z;
-    float sum = per_slope * (j->xx * (yy + zz) + j->yy * (xx + zz) + j->zz * (xx + yy) -
-                             2 * (j->xy * xy + j->xz * xz + j->yz * yz));
+    float straight = fmaf(j->xx, fmaf(n.y, n.y, zz), fmaf(j->yy, fmaf(n.x, n.x, zz), j->zz * fmaf(n.x, n.x, yy)));
+    float mixed = fmaf(n.x, fmaf(j->xy, n.y, j->xz * n.z), j->yz * yz);
+    float sum = per_slope * fmaf(-2, mixed, straight);
     float diagonal = xx * (j->yy * j->zz - j->yz * j->yz) + yy * (j->xx * j->zz - j->xz * j->xz) +
                      zz * (j->xx * j->yy - j->xy * j->xy);
     float across = xy * (j->xz * j->yz - j->xy * j->zz) + xz * (j->xy * j->yz - j->xz * j->yy) +

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/grid/march.h"
+#include "kernels/math/vec3.h"
 
 enum { DERIVATIVES_TILE_WIDTH = 64, DERIVATIVES_TILE_HEIGHT = 16, DERIVATIVES_HALO = 2 };
 
@@ -11,6 +12,19 @@ enum { DERIVATIVES_CPU_WIDTH = 256, DERIVATIVES_CPU_HEIGHT = 16, DERIVATIVES_CPU
 
 enum { GRADIENT_VECTOR, GRADIENT_MAGNITUDE };
 enum { CURVATURE_MEAN, CURVATURE_GAUSSIAN, CURVATURE_K1, CURVATURE_K2, DERIVATIVES_MOST_OUTPUTS };
+
+/* First and second derivatives. */
+typedef struct {
+    Vec3 gradient;
+    float xx, yy, zz, xy, xz, yz;
+} Jet;
+
+/* What takes each difference to its derivative, given one over each spacing. First differences span two cells. */
+PORTABLE Jet jet_scales(float x, float y, float z)
+{
+    Jet scales = {vec3(x / 2, y / 2, z / 2), x * x, y * y, z * z, x * y / 4, x * z / 4, y * z / 4};
+    return scales;
+}
 
 typedef struct {
     March march;  /* its figures are those of the magnitude, or of the mean */
@@ -20,7 +34,7 @@ typedef struct {
     float to_world[3][3]; /* takes differences along the grid's axes to derivatives along the world's */
     bool turned;          /* it is not diagonal */
     bool skewed;          /* the axes are not at right angles */
-    float per_length[3];  /* one over the spacing */
+    Jet scales;           /* if they are */
     float *outputs[DERIVATIVES_MOST_OUTPUTS]; /* NULL where not wanted. They have as many channels as the input */
 } DerivativesArgs;
 

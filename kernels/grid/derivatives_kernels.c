@@ -1,6 +1,5 @@
 /* A thread takes four cells along x, and carries what it has worked out for one plane on to the next two. */
-#include "kernels/grid/copies.h"
-#include "kernels/grid/curvature.h"
+#include "kernels/grid/inner_curvature.h"
 
 enum { WIDTH = DERIVATIVES_TILE_WIDTH, HEIGHT = DERIVATIVES_TILE_HEIGHT, ROW_THREADS = WIDTH / 4 };
 
@@ -12,10 +11,6 @@ typedef struct {
     bool curved, only_mean;
     bool plain; /* the input is plain float */
 } Variant;
-
-typedef struct {
-    Planar cells[4];
-} Layer;
 
 /* Where a thread's cells are. */
 typedef struct {
@@ -139,9 +134,8 @@ DEVICE void read_plain(const Volume *input, const Column *column, int32_t z, flo
 DEVICE void extrapolate(Variant variant, int32_t index, int32_t size, float *before, float here, float *after)
 {
     const bool curved = variant.curved && size > 2;
-    const float steps = curved ? 3 : 1;
-    float low = fmaf(steps, here - *after, curved ? *before : here),
-          high = fmaf(steps, here - *before, curved ? *after : here);
+    const float low = curved ? beyond_parabola(here, *after, *before) : here + (here - *after);
+    const float high = curved ? beyond_parabola(here, *before, *after) : here + (here - *before);
     *before = index == 0 ? low : *before;
     *after = index == size - 1 ? high : *after;
 }
@@ -164,23 +158,6 @@ SPECIALIZED void extrapolate_sides(const Volume *input, Variant variant, const P
         for (int i = 0; i < 6; i++)
             extrapolate(variant, y, input->size[1], &v[0][i], v[1][i], &v[2][i]);
     }
-}
-
-SPECIALIZED Layer layer_of(float v[3][6])
-{
-    Layer layer;
-    UNROLL
-    for (int i = 0; i < 4; i++) {
-        float f = v[1][i + 1], left = v[1][i], right = v[1][i + 2], up = v[0][i + 1], down = v[2][i + 1];
-        Planar planar = {f,
-                         right - left,
-                         down - up,
-                         (right - f) - (f - left),
-                         (down - f) - (f - up),
-                         (v[2][i + 2] - v[0][i + 2]) - (v[2][i] - v[0][i])};
-        layer.cells[i] = planar;
-    }
-    return layer;
 }
 
 SPECIALIZED void extrapolate_layers(Variant variant, int32_t z, int32_t size, Column *column, Layer *after)
@@ -310,6 +287,12 @@ SPECIALIZED void derivatives_march(const DerivativesArgs *args, Variant variant,
 {
     const int group_threads = MARCH_THREADS;
     const Block tile = march_tile(&args->march, group);
+    if (variant.only_mean && tile_is_inner(args, &tile)) {
+        FOR_EACH_THREAD (thread)
+            shared->tallies[thread] = inner_mean_curvature(args, &tile, thread % ROW_THREADS * 4, thread / ROW_THREADS);
+        march_finish(&args->march, group, shared->tallies);
+        return;
+    }
     PER_THREAD(Column, column);
     FOR_EACH_THREAD (thread) {
         Column *mine = &MINE(column, thread);

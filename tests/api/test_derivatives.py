@@ -81,6 +81,18 @@ def test_a_quadric_is_exact_up_to_the_edges(geomd, axes, width):
     assert_close(geomd.curvature(grid=grid)["mean"], answer["mean"], 1e-6)
 
 
+@pytest.mark.parametrize("shape", [(37, 50, 4), (70, 41, 132), (40, 70, 256)])
+def test_the_mean_alone_is_the_same_in_the_middle_of_a_volume_and_in_slabs(geomd, tight, shape):
+    """Asked for alone, it has a shorter way through the planes and rows that touch no edge."""
+    values = noise(np.random.default_rng(4), shape)
+    values[20, 20, -1] = values[9, 33, 0] = np.nan
+    grid = {"values": values, "spacing": [0.5, -1, 2]}
+    expected, alone = geomd.curvature(grid=grid, outputs=CURVATURES)["mean"], geomd.curvature(grid=grid)
+    np.testing.assert_allclose(alone["mean"], expected, 1e-5, 1e-5)
+    assert_figures(alone.summary["mean"], alone["mean"])
+    np.testing.assert_array_equal(tight.curvature(grid=grid)["mean"], alone["mean"])
+
+
 def test_a_circle_and_a_flat_field(geomd):
     radius = np.hypot(*np.mgrid[20:60, 20:70])
     answer = geomd.curvature(grid=radius, outputs=CURVATURES)

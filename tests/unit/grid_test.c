@@ -159,16 +159,17 @@ UNIT_TEST(bricks_and_columns_agree_with_sampling_in_rows)
         }
 }
 
-static void check_derivatives(Kernel *kernel, int32_t width, bool curved)
+static void check_derivatives(Kernel *kernel, Block block, bool curved)
 {
     static float found[2][3 * CELLS];
     Compute *compute = unit_compute();
-    DerivativesArgs args = {.input = random_volume(width, BORDER_THIRD),
+    DerivativesArgs args = {.input = random_volume(NX, BORDER_THIRD),
                             .rank = 3,
                             .curved = curved,
                             .to_world = {{1}, {0, 0.5f}, {0, 0, 2}},
-                            .per_length = {1, 0.5f, 2}};
-    const Block block = args.input.held;
+                            .scales = jet_scales(1, 0.5f, 2)};
+    args.input.held = block;
+    memcpy(args.input.size, block.size, sizeof block.size);
     const int count = (int)block_cells(block) * (curved ? 1 : 3);
     for (int in_groups = 0; in_groups < 2; in_groups++) {
         args.march = march_in_tiles(block, DERIVATIVES_TILE_WIDTH, DERIVATIVES_TILE_HEIGHT, 3);
@@ -184,12 +185,13 @@ static void check_derivatives(Kernel *kernel, int32_t width, bool curved)
 UNIT_TEST(derivatives_in_groups_agree_with_those_in_rows)
 {
     unit_compute();
-    for (int32_t row = NX - 1; row <= NX && !compute_is_gpu(); row++) {
-        check_derivatives(&kernel_gradient_of_floats, row, false);
-        check_derivatives(&kernel_gradient_of_any, row, false);
-        check_derivatives(&kernel_mean_curvature_of_floats, row, true);
-        check_derivatives(&kernel_curvature_of_floats, row, true);
-        check_derivatives(&kernel_curvature_of_any, row, true);
+    const Block blocks[] = {{.size = {NX, NY, NZ}}, {.size = {NX - 1, NY, NZ}}, {.size = {12, 2 * NY, 4 * NZ}}};
+    for (int i = 0; i < COUNT_OF(blocks) && !compute_is_gpu(); i++) {
+        check_derivatives(&kernel_gradient_of_floats, blocks[i], false);
+        check_derivatives(&kernel_gradient_of_any, blocks[i], false);
+        check_derivatives(&kernel_mean_curvature_of_floats, blocks[i], true);
+        check_derivatives(&kernel_curvature_of_floats, blocks[i], true);
+        check_derivatives(&kernel_curvature_of_any, blocks[i], true);
     }
 }
 

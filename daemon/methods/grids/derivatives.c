@@ -45,15 +45,17 @@ static DerivativesArgs frame_of(const Grid *grid)
     const double right_angle_slack = 1e-6;
     Affine to_world = grid_affine(grid), for_slopes = affine_for_normals(&to_world);
     DerivativesArgs args = {.rank = grid->rank};
+    float per_length[3];
     for (int i = 0; i < 3; i++) {
         DVec3 axis = affine_column(&to_world, i), next = affine_column(&to_world, (i + 1) % 3);
-        args.per_length[i] = (float)(1 / dvec3_length(axis));
+        per_length[i] = (float)(1 / dvec3_length(axis));
         args.skewed |= fabs(dvec3_dot(dvec3_unit(axis), dvec3_unit(next))) > right_angle_slack;
         for (int j = 0; j < 3; j++) {
             args.to_world[i][j] = (float)for_slopes.m[i][j];
             args.turned |= i != j && args.to_world[i][j] != 0;
         }
     }
+    args.scales = jet_scales(per_length[0], per_length[1], per_length[2]);
     return args;
 }
 
