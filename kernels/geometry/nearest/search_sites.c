@@ -219,8 +219,7 @@ static void begin_runs(Pool *pool, const ProjectArgs *args, const Site *sites, c
 }
 
 /* One site for each lane, a run apart. */
-static __attribute__((flatten)) void search_lanes(Pool *pool, const ProjectArgs *args, int64_t first, int64_t end,
-                                                  int turn)
+static inline void search_lanes(Pool *pool, const ProjectArgs *args, int64_t first, int64_t end, int turn)
 {
     Site sites[LANES];
     bool has_site[LANES], searching[LANES];
@@ -251,10 +250,30 @@ static __attribute__((flatten)) void search_lanes(Pool *pool, const ProjectArgs 
 }
 
 /* Hints stay within a grain, so that an answer under `min_distance` does not depend on the count of threads. */
-CPU_KERNEL(search_sites, args, begin, end, (LANES * RUN_SITES))
+static __attribute__((flatten)) void search_grains(const ProjectArgs *args, int64_t begin, int64_t end)
 {
     Pool pool = {.node_top = WIDTH, .primitive_top = WIDTH};
     for (int64_t grain = begin; grain < end; grain += LANES * RUN_SITES)
         for (int turn = 0; turn < RUN_SITES && grain + turn < end; turn++)
             search_lanes(&pool, args, args->first + grain, args->first + end, turn);
+}
+
+#ifdef __AVX2__
+/* The same arithmetic, and so the same bits, in vectors that are twice as wide. */
+static __attribute__((flatten, target("avx512f,avx512vl,avx512dq"))) void
+search_grains_widely(const ProjectArgs *args, int64_t begin, int64_t end)
+{
+    search_grains(args, begin, end);
+}
+#endif
+
+CPU_KERNEL(search_sites, args, begin, end, (LANES * RUN_SITES))
+{
+#ifdef __AVX2__
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq")) {
+        search_grains_widely(args, begin, end);
+        return;
+    }
+#endif
+    search_grains(args, begin, end);
 }
