@@ -13,7 +13,7 @@
 #include <uv.h>
 
 /* libmicrohttpd clears this after every request, which bounds the rate of small calls. Less would slow uploads. */
-enum { CONNECTION_MEMORY = 32 << 10 };
+enum { CONNECTION_MEMORY = 64 << 10 };
 
 /* Each run reads one piece of an upload, which takes less time than a turn of the loop. */
 enum { MOST_RUNS_A_TURN = 8 };
