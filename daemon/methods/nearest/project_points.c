@@ -84,7 +84,7 @@ static Status project_points_plan(Job *job, const ProjectRequest *request)
 static Status run_chunk(Compute *compute, const SiteChunk *chunk, const void *context)
 {
     const Prepared *prepared = context;
-    TRY(project_chunk(compute, chunk, &prepared->projection));
+    TRY(project_chunk(compute, chunk, &prepared->projection, 1));
     if (!prepared->signed_as_solid)
         return STATUS_OK;
     return winding_sign_apply(compute, &prepared->winding_sign, chunk, chunk->outputs[PROJECT_DISTANCE]);

@@ -89,7 +89,7 @@ static double ranked_distance(const int32_t *bins, int64_t rank)
 static Status match_points(Icp *icp, Spread *spread)
 {
     icp->chunk.to_local = icp->args.pose;
-    TRY(project_chunk(icp->compute, &icp->chunk, &icp->projection));
+    TRY(project_chunk(icp->compute, &icp->chunk, &icp->projection, 0));
     TRY(compute_download(icp->compute, icp->distances, icp->chunk.outputs[PROJECT_DISTANCE],
                          (size_t)icp->chunk.count * sizeof(float)));
     int32_t bins[BIN_COUNT] = {0};

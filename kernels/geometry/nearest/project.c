@@ -6,7 +6,7 @@
 enum { SLICE_PER_PROCESSOR = 16384 };
 enum { MANY_SITES = 1 << 20 };
 
-Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection *projection)
+Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection *projection, double progress_share)
 {
     ProjectArgs args = {*chunk, *projection, .distance_only = projection->side == SIDE_IGNORED};
     for (int output = PROJECT_CLOSEST; output <= PROJECT_NORMAL; output++)
@@ -19,7 +19,7 @@ Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection 
         int64_t count = min_i64(slice, chunk->threads - args.first);
         args.end = args.first + count;
         args.finishers = args.distance_only && count >= MANY_SITES ? divide_up(count, MOST_PER_FINISHER) : count;
-        TRY(compute_progress(compute, 0));
+        TRY(compute_progress(compute, progress_share * (double)args.first / (double)chunk->threads));
         compute_stage(compute, "search");
         LAUNCH(compute, search_sites, count, &args);
         compute_stage(compute, "outputs");

@@ -26,6 +26,7 @@ typedef struct {
     Affine points_to_world, normals_to_local;
 } Projection;
 
-Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection *projection);
+/* `progress_share` is how much of the present span of progress it stands for. */
+Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection *projection, double progress_share);
 
 enum { PROJECT_SITE_BYTES = sizeof(uint32_t) }; /* what that allocates */
