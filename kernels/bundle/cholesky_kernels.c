@@ -72,7 +72,7 @@ DEVICE void subtract_patch(const UpdateShared *shared, int row, int column, doub
         UNROLL
         for (int j = 0; j < PATCH; j++) {
             double right = -shared->right.columns[k].at[column + j];
-            VECTORIZE
+            UNROLL
             for (int i = 0; i < PATCH; i++)
                 sum[j][i] = fma(shared->left.columns[k].at[row + i], right, sum[j][i]);
         }

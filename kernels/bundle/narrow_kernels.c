@@ -3,3 +3,9 @@
 
 #include "kernels/bundle/camera_passes.h"
 #include "kernels/bundle/point_passes.h"
+
+#ifdef __CUDACC__
+#include "kernels/bundle/pair_pass_cuda.h"
+#else
+#include "kernels/bundle/pair_pass_cpu.h"
+#endif
