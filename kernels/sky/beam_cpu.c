@@ -1,6 +1,10 @@
 /* Beams on the CPU: the loops over a row of a beam's cells are vector instructions. */
 #include "kernels/sky/beam.h"
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 enum { KEPT_STRETCHES = 256, LEAST_SKIPPED_LEVEL = 3 };
 
 typedef struct {
@@ -45,8 +49,12 @@ static inline bool any_line_below(const Beam *beam, const float *ceilings, int s
             below[x] |= -(ceilings[spread * (y * pitch + x)] - beam->z.of[y][x] > min_f(rise * near, rise * far));
         }
     }
+#ifdef __AVX2__
+    any = _mm256_movemask_ps(_mm256_loadu_ps((const float *)below));
+#else
     for (int x = 0; x < BEAM_WIDTH; x++)
         any |= below[x];
+#endif
     return any;
 }
 
@@ -54,7 +62,7 @@ static inline void march_stretch(Beam *restrict beam, const Stretch *restrict st
 {
     const Walk *walk = &beam->walk;
     ptrdiff_t pitch = beam->terrain->pitch, back = -walk->major_stride, aside = walk->minor_stride;
-    Cells rise = beam->rise, before;
+    Cells before;
     UNROLL
     for (int i = 0; i < STRETCH_STEPS; i++) {
         const float *cells = beam->terrain->heights + (int32_t)(walk->origin + (uint32_t)stretch->cells[i]);
@@ -66,12 +74,11 @@ static inline void march_stretch(Beam *restrict beam, const Stretch *restrict st
             for (int x = 0; x < BEAM_WIDTH; x++) {
                 float z = beam->z.of[y][x], own = row[x] - z, next = row[x + aside] - z;
                 float side = side_rise(weights, own, i == 0 ? row[x + back] - z : before.of[y][x]);
-                rise.of[y][x] = max_f(side, max_f(main_rise(weights, own, next), rise.of[y][x]));
+                beam->rise.of[y][x] = max_f(side, max_f(main_rise(weights, own, next), beam->rise.of[y][x]));
                 before.of[y][x] = next;
             }
         }
     }
-    beam->rise = rise;
 }
 
 /* Marches the stretches from `first` up to `end`, but for those whose ceilings are below every line. */
