@@ -1,25 +1,34 @@
 #include "kernels/grid/cells.h"
 
-enum { ROWS_AT_ONCE = (int)MARCH_THREADS / MOVE_TILE, TILE_PITCH = MOVE_TILE + 1 };
+enum { ROWS_AT_ONCE = (int)MARCH_THREADS / MOVE_TILE, THREAD_WORDS = (int)MOVE_TILE / ROWS_AT_ONCE };
+enum { TILE_PITCH = MOVE_TILE + 1 };
+
+typedef struct {
+    uint64_t words[THREAD_WORDS];
+} ReadWords;
 
 /* Neighbouring threads read neighbouring cells, whichever way those lie in the output. */
-DEVICE void read_tile(const MoveArgs *args, const Block *tile, int32_t z, int bytes, int thread, void *words)
+DEVICE void read_tile(const MoveArgs *args, const Block *tile, int32_t z, int bytes, int thread, ReadWords *read)
 {
     const bool transposed = move_is_transposed(args);
     const int along = thread % MOVE_TILE, across = thread / MOVE_TILE;
     const int x = transposed ? across : along, y = transposed ? along : across;
-    const int length = transposed ? tile->size[1] : tile->size[0], rows = transposed ? tile->size[0] : tile->size[1];
+    const int length = transposed ? tile->size[1] : tile->size[0];
+    const int rows = along >= length ? 0 : transposed ? tile->size[0] : tile->size[1];
     const int64_t from = strided(args->from_stride, tile->first[0] + x, tile->first[1] + y, tile->first[2] + z);
     const int64_t from_step = transposed ? args->from_stride[0] : args->from_stride[1];
-    if (along >= length)
-        return;
-    uint64_t read[MOVE_TILE / ROWS_AT_ONCE];
     UNROLL
-    for (int row = 0; row < MOVE_TILE; row += ROWS_AT_ONCE)
-        read[row / ROWS_AT_ONCE] = across + row < rows ? bits_load(bytes, args->from, from + row * from_step) : 0;
+    for (int word = 0, row = 0; word < THREAD_WORDS; word++, row += ROWS_AT_ONCE)
+        read->words[word] = across + row < rows ? bits_load(bytes, args->from, from + row * from_step) : 0;
+}
+
+DEVICE void share_tile(const MoveArgs *args, int bytes, int thread, const ReadWords *read, void *words)
+{
+    const int along_step = move_is_transposed(args) ? TILE_PITCH : 1, row_step = TILE_PITCH + 1 - along_step;
+    const int first = thread % MOVE_TILE * along_step + thread / MOVE_TILE * row_step;
     UNROLL
-    for (int row = 0; row < MOVE_TILE; row += ROWS_AT_ONCE)
-        bits_store(bytes, words, y * TILE_PITCH + x + row * (transposed ? 1 : TILE_PITCH), read[row / ROWS_AT_ONCE]);
+    for (int word = 0; word < THREAD_WORDS; word++)
+        bits_store(bytes, words, first + word * ROWS_AT_ONCE * row_step, read->words[word]);
 }
 
 DEVICE void write_tile(const MoveArgs *args, const Block *tile, int32_t z, int bytes, int thread, const void *words,
@@ -45,14 +54,20 @@ DEVICE void move_march(const MoveArgs *args, int64_t group, int bytes, void *wor
     const int group_threads = MARCH_THREADS;
     const Block tile = march_tile(&args->march, group);
     PER_THREAD(Tally, tally);
-    FOR_EACH_THREAD (thread)
+    PER_THREAD(ReadWords, read);
+    FOR_EACH_THREAD (thread) {
         MINE(tally, thread) = tally_empty();
+        read_tile(args, &tile, 0, bytes, thread, &MINE(read, thread));
+    }
     for (int32_t z = 0; z < tile.size[2]; z++) {
         FOR_EACH_THREAD (thread)
-            read_tile(args, &tile, z, bytes, thread, words);
+            share_tile(args, bytes, thread, &MINE(read, thread), words);
         GROUP_SYNC();
-        FOR_EACH_THREAD (thread)
+        FOR_EACH_THREAD (thread) {
+            if (z + 1 < tile.size[2])
+                read_tile(args, &tile, z + 1, bytes, thread, &MINE(read, thread));
             write_tile(args, &tile, z, bytes, thread, words, &MINE(tally, thread));
+        }
         GROUP_SYNC();
     }
     FOR_EACH_THREAD (thread)

@@ -31,7 +31,7 @@ Status move_cells(Compute *compute, CellView from, CellView to, const int32_t si
         LAUNCH(compute, move_words, block_cells(block) * args.cell_words, &args);
         return STATUS_OK;
     }
-    TRY(march_begin(compute, block, (MarchShape){MOVE_TILE, MOVE_TILE, 1, 4096}, target, &args.march));
+    TRY(march_begin(compute, block, (MarchShape){MOVE_TILE, MOVE_TILE, 1, 8192}, target, &args.march));
     compute_launch(compute, by_word_bytes[args.word_bytes], &args, march_groups(&args.march));
     march_end(compute, &args.march, target);
     return STATUS_OK;
