@@ -1,5 +1,5 @@
-/* The kernels that visit every observation. point_passes.h and camera_passes.h hold them once, and are compiled for
- * each width. */
+/* The kernels that visit every observation. point_passes.h, camera_passes.h and each backend's pair_pass_*.h hold
+ * them, and are compiled for each width. */
 #pragma once
 
 #include "kernels/bundle/reduced_matrix.h"
