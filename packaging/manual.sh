@@ -13,8 +13,8 @@ write_page() {
             -f "$(dirname "$0")/manual.awk" >"$folder/$page.$section"
 }
 
-rm -rf "$folder"
 mkdir -p "$folder"
+rm -f "$folder/$name"-*."$section"
 write_page
 for method in $("$program" --help | awk '/^Methods:/, /^$/ { if (/^  [a-z]/ && $1 != "status") print $1 }'); do
     write_page "$method"

@@ -35,6 +35,13 @@ static Status raise_json_error(const json_t *json)
 static Status read_response(Transfer *transfer, geomd_answer **answer)
 {
     Buffer *content;
+    if (transfer->summary_bytes && transfer->summary_bytes <= transfer->received.size) {
+        transfer->received.size -= transfer->summary_bytes;
+        transfer->summary.size = 0;
+        writer_bytes(&transfer->summary, transfer->received.data + transfer->received.size, transfer->summary_bytes);
+        writer_bytes(&transfer->summary, "", 1);
+    }
+    TRY(transfer->summary.status);
     TRY(writer_finish(&transfer->received, &content));
     Status status = answer_decode(content, transfer->is_safetensors, (const char *)transfer->summary.data, answer);
     if (status == STATUS_OK)
@@ -187,7 +194,7 @@ static Status send_with_retries(Call *call, const json_t *json, const Body *body
         return INVALID_FIELD("parts", "parts: needs a callback; see geomd_on_part");
 
     for (int attempt = 0, lost = 0;; attempt++) {
-        Transfer transfer = {path, body, call, call->request->on_progress ? report_progress : NULL};
+        Transfer transfer = {path, body, call, call->request->on_progress ? report_progress : NULL, .job = call->job};
         if (attempt > 0)
             transfer.on_tick = watch_retry;
         Status status =

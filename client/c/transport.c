@@ -1,6 +1,7 @@
 #include "client/c/transport.h"
 
 #include "common/clock.h"
+#include "common/socket_owner.h"
 #include "protocol/safetensors.h"
 
 #include <curl/curl.h>
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <unistd.h>
 
 #define DEFAULT_SERVER "127.0.0.1:7340"
 #define UNIX_PREFIX "unix:"
@@ -32,6 +34,7 @@ typedef struct Channel {
 struct geomd_client {
     char server[TEXT_LIMIT], base_url[TEXT_LIMIT], token[TEXT_LIMIT], ca_file[TEXT_LIMIT];
     int64_t retries;
+    bool has_default_server;
     atomic_bool has_connected;
     pthread_mutex_t lock;
     Channel *idle;
@@ -74,7 +77,10 @@ static Status new_client(const geomd_options *given, geomd_client **made)
     pthread_once(&once, start_curl);
     pthread_mutex_init(&client->lock, NULL);
     client->retries = options.retries;
-    choose_text(client->server, options.server, "GEOMD_SERVER", DEFAULT_SERVER);
+    choose_text(client->server, options.server, "GEOMD_SERVER", "");
+    client->has_default_server = !client->server[0];
+    if (client->has_default_server)
+        snprintf(client->server, TEXT_LIMIT, DEFAULT_SERVER);
     choose_text(client->token, options.token, "GEOMD_TOKEN", "");
     choose_text(client->ca_file, options.ca_file, "GEOMD_CA_FILE", "");
     client->token[strcspn(client->token, "\r\n")] = '\0';
@@ -161,6 +167,8 @@ static size_t receive_header(char *line, size_t size, size_t count, void *contex
     } else if ((value = header_value(line, count, "geomd-summary:"))) {
         writer_bytes(&transfer->summary, value, (size_t)(line + count - value));
         writer_bytes(&transfer->summary, "", 1);
+    } else if ((value = header_value(line, count, "geomd-summary-bytes:"))) {
+        transfer->summary_bytes = strtoull(value, NULL, 10);
     } else if ((value = header_value(line, count, "content-disposition: attachment; filename=\""))) {
         snprintf(transfer->file_name, sizeof transfer->file_name, "%.*s", (int)(line + count - value), value);
         transfer->file_name[strcspn(transfer->file_name, "\"")] = '\0';
@@ -189,6 +197,31 @@ static int widen_socket(void *unused, curl_socket_t descriptor, curlsocktype pur
     return CURL_SOCKOPT_OK;
 }
 
+/* Below the first ordinary user, or in the range from which systemd gives services their users. */
+static bool is_system_account(uid_t user)
+{
+    return user < 1000 || (user >= 61184 && user <= 65519);
+}
+
+/* Any user can listen on the default port first, and would get the files and the token. */
+static curl_socket_t open_if_trusted(void *context, curlsocktype purpose, struct curl_sockaddr *address)
+{
+    Progress *progress = context;
+    InetAddress server = {0};
+    uid_t owner;
+    memcpy(&server, &address->addr, sizeof server.v4);
+    if (!socket_owner(&server, NULL, &owner))
+        return CURL_SOCKET_BAD;
+    if (owner == geteuid() || is_system_account(owner))
+        return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    progress->transfer->was_refused = true;
+    progress->stopped = FAIL(STATUS_UNAVAILABLE,
+                             "what listens at " DEFAULT_SERVER " belongs to another user (uid %u), so it is not used; "
+                             "to trust it, name it in GEOMD_SERVER",
+                             owner);
+    return CURL_SOCKET_BAD;
+}
+
 static void configure(const geomd_client *client, CURL *easy)
 {
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
@@ -201,6 +234,8 @@ static void configure(const geomd_client *client, CURL *easy)
     curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, rewind_body);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, receive_header);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive_block);
+    if (client->has_default_server)
+        curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_if_trusted);
     if (is_unix(client)) {
         curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, client->server + strlen(UNIX_PREFIX));
         curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, widen_socket);
@@ -251,7 +286,8 @@ static struct curl_slist *describe_request(const geomd_client *client, Progress 
     const Body *body = progress->transfer->body;
     snprintf(text, sizeof text, "%s%s", client->base_url, progress->transfer->path);
     curl_easy_setopt(easy, CURLOPT_URL, text);
-    static const CURLoption contexts[] = {CURLOPT_READDATA, CURLOPT_SEEKDATA, CURLOPT_HEADERDATA, CURLOPT_WRITEDATA};
+    static const CURLoption contexts[] = {CURLOPT_READDATA, CURLOPT_SEEKDATA, CURLOPT_HEADERDATA, CURLOPT_WRITEDATA,
+                                          CURLOPT_OPENSOCKETDATA};
     for (int i = 0; i < COUNT_OF(contexts); i++)
         curl_easy_setopt(easy, contexts[i], progress);
     if (!body) {
@@ -263,8 +299,14 @@ static struct curl_slist *describe_request(const geomd_client *client, Progress 
         send_block(joined, 1, JOINED_BODY_BYTES, progress);
     curl_easy_setopt(easy, CURLOPT_POSTFIELDS, is_small ? joined : NULL);
     curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->pieces.size);
+    struct curl_slist *headers = curl_slist_append(NULL, "Accept: " SAFETENSORS_MEDIA_TYPE);
+    const char *job = progress->transfer->job;
+    if (job && !strpbrk(job, "\r\n")) {
+        snprintf(text, sizeof text, "Geomd-Job: %.200s", job);
+        headers = curl_slist_append(headers, text);
+    }
     snprintf(text, sizeof text, "Content-Type: %s", body->content_type);
-    return curl_slist_append(curl_slist_append(NULL, text), "Accept: " SAFETENSORS_MEDIA_TYPE);
+    return curl_slist_append(curl_slist_append(headers, text), "Geomd-Summary: whole");
 }
 
 static CURLcode drive(Channel *channel, Progress *progress)

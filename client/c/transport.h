@@ -10,11 +10,14 @@ typedef struct {
     Status (*on_tick)(void *context);                   /* optional: about five times a second; a failure ends it */
     Status (*on_data)(void *context, Writer *received); /* optional: may take from the front of a good answer */
 
+    const char *job; /* optional: the id under which the daemon shows the call while its body arrives */
+
     /* What came. */
     long http_code;
     bool is_safetensors;
-    bool was_refused; /* no connection could be made */
-    Writer summary;   /* the header of a file, NUL-ended; no data if there is none */
+    bool was_refused;     /* no connection could be made */
+    Writer summary;       /* the header of a file, NUL-ended; no data if there is none */
+    size_t summary_bytes; /* if not 0, so many at the end of what was received are the whole summary */
     char file_name[FILE_NAME_LIMIT];
     Writer received;
 } Transfer;

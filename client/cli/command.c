@@ -73,8 +73,20 @@ static void note_field(Command *command, const char *path, const char *value)
     command->has_text_model |= access(text_model, F_OK) == 0 && access(binary_model, F_OK) != 0;
 }
 
+static Status note_input(Command *command, const char *name)
+{
+    if (access(name, F_OK) != 0)
+        return STATUS_OK;
+    if (command->input_count == COMMAND_MOST_INPUTS)
+        return INVALID("a command reads at most %d files", COMMAND_MOST_INPUTS);
+    command->inputs[command->input_count++] = name;
+    return STATUS_OK;
+}
+
 static Status set_field(Command *command, const Field *field, const char *path, const char *value)
 {
+    if (!value_is_text(field))
+        TRY(note_input(command, value));
     note_field(command, path, value);
     return value_set(command->request, field, path, value);
 }
@@ -92,6 +104,12 @@ static Status take_value(Arguments *arguments, const char *name, const char **va
     return STATUS_OK;
 }
 
+static Status take_once(Arguments *arguments, const char *name, const char **value)
+{
+    return *value ? INVALID("--%s is given twice, and a command takes one", dashed(name).text)
+                  : take_value(arguments, name, value);
+}
+
 static bool is_truth(const char *text)
 {
     return strcmp(text, "true") == 0 || strcmp(text, "false") == 0;
@@ -103,14 +121,18 @@ static Status parse_flag(Command *command, const char *name, Arguments *argument
         *(name[0] == 'h' ? &command->wants_help : &command->wants_json) = true;
         return STATUS_OK;
     }
+    if (strcmp(name, "overwrite") == 0) {
+        command->overwrites = true;
+        return arguments->attached ? INVALID("--overwrite takes no value") : STATUS_OK;
+    }
     if (strcmp(name, "server") == 0)
-        return take_value(arguments, name, &command->server);
+        return take_once(arguments, name, &command->server);
     if (strcmp(name, "token_file") == 0)
-        return take_value(arguments, name, &command->token_file);
+        return take_once(arguments, name, &command->token_file);
     if (strcmp(name, "output") == 0)
-        return take_value(arguments, name, &command->output);
+        return take_once(arguments, name, &command->output);
     if (strcmp(name, "print") == 0)
-        return take_value(arguments, name, &command->printed);
+        return take_once(arguments, name, &command->printed);
     if (!command->method)
         return INVALID("--%s belongs after a method's name; see geom --help", dashed(name).text);
 
@@ -157,5 +179,5 @@ Status command_parse(int argc, char **argv, Command *command)
     command->wants_help |= words == 0;
     if (command->printed && command->wants_json)
         return INVALID("--print and --json both want standard output; give one of them");
-    return STATUS_OK;
+    return command->token_file ? note_input(command, command->token_file) : STATUS_OK;
 }

@@ -5,14 +5,18 @@
 
 #include <geomd.h>
 
+enum { COMMAND_MOST_INPUTS = 64 };
+
 /* Starts as {0}. Its strings are the arguments'. */
 typedef struct {
     const Method *method; /* NULL for `status` */
     geomd_request *request;
     const char *server, *token_file, *output, *format;
-    const char *printed; /* the path of --print */
-    const char *object;  /* the value of the field `object` */
-    bool wants_json, wants_help;
+    const char *printed;                     /* the path of --print */
+    const char *object;                      /* the value of the field `object` */
+    const char *inputs[COMMAND_MOST_INPUTS]; /* the files and folders that it reads */
+    int input_count;
+    bool wants_json, wants_help, overwrites;
     bool keeps, is_background, has_parts, is_estimate;
     bool has_text_model; /* a folder of COLMAP's text files was given */
 } Command;

@@ -68,13 +68,14 @@ static void print_own_flags(void)
     print_entry("-o, --output FILE",
                 "Write the result, in the format that the extension names. A folder gets a COLMAP model, "
                 "and a .png a picture, unless the result is an image already.");
+    print_entry("--overwrite", "Let -o replace a file that this command reads.");
     print_entry("--json", "Print the answer as JSON, instead of a summary.");
     print_entry("--print PATH",
                 "Print one value of the answer, such as result.handle, job or summary.distance.rms. The "
                 "summary goes to standard error.");
     print_entry("--server ADDRESS",
                 "A URL, HOST:PORT or unix:PATH; or set GEOMD_SERVER. Without either, geom uses the daemon at "
-                "127.0.0.1:7340, and if there is none, starts one for this command alone.");
+                "127.0.0.1:7340 if it is yours or the system's, and otherwise starts one for this command alone.");
     print_entry("--token-file FILE", "A file whose first line is the daemon's token; or set GEOMD_TOKEN.");
 }
 

@@ -12,7 +12,7 @@
 
 enum { EXIT_USAGE = 2, EXIT_INTERRUPTED = 128 + SIGINT };
 
-/* Whatever answers at the default address is used, even if it then refuses the call. */
+/* A trusted daemon at the default address is used, even if it then refuses the call. */
 static bool has_daemon(geomd_client *client)
 {
     geomd_answer *status;
@@ -28,11 +28,11 @@ static Status connect_with(const Command *command, geomd_options options, geomd_
     if (command->server || (named && *named) || has_daemon(*client))
         return STATUS_OK;
     if (command->keeps || command->is_background || command_is(command, "put"))
-        return FAIL(STATUS_FAILED_PRECONDITION,
-                    "no daemon is running, and %s needs one that outlives this command: start `geomd` first",
+        return FAIL(STATUS_FAILED_PRECONDITION, "%s needs a daemon that outlives this command, and %s",
                     command->keeps           ? "--keep"
                     : command->is_background ? "--background"
-                                             : "put");
+                                             : "put",
+                    geomd_error_message());
     geomd_client_free(*client);
     *client = NULL;
     TRY(private_daemon_start(&options.server));
@@ -57,7 +57,7 @@ static Status execute(const Command *command)
     if (command->format && !command->output && !command->is_background)
         return INVALID("--format needs -o FILE to write to");
     if (command->output)
-        TRY(output_check(command->output));
+        TRY(output_check(command));
     geomd_client *client = NULL;
     geomd_answer *answer = NULL;
     Status status = connect_to_daemon(command, &client);
@@ -78,6 +78,7 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     call_catch_interrupts();
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file sizes is a failed write, after which geom tidies up */
 
     Command command = {0};
     Status parsing = command_parse(argc, argv, &command), status = parsing;

@@ -1,52 +1,23 @@
 #include "client/cli/output.h"
 
+#include "client/cli/replace.h"
 #include "client/cli/value.h"
 
+#include <archive.h>
+#include <archive_entry.h>
 #include <errno.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { TAR_BLOCK = 512, TAR_NAME_BYTES = 100, TAR_SIZE_AT = 124, TAR_SIZE_BYTES = 12, TAR_TYPE_AT = 156 };
-
-static Status cannot_write(const char *name)
-{
-    return FAIL(STATUS_FAILED_PRECONDITION, "cannot write %s: %s", name, strerror(errno));
-}
-
-/* A pipe or a device is written in place. */
-static bool is_special(const char *name)
-{
-    struct stat facts;
-    return lstat(name, &facts) == 0 && !S_ISREG(facts.st_mode) && !S_ISDIR(facts.st_mode);
-}
-
-Status output_open(const char *name, OutputFile *file)
-{
-    snprintf(file->name, sizeof file->name, "%s", name);
-    snprintf(file->unfinished, sizeof file->unfinished, is_special(name) ? "%s" : "%s.%d.part", name, getpid());
-    file->stream = fopen(file->unfinished, "we");
-    return file->stream ? STATUS_OK : cannot_write(name);
-}
-
-Status output_close(OutputFile *file, Status outcome)
-{
-    bool is_in_place = strcmp(file->name, file->unfinished) == 0, failed = ferror(file->stream);
-    failed |= fclose(file->stream) != 0;
-    if (outcome == STATUS_OK && (failed || (!is_in_place && rename(file->unfinished, file->name) != 0)))
-        outcome = cannot_write(file->name);
-    if (outcome != STATUS_OK && !is_in_place)
-        unlink(file->unfinished);
-    return outcome;
-}
+enum { MOST_MODEL_FILES = 8 };
 
 Status output_write(const char *name, const void *content, size_t size)
 {
-    OutputFile file;
-    TRY(output_open(name, &file));
+    Replacement file;
+    TRY(replace_begin(name, &file));
     fwrite(content, 1, size, file.stream);
-    return output_close(&file, STATUS_OK);
+    return replace_end(&file, 1, STATUS_OK);
 }
 
 bool output_is_folder(const char *name)
@@ -57,13 +28,46 @@ bool output_is_folder(const char *name)
     return !strchr(strrchr(name, '/') ? strrchr(name, '/') : name, '.');
 }
 
-Status output_check(const char *name)
+/* Calls `visit` with a file, or with each file of the model in a folder, until it fails. */
+static Status visit_files(const char *name, Status (*visit)(const char *file, const struct stat *, const void *context),
+                          const void *context)
 {
-    char parent[4096];
-    snprintf(parent, sizeof parent, "%s", name);
-    if (is_special(name) || output_is_folder(name) || access(dirname(parent), W_OK | X_OK) == 0)
+    struct stat facts;
+    if (stat(name, &facts) != 0)
         return STATUS_OK;
-    return cannot_write(name);
+    if (!S_ISDIR(facts.st_mode))
+        return S_ISREG(facts.st_mode) ? visit(name, &facts, context) : STATUS_OK;
+    for (const char *const *stem = NAMES("cameras", "images", "points3D", "rigs", "frames"); *stem; stem++)
+        for (const char *const *extension = NAMES("bin", "txt", "bin.gz", "txt.gz"); *extension; extension++) {
+            char path[PATH_MAX];
+            snprintf(path, sizeof path, "%s/%s.%s", name, *stem, *extension);
+            if (stat(path, &facts) == 0 && S_ISREG(facts.st_mode))
+                TRY(visit(path, &facts, context));
+        }
+    return STATUS_OK;
+}
+
+static Status refuse_same(const char *input, const struct stat *facts, const void *context)
+{
+    const struct stat *output = context;
+    if (facts->st_dev != output->st_dev || facts->st_ino != output->st_ino)
+        return STATUS_OK;
+    return INVALID("-o would replace %s, which this command reads; choose another name, or add --overwrite", input);
+}
+
+static Status refuse_input(const char *output, const struct stat *facts, const void *context)
+{
+    const Command *command = context;
+    for (int i = 0; i < command->input_count; i++)
+        TRY(visit_files(command->inputs[i], refuse_same, facts));
+    return STATUS_OK;
+}
+
+Status output_check(const Command *command)
+{
+    if (!command->overwrites)
+        TRY(visit_files(command->output, refuse_input, command));
+    return output_is_folder(command->output) ? STATUS_OK : replace_check(command->output);
 }
 
 static Status make_folders(const char *folder)
@@ -79,14 +83,14 @@ static Status make_folders(const char *folder)
 }
 
 /* COLMAP prefers binary files, and reads rigs and frames if they are there: leftovers would hide or spoil the model. */
-static Status refuse_leftovers(const char *folder, const json_t *files)
+static Status refuse_leftovers(const char *folder, const char *const *written)
 {
     for (const char *const *name = NAMES("cameras.bin", "rigs.bin", "frames.bin", "rigs.txt", "frames.txt"); *name;
          name++) {
-        char path[4200];
+        char path[PATH_MAX];
         snprintf(path, sizeof path, "%s/%s", folder, *name);
-        bool matters = has_extension(*name, "bin") || !json_object_get(files, "cameras.bin");
-        if (matters && !json_object_get(files, *name) && access(path, F_OK) == 0)
+        bool matters = has_extension(*name, "bin") || names_find(written, "cameras.bin") < 0;
+        if (matters && names_find(written, *name) < 0 && access(path, F_OK) == 0)
             return FAIL(STATUS_FAILED_PRECONDITION,
                         "%s belongs to another model, and would be read with this one; choose "
                         "another folder, or remove it",
@@ -95,46 +99,37 @@ static Status refuse_leftovers(const char *folder, const json_t *files)
     return STATUS_OK;
 }
 
-/* Maps each file's bare name to its [offset, size]. */
-static Status list_tar(const char *tar, size_t size, json_t *files)
+static Status write_model(const char *folder, struct archive *tar, Replacement *files, int *count)
 {
-    for (size_t at = 0; at + TAR_BLOCK <= size && tar[at];) {
-        char name[TAR_NAME_BYTES + 1] = "", digits[TAR_SIZE_BYTES + 1] = "";
-        memcpy(name, tar + at, TAR_NAME_BYTES);
-        memcpy(digits, tar + at + TAR_SIZE_AT, TAR_SIZE_BYTES);
-        size_t length = strtoull(digits, NULL, 8);
-        if (length > size - at - TAR_BLOCK)
-            return FAIL(STATUS_DATA_LOSS, "the model that came is cut off");
-        if (tar[at + TAR_TYPE_AT] == '0')
-            json_object_set_new(files, basename(name),
-                                json_pack("[II]", (json_int_t)at + TAR_BLOCK, (json_int_t)length));
-        at += TAR_BLOCK + (length + TAR_BLOCK - 1) / TAR_BLOCK * TAR_BLOCK;
+    char names[MOST_MODEL_FILES][NAME_MAX + 1], path[PATH_MAX];
+    const char *written[MOST_MODEL_FILES + 1] = {0};
+    struct archive_entry *entry;
+    int found;
+    while ((found = archive_read_next_header(tar, &entry)) == ARCHIVE_OK && *count < MOST_MODEL_FILES) {
+        snprintf(names[*count], sizeof *names, "%s", basename(archive_entry_pathname(entry)));
+        written[*count] = names[*count];
+        snprintf(path, sizeof path, "%s/%s", folder, names[*count]);
+        TRY(replace_begin(path, &files[*count]));
+        if (archive_read_data_into_fd(tar, fileno(files[(*count)++].stream)) != ARCHIVE_OK) {
+            errno = archive_errno(tar);
+            return cannot_write(path);
+        }
     }
-    return STATUS_OK;
-}
-
-static Status unpack_listed(const char *folder, const char *tar, size_t size, json_t *files)
-{
-    TRY(list_tar(tar, size, files));
-    TRY(refuse_leftovers(folder, files));
-    TRY(make_folders(folder));
-    const char *name;
-    json_t *span;
-    json_object_foreach (files, name, span) {
-        char path[4200];
-        snprintf(path, sizeof path, "%s/%s", folder, name);
-        TRY(output_write(path, tar + json_integer_value(json_array_get(span, 0)),
-                         (size_t)json_integer_value(json_array_get(span, 1))));
-    }
-    return STATUS_OK;
+    return found == ARCHIVE_EOF ? refuse_leftovers(folder, written)
+                                : FAIL(STATUS_DATA_LOSS, "the model that came is damaged");
 }
 
 Status output_unpack(const char *folder, const void *tar, size_t size)
 {
-    json_t *files = json_object();
-    Status status = unpack_listed(folder, tar, size, files);
-    json_decref(files);
-    return status;
+    TRY(make_folders(folder));
+    Replacement files[MOST_MODEL_FILES];
+    int count = 0;
+    struct archive *archive = archive_read_new();
+    archive_read_support_format_tar(archive);
+    archive_read_open_memory(archive, tar, size);
+    Status status = write_model(folder, archive, files, &count);
+    archive_read_free(archive);
+    return replace_end(files, count, status);
 }
 
 Status output_format(const Command *command, bool holds_bundle, FormatName *format)

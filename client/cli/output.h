@@ -1,25 +1,16 @@
-/* Writing what -o names. A file appears whole or not at all, so a failure never costs the one that was there. */
+/* What -o names: whether it may be written, in which format, and as a file or as a model's folder. */
 #pragma once
 
 #include "client/cli/command.h"
 
-#include <stdio.h>
+/* Refuses now, before any work, a place that cannot be written, or that is one of the command's inputs. */
+Status output_check(const Command *command);
 
-typedef struct {
-    FILE *stream;
-    char name[4096], unfinished[4200];
-} OutputFile;
-
-Status output_open(const char *name, OutputFile *file);
-Status output_close(OutputFile *file, Status outcome); /* keeps the file only after success; returns the outcome */
 Status output_write(const char *name, const void *content, size_t size);
-
-/* Refuses now, before any work, a place that cannot be written. */
-Status output_check(const char *name);
 
 bool output_is_folder(const char *name);
 
-/* Unpacks the tar of a COLMAP model. */
+/* Unpacks the tar of a COLMAP model. Its files are replaced together, and the folder's other files stay. */
 Status output_unpack(const char *folder, const void *tar, size_t size);
 
 /* The `format` that a file's name asks for. A .txt depends on what it will hold. */

@@ -25,6 +25,7 @@ static _Noreturn void become_daemon(int announcement)
     dup2(announcement, STDOUT_FILENO);
     dup2(open(log_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600), STDERR_FILENO);
     unsetenv("GEOMD_TOKEN_FILE");
+    unsetenv("GEOMD_CORS");
 
     char own[PATH_MAX] = "", beside[PATH_MAX + 8];
     char *arguments[] = {"geomd", "--listen", address, "--state-dir", state, NULL};

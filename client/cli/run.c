@@ -1,6 +1,7 @@
 #include "client/cli/run.h"
 
 #include "client/cli/convert.h"
+#include "client/cli/replace.h"
 #include "client/cli/value.h"
 
 static Status ask(geomd_client *client, const Command *command, geomd_answer **answer)
@@ -18,14 +19,14 @@ static int write_part(void *stream, geomd_answer *part)
 /* The parts go into the file back to back, as they came. */
 static Status run_in_parts(geomd_client *client, const Command *command, geomd_answer **answer)
 {
-    OutputFile file = {0};
+    Replacement file = {0};
     if (command->output)
-        TRY(output_open(command->output, &file));
+        TRY(replace_begin(command->output, &file));
     geomd_on_part(command->request, write_part, file.stream);
     Status status = call_send(client, command->request, answer);
     if (status == STATUS_OK)
         write_part(file.stream, *answer);
-    return file.stream ? output_close(&file, status) : status;
+    return file.stream ? replace_end(&file, 1, status) : status;
 }
 
 static Status run_to_json(geomd_client *client, const Command *command, geomd_answer **answer)

@@ -109,9 +109,14 @@ static Status set_data(geomd_request *request, const Field *field, const char *p
     return set_and_release(request, path, takes_object ? json_pack("[o]", value) : value); /* x,y,z is one point */
 }
 
+bool value_is_text(const Field *field)
+{
+    return field->type == FIELD_STRING || field->type == FIELD_CHOICE || field->type == FIELD_HANDLE;
+}
+
 Status value_set(geomd_request *request, const Field *field, const char *path, const char *text)
 {
-    bool is_text = field->type == FIELD_STRING || field->type == FIELD_CHOICE || field->type == FIELD_HANDLE;
+    bool is_text = value_is_text(field);
     if (!is_text && (text[0] == '{' || text[0] == '[') && access(text, F_OK) != 0)
         return from_library(geomd_set_json(request, path, text));
     if (!is_text && has_extension(text, "json"))

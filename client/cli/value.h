@@ -5,6 +5,8 @@
 /* Sets a field from its text on the command line: a file, a folder, a handle, JSON or a comma-separated list. */
 Status value_set(geomd_request *request, const Field *field, const char *path, const char *text);
 
+bool value_is_text(const Field *field); /* so that it never names a file */
+
 /* A whole file, NUL-ended. The caller frees it. */
 Status read_text_file(const char *name, char **text);
 

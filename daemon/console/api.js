@@ -4,7 +4,8 @@ export const token = () => sessionStorage.getItem("token");
 export const setToken = (text) => sessionStorage.setItem("token", text);
 
 async function send(path, options = {}) {
-  const response = await fetch(path, { ...options, headers: token() ? { Authorization: `Bearer ${token()}` } : {} });
+  const headers = { "Geomd-Summary": "whole", ...(token() && { Authorization: `Bearer ${token()}` }) };
+  const response = await fetch(path, { ...options, headers });
   if (response.ok) return response;
   const { code, message } = await response.json();
   throw Object.assign(new Error(message), { code });
@@ -19,5 +20,7 @@ export async function call(method, fields = {}) {
   const report = response.headers.get("Geomd-Summary");
   if (!report) return response.json();
   const name = response.headers.get("Content-Disposition").match(/"(.*)"/)[1];
-  return { ...JSON.parse(report), name, file: await response.blob() };
+  const content = await response.blob();
+  const end = content.size - Number(response.headers.get("Geomd-Summary-Bytes")); // a long summary follows the file
+  return { ...JSON.parse((await content.slice(end).text()) || report), name, file: content.slice(0, end, content.type) };
 }

@@ -61,7 +61,8 @@ typedef struct geomd_client geomd_client;
 
 typedef struct {
     size_t size;
-    const char *server;  /* a URL, HOST:PORT or unix:PATH. NULL: $GEOMD_SERVER, else 127.0.0.1:7340 */
+    const char *server;  /* a URL, HOST:PORT or unix:PATH. NULL: $GEOMD_SERVER, else 127.0.0.1:7340, but only
+                            if what listens there belongs to this user or to a system account */
     const char *token;   /* NULL: $GEOMD_TOKEN, else none */
     const char *ca_file; /* the certificates to trust for https. NULL: $GEOMD_CA_FILE, else the system's */
     int64_t retries;     /* of a call that is `unavailable`, after pauses that grow from 0.1 to 4 seconds */

@@ -11,22 +11,23 @@ import random
 import secrets
 import time
 from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPResponse
 from typing import Any
 
 from ._errors import DeadlineExceeded, FailedPrecondition, Unavailable, error_from, warn_caller
-from ._inputs import to_message, with_paths
+from ._inputs import files_in, fingerprint, to_message, with_paths
 from ._jobs import Job, JobWatcher
 from ._methods import COMPUTE_METHODS, DATA_FIELDS, Methods
 from ._parts import Parts
 from ._private_daemon import PrivateDaemon
 from ._progress import ProgressBar, is_watched
-from ._result import Result, Sites
-from ._transport import Lost, Refused, Transport
+from ._result import Origin, Result, Sites
+from ._transport import DEFAULT_SERVER, Lost, Refused, Transport
 from ._wire import SAFETENSORS, Body, encode, read_message
 
-DEFAULT_SERVER = "127.0.0.1:7340"
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 4.0
+THREAD_WORTHY_BYTES = 1 << 20
 MOST_LOST_CONNECTIONS = 3  # the request may itself be what brings the daemon down
 
 
@@ -36,8 +37,8 @@ class Client(Methods):
     Parameters
     ----------
     server
-        A URL, HOST:PORT or unix:PATH. The default is $GEOMD_SERVER, else 127.0.0.1:7340 if a daemon answers there,
-        else a private daemon, which lives as long as this client or any of its results.
+        A URL, HOST:PORT or unix:PATH. The default is $GEOMD_SERVER, else 127.0.0.1:7340 if a daemon of this user
+        or of the system answers there, else a private daemon, which lives as long as this client or any of its results.
     token
         The bearer token. The default is $GEOMD_TOKEN.
     ca_file
@@ -119,18 +120,21 @@ class Client(Methods):
         watched = message.plain.get("job") if method in COMPUTE_METHODS or method == "job_result" else None
         timeout = message.plain.get("timeout")
         deadline = time.monotonic() + timeout if isinstance(timeout, int | float) else math.inf
+        body = encode(message)
+        body.job = watched if method in COMPUTE_METHODS else None
+        await_sites = _note_sites(method, fields, body)
 
         with contextlib.closing(ProgressBar(self, method, watched)) as bar:
             on_tick = bar.update if watched and self.progress else None
-            messages = self._messages(f"/v1/{method}", encode(message), on_tick, deadline)
+            messages = self._messages(f"/v1/{method}", body, on_tick, deadline)
             answer = next(messages)
         if "parts" in fields and not fields.get("estimate"):
             return Parts(self, ProgressBar(self, method, watched), answer, messages)
         next(messages, None)  # which frees the connection
-        sites = Sites.of(fields, DATA_FIELDS.get(method, ()))
+        origin = Origin(await_sites(), frozenset(files_in(fields)))
         if "job" in answer:
-            return self._watcher.watch(Job(self, method, answer["job"], sites))
-        return Result(self, answer, sites)
+            return self._watcher.watch(Job(self, method, answer["job"], origin))
+        return Result(self, answer, origin)
 
     def _messages(
         self, path: str, body: Body | None, on_tick: Callable[[], None] | None, deadline: float
@@ -158,6 +162,26 @@ class Client(Methods):
                 _pause(attempt, deadline, failure)
 
 
+def _note_sites(method: str, fields: dict[str, Any], body: Body) -> Callable[[], Sites | None]:
+    """The sites are `at`, or else the method's first object. Large ones get their fingerprint while the call runs."""
+    source = next((fields[name] for name in ("at", *DATA_FIELDS.get(method, ())) if name in fields), None)
+    if source is None:
+        return lambda: None
+    given = {"source": source, "transform": fields.get("transform")}
+    comes_whole = method not in COMPUTE_METHODS or any(fields.get(name) for name in ("keep", "format", "parts"))
+
+    def note() -> Sites:
+        before = None if comes_whole else fingerprint(given)
+        return Sites(source, given["transform"], lambda: fingerprint(given) == before)
+
+    if comes_whole or sum(map(len, body.pieces)) < THREAD_WORTHY_BYTES:
+        return note
+    thread = ThreadPoolExecutor(1)
+    noted = thread.submit(note)
+    thread.shutdown(wait=False)
+    return noted.result
+
+
 def _pause(attempt: int, deadline: float, failure: Exception) -> None:
     """Of random length, so that clients that failed together do not return together."""
     longest = min(FIRST_PAUSE_SECONDS * 2 ** min(attempt, 16), LONGEST_PAUSE_SECONDS)
@@ -170,7 +194,9 @@ def _pause(attempt: int, deadline: float, failure: Exception) -> None:
 def _read_answer(response: HTTPResponse) -> dict[str, Any]:
     answer: dict[str, Any]
     if report := response.getheader("Geomd-Summary"):
-        answer = json.loads(report) | {"content": response.read()}
+        trailing = int(response.getheader("Geomd-Summary-Bytes", "0"))  # a long summary follows the file
+        content = response.read(response.length - trailing if trailing and response.length else None)
+        answer = json.loads(response.read() or report) | {"content": content}
     elif response.getheader("Content-Type") == SAFETENSORS:
         answer = read_message(response)
     elif response.headers.get_content_type() == "application/json":

@@ -6,7 +6,8 @@ import mmap
 import os
 import re
 import sys
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,10 @@ from ._errors import InvalidArgument
 from ._jobs import Job
 from ._methods import DATA_FIELDS
 from ._result import GEOMETRY, Result
+from ._saving import files_at
 from ._wire import DTYPE_NAMES, Files, Message, Piece
 
 HANDLE = re.compile(rf"({'|'.join(GEOMETRY)})-[^./\\]+")
-COLMAP_FILE = re.compile(r"(cameras|images|points3D|rigs|frames)\.(bin|txt)(\.gz)?", re.IGNORECASE)
 
 
 def with_paths(method: str, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,6 +33,27 @@ def with_paths(method: str, fields: Mapping[str, Any]) -> dict[str, Any]:
         if names_file or isinstance(value, os.PathLike):
             given[name] = Path(given[name]).expanduser().absolute()
     return given
+
+
+def files_in(value: Any) -> Iterator[Path]:
+    """The files and folders that a call's fields name, and those from which the results among them were made."""
+    if isinstance(value, os.PathLike):
+        yield Path(value).absolute()
+    elif isinstance(value, Result):
+        yield from value._origin.files
+    elif isinstance(value, Mapping):
+        for inner in value.values():
+            yield from files_in(inner)
+
+
+def fingerprint(value: Any) -> object:
+    """Something that differs once an input has changed."""
+    if isinstance(value, os.PathLike):
+        return [(facts.st_ino, facts.st_size, facts.st_mtime_ns) for facts in map(Path.stat, files_at(Path(value)))]
+    value = dict(value) if isinstance(value, Result) else simplify(value, "at")
+    if isinstance(value, Mapping):
+        return {name: fingerprint(inner) for name, inner in value.items() if name != "meta"}
+    return (value.shape, value.dtype, zlib.crc32(value.data)) if isinstance(value, np.ndarray) else repr(value)
 
 
 def to_message(fields: Mapping[str, Any]) -> Message:
@@ -137,7 +159,7 @@ def _read_files(place: Path, path: str) -> Files:
     """A file, or the model in a COLMAP folder."""
     if not place.is_dir():
         return Files({place.name: _map_file(place)})
-    model = sorted(file for file in place.iterdir() if COLMAP_FILE.fullmatch(file.name))
+    model = files_at(place)
     if not model:
         raise InvalidArgument(f"{path}: the folder {place} holds no COLMAP model. A model is often in sparse/0", path)
     return Files({file.name: _map_file(file) for file in model})

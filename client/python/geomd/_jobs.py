@@ -7,14 +7,10 @@ import math
 import threading
 import time
 from concurrent.futures import Future, InvalidStateError, wait
-from typing import TYPE_CHECKING
 
 from ._errors import Canceled
 from ._progress import ProgressBar
-from ._result import Result, Sites
-
-if TYPE_CHECKING:
-    from ._client import Client
+from ._result import Caller, Origin, Result
 
 POLL_SECONDS = 0.1
 
@@ -25,23 +21,23 @@ class Job(Future[Result]):
     The job goes on without this process, and `client.job_result(id)` fetches its result from any other.
     """
 
-    def __init__(self, client: Client, method: str, id: str, sites: Sites | None) -> None:
+    def __init__(self, client: Caller, method: str, id: str, origin: Origin) -> None:
         super().__init__()
         self.id = id
-        self._client, self._method, self._sites = client, method, sites
+        self._client, self._method, self._origin = client, method, origin
         self.add_done_callback(_tell_waiters_of_cancel)
 
     def __repr__(self) -> str:
         return f"<geomd.Job {self._method} {self.id!r}, {'ended' if self.done() else 'not ended'}>"
 
     def running(self) -> bool:
-        return not self.done() and self._client.job_status(self.id).state == "running"
+        return not self.done() and self._client.call("job_status", job=self.id).state == "running"
 
     def cancel(self) -> bool:
         """Stops the job, even while it runs. False if it had already ended otherwise."""
         if self.done():
             return self.cancelled()
-        return self._client.job_cancel(self.id).state not in ("done", "failed") and super().cancel()
+        return self._client.call("job_cancel", job=self.id).state not in ("done", "failed") and super().cancel()
 
     def result(self, timeout: float | None = None) -> Result:
         """Waits for the result. A timeout or Ctrl-C ends only the wait."""
@@ -54,9 +50,9 @@ class Job(Future[Result]):
     def _poll(self) -> None:
         with contextlib.suppress(InvalidStateError):  # canceled meanwhile
             try:
-                if self._client.job_status(self.id).state not in ("queued", "running"):
-                    result = self._client.job_result(self.id)
-                    result._sites = self._sites
+                if self._client.call("job_status", job=self.id).state not in ("queued", "running"):
+                    result = self._client.call("job_result", job=self.id)
+                    result._origin = self._origin
                     self.set_result(result)
             except Canceled:
                 super().cancel()

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ._progress import ProgressBar
-from ._result import Result
-
-if TYPE_CHECKING:
-    from ._client import Client
+from ._result import Caller, Result
 
 
 class Parts(Iterator[Result]):
@@ -19,7 +16,7 @@ class Parts(Iterator[Result]):
     """
 
     def __init__(
-        self, client: Client, bar: ProgressBar, first: dict[str, Any], rest: Generator[dict[str, Any], None, None]
+        self, client: Caller, bar: ProgressBar, first: dict[str, Any], rest: Generator[dict[str, Any], None, None]
     ) -> None:
         self._client, self._bar, self._waiting, self._rest = client, bar, [first], rest
         self.summary: dict[str, Any] = {}

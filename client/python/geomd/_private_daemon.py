@@ -57,7 +57,9 @@ class PrivateDaemon:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
-                env={name: value for name, value in os.environ.items() if name != "GEOMD_TOKEN_FILE"},
+                env={
+                    name: value for name, value in os.environ.items() if name not in ("GEOMD_TOKEN_FILE", "GEOMD_CORS")
+                },
                 start_new_session=True,  # out of Ctrl-C's reach, and alone in the group that `kill 0` ends
             )
         self._finalizer = weakref.finalize(self, _dismiss, self._keeper, self._owner)

@@ -5,12 +5,10 @@ from __future__ import annotations
 import contextlib
 import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ._errors import Error
-
-if TYPE_CHECKING:
-    from ._client import Client
+from ._result import Caller
 
 QUIET_SECONDS = 0.5
 
@@ -23,7 +21,7 @@ def is_watched() -> bool:
 class ProgressBar:
     """Shows nothing until the job has taken a while."""
 
-    def __init__(self, client: Client, title: str, job: str | None) -> None:
+    def __init__(self, client: Caller, title: str, job: str | None) -> None:
         self._client, self._title, self._job = client, title, job
         self._shown_from = time.monotonic() + QUIET_SECONDS
         self._bar: Any = None
@@ -36,8 +34,8 @@ class ProgressBar:
 
             layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
             self._bar = tqdm(desc=self._title, total=1.0, leave=False, miniters=0, bar_format=layout)
-        with contextlib.suppress(Error):  # its inputs may still be being read
-            status = self._client.job_status(self._job)
+        with contextlib.suppress(Error):  # it may not have arrived yet
+            status = self._client.call("job_status", job=self._job)
             self._bar.set_postfix_str(status.stage, refresh=False)
             self._bar.update(status.progress - self._bar.n)
 

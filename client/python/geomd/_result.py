@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, KeysView, Mapping
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from . import _saving
 from ._errors import Error, FailedPrecondition
-
-if TYPE_CHECKING:
-    from ._client import Client
 
 # The members without which an answer is only fields on the sites of its call.
 GEOMETRY = {
@@ -33,17 +30,33 @@ class Sites:
 
     source: Any
     transform: Any
+    is_unchanged: Callable[[], bool]
 
-    @staticmethod
-    def of(fields: Mapping[str, Any], data_fields: Iterable[str]) -> Sites | None:
-        """They are `at`, or else those of the method's first object."""
-        source = next((fields[name] for name in ("at", *data_fields) if name in fields), None)
-        return None if source is None else Sites(source, fields.get("transform"))
-
-    def fetch(self, client: Client) -> Result:
+    def fetch(self, client: Caller) -> Result:
+        if not self.is_unchanged():
+            raise FailedPrecondition(
+                "the array or file at which this result was computed has changed since, and no longer belongs to it. "
+                "Save a result before you change its sites, pass a copy of them, or ask for it with `keep`"
+            )
         if self.transform is None:
-            return client.get(self.source)
-        return client.transform(self.source, self.transform)
+            return cast(Result, client.call("get", object=self.source))
+        return cast(Result, client.call("transform", object=self.source, transform=self.transform))
+
+
+@dataclass
+class Origin:
+    """What a result was made from."""
+
+    sites: Sites | None = None
+    files: frozenset[Path] = frozenset()
+
+
+class Caller(Protocol):
+    """What results and jobs need of their client."""
+
+    progress: bool
+
+    def call(self, method: str, /, **fields: Any) -> Any: ...
 
 
 class Result:
@@ -63,10 +76,12 @@ class Result:
         Where along the first axis this part begins; 0 for a whole result.
     """
 
-    def __init__(self, client: Client, answer: Mapping[str, Any], sites: Sites | None = None) -> None:
+    def __init__(self, client: Caller, answer: Mapping[str, Any], origin: Origin | None = None) -> None:
         self._client = client
         self._members: dict[str, Any] = answer.get("result", {})
-        self._sites = None if self._is_whole() and self.kind != "bundle" else sites
+        self._origin = origin or Origin()
+        if self._is_whole() and self.kind != "bundle":
+            self._origin = Origin(files=self._origin.files)  # which lets go of the caller's arrays
         self.summary: dict[str, Any] = answer.get("summary", {})
         self.usage: dict[str, Any] = answer.get("usage", {})
         self.content: bytes | None = answer.get("content")
@@ -119,25 +134,29 @@ class Result:
         except (Error, OSError):  # the notebook shows the text instead
             return None
 
-    def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+    def save(self, path: str | os.PathLike[str], format: str | None = None, *, overwrite: bool = False) -> None:
         """Writes the object, with the geometry and fields of its sites, in the format of the path's extension.
 
         A folder takes a COLMAP model, and a PNG a picture unless the object is an image. `format` overrides the
         extension. An answer that is a file already is written as it is. Nothing is computed again, but the sites of a
-        result that was not kept are read again from what was given as `at`, which must not have changed.
+        result that was not kept are read again from what was given as `at`, and if that has changed, it is an error.
+
+        A file is replaced whole or not at all. One that the result was made from needs `overwrite`.
         """
         is_folder = _saving.is_folder(os.fspath(path))
         place = Path(path).expanduser()
-        content = self.content
+        if not overwrite:
+            _saving.refuse_inputs(place, self._origin.files)
+        content, sites = self.content, self._origin.sites
         if content is None:
-            format = format or _saving.format_for(place, is_folder, self.kind, self._sites and self._sites.source)
+            format = format or _saving.format_for(place, is_folder, self.kind, sites and sites.source)
             is_picture = format == "png" and not self._is_image()
-            content = (self._draw() if is_picture else self._client.get(self, format=format)).content
+            content = (self._draw() if is_picture else self._client.call("get", object=self, format=format)).content
         assert content is not None
         if is_folder and _saving.is_tar(content):
             _saving.unpack_model(content, place)
         else:
-            _saving.write_file(content, place)
+            _saving.replace_files({place: content})
 
     def _is_whole(self) -> bool:
         return bool(self.kind and (self.handle or GEOMETRY[self.kind] <= self.keys()))
@@ -147,20 +166,20 @@ class Result:
             return self.handle or self._members
         if not self.kind:
             raise FailedPrecondition("this result is no object: it is a file, or has only a `summary`")
-        if not self._sites:
+        if not self._origin.sites:
             raise FailedPrecondition("this result has fields but not their sites; ask for it with `keep` or `format`")
-        return {**self._sites.fetch(self._client), **self._members}
+        return {**self._origin.sites.fetch(self._client), **self._members}
 
     def _is_image(self) -> bool:
         if self.kind != "grid":
             return False
-        described = self._client.describe(self).summary
+        described = self._client.call("describe", object=self).summary
         return len(described["shape"]) == 2 and described["arrays"].get("values", {}).get("dtype") in ("u8", "u16")
 
     def _draw(self) -> Result:
         """Coloured by this call's first output, whatever other fields its sites have."""
         outputs = (name for name, figures in self.summary.items() if isinstance(figures, dict) and "missing" in figures)
-        return self._client.picture(self, field=next(outputs, None))
+        return cast(Result, self._client.call("picture", object=self, field=next(outputs, None)))
 
 
 def _brief(value: Any) -> str:

@@ -9,6 +9,7 @@ import os
 import selectors
 import socket
 import ssl
+import struct
 import weakref
 from collections.abc import Callable, Iterator
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
@@ -20,6 +21,13 @@ from ._wire import SAFETENSORS, Body
 CONNECT_SECONDS = 10
 TICK_SECONDS = 0.2
 JOINED_BODY_BYTES = 32 << 10
+
+
+class _DefaultServer(str):
+    """An address that nobody has chosen, so that whoever listens there must be checked. It stays so in a pickle."""
+
+
+DEFAULT_SERVER = _DefaultServer("127.0.0.1:7340")
 
 
 class Refused(Exception):
@@ -38,6 +46,29 @@ class _UnixConnection(HTTPConnection):
     def connect(self) -> None:
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.connect(self._path)
+
+
+def _listening_user(host: str, port: int) -> int:
+    """Asks Linux's sock_diag, with a nlmsghdr and an inet_diag_req_v2."""
+    if not hasattr(socket, "AF_NETLINK"):
+        raise OSError("this system cannot tell who listens there; to trust it, name it in GEOMD_SERVER")
+    netlink_sock_diag, sock_diag_by_family, request, answer_uid_offset = 4, 20, 1, 80
+    question = struct.pack("=IHH8xBB6x", 72, sock_diag_by_family, request, socket.AF_INET, socket.IPPROTO_TCP)
+    question += struct.pack("!H2x16s20xq", port, socket.inet_aton(host), -1)
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, netlink_sock_diag) as kernel:
+        kernel.send(question)
+        answer = kernel.recv(4096)
+    if struct.unpack_from("=H", answer, 4)[0] != sock_diag_by_family:
+        raise OSError("nothing is seen to listen there")
+    return int(struct.unpack_from("=I", answer, answer_uid_offset)[0])
+
+
+def _check_listener(host: str, port: int) -> None:
+    """Any user can listen on the default port first, and would get the files and the token."""
+    user = _listening_user(host, port)
+    is_system_account = user < 1000 or 61184 <= user <= 65519  # the range from which systemd gives services their users
+    if user != os.geteuid() and not is_system_account:
+        raise OSError(f"what listens there belongs to another user, uid {user}; to trust it, name it in GEOMD_SERVER")
 
 
 def _is_readable(connection: HTTPConnection, seconds: float) -> bool:
@@ -70,7 +101,8 @@ class Transport:
         if self._url.scheme not in ("", "http", "https") or not self._url.hostname:
             raise InvalidArgument(f"the server must be a URL, HOST:PORT or unix:PATH, not {server!r}")
         self._tls = ssl.create_default_context(cafile=ca_file) if self._url.scheme == "https" else None
-        self._headers = {"Accept": SAFETENSORS} | ({"Authorization": f"Bearer {token.strip()}"} if token else {})
+        self._headers = {"Accept": SAFETENSORS, "Geomd-Summary": "whole"}
+        self._headers |= {"Authorization": f"Bearer {token.strip()}"} if token else {}
         self._idle: list[HTTPConnection] = []
         self._process = os.getpid()
         weakref.finalize(self, _close_all, self._idle)
@@ -94,6 +126,8 @@ class Transport:
         else:
             connection = HTTPConnection(self._url.netloc, timeout=CONNECT_SECONDS)
         try:
+            if isinstance(self.server, _DefaultServer):
+                _check_listener(connection.host, connection.port)
             connection.connect()
         except OSError as error:
             connection.close()
@@ -125,6 +159,8 @@ class Transport:
             return
         size = sum(map(len, body.pieces))
         headers = self._headers | {"Content-Type": body.content_type, "Content-Length": str(size)}
+        if isinstance(body.job, str) and body.job.isascii() and body.job.isprintable():
+            headers["Geomd-Job"] = body.job
         with contextlib.suppress(BrokenPipeError, ConnectionResetError):  # an early refusal is still there to read
             connection.request(
                 "POST", path, b"".join(body.pieces) if size <= JOINED_BODY_BYTES else body.pieces, headers

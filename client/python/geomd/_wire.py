@@ -40,6 +40,7 @@ class Message:
 class Body:
     content_type: str
     pieces: list[Piece]
+    job: str | None = None  # the id under which the daemon shows the call while this arrives
 
 
 def encode(message: Message) -> Body:
