@@ -1,5 +1,11 @@
 # The CUDA backend and every kernel, as a module that links only the static runtime.
 
+find_program(CMAKE_CUDA_COMPILER NAMES $ENV{CUDACXX} nvcc HINTS $ENV{CUDA_PATH}/bin)
+if(NOT CMAKE_CUDA_COMPILER)
+    message(STATUS "nvcc was not found, so only the CPU backend is built.")
+    return()
+endif()
+
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
     execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
                     OUTPUT_VARIABLE capabilities ERROR_QUIET)
@@ -9,6 +15,27 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
         set(architecture 90)
     endif()
     set(CMAKE_CUDA_ARCHITECTURES ${architecture} CACHE STRING "This machine's GPU, else Hopper; packages use all-major")
+endif()
+
+# An nvcc that is too old for the code, the card or the host's compiler would stop the whole build.
+if(NOT CMAKE_CUDA_COMPILER_WORKS)
+    string(REGEX MATCH "^[0-9]+" first_architecture "${CMAKE_CUDA_ARCHITECTURES}")
+    set(trial_flags -std=c++20)
+    if(first_architecture)
+        list(APPEND trial_flags -arch=sm_${first_architecture})
+    endif()
+    if(CMAKE_CUDA_HOST_COMPILER)
+        list(APPEND trial_flags -ccbin ${CMAKE_CUDA_HOST_COMPILER})
+    endif()
+    file(WRITE ${PROJECT_BINARY_DIR}/cuda/trial.cu "__global__ void trial() {}\n")
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} ${trial_flags} -c trial.cu WORKING_DIRECTORY ${PROJECT_BINARY_DIR}/cuda
+                    RESULT_VARIABLE trial_failed OUTPUT_VARIABLE complaint ERROR_VARIABLE complaint)
+    if(trial_failed)
+        message(WARNING "Only the CPU backend is built. The GPU's needs CUDA 12 or later, in a version that knows the card "
+                        "and the host's compiler, and ${CMAKE_CUDA_COMPILER} says: ${complaint}")
+        unset(CMAKE_CUDA_COMPILER CACHE)
+        return()
+    endif()
 endif()
 enable_language(CUDA)
 

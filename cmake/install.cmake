@@ -42,12 +42,13 @@ function(geomd_install_program program section)
 endfunction()
 
 geomd_install_program(geom 1)
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs/ TYPE DOC)
 
 if(GEOMD_DAEMON)
     geomd_install_program(geomd 8)
     install(DIRECTORY systemd/ DESTINATION lib/systemd/system)
+    install(FILES ${packaging}/sysusers.conf RENAME geomd.conf DESTINATION lib/sysusers.d)
 endif()
 if(TARGET geomd_cuda)
     install(TARGETS geomd_cuda DESTINATION ${CMAKE_INSTALL_BINDIR}/../lib/geomd) # where the daemon looks

@@ -102,6 +102,12 @@ bool buffer_is_on_host(const Buffer *buffer)
     return __atomic_load_n(&buffer->data, __ATOMIC_ACQUIRE) != NULL;
 }
 
+bool buffer_is_on_device(const Buffer *buffer)
+{
+    const BufferKeeper *keeper = __atomic_load_n(&buffer->keeper, __ATOMIC_ACQUIRE);
+    return keeper && keeper->has(buffer);
+}
+
 Status buffer_fetch(Buffer *buffer)
 {
     return buffer_is_on_host(buffer) ? STATUS_OK : buffer->keeper->fetch(buffer);

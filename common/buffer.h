@@ -9,14 +9,15 @@ typedef struct Buffer Buffer;
 
 /* Whoever keeps copies of buffers elsewhere: the daemon's device cache. */
 typedef struct {
-    Status (*fetch)(Buffer *buffer); /* sets `data` */
-    void (*forget)(Buffer *buffer);  /* the buffer is about to end */
+    Status (*fetch)(Buffer *buffer);   /* sets `data` */
+    void (*forget)(Buffer *buffer);    /* the buffer is about to end */
+    bool (*has)(const Buffer *buffer); /* a copy of it, or something made from it */
 } BufferKeeper;
 
 struct Buffer {
     uint8_t *data; /* NULL while the bytes are on the device alone: see buffer_fetch */
     size_t size;
-    const BufferKeeper *keeper;
+    BufferKeeper *keeper;
     int references;
     Buffer *parent;                  /* of a slice */
     void (*release)(Buffer *buffer); /* frees `data` */
@@ -46,3 +47,4 @@ Status buffer_defer(Arena *arena, Buffer *buffer);
 /* Makes `data` readable on the host. */
 Status buffer_fetch(Buffer *buffer);
 bool buffer_is_on_host(const Buffer *buffer);
+bool buffer_is_on_device(const Buffer *buffer);

@@ -1,10 +1,8 @@
 /* geomd: brings the parts up in order, serves until it is told to stop, and takes them down again. */
-#include "daemon/http/lifecycle.h"
+#include "daemon/engine/cache.h"
 #include "daemon/http/server.h"
-#include "daemon/jobs/background.h"
-#include "daemon/jobs/scheduler.h"
+#include "daemon/lifecycle.h"
 #include "daemon/resources.h"
-#include "daemon/store/cache.h"
 #include "daemon/system/log.h"
 #include "daemon/system/restart.h"
 #include "daemon/system/service_manager.h"
@@ -16,16 +14,17 @@
 #define DEFAULT_ADDRESS "127.0.0.1:7340"
 
 static Listeners listeners;
+static Engine engine;
 
 static Status open_listeners(void)
 {
     if (listeners.count > 0)
         return STATUS_OK;
     TRY(service_take_sockets(&listeners));
-    if (listeners.count + config.listen_count == 0)
+    if (listeners.count + config.listen.count == 0)
         return listeners_bind(&listeners, DEFAULT_ADDRESS);
-    for (int i = 0; i < config.listen_count; i++)
-        TRY(listeners_bind(&listeners, config.listen[i]));
+    for (int i = 0; i < config.listen.count; i++)
+        TRY(listeners_bind(&listeners, config.listen.values[i]));
     return STATUS_OK;
 }
 
@@ -33,12 +32,12 @@ static void announce(void)
 {
     log_event("started",
               json_pack("{si ss ss ss so si}", "pid", getpid(), "version", GEOMD_VERSION, "device",
-                        the_device.backend->name, "device_name", the_device.info.name, "device_reason",
+                        engine.device.backend->name, "device_name", engine.device.info.name, "device_reason",
                         text_to_json(config.device_reason, strlen(config.device_reason)), "restarts", restart_count()));
     for (int i = 0; i < listeners.count && restart_count() == 0; i++)
         printf("listening on %s\n", listeners.all[i].url);
     fflush(stdout);
-    service_tell_ready();
+    service_tell_ready(engine.device.info.name);
 }
 
 static Status start(int argc, char **argv)
@@ -48,16 +47,14 @@ static Status start(int argc, char **argv)
     TRY(restart_inherit(&listeners));
     TRY(disk_open(config.state_dir, config.disk));
     TRY(open_listeners());
-    TRY(resources_open(&resources));
-    TRY(restart_arm(argv, &listeners, resources.device, disk_budget(), background_blame));
-    store_open();
-    background_open();
-    TRY(threads_start());
+    TRY(resources_open(&engine.device, &resources));
+    pool_start();
+    TRY(cache_open(&engine.device, resources.staging_bytes, &engine.cache));
+    TRY(scheduler_start(&engine.device, resources.staging_bytes, &engine.scheduler));
+    queue_open(&engine, lifecycle_note_activity);
+    TRY(restart_arm(argv, &listeners, resources.device, engine.device.budget, disk_budget(), queue_blame));
     TRY(server_start(&listeners));
-    lifecycle_start();
-    TRY(host_charge(resources.staging_bytes));
-    TRY(cache_open(resources.staging_bytes));
-    TRY(scheduler_start(resources.staging_bytes));
+    lifecycle_start(&engine.device);
     announce();
     return STATUS_OK;
 }
@@ -65,13 +62,11 @@ static Status start(int argc, char **argv)
 static void stop(void)
 {
     server_stop();
-    scheduler_stop();
-    threads_stop_pools();
-    threads_stop();
-    records_close();
-    store_close();
-    cache_close();
-    device_close();
+    scheduler_stop(engine.scheduler);
+    pool_stop();
+    queue_close();
+    cache_close(engine.cache);
+    device_close(&engine.device);
 }
 
 int main(int argc, char **argv)

@@ -1,8 +1,6 @@
 #include "daemon/resources.h"
 
-#include "daemon/calls/call.h"
 #include "daemon/http/connections.h"
-#include "daemon/http/upload.h"
 #include "daemon/system/config.h"
 
 #include <libgen.h>
@@ -31,15 +29,15 @@ static Status check_processor(void)
     return STATUS_OK;
 }
 
-static Status open_cuda(int ordinal)
+static Status open_cuda(Device *device, int ordinal)
 {
     char program[PATH_MAX], module[PATH_MAX + 32];
     uv_exepath(program, &(size_t){sizeof program});
     snprintf(module, sizeof module, "%s/../lib/geomd/geomd-cuda.so", dirname(program));
-    return device_open_cuda(module, ordinal);
+    return device_open_cuda(device, module, ordinal);
 }
 
-static Status open_device(Resources *resources)
+static Status open_device(Device *device, Resources *resources)
 {
     static char reason[sizeof(Error)];
     const char *name = config.device;
@@ -51,20 +49,46 @@ static Status open_device(Resources *resources)
     if (strcmp(name, "cpu") != 0 && (ordinal < 0 || ordinal > INT_MAX || *end))
         return INVALID("--device must be auto, cpu, cuda or cuda:N, not \"%s\"", name);
 
-    Status status = ordinal < 0 ? device_open_cpu() : open_cuda((int)ordinal);
+    Status status = ordinal < 0 ? device_open_cpu(device) : open_cuda(device, (int)ordinal);
     if (!is_auto)
         snprintf(reason, sizeof reason, "--device %s", name);
     else
         snprintf(reason, sizeof reason, "%s", status == STATUS_OK ? "a CUDA device was found" : error_last()->message);
     config.device_reason = reason;
-    TRY(status != STATUS_OK && is_auto ? device_open_cpu() : status);
-    snprintf(resources->device, sizeof resources->device, compute_is_gpu() ? "cuda:%ld" : "cpu", ordinal);
+    TRY(status != STATUS_OK && is_auto ? device_open_cpu(device) : status);
+    snprintf(resources->device, sizeof resources->device, device->backend->is_gpu ? "cuda:%ld" : "cpu", ordinal);
     return STATUS_OK;
 }
 
-static bool others_will_free(void)
+/* The least limit of a control group and its ancestors. libuv 1.44 knows only the root of the first version. */
+static size_t group_limit(const char *root, char *group, const char *file)
 {
-    return calls_holding_memory() > 1 || uploads_hold_memory();
+    size_t least = SIZE_MAX;
+    for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
+        *end = '\0';
+        char path[2 * PATH_MAX], text[32];
+        snprintf(path, sizeof path, "%s%s/%s", root, group, file);
+        FILE *limit = fopen(path, "re");
+        size_t bytes = limit && fgets(text, sizeof text, limit) ? strtoull(text, NULL, 10) : 0; /* "max" gives 0 */
+        least = bytes ? min_size(least, bytes) : least;
+        if (limit)
+            fclose(limit);
+    }
+    return least;
+}
+
+static size_t usable_memory(void)
+{
+    size_t bytes = uv_get_total_memory();
+    FILE *groups = fopen("/proc/self/cgroup", "re");
+    for (char line[PATH_MAX], *found; groups && fgets(line, sizeof line, groups);)
+        if (strncmp(line, "0::", 3) == 0)
+            bytes = min_size(bytes, group_limit("/sys/fs/cgroup", line + 3, "memory.max"));
+        else if ((found = strstr(line, ":memory:")))
+            bytes = min_size(bytes, group_limit("/sys/fs/cgroup/memory", found + 8, "memory.limit_in_bytes"));
+    if (groups)
+        fclose(groups);
+    return bytes;
 }
 
 static void allow_descriptors(void)
@@ -76,26 +100,24 @@ static void allow_descriptors(void)
     setrlimit(RLIMIT_NOFILE, &files);
 }
 
-Status resources_open(Resources *resources)
+Status resources_open(Device *device, Resources *resources)
 {
     TRY(check_processor());
-    TRY(open_device(resources));
-    if (!config.host_memory) {
-        size_t confined = uv_get_constrained_memory(), installed = uv_get_total_memory();
-        config.host_memory = (confined ? min_size(confined, installed) : installed) / 2;
-    }
+    TRY(open_device(device, resources));
+    if (!config.host_memory)
+        config.host_memory = usable_memory() / 2;
     if (config.host_memory < LEAST_HOST_BYTES)
         return INVALID("--host-memory must be at least %s", size_text(LEAST_HOST_BYTES).text);
 
     size_t host = config.host_memory;
-    if (compute_is_gpu()) {
-        the_device.budget = config.device_memory ? config.device_memory : device_free_bytes() / 10 * 8;
+    if (!device->info.shares_host_memory) {
+        device->budget = config.device_memory ? config.device_memory : device_free_bytes(device) / 10 * 8;
     } else {
-        the_device.budget = config.device_memory ? min_size(config.device_memory, host / 4 * 3) : host / 2;
-        host -= the_device.budget;
+        device->budget = config.device_memory ? min_size(config.device_memory, host / 4 * 3) : host / 2;
+        host -= device->budget;
     }
-    host_set_budget((HostBudget){host, store_reclaim, others_will_free});
-    size_t staging = min_size(host / 32, compute_is_gpu() ? GPU_STAGING_BYTES : CPU_STAGING_BYTES);
+    host_set_budget((HostBudget){host, store_reclaim, queue_others_hold_memory});
+    size_t staging = min_size(host / 32, device->backend->is_gpu ? GPU_STAGING_BYTES : CPU_STAGING_BYTES);
     resources->staging_bytes = max_size(staging / STAGING_STEP, 1) * STAGING_STEP;
     allow_descriptors();
     return STATUS_OK;

@@ -30,11 +30,5 @@ set_source_files_properties(grid/bricks_kernels.c grid/derivatives_kernels.c gri
                             PROPERTIES COMPILE_OPTIONS -Og)
 
 if(GEOMD_CUDA)
-    include(CheckLanguage)
-    check_language(CUDA)
-endif()
-if(GEOMD_CUDA AND CMAKE_CUDA_COMPILER)
     include(${PROJECT_SOURCE_DIR}/cmake/cuda_module.cmake)
-else()
-    message(STATUS "No CUDA module: building the CPU backend alone")
 endif()

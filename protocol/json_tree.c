@@ -1,6 +1,7 @@
 #include "protocol/json_tree.h"
 
 #include "common/host_memory.h"
+#include "common/interruption.h"
 
 #include <math.h>
 #include <string.h>
@@ -66,11 +67,13 @@ typedef struct {
     size_t left;
 } Feed;
 
-/* The text ends early once memory has run out. */
+/* The text ends early once memory has run out, or the job is interrupted. */
 static size_t feed_parser(void *block, size_t room, void *context)
 {
     Feed *feed = context;
-    size_t size = json_memory_error.code != STATUS_OK ? 0 : room < feed->left ? room : feed->left;
+    size_t size = json_memory_error.code != STATUS_OK || is_interrupted(interruption_watched) ? 0
+                  : room < feed->left                                                         ? room
+                                                                                              : feed->left;
     if (size == 0)
         return 0;
     memcpy(block, feed->at, size);

@@ -1,10 +1,5 @@
 #include "protocol/method.h"
 
-#include "protocol/methods/all.h"
-
-#define ADDRESS(name) &name##_method,
-const Method *const method_table[] = {EACH_METHOD(ADDRESS) NULL};
-
 const char *const format_names[] = {"ply",     "obj",    "stl",         "csv",         "las",        "geojson", "tif",
                                     "png",     "nrrd",   "nii",         "mrc",         "colmap_map", "bal",     "nvm",
                                     "bundler", "colmap", "colmap_text", "safetensors", "npy",        NULL};
@@ -40,19 +35,6 @@ const Field call_option_fields[] = {
      "The job's id: to watch or cancel a foreground call, or to repeat a background call without running it twice."},
     {0},
 };
-
-Status method_find(const char *name, const Method **method)
-{
-    for (const Method *const *candidate = method_table; *candidate; candidate++)
-        if (strcmp((*candidate)->name, name) == 0) {
-            *method = *candidate;
-            return STATUS_OK;
-        }
-    Suggestion suggestion = {.typed = name};
-    for (const Method *const *candidate = method_table; *candidate; candidate++)
-        suggestion_offer(&suggestion, (*candidate)->name);
-    return FAIL(STATUS_UNIMPLEMENTED, "there is no method `%s`; did you mean `%s`?", name, suggestion.nearest);
-}
 
 const Field *fields_find(const Field *fields, const char *name)
 {

@@ -80,8 +80,24 @@ typedef struct Field {
     const struct Field *members;
 } Field;
 
-/* The start of a table row: {FIELD(WindingRequest, beta, FIELD_NUMBER), "help", .fallback = "2"}. */
-#define FIELD(Struct, member, type) #member, offsetof(Struct, member), type
+/* The start of a table row: {FIELD(WindingRequest, beta, FIELD_NUMBER), "help", .fallback = "2"}. It does not compile
+ * unless the member has the C type that receives such a field. */
+#define FIELD(Struct, member, type) #member, CHECKED_OFFSET(Struct, member, type), type
+#define CHECKED_OFFSET(Struct, member, type) _Generic(((Struct *)0)->member, TYPE_##type : offsetof(Struct, member))
+
+#define TYPE_FIELD_BOOL bool
+#define TYPE_FIELD_INTEGER int64_t
+#define TYPE_FIELD_NUMBER double
+#define TYPE_FIELD_STRING const char *
+#define TYPE_FIELD_CHOICE int
+#define TYPE_FIELD_CHOICES uint32_t
+#define TYPE_FIELD_NAMES const json_t *
+#define TYPE_FIELD_LABELS Labels
+#define TYPE_FIELD_ARRAY Array
+#define TYPE_FIELD_OBJECT const Object *
+#define TYPE_FIELD_SITES At
+#define TYPE_FIELD_HANDLE const char *
+#define TYPE_FIELD_GROUP default
 
 typedef struct {
     const char *name;   /* NULL ends a list */
@@ -125,7 +141,7 @@ typedef struct {
     double margin;
 } SitesRequest;
 
-#define SITES_FIELD(Struct, member, type) #member, offsetof(Struct, sites.member), type
+#define SITES_FIELD(Struct, member, type) #member, CHECKED_OFFSET(Struct, sites.member, type), type
 #define AT_FIELD(Struct)                                                                                          \
     {SITES_FIELD(Struct, at, FIELD_SITES),                                                                        \
      "Where to ask: any object that has sites, or `{\"spacing\": s}` for a grid around the target.",              \
@@ -145,12 +161,6 @@ typedef struct {
         SITES_FIELD(Struct, transform, FIELD_ARRAY), "An affine matrix, rows first, that moves the sites.", \
             .dtype = DTYPE_F64, .shapes = "[4,4]"                                                           \
     }
-
-/* All methods, NULL-ended, in the order of the reference. */
-extern const Method *const method_table[];
-
-/* `unimplemented` if there is none, with the nearest name. */
-Status method_find(const char *name, const Method **method);
 
 const Field *fields_find(const Field *fields, const char *name);
 

@@ -225,6 +225,14 @@ size_t object_bytes(const Object *object)
     return bytes;
 }
 
+size_t object_bytes_off_host(const Object *object)
+{
+    size_t bytes = 0;
+    for (const Member *member = object->members; member < object->members + object->member_count; member++)
+        bytes += buffer_is_on_host(member->array.buffer) ? 0 : array_bytes(&member->array);
+    return bytes;
+}
+
 Status object_fetch(const Object *object)
 {
     for (int i = 0; i < object->member_count; i++)

@@ -50,7 +50,7 @@ typedef struct {
 
     bool has_handle; /* it outlives the call, so its arrays are worth keeping on the device */
     int references;
-    int bounds_state; /* daemon/drivers/bounds.c fills these once */
+    int bounds_state; /* daemon/engine/placement.c fills these once */
     double bounds[2][3];
 } Object;
 
@@ -90,6 +90,7 @@ Status object_set_meta(Object *object, const char *key, json_t *value);
 const Array *object_positions(const Object *object);
 int64_t object_site_count(const Object *object);
 size_t object_bytes(const Object *object);
+size_t object_bytes_off_host(const Object *object); /* what object_fetch would bring */
 
 /* Brings members that are on the device alone to the host. */
 Status object_fetch(const Object *object);

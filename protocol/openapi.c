@@ -1,6 +1,6 @@
 #include "protocol/openapi.h"
 
-#include "protocol/method.h"
+#include "protocol/methods/all.h"
 #include "protocol/safetensors.h"
 
 #include <stdio.h>

@@ -30,8 +30,8 @@ static Status read_unchecked_object(const Parser *parser, const json_t *value, K
         return INVALID("must be a handle, an object or a file");
     TRY(object_new_in(parser->arena, KIND_NONE, object));
     if (attachment && attachment->files)
-        return parser->resolver->read_files(attachment->files, attachment->file_count, wanted,
-                                            parser->request->warnings, *object);
+        return parser->resolver->read_files(parser->resolver->context, attachment->files, attachment->file_count,
+                                            wanted, parser->request->warnings, *object);
     return object_from_message(parser->message, value, *object);
 }
 
@@ -227,7 +227,7 @@ static Status read_fields(const Parser *parser, const Field *fields, const json_
         }
         if (value && !json_is_null(value))
             TRY_FIELD(field->name, read_field(parser, field, value, member));
-        else if (field->required)
+        else if (field->required && json)
             return INVALID_FIELD(field->name, "is required. %s", field->help ? field->help : "");
     }
     return STATUS_OK;
@@ -270,22 +270,49 @@ static Status check_options(const Method *method, const CallOptions *options)
     return STATUS_OK;
 }
 
-Status request_parse(const Method *method, const Message *message, const Resolver *resolver, Request *request)
+Status request_parse_options(const Method *method, const Message *message, Request *request)
 {
-    Parser parser = {message, resolver, request, &request->arena};
     request->method = method;
     request->options.timeout = NAN;
     request->warnings = json_array();
     TRY(json_defer(&request->arena, request->warnings));
     TRY(refuse_unknown(message->json, method->fields, method->computes ? call_option_fields : NULL));
-    if (method->computes) {
-        TRY(read_fields(&parser, call_option_fields, message->json, &request->options));
-        TRY(check_options(method, &request->options));
-        TRY_FIELD("outputs", choose_outputs(request));
-    }
-    TRY(arena_alloc_zeroed(&request->arena, method->request_size, &request->fields));
-    TRY(read_fields(&parser, method->fields, message->json, request->fields));
+    if (!method->computes)
+        return STATUS_OK;
+    TRY(read_fields(&(Parser){message, NULL, request, &request->arena}, call_option_fields, message->json,
+                    &request->options));
+    TRY(check_options(method, &request->options));
+    TRY_FIELD("outputs", choose_outputs(request));
+    return STATUS_OK;
+}
+
+Status request_parse_fields(const Message *message, const Resolver *resolver, Request *request)
+{
+    request->object_count = 0;
+    TRY(arena_alloc_zeroed(&request->arena, request->method->request_size, &request->fields));
+    TRY(read_fields(&(Parser){message, resolver, request, &request->arena}, request->method->fields, message->json,
+                    request->fields));
     return json_check_memory();
+}
+
+Status request_of_defaults(const Method *method, Request *request)
+{
+    const Message none = {0};
+    TRY(request_parse_options(method, &none, request));
+    return request_parse_fields(&none, NULL, request);
+}
+
+void request_list_objects(Request *request)
+{
+    request->object_count = 0;
+    for (const Field *field = request->method->fields; field->name; field++) {
+        const void *member = (const char *)request->fields + field->offset;
+        const Object *object = field->type == FIELD_OBJECT  ? *(const Object *const *)member
+                               : field->type == FIELD_SITES ? ((const At *)member)->object
+                                                            : NULL;
+        if (object && request->object_count < COUNT_OF(request->objects))
+            request->objects[request->object_count++] = object;
+    }
 }
 
 void request_release(Request *request)

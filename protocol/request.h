@@ -8,7 +8,7 @@
 typedef struct {
     void *context;
     Status (*find_handle)(void *context, const char *handle, Object **object); /* a new reference */
-    Status (*read_files)(const File *files, int count, KindSet wanted, json_t *warnings, Object *object);
+    Status (*read_files)(void *context, const File *files, int count, KindSet wanted, json_t *warnings, Object *object);
 } Resolver;
 
 /* Starts as {0}. Its strings point into the message, which must outlive it. */
@@ -23,5 +23,13 @@ typedef struct {
     int object_count;
 } Request;
 
-Status request_parse(const Method *method, const Message *message, const Resolver *resolver, Request *request);
+/* The options come first, and need nothing from outside. The fields may be parsed again after a failure. */
+Status request_parse_options(const Method *method, const Message *message, Request *request);
+Status request_parse_fields(const Message *message, const Resolver *resolver, Request *request);
+
+/* For a request that code makes: every field has its default, and the required ones are still to be set. Then
+ * request_list_objects fills `objects`. */
+Status request_of_defaults(const Method *method, Request *request);
+void request_list_objects(Request *request);
+
 void request_release(Request *request);

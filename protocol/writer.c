@@ -1,7 +1,11 @@
 #include "protocol/writer.h"
 
+#include "common/interruption.h"
+
 #include <stdarg.h>
 #include <stdio.h>
+
+enum { STRETCH_BYTES = 128 << 10 };
 
 static void discard_deferred(void *writer)
 {
@@ -18,14 +22,20 @@ bool writer_grow(Writer *writer, size_t bytes)
 {
     if (writer->status != STATUS_OK)
         return false;
-    if (writer->data && bytes <= writer->capacity - writer->size)
-        return true;
     size_t needed = bytes > SIZE_MAX - writer->size ? SIZE_MAX : writer->size + bytes;
-    /* Large blocks grow by remapping, so small steps cost little and overshoot the budget less. */
-    size_t usual = writer->capacity + (writer->capacity < (1 << 20) ? writer->capacity + 256 : writer->capacity / 8);
-    size_t capacity = needed > usual ? needed : usual;
-    writer->status = host_resize(capacity, &writer->data);
-    writer->capacity = writer->status == STATUS_OK ? capacity : writer->size;
+    writer->status = interruption_check();
+    if (writer->status == STATUS_OK && (!writer->data || needed > writer->allocated)) {
+        /* Large blocks grow by remapping, so small steps cost little and overshoot the budget less. */
+        size_t had = writer->allocated, usual = had + (had < (1 << 20) ? had + 256 : had / 8);
+        size_t wanted = needed > usual ? needed : usual;
+        writer->status = host_resize(wanted, &writer->data);
+        writer->allocated = writer->status == STATUS_OK ? wanted : had;
+    }
+    if (writer->status != STATUS_OK)
+        writer->capacity = writer->size;
+    else
+        writer->capacity =
+            writer->allocated - writer->size > STRETCH_BYTES ? writer->size + STRETCH_BYTES : writer->allocated;
     return writer->status == STATUS_OK;
 }
 
@@ -48,7 +58,7 @@ void writer_printf(Writer *writer, const char *format, ...)
 Status writer_finish(Writer *writer, Buffer **buffer)
 {
     Status status = writer->status;
-    if (status == STATUS_OK && (!writer->data || writer->capacity - writer->size > (1 << 16)))
+    if (status == STATUS_OK && (!writer->data || writer->allocated - writer->size > (1 << 16)))
         status = host_resize(writer->size, &writer->data);
     if (status == STATUS_OK) {
         status = buffer_adopt(writer->data, writer->size, buffer);

@@ -8,8 +8,11 @@
 /* Starts as {0}. After a failure, writes do nothing and `status` keeps the cause, so check once, at the end. */
 typedef struct {
     uint8_t *data;
-    size_t size, capacity;
+    size_t size;
+    size_t
+        capacity; /* where it next looks up: at most a stretch ahead, so that an interruption stops any writer soon */
     Status status;
+    size_t allocated;
 } Writer;
 
 /* A writer that is discarded with the arena, unless it was finished. */
@@ -21,7 +24,8 @@ bool writer_grow(Writer *writer, size_t bytes);
 /* Adds `bytes` for the caller to fill. NULL after a failure. */
 static inline void *writer_extend(Writer *writer, size_t bytes)
 {
-    if ((!writer->data || bytes > writer->capacity - writer->size) && !writer_grow(writer, bytes))
+    if ((!writer->data || writer->size > writer->capacity || bytes > writer->capacity - writer->size) &&
+        !writer_grow(writer, bytes))
         return NULL;
     writer->size += bytes;
     return writer->data + writer->size - bytes;

@@ -1,17 +1,23 @@
-"""Fails unless every include points down: to a file of the same layer, or of one that stands before it here."""
+"""Fails unless every include points down, to the same layer or to one that it may use, and no files form a cycle.
 
+NAME.h, NAME.c, NAME.cu and NAME_kernels count as one file. The Python package's imports are checked for cycles too.
+"""
+
+import graphlib
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+PACKAGE = Path("client/python/geomd")
 
 # Each part of the tree: the layers of other parts that it may include, then its own, lowest first.
 COMMON = ["common"]
 PROTOCOL = ["protocol", "protocol/formats"]
-KERNELS = ["kernels/backend", "kernels/math", "kernels/sites", "kernels/bvh", "kernels"]
-DAEMON = [f"daemon/{name}" for name in ("system", "store", "drivers", "methods", "calls", "console", "http")]
+KERNELS = ["kernels/backend", "kernels/math", "kernels/sites", "kernels/bvh", "kernels/query", "kernels"]
+DAEMON = [f"daemon/{name}" for name in ("system", "store", "engine", "methods", "queue", "console", "http")]
 STACKS = {
     "common": COMMON,
     "protocol": COMMON + PROTOCOL,
@@ -19,28 +25,60 @@ STACKS = {
     "daemon": COMMON + PROTOCOL + KERNELS + DAEMON + ["daemon"],
     "client": COMMON + ["protocol", "client/c", "client/cli"],
 }
-# A call is a job while it waits or runs, and the housekeeping methods act on calls and jobs.
-SAME_LAYER = {"daemon/jobs": "daemon/calls", "daemon/methods/housekeeping": "daemon/calls"}
-FOLDERS = {*SAME_LAYER, *(layer for stack in STACKS.values() for layer in stack)}
+# Layers that may use less than all that lies below them.
+SKIPPED = {
+    "daemon/http": [*KERNELS, "daemon/store", "daemon/engine", "daemon/methods"],
+    "daemon/store": KERNELS,
+    "daemon/system": KERNELS,
+}
+LAYERS = {layer for stack in STACKS.values() for layer in stack}
 
 
 def layer_of(path: Path) -> str | None:
-    folder = next((str(parent) for parent in path.parents if str(parent) in FOLDERS), None)
-    return folder and SAME_LAYER.get(folder, folder)
+    return next((str(parent) for parent in path.parents if str(parent) in LAYERS), None)
 
 
-def faults(path: Path) -> Iterator[str]:
-    stack = STACKS[path.parts[0]]
-    allowed = stack[: stack.index(str(layer_of(path))) + 1]
-    for name in re.findall(r'^\s*#\s*include "(.*)"', (ROOT / path).read_text(), re.MULTILINE):
-        if ".." in name or layer_of(Path(name)) not in allowed:
-            yield f'{path}: may not include "{name}"; see docs/architecture.md'
+def includes(path: Path) -> list[Path]:
+    return [Path(name) for name in re.findall(r'^\s*#\s*include "(.*)"', (ROOT / path).read_text(), re.MULTILINE)]
+
+
+def imports(path: Path) -> Iterator[Path]:
+    for dots, module, names in re.findall(r"^\s*from (\.+)(\w*) import (.*)", (ROOT / path).read_text(), re.MULTILINE):
+        yield from (path.parents[len(dots) - 1] / name for name in ([module] if module else names.split(", ")))
+
+
+def wrong_ways(path: Path) -> Iterator[str]:
+    stack, layer = STACKS[path.parts[0]], str(layer_of(path))
+    allowed = set(stack[: stack.index(layer) + 1]) - set(SKIPPED.get(layer, ()))
+    for included in includes(path):
+        if ".." in included.parts or layer_of(included) not in allowed:
+            yield f'{path}: may not include "{included}"; see docs/architecture.md'
+
+
+def unit_of(path: Path) -> Path:
+    return path.with_name(path.stem.removesuffix("_kernels"))
+
+
+def cycles(uses: dict[Path, list[Path]]) -> Iterator[str]:
+    graph: dict[Path, set[Path]] = defaultdict(set)
+    for path, used in uses.items():
+        graph[unit_of(path)] |= set(map(unit_of, used)) - {unit_of(path)}
+    while True:
+        try:
+            graphlib.TopologicalSorter(graph).prepare()
+            return
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            yield "a cycle: " + " is used by ".join(map(str, cycle))
+            graph[cycle[1]].remove(cycle[0])
 
 
 def main() -> None:
     sources = [path for part in STACKS for suffix in ("c", "h", "cu") for path in (ROOT / part).rglob(f"*.{suffix}")]
-    found = [fault for path in sorted(sources) for fault in faults(path.relative_to(ROOT))]
-    sys.exit("\n".join(found) or None)
+    sources = sorted(path.relative_to(ROOT) for path in sources)
+    modules = sorted(path.relative_to(ROOT) for path in (ROOT / PACKAGE).rglob("*.py"))
+    uses = {path: includes(path) for path in sources} | {path: list(imports(path)) for path in modules}
+    sys.exit("\n".join([*(fault for path in sources for fault in wrong_ways(path)), *cycles(uses)]) or None)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 #include "client/c/transport.h"
 #include "common/clock.h"
 #include "protocol/error_json.h"
-#include "protocol/method.h"
+#include "protocol/methods/all.h"
 #include "protocol/safetensors.h"
 
 #include <math.h>

@@ -1,38 +1,15 @@
 #include "client/cli/command.h"
 
 #include "client/cli/value.h"
+#include "protocol/methods/all.h"
 
 #include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
-Status from_library(geomd_code code)
-{
-    if (code == GEOMD_OK)
-        return STATUS_OK;
-    error_record((Status)code, "%s", geomd_error_message());
-    if (*geomd_error_field())
-        error_blame(geomd_error_field());
-    return (Status)code;
-}
-
 bool command_is(const Command *command, const char *method)
 {
     return command->method && strcmp(command->method->name, method) == 0;
-}
-
-static Dashed replaced(const char *name, size_t length, char from, char to)
-{
-    Dashed result;
-    snprintf(result.text, sizeof result.text, "%.*s", (int)length, name);
-    for (char *letter = result.text; (letter = strchr(letter, from));)
-        *letter = to;
-    return result;
-}
-
-Dashed dashed(const char *name)
-{
-    return replaced(name, strlen(name), '_', '-');
 }
 
 /* Follows a dotted path into groups. Inside an object, every member is taken as an array. */

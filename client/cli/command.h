@@ -1,9 +1,7 @@
 /* A command line, as a request. */
 #pragma once
 
-#include "protocol/method.h"
-
-#include <geomd.h>
+#include "client/cli/value.h"
 
 enum { COMMAND_MOST_INPUTS = 64 };
 
@@ -24,12 +22,3 @@ typedef struct {
 Status command_parse(int argc, char **argv, Command *command);
 
 bool command_is(const Command *command, const char *method);
-
-/* Takes the library's last error as this thread's. */
-Status from_library(geomd_code code);
-
-/* `name` with dashes for underscores. */
-typedef struct {
-    char text[128];
-} Dashed;
-Dashed dashed(const char *name);

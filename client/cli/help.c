@@ -1,6 +1,7 @@
 #include "client/cli/help.h"
 
 #include "client/cli/command.h"
+#include "protocol/methods/all.h"
 
 #include <stdio.h>
 

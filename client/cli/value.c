@@ -9,6 +9,30 @@
 #include <strings.h>
 #include <unistd.h>
 
+Status from_library(geomd_code code)
+{
+    if (code == GEOMD_OK)
+        return STATUS_OK;
+    error_record((Status)code, "%s", geomd_error_message());
+    if (*geomd_error_field())
+        error_blame(geomd_error_field());
+    return (Status)code;
+}
+
+Dashed replaced(const char *name, size_t length, char from, char to)
+{
+    Dashed result;
+    snprintf(result.text, sizeof result.text, "%.*s", (int)length, name);
+    for (char *letter = result.text; (letter = strchr(letter, from));)
+        *letter = to;
+    return result;
+}
+
+Dashed dashed(const char *name)
+{
+    return replaced(name, strlen(name), '_', '-');
+}
+
 bool has_extension(const char *name, const char *extension)
 {
     const char *dot = strrchr(name, '.');

@@ -1,15 +1,23 @@
-/* Who may call. Only the loop thread uses this. */
+/* Who may call, and in which space. Only the loop thread uses this.
+ *
+ * With tokens, the token decides. Without, the caller must be the daemon's own user, root, or named by --allow; and it
+ * must not be a web page of another site, which runs as whoever opened it. */
 #pragma once
 
-#include "daemon/system/listeners.h"
+#include "daemon/http/connections.h"
+#include "daemon/queue/queue.h"
 
-#include <microhttpd.h>
+typedef enum {
+    FOR_CALLERS,
+    FOR_MONITORS, /* any local user, but with tokens it needs one */
+    FOR_ANYONE,
+} Audience;
 
-/* Reads --token-file, if there is one. If that fails, the tokens read before still hold. */
-Status access_load_tokens(void);
+/* Looks up the users and groups of --allow. */
+Status access_open(void);
 
-/* With tokens, a request needs one unless it `is_public`. Without, it must not come from a web page of another site. */
-Status access_check(struct MHD_Connection *connection, const Listener *listener, bool is_public);
+/* `*space` is NULL if the audience lets in a stranger. */
+Status access_check(Connection *connection, Audience audience, Space **space);
 
-/* A whole file of the operator's, NUL-ended, for host_free. */
-Status access_read_file(const char *flag, const char *path, char **text);
+/* The request's Origin, if --cors names it; else NULL. */
+const char *access_shared_origin(const Connection *connection);

@@ -7,7 +7,7 @@
 
 #include <limits.h>
 
-enum { LONGEST_PLAIN_LINE = 512 };
+enum { LONGEST_PLAIN_LINE = 768 };
 
 static Writer lines;
 
@@ -25,28 +25,35 @@ static void add_number(const char *key, double number)
     write_double(&lines, round(number * 1e3) / 1e3);
 }
 
-void call_log_add(const Method *method, Status code, double total_ms, size_t bytes_in, size_t bytes_out,
-                  const Call *call)
+static void add_text(const char *key, const char *text)
 {
+    json_t *json = text_to_json(text, strlen(text));
+    writer_text(&lines, key);
+    json_text_write(&lines, NULL, json, JSON_TEXT_ASCII);
+    json_decref(json);
+}
+
+void call_log_add(const CallLine *line)
+{
+    const Call *call = line->call;
     const char *message = call && call->error.code != STATUS_OK ? call->error.message : NULL;
     if (message)
         call_log_flush();
     log_begin_line(&lines, "call");
-    add_word(",\"method\":", method ? method->name : NULL);
-    add_word(",\"code\":", status_name(code));
-    add_number(",\"total_ms\":", total_ms);
-    add_number(",\"bytes_in\":", (double)bytes_in);
-    add_number(",\"bytes_out\":", (double)bytes_out);
-    if (call && call->has_run) {
-        add_number(",\"queue_ms\":", call->usage.queue_ms);
-        add_number(",\"compute_ms\":", call->usage.compute_ms);
+    add_word(",\"method\":", line->method ? line->method->name : NULL);
+    add_word(",\"code\":", status_name(line->code));
+    add_word(",\"space\":", line->space ? line->space->name : NULL);
+    if (*line->request_id)
+        add_text(",\"request_id\":", line->request_id);
+    add_number(",\"total_ms\":", line->total_ms);
+    add_number(",\"bytes_in\":", (double)line->bytes_in);
+    add_number(",\"bytes_out\":", (double)line->bytes_out);
+    if (call && call->ticket.usage.chunks > 0) {
+        add_number(",\"queue_ms\":", call->ticket.usage.queue_ms);
+        add_number(",\"compute_ms\":", call->ticket.usage.compute_ms);
     }
-    if (message) {
-        json_t *text = text_to_json(message, strlen(message));
-        writer_text(&lines, ",\"message\":");
-        json_text_write(&lines, NULL, text, JSON_TEXT_ASCII);
-        json_decref(text);
-    }
+    if (message)
+        add_text(",\"message\":", message);
     writer_text(&lines, "}\n");
     if (lines.size > PIPE_BUF - LONGEST_PLAIN_LINE)
         call_log_flush();

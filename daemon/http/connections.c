@@ -2,7 +2,6 @@
 
 #include "common/clock.h"
 #include "common/host_memory.h"
-#include "daemon/http/exchange.h"
 #include "daemon/http/linger.h"
 
 #include <netinet/in.h>
@@ -17,6 +16,7 @@ enum { POLL_BATCH = 256, UNIX_SEND_BUFFER = 1 << 20 };
 
 static TAILQ_HEAD(, Connection) all = TAILQ_HEAD_INITIALIZER(all);
 static size_t live_count; /* those that were dropped are as good as closed */
+static void (*wake_server)(void);
 
 int connections_count(void)
 {
@@ -37,18 +37,45 @@ Connection *connection_of(struct MHD_Connection *http)
     return MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
-void connection_enter(Connection *connection, Phase phase)
+void connection_enter(Connection *connection, ConnectionPhase phase)
 {
     connection->phase = phase;
     connection->phase_began_ms = clock_ms();
     connection->received = 0;
 }
 
-static void drop(Connection *connection)
+const char *connection_header(const Connection *connection, const char *name)
+{
+    const char *value = MHD_lookup_connection_value(connection->http, MHD_HEADER_KIND, name);
+    return value ? value : "";
+}
+
+void connections_on_resume(void (*wake)(void))
+{
+    wake_server = wake;
+}
+
+void connection_suspend(Connection *connection, struct Exchange *exchange)
+{
+    connection->suspended = exchange;
+    MHD_suspend_connection(connection->http);
+}
+
+void connection_resume(Connection *connection)
+{
+    if (!connection->suspended)
+        return;
+    connection->suspended = NULL;
+    connection_enter(connection, connection->phase); /* the wait was not the client's */
+    MHD_resume_connection(connection->http);
+    wake_server();
+}
+
+void connection_drop(Connection *connection)
 {
     shutdown(connection->descriptor, SHUT_RDWR);
+    live_count -= !connection->is_dropped;
     connection->is_dropped = true;
-    live_count--;
 }
 
 /* How far behind the least pace a client is that has yet to send, or how long past --client-timeout a reader of parts
@@ -72,7 +99,7 @@ static void drop_latest(double least_lateness_ms, const Connection *spared)
             least_lateness_ms = lateness_ms(connection, now);
         }
     if (latest)
-        drop(latest);
+        connection_drop(latest);
 }
 
 Status connection_admit(Connection *connection)
@@ -119,7 +146,7 @@ void connections_notify(void *listener, struct MHD_Connection *http, void **cont
 }
 
 /* libmicrohttpd does not watch a suspended connection. */
-static void find_hang_ups(Connection **batch, int count)
+static void find_hang_ups(Connection **batch, int count, void (*on_hang_up)(struct Exchange *))
 {
     struct pollfd watched[POLL_BATCH];
     for (int i = 0; i < count; i++)
@@ -128,25 +155,25 @@ static void find_hang_ups(Connection **batch, int count)
         return;
     for (int i = 0; i < count; i++)
         if (watched[i].revents)
-            exchange_hang_up(batch[i]->suspended);
+            on_hang_up(batch[i]->suspended);
 }
 
-void connections_review(void)
+void connections_review(void (*on_hang_up)(struct Exchange *exchange))
 {
     double now = clock_ms();
     Connection *batch[POLL_BATCH], *connection;
     int count = 0;
     TAILQ_FOREACH (connection, &all, in_list) {
         if (connection->phase != STREAMING && lateness_ms(connection, now) > 1e3 * config.client_timeout)
-            drop(connection);
+            connection_drop(connection);
         if (connection->suspended)
             batch[count++] = connection;
         if (count == POLL_BATCH) {
-            find_hang_ups(batch, count);
+            find_hang_ups(batch, count, on_hang_up);
             count = 0;
         }
     }
-    find_hang_ups(batch, count);
+    find_hang_ups(batch, count, on_hang_up);
     linger_review(false);
 }
 

@@ -1,16 +1,10 @@
 #include "daemon/http/exchange.h"
 
 #include "common/clock.h"
-#include "daemon/calls/parts.h"
-#include "daemon/http/access.h"
 #include "daemon/http/call_log.h"
-#include "daemon/http/connections.h"
-#include "daemon/http/lifecycle.h"
 #include "daemon/http/metrics.h"
 #include "daemon/http/pages.h"
-#include "daemon/http/server.h"
-#include "daemon/http/upload.h"
-#include "daemon/jobs/scheduler.h"
+#include "protocol/methods/all.h"
 #include "protocol/safetensors.h"
 
 #include <stdio.h>
@@ -18,70 +12,82 @@
 
 #define METHOD_PREFIX "/v1/"
 
-enum { STREAM_BLOCK_BYTES = 128 << 10, STREAM_PATIENCE = 20, SMALL_BODY_BYTES = 4 << 10 };
+#define SHARED_REQUEST_HEADERS "Authorization, Content-Type, Accept, X-Request-Id, Geomd-Job, Geomd-Summary"
+#define SHARED_RESPONSE_HEADERS "Content-Disposition, Retry-After, X-Request-Id, Geomd-Summary, Geomd-Summary-Bytes"
+
+enum { STREAM_BLOCK_BYTES = 128 << 10, STREAM_PATIENCE = 20, SMALL_BODY_BYTES = 4 << 10, REQUEST_ID_LIMIT = 129 };
 
 struct Exchange {
     Connection *connection;
     double began_ms;
+    char request_id[REQUEST_ID_LIMIT];
+    Space *space;
     const Method *method; /* NULL for a page */
-    Upload upload;
     Call *call;
     Reply own_reply;   /* a page, or a refusal; it goes before the call's */
     const Reply *sent; /* NULL until a response is queued, and for a stream that its call ends */
-    bool is_abandoned, is_streaming;
+    bool has_whole_body, is_preflight, is_abandoned, is_streaming;
     int piece; /* how far the oldest part has been sent */
-    size_t piece_offset, sent_bytes;
+    size_t piece_offset, received_bytes, sent_bytes;
 };
 
 static const char *header(const Exchange *exchange, const char *name)
 {
-    const char *value = MHD_lookup_connection_value(exchange->connection->http, MHD_HEADER_KIND, name);
-    return value ? value : "";
+    return connection_header(exchange->connection, name);
 }
 
-static void suspend(Exchange *exchange)
+static void on_update(void *client)
 {
-    exchange->connection->suspended = exchange;
-    MHD_suspend_connection(exchange->connection->http);
-}
-
-static void resume(void *client)
-{
-    Connection *connection = ((Exchange *)client)->connection;
-    if (!connection->suspended)
-        return;
-    connection->suspended = NULL;
-    connection_enter(connection, connection->phase); /* the wait was not the client's */
-    MHD_resume_connection(connection->http);
-    server_run_soon();
+    Exchange *exchange = client;
+    if (exchange->call->is_cut_off)
+        connection_drop(exchange->connection);
+    connection_resume(exchange->connection);
 }
 
 void exchange_hang_up(Exchange *exchange)
 {
-    call_interrupt(exchange->call, INTERRUPTED_BY_HANG_UP);
     exchange->is_abandoned = true;
-    resume(exchange);
+    connection_resume(exchange->connection);
 }
 
 void exchange_give_up(Exchange *exchange)
 {
-    call_interrupt(exchange->call, INTERRUPTED_BY_SHUTDOWN);
-    if (!exchange->call->has_reply) {
-        lifecycle_check_ready();
+    if (!exchange->call->is_done) {
+        ticket_interrupt(&exchange->call->ticket, INTERRUPTED_BY_SHUTDOWN);
+        queue_check_ready();
         if (exchange->is_streaming) /* a stream is only ever suspended between messages */
-            exchange->is_abandoned = parts_reply_error(&exchange->own_reply, error_last()) != STATUS_OK;
+            exchange->is_abandoned = reply_last_part(&exchange->own_reply, error_last()) != STATUS_OK;
         else
             reply_error(&exchange->own_reply, error_last());
     }
-    resume(exchange);
+    connection_resume(exchange->connection);
 }
 
-static enum MHD_Result queue(Exchange *exchange, int http_code, const char *media_type, struct MHD_Response *response)
+static void add_sharing_headers(const Exchange *exchange, struct MHD_Response *response)
+{
+    const char *origin = access_shared_origin(exchange->connection);
+    if (config.cors.count)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_VARY, "Origin");
+    if (!origin)
+        return;
+    MHD_add_response_header(response, "Access-Control-Allow-Origin", origin);
+    MHD_add_response_header(response, "Access-Control-Expose-Headers", SHARED_RESPONSE_HEADERS);
+    if (!exchange->is_preflight)
+        return;
+    MHD_add_response_header(response, "Access-Control-Allow-Methods", "GET, POST");
+    MHD_add_response_header(response, "Access-Control-Allow-Headers", SHARED_REQUEST_HEADERS);
+    MHD_add_response_header(response, "Access-Control-Max-Age", "600");
+}
+
+static enum MHD_Result respond(Exchange *exchange, int http_code, const char *media_type, struct MHD_Response *response)
 {
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, media_type);
     MHD_add_response_header(response, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
-    if (exchange->connection->is_spare || lifecycle_phase() != SERVING)
+    if (exchange->request_id[0])
+        MHD_add_response_header(response, "X-Request-Id", exchange->request_id);
+    if (exchange->connection->is_spare || queue_phase() != SERVING)
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
+    add_sharing_headers(exchange, response);
     connection_enter(exchange->connection, SENDING);
     enum MHD_Result queued = MHD_queue_response(exchange->connection->http, (unsigned)http_code, response);
     MHD_destroy_response(response);
@@ -103,6 +109,11 @@ static void add_reply_headers(const Reply *reply, struct MHD_Response *response)
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_DISPOSITION, disposition);
         MHD_add_response_header(response, "Geomd-Summary", (const char *)reply->summary_header->data);
     }
+    if (reply->summary_bytes) {
+        char count[24];
+        snprintf(count, sizeof count, "%zu", reply->summary_bytes);
+        MHD_add_response_header(response, "Geomd-Summary-Bytes", count);
+    }
 }
 
 /* The reply's pieces are sent from where they lie: it lasts until the exchange is completed. */
@@ -120,21 +131,21 @@ static enum MHD_Result send_reply(Exchange *exchange, const Reply *reply)
     add_reply_headers(reply, response);
     exchange->sent = reply;
     exchange->sent_bytes = reply->body.size;
-    return queue(exchange, reply->http_code, reply->media_type, response);
+    return respond(exchange, reply->http_code, reply->media_type, response);
 }
 
 static ssize_t read_stream(void *client, uint64_t position, char *block, size_t room)
 {
     Exchange *exchange = client;
     const Reply *farewell = exchange->own_reply.http_code ? &exchange->own_reply : NULL;
-    bool has_last_part = farewell || exchange->call->has_last_part;
-    const Pieces *part = exchange->sent ? NULL : farewell ? &farewell->body : parts_peek(exchange->call);
+    bool has_last_part = farewell || exchange->call->is_done;
+    const Pieces *part = exchange->sent ? NULL : farewell ? &farewell->body : queue_peek_part(exchange->call);
     if (exchange->is_abandoned)
         return MHD_CONTENT_READER_END_WITH_ERROR;
     if (!part && has_last_part)
         return MHD_CONTENT_READER_END_OF_STREAM;
     if (!part) {
-        suspend(exchange);
+        connection_suspend(exchange->connection, exchange);
         return 0;
     }
     const Buffer *piece = part->pieces[exchange->piece];
@@ -147,7 +158,7 @@ static ssize_t read_stream(void *client, uint64_t position, char *block, size_t 
         exchange->piece = 0;
         exchange->sent = farewell;
         if (!farewell)
-            parts_pop(exchange->call);
+            queue_pop_part(exchange->call);
     }
     return (ssize_t)size;
 }
@@ -162,7 +173,7 @@ static enum MHD_Result send_stream(Exchange *exchange)
     MHD_set_connection_option(exchange->connection->http, MHD_CONNECTION_OPTION_TIMEOUT,
                               (unsigned)ceil(STREAM_PATIENCE * config.client_timeout));
     exchange->is_streaming = true;
-    return queue(exchange, MHD_HTTP_OK, SAFETENSORS_MEDIA_TYPE, response);
+    return respond(exchange, MHD_HTTP_OK, SAFETENSORS_MEDIA_TYPE, response);
 }
 
 static bool has_body(const Exchange *exchange)
@@ -175,28 +186,44 @@ static Status begin_call(Exchange *exchange, const char *name, const char *verb)
     TRY(method_find(name, &exchange->method));
     if (strcmp(verb, MHD_HTTP_METHOD_POST) != 0)
         return FAIL(STATUS_UNIMPLEMENTED, "call %s with POST", name);
-    if (!handler_of(exchange->method)->never_queues) {
-        TRY(lifecycle_check_ready());
+    if (!method_never_queues(exchange->method))
         TRY(connection_admit(exchange->connection));
-    }
     if (*header(exchange, "Content-Encoding") && strcasecmp(header(exchange, "Content-Encoding"), "identity") != 0)
         return INVALID("a body with a Content-Encoding is not read; send it plain, or send gzipped files in a form");
-    return upload_begin(&exchange->upload, strtoull(header(exchange, "Content-Length"), NULL, 10),
-                        content_type_is_json(header(exchange, "Content-Type")));
+    Caller caller = {exchange->method,
+                     exchange->space,
+                     .claimed_bytes = strtoull(header(exchange, "Content-Length"), NULL, 10),
+                     .accepts_safetensors = strcasestr(header(exchange, "Accept"), SAFETENSORS_MEDIA_TYPE),
+                     .wants_whole_summary = strcasecmp(header(exchange, "Geomd-Summary"), "whole") == 0,
+                     .on_update = on_update,
+                     .client = exchange};
+    snprintf(caller.content_type, sizeof caller.content_type, "%s", header(exchange, "Content-Type"));
+    snprintf(caller.job, sizeof caller.job, "%s", exchange->method->computes ? header(exchange, "Geomd-Job") : "");
+    return queue_begin(&caller, &exchange->call);
 }
 
 static Status begin(Exchange *exchange, const char *path, const char *verb)
 {
     const Page *page = page_find(path);
-    TRY(access_check(exchange->connection->http, exchange->connection->listener, page && page->is_public));
+    exchange->is_preflight = strcmp(verb, MHD_HTTP_METHOD_OPTIONS) == 0 && access_shared_origin(exchange->connection);
+    if (exchange->is_preflight) /* a browser asks without its token */
+        return reply_json(&exchange->own_reply, MHD_HTTP_OK, json_object());
+    TRY(access_check(exchange->connection, page ? page->audience : FOR_CALLERS, &exchange->space));
     if (page && strcmp(verb, MHD_HTTP_METHOD_GET) != 0 && strcmp(verb, MHD_HTTP_METHOD_HEAD) != 0)
         return FAIL(STATUS_UNIMPLEMENTED, "%s takes GET", path);
     if (page)
-        return page->serve(path, exchange->connection->http, &exchange->own_reply);
+        return page->serve(&(Visit){path, exchange->connection, exchange->space}, &exchange->own_reply);
     if (strncmp(path, METHOD_PREFIX, strlen(METHOD_PREFIX)) != 0)
         return FAIL(STATUS_NOT_FOUND,
                     "there is nothing at this path; methods are at POST /v1/METHOD, and /openapi.json lists them");
     return begin_call(exchange, path + strlen(METHOD_PREFIX), verb);
+}
+
+static void note_request_id(Exchange *exchange)
+{
+    snprintf(exchange->request_id, sizeof exchange->request_id, "%s", header(exchange, "X-Request-Id"));
+    for (char *letter = exchange->request_id; *letter; letter++)
+        *letter = (char)(*letter >= ' ' && *letter <= '~' ? *letter : '?');
 }
 
 /* An answer to the headers alone closes the connection, so it is given only to spare the client a large upload. */
@@ -208,6 +235,7 @@ static enum MHD_Result on_headers(Connection *connection, const char *path, cons
     *made = exchange;
     exchange->connection = connection;
     exchange->began_ms = clock_ms();
+    note_request_id(exchange);
     connection_enter(connection, RECEIVING_BODY);
     if (begin(exchange, path, verb) == STATUS_OK)
         return MHD_YES;
@@ -223,46 +251,30 @@ static enum MHD_Result on_headers(Connection *connection, const char *path, cons
 static enum MHD_Result on_data(Exchange *exchange, const char *data, size_t size)
 {
     exchange->connection->received += size;
-    if (exchange->own_reply.http_code)
-        return exchange->connection->received / 2 > max_size(config.max_body, 1 << 28) ? MHD_NO : MHD_YES;
-    if (upload_add(&exchange->upload, data, size) != STATUS_OK) {
-        reply_error(&exchange->own_reply, error_last());
-        upload_discard(&exchange->upload);
-    }
-    return MHD_YES;
-}
-
-static Status start_call(Exchange *exchange)
-{
-    TRY(call_new(exchange->method, &exchange->call));
-    Call *call = exchange->call;
-    TRY(upload_finish(&exchange->upload, &call->body));
-    snprintf(call->content_type, sizeof call->content_type, "%s", header(exchange, "Content-Type"));
-    call->accepts_safetensors = strcasestr(header(exchange, "Accept"), SAFETENSORS_MEDIA_TYPE) != NULL;
-    call->began_ms = exchange->began_ms;
-    call->on_update = resume;
-    call->client = exchange;
-    connection_enter(exchange->connection, WORKING);
-    call_start(call);
-    lifecycle_note_activity();
-    return STATUS_OK;
+    exchange->received_bytes += size;
+    if (exchange->call)
+        queue_receive(exchange->call, data, size);
+    return exchange->received_bytes / 2 > max_size(config.max_body, 1 << 28) ? MHD_NO : MHD_YES;
 }
 
 /* Once the body has come, and again after each resumption. */
 static enum MHD_Result on_turn(Exchange *exchange)
 {
-    if (!exchange->call && !exchange->own_reply.http_code && start_call(exchange) != STATUS_OK)
-        reply_error(&exchange->own_reply, error_last());
+    Call *call = exchange->call;
+    if (call && !exchange->has_whole_body) {
+        exchange->has_whole_body = true;
+        connection_enter(exchange->connection, WORKING);
+        queue_end_body(call);
+    }
     if (exchange->is_abandoned)
         return MHD_NO;
-    if (exchange->own_reply.http_code || !exchange->call)
+    if (exchange->own_reply.http_code || !call)
         return send_reply(exchange, &exchange->own_reply);
-    bool has_reply = exchange->call->has_reply;
-    if (exchange->call->parts_made > 0)
+    if (call->parts_made > 0)
         return send_stream(exchange);
-    if (has_reply)
-        return send_reply(exchange, &exchange->call->reply);
-    suspend(exchange);
+    if (call->is_done)
+        return send_reply(exchange, &call->reply);
+    connection_suspend(exchange->connection, exchange);
     return MHD_YES;
 }
 
@@ -280,13 +292,17 @@ enum MHD_Result exchange_handle(void *unused, struct MHD_Connection *http, const
 
 static void report(const Exchange *exchange, bool was_delivered)
 {
-    const Call *call = exchange->call && exchange->call->has_reply ? exchange->call : NULL;
-    Status code = exchange->sent ? exchange->sent->code : was_delivered && call ? call->reply.code : STATUS_CANCELED;
+    const Call *call = exchange->call && exchange->call->is_done ? exchange->call : NULL;
+    Status code = call && call->is_cut_off ? call->error.code
+                  : exchange->sent         ? exchange->sent->code
+                  : was_delivered && call  ? call->reply.code
+                                           : STATUS_CANCELED;
     if (!exchange->method && code == STATUS_OK)
         return; /* probes and scrapes would drown the calls */
     double ms = clock_ms() - exchange->began_ms;
     metrics_count_call(exchange->method, code, ms);
-    call_log_add(exchange->method, code, ms, exchange->upload.received, exchange->sent_bytes, call);
+    call_log_add(&(CallLine){exchange->method, exchange->space, call, exchange->request_id, code, ms,
+                             exchange->received_bytes, exchange->sent_bytes});
 }
 
 void exchange_completed(void *unused, struct MHD_Connection *http, void **context, enum MHD_RequestTerminationCode why)
@@ -296,16 +312,12 @@ void exchange_completed(void *unused, struct MHD_Connection *http, void **contex
         return;
     *context = NULL;
     report(exchange, why == MHD_REQUEST_TERMINATED_COMPLETED_OK);
-    if (exchange->call) {
-        exchange->call->on_update = NULL;
-        call_interrupt(exchange->call, INTERRUPTED_BY_HANG_UP);
-        call_release(exchange->call);
-    }
+    if (exchange->call)
+        queue_leave(exchange->call);
     if (exchange->is_streaming)
         MHD_set_connection_option(http, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)ceil(config.client_timeout));
     exchange->connection->suspended = NULL;
     connection_enter(exchange->connection, AWAITING_HEADERS);
-    upload_discard(&exchange->upload);
     reply_release(&exchange->own_reply);
     host_free(exchange);
 }

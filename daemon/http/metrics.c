@@ -1,11 +1,7 @@
 #include "daemon/http/metrics.h"
 
 #include "daemon/http/connections.h"
-#include "daemon/http/lifecycle.h"
-#include "daemon/jobs/background.h"
-#include "daemon/jobs/scheduler.h"
-#include "daemon/store/cache.h"
-#include "daemon/system/restart.h"
+#include "daemon/queue/status.h"
 #include "protocol/methods/all.h"
 
 #include <inttypes.h>
@@ -69,38 +65,14 @@ static void write_calls(Writer *out)
     }
 }
 
+static void write_gauge(void *out, const Gauge *gauge)
+{
+    write_heading(out, gauge->name, strstr(gauge->name, "_total") ? "counter" : "gauge", gauge->help);
+    writer_printf(out, "geomd_%s %" PRIu64 "\n", gauge->name, gauge->value);
+}
+
 void metrics_write(Writer *out)
 {
-    SchedulerLoad load = scheduler_load();
-    CacheCounts cache = cache_counts();
-    const struct {
-        const char *name;
-        uint64_t value;
-        const char *help;
-    } readings[] = {
-        {"ready", lifecycle_phase() == SERVING, "1 while the daemon takes calls."},
-        {"restarts_total", (uint64_t)restart_count(),
-         "Times that the daemon has replaced its own process after a fault."},
-        {"queue_depth", (uint64_t)(load.queued + background_waiting_count()), "Jobs that wait."},
-        {"jobs_running", (uint64_t)load.running, "Jobs on a lane."},
-        {"connections", (uint64_t)connections_count(), "Open connections."},
-        {"objects", (uint64_t)store_count(), "Stored objects and kept results."},
-        {"cache_hits_total", cache.hits, "Arrays and trees that were found on the device."},
-        {"cache_misses_total", cache.misses, "Those that had to be uploaded or built."},
-        {"cache_evictions_total", cache.evictions, "Those that were moved off the device to make room."},
-        {"device_cached_bytes", cache.bytes, "Device memory in the cache."},
-        {"device_reserved_bytes", load.reserved_bytes, "Device memory promised to running jobs."},
-        {"device_used_bytes", device_used(), "Device memory in use."},
-        {"device_budget_bytes", the_device.budget, "--device-memory."},
-        {"host_used_bytes", host_used(), "Host memory in use."},
-        {"host_budget_bytes", host_limit(), "--host-memory, less the CPU backend's share."},
-        {"disk_used_bytes", disk_used(), "Disk in use or promised to jobs."},
-        {"disk_budget_bytes", disk_budget(), "--disk."},
-    };
     write_calls(out);
-    for (int i = 0; i < COUNT_OF(readings); i++) {
-        write_heading(out, readings[i].name, strstr(readings[i].name, "_total") ? "counter" : "gauge",
-                      readings[i].help);
-        writer_printf(out, "geomd_%s %" PRIu64 "\n", readings[i].name, readings[i].value);
-    }
+    status_read_gauges(connections_count(), write_gauge, out);
 }

@@ -1,13 +1,13 @@
 #include "daemon/http/server.h"
 
 #include "common/clock.h"
-#include "common/host_memory.h"
 #include "daemon/http/access.h"
 #include "daemon/http/call_log.h"
 #include "daemon/http/connections.h"
+#include "daemon/http/credentials.h"
 #include "daemon/http/exchange.h"
 #include "daemon/http/linger.h"
-#include "daemon/system/threads.h"
+#include "daemon/system/pool.h"
 
 #include <math.h>
 #include <uv.h>
@@ -29,7 +29,6 @@ static uv_idle_t at_once;
 static uv_timer_t later;
 static bool is_due;
 static double watch_until_ms;
-static char *certificate, *key;
 
 static void run_all(void);
 
@@ -52,7 +51,7 @@ static void on_ready(uv_poll_t *poll, int status, int events)
     run_all();
 }
 
-void server_run_soon(void)
+static void run_soon(void)
 {
     is_due = true;
     uv_idle_start(&at_once, on_idle);
@@ -80,16 +79,15 @@ static void run_all(void)
     is_due |= soonest == 0;
     if (!is_due)
         uv_timer_start(&later, on_timer, soonest, 0);
-    watch_until_ms = clock_ms() + threads_watch_ms();
+    watch_until_ms = clock_ms() + pool_watch_ms();
     uv_idle_start(&at_once, on_idle);
 }
 
 static Status start_one(const Listener *listener, Server *server)
 {
-    bool secure = certificate && !listener->is_unix;
+    bool secure = config.tls_cert && !listener->is_unix;
     struct MHD_OptionItem tls[] = {
-        {secure ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, certificate},
-        {MHD_OPTION_HTTPS_MEM_KEY, 0, key},
+        {secure ? MHD_OPTION_HTTPS_CERT_CALLBACK2 : MHD_OPTION_END, 0, credentials_give_certificate},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
         {MHD_OPTION_END},
     };
@@ -108,8 +106,7 @@ static Status start_one(const Listener *listener, Server *server)
     server->http =
         MHD_start_daemon(flags, 0, NULL, NULL, exchange_handle, NULL, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (!server->http)
-        return INVALID("cannot serve %s%s", listener->url,
-                       secure ? ": are --tls-cert and --tls-key a matching PEM pair?" : "");
+        return INVALID("cannot serve %s", listener->url);
     uv_poll_init(uv_default_loop(), &server->poll,
                  MHD_get_daemon_info(server->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
     uv_poll_start(&server->poll, UV_READABLE, on_ready);
@@ -118,16 +115,14 @@ static Status start_one(const Listener *listener, Server *server)
 
 Status server_start(const Listeners *listeners)
 {
-    TRY(access_load_tokens());
-    if (config.tls_cert) {
-        TRY(access_read_file("--tls-cert", config.tls_cert, &certificate));
-        TRY(access_read_file("--tls-key", config.tls_key, &key));
-    }
+    TRY(access_open());
+    TRY(credentials_load());
+    connections_on_resume(run_soon);
     uv_idle_init(uv_default_loop(), &at_once);
     uv_timer_init(uv_default_loop(), &later);
     for (; server_count < listeners->count; server_count++)
         TRY(start_one(&listeners->all[server_count], &servers[server_count]));
-    server_run_soon();
+    run_soon();
     return STATUS_OK;
 }
 
@@ -148,6 +143,5 @@ void server_stop(void)
     uv_close((uv_handle_t *)&later, NULL);
     linger_review(true);
     call_log_flush();
-    host_free(certificate);
-    host_free(key);
+    credentials_close();
 }

@@ -10,6 +10,3 @@ void server_stop_accepting(void);
 
 /* No connection may be suspended. */
 void server_stop(void);
-
-/* libmicrohttpd does not notice by itself that a connection was resumed. */
-void server_run_soon(void);

@@ -7,9 +7,14 @@
 
 #define STORED_SUFFIX ".safetensors"
 
-Status sealed_write(const char *path, Pieces *content); /* adds the checksum to `content` */
-Status sealed_read(const char *path, Buffer **content);
-Status sealed_write_object(const char *path, const Object *object);
+Status sealed_write(DiskPath path, Pieces *content); /* adds the checksum to `content` */
+Status sealed_read(DiskPath path, Buffer **content);
+Status sealed_write_object(DiskPath path, const Object *object);
 
 /* Reads an object from either kind of file, told apart by STORED_SUFFIX. */
-Status checked_read_object(const char *path, Object **object);
+Status checked_read_object(DiskPath path, Object **object);
+
+/* A JSON object is sealed by a last member, `checksum`, of the text before it. Release 0.1.0 wrote none, so a reader
+ * must also refuse members that it does not know. Parsing leaves the message of `data_loss` to its caller. */
+Status sealed_write_json(DiskPath path, const json_t *object);
+Status sealed_parse_json(const Buffer *text, json_t **object);

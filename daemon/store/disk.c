@@ -1,81 +1,62 @@
 #include "daemon/store/disk.h"
 
 #include "common/fault.h"
-#include "protocol/json_text.h"
+#include "protocol/json_tree.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
+#include <search.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#define FORMAT_DRAFT ".geomd-format"
+
 enum { FORMAT_VERSION = 1, PRIVATE_FILE = 0600, PRIVATE_FOLDER = 0700 };
 
 static int directory = -1;
-static size_t budget = SIZE_MAX / 2;
-static atomic_size_t used, temp_serial;
-static _Thread_local size_t *credit;
+static atomic_size_t temp_serial;
 
-DiskPath disk_path(const char *format, ...)
+/* Held while a file loses a name, so that exactly one thread sees it lose its last. */
+static pthread_mutex_t unlinking = PTHREAD_MUTEX_INITIALIZER;
+
+DiskPath disk_path(Space *space, const char *format, ...)
 {
-    DiskPath path;
+    DiskPath path = {space};
+    int root = space && strcmp(space->name, DEFAULT_SPACE) != 0
+                   ? snprintf(path.text, sizeof path.text, "spaces/%s/", space->name)
+                   : 0;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(path.text, sizeof path.text, format, arguments);
+    vsnprintf(path.text + root, sizeof path.text - (size_t)root, format, arguments);
     va_end(arguments);
     return path;
 }
 
+DiskPath disk_within(DiskPath folder, const char *name)
+{
+    size_t length = strlen(folder.text);
+    snprintf(folder.text + length, sizeof folder.text - length, "/%s", name);
+    return folder;
+}
+
 DiskPath disk_temp_path(void)
 {
-    return disk_path("temp/%zu", ++temp_serial);
+    return disk_path(NULL, "temp/%zu", ++temp_serial);
 }
 
 int disk_directory(void)
 {
     return directory;
-}
-
-size_t disk_budget(void)
-{
-    return budget;
-}
-
-size_t disk_used(void)
-{
-    return used;
-}
-
-void disk_draw_on(size_t *reserved)
-{
-    credit = reserved;
-}
-
-Status disk_reserve(size_t bytes)
-{
-    size_t held = credit ? *credit : 0, more = bytes > held ? bytes - held : 0;
-    if (more == 0 || (more <= budget && atomic_fetch_add(&used, more) + more <= budget)) {
-        if (credit)
-            *credit -= bytes - more;
-        return STATUS_OK;
-    }
-    if (more <= budget)
-        used -= more;
-    return FAIL(STATUS_RESOURCE_EXHAUSTED,
-                "this needs %s of disk, and %s of the %s of --disk is in use; delete objects or jobs, or raise --disk",
-                size_text(bytes).text, size_text(used).text, size_text(budget).text);
-}
-
-void disk_unreserve(size_t bytes)
-{
-    used -= bytes;
 }
 
 Status disk_failure(const char *doing)
@@ -103,11 +84,12 @@ Status disk_write_all(int descriptor, const void *data, size_t size)
     return STATUS_OK;
 }
 
-void disk_sync_parent(const char *path)
+void disk_sync_parent(DiskPath path)
 {
-    const char *slash = strrchr(path, '/');
-    DiskPath parent = slash ? disk_path("%.*s", (int)(slash - path), path) : disk_path(".");
-    int folder = openat(directory, parent.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    char *slash = strrchr(path.text, '/');
+    if (slash)
+        *slash = '\0';
+    int folder = openat(directory, slash ? path.text : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder >= 0) {
         fsync(folder);
         close(folder);
@@ -116,7 +98,7 @@ void disk_sync_parent(const char *path)
 
 static Status write_new_file(const char *path, const Pieces *content, bool durable)
 {
-    int file = openat(directory, path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, PRIVATE_FILE);
+    int file = openat(directory, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
     if (file < 0)
         return disk_failure("creating a file");
     Status status = STATUS_OK;
@@ -128,38 +110,51 @@ static Status write_new_file(const char *path, const Pieces *content, bool durab
     return status;
 }
 
-/* Each name counts in full, also where hard links share their bytes. */
-static size_t size_of(const char *path)
+size_t disk_size(DiskPath path)
 {
     struct stat facts;
-    return fstatat(directory, path, &facts, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(facts.st_mode) ? (size_t)facts.st_size
-                                                                                                : 0;
+    return fstatat(directory, path.text, &facts, 0) == 0 && S_ISREG(facts.st_mode) ? (size_t)facts.st_size : 0;
 }
 
-Status disk_write(const char *path, const Pieces *content)
+/* Takes the name from its file, and gives it to `successor` unless that is NULL. The file's room is free once it has no
+ * other name. The open descriptor keeps the slow part, which is freeing its blocks, out of the lock. */
+static bool take_name(DiskPath path, const char *successor)
 {
-    TRY(disk_reserve(content->size));
-    DiskPath unfinished = disk_temp_path();
-    bool durable = strncmp(path, "temp/", 5) != 0;
-    size_t replaced = size_of(path);
+    struct stat facts = {0};
+    pthread_mutex_lock(&unlinking);
+    fstatat(directory, path.text, &facts, AT_SYMLINK_NOFOLLOW);
+    int file = openat(directory, path.text, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    bool taken =
+        (successor ? renameat(directory, successor, directory, path.text) : unlinkat(directory, path.text, 0)) == 0;
+    int error = errno;
+    pthread_mutex_unlock(&unlinking);
+    if (taken && S_ISREG(facts.st_mode) && facts.st_nlink == 1)
+        disk_unreserve(path.space, disk_blocks((size_t)facts.st_size));
+    if (file >= 0)
+        close(file);
+    errno = error;
+    return taken;
+}
+
+static Status write_through(DiskPath unfinished, DiskPath path, const Pieces *content)
+{
+    bool durable = strncmp(path.text, "temp/", 5) != 0;
     Status status = write_new_file(unfinished.text, content, durable);
-    if (status == STATUS_OK && renameat(directory, unfinished.text, directory, path) != 0)
+    if (status == STATUS_OK && !take_name(path, unfinished.text))
         status = disk_failure("naming a file");
     if (status != STATUS_OK)
         unlinkat(directory, unfinished.text, 0);
     else if (durable)
         disk_sync_parent(path);
-    disk_unreserve(status == STATUS_OK ? replaced : content->size);
     return status;
 }
 
-Status disk_write_json(const char *path, const json_t *value)
+Status disk_write(DiskPath path, const Pieces *content)
 {
-    Pieces text = {0};
-    Status status = json_check_memory();
-    if (status == STATUS_OK && (status = json_text_encode(&(Message){.json = (json_t *)value}, &text)) == STATUS_OK)
-        status = disk_write(path, &text);
-    pieces_release(&text);
+    TRY(disk_reserve(path.space, disk_blocks(content->size)));
+    Status status = write_through(disk_temp_path(), path, content);
+    if (status != STATUS_OK)
+        disk_unreserve(path.space, disk_blocks(content->size));
     return status;
 }
 
@@ -184,91 +179,98 @@ static Status read_open_file(int file, Buffer **content)
     return STATUS_OK;
 }
 
-Status disk_read(const char *path, Buffer **content)
+Status disk_read(DiskPath path, Buffer **content)
 {
-    int file = openat(directory, path, O_RDONLY | O_CLOEXEC);
+    int file = openat(directory, path.text, O_RDONLY | O_CLOEXEC);
     if (file < 0)
-        return errno == ENOENT ? FAIL(STATUS_NOT_FOUND, "the stored file %s is missing", path)
+        return errno == ENOENT ? FAIL(STATUS_NOT_FOUND, "the stored file %s is missing", path.text)
                                : disk_failure("opening a file");
     Status status = read_open_file(file, content);
     close(file);
     return status;
 }
 
-Status disk_read_json(const char *path, json_t **value)
+/* One of the layout's own, which the ledger leaves out. A link to elsewhere could lead to files that are not ours. */
+static Status make_standing_folder(DiskPath path)
 {
-    Buffer *text;
-    TRY(disk_read(path, &text));
-    Status status = json_parse(text->data, text->size, value); /* NOLINT(clang-analyzer-core.NullDereference) */
-    buffer_release(text);
-    return status == STATUS_INVALID_ARGUMENT ? FAIL(STATUS_DATA_LOSS, "the stored file %s is damaged", path) : status;
-}
-
-Status disk_make_folder(const char *path)
-{
-    if (mkdirat(directory, path, PRIVATE_FOLDER) != 0)
-        return errno == EEXIST ? STATUS_OK : disk_failure("creating a folder");
+    struct stat facts;
+    if (fstatat(directory, path.text, &facts, AT_SYMLINK_NOFOLLOW) == 0)
+        return S_ISDIR(facts.st_mode)
+                   ? STATUS_OK
+                   : FAIL(STATUS_FAILED_PRECONDITION, "its %s must be a folder, not a file or a link", path.text);
+    if (mkdirat(directory, path.text, PRIVATE_FOLDER) != 0 && errno != EEXIST)
+        return disk_failure("creating a folder");
     disk_sync_parent(path);
     return STATUS_OK;
 }
 
-Status disk_link(const char *existing, const char *path)
+Status disk_prepare(Space *space)
 {
-    size_t size = size_of(existing);
-    TRY(disk_reserve(size));
-    if (linkat(directory, existing, directory, path, 0) == 0)
-        return STATUS_OK;
-    disk_unreserve(size);
-    return disk_failure("linking a file");
+    if (strcmp(space->name, DEFAULT_SPACE) != 0) {
+        TRY(make_standing_folder(disk_path(NULL, "spaces")));
+        TRY(make_standing_folder(disk_path(NULL, "spaces/%s", space->name)));
+    }
+    TRY(make_standing_folder(disk_path(space, "objects")));
+    return make_standing_folder(disk_path(space, "jobs"));
 }
 
-void disk_touch(const char *path)
+Status disk_make_folder(DiskPath path)
 {
-    int file = openat(directory, path, O_WRONLY | O_CREAT | O_CLOEXEC, PRIVATE_FILE);
+    TRY(disk_reserve(path.space, disk_blocks(1)));
+    if (mkdirat(directory, path.text, PRIVATE_FOLDER) != 0) {
+        disk_unreserve(path.space, disk_blocks(1));
+        return disk_failure("creating a folder");
+    }
+    disk_sync_parent(path);
+    return STATUS_OK;
+}
+
+Status disk_link(DiskPath existing, DiskPath path)
+{
+    pthread_mutex_lock(&unlinking);
+    Status status =
+        linkat(directory, existing.text, directory, path.text, 0) == 0 ? STATUS_OK : disk_failure("linking a file");
+    pthread_mutex_unlock(&unlinking);
+    return status;
+}
+
+void disk_touch(const DiskPath *path)
+{
+    int file = openat(directory, path->text, O_WRONLY | O_CREAT | O_CLOEXEC, PRIVATE_FILE);
     if (file >= 0)
         close(file);
 }
 
-bool disk_exists(const char *path)
+bool disk_exists(DiskPath path)
 {
-    return faccessat(directory, path, F_OK, 0) == 0;
+    return faccessat(directory, path.text, F_OK, 0) == 0;
 }
 
-void disk_list(const char *folder, void (*visit)(void *context, const char *name, size_t bytes), void *context)
+void disk_list(DiskPath folder, void (*visit)(void *context, DiskPath folder, const char *name), void *context)
 {
-    int descriptor = openat(directory, folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int descriptor = openat(directory, folder.text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *listing = descriptor < 0 ? NULL : fdopendir(descriptor);
     if (!listing)
         return;
     for (struct dirent *entry; (entry = readdir(listing));)
-        if (entry->d_name[0] != '.')
-            visit(context, entry->d_name, size_of(disk_path("%s/%s", folder, entry->d_name).text));
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+            strlen(folder.text) + 1 + strlen(entry->d_name) < DISK_PATH_LIMIT)
+            visit(context, folder, entry->d_name);
     closedir(listing);
 }
 
-static void remove_within(void *folder, const char *name, size_t bytes)
+void disk_remove(DiskPath path)
 {
-    disk_remove(disk_path("%s/%s", (const char *)folder, name).text);
+    take_name(path, NULL);
 }
 
-void disk_remove(const char *path)
+void disk_remove_empty_folder(DiskPath path)
 {
-    size_t size = size_of(path);
-    if (unlinkat(directory, path, 0) == 0) {
-        disk_unreserve(size);
-    } else if (errno == EISDIR) {
-        disk_list(path, remove_within, (void *)path);
-        unlinkat(directory, path, AT_REMOVEDIR);
-    }
+    if (unlinkat(directory, path.text, AT_REMOVEDIR) == 0)
+        disk_unreserve(path.space, disk_blocks(1));
 }
 
-static void count_within(void *folder, const char *name, size_t bytes)
-{
-    used += bytes;
-    DiskPath inner = disk_path("%s/%s", (const char *)folder, name);
-    if (bytes == 0)
-        disk_list(inner.text, count_within, inner.text);
-}
+/* ---- Opening ---- */
 
 static Status lock_directory(const char *path)
 {
@@ -286,38 +288,113 @@ static Status lock_directory(const char *path)
     return STATUS_OK;
 }
 
+/* A new file system comes with lost+found, and a first start that was killed may leave the draft of `format`. */
+static void find_foreign(void *found, DiskPath folder, const char *name)
+{
+    if (strcmp(name, "lost+found") != 0 && strcmp(name, FORMAT_DRAFT) != 0)
+        *(DiskPath *)found = disk_path(NULL, "%s", name);
+}
+
+static Status adopt_if_empty(void)
+{
+    DiskPath foreign = {0};
+    disk_list(disk_path(NULL, "."), find_foreign, &foreign);
+    if (foreign.text[0])
+        return FAIL(STATUS_FAILED_PRECONDITION,
+                    "holds \"%s\" but no `format`, so it is not geomd's; give --state-dir an empty or a new folder",
+                    foreign.text);
+    char text[16];
+    Buffer *version = &(Buffer){(uint8_t *)text, (size_t)snprintf(text, sizeof text, "%d\n", FORMAT_VERSION)};
+    unlinkat(directory, FORMAT_DRAFT, 0);
+    return write_through(disk_path(NULL, FORMAT_DRAFT), disk_path(NULL, "format"),
+                         &(Pieces){&version, 1, version->size});
+}
+
 static Status check_version(void)
 {
-    json_t *version;
-    Status status = disk_read_json("format", &version);
-    if (status == STATUS_NOT_FOUND) {
-        /* temp/ is about to be emptied, so this must not be a folder of somebody else's. */
-        if (unlinkat(directory, "temp", AT_REMOVEDIR) != 0 && errno != ENOENT && !disk_exists("temp/1"))
-            return FAIL(STATUS_FAILED_PRECONDITION, "has a temp folder that is not geomd's; choose an empty directory");
-        TRY(disk_make_folder("temp"));
-        version = json_integer(FORMAT_VERSION);
-        status = disk_write_json("format", version);
-    } else if (status == STATUS_OK && json_integer_value(version) != FORMAT_VERSION) {
-        status = FAIL(STATUS_FAILED_PRECONDITION,
-                      "has format version %lld, and this geomd knows only up to %d: it is from a newer release",
-                      json_integer_value(version), FORMAT_VERSION);
-    } else if (status != STATUS_OK) {
-        return status;
+    Buffer *text;
+    Status status = disk_read(disk_path(NULL, "format"), &text);
+    if (status != STATUS_OK)
+        return status == STATUS_NOT_FOUND ? adopt_if_empty() : status;
+    json_t *json = NULL;
+    json_parse(text->data, text->size, &json); /* NOLINT(clang-analyzer-core.NullDereference) */
+    json_int_t version = json_integer_value(json);
+    json_decref(json);
+    buffer_release(text);
+    if (version > FORMAT_VERSION)
+        return FAIL(STATUS_FAILED_PRECONDITION,
+                    "has format version %lld, and this geomd knows only up to %d: it is from a newer release", version,
+                    FORMAT_VERSION);
+    return version < 1 ? FAIL(STATUS_FAILED_PRECONDITION, "has a file `format` that is damaged, or is not geomd's")
+                       : STATUS_OK;
+}
+
+static void remove_if_numbered(void *unused, DiskPath folder, const char *name)
+{
+    if (strspn(name, "0123456789") == strlen(name))
+        unlinkat(directory, disk_within(folder, name).text, 0);
+}
+
+static void find_space(void *unused, DiskPath folder, const char *name)
+{
+    if (space_name_is_valid(name, strlen(name)))
+        space_named(name, &(Space *){NULL});
+}
+
+typedef struct {
+    size_t bytes;
+    void *linked; /* a search tree of the inodes that have several names, each of which counts once */
+} Count;
+
+static int compare_inodes(const void *a, const void *b)
+{
+    return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
+}
+
+static void free_nothing(void *inode)
+{
+}
+
+static void count_entry(void *context, DiskPath folder, const char *name)
+{
+    Count *count = context;
+    DiskPath path = disk_within(folder, name);
+    struct stat facts;
+    if (fstatat(directory, path.text, &facts, AT_SYMLINK_NOFOLLOW) != 0)
+        return;
+    void *inode = (void *)(uintptr_t)facts.st_ino; /* NOLINT(performance-no-int-to-ptr): only a key */
+    if (S_ISDIR(facts.st_mode)) {
+        count->bytes += disk_blocks(1);
+        disk_list(path, count_entry, count);
+    } else if (S_ISREG(facts.st_mode) && !tfind(inode, &count->linked, compare_inodes)) {
+        count->bytes += disk_blocks((size_t)facts.st_size);
+        if (facts.st_nlink > 1)
+            tsearch(inode, &count->linked, compare_inodes);
     }
-    json_decref(version);
-    return status;
+}
+
+static Status count_space(Space *space)
+{
+    Count count = {0};
+    disk_list(disk_path(space, "objects"), count_entry, &count);
+    disk_list(disk_path(space, "jobs"), count_entry, &count);
+    tdestroy(count.linked, free_nothing);
+    space->used = count.bytes; /* which may be more than a quota that was lowered */
+    return disk_reserve(NULL, count.bytes);
 }
 
 static Status prepare_directory(const char *path)
 {
+    Space *space;
     TRY(lock_directory(path));
     TRY(check_version());
-    disk_remove("temp");
-    used = 0;
-    for (const char *const *folder = (const char *const[]){"objects", "jobs", "temp", NULL}; *folder; folder++) {
-        TRY(disk_make_folder(*folder));
-        disk_list(*folder, count_within, (void *)*folder);
-    }
+    TRY(make_standing_folder(disk_path(NULL, "temp")));
+    TRY(space_named(DEFAULT_SPACE, &space));
+    TRY(disk_prepare(space));
+    disk_list(disk_path(NULL, "temp"), remove_if_numbered, NULL);
+    disk_list(disk_path(NULL, "spaces"), find_space, NULL);
+    for (space = spaces(); space; space = space->next)
+        TRY(count_space(space));
     return STATUS_OK;
 }
 
@@ -330,6 +407,6 @@ Status disk_open(const char *path, size_t given_budget)
     }
     struct statvfs room = {0};
     fstatvfs(directory, &room);
-    budget = given_budget ? given_budget : used + room.f_bavail * room.f_frsize / 10 * 8;
+    disk_set_budget(given_budget ? given_budget : disk_used() + room.f_bavail * room.f_frsize / 10 * 8);
     return STATUS_OK;
 }

@@ -7,31 +7,30 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static Status make_room(Spool *spool, size_t more)
+static Status open_nameless(int *descriptor)
 {
-    if (!spool->is_open) {
-        DiskPath path = disk_temp_path();
-        spool->descriptor = openat(disk_directory(), path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        if (spool->descriptor < 0)
-            return disk_failure("creating a spool");
-        unlinkat(disk_directory(), path.text, 0);
-        spool->is_open = true;
-    }
-    TRY(disk_reserve(more));
-    spool->size += more;
+    DiskPath path = disk_temp_path();
+    *descriptor = openat(disk_directory(), path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (*descriptor < 0)
+        return disk_failure("creating a spool");
+    unlinkat(disk_directory(), path.text, 0);
     return STATUS_OK;
 }
 
 Status spool_append(Spool *spool, const void *data, size_t size)
 {
-    TRY(make_room(spool, size));
+    if (!spool->is_open)
+        TRY(open_nameless(&spool->descriptor));
+    spool->is_open = true;
+    TRY(disk_reserve(NULL, size));
+    spool->size += size;
     return disk_write_all(spool->descriptor, data, size);
 }
 
 static void release_mapping(Buffer *buffer)
 {
     munmap(buffer->data, buffer->size);
-    disk_unreserve(buffer->size);
+    disk_unreserve(NULL, buffer->size);
 }
 
 Status spool_finish(Spool *spool, Buffer **buffer)
@@ -51,7 +50,7 @@ void spool_discard(Spool *spool)
 {
     if (spool->is_open)
         close(spool->descriptor);
-    disk_unreserve(spool->size);
+    disk_unreserve(NULL, spool->size);
     *spool = (Spool){0};
 }
 
@@ -59,16 +58,15 @@ Status spool_or_allocate(size_t size, Buffer **buffer)
 {
     if (buffer_new(size, buffer) == STATUS_OK)
         return STATUS_OK;
-    Spool spool = {0};
-    Status status = make_room(&spool, size);
+    int file;
+    TRY(open_nameless(&file));
+    HostPolicy policy = host_set_policy(HOST_OVERDRAW);
     /* Without its blocks, a full disk would be a SIGBUS. */
-    if (status == STATUS_OK && (errno = posix_fallocate(spool.descriptor, 0, (off_t)size)) != 0)
-        status = disk_failure("making room");
-    if (status != STATUS_OK) {
-        spool_discard(&spool);
-        return status;
-    }
-    TRY(spool_finish(&spool, buffer));
-    mprotect((*buffer)->data, size, PROT_READ | PROT_WRITE);
-    return STATUS_OK;
+    Status status = (errno = posix_fallocate(file, 0, (off_t)size)) == 0 ? buffer_map(file, size, buffer)
+                                                                         : disk_failure("making room");
+    host_set_policy(policy);
+    close(file);
+    if (status == STATUS_OK)
+        mprotect((*buffer)->data, size, PROT_READ | PROT_WRITE);
+    return status;
 }

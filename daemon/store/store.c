@@ -1,29 +1,44 @@
 #include "daemon/store/store.h"
 
 #include "common/clock.h"
-#include "daemon/store/cache.h"
+#include "common/interruption.h"
 #include "daemon/store/checked_file.h"
 #include "daemon/store/digest.h"
 #include "daemon/system/lock.h"
-#include "daemon/system/name_index.h"
 #include "protocol/json_text.h"
 #include "protocol/object_message.h"
 
 #include <stdio.h>
+#include <sys/queue.h>
 
 #define KEPT_FOR_MS 3600e3
 
+/* What an object takes beside its arrays: in memory, and as the header of a file. */
+enum { OBJECT_OVERHEAD_BYTES = 2 << 10, HEADER_BYTES = 8 << 10 };
+
+/* What was promised to a kept result. It has either memory or disk until it is spilled, and so it can always be
+ * fetched. */
 typedef struct {
+    size_t quota, memory, disk;
+} Room;
+
+typedef struct Item {
     Handle handle;
+    Space *space;
     bool stored, expires;
     size_t bytes;
     Object *object; /* NULL while it is on disk alone */
     DiskPath path;  /* empty while it is in memory alone */
+    Room room;
     double used_ms;
+    TAILQ_ENTRY(Item) in_memory;
 } Item;
 
+/* Guards each space's index of objects, and what follows. */
 static Lock lock = LOCK_INITIALIZER;
-static NameIndex items;
+static TAILQ_HEAD(, Item) in_memory = TAILQ_HEAD_INITIALIZER(in_memory); /* least recently used first */
+static int in_memory_count;
+static _Atomic size_t promised_memory;
 
 /* Held across a `put` or a `delete` of one handle, so that its file and its item change together. */
 static pthread_mutex_t writers[16] = {[0 ... 15] = PTHREAD_MUTEX_INITIALIZER};
@@ -45,9 +60,18 @@ static Handle make_handle(Kind kind, Digest digest)
     return handle;
 }
 
-static DiskPath stored_path(const char *folder, const char *handle)
+static DiskPath stored_path(DiskPath folder, const char *handle)
 {
-    return disk_path("%s/%s" STORED_SUFFIX, folder, handle);
+    char name[DISK_PATH_LIMIT];
+    snprintf(name, sizeof name, "%s" STORED_SUFFIX, handle);
+    return disk_within(folder, name);
+}
+
+bool store_names_object(const char *name, const char *suffix)
+{
+    const char *digits = strchr(name, '-');
+    return kind_in(name) != KIND_NONE && digits && strspn(++digits, "0123456789abcdef") == DIGEST_DIGITS &&
+           strcmp(digits + DIGEST_DIGITS, suffix) == 0;
 }
 
 static Status unknown(const char *handle)
@@ -63,69 +87,97 @@ static Status unknown(const char *handle)
                 handle);
 }
 
+/* Under the lock. Returns the object that the item had, whose reference is the caller's now. */
+static Object *set_object(Item *item, Object *object)
+{
+    Object *former = item->object;
+    if (former)
+        TAILQ_REMOVE(&in_memory, item, in_memory);
+    if (object)
+        TAILQ_INSERT_TAIL(&in_memory, item, in_memory);
+    in_memory_count += !!object - !!former;
+    item->object = object;
+    return former;
+}
+
 /* Does nothing if the handle is there already. The item takes its own reference. */
 static Status add_item(Item given)
 {
     lock_take(&lock);
     Item *item = NULL;
+    NameIndex *index = &given.space->objects;
     Status status = STATUS_OK;
-    if (!name_index_find(&items, given.handle.text) && (status = host_alloc(sizeof *item, &item)) == STATUS_OK) {
+    if (!name_index_find(index, given.handle.text) && (status = host_alloc(sizeof *item, &item)) == STATUS_OK) {
         *item = given;
+        item->object = NULL;
         item->used_ms = clock_ms();
-        if ((status = name_index_add(&items, item)) != STATUS_OK)
+        if ((status = name_index_add(index, item)) != STATUS_OK)
             host_free(item);
-        else if (item->object)
-            object_retain(item->object);
+        else if (given.object)
+            set_object(item, object_retain(given.object));
     }
     lock_drop(&lock);
     return status;
 }
 
+static void give_back(Space *space, Room room)
+{
+    space_discharge(space, room.quota);
+    promised_memory -= room.memory;
+    disk_unreserve(NULL, room.disk);
+}
+
+/* Under the lock. The item keeps its object, for end_item. */
+static void unlist(Item *item)
+{
+    name_index_remove(&item->space->objects, item);
+    item->object = set_object(item, NULL);
+}
+
 static void end_item(Item *item)
 {
     if (item->path.text[0])
-        disk_remove(item->path.text);
+        disk_remove(item->path);
     if (item->stored)
-        disk_sync_parent(item->path.text);
+        disk_sync_parent(item->path);
+    give_back(item->space, item->room);
     object_release(item->object);
     host_free(item);
 }
 
-static void recall_stored(void *context, const char *name, size_t bytes)
+static void recall_stored(void *context, DiskPath folder, const char *name)
 {
-    Item item = {.stored = true, .bytes = bytes};
-    const char *dash = strchr(name, '-');
-    if (kind_in(name) == KIND_NONE || !dash || strlen(dash + 1) < DIGEST_DIGITS ||
-        strcmp(dash + 1 + DIGEST_DIGITS, STORED_SUFFIX) != 0)
+    if (!store_names_object(name, STORED_SUFFIX))
         return;
+    Item item = {.space = folder.space, .stored = true, .path = disk_within(folder, name)};
+    item.bytes = disk_size(item.path);
     memcpy(item.handle.text, name, strlen(name) - strlen(STORED_SUFFIX));
-    item.path = stored_path("objects", item.handle.text);
     add_item(item);
 }
 
 void store_open(void)
 {
-    disk_list("objects", recall_stored, NULL);
+    for (Space *space = spaces(); space; space = space->next)
+        disk_list(disk_path(space, "objects"), recall_stored, NULL);
 }
 
 void store_close(void)
 {
-    for (int i = 0; i < items.count; i++) {
-        object_release(((Item *)items.items[i])->object);
-        host_free(items.items[i]);
-    }
-    name_index_release(&items);
+    for (Space *space = spaces(); space; space = space->next)
+        for (int i = 0; i < space->objects.count; i++) {
+            object_release(((Item *)space->objects.items[i])->object);
+            host_free(space->objects.items[i]);
+        }
 }
 
 /* Marks the item as used and gives its object. `loaded`, if any, becomes that object unless it has one by now. */
-static bool use_item(const char *handle, Object *loaded, Object **object, DiskPath *path)
+static bool use_item(Space *space, const char *handle, Object *loaded, Object **object, DiskPath *path)
 {
     lock_take(&lock);
-    Item *item = name_index_find(&items, handle);
+    Item *item = name_index_find(&space->objects, handle);
     if (item) {
         item->used_ms = clock_ms();
-        if (!item->object && loaded)
-            item->object = object_retain(loaded);
+        set_object(item, item->object || !loaded ? item->object : object_retain(loaded));
         *path = item->path;
     }
     *object = item && item->object ? object_retain(item->object) : NULL;
@@ -133,16 +185,21 @@ static bool use_item(const char *handle, Object *loaded, Object **object, DiskPa
     return item != NULL;
 }
 
-Status store_find(const char *handle, Object **object)
+Status store_find_in_memory(Space *space, const char *handle, Object **object)
+{
+    return use_item(space, handle, NULL, object, &(DiskPath){0}) ? STATUS_OK : unknown(handle);
+}
+
+Status store_find(Space *space, const char *handle, Object **object)
 {
     DiskPath path;
-    if (!use_item(handle, NULL, object, &path))
+    if (!use_item(space, handle, NULL, object, &path))
         return unknown(handle);
     if (*object)
         return STATUS_OK;
     Object *loaded = NULL;
-    Status status = checked_read_object(path.text, &loaded);
-    bool still_there = use_item(handle, status == STATUS_OK ? loaded : NULL, object, &path);
+    Status status = checked_read_object(path, &loaded);
+    bool still_there = use_item(space, handle, status == STATUS_OK ? loaded : NULL, object, &path);
     if (status == STATUS_OK)
         object_release(loaded);
     if (*object)
@@ -152,7 +209,7 @@ Status store_find(const char *handle, Object **object)
     return still_there && status != STATUS_OK ? status : unknown(handle);
 }
 
-static bool file_is_sound(const char *path, const Pieces *content)
+static bool file_is_sound(DiskPath path, const Pieces *content)
 {
     Buffer *file;
     if (disk_read(path, &file) != STATUS_OK)
@@ -178,19 +235,21 @@ static Status twin_of(const Pieces *content, Object **twin)
     return status;
 }
 
-static Status put_encoded(Kind kind, const Pieces *content, Handle *handle)
+static Status put_encoded(Space *space, Kind kind, const Pieces *content, Handle *handle)
 {
     Digest digest;
     TRY(digest_pieces(content, &digest));
+    TRY(disk_prepare(space));
     *handle = make_handle(kind, digest);
-    Item item = {*handle, .stored = true, .bytes = content->size, .path = stored_path("objects", handle->text)};
+    Item item = {*handle, space, .stored = true, .bytes = content->size,
+                 .path = stored_path(disk_path(space, "objects"), handle->text)};
     if (content->size > host_limit() / 4 || twin_of(content, &item.object) != STATUS_OK)
         item.object = NULL; /* it will be read from the disk when it is needed */
     else
         item.object->has_handle = true;
 
     pthread_mutex_lock(writer_of(handle->text));
-    Status status = file_is_sound(item.path.text, content) ? STATUS_OK : disk_write(item.path.text, content);
+    Status status = file_is_sound(item.path, content) ? STATUS_OK : disk_write(item.path, content);
     if (status == STATUS_OK)
         status = add_item(item);
     pthread_mutex_unlock(writer_of(handle->text));
@@ -198,23 +257,23 @@ static Status put_encoded(Kind kind, const Pieces *content, Handle *handle)
     return status;
 }
 
-Status store_put(const Object *object, Handle *handle)
+Status store_put(Space *space, const Object *object, Handle *handle)
 {
     Pieces content = {0};
     Status status = object_encode(object, JSON_TEXT_SORTED, &content);
     if (status == STATUS_OK)
-        status = put_encoded(object->kind, &content, handle);
+        status = put_encoded(space, object->kind, &content, handle);
     pieces_release(&content);
     return status;
 }
 
-Status store_delete(const char *handle)
+Status store_delete(Space *space, const char *handle)
 {
     pthread_mutex_lock(writer_of(handle));
     lock_take(&lock);
-    Item *item = name_index_find(&items, handle);
+    Item *item = name_index_find(&space->objects, handle);
     if (item)
-        name_index_remove(&items, item);
+        unlist(item);
     lock_drop(&lock);
     Status status = item ? STATUS_OK : unknown(handle);
     if (item)
@@ -223,45 +282,66 @@ Status store_delete(const char *handle)
     return status;
 }
 
-Status store_keep(Object *result, const char *folder, Handle *handle)
+/* Kept results may claim half of the host's memory, which leaves the rest for the calls that fetch them. */
+static Status promise_room(Space *space, size_t bytes, Room *room)
+{
+    TRY(space_charge(space, disk_blocks(bytes)));
+    *room = (Room){.quota = disk_blocks(bytes), .memory = bytes + OBJECT_OVERHEAD_BYTES};
+    if ((promised_memory += room->memory) <= host_limit() / 2)
+        return STATUS_OK;
+    promised_memory -= room->memory;
+    *room = (Room){.quota = room->quota, .disk = disk_blocks(bytes + HEADER_BYTES)};
+    Status status = disk_reserve(NULL, room->disk);
+    if (status != STATUS_OK) {
+        space_discharge(space, room->quota);
+        error_prefix("kept results may take half of --host-memory, and beyond that they need room on disk");
+    }
+    return status;
+}
+
+Status store_keep(Space *space, Object *result, Handle *handle)
+{
+    Item item = {make_handle(result->kind, digest_random()), space, .expires = true, .bytes = object_bytes(result),
+                 .object = result};
+    TRY(promise_room(space, item.bytes, &item.room));
+    result->has_handle = true;
+    Status status = add_item(item);
+    if (status == STATUS_OK)
+        *handle = item.handle;
+    else
+        give_back(space, item.room);
+    return status;
+}
+
+Status store_keep_in(DiskPath folder, Object *result, Handle *handle)
 {
     *handle = make_handle(result->kind, digest_random());
-    Item item = {*handle, .expires = !folder, .bytes = object_bytes(result), .object = result};
+    Item item = {*handle, folder.space, .bytes = object_bytes(result), .object = result,
+                 .path = disk_within(folder, handle->text)};
     result->has_handle = true;
-    if (folder) {
-        item.path = disk_path("%s/%s", folder, handle->text);
-        TRY(sealed_write_object(item.path.text, result));
-    }
+    TRY(sealed_write_object(item.path, result));
     return add_item(item);
 }
 
-static void recall_if_named(void *context, const char *name, size_t bytes)
+Status store_recall_kept(DiskPath folder, Handle handle)
 {
-    Item *item = context;
-    if (strcmp(name, item->handle.text) == 0)
-        item->bytes = bytes;
-}
-
-Status store_recall_kept(const char *folder, const char *handle)
-{
-    Item item = {.path = disk_path("%s/%s", folder, handle)};
-    snprintf(item.handle.text, sizeof item.handle.text, "%s", handle);
-    disk_list(folder, recall_if_named, &item);
+    Item item = {handle, folder.space, .path = disk_within(folder, handle.text)};
+    item.bytes = disk_size(item.path);
     return item.bytes ? add_item(item) : STATUS_OK;
 }
 
-Status store_copy_into(const char *folder, const char *handle, const Object *object)
+Status store_copy_into(DiskPath folder, const char *handle, const Object *object)
 {
-    DiskPath linked = stored_path(folder, handle), written = disk_path("%s/%s", folder, handle);
-    if (disk_exists(linked.text) || disk_link(stored_path("objects", handle).text, linked.text) == STATUS_OK)
+    DiskPath linked = stored_path(folder, handle);
+    if (disk_exists(linked) || disk_link(stored_path(disk_path(folder.space, "objects"), handle), linked) == STATUS_OK)
         return STATUS_OK;
-    return sealed_write_object(written.text, object);
+    return sealed_write_object(disk_within(folder, handle), object);
 }
 
-Status store_read_copy(const char *folder, const char *handle, Object **object)
+Status store_read_copy(DiskPath folder, const char *handle, Object **object)
 {
-    DiskPath linked = stored_path(folder, handle), written = disk_path("%s/%s", folder, handle);
-    return checked_read_object(disk_exists(linked.text) ? linked.text : written.text, object);
+    DiskPath linked = stored_path(folder, handle);
+    return checked_read_object(disk_exists(linked) ? linked : disk_within(folder, handle), object);
 }
 
 static bool has_array_on_host(const Object *object)
@@ -277,75 +357,94 @@ static json_t *describe_item(const void *untyped)
     const Item *item = untyped;
     bool on_device = false;
     for (int i = 0; item->object && i < item->object->member_count; i++)
-        on_device |= cache_has_buffer(item->object->members[i].array.buffer);
+        on_device |= buffer_is_on_device(item->object->members[i].array.buffer);
     return json_pack("{ss ss sI sb s[s*s*s*]}", "handle", item->handle.text, "kind",
                      kind_name(kind_in(item->handle.text)), "bytes", (json_int_t)item->bytes, "stored", item->stored,
                      "resident", on_device ? "device" : NULL, has_array_on_host(item->object) ? "host" : NULL,
                      item->path.text[0] ? "disk" : NULL);
 }
 
-void store_list(const char *page_token, int page_size, json_t *result)
+void store_list(Space *space, const char *page_token, int page_size, json_t *result)
 {
     lock_take(&lock);
-    name_index_page(&items, page_token, page_size, describe_item, "objects", result);
+    name_index_page(&space->objects, page_token, page_size, describe_item, "objects", result);
     lock_drop(&lock);
 }
 
-int store_count(void)
+int store_count(const Space *space)
 {
     lock_take(&lock);
-    int count = items.count;
+    int count = space->objects.count;
     lock_drop(&lock);
     return count;
 }
 
-static Item *least_recently_used(bool must_be_on_disk)
+/* Under the lock. Those that cannot go are moved to the back, so that the next search does not meet them again. */
+static Item *least_recently_used(bool needs_no_new_room)
 {
-    Item *oldest = NULL;
-    for (int i = 0; i < items.count; i++) {
-        Item *item = items.items[i];
-        if (item->object && (!oldest || item->used_ms < oldest->used_ms) && (item->path.text[0] || !must_be_on_disk) &&
+    for (int tried = 0; tried < in_memory_count; tried++) {
+        Item *item = TAILQ_FIRST(&in_memory);
+        if ((item->path.text[0] || item->room.disk || !needs_no_new_room) &&
             __atomic_load_n(&item->object->references, __ATOMIC_RELAXED) == 1 && has_array_on_host(item->object))
-            oldest = item;
+            return item;
+        set_object(item, item->object);
     }
-    return oldest;
+    return NULL;
 }
 
-/* Runs inside a failing allocation, so it must not reclaim in turn. */
-static bool spill(const Handle *handle, Object *object)
+/* Runs inside a failing allocation, so it must not reclaim in turn, nor end with the call that made it. */
+static bool write_spill(DiskPath path, const Object *object, size_t *reserved)
 {
-    DiskPath path = disk_temp_path();
+    const int *watched = interruption_watch(NULL);
+    size_t *credit = disk_draw_on(reserved);
     HostPolicy policy = host_set_policy(HOST_REFUSE);
     bool written = object_fetch(object) == STATUS_OK;
     host_set_policy(HOST_OVERDRAW);
-    written = written && sealed_write_object(path.text, object) == STATUS_OK;
+    written = written && sealed_write_object(path, object) == STATUS_OK;
     host_set_policy(policy);
-
-    lock_take(&lock);
-    Item *item = name_index_find(&items, handle->text);
-    if (item && written)
-        item->path = path;
-    lock_drop(&lock);
-    if (!item && written)
-        disk_remove(path.text);
-    object_release(object);
+    disk_draw_on(credit);
+    interruption_watch(watched);
     return written;
 }
 
-static bool reclaim(bool must_be_on_disk)
+/* `taken` is a copy of the item, with a reference of its own and the item's room on disk. */
+static bool spill(Item *taken)
+{
+    DiskPath path = disk_temp_path();
+    bool written = write_spill(path, taken->object, &taken->room.disk);
+    lock_take(&lock);
+    Item *item = name_index_find(&taken->space->objects, taken->handle.text);
+    if (item && written) {
+        item->path = path;
+        promised_memory -= item->room.memory;
+        item->room.memory = 0;
+    } else if (item) {
+        item->room.disk = taken->room.disk;
+        taken->room.disk = 0;
+    }
+    lock_drop(&lock);
+    disk_unreserve(NULL, taken->room.disk);
+    if (!item && written)
+        disk_remove(path);
+    object_release(taken->object);
+    return written;
+}
+
+static bool reclaim(bool needs_no_new_room)
 {
     lock_take(&lock);
-    Item *item = least_recently_used(must_be_on_disk);
-    Handle handle = item ? item->handle : (Handle){""};
-    bool on_disk = item && item->path.text[0];
-    Object *object = !item ? NULL : on_disk ? item->object : object_retain(item->object);
-    if (on_disk)
-        item->object = NULL;
+    Item *item = least_recently_used(needs_no_new_room), taken = item ? *item : (Item){0};
+    if (taken.path.text[0]) {
+        set_object(item, NULL);
+    } else if (item) {
+        object_retain(item->object);
+        item->room.disk = 0;
+    }
     lock_drop(&lock);
-    if (object && !on_disk)
-        return spill(&handle, object); /* the next call finds it on disk, and drops it */
-    object_release(object);
-    return on_disk;
+    if (item && !taken.path.text[0])
+        return spill(&taken); /* the next call finds it on disk, and drops it */
+    object_release(taken.object);
+    return item != NULL;
 }
 
 bool store_reclaim(void)
@@ -357,12 +456,13 @@ void store_expire(void)
 {
     double oldest_kept = clock_ms() - KEPT_FOR_MS;
     lock_take(&lock);
-    for (int i = items.count - 1; i >= 0; i--) {
-        Item *item = items.items[i];
-        if (item->expires && item->used_ms < oldest_kept) {
-            name_index_remove(&items, item);
-            end_item(item);
+    for (Space *space = spaces(); space; space = space->next)
+        for (int i = space->objects.count - 1; i >= 0; i--) {
+            Item *item = space->objects.items[i];
+            if (item->expires && item->used_ms < oldest_kept) {
+                unlist(item);
+                end_item(item);
+            }
         }
-    }
     lock_drop(&lock);
 }

@@ -12,22 +12,27 @@ typedef struct {
 void store_open(void);
 void store_close(void);
 
-/* A new reference. It may have to read the disk. */
-Status store_find(const char *handle, Object **object);
+/* A new reference. The first may have to read the disk, where the second gives NULL. */
+Status store_find(Space *space, const char *handle, Object **object);
+Status store_find_in_memory(Space *space, const char *handle, Object **object);
 
-Status store_put(const Object *object, Handle *handle);
-Status store_delete(const char *handle);
+Status store_put(Space *space, const Object *object, Handle *handle);
+Status store_delete(Space *space, const char *handle);
 
-/* Takes another reference to a new result. With a `folder`, it is written there and does not expire. */
-Status store_keep(Object *result, const char *folder, Handle *handle);
-Status store_recall_kept(const char *folder, const char *handle); /* after a restart */
+/* Each takes another reference to a new result. One in a job's folder is written there, and does not expire. */
+Status store_keep(Space *space, Object *result, Handle *handle);
+Status store_keep_in(DiskPath folder, Object *result, Handle *handle);
+Status store_recall_kept(DiskPath folder, Handle handle); /* after a restart */
 
 /* Gives a folder its own copy of an object, which `delete` does not touch, and reads that back. */
-Status store_copy_into(const char *folder, const char *handle, const Object *object);
-Status store_read_copy(const char *folder, const char *handle, Object **object);
+Status store_copy_into(DiskPath folder, const char *handle, const Object *object);
+Status store_read_copy(DiskPath folder, const char *handle, Object **object);
 
-void store_list(const char *page_token, int page_size, json_t *result);
-int store_count(void);
+/* Whether a file's name is a handle and then `suffix`. */
+bool store_names_object(const char *name, const char *suffix);
+
+void store_list(Space *space, const char *page_token, int page_size, json_t *result);
+int store_count(const Space *space);
 
 /* Frees the host memory of the least recently used object that no call is using. False if there is none. */
 bool store_reclaim(void);

@@ -1,6 +1,5 @@
 #include "daemon/system/config.h"
 
-#include "daemon/system/service_manager.h"
 #include "protocol/openapi.h"
 #include "protocol/text.h"
 
@@ -11,10 +10,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 Config config;
 
-typedef enum { TEXT, ADDRESS, SIZE, COUNT, SECONDS, SWITCH } FlagType;
+typedef enum { TEXT, REPEATED, SIZE, COUNT, SECONDS, SWITCH } FlagType;
 
 typedef struct {
     const char *name;
@@ -24,17 +24,23 @@ typedef struct {
 } Flag;
 
 static const Flag flags[] = {
-    {"listen", ADDRESS, NULL, "ADDRESS", NULL, "HOST:PORT or unix:PATH, repeatable; port 0 picks one (127.0.0.1:7340)"},
+    {"listen", REPEATED, &config.listen, "ADDRESS", NULL,
+     "HOST:PORT or unix:PATH, repeatable; port 0 picks one (127.0.0.1:7340)"},
     {"device", TEXT, &config.device, "NAME", "auto", "auto, cpu, cuda or cuda:N"},
     {"state-dir", TEXT, &config.state_dir, "DIR", NULL,
      "objects and jobs ($STATE_DIRECTORY, else $XDG_STATE_HOME/geomd)"},
     {"device-memory", SIZE, &config.device_memory, "SIZE", NULL, "such as 512M or 8G (80% of what is free)"},
     {"host-memory", SIZE, &config.host_memory, "SIZE", NULL, "(half of the RAM or of the cgroup's limit)"},
     {"disk", SIZE, &config.disk, "SIZE", NULL, "(80% of what is free)"},
-    {"token-file", TEXT, &config.token_file, "FILE", NULL, "one bearer token a line; read again on SIGHUP"},
+    {"space-disk", SIZE, &config.space_disk, "SIZE", NULL, "what each space may store (all of --disk)"},
+    {"allow", REPEATED, &config.allow, "WHO", NULL,
+     "USER, @GROUP or all, repeatable: who else may call without a token"},
+    {"token-file", TEXT, &config.token_file, "FILE", NULL,
+     "TOKEN or NAME:TOKEN on each line; a name is a space of its own"},
+    {"cors", REPEATED, &config.cors, "ORIGIN", NULL, "a site whose pages may call with a token, repeatable"},
     {"tls-cert", TEXT, &config.tls_cert, "FILE", NULL, "a PEM certificate chain, for HTTPS on every TCP address"},
     {"tls-key", TEXT, &config.tls_key, "FILE", NULL, "its private key"},
-    {"insecure", SWITCH, &config.insecure, "", NULL, "listen off loopback without tokens or TLS"},
+    {"insecure", SWITCH, &config.insecure, "", NULL, "listen off loopback without tokens or TLS, and allow all"},
     {"max-json", SIZE, &config.max_json, "SIZE", "64M", "JSON text in one request"},
     {"max-body", SIZE, &config.max_body, "SIZE", "8G", "one request's body"},
     {"max-connections", COUNT, &config.max_connections, "N", "1024", "open connections"},
@@ -104,17 +110,24 @@ static Status read_switch(const Flag *flag, const char *text)
     return STATUS_OK;
 }
 
+static Status read_repeat(const Flag *flag, const char *text)
+{
+    Repeated *list = flag->value;
+    int most = list == &config.listen ? MOST_LISTENERS : MOST_REPEATS;
+    if (list->count == most)
+        return INVALID("--%s may be given at most %d times", flag->name, most);
+    list->values[list->count++] = text;
+    return STATUS_OK;
+}
+
 static Status read_flag(const Flag *flag, const char *text)
 {
     switch (flag->type) {
     case TEXT:
         *(const char **)flag->value = text;
         return STATUS_OK;
-    case ADDRESS:
-        if (config.listen_count == MOST_LISTENERS)
-            return INVALID("--listen may be given at most %d times", MOST_LISTENERS);
-        config.listen[config.listen_count++] = text;
-        return STATUS_OK;
+    case REPEATED:
+        return read_repeat(flag, text);
     case SWITCH:
         return read_switch(flag, text);
     default:
@@ -135,12 +148,12 @@ static Status read_unless_given(const Flag *flag)
     for (char *letter = name; *letter; letter++)
         *letter = *letter == '-' ? '_' : (char)toupper((unsigned char)*letter);
     const char *text = from_environment(name) ? from_environment(name) : flag->fallback;
-    if (!text || flag->type != ADDRESS)
+    if (!text || flag->type != REPEATED)
         return text ? read_flag(flag, text) : STATUS_OK;
-    static char addresses[4096];
-    snprintf(addresses, sizeof addresses, "%s", text);
-    for (char *rest = addresses, *address; (address = strtok_r(rest, ",", &rest));)
-        TRY(read_flag(flag, address));
+    static char *copies[FLAG_COUNT];
+    copies[flag - flags] = strdup(text);
+    for (char *rest = copies[flag - flags], *value; (value = strtok_r(rest, ",", &rest));)
+        TRY(read_flag(flag, value));
     return STATUS_OK;
 }
 
@@ -156,6 +169,35 @@ static Status choose_state_dir(void)
     else
         return INVALID("there is no home directory to keep state in; give --state-dir");
     config.state_dir = path;
+    return STATUS_OK;
+}
+
+/* A systemd service's credentials stand in for the files that no flag has named. */
+static void take_credentials(void)
+{
+    const struct {
+        const char *name, **file;
+    } credentials[] = {
+        {"geomd.token", &config.token_file}, {"geomd.tls-cert", &config.tls_cert}, {"geomd.tls-key", &config.tls_key}};
+    static char paths[COUNT_OF(credentials)][PATH_MAX];
+    const char *directory = getenv("CREDENTIALS_DIRECTORY");
+    for (int i = 0; directory && i < COUNT_OF(credentials); i++) {
+        snprintf(paths[i], PATH_MAX, "%s/%s", directory, credentials[i].name);
+        if (!*credentials[i].file && access(paths[i], F_OK) == 0)
+            *credentials[i].file = paths[i];
+    }
+}
+
+static Status check_origins(void)
+{
+    for (int i = 0; i < config.cors.count; i++) {
+        const char *origin = config.cors.values[i], *site = strstr(origin, "://");
+        if (!config.token_file)
+            return INVALID("--cors needs --token-file, or any page of that site could use the daemon as its visitor");
+        if (strcmp(origin, "*") != 0 && (!site || !site[3] || strpbrk(site + 3, "/* ")))
+            return INVALID("--cors takes an origin such as https://example.org, with no path or last slash, not \"%s\"",
+                           origin);
+    }
     return STATUS_OK;
 }
 
@@ -181,7 +223,8 @@ Status config_read(int argc, char **argv)
     for (int i = 0; i < FLAG_COUNT; i++)
         if (!given[i])
             TRY(read_unless_given(&flags[i]));
-    service_take_credentials();
+    take_credentials();
+    TRY(check_origins());
     if (!config.tls_cert != !config.tls_key)
         return INVALID("--tls-cert and --tls-key go together");
     return config.state_dir ? STATUS_OK : choose_state_dir();

@@ -6,13 +6,19 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { MOST_LISTENERS = 16 };
+enum { MOST_LISTENERS = 16, MOST_REPEATS = 256 };
+
+/* Of a flag that may be given several times; in the environment, with commas between them. */
+typedef struct {
+    const char *values[MOST_REPEATS];
+    int count;
+} Repeated;
 
 typedef struct {
-    const char *listen[MOST_LISTENERS];
-    int listen_count;
+    Repeated listen, allow, cors;
     const char *device, *state_dir, *token_file, *tls_cert, *tls_key;
     size_t device_memory, host_memory, disk; /* 0 until a default is worked out */
+    size_t space_disk;                       /* 0 for no bound but `disk` */
     size_t max_json, max_body, max_connections, max_queue;
     double client_timeout, device_timeout, grace; /* seconds */
     bool insecure;

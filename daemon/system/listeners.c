@@ -58,7 +58,8 @@ static Status listen_at(Listeners *listeners, const char *text, const struct soc
 {
     int descriptor = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    mode_t mask = umask(0177); /* a Unix socket is for its owner alone */
+    mode_t mask =
+        umask(config.allow.count || config.insecure ? 0111 : 0177); /* of a Unix socket; each call is checked too */
     bool bound = descriptor >= 0 && bind(descriptor, address, length) == 0;
     umask(mask);
     if (!bound || listen(descriptor, SOMAXCONN) != 0)

@@ -1,13 +1,13 @@
 #include "daemon/system/restart.h"
 
 #include "common/host_memory.h"
-#include "kernels/backend/compute.h"
 #include "protocol/json_text.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 #include <uv.h>
@@ -86,7 +86,8 @@ static void on_crash(int number, siginfo_t *signal, void *context)
     restart_now();
 }
 
-Status restart_arm(char **argv, const Listeners *listeners, const char *device, size_t disk_bytes, void (*blame)(void))
+Status restart_arm(char **argv, const Listeners *listeners, const char *device, size_t device_bytes, size_t disk_bytes,
+                   void (*blame)(void))
 {
     blame_jobs = blame;
     successor.argv = argv;
@@ -100,7 +101,7 @@ Status restart_arm(char **argv, const Listeners *listeners, const char *device, 
     for (int i = 0; i < listeners->count; i++)
         json_array_append_new(sockets, json_pack("[ib]", listeners->all[i].descriptor, listeners->all[i].owns_path));
     json_t *handover = json_pack("{si ss sI sI sI so}", "restarts", restarts + 1, "device", device, "device_memory",
-                                 (json_int_t)the_device.budget, "host_memory", (json_int_t)config.host_memory, "disk",
+                                 (json_int_t)device_bytes, "host_memory", (json_int_t)config.host_memory, "disk",
                                  (json_int_t)disk_bytes, "sockets", sockets);
     char *text = json_dumps(handover, JSON_COMPACT);
     json_decref(handover);

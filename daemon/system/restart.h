@@ -9,7 +9,8 @@ Status restart_inherit(Listeners *listeners);
 
 /* Gets everything ready, so that restarting needs no memory and no lock, and starts handling crashes. `blame` is
  * called from the signal handler, unless the signal came from outside. */
-Status restart_arm(char **argv, const Listeners *listeners, const char *device, size_t disk_bytes, void (*blame)(void));
+Status restart_arm(char **argv, const Listeners *listeners, const char *device, size_t device_bytes, size_t disk_bytes,
+                   void (*blame)(void));
 
 /* Safe in a signal handler. */
 _Noreturn void restart_now(void);

@@ -1,33 +1,12 @@
 /* The notification and watchdog variables stay in the environment: a successor has the same pid, and needs them. */
 #include "daemon/system/service_manager.h"
 
-#include "kernels/backend/device.h"
-
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <systemd/sd-daemon.h>
-#include <unistd.h>
 #include <uv.h>
 
 enum { FEEDS_PER_WATCHDOG_PERIOD = 4 };
-
-void service_take_credentials(void)
-{
-    const struct {
-        const char *name, **file;
-    } credentials[] = {
-        {"geomd.token", &config.token_file}, {"geomd.tls-cert", &config.tls_cert}, {"geomd.tls-key", &config.tls_key}};
-    static char paths[COUNT_OF(credentials)][PATH_MAX];
-    const char *directory = getenv("CREDENTIALS_DIRECTORY");
-    for (int i = 0; directory && i < COUNT_OF(credentials); i++) {
-        snprintf(paths[i], PATH_MAX, "%s/%s", directory, credentials[i].name);
-        if (!*credentials[i].file && access(paths[i], F_OK) == 0)
-            *credentials[i].file = paths[i];
-    }
-}
 
 Status service_take_sockets(Listeners *listeners)
 {
@@ -40,9 +19,9 @@ Status service_take_sockets(Listeners *listeners)
     return STATUS_OK;
 }
 
-void service_tell_ready(void)
+void service_tell_ready(const char *device_name)
 {
-    sd_notifyf(false, "READY=1\nSTATUS=Serving on %s", the_device.info.name);
+    sd_notifyf(false, "READY=1\nSTATUS=Serving on %s", device_name);
 }
 
 void service_tell_reloading(void)

@@ -3,12 +3,9 @@
 
 #include "daemon/system/listeners.h"
 
-/* The service's credentials stand in for the files that no flag has named. */
-void service_take_credentials(void);
-
 Status service_take_sockets(Listeners *listeners);
 
-void service_tell_ready(void);
+void service_tell_ready(const char *device_name);
 void service_tell_reloading(void);
 void service_tell_stopping(void);
 

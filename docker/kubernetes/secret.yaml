@@ -5,7 +5,7 @@ metadata:
   name: geomd
 stringData:
   token: |
-    # One bearer token a line, such as the output of: openssl rand -hex 32
+    # TOKEN or NAME:TOKEN on each line, with a token such as the output of: openssl rand -hex 32
   tls.crt: |
     A PEM certificate chain for *.geomd.NAMESPACE.svc
   tls.key: |

@@ -1,4 +1,4 @@
-/* A device, as a table of functions. Only compute.c, transfer.c and device.c call these; everything else uses them. */
+/* A device, as a table of functions. Only the files of this folder call them; all others use compute.h. */
 #pragma once
 
 #include "kernels/backend/kernel.h"
@@ -22,6 +22,7 @@ typedef struct {
     int driver_version, runtime_version; /* as CUDA counts them: 13000 is 13.0 */
     int capability_major, capability_minor;
     int processors;
+    bool shares_host_memory; /* the CPU, and GPUs such as Jetson's */
 } DeviceInfo;
 
 /* A stable sort by the low `bits` of the keys. The backend may swap each array with its spare. */
@@ -43,8 +44,9 @@ typedef struct {
     DeviceResult (*enter_thread)(void);
     DeviceResult (*free_memory)(size_t *bytes);
 
-    DeviceResult (*alloc)(Stream *stream, size_t bytes, void **memory);
-    void (*free)(Stream *stream, void *memory, size_t bytes);
+    /* `spare` is how much freed memory the backend may hold on to for reuse. */
+    DeviceResult (*alloc)(Stream *stream, size_t bytes, size_t spare, void **memory);
+    void (*free)(Stream *stream, void *memory, size_t bytes, size_t spare);
     void (*trim)(void); /* gives freed memory back to the system */
     DeviceResult (*alloc_pinned)(size_t bytes, void **memory);
     void (*free_pinned)(void *memory);
@@ -55,7 +57,7 @@ typedef struct {
     DeviceResult (*stream_follow)(Stream *stream, Event *event);
 
     DeviceResult (*event_new)(bool timed, Event **event);
-    void (*event_free)(Event *event);
+    void (*event_free)(void *event);
     DeviceResult (*event_record)(Event *event, Stream *stream);
     DeviceResult (*event_wait)(Event *event);
     DeviceResult (*event_interval)(Event *from, Event *to, double *ms);
@@ -74,7 +76,7 @@ typedef struct {
     DeviceResult (*graph_begin)(Stream *stream);
     DeviceResult (*graph_end)(Stream *stream, Graph **graph);
     DeviceResult (*graph_launch)(Stream *stream, Graph *graph);
-    void (*graph_free)(Graph *graph);
+    void (*graph_free)(void *graph);
 } Backend;
 
 extern const Backend cpu_backend;

@@ -23,9 +23,13 @@ typedef struct {
     const int *interruption;                    /* not 0 once `progress` would fail; other threads set it */
 } ComputeOwner;
 
+typedef struct Transfer Transfer;
+
 struct Compute {
+    Device *device;
+    const Tuning *tuning; /* the device's */
     Stream *stream;
-    struct Transfer *transfer;
+    Transfer *transfer;
     struct Profile *profile; /* NULL unless the call asked for one */
     ComputeOwner owner;
     Arena arena; /* host memory that lasts as long as the job */
@@ -40,16 +44,11 @@ struct Compute {
 };
 
 /* `staging_bytes` of pinned memory carry its copies. An urgent Compute's kernels go ahead of others'. */
-Status compute_open(Compute *compute, bool urgent, size_t staging_bytes);
+Status compute_open(Compute *compute, Device *device, bool urgent, size_t staging_bytes);
 void compute_close(Compute *compute);
 
 void compute_begin(Compute *compute, ComputeOwner owner, struct Profile *profile);
 Status compute_end(Compute *compute); /* waits, then frees all that the job still holds */
-
-static inline bool compute_is_gpu(void)
-{
-    return the_device.backend->is_gpu;
-}
 
 /* Memory: 256-byte aligned and not cleared. `name` is a literal, shown by `profile`. */
 #define DEVICE_NEW(compute, name, count, pointer) \
@@ -102,9 +101,33 @@ Status compute_replay(Compute *compute, Graph **graph, void (*record)(Compute *,
 Status compute_progress(Compute *compute, double fraction);
 void compute_progress_span(Compute *compute, double from, double to);
 
-/* Names the work queued from here on, for `job_status` and `profile`. `name` is a literal. */
+/* Names the work queued from here on, for `job_status` and `profile`. `name` is a literal, or NULL to end a stage. */
 void compute_stage(Compute *compute, const char *name);
 
 /* Keeps a backend's failure for the next wait; `doing` is as for device_check. */
 void compute_note(Compute *compute, DeviceResult result, const char *doing);
 Status compute_wait_event(Compute *compute, Event *event);
+Status compute_event_new(Compute *compute, Event **event); /* it ends with the job */
+
+/* Copies between ordinary host memory and the device go through a ring of pinned pieces: while the device moves one
+ * piece, the host copies the next. */
+
+/* As compute_alloc, for a buffer that kernels pass over once, and that is uploaded at most once and never kept. While
+ * they fit, such buffers lie in a window of pinned memory, which the device and the host both use in place. That spares
+ * a small call most of its work in the driver. */
+Status transfer_alloc(Compute *compute, const char *name, size_t bytes, void *pointer);
+Status transfer_alloc_zeroed(Compute *compute, const char *name, size_t bytes, void *pointer);
+
+/* The same for a buffer that kernels may pass over many times, which lies in the window only if its items are few. */
+Status transfer_alloc_items(Compute *compute, const char *name, int64_t count, size_t item_bytes, void *pointer);
+
+/* Streams of their own, for copies that overlap the Compute's kernels. */
+Stream *transfer_inward(const Compute *compute);
+Stream *transfer_outward(const Compute *compute);
+
+/* An upload returns once `host` has been read; a download, once it has been written. */
+Status transfer_upload(Compute *compute, Stream *stream, void *device, const void *host, size_t bytes);
+Status transfer_download(Compute *compute, Stream *stream, void *host, const void *device, size_t bytes);
+
+/* Waits for both streams. */
+void transfer_drain(Compute *compute);

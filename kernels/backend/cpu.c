@@ -4,7 +4,6 @@
 #include "common/host_memory.h"
 #include "kernels/backend/backend.h"
 #include "kernels/backend/cpu_primitives.h"
-#include "kernels/backend/device.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,7 +25,7 @@ static const char *last_error(void)
 
 static DeviceResult open_cpu(int ordinal, DeviceInfo *info)
 {
-    *info = (DeviceInfo){.processors = cpu_thread_count()};
+    *info = (DeviceInfo){.processors = cpu_thread_count(), .shares_host_memory = true};
     snprintf(info->name, sizeof info->name, "CPU, %d threads", info->processors);
     return DEVICE_OK;
 }
@@ -58,12 +57,10 @@ static void shrink_pool(size_t most)
         free(block_pool_take_oldest(&freed));
 }
 
-/* The pool lives in the part of the budget that the ledger, which already counts these bytes, leaves free. */
-static DeviceResult alloc(Stream *stream, size_t bytes, void **memory)
+static DeviceResult alloc(Stream *stream, size_t bytes, size_t spare, void **memory)
 {
     *memory = bytes >= POOLED_FROM ? block_pool_take(&freed, bytes, bytes) : NULL;
-    size_t used = device_used();
-    shrink_pool(used < the_device.budget ? the_device.budget - used : 0);
+    shrink_pool(spare);
     DeviceResult result = *memory ? DEVICE_OK : alloc_pinned(bytes, memory);
 #ifdef GEOMD_FAULTS
     if (result == DEVICE_OK)
@@ -72,10 +69,10 @@ static DeviceResult alloc(Stream *stream, size_t bytes, void **memory)
     return result;
 }
 
-static void release(Stream *stream, void *memory, size_t bytes)
+static void release(Stream *stream, void *memory, size_t bytes, size_t spare)
 {
     free(bytes >= POOLED_FROM ? block_pool_give(&freed, memory, bytes) : memory);
-    shrink_pool(the_device.budget / 4);
+    shrink_pool(spare);
 }
 
 static void trim(void)
@@ -109,7 +106,7 @@ static DeviceResult event_new(bool timed, Event **event)
     return *event ? DEVICE_OK : DEVICE_OUT_OF_MEMORY;
 }
 
-static void event_free(Event *event)
+static void event_free(void *event)
 {
     free(event);
 }

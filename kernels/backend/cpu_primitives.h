@@ -1,14 +1,10 @@
 /* Sorting and copying on all of the host's threads. */
 #pragma once
 
+#include "common/interruption.h"
 #include "kernels/backend/backend.h"
 
 int cpu_thread_count(void);
-
-static inline bool is_interrupted(const int *flag)
-{
-    return flag && __atomic_load_n(flag, __ATOMIC_RELAXED);
-}
 
 size_t cpu_sort_scratch_bytes(int64_t count);
 void cpu_sort(SortPairs *pairs, void *scratch); /* an interruption leaves the pairs spoilt */

@@ -3,12 +3,16 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 typedef cudaError_t Launcher(const void *args, int64_t count, cudaStream_t stream);
 
+/* Newer than the oldest toolkit that builds this, which a newer driver may still report. */
+enum { ERROR_CONTAINED = 226, ERROR_TENSOR_MEMORY_LEAK = 721 };
+
 static void *this_module;
 static int device_ordinal;
-static cudaMemPool_t pool;
+static cudaMemPool_t pool; /* NULL on a card that has none, such as a fraction of a virtual GPU */
 static thread_local char error_text[256];
 
 static const char *last_error(void)
@@ -22,7 +26,7 @@ static DeviceResult judge(cudaError_t error)
         return DEVICE_OK;
     snprintf(error_text, sizeof error_text, "%s (%s)", cudaGetErrorString(error), cudaGetErrorName(error));
     cudaGetLastError();
-    switch (error) {
+    switch ((int)error) {
     case cudaErrorMemoryAllocation:
         return DEVICE_OUT_OF_MEMORY;
     case cudaErrorAssert:
@@ -35,7 +39,11 @@ static DeviceResult judge(cudaError_t error)
     case cudaErrorLaunchFailure:
     case cudaErrorLaunchTimeout:
     case cudaErrorMisalignedAddress:
+    case cudaErrorExternalDevice:
+    case cudaErrorMpsClientTerminated:
     case cudaErrorUnknown:
+    case ERROR_CONTAINED:
+    case ERROR_TENSOR_MEMORY_LEAK:
         return DEVICE_LOST;
     default:
         return DEVICE_REFUSED;
@@ -55,6 +63,13 @@ static __global__ void probe()
 
 static DeviceResult create_pool(void)
 {
+    int has_pools;
+    CHECK(cudaDeviceGetAttribute(&has_pools, cudaDevAttrMemoryPoolsSupported, device_ordinal));
+#ifdef GEOMD_FAULTS
+    has_pools &= !getenv("GEOMD_FAULT_NO_POOLS");
+#endif
+    if (!has_pools)
+        return DEVICE_OK;
     cudaMemPoolProps properties = {};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location = {cudaMemLocationTypeDevice, device_ordinal};
@@ -78,6 +93,7 @@ static DeviceResult open_cuda(int ordinal, DeviceInfo *info)
     info->capability_major = properties.major;
     info->capability_minor = properties.minor;
     info->processors = properties.multiProcessorCount;
+    info->shares_host_memory = properties.integrated;
     CHECK(cudaDriverGetVersion(&info->driver_version));
     CHECK(cudaRuntimeGetVersion(&info->runtime_version));
     return create_pool();
@@ -94,19 +110,23 @@ static DeviceResult free_memory(size_t *bytes)
     return judge(cudaMemGetInfo(bytes, &total));
 }
 
-static DeviceResult alloc(Stream *stream, size_t bytes, void **memory)
+static DeviceResult alloc(Stream *stream, size_t bytes, size_t, void **memory)
 {
-    return judge(cudaMallocFromPoolAsync(memory, bytes ? bytes : 1, pool, (cudaStream_t)stream));
+    bytes = bytes ? bytes : 1;
+    return judge(pool ? cudaMallocFromPoolAsync(memory, bytes, pool, (cudaStream_t)stream) : cudaMalloc(memory, bytes));
 }
 
-static void release(Stream *stream, void *memory, size_t)
+static void release(Stream *stream, void *memory, size_t, size_t)
 {
-    judge(cudaFreeAsync(memory, (cudaStream_t)stream));
+    if (!pool)
+        judge(cudaStreamSynchronize((cudaStream_t)stream));
+    judge(pool ? cudaFreeAsync(memory, (cudaStream_t)stream) : cudaFree(memory));
 }
 
 static void trim(void)
 {
-    judge(cudaMemPoolTrimTo(pool, 0));
+    if (pool)
+        judge(cudaMemPoolTrimTo(pool, 0));
 }
 
 static DeviceResult alloc_pinned(size_t bytes, void **memory)
@@ -147,7 +167,7 @@ static DeviceResult event_new(bool timed, Event **event)
     return judge(cudaEventCreateWithFlags((cudaEvent_t *)event, timed ? cudaEventDefault : cudaEventDisableTiming));
 }
 
-static void event_free(Event *event)
+static void event_free(void *event)
 {
     judge(cudaEventDestroy((cudaEvent_t)event));
 }
@@ -225,7 +245,7 @@ static DeviceResult graph_launch(Stream *stream, Graph *graph)
     return judge(cudaGraphLaunch((cudaGraphExec_t)graph, (cudaStream_t)stream));
 }
 
-static void graph_free(Graph *graph)
+static void graph_free(void *graph)
 {
     judge(cudaGraphExecDestroy((cudaGraphExec_t)graph));
 }

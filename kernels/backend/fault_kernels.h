@@ -1,10 +1,6 @@
-/* Device faults on demand, in builds with GEOMD_FAULTS. */
+/* A real device fault, for builds with GEOMD_FAULTS. */
 #pragma once
 
-#include "kernels/backend/device.h"
+#include "kernels/backend/kernel.h"
 
-#ifdef GEOMD_FAULTS
-void inject_device_faults(Compute *compute);
-#else
-#define inject_device_faults(compute) ((void)0)
-#endif
+KERNEL_DECLARE(write_through, int *);

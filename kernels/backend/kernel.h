@@ -10,9 +10,12 @@
 #pragma once
 
 #include "common/dtype.h"
+#include "kernels/backend/tuning.h"
 
 #include <stddef.h>
 #include <string.h>
+
+typedef struct Compute Compute;
 
 typedef struct {
     const char *name;

@@ -1,9 +1,5 @@
 #include "kernels/backend/pipeline.h"
 
-#include "kernels/backend/profile.h"
-
-#define backend (the_device.backend)
-
 typedef struct {
     Compute *compute;
     const Pipeline *stages;
@@ -12,21 +8,10 @@ typedef struct {
     double progress_from, progress_span;
 } Run;
 
-static void free_event(void *event)
-{
-    backend->event_free(event);
-}
-
-static Status new_event(Compute *compute, Event **event)
-{
-    TRY(device_check(backend->event_new(false, event), "creating an event"));
-    return arena_defer(&compute->arena, free_event, *event);
-}
-
 static void order(Compute *compute, Stream *first, Event *event, Stream *then)
 {
-    compute_note(compute, backend->event_record(event, first), "ordering streams");
-    compute_note(compute, backend->stream_follow(then, event), "ordering streams");
+    compute_note(compute, compute->device->backend->event_record(event, first), "ordering streams");
+    compute_note(compute, compute->device->backend->stream_follow(then, event), "ordering streams");
 }
 
 static Status start_chunk(const Run *run, int64_t chunk)
@@ -38,8 +23,10 @@ static Status start_chunk(const Run *run, int64_t chunk)
     TRY(run->stages->stage_in(run->stages->context, chunk, transfer_inward(compute)));
     order(compute, transfer_inward(compute), run->uploaded, compute->stream);
     TRY(run->stages->compute(run->stages->context, chunk));
-    profile_stage(compute->profile, compute, NULL);
-    compute_note(compute, backend->event_record(run->computed[chunk % PIPELINE_SLOTS], compute->stream), "computing");
+    compute_stage(compute, NULL);
+    compute_note(compute,
+                 compute->device->backend->event_record(run->computed[chunk % PIPELINE_SLOTS], compute->stream),
+                 "computing");
     return STATUS_OK;
 }
 
@@ -53,9 +40,9 @@ static Status finish_chunk(const Run *run, int64_t chunk)
 static Status run_overlapped(Run *run)
 {
     Compute *compute = run->compute;
-    TRY(new_event(compute, &run->uploaded));
+    TRY(compute_event_new(compute, &run->uploaded));
     for (int slot = 0; slot < PIPELINE_SLOTS; slot++)
-        TRY(new_event(compute, &run->computed[slot]));
+        TRY(compute_event_new(compute, &run->computed[slot]));
     order(compute, compute->stream, run->computed[0], transfer_inward(compute)); /* allocation is in stream order */
     for (int64_t chunk = 0; chunk <= run->chunk_count; chunk++) {
         if (chunk < run->chunk_count)
@@ -72,7 +59,7 @@ static Status run_alone(Compute *compute, const Pipeline *stages)
     TRY(compute_progress(compute, 0));
     TRY(stages->stage_in(stages->context, 0, compute->stream));
     TRY(stages->compute(stages->context, 0));
-    profile_stage(compute->profile, compute, NULL);
+    compute_stage(compute, NULL);
     return stages->stage_out(stages->context, 0, compute->stream);
 }
 

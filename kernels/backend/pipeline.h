@@ -2,7 +2,7 @@
  * Chunk k uses the caller's buffers of slot k % PIPELINE_SLOTS, which must be allocated before the run. */
 #pragma once
 
-#include "kernels/backend/transfer.h"
+#include "kernels/backend/compute.h"
 
 enum { PIPELINE_SLOTS = 2 };
 

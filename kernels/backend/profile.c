@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-#define backend (the_device.backend)
-
 /* Names beyond the table's size share its last line. */
 static ProfileLine *count_line(ProfileLine *lines, int *count, const char *name)
 {
@@ -24,7 +22,7 @@ static void add_stage_time(Profile *profile, const char *name, double ms)
 }
 
 /* Leaves only the last mark, whose stage is still open. */
-static void read_marks(Profile *profile)
+static void read_marks(Profile *profile, const Backend *backend)
 {
     for (int i = 0; i + 1 < profile->mark_count; i++) {
         double ms;
@@ -37,25 +35,25 @@ static void read_marks(Profile *profile)
     profile->mark_count = 1;
 }
 
-void profile_stage(Profile *profile, Compute *compute, const char *name)
+void profile_stage(Profile *profile, const Backend *backend, Stream *stream, const char *name)
 {
     Event *event;
     if (!profile || backend->event_new(true, &event) != DEVICE_OK)
         return;
     if (profile->mark_count == PROFILE_MOST_MARKS) {
-        compute_wait_event(compute, profile->marks[PROFILE_MOST_MARKS - 1].event);
-        read_marks(profile);
+        backend->event_wait(profile->marks[PROFILE_MOST_MARKS - 1].event);
+        read_marks(profile, backend);
     }
-    compute_note(compute, backend->event_record(event, compute->stream), "profiling");
+    backend->event_record(event, stream); /* a failed device is noticed at the next wait */
     profile->marks[profile->mark_count].name = name;
     profile->marks[profile->mark_count++].event = event;
 }
 
-void profile_settle(Profile *profile)
+void profile_settle(Profile *profile, const Backend *backend)
 {
     if (!profile || profile->mark_count == 0)
         return;
-    read_marks(profile);
+    read_marks(profile, backend);
     backend->event_free(profile->marks[0].event);
     profile->mark_count = 0;
 }

@@ -1,7 +1,7 @@
 /* The time of each stage and the size of each allocation of one job. Every function takes NULL and does nothing. */
 #pragma once
 
-#include "kernels/backend/compute.h"
+#include "kernels/backend/backend.h"
 
 enum { PROFILE_MOST_NAMES = 128, PROFILE_MOST_MARKS = 256 };
 
@@ -22,8 +22,8 @@ typedef struct Profile {
     int mark_count;
 } Profile;
 
-/* A stage of the Compute's stream, timed by the device. NULL ends the last without starting another. */
-void profile_stage(Profile *profile, Compute *compute, const char *name);
+/* A stage of a stream, timed by the device. NULL ends the last without starting another. */
+void profile_stage(Profile *profile, const Backend *backend, Stream *stream, const char *name);
 
 /* A stage that the host thread spent from `began_ms` until now, beside the device's. */
 void profile_host_stage(Profile *profile, const char *name, double began_ms);
@@ -31,4 +31,4 @@ void profile_host_stage(Profile *profile, const char *name, double began_ms);
 void profile_allocation(Profile *profile, const char *name, size_t bytes);
 
 /* Reads the device's times. All marked work must have ended. */
-void profile_settle(Profile *profile);
+void profile_settle(Profile *profile, const Backend *backend);

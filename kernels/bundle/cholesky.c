@@ -1,8 +1,5 @@
 #include "kernels/bundle/cholesky.h"
 
-/* About 10 ms of tile products. */
-enum { GPU_SLICE = 1 << 20, CPU_SLICE = 1 << 13 };
-
 static int64_t products_of(int64_t tiles_in_column)
 {
     return tiles_in_column * (tiles_in_column - 1) / 2;
@@ -140,7 +137,7 @@ static void record_solve(Compute *compute, const void *context)
 
 Status cholesky_solve(Cholesky *cholesky, Pace *pace)
 {
-    int64_t slice = compute_is_gpu() ? GPU_SLICE : CPU_SLICE, products = 0;
+    int64_t slice = pace->compute->tuning->cholesky_tile_products, products = 0;
     if (cholesky->product_count <= slice)
         return compute_replay(pace->compute, &cholesky->graph, record_solve, cholesky);
     for (int round = 0; round < cholesky->round_count && !pace->late; round++) {

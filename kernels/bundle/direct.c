@@ -3,9 +3,6 @@
 #include "kernels/bundle/dissection.h"
 #include "kernels/bundle/passes.h"
 
-/* Dissection buys parallel work with extra fill, which pays on a CPU only for large problems. */
-enum { CPU_LARGEST_LEAF = 2048 };
-
 /* At a time, since nothing interrupts a fill. */
 enum { CLEARED_ENTRIES = 1 << 23 };
 
@@ -65,7 +62,7 @@ size_t direct_dense_bytes(const Scene *scene, const uint32_t *free_columns)
 static bool looks_faster(const Study *study, double tile_products, double depth)
 {
     const DirectArgs *args = &study->direct->args;
-    double launches = compute_is_gpu() ? 3e5 : 0;
+    double launches = study->compute->tuning->launch_cost;
     double direct = 2.5 * (double)args->matrix.pairs.count + 100 * tile_products;
     return study->terms.insisted || direct < (50 + 10 * depth) * ((double)args->scene.tracks.count + launches);
 }
@@ -172,7 +169,7 @@ static Status decide(Study *study, bool *chosen)
     *chosen = could_be_faster(study);
     if (!*chosen)
         return STATUS_OK;
-    TRY(dissect(&study->arena, &study->graph, compute_is_gpu() ? 0 : CPU_LARGEST_LEAF, &study->dissection));
+    TRY(dissect(&study->arena, &study->graph, study->compute->tuning->dissection_leaf, &study->dissection));
     TRY(place_unknowns(study));
     mark_pattern(study);
     cholesky_count(&study->pattern, cholesky);

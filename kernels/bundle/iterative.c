@@ -4,7 +4,7 @@
 #include "kernels/bundle/passes.h"
 
 /* A GPU runs several iterations between two looks from the host; those past the end do nothing. */
-enum { MOST_BATCH = 8, BATCH_OBSERVATIONS = 1 << 24 };
+enum { BATCH_OBSERVATIONS = 1 << 24 };
 
 size_t iterative_bytes(const Scene *scene)
 {
@@ -38,7 +38,7 @@ static void record_batch(Compute *compute, const void *context)
     const Cg *cg = context;
     const Scene *scene = &cg->scene;
     PassArgs pass = {.scene = *scene, .motion = cg->directions, .skip = &cg->state->done};
-    int64_t batch = compute_is_gpu() ? min_i64(1 + BATCH_OBSERVATIONS / (scene->tracks.count + 1), MOST_BATCH) : 1;
+    int64_t batch = min_i64(1 + BATCH_OBSERVATIONS / (scene->tracks.count + 1), compute->tuning->replayed_cg_rounds);
     for (int i = 0; i < batch; i++) {
         LAUNCH_PASS(compute, bundle_answer, scene->point_count, &pass);
         LAUNCH_PASS(compute, bundle_multiply, (int64_t)scene->camera_count * scene->splits, &pass);

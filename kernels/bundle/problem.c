@@ -2,13 +2,10 @@
 
 #include "kernels/bundle/passes.h"
 
-/* Groups that fill the device, in a pass over the cameras. */
-enum { GPU_GROUPS = 3072, CPU_GROUPS = 128 };
-
-Scene problem_scene(const Problem *problem)
+Scene problem_scene(const Tuning *tuning, const Problem *problem)
 {
     int64_t cameras = problem->camera_count;
-    int64_t wanted = divide_up(compute_is_gpu() ? GPU_GROUPS : CPU_GROUPS, cameras);
+    int64_t wanted = divide_up(tuning->camera_groups, cameras);
     return (Scene){
         .camera_count = problem->camera_count,
         .node_count = problem->camera_count + problem->shared_lens_count,

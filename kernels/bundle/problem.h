@@ -25,7 +25,7 @@ typedef struct {
 } Problem;
 
 /* A scene with the problem's counts and settings, and nothing on the device yet. */
-Scene problem_scene(const Problem *problem);
+Scene problem_scene(const Tuning *tuning, const Problem *problem);
 
 size_t problem_bytes(const Problem *problem);
 

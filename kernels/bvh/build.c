@@ -6,8 +6,6 @@
 #include "kernels/backend/compute.h"
 #include "kernels/bvh/build_kernels.h"
 
-enum { SPANS_PER_PROCESSOR = 128 }; /* that a CPU joins between two looks at its job */
-
 size_t bvh_bytes(int64_t count)
 {
     return (size_t)count * (sizeof(uint32_t) + sizeof(BvhNode) + sizeof(Box) + sizeof(uint8_t));
@@ -43,7 +41,7 @@ static Status join_tier(Compute *compute, BvhTier *tier)
 {
     uint32_t left = bvh_clusters_after_tier(tier->cluster_count), *spent = tier->clusters;
     int64_t spans = divide_up(tier->cluster_count, BVH_SPAN);
-    int64_t slice = compute_is_gpu() ? spans : SPANS_PER_PROCESSOR * (int64_t)the_device.info.processors;
+    int64_t slice = min_i64(spans, compute->tuning->joined_spans);
     tier->most_height = BVH_MOST_DEPTH - bvh_halvings(left, 1);
     for (tier->first_span = 0; tier->first_span < spans; tier->first_span += (uint32_t)slice) {
         TRY(compute_progress(compute, 0));

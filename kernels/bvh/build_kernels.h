@@ -2,7 +2,7 @@
  * its primitive, not its position, and a node's `first` is its height. */
 #pragma once
 
-#include "kernels/bvh/pass.h"
+#include "kernels/bvh/build.h"
 
 /* In each tier, every span of clusters is joined into an eighth as many, or into one if it is the only span. So where a
  * span's nodes and clusters go is known beforehand, and no span waits for another. */

@@ -22,7 +22,7 @@ Status move_cells(Compute *compute, CellView from, CellView to, const int32_t si
     while (cell_bytes % (size_t)args.word_bytes)
         args.word_bytes /= 2;
     args.cell_words = (int64_t)cell_bytes / args.word_bytes;
-    if (!compute_is_gpu()) {
+    if (!compute->tuning->has_warps) {
         args.march = march_in_tiles(block, MOVE_CPU_WIDTH, MOVE_TILE, 1);
         LAUNCH(compute, move_rows, march_groups(&args.march), &args);
         return STATUS_OK;

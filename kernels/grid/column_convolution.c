@@ -1,6 +1,6 @@
 #include "kernels/grid/column_convolution.h"
 
-#include "kernels/backend/transfer.h"
+#include "kernels/backend/compute.h"
 #include "kernels/grid/column_fft.h"
 
 /* A batch of tiles stays in the last cache. */

@@ -1,6 +1,6 @@
 #include "kernels/grid/convolution.h"
 
-#include "kernels/backend/transfer.h"
+#include "kernels/backend/compute.h"
 #include "kernels/grid/column_convolution.h"
 #include "kernels/grid/fft_convolution.h"
 #include "kernels/grid/stencil.h"
@@ -15,23 +15,20 @@ enum { MOST_WAVES = 4, SETUP_PLANES = 3 };
 /* For each of the CPU's threads. */
 enum { LAYER_CELLS = 1 << 17 };
 
-/* Products in about 10 ms. */
-static const int64_t GPU_LAUNCH_PRODUCTS = (int64_t)1 << 35, CPU_LAUNCH_PRODUCTS = (int64_t)1 << 29;
-
 /* The CPU's tiles are long where the taps reach, so that they copy little more than their own cells. */
-static March tiles_for_taps(Block block, const int32_t reach[3])
+static March tiles_for_taps(const Tuning *tuning, Block block, const int32_t reach[3])
 {
-    if (compute_is_gpu())
+    if (tuning->has_warps)
         return march_in_tiles(block, TAPS_GPU_WIDTH, 1, 1);
     int32_t height = !reach[2] ? TAPS_CPU_ROWS : reach[1] ? 2 * TAPS_CPU_BAND : TAPS_CPU_BAND;
     return march_in_tiles(block, TAPS_CPU_WIDTH, height, TAPS_CPU_ROWS / height);
 }
 
-static bool suits_line_kernel(const TapsArgs *args)
+static bool suits_line_kernel(const Tuning *tuning, const TapsArgs *args)
 {
     const int32_t *reach = args->reach, first = args->march.block.first[0], width = args->march.block.size[0];
     const bool is_line = !reach[0] && !(reach[1] && reach[2]) && args->tap_count == 2 * (reach[1] + reach[2]) + 1;
-    return !compute_is_gpu() && is_line && args->tap_count >= TAPS_CPU_BAND && args->tap_count <= LINE_MOST_TAPS &&
+    return !tuning->has_warps && is_line && args->tap_count >= TAPS_CPU_BAND && args->tap_count <= LINE_MOST_TAPS &&
            first == 0 && width == args->input.size[0] && width >= LINE_STRIP;
 }
 
@@ -39,12 +36,11 @@ static Status run_taps(Compute *compute, const TapList *list, TapsArgs args)
 {
     args.tap_count = list->count;
     TRY(compute_upload_new(compute, "taps", list->taps, (size_t)list->count * sizeof(Tap), &args.taps));
-    args.march = tiles_for_taps(args.march.block, args.reach);
+    args.march = tiles_for_taps(compute->tuning, args.march.block, args.reach);
     int64_t tiles = march_groups(&args.march);
     int64_t products = max_i64(list->count, 1) * block_cells(march_tile(&args.march, 0));
-    int64_t each = max_i64(divide_up(compute_is_gpu() ? GPU_LAUNCH_PRODUCTS : CPU_LAUNCH_PRODUCTS, products),
-                           the_device.info.processors);
-    Kernel *kernel = suits_line_kernel(&args) ? &kernel_apply_line : &kernel_apply_taps;
+    int64_t each = max_i64(divide_up(compute->tuning->tap_products, products), compute->tuning->processors);
+    Kernel *kernel = suits_line_kernel(compute->tuning, &args) ? &kernel_apply_line : &kernel_apply_taps;
     for (; args.first_tile < tiles; args.first_tile += each) {
         if (args.first_tile > 0)
             TRY(compute_wait(compute));
@@ -98,9 +94,9 @@ static Status run_passes(Compute *compute, const Convolution *convolution, Volum
     const int32_t size = block.size[axis];
     const int64_t area = block_cells(block) / size;
     int64_t depth = size;
-    if (!compute_is_gpu() && (axis == 2 || block.size[2] == 1)) {
+    if (!compute->tuning->has_warps && (axis == 2 || block.size[2] == 1)) {
         int64_t tile = axis == 2 ? TAPS_CPU_ROWS / TAPS_CPU_BAND : TAPS_CPU_ROWS;
-        depth = min_i64(tile * divide_up((int64_t)LAYER_CELLS * the_device.info.processors, tile * area), size);
+        depth = min_i64(tile * divide_up((int64_t)LAYER_CELLS * compute->tuning->processors, tile * area), size);
     }
     float *between;
     TRY(DEVICE_NEW(compute, "between passes", depth * area, &between));
@@ -160,10 +156,10 @@ static bool set_weights(const Convolution *convolution, const Stencil *stencil, 
 }
 
 /* The larger dense stencils wait for arithmetic, so a last wave of groups that leaves processors idle is all loss. */
-static MarchShape in_whole_waves(MarchShape shape, Block block, int radius)
+static MarchShape in_whole_waves(const Tuning *tuning, MarchShape shape, Block block, int radius)
 {
     const int64_t tiles = divide_up(block.size[0], shape.width) * divide_up(block.size[1], shape.height);
-    const int64_t wave = (int64_t)the_device.info.processors * DENSE_GROUPS_AT_ONCE(radius);
+    const int64_t wave = (int64_t)tuning->processors * DENSE_GROUPS_AT_ONCE(radius);
     int64_t fewest_planes = INT64_MAX;
     for (int64_t cuts = 1; cuts == 1 || (cuts <= block.size[2] && tiles * cuts <= MOST_WAVES * wave); cuts++) {
         const int64_t planes =
@@ -187,7 +183,7 @@ static Status launch_stencil(Compute *compute, const Stencil *stencil, StencilAr
     else if (stencil->radius == 1)
         shape.groups = SHALLOW_STENCIL_GROUPS;
     else if (!args->flat)
-        shape = in_whole_waves(shape, block, stencil->radius);
+        shape = in_whole_waves(compute->tuning, shape, block, stencil->radius);
     TRY(march_begin(compute, block, shape, target, &args->march));
     compute_launch(compute, stencil->kernel, args, march_groups(&args->march));
     march_end(compute, &args->march, target);

@@ -25,15 +25,16 @@ typedef struct {
 
 /* Only the size and the border of `input` count here. `weights` must last as long as the convolution. The FFT is given
  * at most `room` on the device. */
-Status convolution_of_kernel(Arena *arena, const float *weights, const int32_t size[3], const Volume *input,
-                             size_t room, Convolution *convolution);
+Status convolution_of_kernel(const Tuning *tuning, Arena *arena, const float *weights, const int32_t size[3],
+                             const Volume *input, size_t room, Convolution *convolution);
 
 /* Each line has 2 radius + 1 weights, by offset from the output cell. */
 typedef struct {
     const double *weights;
     int32_t radius;
 } Line;
-Status convolution_of_lines(Arena *arena, const Line lines[3], const Volume *input, Convolution *convolution);
+Status convolution_of_lines(const Tuning *tuning, Arena *arena, const Line lines[3], const Volume *input,
+                            Convolution *convolution);
 
 /* `input` is plain float, and holds all that `block` reaches. Only its outermost axis of more than one cell may be
  * held, or asked for, in part. A separable convolution may be asked for cells past the grid's edges. */

@@ -5,9 +5,6 @@
 #include "kernels/grid/fft_convolution.h"
 #include "kernels/grid/stencil.h"
 
-/* So many taps take as long as the FFT. */
-enum { GPU_MOST_TAPS = 100, CPU_MOST_TAPS = 800 };
-
 /* What rounding to float32 leaves between a separable kernel and the product of its lines, as a share of the weights.
  */
 static const double SEPARABLE_TOLERANCE = 1e-6;
@@ -43,9 +40,10 @@ static Status add_line(Arena *arena, Line line, int axis, const Volume *input, C
     return STATUS_OK;
 }
 
-Status convolution_of_lines(Arena *arena, const Line lines[3], const Volume *input, Convolution *convolution)
+Status convolution_of_lines(const Tuning *tuning, Arena *arena, const Line lines[3], const Volume *input,
+                            Convolution *convolution)
 {
-    *convolution = (Convolution){.separable = true, .use_stencils = compute_is_gpu()};
+    *convolution = (Convolution){.separable = true, .use_stencils = tuning->has_warps};
     for (int axis = 2; axis >= 0; axis--)
         TRY(add_line(arena, lines[axis], axis, input, convolution));
     return STATUS_OK;
@@ -103,15 +101,15 @@ static Status list_taps(Arena *arena, const float *weights, Block kernel, int64_
     return STATUS_OK;
 }
 
-static void plan_fft(Block whole, size_t room, Convolution *convolution)
+static void plan_fft(const Tuning *tuning, Block whole, size_t room, Convolution *convolution)
 {
-    size_t by_columns = compute_is_gpu() ? 0 : column_convolution_bytes(convolution->size, whole, room);
+    size_t by_columns = tuning->has_warps ? 0 : column_convolution_bytes(convolution->size, whole, room);
     convolution->by_columns = by_columns > 0;
-    convolution->fft_room = by_columns ? by_columns : fft_convolution_bytes(convolution->size, whole, room);
+    convolution->fft_room = by_columns ? by_columns : fft_convolution_bytes(tuning, convolution->size, whole, room);
 }
 
-Status convolution_of_kernel(Arena *arena, const float *weights, const int32_t size[3], const Volume *input,
-                             size_t room, Convolution *convolution)
+Status convolution_of_kernel(const Tuning *tuning, Arena *arena, const float *weights, const int32_t size[3],
+                             const Volume *input, size_t room, Convolution *convolution)
 {
     Block kernel = kernel_block(size);
     int64_t count = 0;
@@ -122,14 +120,14 @@ Status convolution_of_kernel(Arena *arena, const float *weights, const int32_t s
         Line lines[3];
         TRY(lines_through_peak(arena, weights, kernel, lines));
         if (is_product_of(lines, weights, kernel))
-            return convolution_of_lines(arena, lines, input, convolution);
+            return convolution_of_lines(tuning, arena, lines, input, convolution);
     }
     *convolution = (Convolution){.reach = {size[0] / 2, size[1] / 2, size[2] / 2},
-                                 .use_stencils = compute_is_gpu(),
+                                 .use_stencils = tuning->has_warps,
                                  .weights = weights,
                                  .size = {size[0], size[1], size[2]}};
-    if (radius > DENSE_MOST_RADIUS && count > (compute_is_gpu() ? GPU_MOST_TAPS : CPU_MOST_TAPS))
-        plan_fft(volume_whole(input), room, convolution);
+    if (radius > DENSE_MOST_RADIUS && count > tuning->most_taps)
+        plan_fft(tuning, volume_whole(input), room, convolution);
     if (convolution->fft_room)
         return STATUS_OK;
     convolution->pass_count = 1;

@@ -14,9 +14,6 @@ enum {
 /* A pass through memory costs about as much as so many stages. */
 enum { PASS_COST = 8 };
 
-/* A batch of tiles fills a GPU many times over, or stays in the CPU's cache. */
-enum { GPU_BATCH_BYTES = 256 << 20, CPU_BATCH_BYTES = 8 << 20 };
-
 typedef struct {
     Compute *compute;
     FftArgs args;
@@ -49,9 +46,9 @@ static size_t fixed_bytes(const int32_t kernel_size[3], const FftTiling *tiling)
     return weights + pair_bytes(tiling) + (sizeof(Complex) << root_bits(tiling)) + sizeof(uint32_t);
 }
 
-static int64_t batch_pairs(const int32_t kernel_size[3], const FftTiling *tiling, size_t room)
+static int64_t batch_pairs(const Tuning *tuning, const int32_t kernel_size[3], const FftTiling *tiling, size_t room)
 {
-    size_t wanted = max_size(compute_is_gpu() ? GPU_BATCH_BYTES : CPU_BATCH_BYTES, pair_bytes(tiling));
+    size_t wanted = max_size(tuning->fft_batch_bytes, pair_bytes(tiling));
     size_t fitting = min_size(wanted, room - fixed_bytes(kernel_size, tiling)) / pair_bytes(tiling);
     return min_i64((int64_t)fitting, divide_up(fft_tile_count(tiling), 2));
 }
@@ -95,12 +92,13 @@ static bool choose_tiling(const int32_t kernel_size[3], Block block, size_t room
     return least_cost < INFINITY;
 }
 
-size_t fft_convolution_bytes(const int32_t kernel_size[3], Block block, size_t room)
+size_t fft_convolution_bytes(const Tuning *tuning, const int32_t kernel_size[3], Block block, size_t room)
 {
     FftTiling tiling = {0};
     if (!choose_tiling(kernel_size, block, room, &tiling))
         return 0;
-    return fixed_bytes(kernel_size, &tiling) + (size_t)batch_pairs(kernel_size, &tiling, room) * pair_bytes(&tiling);
+    return fixed_bytes(kernel_size, &tiling) +
+           (size_t)batch_pairs(tuning, kernel_size, &tiling, room) * pair_bytes(&tiling);
 }
 
 static int axis_start(const FftTiling *tiling, int bit)
@@ -215,7 +213,7 @@ Status fft_convolve(Compute *compute, const float *weights, const int32_t kernel
         return FAIL(STATUS_INTERNAL, "no FFT tile fits in the memory that was planned for it");
     memcpy(transform.kernel.size, kernel_size, sizeof transform.kernel.size);
     transform.kernel.held = volume_whole(&transform.kernel);
-    transform.batch_pairs = batch_pairs(kernel_size, &transform.args.tiling, room);
+    transform.batch_pairs = batch_pairs(compute->tuning, kernel_size, &transform.args.tiling, room);
     plan_passes(&transform);
 
     int64_t mark = compute_mark(compute);

@@ -1,5 +1,5 @@
 #include "kernels/grid/march.h"
-#include "kernels/sites/group_figures.h"
+#include "kernels/sites/figures.h"
 
 enum { LOADS_AT_ONCE = 8 };
 

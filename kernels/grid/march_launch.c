@@ -1,6 +1,6 @@
 #include "kernels/grid/march_launch.h"
 
-#include "kernels/backend/transfer.h"
+#include "kernels/backend/compute.h"
 
 enum { LEAST_WIDTH = 32, LEAST_HEIGHT = 8, MOST_GROUPS = 8192, TALLY_GROUP_VALUES = 1 << 15 };
 

@@ -178,7 +178,7 @@ Status resample_block(Compute *compute, ResampleGridArgs args, const Bricks *bri
     if (bricks && bricks->cells)
         return resample_bricks(compute, (BricksArgs){args, *bricks}, target);
     Block block = args.march.block;
-    if (!compute_is_gpu()) {
+    if (!compute->tuning->has_warps) {
         args.march = march_in_tiles(block, RESAMPLE_CPU_WIDTH, RESAMPLE_CPU_SIDE, RESAMPLE_CPU_SIDE);
         LAUNCH(compute, resample_rows, march_groups(&args.march), &args);
         return STATUS_OK;

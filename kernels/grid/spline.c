@@ -1,11 +1,11 @@
 #include "kernels/grid/spline.h"
 
-#include "kernels/backend/transfer.h"
+#include "kernels/backend/compute.h"
 #include "kernels/grid/gaps.h"
 
 #include <stdlib.h>
 
-Status spline_plan(Arena *arena, const Volume *input, Spline *spline)
+Status spline_plan(const Tuning *tuning, Arena *arena, const Volume *input, Spline *spline)
 {
     const double pole = sqrt(3) - 2, one = 1;
     double response[2 * SPLINE_RADIUS + 1];
@@ -21,7 +21,7 @@ Status spline_plan(Arena *arena, const Volume *input, Spline *spline)
         spline->margin[axis] = varies && input->border == BORDER_NEAREST ? SPLINE_MARGIN : 0;
         padded.size[axis] += 2 * spline->margin[axis];
     }
-    return convolution_of_lines(arena, lines, &padded, &spline->prefilter);
+    return convolution_of_lines(tuning, arena, lines, &padded, &spline->prefilter);
 }
 
 static Status filter_around_gaps(Compute *compute, const Spline *spline, const Volume *input, Block block,

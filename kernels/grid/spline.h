@@ -20,7 +20,7 @@ typedef struct {
 } Spline;
 
 /* Only the size and the border of `input` count. The border is not the constant. */
-Status spline_plan(Arena *arena, const Volume *input, Spline *spline);
+Status spline_plan(const Tuning *tuning, Arena *arena, const Volume *input, Spline *spline);
 
 /* `input` is plain float. `block` may reach into the margin. The coefficient of a gap is NaN. */
 Status spline_coefficients(Compute *compute, const Spline *spline, const Volume *input, Block block, float *output);

@@ -1,4 +1,4 @@
-#include "kernels/sites/group_figures.h"
+#include "kernels/sites/figures.h"
 
 enum { THREADS = 256, LOADS_IN_FLIGHT = 8 };
 

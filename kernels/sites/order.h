@@ -1,7 +1,7 @@
 /* Puts a chunk's points in order along a Hilbert curve, so that neighbouring threads walk the same parts of a tree. */
 #pragma once
 
-#include "kernels/backend/device.h"
+#include "common/status.h"
 #include "kernels/sites/site.h"
 
 enum { ORDER_AXIS_BITS = 10 };

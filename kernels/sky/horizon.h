@@ -2,9 +2,9 @@
  * the light above those is added to their sums; and the sums become outputs. */
 #pragma once
 
-#include "kernels/geometry/rays/sky_rays.h"
 #include "kernels/sites/site.h"
 #include "kernels/sky/crowns.h"
+#include "kernels/sky/sky_rays.h"
 
 /* The horizon's tangent where a ray meets nothing at all. */
 #define NO_HORIZON (-1e10f)

@@ -130,7 +130,8 @@ static Status gather_along(Run *run, const Azimuth *azimuths, int count, GatherA
         horizons->azimuth_count = min_i(batch, count - first);
         TRY(find_horizons(run, args.swept, horizons));
         compute_stage(run->compute, args.suns ? "suns" : "dome");
-        if (compute_is_gpu() || args.swept || args.suns || args.angles || plan->tilted || horizons->crowns)
+        if (run->compute->tuning->has_warps || args.swept || args.suns || args.angles || plan->tilted ||
+            horizons->crowns)
             LAUNCH(run->compute, gather_light, chunk->threads, &args);
         else
             LAUNCH(run->compute, gather_level_dome, divide_up(chunk->count, DOME_RUN), &args);

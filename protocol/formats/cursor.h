@@ -3,6 +3,7 @@
 
 #include "common/buffer.h"
 #include "common/dtype.h"
+#include "common/interruption.h"
 
 #include <string.h>
 

@@ -26,11 +26,13 @@ ALWAYS_INLINE bool take_number(Cursor *cursor, uint8_t point, double *value)
 
 Status cursor_number(Cursor *cursor, const char *what, double *value)
 {
+    TRY(interruption_check());
     return take_number(cursor, '.', value) ? STATUS_OK : not_a_number(cursor, what);
 }
 
 Status cursor_local_number(Cursor *cursor, const char *what, double *value)
 {
+    TRY(interruption_check());
     for (const char *point = ".,"; *point; point++)
         if (take_number(cursor, (uint8_t)*point, value))
             return STATUS_OK;
@@ -39,6 +41,7 @@ Status cursor_local_number(Cursor *cursor, const char *what, double *value)
 
 Status cursor_integer(Cursor *cursor, const char *what, int64_t *value)
 {
+    TRY(interruption_check());
     cursor_skip_blanks(cursor);
     const uint8_t *after = parse_integer(cursor->at, cursor->end, value);
     if (!cursor_ends_word(cursor, after)) { /* numpy.savetxt writes 3 as 3.000000e+00 */

@@ -35,7 +35,6 @@ typedef struct {
     const char *const *extensions; /* lower case, without the dot; a written file gets the first */
     const char *media_type;
     KindSet writes;
-    bool writes_text;
     bool holds_one_array; /* so it is given the outputs alone, without their sites */
 
     /* Optional. Where formats share an extension, those that have this are asked first. */

@@ -19,9 +19,6 @@ static const Format *const formats[] = {EACH_FORMAT(ADDRESS)};
 
 enum { MOST_NAMES = 96 };
 
-/* A float32 coordinate is written with all its digits, in up to 24 characters. */
-enum { TEXT_GROWTH = 6 };
-
 static void drop_gz(char *name)
 {
     if (has_extension(name, "gz"))
@@ -146,12 +143,6 @@ bool formats_want_sites(const char *name)
 {
     const Format *format;
     return name && formats_find_writer(name, &format) == STATUS_OK && !format->holds_one_array;
-}
-
-size_t formats_growth(const char *name)
-{
-    const Format *format;
-    return name && formats_find_writer(name, &format) == STATUS_OK && format->writes_text ? TEXT_GROWTH : 1;
 }
 
 Status formats_require_kind(const Format *format, Kind kind)

@@ -12,9 +12,6 @@ Status formats_find_writer(const char *name, const Format **format);
 /* Whether `name`, which may be NULL, is a format that writes geometry beside the outputs. */
 bool formats_want_sites(const char *name);
 
-/* How many times as large as its arrays a file in the format `name`, which may be NULL, can be. */
-size_t formats_growth(const char *name);
-
 Status formats_require_kind(const Format *format, Kind kind);
 
 Status formats_write(const char *name, const Object *object, json_t *warnings, Buffer **content);

@@ -3,8 +3,8 @@
 
 #include "protocol/method.h"
 
-#define HOUSEKEEPING_METHODS(X) \
-    X(put) X(describe) X(get) X(list) X(delete) X(job_status) X(job_result) X(job_cancel) X(job_delete) X(job_list)
+#define OBJECT_METHODS(X) X(put) X(describe) X(get) X(list) X(delete)
+#define JOB_METHODS(X) X(job_status) X(job_result) X(job_cancel) X(job_delete) X(job_list)
 
 typedef struct {
     const Object *object;

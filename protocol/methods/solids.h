@@ -1,9 +1,9 @@
-/* Inside and outside, surfaces, and plain operations on geometry. */
+/* Inside and outside, and the surfaces between them. */
 #pragma once
 
 #include "protocol/method.h"
 
-#define SOLID_METHODS(X) X(winding_number) X(self_intersections) X(isosurface) X(rasterize) X(transform) X(statistics)
+#define SOLID_METHODS(X) X(winding_number) X(self_intersections) X(isosurface)
 
 typedef struct {
     const Object *mesh;
@@ -24,23 +24,3 @@ typedef struct {
     double level;
     int inside;
 } IsosurfaceRequest;
-
-enum { RASTERIZE_MAX, RASTERIZE_MIN, RASTERIZE_MEAN };
-
-typedef struct {
-    const Object *cloud;
-    double spacing;
-    int reduce;
-    Array classes;
-} RasterizeRequest;
-
-typedef struct {
-    const Object *object;
-    Array transform;
-} TransformRequest;
-
-typedef struct {
-    const Object *object;
-    const char *field;
-    Array percentiles, bins, tolerance;
-} StatisticsRequest;

@@ -235,10 +235,3 @@ def test_status_metrics_and_the_log():
         assert 'geomd_call_seconds_count{method="project_points"} 2\n' in metrics
         calls = [line for line in map(json.loads, daemon.log().splitlines()) if line["event"] == "call"]
         assert [call["code"] for call in calls] == ["ok", "invalid_argument", "not_found"]
-
-
-def test_long_request_headers_leave_room_for_a_long_summary_header(geomd):
-    fields = {"object": {"points": [[0, 0, 0]] * 3000, "score": list(range(3000))}, "field": "score"}
-    fields |= {"bins": 330, "format": "csv"}
-    response = geomd.http.post("/v1/statistics", json=fields, headers={"Cookie": "x" * 12000})
-    assert len(response.headers["Geomd-Summary"]) > 6000

@@ -50,7 +50,7 @@ def test_the_main_job_with_a_private_daemon(geom, geomd, folder):
     np.testing.assert_array_equal(written["points"], POINTS)
     np.testing.assert_allclose(written["distance"], cube_distance(POINTS), atol=1e-5)
     assert not list((folder / "tmp").iterdir())
-    assert "start `geomd`" in geom("put", "scan.ply", code=1, **private)
+    assert "start geomd" in geom("put", "scan.ply", code=1, **private)
 
 
 def test_values_are_files_handles_json_or_lists(geom, folder):
@@ -93,7 +93,7 @@ def test_a_png_is_a_picture_unless_the_result_is_an_image(geom, geomd, folder):
         ([*MAIN_JOB, "--max-distanse", "1"], 2, "did you mean --max-distance"),
         ([*MAIN_JOB, "--max-distance"], 2, "needs a value"),
         (["project-points", "--target", "missing.stl"], 2, 'no file or folder "missing.stl"'),
-        ([*MAIN_JOB, "--max-distance", "-1", "-o", "scan.ply"], 1, "invalid_argument: max_distance"),
+        ([*MAIN_JOB, "--max-distance", "-1", "-o", "scan.ply", "--overwrite"], 1, "invalid_argument: max_distance"),
         ([*MAIN_JOB, "-o", "nowhere/out.ply"], 1, "cannot write nowhere/out.ply"),
         (["status", "-o", "objects.ply"], 1, "makes no file"),
         ([*MAIN_JOB, "--server", "unix:no-socket"], 1, "no daemon answers"),

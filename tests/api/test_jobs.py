@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support import faults
 from support.client import refused
 from support.daemon import Daemon
 from support.raw import QUICK_CALL, eventually, job_state, post, read_response, slow_call
@@ -112,6 +113,8 @@ def test_jobs_and_their_inputs_survive_kills(tmp_path):
         kept = daemon.job_result(job=done)["handle"]
         blockers = [daemon.project_points(**slow_call(daemon), background=True).job for _ in range(4)]
         target, at = daemon.store(cube()), daemon.project_points(**QUICK_CALL, keep=True)["handle"]
+        daemon.get(object=at)
+        faults.arm(daemon, faults.DEVICE_STALL, count=10**6)  # so that nothing ends before the kill
         waiting = daemon.project_points(target=target, at=at, background=True).job
         daemon.delete(object=target)
         daemon.job_cancel(job=blockers.pop())
@@ -121,8 +124,9 @@ def test_jobs_and_their_inputs_survive_kills(tmp_path):
             eventually(lambda daemon=daemon: any(job_state(daemon, job) == "running" for job in blockers))
             daemon.kill()
     with Daemon(state_dir=tmp_path) as daemon:
+        daemon.job_result(job=waiting)
         states = sorted(job["state"].replace("running", "queued") for job in daemon.job_list()["jobs"])
-        assert states == ["canceled", "done", *["queued"] * 4]
+        assert states == ["canceled", "done", "done", *["queued"] * 3]
         for job in blockers:
             daemon.job_delete(job=job)
         assert daemon.job_result(job=waiting)["distance"] == [2]

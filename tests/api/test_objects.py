@@ -87,18 +87,6 @@ def test_kept_results_spill_to_the_host_and_to_disk_and_are_never_dropped():
         assert status["used_bytes"] <= 4 << 20 and status["host_used_bytes"] <= 16 << 20
 
 
-def test_with_no_room_anywhere_the_new_call_fails():
-    with Daemon("--device-memory", "4M", "--host-memory", "12M", "--disk", "3M") as daemon:
-        kept = []
-        with refused("resource_exhausted"):
-            for _ in range(40):
-                kept.append(daemon.fill(grid={"shape": [64] * 3}, value=1, keep=True)["handle"])
-        assert len(kept) > 6 and daemon.status()["objects"] == len(kept)
-        for handle in kept[:4]:
-            daemon.delete(object=handle)
-        assert all(daemon.get(object=handle)["values"].all() for handle in kept[4:])
-
-
 def test_trees_are_cached_and_evicted(tight):
     def misses():
         return int(tight.http.get("/metrics").text.split("\ngeomd_cache_misses_total ")[1].split()[0])
@@ -143,15 +131,12 @@ def test_a_state_directory_in_use_or_from_the_future_is_refused(tmp_path):
         Daemon(state_dir=tmp_path)
 
 
-def test_a_background_job_reserves_room_for_its_text():
-    points = np.random.default_rng(3).normal(0, 1, (20_000, 3)).astype("f4")
-    call = {"target": cube(), "at": points, "background": True}
+def test_a_background_jobs_text_is_delivered_although_it_outgrows_the_disk():
+    call = {"target": cube(), "at": np.random.default_rng(3).normal(0, 1, (20_000, 3)).astype("f4"), "format": "csv"}
     with Daemon("--disk", "1200K") as daemon:
-        assert len(daemon.project_points(target=cube(), at=points, format="csv").content) > 1200 << 10
-        with refused("resource_exhausted", saying="--disk"):
-            daemon.project_points(**call, format="csv")
-        daemon.project_points(**call, format="ply", job="binary")
-        assert daemon.job_result(job="binary").content.startswith(b"ply")
+        text = daemon.project_points(**call).content
+        assert len(text) > 1200 << 10
+        assert daemon.job_result(job=daemon.project_points(**call, background=True).job).content == text
 
 
 def test_a_full_disk_fails_that_call_alone():

@@ -6,13 +6,13 @@ import time
 
 import numpy as np
 from oracles import bundles
-from support import wire
+from support import faults, wire
 from support.client import Upload, request_arguments
 from support.daemon import Daemon
 from support.raw import eventually, job_state
 from support.shapes import cube
 
-BLOCKERS = [f"blocker {number}" for number in range(3)]  # as many as run at once
+BLOCKERS = [f"blocker {number}" for number in range(5)]  # as many as run at once
 
 
 def small_bundle():
@@ -85,8 +85,9 @@ def start_jobs(daemon):
         daemon.job_result(job=job)
     kept = daemon.transform(object=at, transform=np.eye(4), keep=True)["handle"]
     file = Upload("part.stl", daemon.get(object=part, format="stl").content)
+    faults.arm(daemon, faults.DEVICE_STALL, count=10**6)
     for job in BLOCKERS:
-        daemon.sky_view(scene=part, at={"shape": [1000, 1000]}, rays=10**6, background=True, job=job)
+        daemon.project_points(target=part, at=at, background=True, job=job)
 
     start("failed", timeout=0.01)
     start("canceled")
@@ -125,5 +126,6 @@ def as_if_just_written(folder, copy):
     age = time.time() - max(content.get("accepted", 0) for content in files.values())
     for path, content in files.items():
         moved = {name: content[name] + age for name in ("accepted", "deadline", "ended") if content.get(name)}
+        content.pop("checksum", None)
         path.write_text(json.dumps(content | moved))
     return copy

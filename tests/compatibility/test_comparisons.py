@@ -4,6 +4,7 @@ import pytest
 from support.programs import need
 
 from compatibility import c_library, openapi, python_package
+from compatibility.changelog import given_up
 
 OPERATION = ("paths", "/v1/project_points", "post")
 SCHEMA = (*OPERATION, "requestBody", "content", "application/json", "schema")
@@ -82,3 +83,11 @@ def test_c(old, new, breaks, tmp_path):
     assert old in text
     (tmp_path / "geomd.h").write_text(text.replace(old, new))
     assert bool(set(c_library.facts()) - set(c_library.facts(tmp_path / "geomd.h"))) == breaks
+
+
+def test_only_an_unreleased_change_with_an_upgrade_step_is_accepted():
+    entry = "- Safer. **Upgrade:** do this.\n  <!-- breaks flags: geomd --a defaults to 1 -->\n"
+    assert given_up("flags", f"## Unreleased\n{entry}## 0.2.0\n{entry}") == ["geomd --a defaults to 1"]
+    assert given_up("python", f"## Unreleased\n{entry}") == []
+    with pytest.raises(AssertionError, match="no upgrade step"):
+        given_up("flags", f"## Unreleased\n{entry.replace('**Upgrade:**', '')}")

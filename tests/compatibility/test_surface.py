@@ -1,4 +1,4 @@
-"""Programs that were written against the last release keep working."""
+"""Programs that were written against the last release keep working, but for exactly the changelog's changes."""
 
 import pytest
 from support.daemon import Daemon
@@ -6,6 +6,7 @@ from support.places import BUILD
 from support.programs import need, output_of
 
 from compatibility import RELEASED, answers, c_library, flags, openapi, python_package
+from compatibility.changelog import given_up
 
 
 def released(name):
@@ -17,26 +18,26 @@ def lost(name, current):
 
 
 def test_the_methods(geomd):
-    assert list(openapi.broken(openapi.load(), geomd.http.get("/openapi.json").json())) == []
+    assert sorted(openapi.broken(openapi.load(), geomd.http.get("/openapi.json").json())) == given_up("openapi")
 
 
 def test_the_answers_errors_metrics_and_log():
     with Daemon() as daemon:
-        assert lost("answers", answers.facts(daemon)) == []
+        assert lost("answers", answers.facts(daemon)) == given_up("answers")
 
 
 def test_the_flags():
-    assert lost("flags", flags.facts()) == []
+    assert lost("flags", flags.facts()) == given_up("flags")
 
 
 def test_the_python_package(geomd):
     pytest.importorskip("dask")
-    assert python_package.broken(released("python"), python_package.facts(geomd)) == []
+    assert sorted(python_package.broken(released("python"), python_package.facts(geomd))) == given_up("python")
 
 
 def test_the_c_library():
     need("cc", "nm", "objdump")
-    assert lost("c", c_library.facts()) == []
+    assert lost("c", c_library.facts()) == given_up("c")
 
 
 def test_no_struct_ends_in_padding_where_a_new_member_would_go_unnoticed():

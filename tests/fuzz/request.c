@@ -2,11 +2,17 @@
 #include "protocol/request.h"
 #include "protocol/formats/formats.h"
 #include "protocol/json_text.h"
+#include "protocol/methods/all.h"
 #include "protocol/multipart.h"
 #include "protocol/safetensors.h"
 #include "setup.h"
 
 enum { MOST_JSON = 1 << 20 };
+
+static Status read_files(void *context, const File *files, int count, KindSet wanted, json_t *warnings, Object *object)
+{
+    return formats_read(files, count, wanted, warnings, object);
+}
 
 static Status find_nothing(void *context, const char *handle, Object **object)
 {
@@ -29,7 +35,10 @@ void fuzz_input(Buffer *input)
     expect_no_fault(status);
     for (const Method *const *method = method_table; status == STATUS_OK && *method; method++) {
         Request request = {0};
-        expect_no_fault(request_parse(*method, &message, &(Resolver){NULL, find_nothing, formats_read}, &request));
+        Status parsing = request_parse_options(*method, &message, &request);
+        if (parsing == STATUS_OK)
+            parsing = request_parse_fields(&message, &(Resolver){NULL, find_nothing, read_files}, &request);
+        expect_no_fault(parsing);
         request_release(&request);
     }
     message_release(&message);

@@ -121,6 +121,16 @@ def test_systemd_finds_nothing_to_say_about_the_units(prefix, tmp_path):
     assert output_of("systemd-analyze", "verify", "--man=no", *units) == ""
 
 
+def test_the_units_allow_the_group_that_the_sysusers_file_creates(prefix, tmp_path):
+    need("systemd-sysusers")
+    (tmp_path / "etc").mkdir()
+    output_of("systemd-sysusers", f"--root={tmp_path}", prefix / "lib/sysusers.d/geomd.conf")
+    group = (tmp_path / "etc/group").read_text().split(":")[0]
+    for name in ("geomd.service", "geomd@.service"):
+        unit = (prefix / "lib/systemd/system" / name).read_text()
+        assert f"Environment=GEOMD_ALLOW=@{group}\n" in unit and " AF_NETLINK\n" in unit
+
+
 def test_both_services_are_supervised_and_hardened_alike():
     plain, template = (
         (ROOT / "systemd" / name).read_text().split("Type=notify")[1].split("[Install]")[0]

@@ -64,6 +64,6 @@ UNIT_TEST(freeing_since_a_mark_spares_older_memory)
     ASSERT_OK(DEVICE_NEW(compute, "newer", 50, &newer));
     compute_free_since(compute, mark);
     ck_assert_uint_eq(compute->held_bytes, 400);
-    ck_assert_uint_eq(device_used(), 400);
+    ck_assert_uint_eq(compute->device->used, 400);
     ck_assert_uint_eq(compute->peak_bytes, 600);
 }

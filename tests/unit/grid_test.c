@@ -52,7 +52,7 @@ static void check_against_taps(int32_t width, const int32_t size[3], bool separa
     Convolution convolution;
     FloatOutput output = {0};
     Figures figures = {0};
-    ASSERT_OK(convolution_of_kernel(&compute->arena, weights, size, &input, 0, &convolution));
+    ASSERT_OK(convolution_of_kernel(compute->tuning, &compute->arena, weights, size, &input, 0, &convolution));
     ASSERT_OK(compute_upload_new(compute, "figures", &figures, sizeof figures, &output.figures));
     ASSERT_OK(DEVICE_NEW(compute, "output", CELLS, &output.values));
     for (int stencils = 1; stencils >= 0; stencils--) {
@@ -96,11 +96,11 @@ static void check_fft(const int32_t size[3], Border border, size_t room)
     ASSERT_OK(compute_upload(compute, (float *)input.data + NX + 3, &(float){NAN}, sizeof(float)));
     Convolution taps;
     FloatOutput output = {0};
-    ASSERT_OK(convolution_of_kernel(&compute->arena, weights, size, &input, 0, &taps));
+    ASSERT_OK(convolution_of_kernel(compute->tuning, &compute->arena, weights, size, &input, 0, &taps));
     ASSERT_OK(DEVICE_NEW(compute, "output", CELLS, &output.values));
     ASSERT_OK(convolution_run(compute, &taps, &input, input.held, &output));
     ASSERT_OK(compute_download(compute, results[0], output.values, sizeof values));
-    for (int by_columns = 0; by_columns <= !compute_is_gpu(); by_columns++) {
+    for (int by_columns = 0; by_columns <= !compute->tuning->has_warps; by_columns++) {
         compute_fill(compute, output.values, 0, sizeof values);
         ASSERT_OK((by_columns ? column_convolve : fft_convolve)(compute, weights, size, room, &input, input.held,
                                                                 output.values));
@@ -184,9 +184,9 @@ static void check_derivatives(Kernel *kernel, Block block, bool curved)
 
 UNIT_TEST(derivatives_in_groups_agree_with_those_in_rows)
 {
-    unit_compute();
+    const Compute *compute = unit_compute();
     const Block blocks[] = {{.size = {NX, NY, NZ}}, {.size = {NX - 1, NY, NZ}}, {.size = {12, 2 * NY, 4 * NZ}}};
-    for (int i = 0; i < COUNT_OF(blocks) && !compute_is_gpu(); i++) {
+    for (int i = 0; i < COUNT_OF(blocks) && !compute->tuning->has_warps; i++) {
         check_derivatives(&kernel_gradient_of_floats, blocks[i], false);
         check_derivatives(&kernel_gradient_of_any, blocks[i], false);
         check_derivatives(&kernel_mean_curvature_of_floats, blocks[i], true);

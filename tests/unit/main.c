@@ -7,6 +7,7 @@
 
 static const TTest *tests[1024];
 static int test_count;
+static Device opened;
 static Compute compute;
 
 void unit_register(const TTest *test)
@@ -40,8 +41,8 @@ static Status open_device(char *program)
     const char *device = getenv("GEOMD_TEST_DEVICE");
     char module[4096];
     snprintf(module, sizeof module, "%s/../lib/geomd/geomd-cuda.so", dirname(program));
-    TRY(device && strcmp(device, "cuda") == 0 ? device_open_cuda(module, 0) : device_open_cpu());
-    return compute_open(&compute, false, 6 << 10); /* so little that copies go round the ring */
+    TRY(device && strcmp(device, "cuda") == 0 ? device_open_cuda(&opened, module, 0) : device_open_cpu(&opened));
+    return compute_open(&compute, &opened, false, 6 << 10); /* so little that copies go round the ring */
 }
 
 int main(int argc, char **argv)

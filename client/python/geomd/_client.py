@@ -172,7 +172,7 @@ def _note_sites(method: str, fields: dict[str, Any], body: Body) -> Callable[[],
 
     def note() -> Sites:
         before = None if comes_whole else fingerprint(given)
-        return Sites(source, given["transform"], lambda: fingerprint(given) == before)
+        return Sites(source, given["transform"], fingerprint, before)
 
     if comes_whole or sum(map(len, body.pieces)) < THREAD_WORTHY_BYTES:
         return note

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 COMPUTE_METHODS = {
-    "project_points", "estimate_normals", "align", "cloud_to_volume", "winding_number", "self_intersections",
-    "isosurface", "rasterize", "transform", "statistics", "cast_rays", "distance_map", "back_project", "sample",
+    "project_points", "estimate_normals", "align", "cloud_to_volume", "rasterize", "transform", "statistics",
+    "winding_number", "self_intersections", "isosurface", "cast_rays", "distance_map", "back_project", "sample",
     "sky_view", "sunlight", "bundle_adjust", "convolve", "gradient", "curvature", "resample", "reorient", "crop",
     "paste", "fill", "negate", "picture",
 }
@@ -32,12 +32,12 @@ DATA_FIELDS: dict[str, dict[str, str]] = {
     "estimate_normals": {"cloud": "object", "viewpoint": "array"},
     "align": {"target": "object", "at": "object", "transform": "array"},
     "cloud_to_volume": {"cloud": "object", "at": "sites"},
-    "winding_number": {"mesh": "object", "at": "sites", "transform": "array", "mask": "array"},
-    "self_intersections": {"mesh": "object"},
-    "isosurface": {"grid": "object"},
     "rasterize": {"cloud": "object", "classes": "array"},
     "transform": {"object": "object", "transform": "array"},
     "statistics": {"object": "object", "percentiles": "array", "bins": "array", "tolerance": "array"},
+    "winding_number": {"mesh": "object", "at": "sites", "transform": "array", "mask": "array"},
+    "self_intersections": {"mesh": "object"},
+    "isosurface": {"grid": "object"},
     "cast_rays": {"scene": "object", "at": "sites", "directions": "array", "mask": "array"},
     "distance_map": {"scene": "object", "direction": "array", "spacing": "array", "shape": "array", "corner": "array",
         "x_range": "array", "y_range": "array"},
@@ -469,6 +469,110 @@ class Methods:
         return self._invoke("cloud_to_volume", locals())
 
     @computes
+    def rasterize(
+        self,
+        cloud: ObjectInput,
+        spacing: float,
+        *,
+        reduce: Literal["max", "min", "mean"] = "max",
+        classes: ArrayInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Turn a cloud into a north-up grid of heights.
+
+        The grid covers the whole cloud, whatever `classes`, and its cells' edges are multiples of `spacing`, so grids
+        of neighbouring tiles line up. As in GDAL, a cell holds its west and north edges.
+
+        Parameters
+        ----------
+        cloud
+            3D points.
+        spacing
+            The width of a cell.
+        reduce
+            Whether a cell takes the highest, lowest or mean z of its points.
+        classes
+            Use only the points whose `classification` is one of these. In LAS, 2 is the ground and 6 a building.
+        **options
+            Any of `outputs`, `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        values : f32 or f64 [ny, nx]
+            Heights, of the points' type; NaN in a cell without points.
+        """
+        return self._invoke("rasterize", locals())
+
+    @computes
+    def transform(
+        self,
+        object: ObjectInput,
+        transform: ArrayInput,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Move a mesh, cloud or polyline.
+
+        Normals turn with it, and other fields stay as they are. A mirror reverses the faces, so that the inside stays
+        inside.
+
+        Parameters
+        ----------
+        object
+            What to move.
+        transform
+            An affine matrix, rows first, that acts on column vectors.
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+        """
+        return self._invoke("transform", locals())
+
+    @computes
+    def statistics(
+        self,
+        object: ObjectInput,
+        *,
+        field: str | None = None,
+        percentiles: ArrayInput = (5, 25, 50, 75, 95),
+        bins: ArrayInput = 10,
+        tolerance: ArrayInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Summarise a field: percentiles, a histogram, and the share within a tolerance.
+
+        The figures stand in `summary` under the field's name. NaN and infinity count as no answer. The channels of a
+        field such as `colors` are taken together.
+
+        Parameters
+        ----------
+        object
+            Any object that has fields.
+        field
+            Which field; the default is `values`, else the only one.
+        percentiles
+            Which percentiles to find.
+        bins
+            The histogram's number of equal bins from `min` to `max`, or its rising edges.
+        tolerance
+            The values that pass: t for [-t, t], or [low, high].
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Summary
+        -------
+        FIELD.count : integer
+            Values with an answer; `missing`, `min`, `max`, `mean` and `rms` stand beside it.
+        FIELD.std : number
+            The standard deviation, as `numpy.std`.
+        FIELD.percentiles : [N]
+            In the order asked. They are exact, and interpolated as by `numpy.percentile`.
+        FIELD.histogram : object
+            `edges` and `counts`, as `numpy.histogram`.
+        FIELD.within : number
+            With `tolerance`: the share of all values that pass. With `below`, `above` and `unanswered` it sums to 1.
+        """
+        return self._invoke("statistics", locals())
+
+    @computes
     def winding_number(
         self,
         mesh: ObjectInput,
@@ -583,110 +687,6 @@ class Methods:
             How many the mesh has.
         """
         return self._invoke("isosurface", locals())
-
-    @computes
-    def rasterize(
-        self,
-        cloud: ObjectInput,
-        spacing: float,
-        *,
-        reduce: Literal["max", "min", "mean"] = "max",
-        classes: ArrayInput | None = None,
-        **options: Unpack[Options],
-    ) -> Any:
-        """Turn a cloud into a north-up grid of heights.
-
-        The grid covers the whole cloud, whatever `classes`, and its cells' edges are multiples of `spacing`, so grids
-        of neighbouring tiles line up. As in GDAL, a cell holds its west and north edges.
-
-        Parameters
-        ----------
-        cloud
-            3D points.
-        spacing
-            The width of a cell.
-        reduce
-            Whether a cell takes the highest, lowest or mean z of its points.
-        classes
-            Use only the points whose `classification` is one of these. In LAS, 2 is the ground and 6 a building.
-        **options
-            Any of `outputs`, `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
-
-        Outputs
-        -------
-        values : f32 or f64 [ny, nx]
-            Heights, of the points' type; NaN in a cell without points.
-        """
-        return self._invoke("rasterize", locals())
-
-    @computes
-    def transform(
-        self,
-        object: ObjectInput,
-        transform: ArrayInput,
-        **options: Unpack[Options],
-    ) -> Any:
-        """Move a mesh, cloud or polyline.
-
-        Normals turn with it, and other fields stay as they are. A mirror reverses the faces, so that the inside stays
-        inside.
-
-        Parameters
-        ----------
-        object
-            What to move.
-        transform
-            An affine matrix, rows first, that acts on column vectors.
-        **options
-            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
-        """
-        return self._invoke("transform", locals())
-
-    @computes
-    def statistics(
-        self,
-        object: ObjectInput,
-        *,
-        field: str | None = None,
-        percentiles: ArrayInput = (5, 25, 50, 75, 95),
-        bins: ArrayInput = 10,
-        tolerance: ArrayInput | None = None,
-        **options: Unpack[Options],
-    ) -> Any:
-        """Summarise a field: percentiles, a histogram, and the share within a tolerance.
-
-        The figures stand in `summary` under the field's name. NaN and infinity count as no answer. The channels of a
-        field such as `colors` are taken together.
-
-        Parameters
-        ----------
-        object
-            Any object that has fields.
-        field
-            Which field; the default is `values`, else the only one.
-        percentiles
-            Which percentiles to find.
-        bins
-            The histogram's number of equal bins from `min` to `max`, or its rising edges.
-        tolerance
-            The values that pass: t for [-t, t], or [low, high].
-        **options
-            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
-
-        Summary
-        -------
-        FIELD.count : integer
-            Values with an answer; `missing`, `min`, `max`, `mean` and `rms` stand beside it.
-        FIELD.std : number
-            The standard deviation, as `numpy.std`.
-        FIELD.percentiles : [N]
-            In the order asked. They are exact, and interpolated as by `numpy.percentile`.
-        FIELD.histogram : object
-            `edges` and `counts`, as `numpy.histogram`.
-        FIELD.within : number
-            With `tolerance`: the share of all values that pass. With `below`, `above` and `unanswered` it sums to 1.
-        """
-        return self._invoke("statistics", locals())
 
     @computes
     def cast_rays(

@@ -30,10 +30,11 @@ class Sites:
 
     source: Any
     transform: Any
-    is_unchanged: Callable[[], bool]
+    fingerprint: Callable[[Any], object]
+    before: object
 
     def fetch(self, client: Caller) -> Result:
-        if not self.is_unchanged():
+        if self.fingerprint({"source": self.source, "transform": self.transform}) != self.before:
             raise FailedPrecondition(
                 "the array or file at which this result was computed has changed since, and no longer belongs to it. "
                 "Save a result before you change its sites, pass a copy of them, or ask for it with `keep`"

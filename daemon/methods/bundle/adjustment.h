@@ -1,8 +1,8 @@
 /* What bundle_adjust's plan leaves for its run. */
 #pragma once
 
+#include "daemon/engine/job.h"
 #include "daemon/methods/bundle/ground.h"
-#include "daemon/system/job.h"
 
 typedef struct {
     Problem problem;

@@ -1,8 +1,8 @@
 /* Bundle adjustment: sorts the observations, runs the solver, and puts the bundle together again. */
-#include "daemon/drivers/sink.h"
+#include "daemon/engine/cache.h"
+#include "daemon/engine/job.h"
+#include "daemon/engine/sink.h"
 #include "daemon/methods/bundle/adjustment.h"
-#include "daemon/methods/handler.h"
-#include "daemon/store/cache.h"
 #include "kernels/bundle/frame.h"
 #include "kernels/bundle/result_kernels.h"
 #include "kernels/bundle/solver.h"
@@ -42,7 +42,7 @@ static Status sort_observations(Run *run)
     const Adjustment *adjustment = run->adjustment;
     TrackSource *source = &run->tracks.source;
     compute_stage(job->compute, "sort");
-    run->tracks.scene = problem_scene(&adjustment->problem);
+    run->tracks.scene = problem_scene(job->tuning, &adjustment->problem);
     *source = (TrackSource){.moved = adjustment->ground.moved, .move = adjustment->ground.move};
     TRY(problem_upload(job->compute, &adjustment->problem, &run->tracks.scene, source));
     TRY(hold_observations(job, run->request->bundle, &source->own));

@@ -1,7 +1,7 @@
 #include "daemon/methods/bundle/cameras.h"
 
 #include "common/lens_models.h"
-#include "daemon/drivers/poses.h"
+#include "daemon/engine/poses.h"
 #include "daemon/methods/bundle/labels.h"
 
 enum { POSE_COLUMNS = (1u << COLUMN_LENS) - 1 };

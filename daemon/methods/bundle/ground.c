@@ -1,7 +1,7 @@
 #include "daemon/methods/bundle/ground.h"
 
-#include "daemon/drivers/placement.h"
-#include "daemon/drivers/poses.h"
+#include "daemon/engine/placement.h"
+#include "daemon/engine/poses.h"
 #include "daemon/methods/bundle/labels.h"
 #include "kernels/bundle/similarity.h"
 #include "kernels/bundle/triangulate.h"

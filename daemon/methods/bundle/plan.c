@@ -1,7 +1,7 @@
 /* Checks the request, and works out the memory of each stage. */
 #include "daemon/methods/bundle/adjustment.h"
 
-#include "daemon/drivers/sink.h"
+#include "daemon/engine/sink.h"
 #include "daemon/methods/bundle/labels.h"
 #include "kernels/bundle/iterative.h"
 #include "kernels/bundle/solver.h"
@@ -76,7 +76,7 @@ static Status plan_memory(Job *job, const BundleAdjustRequest *request, Adjustme
 {
     const Problem *problem = &adjustment->problem;
     const Object *bundle = request->bundle;
-    Scene scene = problem_scene(problem);
+    Scene scene = problem_scene(job->tuning, problem);
     Span linear;
     TRY_FIELD("solver", plan_linear_solver(request, problem, &scene, &linear));
 

@@ -1,6 +1,6 @@
 #include "daemon/methods/housekeeping/description.h"
 
-#include "daemon/drivers/placement.h"
+#include "daemon/engine/placement.h"
 #include "protocol/object_message.h"
 
 static json_t *describe_arrays(const Object *object)

@@ -1,7 +1,7 @@
 #include "daemon/methods/picture/cameras.h"
 
-#include "daemon/drivers/placement.h"
-#include "daemon/drivers/poses.h"
+#include "daemon/engine/placement.h"
+#include "daemon/engine/poses.h"
 #include "daemon/methods/picture/spread.h"
 
 static const Color CAMERA_RED = {{225, 55, 40}};

@@ -1,6 +1,6 @@
 #include "daemon/methods/picture/map.h"
 
-#include "daemon/drivers/placement.h"
+#include "daemon/engine/placement.h"
 
 #include <stdio.h>
 #include <time.h>

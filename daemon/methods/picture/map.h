@@ -1,8 +1,8 @@
 /* What is drawn flat: a raster, a slice of a volume, or a weather's days and hours. */
 #pragma once
 
+#include "daemon/engine/job.h"
 #include "daemon/methods/picture/paint.h"
-#include "daemon/system/job.h"
 #include "kernels/math/vec3.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 #include "daemon/methods/picture/marks.h"
 
-#include "daemon/drivers/placement.h"
+#include "daemon/engine/placement.h"
 
 enum { PATCHES_ACROSS = 100, MARKS_PER_PROGRESS = 1 << 10 };
 

@@ -2,6 +2,7 @@
 
 #include "kernels/math/scalar.h"
 #include "protocol/formats/colors.h"
+#include "protocol/methods/all.h"
 #include "protocol/object_check.h"
 
 static const Color CLAY = {{214, 220, 230}}, PENCIL = {{60, 90, 140}};

@@ -1,5 +1,5 @@
 /* Any object as an image. Only a mesh's rays need the device. */
-#include "daemon/methods/handler.h"
+#include "daemon/engine/job.h"
 #include "daemon/methods/picture/cameras.h"
 #include "daemon/methods/picture/legend.h"
 #include "daemon/methods/picture/map.h"
@@ -61,7 +61,7 @@ static Status picture_plan(Job *job, const PictureRequest *request)
     job->plan = (Plan){.result_bytes = (size_t)(3 * request->width * (2 * request->width + 64)), .gpu_ms = 100};
     if (request->object->kind == KIND_MESH) {
         TRY(target_open(request->object, "object", NULL, &plan->mesh));
-        job->plan.min_bytes = job->plan.full_bytes = surface_device_bytes(&plan->mesh);
+        job->plan.min_bytes = job->plan.full_bytes = surface_device_bytes(job, &plan->mesh);
     }
     if (!job_wants_whole_object(job))
         job->request.options.format = "png";

@@ -1,8 +1,8 @@
 /* Things in space, drawn in parallel projection on a buffer of depths that is finer than the picture. */
 #pragma once
 
+#include "daemon/engine/job.h"
 #include "daemon/methods/picture/canvas.h"
-#include "daemon/system/job.h"
 #include "kernels/math/affine.h"
 
 enum { STAGE_FINENESS = 2 }; /* spots along a pixel's side */

@@ -13,10 +13,10 @@ typedef struct {
     Vec3 normals[STRIP_SPOTS];
 } Strip;
 
-size_t surface_device_bytes(const Target *mesh)
+size_t surface_device_bytes(const Job *job, const Target *mesh)
 {
     SitesQuery query = {.held_bytes = sizeof(Strip) + STRIP_SPOTS * sizeof(uint64_t) + sizeof(uint32_t)};
-    scene_plan(mesh, &query);
+    scene_plan(job, mesh, &query);
     return max_size(query.held_bytes, query.setup_bytes);
 }
 

@@ -1,8 +1,8 @@
 /* A depth map as a cloud. */
-#include "kernels/geometry/rays/back_project.h"
+#include "kernels/rays/back_project.h"
 
-#include "daemon/methods/handler.h"
-#include "daemon/methods/rays/generate.h"
+#include "daemon/engine/generate.h"
+#include "daemon/engine/job.h"
 #include "daemon/methods/rays/view.h"
 #include "protocol/object_check.h"
 
@@ -53,7 +53,7 @@ static Status back_project_plan(Job *job, const BackProjectRequest *request)
                                   .keep = job->request.options.keep,
                                   .held_bytes = array_bytes(plan->depths) + (size_t)(pixels + 1) * sizeof(uint32_t) +
                                                 compute_scan_bytes(pixels + 1)};
-    job->plan = generator_plan(&plan->generator);
+    job->plan = generator_plan(job, &plan->generator);
     return view_from_camera(&request->camera, &plan->args.view);
 }
 

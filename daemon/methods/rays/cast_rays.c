@@ -1,5 +1,5 @@
 /* The first face along a ray from each site. */
-#include "daemon/methods/handler.h"
+#include "daemon/engine/job.h"
 #include "daemon/methods/rays/scene.h"
 #include "daemon/methods/rays/view.h"
 #include "protocol/methods/rays.h"
@@ -41,7 +41,7 @@ static Status cast_rays_plan(Job *job, const CastRaysRequest *request)
                                     [CAST_WEIGHTS] = {DTYPE_F32, 3},
                                     [CAST_NORMAL] = {DTYPE_F32, 3}},
                         .site_ns = 1};
-    scene_plan(&plan->scene, &query);
+    scene_plan(job, &plan->scene, &query);
     TRY(sites_plan(job, &query));
     return check_direction_count(job, &request->directions);
 }

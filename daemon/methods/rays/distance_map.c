@@ -1,5 +1,5 @@
 /* A mesh as a grid of distances, heights or depths, by parallel rays or through a pinhole. */
-#include "daemon/methods/handler.h"
+#include "daemon/engine/job.h"
 #include "daemon/methods/rays/scene.h"
 #include "daemon/methods/rays/view.h"
 
@@ -159,7 +159,7 @@ static Status distance_map_plan(Job *job, const DistanceMapRequest *request)
                         .held_bytes = sizeof(uint32_t),
                         .site_bytes = sizeof(uint64_t),
                         .site_ns = 0.15};
-    scene_plan(&plan->scene, &query);
+    scene_plan(job, &plan->scene, &query);
     return sites_plan(job, &query);
 }
 

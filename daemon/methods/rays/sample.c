@@ -1,5 +1,5 @@
 /* A cloud spread evenly over a mesh. */
-#include "daemon/methods/handler.h"
+#include "daemon/engine/job.h"
 #include "daemon/methods/rays/sampling.h"
 #include "protocol/methods/rays.h"
 
@@ -10,7 +10,7 @@ static Status sample_plan(Job *job, const SampleRequest *request)
     job->prepared = sampling;
     TRY(sampling_open(request->mesh, "mesh", request->spacing, sampling));
     sampling->generator.keep = job->request.options.keep;
-    job->plan = generator_plan(&sampling->generator);
+    job->plan = generator_plan(job, &sampling->generator);
     return STATUS_OK;
 }
 

@@ -1,6 +1,6 @@
 #include "daemon/methods/rays/sampling.h"
 
-#include "daemon/drivers/placement.h"
+#include "daemon/engine/placement.h"
 
 static Status add_areas(const Target *mesh, double large_area, double *large, double *small)
 {

@@ -1,9 +1,9 @@
 /* Points spread over a mesh, for `sample` and for the sky methods. */
 #pragma once
 
-#include "daemon/drivers/target.h"
-#include "daemon/methods/rays/generate.h"
-#include "kernels/geometry/rays/sample.h"
+#include "daemon/engine/generate.h"
+#include "daemon/engine/target.h"
+#include "kernels/rays/sample.h"
 
 typedef struct {
     Target mesh;

@@ -2,14 +2,15 @@
 
 static const char TREE_NAME[] = "ray tree";
 
-void scene_plan(const Target *scene, SitesQuery *query)
+void scene_plan(const Job *job, const Target *scene, SitesQuery *query)
 {
     CacheKey key = target_key(scene, TREE_NAME);
     query->target_box = scene->box;
-    query->held_bytes += ray_tree_bytes(scene->count);
+    query->held_bytes += ray_tree_bytes(job->tuning, scene->count);
     query->setup_bytes = max_size(query->setup_bytes, target_shape_open_bytes(scene));
-    query->setup_bytes = max_size(query->setup_bytes, target_shape_bytes(scene) + ray_tree_build_bytes(scene->count));
-    if (!cache_contains(&key))
+    query->setup_bytes =
+        max_size(query->setup_bytes, target_shape_bytes(scene) + ray_tree_build_bytes(job->tuning, scene->count));
+    if (!cache_contains(job, &key))
         query->setup_ms += 0.5 + 3e-6 * (double)scene->count;
 }
 

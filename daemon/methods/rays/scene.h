@@ -1,12 +1,12 @@
 /* The mesh that rays are cast at. */
 #pragma once
 
-#include "daemon/drivers/sites.h"
-#include "daemon/drivers/target.h"
-#include "kernels/geometry/rays/cast.h"
+#include "daemon/engine/sites.h"
+#include "daemon/engine/target.h"
+#include "kernels/rays/cast.h"
 
 /* Adds the tree's bytes and time to a query. */
-void scene_plan(const Target *scene, SitesQuery *query);
+void scene_plan(const Job *job, const Target *scene, SitesQuery *query);
 
 /* From the cache, or built. */
 Status scene_tree(Job *job, const Target *scene, RayTree *tree);

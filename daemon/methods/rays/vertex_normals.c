@@ -1,7 +1,7 @@
 #include "daemon/methods/rays/vertex_normals.h"
 
-#include "daemon/drivers/placement.h"
-#include "kernels/geometry/rays/sample.h"
+#include "daemon/engine/placement.h"
+#include "kernels/rays/sample.h"
 
 Status with_vertex_normals(Arena *arena, const Object *mesh, const Object **with_normals)
 {

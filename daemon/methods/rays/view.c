@@ -1,6 +1,6 @@
 #include "daemon/methods/rays/view.h"
 
-#include "daemon/drivers/placement.h"
+#include "daemon/engine/placement.h"
 
 Status direction_from_field(const Array *given, const char *field, DVec3 *direction)
 {

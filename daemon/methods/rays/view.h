@@ -1,8 +1,8 @@
 /* Where the rays of a grid of pixels start and go, in the world. */
 #pragma once
 
-#include "daemon/drivers/target.h"
-#include "kernels/geometry/rays/cast.h"
+#include "daemon/engine/target.h"
+#include "kernels/rays/cast.h"
 #include "protocol/methods/rays.h"
 
 /* Of unit length, from three numbers; refused if they have no direction. */

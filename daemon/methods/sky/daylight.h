@@ -37,3 +37,17 @@ typedef struct {
     int azimuth_count, entry_count;
 } SunTable;
 Status daylight_table(Arena *arena, const Daylight *daylight, SunTable *table);
+
+/* Which light is added up, and what becomes of the sums. */
+typedef struct {
+    SkyRays rays; /* one by one: all of a mesh's light, and a raster's patches */
+
+    /* On a raster, by horizons: */
+    int dome_azimuths; /* 0 to leave the dome out */
+    bool by_cosine;    /* the dome's weighting, in SUM_VIEW. Unless there are rays, an open plain gets dome_azimuths */
+    double horizon_band; /* what an open wall gets in SUM_DIFFUSE */
+    bool wants_angles;   /* the output SKY_VIEW_HORIZON */
+    SunTable suns;
+
+    SkyOutput outputs[SITE_MOST_OUTPUTS];
+} SkyLight;

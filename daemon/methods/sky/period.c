@@ -1,6 +1,6 @@
 #include "daemon/methods/sky/period.h"
 
-#include "daemon/drivers/placement.h"
+#include "daemon/engine/placement.h"
 #include "protocol/formats/crs/crs.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 /* A height raster as a scene: its checks, its measure on the ground, and how a request's sites relate to its cells. */
 #pragma once
 
-#include "daemon/drivers/sites.h"
+#include "daemon/engine/sites.h"
 #include "kernels/sky/terrain_build.h"
 #include "kernels/sky/walk.h"
 #include "protocol/methods/sky.h"

@@ -1,8 +1,8 @@
 #include "daemon/methods/sky/raster_sky.h"
 
-#include "daemon/methods/rays/mesh_sky.h"
+#include "daemon/engine/cache.h"
+#include "daemon/methods/sky/mesh_sky.h"
 #include "daemon/methods/sky/raster_scene.h"
-#include "daemon/store/cache.h"
 #include "kernels/sky/survey.h"
 
 enum {
@@ -76,7 +76,7 @@ static bool can_sweep(const Job *job, const RasterPlan *plan)
     const RasterScene *scene = &plan->scene;
     const Parts *parts = &job->request.options.parts;
     int64_t rows = scene->source.rows;
-    return compute_is_gpu() && scene->own_cells && !scene->trees && scene->metric.latitude_per_row == 0 &&
+    return job->tuning->has_warps && scene->own_cells && !scene->trees && scene->metric.latitude_per_row == 0 &&
            isnan(plan->request->max_distance) && !plan->light.wants_angles &&
            plan->survey.dome.count + plan->survey.suns.count >= SWEEP_LEAST_AZIMUTHS &&
            rows * scene->source.columns >= SWEEP_LEAST_CELLS &&

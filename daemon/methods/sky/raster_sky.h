@@ -1,7 +1,8 @@
 /* The sky methods' work on a raster scene: how it fits the device, and the run. */
 #pragma once
 
-#include "daemon/methods/sky/sky_scene.h"
+#include "daemon/engine/job.h"
+#include "daemon/methods/sky/daylight.h"
 
 /* Fills job->plan, and takes job->prepared. */
 Status raster_sky_plan(Job *job, const SkyScene *request, const SkyLight *light);

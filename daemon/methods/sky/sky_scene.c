@@ -1,6 +1,7 @@
 #include "daemon/methods/sky/sky_scene.h"
 
-#include "daemon/methods/rays/mesh_sky.h"
+#include "daemon/engine/step.h"
+#include "daemon/methods/sky/mesh_sky.h"
 #include "daemon/methods/sky/raster_sky.h"
 
 Status sky_scene_plan(Job *job, const SkyScene *request, const SkyLight *light)
@@ -26,7 +27,29 @@ Status sky_scene_plan(Job *job, const SkyScene *request, const SkyLight *light)
     return mesh_sky_plan(job, &sky);
 }
 
+/* On a mesh, `{"spacing": s}` stands for samples of its faces. */
+static Status run_on_samples(Job *job, const SkyScene *sky, Object *result)
+{
+    Job *sampling;
+    SampleRequest *sample;
+    TRY(STEP_NEW(job, sample, &sampling, &sample));
+    sample->mesh = sky->scene;
+    sample->spacing = sky->sites.at.spacing[0];
+    TRY(step_run(sampling, 0));
+
+    union {
+        SkyScene sky; /* with which both requests begin */
+        SkyViewRequest view;
+        SunlightRequest sunlight;
+    } on_samples;
+    memcpy(&on_samples, sky, job->request.method->request_size);
+    on_samples.sky.sites.at = (At){sampling->result, .margin = NAN};
+    return step_continue(job, &on_samples, result);
+}
+
 Status sky_scene_run(Job *job, const SkyScene *request, Object *result)
 {
-    return request->scene->kind == KIND_GRID ? raster_sky_run(job, result) : mesh_sky_run(job, result);
+    if (request->scene->kind == KIND_GRID)
+        return raster_sky_run(job, result);
+    return request->sites.at.object ? mesh_sky_run(job, result) : run_on_samples(job, request, result);
 }

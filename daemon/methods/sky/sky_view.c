@@ -1,5 +1,5 @@
 /* The share of the sky that each site sees. */
-#include "daemon/methods/handler.h"
+#include "daemon/engine/job.h"
 #include "daemon/methods/sky/sky_scene.h"
 
 static Status check_outputs(const Job *job, const SkyViewRequest *request, bool is_raster)

@@ -1,5 +1,5 @@
 /* Hours of sun and irradiation over a period. */
-#include "daemon/methods/handler.h"
+#include "daemon/engine/job.h"
 #include "daemon/methods/sky/sky_scene.h"
 
 /* A raster pays for each azimuth alone, and a mesh for every bin. */

@@ -1,11 +1,12 @@
 /* The surface of a volume. A volume that does not fit goes through in slabs, and a mesh that does not fit leaves for
  * the host in batches; either way the mesh is the same. */
-#include "kernels/geometry/solids/isosurface.h"
+#include "kernels/solids/isosurface.h"
 
-#include "daemon/drivers/placement.h"
-#include "daemon/drivers/sink.h"
-#include "daemon/methods/handler.h"
-#include "daemon/methods/solids/feed.h"
+#include "common/interruption.h"
+#include "daemon/engine/feed.h"
+#include "daemon/engine/job.h"
+#include "daemon/engine/placement.h"
+#include "daemon/engine/sink.h"
 #include "protocol/methods/solids.h"
 #include "protocol/object_check.h"
 
@@ -13,7 +14,6 @@ enum {
     HALO_LAYERS = 3, /* one before a slab and two after it settle which vertices it has and shares */
     LEAST_MESH_ROOM = 256 << 10,
     MOST_SLAB_CELLS = UINT32_MAX / CUBE_MOST_TRIANGLES,
-    MOST_CPU_SLAB_CELLS = 1 << 25,
     VERTEX_BYTES = sizeof(DVec3),
     FACE_BYTES = 3 * sizeof(int32_t),
 };
@@ -66,6 +66,29 @@ static size_t resident_bytes(const Volume *volume)
     return array_bytes(volume->values) + work_bytes(volume, volume->most_layers) + LEAST_MESH_ROOM;
 }
 
+/* Each cut edge is one vertex. It belongs to four cubes at most, and a cube has fewer triangles than cut edges. */
+static Status bound_mesh(const Job *job, size_t *bytes)
+{
+    const IsosurfaceRequest *request = job->fields;
+    const Array *values = ((const Volume *)job->prepared)->values;
+    const int64_t *size = request->grid->grid.size, strides[3] = {1, size[0], size[0] * size[1]};
+    TRY(buffer_fetch(values->buffer));
+    size_t cut = 0;
+    for (int64_t row = 0, cell = 0; row < size[1] * size[2]; row++) {
+        TRY(interruption_check());
+        for (int64_t x = 0; x < size[0]; x++, cell++) {
+            const bool has_next[3] = {x + 1 < size[0], row % size[1] + 1 < size[1], row / size[1] + 1 < size[2]};
+            double here = array_get(values, cell) - request->level;
+            for (int axis = 0; axis < 3; axis++) {
+                double next = has_next[axis] ? array_get(values, cell + strides[axis]) - request->level : here;
+                cut += (here < 0) != (next < 0) || (here > 0) != (next > 0);
+            }
+        }
+    }
+    *bytes = cut * (VERTEX_BYTES + 4 * FACE_BYTES);
+    return STATUS_OK;
+}
+
 static Status isosurface_plan(Job *job, const IsosurfaceRequest *request)
 {
     const Grid *grid = &request->grid->grid;
@@ -86,7 +109,7 @@ static Status isosurface_plan(Job *job, const IsosurfaceRequest *request)
     if (layer_cells > MOST_SLAB_CELLS / (HALO_LAYERS + 1) || volume->layers > INT32_MAX)
         return FAIL(STATUS_RESOURCE_EXHAUSTED, "a volume of shape %s is too wide; crop it into blocks",
                     array_shape_text(&field->array).text);
-    int64_t slab_cells = compute_is_gpu() ? MOST_SLAB_CELLS : MOST_CPU_SLAB_CELLS;
+    int64_t slab_cells = min_i64(MOST_SLAB_CELLS, job->tuning->surface_cells);
     volume->most_layers = max_i64(least_layers, min_i64(volume->layers, slab_cells / layer_cells));
 
     /* The mesh's size is known only after counting. Smooth surfaces need about a quarter of this. */
@@ -95,7 +118,8 @@ static Status isosurface_plan(Job *job, const IsosurfaceRequest *request)
     job->plan = (Plan){.min_bytes = streaming_bytes(volume, least_layers),
                        .full_bytes = resident_bytes(volume) + mesh_bytes,
                        .result_bytes = mesh_bytes / 4,
-                       .gpu_ms = 2e-8 * (double)array_count(volume->values)};
+                       .gpu_ms = 2e-8 * (double)array_count(volume->values),
+                       .bound_result = bound_mesh};
     return STATUS_OK;
 }
 

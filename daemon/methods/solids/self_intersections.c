@@ -1,11 +1,8 @@
 /* The faces whose centroid has a winding number that no sound solid gives. */
-#include "daemon/drivers/sink.h"
-#include "daemon/methods/handler.h"
+#include "daemon/engine/job.h"
+#include "daemon/engine/sink.h"
 #include "daemon/methods/solids/winding_cache.h"
 #include "protocol/methods/solids.h"
-
-/* A batch of faces lasts about this long on a large GPU. The CPU takes a few hundred times longer. */
-static const double GPU_BATCH_NS = 1e7, CPU_BATCH_NS = 3e4;
 
 typedef struct {
     Target mesh;
@@ -19,10 +16,10 @@ static Status self_intersections_plan(Job *job, const SelfIntersectionsRequest *
     Target *mesh = &prepared->mesh;
     TRY(target_open(request->mesh, "mesh", NULL, mesh));
     SitesQuery needs = {0};
-    winding_plan(mesh, request->beta, &needs);
+    winding_plan(job, mesh, request->beta, &needs);
     size_t asking = target_shape_open_bytes(mesh) + (size_t)mesh->count + sizeof(uint32_t);
     size_t bytes = max_size(needs.setup_bytes, needs.held_bytes + asking);
-    prepared->batch = (int64_t)ceil((compute_is_gpu() ? GPU_BATCH_NS : CPU_BATCH_NS) / needs.site_ns);
+    prepared->batch = (int64_t)ceil(job->tuning->winding_ns / needs.site_ns);
     job->prepared = prepared;
     job->plan = (Plan){bytes, bytes, .result_bytes = (size_t)mesh->count,
                        .gpu_ms = needs.setup_ms + 1e-6 * needs.site_ns * (double)mesh->count};

@@ -1,13 +1,13 @@
 #include "daemon/methods/solids/winding_cache.h"
 
-void winding_plan(const Target *mesh, double beta, SitesQuery *query)
+void winding_plan(const Job *job, const Target *mesh, double beta, SitesQuery *query)
 {
     size_t building =
         max_size(target_shape_open_bytes(mesh), target_shape_bytes(mesh) + solid_build_bytes(mesh->count));
     CacheKey key = target_key(mesh, "solid");
     query->setup_bytes = max_size(query->setup_bytes, query->held_bytes + building);
     query->held_bytes += solid_bytes(mesh->count) + (size_t)mesh->count * sizeof(Dipole);
-    query->setup_ms += cache_contains(&key) ? 0 : 1 + 3e-6 * (double)mesh->count;
+    query->setup_ms += cache_contains(job, &key) ? 0 : 1 + 3e-6 * (double)mesh->count;
     query->site_ns += fmin(beta * beta / 4, 1 + 0.005 * (double)mesh->count); /* at most a visit to every face */
 }
 

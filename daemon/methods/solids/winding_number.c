@@ -1,5 +1,5 @@
 /* The generalised winding number at each site (Jacobson et al. 2013). */
-#include "daemon/methods/handler.h"
+#include "daemon/engine/job.h"
 #include "daemon/methods/solids/winding_cache.h"
 #include "protocol/methods/solids.h"
 
@@ -11,7 +11,7 @@ static Status winding_number_plan(Job *job, const WindingRequest *request)
     job->prepared = mesh;
     SitesQuery query = {
         .request = &request->sites, .target_box = mesh->box, .dimensions = 3, .sorted = true, .outputs = {{DTYPE_F32}}};
-    winding_plan(mesh, request->beta, &query);
+    winding_plan(job, mesh, request->beta, &query);
     return sites_plan(job, &query);
 }
 

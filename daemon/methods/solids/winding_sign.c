@@ -8,9 +8,9 @@ static bool has_rows(const Object *sites)
     return sites && sites->kind == KIND_GRID && (sites->grid.rank == 3 || !object_find(sites, "values"));
 }
 
-void winding_sign_plan(const Target *mesh, SitesQuery *query)
+void winding_sign_plan(const Job *job, const Target *mesh, SitesQuery *query)
 {
-    winding_plan(mesh, SIGN_BETA, query);
+    winding_plan(job, mesh, SIGN_BETA, query);
     const Object *at = query->request->at.object;
     if (at && !has_rows(at))
         return;
@@ -35,9 +35,9 @@ static Line line_along(DVec3 direction)
 }
 
 /* Longer runs visit the boundary less often, but keep a GPU waiting for the few threads that pass a hole. */
-static int32_t cells_signed_together(const Solid *solid)
+static int32_t cells_signed_together(const Tuning *tuning, const Solid *solid)
 {
-    return solid->boundary_count == 0 ? 1 : compute_is_gpu() ? 8 : 32;
+    return solid->boundary_count == 0 ? 1 : tuning->cells_signed_together;
 }
 
 static Status sign_rows(Compute *compute, const WindingSign *sign, const SiteChunk *chunk, float *distances)
@@ -47,7 +47,7 @@ static Status sign_rows(Compute *compute, const WindingSign *sign, const SiteChu
                             sign->winding.solid,
                             line_along(step),
                             dvec3_length(step),
-                            .run_cells = cells_signed_together(&sign->winding.solid),
+                            .run_cells = cells_signed_together(compute->tuning, &sign->winding.solid),
                             .distances = distances,
                             .threshold = sign->threshold};
     args.row_runs = (int32_t)divide_up(chunk->size[0], args.run_cells);

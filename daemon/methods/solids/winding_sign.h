@@ -10,7 +10,7 @@ typedef struct {
 } WindingSign;
 
 /* Adds its bytes and times to a query that already has those of the distances. */
-void winding_sign_plan(const Target *mesh, SitesQuery *query);
+void winding_sign_plan(const Job *job, const Target *mesh, SitesQuery *query);
 
 /* Before sites_run, once the distances' own tree is held. */
 Status winding_sign_prepare(Job *job, const Target *mesh, double threshold, WindingSign *sign);

@@ -96,7 +96,6 @@ const Format bal_format = {
     .extensions = NAMES("txt", "bal"),
     .media_type = "text/plain",
     .writes = BUNDLES,
-    .writes_text = true,
     .recognize = recognize_bal,
     .read = read_bal,
     .write = write_bal,

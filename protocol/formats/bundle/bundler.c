@@ -84,7 +84,6 @@ const Format bundler_format = {
     .extensions = NAMES("out", "bundler"),
     .media_type = "text/plain",
     .writes = BUNDLES,
-    .writes_text = true,
     .read = read_bundler,
     .write = write_bundler,
 };

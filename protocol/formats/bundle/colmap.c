@@ -130,6 +130,5 @@ const Format colmap_text_format = {
     .extensions = NAMES("tar"),
     .media_type = "application/x-tar",
     .writes = BUNDLES,
-    .writes_text = true,
     .write = write_text,
 };

@@ -120,7 +120,6 @@ const Format nvm_format = {
     .extensions = NAMES("nvm"),
     .media_type = "text/plain",
     .writes = BUNDLES,
-    .writes_text = true,
     .read = read_nvm,
     .write = write_nvm,
 };

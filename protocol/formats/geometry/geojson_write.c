@@ -141,7 +141,6 @@ const Format geojson_format = {
     .extensions = NAMES("geojson", "json"),
     .media_type = "application/geo+json",
     .writes = POLYLINES,
-    .writes_text = true,
     .read = geojson_read,
     .write = write_geojson,
 };

@@ -282,7 +282,6 @@ const Format obj_format = {
     .extensions = NAMES("obj"),
     .media_type = "model/obj",
     .writes = MESHES,
-    .writes_text = true,
     .read = read_obj,
     .write = write_obj,
 };

@@ -190,11 +190,12 @@ Status text_table_read(Reading *reading, Object *object)
     TRY(choose_columns(&reader));
     TRY(table_allocate(&file->table, ROWS_ARE_POINTS, most_rows(&reader), object));
     reader.promised_until = file->promised;
-    while (cursor_left(&file->text))
+    while (cursor_left(&file->text) && interruption_check() == STATUS_OK)
         if (read_plain_row(file, reader.rows))
             reader.rows++;
         else
             TRY(read_other_row(&reader));
+    TRY(interruption_check());
     TRY(check_promise(&reader));
     if (reader.has_gaps)
         warn(reading->warnings, "%s: some points lack a coordinate, and are NaN.", reading->name);

@@ -50,7 +50,6 @@ const Format csv_format = {
     .extensions = NAMES("csv", "xyz", "txt", "pts", "tsv", "xyzn", "xyzrgb"),
     .media_type = "text/csv",
     .writes = KINDS_WITH_SITES,
-    .writes_text = true,
     .read = text_table_read,
     .write = write_csv,
 };

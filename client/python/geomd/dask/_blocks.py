@@ -71,7 +71,7 @@ def call_on_worker(method: str, fields: Mapping[str, Any], shared: Mapping[str, 
 def _portable(value: Any, name: str) -> Any:
     """Workers see neither this machine's files nor its daemon."""
     if isinstance(value, Result) and value.handle:
-        value = value._client.get(value)
+        value = value._client.call("get", object=value)
     value = simplify(value, name)
     return Files({file: bytes(data) for file, data in value.contents.items()}) if isinstance(value, Files) else value
 

@@ -1,0 +1,137 @@
+#include "daemon/engine/sink.h"
+
+#include "daemon/engine/cache.h"
+
+enum { SITES_PER_PARTIAL = 8192, MOST_PARTIALS = 1024, MOST_SUMMARIZED_ON_HOST = 16384 };
+
+static int partials_for(int64_t count)
+{
+    return (int)min_i64(max_i64(divide_up(count, SITES_PER_PARTIAL), 1), MOST_PARTIALS);
+}
+
+size_t sink_overhead_bytes(int64_t chunk_sites)
+{
+    return (size_t)partials_for(chunk_sites) * sizeof(Figures);
+}
+
+void summary_add_figures(Job *job, const char *name, Figures figures)
+{
+    int i = 0;
+    while (i < job->output_figure_count && strcmp(job->output_figures[i].name, name) != 0)
+        i++;
+    if (i == JOB_MOST_OUTPUTS)
+        return;
+    job->output_figure_count = max_i(job->output_figure_count, i + 1);
+    job->output_figures[i].name = name;
+    job->output_figures[i].figures = figures_merge(job->output_figures[i].figures, figures);
+}
+
+static Status open_partials(Sink *sink, int64_t chunk_sites)
+{
+    sink->partial_count = partials_for(chunk_sites);
+    return transfer_alloc_zeroed(sink->job->compute, "summary", sink_overhead_bytes(chunk_sites), &sink->partials);
+}
+
+static void gather(const Sink *sink, const void *values, int64_t count)
+{
+    FiguresArgs args = {values, sink->array.dtype == DTYPE_F64, count, sink->partials,
+                        min_i(partials_for(count), sink->partial_count)};
+    compute_stage(sink->job->compute, "summary");
+    LAUNCH(sink->job->compute, gather_figures, args.groups, &args);
+}
+
+static Status close_partials(const Sink *sink)
+{
+    Figures partials[MOST_PARTIALS], all = {0};
+    TRY(compute_download(sink->job->compute, partials, sink->partials, (size_t)sink->partial_count * sizeof(Figures)));
+    compute_free(sink->job->compute, sink->partials);
+    for (int i = 0; i < sink->partial_count; i++)
+        all = figures_merge(all, partials[i]);
+    summary_add_figures(sink->job, sink->name, all);
+    return STATUS_OK;
+}
+
+Status summarize_array(Job *job, const char *name, Dtype dtype, const void *device, int64_t count)
+{
+    Sink sink = {.job = job, .name = name, .array.dtype = dtype};
+    TRY(open_partials(&sink, count));
+    gather(&sink, device, count);
+    return close_partials(&sink);
+}
+
+/* The array's buffer lasts until the run ends, and longer if the result takes it. */
+static Status allocate_on_host(Job *job, Array *array)
+{
+    TRY(array_allocate(array));
+    return buffer_defer(&job->compute->arena, array->buffer);
+}
+
+static Status keep_on_device(Job *job, const void *device, Array *array)
+{
+    TRY(cache_adopt(job, device, array));
+    return buffer_defer(&job->compute->arena, array->buffer);
+}
+
+Status deliver_array(Job *job, Object *result, const char *name, Array layout, const void *device)
+{
+    if (job->request.options.keep && array_bytes(&layout) > 0) {
+        TRY(keep_on_device(job, device, &layout));
+    } else {
+        TRY(allocate_on_host(job, &layout));
+        TRY(compute_download(job->compute, array_data(&layout), device, array_bytes(&layout)));
+        compute_free(job->compute, device);
+    }
+    return object_put(result, name, &layout);
+}
+
+Status sink_open(Sink *sink, Job *job, const char *name, Array layout, SinkShape shape)
+{
+    *sink = (Sink){.job = job, .name = name, .array = layout, .repeated_sites = shape.repeated_sites};
+    sink->site_bytes = shape.sites ? array_bytes(&layout) / (size_t)shape.sites : 0;
+    sink->summarized = !shape.has_own_figures && dtype_is_float(layout.dtype) && array_count(&layout) == shape.sites;
+    if (shape.on_device && array_bytes(&layout) > 0) {
+        TRY(compute_alloc(job->compute, name, array_bytes(&layout), &sink->whole));
+    } else {
+        TRY(allocate_on_host(job, &sink->array));
+        TRY(pipeline_alloc_slots(job->compute, name, shape.sites, shape.chunk_sites, sink->site_bytes, sink->slots));
+    }
+    if (sink->summarized && (sink->whole || shape.sites > MOST_SUMMARIZED_ON_HOST))
+        TRY(open_partials(sink, shape.chunk_sites));
+    return STATUS_OK;
+}
+
+void *sink_chunk(const Sink *sink, int64_t chunk, int64_t first)
+{
+    return sink->whole ? sink->whole + (size_t)first * sink->site_bytes : sink->slots[chunk % PIPELINE_SLOTS];
+}
+
+void sink_summarize(Sink *sink, int64_t chunk, int64_t first, int64_t count)
+{
+    int64_t skipped = max_i64(sink->repeated_sites - first, 0);
+    if (sink->partials && skipped < count)
+        gather(sink, (uint8_t *)sink_chunk(sink, chunk, first) + (size_t)skipped * sink->site_bytes, count - skipped);
+}
+
+Status sink_stage_out(Sink *sink, int64_t chunk, int64_t first, int64_t count, Stream *stream)
+{
+    if (sink->whole)
+        return STATUS_OK;
+    return transfer_download(sink->job->compute, stream, sink->array.buffer->data + (size_t)first * sink->site_bytes,
+                             sink_chunk(sink, chunk, first), (size_t)count * sink->site_bytes);
+}
+
+Status sink_close(Sink *sink, Object *result)
+{
+    if (sink->partials)
+        TRY(close_partials(sink));
+    else if (sink->summarized)
+        summary_add_figures(sink->job, sink->name,
+                            figures_on_host(sink->array.buffer->data + (size_t)sink->repeated_sites * sink->site_bytes,
+                                            sink->array.dtype == DTYPE_F64,
+                                            array_count(&sink->array) - sink->repeated_sites));
+    for (int slot = 0; slot < PIPELINE_SLOTS; slot++)
+        compute_free(sink->job->compute, sink->slots[slot]);
+    if (sink->whole)
+        TRY(keep_on_device(sink->job, sink->whole, &sink->array));
+    return object_put(result, sink->name, &sink->array);
+}

@@ -1,0 +1,52 @@
+/* Where an output array goes: kept on the device or brought to the host, and into the summary if it is a scalar float.
+ */
+#pragma once
+
+#include "daemon/engine/job.h"
+#include "kernels/backend/pipeline.h"
+
+/* For an array that was computed in one go, in a whole allocation of the job's, which this takes over. It is not
+ * summarized. `layout` is an ARRAY_OF or an object_field_layout. */
+Status deliver_array(Job *job, Object *result, const char *name, Array layout, const void *device);
+
+/* Adds `count` floats on the device to the summary, under `name`, which must outlive the job. */
+Status summarize_array(Job *job, const char *name, Dtype dtype, const void *device, int64_t count);
+
+/* For figures that a method has gathered itself. */
+void summary_add_figures(Job *job, const char *name, Figures figures);
+
+/* An output that a pipeline fills chunk by chunk. */
+typedef struct {
+    Job *job;
+    const char *name;
+    Array array;
+    size_t site_bytes;
+    uint8_t *whole; /* on the device, if it is kept there */
+    uint8_t *slots[PIPELINE_SLOTS];
+    Figures *partials; /* on the device; NULL if there is no summary, or the host makes it */
+    int partial_count;
+    bool summarized;
+    int64_t repeated_sites;
+} Sink;
+
+typedef struct {
+    int64_t sites, chunk_sites; /* in the array, and at most in one chunk */
+    int64_t repeated_sites;     /* at the front, to be left out of the summary */
+    bool on_device;             /* one allocation of the whole array, which is then kept, instead of the slots */
+    bool has_own_figures;       /* which its owner adds to the summary */
+} SinkShape;
+
+/* Device bytes that a sink needs besides its array or slots. */
+size_t sink_overhead_bytes(int64_t chunk_sites);
+
+/* The output is a scalar if `layout` has as many elements as there are sites. */
+Status sink_open(Sink *sink, Job *job, const char *name, Array layout, SinkShape shape);
+
+/* Where the kernels write a chunk that begins at site `first`. */
+void *sink_chunk(const Sink *sink, int64_t chunk, int64_t first);
+
+/* In the pipeline's compute stage, after the kernels; then in its last stage. */
+void sink_summarize(Sink *sink, int64_t chunk, int64_t first, int64_t count);
+Status sink_stage_out(Sink *sink, int64_t chunk, int64_t first, int64_t count, Stream *stream);
+
+Status sink_close(Sink *sink, Object *result);

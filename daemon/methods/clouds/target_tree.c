@@ -1,0 +1,77 @@
+#include "daemon/methods/clouds/target_tree.h"
+
+static CacheKey tree_key(const TreeRecipe *recipe)
+{
+    CacheKey key = target_key(&recipe->target, recipe->copies == COPIES_KEPT ? "nearest tree, whole" : "nearest tree");
+    key.sources[2] = recipe->offsets;
+    return key;
+}
+
+void target_tree_plan(const Job *job, const TreeRecipe *recipe, SitesQuery *query)
+{
+    const Target *target = &recipe->target;
+    NearestTreeBytes bytes = nearest_tree_bytes(target->count, target->corners, recipe->offsets);
+    size_t beginning =
+        target_shape_bytes(target) + (recipe->offsets ? array_bytes(recipe->offsets) : 0) + bytes.beginning;
+    CacheKey key = tree_key(recipe);
+    query->held_bytes = bytes.held;
+    query->setup_bytes = max_size(target_shape_open_bytes(target), max_size(beginning, bytes.finishing));
+    query->setup_ms = cache_contains(job, &key) ? 0 : 0.3 + 1e-6 * (double)target->count;
+}
+
+static Status build_tree(Job *job, const void *context, void *tree)
+{
+    const TreeRecipe *recipe = context;
+    const float *offsets = NULL;
+    Shape shape;
+    Bvh bvh;
+    compute_stage(job->compute, "read target");
+    TRY(target_shape_open(job, &recipe->target, &shape));
+    if (recipe->offsets)
+        TRY(cache_array(job, recipe->offsets, &offsets));
+    TRY(nearest_tree_begin(job->compute, &shape, offsets, recipe->copies, &bvh, tree));
+    if (offsets)
+        TRY(cache_let_go(job, offsets));
+    TRY(target_shape_close(job, &shape));
+    return nearest_tree_finish(job->compute, &bvh, tree);
+}
+
+Status target_tree(Job *job, const TreeRecipe *recipe, const NearestTree **tree)
+{
+    CacheKey key = tree_key(recipe);
+    return cache_derive(job, &key, sizeof **tree, build_tree, recipe, tree);
+}
+
+Status target_fit_to_sites(Target *target, const SitesRequest *sites)
+{
+    return sites->at.object ? STATUS_OK : target_tighten_box(target);
+}
+
+Status target_check_sites(const Target *target, const Object *at)
+{
+    if (target->positions->shape[1] == 2 && at && object_site_count(at) > 0 &&
+        (at->kind == KIND_GRID ? at->grid.rank : object_positions(at)->shape[1]) != 2)
+        return INVALID_FIELD("at", "is 3D, but is asked against something 2D; drop its z, or give the other one");
+    return STATUS_OK;
+}
+
+size_t target_normals_bytes(const Target *target)
+{
+    return array_bytes(object_find(target->object, "normals"));
+}
+
+Status target_normals(Job *job, const Target *target, Positions *normals)
+{
+    const Array *array = object_find(target->object, "normals");
+    const void *device;
+    TRY(cache_array(job, array, &device));
+    *normals = positions_of(array, device);
+    return STATUS_OK;
+}
+
+Status target_require_normals(const Target *target, const char *field, const char *need)
+{
+    if (object_find(target->object, "normals"))
+        return STATUS_OK;
+    return INVALID_FIELD(field, "has no `normals`, which %s; estimate_normals makes them", need);
+}

@@ -1,0 +1,30 @@
+/* A target's NearestTree, from the cache. */
+#pragma once
+
+#include "daemon/engine/sites.h"
+#include "daemon/engine/target.h"
+#include "kernels/query/nearest/tree.h"
+
+typedef struct {
+    Target target;
+    const Array *offsets; /* f32, one for each segment; or NULL */
+    Copies copies;
+} TreeRecipe;
+
+/* Sets a query's held_bytes, setup_bytes and setup_ms to the tree's. */
+void target_tree_plan(const Job *job, const TreeRecipe *recipe, SitesQuery *query);
+
+Status target_tree(Job *job, const TreeRecipe *recipe, const NearestTree **tree);
+
+/* Makes the target's box exact if `sites` is a grid to be laid around it. */
+Status target_fit_to_sites(Target *target, const SitesRequest *sites);
+
+/* Refuses 3D sites against a 2D target. `at` may be NULL. */
+Status target_check_sites(const Target *target, const Object *at);
+
+/* A cloud's `normals` on the device. */
+Status target_normals(Job *job, const Target *target, Positions *normals);
+size_t target_normals_bytes(const Target *target);
+
+/* Refuses a cloud without them, blaming `field`. `need` ends "…, which": "`sign` needs". */
+Status target_require_normals(const Target *target, const char *field, const char *need);

@@ -1,0 +1,21 @@
+/* An object after an affine map. */
+#include "daemon/engine/job.h"
+#include "daemon/engine/placement.h"
+#include "protocol/methods/clouds.h"
+
+static Status transform_plan(Job *job, const TransformRequest *request)
+{
+    Affine *affine;
+    TRY(ARENA_NEW(&job->arena, 1, &affine));
+    job->prepared = affine;
+    job->plan =
+        (Plan){.result_bytes = object_bytes(request->object), .gpu_ms = 1e-5 * object_site_count(request->object)};
+    return affine_from_field(&request->transform, "transform", affine);
+}
+
+static Status transform_run(Job *job, const TransformRequest *request, Object *result)
+{
+    return object_move(request->object, job->prepared, result);
+}
+
+COMPUTE_HANDLER(transform, TransformRequest, INPUTS_ON_HOST);

@@ -1,0 +1,141 @@
+#include "daemon/queue/decode.h"
+
+#include "daemon/system/config.h"
+#include "protocol/json_text.h"
+#include "protocol/multipart.h"
+#include "protocol/safetensors.h"
+
+#include <strings.h>
+
+/* Of an object in memory, that a method without a device may pass over as light work. */
+enum { LIGHT_OBJECT_BYTES = 4 << 20 };
+
+static bool has_media_type(const char *content_type, const char *media_type)
+{
+    return strncasecmp(content_type, media_type, strlen(media_type)) == 0;
+}
+
+bool content_type_is_json(const char *content_type)
+{
+    return !has_media_type(content_type, SAFETENSORS_MEDIA_TYPE) &&
+           !has_media_type(content_type, "multipart/form-data");
+}
+
+static Status decode_message(Call *call)
+{
+    const char *content_type = call->caller.content_type;
+    if (call->delivery == DELIVER_TO_DISK)
+        TRY(job_read_request(&call->stored, call->caller.content_type, &call->body));
+    if (content_type_is_json(content_type))
+        return json_text_decode(call->body, &call->message);
+    if (has_media_type(content_type, SAFETENSORS_MEDIA_TYPE))
+        return safetensors_decode(call->body, config.max_json, &call->message);
+    return multipart_decode(call->body, content_type, config.max_json, &call->message);
+}
+
+static Status check_id(const char *id)
+{
+    size_t length = strlen(id);
+    bool printable = length > 0 && length < JOB_ID_LIMIT;
+    for (size_t i = 0; printable && i < length; i++)
+        printable = (unsigned char)id[i] >= ' ' && id[i] != 0x7f;
+    return printable ? STATUS_OK : INVALID_FIELD("job", "must be 1 to %d bytes of printable text", JOB_ID_LIMIT - 1);
+}
+
+static Status read_options(Call *call)
+{
+    const CallOptions *options = &call->job.request.options;
+    TRY(decode_message(call));
+    TRY(request_parse_options(call->caller.method, &call->message, &call->job.request));
+    if (!options->job || call->delivery == DELIVER_TO_DISK)
+        return STATUS_OK;
+    TRY(check_id(options->job));
+    return digest_message(call->caller.method->name, &call->message, options->background, &call->stored.request);
+}
+
+typedef struct {
+    Call *call;
+    bool met_heavy;
+} Pass;
+
+static Status require_heavy(Pass *pass)
+{
+    pass->met_heavy = !pass->call->work.is_heavy;
+    return pass->met_heavy ? FAIL(STATUS_UNAVAILABLE, "this is heavy work") : STATUS_OK;
+}
+
+static bool is_light(const Job *job, const Object *object)
+{
+    if (!object || job->handler->serve)
+        return object && object_bytes(object) <= LIGHT_OBJECT_BYTES;
+    return job->handler->inputs == INPUTS_ANYWHERE || object_bytes_off_host(object) <= LIGHT_BYTES;
+}
+
+static Status find_handle(void *context, const char *handle, Object **object)
+{
+    Call *call = ((Pass *)context)->call;
+    Job *job = &call->job;
+    if (job->handle_count == JOB_MOST_HANDLES)
+        return INVALID("a call takes at most %d handles", JOB_MOST_HANDLES);
+    Status status = store_find_in_memory(job->space, handle, object);
+    if (status != STATUS_OK && call->delivery != DELIVER_TO_DISK)
+        return status;
+    if (!is_light(job, *object)) {
+        object_release(*object);
+        TRY(require_heavy(context));
+        status = store_find(job->space, handle, object);
+        if (status != STATUS_OK && call->delivery == DELIVER_TO_DISK)
+            status = store_read_copy(job_folder(&call->stored), handle, object);
+        TRY(status);
+    }
+    job->handles[job->handle_count].text = handle;
+    job->handles[job->handle_count++].object = *object;
+    return STATUS_OK;
+}
+
+static Status read_files(void *context, const File *files, int count, KindSet wanted, json_t *warnings, Object *object)
+{
+    TRY(require_heavy(context));
+    return formats_read(files, count, wanted, warnings, object);
+}
+
+static Status plan(Job *job)
+{
+    TRY(job_plan(job));
+    if (!job->request.options.estimate)
+        return job_check_fits(job);
+    const Plan *plan = &job->plan;
+    json_object_update_new(job->summary,
+                           json_pack("{sI sI sI}", "min_device_bytes", (json_int_t)min_size(plan->min_bytes, INT64_MAX),
+                                     "full_device_bytes", (json_int_t)min_size(plan->full_bytes, INT64_MAX),
+                                     "result_bytes", (json_int_t)min_size(plan->result_bytes, INT64_MAX)));
+    return STATUS_OK;
+}
+
+Status decode_call(Call *call)
+{
+    Job *job = &call->job;
+    if (!call->message.json) {
+        TRY(read_options(call));
+        /* A background call that repeats a job is answered without its inputs, which may be gone by now. */
+        if (call->caller.method->computes && call->delivery != DELIVER_TO_DISK &&
+            (call->work.is_heavy || job->request.options.background))
+            return STATUS_OK;
+    }
+    Pass pass = {call};
+    job->handle_count = 0;
+    Status status = request_parse_fields(&call->message, &(Resolver){&pass, find_handle, read_files}, &job->request);
+    call->wants_heavy |= pass.met_heavy;
+    if (pass.met_heavy)
+        return STATUS_OK;
+    TRY(status);
+    call->is_decoded = true;
+    if (call->caller.method->computes)
+        return plan(job);
+    job->summary = json_object();
+    if (job->handler) {
+        call->state = CALL_RUN;
+        TRY(job->handler->serve(job, job->request.fields));
+    }
+    return json_check_memory();
+}

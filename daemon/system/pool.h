@@ -1,0 +1,38 @@
+/* Where host work runs. The loop thread only moves bytes and keeps the books, and libuv's pool does the rest. Heavy
+ * work, which may take long, gets all but two of the pool's threads, so that light work never waits behind it. */
+#pragma once
+
+#include "common/status.h"
+
+#include <stdbool.h>
+#include <sys/queue.h>
+#include <uv.h>
+
+/* Part of its owner. It may be used again once `after` has begun. */
+typedef struct Work {
+    void (*run)(void *owner);   /* on the pool */
+    void (*after)(void *owner); /* then on the loop */
+    void *owner;
+    bool is_heavy;
+
+    bool is_held_back;
+    TAILQ_ENTRY(Work) in_line;
+    uv_work_t request;
+} Work;
+
+void pool_start(void);
+void pool_stop(void); /* after all work has ended */
+
+/* On the loop. */
+void pool_run(Work *work);
+void pool_hurry(Work *work); /* makes it light if it is held back: for work that will only fail */
+
+/* From any thread: has `after` called on the loop. */
+void loop_post(Work *work);
+
+/* Waking a thread that sleeps takes as long as a small call computes. So where cores are plentiful, the loop and the
+ * lanes watch for more work this long before they sleep; elsewhere this is 0. */
+double pool_watch_ms(void);
+
+/* A thread with a stack that is large enough, whatever the limits say. */
+Status thread_start(const char *name, void *(*run)(void *), void *argument, pthread_t *thread);

@@ -1,0 +1,115 @@
+#include "kernels/solids/winding.h"
+
+/* So far off, a mesh covers no angle that a float could tell, and squares would soon overflow. */
+#define FAR_AWAY 1e9f
+
+/* How far rounding can put a centroid from its face, and the winding number on a flat sheet from 0. */
+#define CENTROID_TOUCH 5e-7f
+#define WINDING_NOISE 1e-3f
+
+DEVICE float winding_at(const Winding *winding, Vec3 site, int axis, float touch)
+{
+    if (!(vec3_dot(site, site) < FAR_AWAY * FAR_AWAY))
+        return 0;
+    return winding->dipoles ? winding_by_dipoles(&winding->solid, winding->dipoles, site, winding->beta, touch)
+                            : winding_by_crossings(&winding->solid, site, axis, touch);
+}
+
+KERNEL(winding_sites, args, thread)
+{
+    Site site;
+    if (!site_load(&args->chunk, thread, &site) || (args->distances && !(args->distances[site.slot] > 0)))
+        return;
+    float winding = site.asked ? winding_at(&args->winding, site.position, args->winding.solid.thinnest_axis, 0) : NAN;
+    if (!args->distances)
+        site_write_f32(&args->chunk, &site, 0, winding);
+    else if (fabsf(winding) > args->threshold)
+        args->distances[site.slot] = -args->distances[site.slot];
+}
+
+/* The line of a row, and the depth of the row's first cell on it. */
+DEVICE Line row_line(const WindingRowsArgs *args, uint32_t row, double *first_depth)
+{
+    const SiteChunk *chunk = &args->chunk;
+    uint32_t y = row % (uint32_t)chunk->size[1], z = row / (uint32_t)chunk->size[1];
+    DVec3 first = affine_point(&chunk->to_local, dvec3(chunk->start[0], chunk->start[1] + y, chunk->start[2] + z));
+
+    /* The line's directions are rounded, so take them from the row's point nearest the mesh, however far off it starts.
+     */
+    DVec3 along = dvec3_scale(affine_column(&chunk->to_local, 0), 1 / args->step);
+    *first_depth = dvec3_dot(along, first);
+    DVec3 nearest = dvec3_add_scaled(first, along, -*first_depth);
+    Line line = args->line;
+    line.at_u = (float)dvec3_dot(dvec3_from(line.u), nearest);
+    line.at_v = (float)dvec3_dot(dvec3_from(line.v), nearest);
+    return line;
+}
+
+/* Finds the crossings just past the cells of one run; a row's last run takes all that lie beyond it too. */
+KERNEL(winding_cross_runs, args, run)
+{
+    uint32_t rows = (uint32_t)args->chunk.size[1] * args->chunk.size[2], row = (uint32_t)run % rows;
+    int32_t length = args->chunk.size[0], first = (int32_t)((uint32_t)run / rows) * WINDING_RUN_CELLS;
+    int32_t end = min_i(first + WINDING_RUN_CELLS, length);
+    double first_depth;
+    Line line = row_line(args, row, &first_depth);
+    if (!(fabsf(line.at_u) + fabsf(line.at_v) < FAR_AWAY))
+        return;
+    uint32_t stack[BVH_MOST_DEPTH + 1];
+    LineWalk walk = line_walk_start(&args->solid, &line, (float)(first_depth + first * args->step),
+                                    end < length ? (float)(first_depth + end * args->step) : INFINITY, stack);
+    for (const SolidTriangle *triangle; (triangle = line_walk_next(&args->solid, &walk, stack));) {
+        float depth = 0;
+        int weight = line_crosses(&line, triangle, &depth);
+        if (weight == 0)
+            continue;
+        double cell = fmin(ceil((depth - first_depth) / args->step), (double)length) - 1;
+        if (cell >= first && cell < end)
+            args->crossings[(int64_t)row * length + (int32_t)cell] += (uint32_t)weight;
+    }
+}
+
+/* Whether the share, found at a distance `away`, is sure to leave the winding number on the same side. */
+DEVICE bool share_settles(BoundaryShare share, float away, float margin)
+{
+    return share.slope * away < margin * (1 - away / share.reach);
+}
+
+KERNEL(winding_sign_runs, args, run)
+{
+    uint32_t row = (uint32_t)run / (uint32_t)args->row_runs;
+    int32_t length = args->chunk.size[0], first = (int32_t)(run - (int64_t)row * args->row_runs) * args->run_cells;
+    const uint32_t *before = args->crossings + (int64_t)row * length;
+    float *distances = args->distances + (int64_t)row * length;
+    BoundaryShare share = {0, INFINITY, INFINITY};
+    int32_t share_cell = first - 1;
+    for (int32_t cell = first; cell < min_i(first + args->run_cells, length); cell++) {
+        if (!(distances[cell] > 0))
+            continue;
+        float crossed = (float)(int32_t)(before[length] - before[cell]);
+        float margin = fabsf(fabsf(crossed + share.winding) - args->threshold);
+        if (args->solid.boundary_count &&
+            !share_settles(share, (float)(cell - share_cell) * (float)args->step, margin)) {
+            double first_depth;
+            Line line = row_line(args, row, &first_depth);
+            share = boundary_share(&args->solid, &line, (float)(first_depth + cell * args->step));
+            share_cell = cell;
+        }
+        if (fabsf(crossed + share.winding) > args->threshold)
+            distances[cell] = -distances[cell];
+    }
+}
+
+KERNEL(find_intersecting, args, index)
+{
+    int64_t face = args->first_face + index;
+    DVec3 a = dvec3_from(shape_corner(&args->shape, face, 0)), b = dvec3_from(shape_corner(&args->shape, face, 1)),
+          c = dvec3_from(shape_corner(&args->shape, face, 2));
+    DVec3 normal = dvec3_cross(dvec3_sub(b, a), dvec3_sub(c, a));
+    int facing_axis = fabs(normal.z) >= fmax(fabs(normal.x), fabs(normal.y)) ? 2 : fabs(normal.y) >= fabs(normal.x);
+    Vec3 centroid = vec3_from(dvec3_scale(dvec3_add(dvec3_add(a, b), c), 1.0 / 3));
+    float winding = winding_at(&args->winding, centroid, facing_axis, CENTROID_TOUCH);
+    args->intersecting[face] = winding < -WINDING_NOISE || winding > 1 + WINDING_NOISE;
+    if (args->intersecting[face])
+        atomic_add_u32(args->count, 1);
+}
