@@ -6,8 +6,8 @@ static void forget_plan(Job *job)
     json_decref(job->result_json);
     json_decref(job->summary);
     arena_release(&job->arena);
-    memset(job->output_figures, 0, sizeof job->output_figures);
-    job->output_figure_count = 0;
+    memset(job->output_moments, 0, sizeof job->output_moments);
+    job->output_moment_count = 0;
     job->plan = (Plan){0};
     job->result = NULL;
     job->result_json = job->summary = NULL;
@@ -65,15 +65,15 @@ Status job_check_fits(const Job *job)
 json_t *job_summary(const Job *job)
 {
     json_t *summary = json_object();
-    for (int i = 0; i < job->output_figure_count; i++) {
-        const Figures *figures = &job->output_figures[i].figures;
-        double count = figures->count ? (double)figures->count : NAN;
+    for (int i = 0; i < job->output_moment_count; i++) {
+        const Moments *moments = &job->output_moments[i].moments;
+        double count = moments->count ? (double)moments->count : NAN;
         json_t *entry = json_pack(
-            "{sI sI so so so so}", "count", (json_int_t)figures->count, "missing", (json_int_t)figures->missing, "min",
-            json_number_or_null(figures->count ? figures->least : NAN), "max",
-            json_number_or_null(figures->count ? figures->most : NAN), "mean",
-            json_number_or_null(figures->sum / count), "rms", json_number_or_null(sqrt(figures->squares / count)));
-        json_object_set_new(summary, job->output_figures[i].name, entry);
+            "{sI sI so so so so}", "count", (json_int_t)moments->count, "missing", (json_int_t)moments->missing, "min",
+            json_number_or_null(moments->count ? moments->least : NAN), "max",
+            json_number_or_null(moments->count ? moments->most : NAN), "mean",
+            json_number_or_null(moments->sum / count), "rms", json_number_or_null(sqrt(moments->squares / count)));
+        json_object_set_new(summary, job->output_moments[i].name, entry);
     }
     json_object_update(summary, job->summary);
     json_object_set_new(summary, "warnings", job->request.warnings ? json_incref(job->request.warnings) : json_array());

@@ -3,7 +3,7 @@
 
 #include "daemon/store/space.h"
 #include "kernels/backend/compute.h"
-#include "kernels/sites/figures.h"
+#include "kernels/sites/moments.h"
 #include "protocol/formats/formats.h"
 #include "protocol/request.h"
 
@@ -79,9 +79,9 @@ struct Job {
     void *driver;
     struct {
         const char *name;
-        Figures figures;
-    } output_figures[JOB_MOST_OUTPUTS];
-    int output_figure_count;
+        Moments moments;
+    } output_moments[JOB_MOST_OUTPUTS];
+    int output_moment_count;
     struct CacheHold *holds;
 };
 

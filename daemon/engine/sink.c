@@ -11,19 +11,19 @@ static int partials_for(int64_t count)
 
 size_t sink_overhead_bytes(int64_t chunk_sites)
 {
-    return (size_t)partials_for(chunk_sites) * sizeof(Figures);
+    return (size_t)partials_for(chunk_sites) * sizeof(Moments);
 }
 
-void summary_add_figures(Job *job, const char *name, Figures figures)
+void summary_add_moments(Job *job, const char *name, Moments moments)
 {
     int i = 0;
-    while (i < job->output_figure_count && strcmp(job->output_figures[i].name, name) != 0)
+    while (i < job->output_moment_count && strcmp(job->output_moments[i].name, name) != 0)
         i++;
     if (i == JOB_MOST_OUTPUTS)
         return;
-    job->output_figure_count = max_i(job->output_figure_count, i + 1);
-    job->output_figures[i].name = name;
-    job->output_figures[i].figures = figures_merge(job->output_figures[i].figures, figures);
+    job->output_moment_count = max_i(job->output_moment_count, i + 1);
+    job->output_moments[i].name = name;
+    job->output_moments[i].moments = moments_merge(job->output_moments[i].moments, moments);
 }
 
 static Status open_partials(Sink *sink, int64_t chunk_sites)
@@ -34,20 +34,20 @@ static Status open_partials(Sink *sink, int64_t chunk_sites)
 
 static void gather(const Sink *sink, const void *values, int64_t count)
 {
-    FiguresArgs args = {values, sink->array.dtype == DTYPE_F64, count, sink->partials,
+    MomentsArgs args = {values, sink->array.dtype == DTYPE_F64, count, sink->partials,
                         min_i(partials_for(count), sink->partial_count)};
     compute_stage(sink->job->compute, "summary");
-    LAUNCH(sink->job->compute, gather_figures, args.groups, &args);
+    LAUNCH(sink->job->compute, gather_moments, args.groups, &args);
 }
 
 static Status close_partials(const Sink *sink)
 {
-    Figures partials[MOST_PARTIALS], all = {0};
-    TRY(compute_download(sink->job->compute, partials, sink->partials, (size_t)sink->partial_count * sizeof(Figures)));
+    Moments partials[MOST_PARTIALS], all = {0};
+    TRY(compute_download(sink->job->compute, partials, sink->partials, (size_t)sink->partial_count * sizeof(Moments)));
     compute_free(sink->job->compute, sink->partials);
     for (int i = 0; i < sink->partial_count; i++)
-        all = figures_merge(all, partials[i]);
-    summary_add_figures(sink->job, sink->name, all);
+        all = moments_merge(all, partials[i]);
+    summary_add_moments(sink->job, sink->name, all);
     return STATUS_OK;
 }
 
@@ -88,7 +88,7 @@ Status sink_open(Sink *sink, Job *job, const char *name, Array layout, SinkShape
 {
     *sink = (Sink){.job = job, .name = name, .array = layout, .repeated_sites = shape.repeated_sites};
     sink->site_bytes = shape.sites ? array_bytes(&layout) / (size_t)shape.sites : 0;
-    sink->summarized = !shape.has_own_figures && dtype_is_float(layout.dtype) && array_count(&layout) == shape.sites;
+    sink->summarized = !shape.has_own_moments && dtype_is_float(layout.dtype) && array_count(&layout) == shape.sites;
     if (shape.on_device && array_bytes(&layout) > 0) {
         TRY(compute_alloc(job->compute, name, array_bytes(&layout), &sink->whole));
     } else {
@@ -125,8 +125,8 @@ Status sink_close(Sink *sink, Object *result)
     if (sink->partials)
         TRY(close_partials(sink));
     else if (sink->summarized)
-        summary_add_figures(sink->job, sink->name,
-                            figures_on_host(sink->array.buffer->data + (size_t)sink->repeated_sites * sink->site_bytes,
+        summary_add_moments(sink->job, sink->name,
+                            moments_on_host(sink->array.buffer->data + (size_t)sink->repeated_sites * sink->site_bytes,
                                             sink->array.dtype == DTYPE_F64,
                                             array_count(&sink->array) - sink->repeated_sites));
     for (int slot = 0; slot < PIPELINE_SLOTS; slot++)

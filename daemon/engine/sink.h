@@ -12,8 +12,8 @@ Status deliver_array(Job *job, Object *result, const char *name, Array layout, c
 /* Adds `count` floats on the device to the summary, under `name`, which must outlive the job. */
 Status summarize_array(Job *job, const char *name, Dtype dtype, const void *device, int64_t count);
 
-/* For figures that a method has gathered itself. */
-void summary_add_figures(Job *job, const char *name, Figures figures);
+/* For moments that a method has gathered itself. */
+void summary_add_moments(Job *job, const char *name, Moments moments);
 
 /* An output that a pipeline fills chunk by chunk. */
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
     size_t site_bytes;
     uint8_t *whole; /* on the device, if it is kept there */
     uint8_t *slots[PIPELINE_SLOTS];
-    Figures *partials; /* on the device; NULL if there is no summary, or the host makes it */
+    Moments *partials; /* on the device; NULL if there is no summary, or the host makes it */
     int partial_count;
     bool summarized;
     int64_t repeated_sites;
@@ -33,7 +33,7 @@ typedef struct {
     int64_t sites, chunk_sites; /* in the array, and at most in one chunk */
     int64_t repeated_sites;     /* at the front, to be left out of the summary */
     bool on_device;             /* one allocation of the whole array, which is then kept, instead of the slots */
-    bool has_own_figures;       /* which its owner adds to the summary */
+    bool has_own_moments;       /* which its owner adds to the summary */
 } SinkShape;
 
 /* Device bytes that a sink needs besides its array or slots. */

@@ -27,7 +27,7 @@ typedef struct {
     const void *whole[SLAB_MOST_INPUTS];
     void *slots[SLAB_MOST_INPUTS][PIPELINE_SLOTS];
     Sink sinks[SLAB_MOST_OUTPUTS];
-    Figures *figures; /* on the device, if an output has its own */
+    Moments *figures; /* on the device, if an output has its own */
 } Driver;
 
 static Block rows_block(const Driver *driver, int64_t first, int64_t count)
@@ -78,7 +78,7 @@ static bool is_wanted(const Driver *driver, int output)
     return driver->query.outputs[output].dtype != DTYPE_NONE && job_wants(driver->job, output);
 }
 
-static bool has_own_figures(const Driver *driver, int output)
+static bool has_own_moments(const Driver *driver, int output)
 {
     const Array *cell = &driver->query.outputs[output];
     return output == driver->query.summarized && is_wanted(driver, output) && cell->dtype == DTYPE_F32 &&
@@ -98,7 +98,7 @@ static size_t layout_bytes(const Driver *driver, Layout layout)
     const SlabQuery *query = &driver->query;
     Slab slab = largest_slab(driver, layout.rows);
     size_t slots = layout.rows < driver->most_rows ? PIPELINE_SLOTS : 1;
-    size_t bytes = query->held_bytes + sizeof(Figures) +
+    size_t bytes = query->held_bytes + sizeof(Moments) +
                    max_size(query->scratch_bytes(&slab, query->context), output_tally_bytes(block_cells(slab.block)));
     for (int i = 0; i < driver->input_count; i++)
         bytes += layout.resident[i] ? array_bytes(query->inputs[i].array) : slots * window_bytes(&slab, i);
@@ -298,12 +298,12 @@ static Status open_outputs(Driver *driver, const Object *result)
         Array layout = object_field_layout(result, cell->dtype, 0);
         for (int axis = 0; axis < cell->rank; axis++)
             layout.shape[layout.rank++] = cell->shape[axis];
-        shape.has_own_figures = has_own_figures(driver, output);
+        shape.has_own_moments = has_own_moments(driver, output);
         if (is_wanted(driver, output))
             TRY(sink_open(&driver->sinks[output], job, job->request.method->outputs[output].name, layout, shape));
     }
-    if (has_own_figures(driver, driver->query.summarized))
-        TRY(transfer_alloc_zeroed(job->compute, "figures", sizeof(Figures), &driver->figures));
+    if (has_own_moments(driver, driver->query.summarized))
+        TRY(transfer_alloc_zeroed(job->compute, "figures", sizeof(Moments), &driver->figures));
     return STATUS_OK;
 }
 
@@ -311,9 +311,9 @@ static Status close_outputs(Driver *driver, Object *result)
 {
     Job *job = driver->job;
     if (driver->figures) {
-        Figures figures;
+        Moments figures;
         TRY(compute_download(job->compute, &figures, driver->figures, sizeof figures));
-        summary_add_figures(job, driver->sinks[driver->query.summarized].name, figures);
+        summary_add_moments(job, driver->sinks[driver->query.summarized].name, figures);
     }
     for (int output = 0; output < SLAB_MOST_OUTPUTS; output++)
         if (is_wanted(driver, output))

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/clouds/ordered.h"
-#include "kernels/sites/figures.h"
+#include "kernels/sites/moments.h"
 
 enum { TALLY_DIGIT_BITS = 8, TALLY_DIGITS = 1 << TALLY_DIGIT_BITS };
 
@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     TallyValues values;
     double centre;
-    Figures *partials;
+    Moments *partials;
 } TallyMomentsArgs;
 KERNEL_DECLARE(tally_moments, TallyMomentsArgs);
 

@@ -1,5 +1,5 @@
 #include "kernels/clouds/tally.h"
-#include "kernels/sites/figures.h"
+#include "kernels/sites/moments.h"
 
 enum { TALLY_THREADS = 256, SHARED_BINS = 4096, NO_BIN = -1 };
 
@@ -8,26 +8,26 @@ DEVICE int64_t group_end(const TallyValues *values, int64_t group)
     return min_i64(values->count, (group + 1) * TALLY_GROUP_VALUES);
 }
 
-DEVICE Figures figures_with(Figures figures, double value, double centre)
+DEVICE Moments figures_with(Moments figures, double value, double centre)
 {
-    Figures missing = {0, 1, 0, 0, 0, 0},
+    Moments missing = {0, 1, 0, 0, 0, 0},
             one = {1, 0, value, value, value - centre, (value - centre) * (value - centre)};
-    return figures_merge(figures, isfinite(value) ? one : missing);
+    return moments_merge(figures, isfinite(value) ? one : missing);
 }
 
 typedef struct {
-    Figures of_thread[TALLY_THREADS];
+    Moments of_thread[TALLY_THREADS];
 } SharedFigures;
 
 GROUP_KERNEL(tally_moments, args, group, TALLY_THREADS, SharedFigures, shared)
 {
     FOR_EACH_THREAD (thread) {
-        Figures figures = {0, 0, 0, 0, 0, 0};
+        Moments figures = {0, 0, 0, 0, 0, 0};
         for (int64_t i = group * TALLY_GROUP_VALUES + thread; i < group_end(&args->values, group); i += TALLY_THREADS)
             figures = figures_with(figures, dtype_load(args->values.dtype, args->values.data, i), args->centre);
         shared->of_thread[thread] = figures;
     }
-    figures_merge_group(shared->of_thread, TALLY_THREADS);
+    moments_merge_group(shared->of_thread, TALLY_THREADS);
     FOR_EACH_THREAD (thread) {
         if (thread == 0)
             args->partials[group] = shared->of_thread[0];

@@ -195,7 +195,7 @@ static Status try_stencil(Compute *compute, const Stencil *stencil, StencilArgs 
                           bool *stands)
 {
     FloatOutput trial = {target->values};
-    Figures figures;
+    Moments figures;
     TRY(transfer_alloc_zeroed(compute, "trial figures", sizeof figures, &trial.figures));
     TRY(launch_stencil(compute, stencil, args, block, &trial));
     TRY(compute_download(compute, &figures, trial.figures, sizeof figures));
@@ -238,7 +238,7 @@ size_t convolution_bytes(const Convolution *convolution, Block block)
 {
     size_t between = convolution->pass_count > 1 ? (size_t)block_cells(block) * sizeof(float) : 0;
     size_t passes = between + (size_t)tap_count(convolution) * sizeof(Tap);
-    return max_size(convolution->fft_room, max_size(passes, march_bytes(block) + sizeof(Figures)));
+    return max_size(convolution->fft_room, max_size(passes, march_bytes(block) + sizeof(Moments)));
 }
 
 double convolution_cell_ns(const Convolution *convolution)

@@ -3,14 +3,14 @@
 #pragma once
 
 #include "kernels/grid/volume.h"
-#include "kernels/sites/figures.h"
+#include "kernels/sites/moments.h"
 
 enum { MARCH_THREADS = 256 };
 
 typedef struct {
     Block block; /* the output */
     int32_t tile[3], tiles[3];
-    Figures *partials; /* one for each group, or NULL */
+    Moments *partials; /* one for each group, or NULL */
 } March;
 
 PORTABLE int64_t march_groups(const March *march)
@@ -74,7 +74,7 @@ DEVICE void march_finish(const March *march, int64_t group, Tally tallies[MARCH_
                           max_f(a.most, b.most), a.count + b.count,     a.missing + b.missing};
             tallies[thread] = both;
             if (half == 1) {
-                Figures figures = {both.count, both.missing, both.least, both.most, both.sum, both.squares};
+                Moments figures = {both.count, both.missing, both.least, both.most, both.sum, both.squares};
                 march->partials[group] = figures;
             }
         }
@@ -127,8 +127,8 @@ DEVICE void quad_tally(Tally *tally, Quad quad, int count)
 
 /* One group adds `count` partials to `total`. */
 typedef struct {
-    const Figures *partials;
+    const Moments *partials;
     int64_t count;
-    Figures *total;
+    Moments *total;
 } MergePartialsArgs;
 KERNEL_DECLARE(merge_partials, MergePartialsArgs);

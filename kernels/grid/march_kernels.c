@@ -1,31 +1,31 @@
 #include "kernels/grid/march.h"
-#include "kernels/sites/figures.h"
+#include "kernels/sites/moments.h"
 
 enum { LOADS_AT_ONCE = 8 };
 
 typedef struct {
-    Figures of[MARCH_THREADS];
+    Moments of[MARCH_THREADS];
 } ThreadFigures;
 
 GROUP_KERNEL(merge_partials, args, group, MARCH_THREADS, ThreadFigures, shared)
 {
     FOR_EACH_THREAD (thread) {
-        Figures mine = {0, 0, 0, 0, 0, 0};
+        Moments mine = {0, 0, 0, 0, 0, 0};
         if (thread == 0)
             mine = *args->total;
         for (int64_t first = thread; first < args->count; first += (int)LOADS_AT_ONCE * MARCH_THREADS) {
-            Figures loaded[LOADS_AT_ONCE];
+            Moments loaded[LOADS_AT_ONCE];
             UNROLL
             for (int i = 0; i < LOADS_AT_ONCE; i++)
                 loaded[i] = args->partials[min_i64(first + i * MARCH_THREADS, args->count - 1)];
             UNROLL
             for (int i = 0; i < LOADS_AT_ONCE; i++)
                 if (first + i * MARCH_THREADS < args->count)
-                    mine = figures_merge(mine, loaded[i]);
+                    mine = moments_merge(mine, loaded[i]);
         }
         shared->of[thread] = mine;
     }
-    figures_merge_group(shared->of, MARCH_THREADS);
+    moments_merge_group(shared->of, MARCH_THREADS);
     FOR_EACH_THREAD (thread)
         if (thread == 0)
             *args->total = shared->of[0];

@@ -18,7 +18,7 @@ Status march_begin(Compute *compute, Block block, MarchShape shape, const FloatO
     int64_t cuts = max_i64(shape.groups / tiles, 1);
     int64_t depth = divide_up(divide_up(block.size[2], cuts), shape.least_depth) * shape.least_depth;
     *march = march_in_tiles(block, shape.width, shape.height, (int32_t)depth);
-    size_t bytes = (size_t)march_groups(march) * sizeof(Figures);
+    size_t bytes = (size_t)march_groups(march) * sizeof(Moments);
     return target->figures ? transfer_alloc(compute, "partial figures", bytes, &march->partials) : STATUS_OK;
 }
 
@@ -35,7 +35,7 @@ void march_end(Compute *compute, const March *march, FloatOutput *target)
 size_t march_bytes(Block block)
 {
     int64_t tiles = divide_up(block.size[0], LEAST_WIDTH) * divide_up(block.size[1], LEAST_HEIGHT);
-    return (size_t)min_i64(tiles * block.size[2], max_i64(tiles, MOST_GROUPS)) * sizeof(Figures);
+    return (size_t)min_i64(tiles * block.size[2], max_i64(tiles, MOST_GROUPS)) * sizeof(Moments);
 }
 
 static int64_t tally_groups(int64_t count)
@@ -51,13 +51,13 @@ Status output_tally(Compute *compute, FloatOutput *target, int64_t count)
     March march = {.tiles = {(int32_t)tally_groups(count), 1, 1}};
     TRY(DEVICE_NEW(compute, "partial figures", march_groups(&march), &march.partials));
     compute_fill(compute, march.partials, 0, output_tally_bytes(count));
-    FiguresArgs args = {target->values, false, count, march.partials, march.tiles[0]};
-    LAUNCH(compute, gather_figures, args.groups, &args);
+    MomentsArgs args = {target->values, false, count, march.partials, march.tiles[0]};
+    LAUNCH(compute, gather_moments, args.groups, &args);
     march_end(compute, &march, target);
     return STATUS_OK;
 }
 
 size_t output_tally_bytes(int64_t count)
 {
-    return (size_t)tally_groups(count) * sizeof(Figures);
+    return (size_t)tally_groups(count) * sizeof(Moments);
 }

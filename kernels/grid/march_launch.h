@@ -7,7 +7,7 @@
 /* Floats to be computed, on the device. */
 typedef struct {
     float *values;
-    Figures *figures; /* on the device, or NULL. A kernel that can adds the values to them, and sets `tallied` */
+    Moments *figures; /* on the device, or NULL. A kernel that can adds the values to them, and sets `tallied` */
     bool tallied;
 } FloatOutput;
 

@@ -55,7 +55,7 @@ static Status filter_around_gaps(Compute *compute, const Spline *spline, const V
 Status spline_coefficients(Compute *compute, const Spline *spline, const Volume *input, Block block, float *output)
 {
     FloatOutput target = {output};
-    Figures figures;
+    Moments figures;
     TRY(transfer_alloc_zeroed(compute, "coefficient figures", sizeof figures, &target.figures));
     TRY(convolution_run(compute, &spline->prefilter, input, block, &target));
     TRY(output_tally(compute, &target, block_cells(block)));
@@ -69,5 +69,5 @@ size_t spline_bytes(const Spline *spline, Block held, Block block)
 {
     size_t copy = (size_t)block_cells(held) * sizeof(float);
     return copy + max_size(copy, convolution_bytes(&spline->prefilter, block)) +
-           output_tally_bytes(block_cells(block)) + sizeof(Figures);
+           output_tally_bytes(block_cells(block)) + sizeof(Moments);
 }

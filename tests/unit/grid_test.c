@@ -51,7 +51,7 @@ static void check_against_taps(int32_t width, const int32_t size[3], bool separa
     const int cells = (int)block_cells(input.held);
     Convolution convolution;
     FloatOutput output = {0};
-    Figures figures = {0};
+    Moments figures = {0};
     ASSERT_OK(convolution_of_kernel(compute->tuning, &compute->arena, weights, size, &input, 0, &convolution));
     ASSERT_OK(compute_upload_new(compute, "figures", &figures, sizeof figures, &output.figures));
     ASSERT_OK(DEVICE_NEW(compute, "output", CELLS, &output.values));
@@ -62,7 +62,7 @@ static void check_against_taps(int32_t width, const int32_t size[3], bool separa
     }
     ASSERT_OK(compute_download(compute, &figures, output.figures, sizeof figures));
 
-    Figures expected = figures_on_host(results[1], false, cells);
+    Moments expected = moments_on_host(results[1], false, cells);
     ck_assert_int_eq(count_differences(results[0], results[1], cells), 0);
     ck_assert_int_eq(figures.count, cells);
     ck_assert(figures.least == expected.least && figures.most == expected.most);

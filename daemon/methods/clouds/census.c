@@ -18,7 +18,7 @@ void census_plan(Job *job, const Array *values, int bins, int ranks)
 {
     size_t histogram = (2 * (size_t)bins + 1) * sizeof(uint64_t);
     size_t selection = (size_t)ranks * (TALLY_DIGITS + 1) * sizeof(uint64_t);
-    size_t scratch = max_size(max_size(histogram, selection), MOST_REDUCTION_GROUPS * sizeof(Figures));
+    size_t scratch = max_size(max_size(histogram, selection), MOST_REDUCTION_GROUPS * sizeof(Moments));
     job->plan = (Plan){.min_bytes = scratch + min_size(group_bytes(values), array_bytes(values)),
                        .full_bytes = scratch + array_bytes(values),
                        .gpu_ms = 0.2 + 1e-7 * (double)array_count(values)};
@@ -42,21 +42,21 @@ static Status next_piece(const Census *census, int64_t first, TallyValues *value
     return feed_piece(&census->feed, first, values->count, &values->data);
 }
 
-Status census_figures(const Census *census, double centre, Figures *figures)
+Status census_figures(const Census *census, double centre, Moments *figures)
 {
     Compute *compute = census->feed.compute;
     TallyMomentsArgs args = {.centre = centre};
-    Figures *partials;
+    Moments *partials;
     TRY(ARENA_NEW(&compute->arena, MOST_REDUCTION_GROUPS, &partials));
     TRY(DEVICE_NEW(compute, "partial figures", MOST_REDUCTION_GROUPS, &args.partials));
-    *figures = (Figures){0};
+    *figures = (Moments){0};
     for (int64_t first = 0; first < census->count; first += census->piece) {
         TRY(next_piece(census, first, &args.values));
         int64_t groups = groups_of(args.values.count);
         LAUNCH(compute, tally_moments, groups, &args);
         TRY(compute_download(compute, partials, args.partials, (size_t)groups * sizeof *partials));
         for (int64_t group = 0; group < groups; group++)
-            *figures = figures_merge(*figures, partials[group]);
+            *figures = moments_merge(*figures, partials[group]);
     }
     compute_free(compute, args.partials);
     return STATUS_OK;

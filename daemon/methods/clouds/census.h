@@ -13,7 +13,7 @@ void census_plan(Job *job, const Array *values, int bins, int ranks);
 Status census_open(Census *census, Job *job, const Array *values);
 
 /* The sums are of the values' differences from `centre`. */
-Status census_figures(const Census *census, double centre, Figures *figures);
+Status census_figures(const Census *census, double centre, Moments *figures);
 
 /* `edges` has one entry more than `counts`. A bin holds its lower edge, and the last one its upper edge too. */
 Status census_histogram(const Census *census, const double *edges, int bins, uint64_t *counts);

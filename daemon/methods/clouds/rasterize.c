@@ -171,7 +171,7 @@ static Status fill_values(Binning *work, Object *result)
         TRY(compute_download(work->job->compute, values + row * row_bytes, work->band.values,
                              work->band.rows * row_bytes));
     }
-    summary_add_figures(work->job, "values", figures_on_host(values, layout.dtype == DTYPE_F64, array_count(&layout)));
+    summary_add_moments(work->job, "values", moments_on_host(values, layout.dtype == DTYPE_F64, array_count(&layout)));
     return STATUS_OK;
 }
 

@@ -57,9 +57,9 @@ static Status statistics_plan(Job *job, const StatisticsRequest *request)
 }
 
 /* The second pass is around the mean, so that a large mean costs the deviation no digits. */
-static Status add_figures(const Census *census, Figures *figures, json_t *out)
+static Status add_figures(const Census *census, Moments *figures, json_t *out)
 {
-    Figures centred;
+    Moments centred;
     TRY(census_figures(census, 0, figures));
     double count = (double)figures->count, mean = figures->sum / count;
     TRY(census_figures(census, mean, &centred));
@@ -103,7 +103,7 @@ static Status add_percentiles(Job *job, const Census *census, const Array *perce
     return STATUS_OK;
 }
 
-static void spread_edges(const Figures *figures, int bins, double *edges)
+static void spread_edges(const Moments *figures, int bins, double *edges)
 {
     double low = figures->count ? figures->least : 0, high = figures->count ? figures->most : 1;
     if (low == high) {
@@ -115,7 +115,7 @@ static void spread_edges(const Figures *figures, int bins, double *edges)
     edges[bins] = high;
 }
 
-static Status add_histogram(Job *job, const Census *census, const Array *given, const Figures *figures, json_t *out)
+static Status add_histogram(Job *job, const Census *census, const Array *given, const Moments *figures, json_t *out)
 {
     int bins = ((const Questions *)job->prepared)->bins;
     double *edges;
@@ -136,7 +136,7 @@ static Status add_histogram(Job *job, const Census *census, const Array *given, 
     return STATUS_OK;
 }
 
-static Status add_shares(const Census *census, const Questions *questions, const Figures *figures, json_t *out)
+static Status add_shares(const Census *census, const Questions *questions, const Moments *figures, json_t *out)
 {
     static const char *const names[] = {"below", "within", "above", "unanswered"};
     double edges[] = {-INFINITY, questions->low, nextafter(questions->high, INFINITY), INFINITY};
@@ -157,7 +157,7 @@ static Status statistics_run(Job *job, const StatisticsRequest *request, Object 
     if (job_wants_whole_object(job))
         TRY(object_copy(result, request->object));
     Census census;
-    Figures figures;
+    Moments figures;
     TRY(census_open(&census, job, &questions->field->array));
     compute_stage(job->compute, "figures");
     TRY(add_figures(&census, &figures, out));

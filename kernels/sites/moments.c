@@ -1,10 +1,10 @@
-#include "kernels/sites/figures.h"
+#include "kernels/sites/moments.h"
 
 enum { SIDE_BY_SIDE = 8 };
 
 /* Several sums side by side, which the compiler may put in one vector without reordering any. */
 #define DEFINE_FIGURES(name, real)                                                                      \
-    static Figures name(const real *values, int64_t count)                                              \
+    static Moments name(const real *values, int64_t count)                                              \
     {                                                                                                   \
         double sum[SIDE_BY_SIDE] = {0}, squares[SIDE_BY_SIDE] = {0};                                    \
         real least[SIDE_BY_SIDE], most[SIDE_BY_SIDE], last[SIDE_BY_SIDE];                               \
@@ -27,9 +27,9 @@ enum { SIDE_BY_SIDE = 8 };
                 most[k] = value > most[k] ? value : most[k];                                            \
             }                                                                                           \
         }                                                                                               \
-        Figures all = {0};                                                                              \
+        Moments all = {0};                                                                              \
         for (int k = 0; k < SIDE_BY_SIDE; k++)                                                          \
-            all = figures_merge(all, (Figures){answered[k], 0, least[k], most[k], sum[k], squares[k]}); \
+            all = moments_merge(all, (Moments){answered[k], 0, least[k], most[k], sum[k], squares[k]}); \
         all.missing = count - all.count;                                                                \
         return all;                                                                                     \
     }
@@ -37,17 +37,17 @@ enum { SIDE_BY_SIDE = 8 };
 DEFINE_FIGURES(figures_of_floats, float)
 DEFINE_FIGURES(figures_of_doubles, double)
 
-Figures figures_on_host(const void *values, bool is_double, int64_t count)
+Moments moments_on_host(const void *values, bool is_double, int64_t count)
 {
     return is_double ? figures_of_doubles(values, count) : figures_of_floats(values, count);
 }
 
-CPU_KERNEL(gather_figures, args, begin, end, 4)
+CPU_KERNEL(gather_moments, args, begin, end, 4)
 {
     for (int64_t group = begin; group < end; group++) {
         int64_t first = args->count * group / args->groups, after = args->count * (group + 1) / args->groups;
         const char *values = (const char *)args->values + first * (args->is_double ? 8 : 4);
         args->partials[group] =
-            figures_merge(args->partials[group], figures_on_host(values, args->is_double, after - first));
+            moments_merge(args->partials[group], moments_on_host(values, args->is_double, after - first));
     }
 }

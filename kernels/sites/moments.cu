@@ -1,8 +1,8 @@
-#include "kernels/sites/figures.h"
+#include "kernels/sites/moments.h"
 
 enum { THREADS = 256, LOADS_IN_FLIGHT = 8 };
 
-template <typename Real> static __global__ void __launch_bounds__(THREADS) gather(FiguresArgs args)
+template <typename Real> static __global__ void __launch_bounds__(THREADS) gather(MomentsArgs args)
 {
     const Real *values = (const Real *)args.values;
     Real least = INFINITY, most = -INFINITY;
@@ -29,14 +29,14 @@ template <typename Real> static __global__ void __launch_bounds__(THREADS) gathe
         }
     }
 
-    __shared__ Figures shared[THREADS];
-    shared[threadIdx.x] = Figures{answered, seen - answered, least, most, sum, squares};
-    figures_merge_group(shared, THREADS);
+    __shared__ Moments shared[THREADS];
+    shared[threadIdx.x] = Moments{answered, seen - answered, least, most, sum, squares};
+    moments_merge_group(shared, THREADS);
     if (threadIdx.x == 0)
-        args.partials[blockIdx.x] = figures_merge(args.partials[blockIdx.x], shared[0]);
+        args.partials[blockIdx.x] = moments_merge(args.partials[blockIdx.x], shared[0]);
 }
 
-CUDA_LAUNCHER(gather_figures, args, count, stream)
+CUDA_LAUNCHER(gather_moments, args, count, stream)
 {
     (args->is_double ? gather<double> : gather<float>)<<<(unsigned)count, THREADS, 0, stream>>>(*args);
     return cudaGetLastError();

@@ -1,17 +1,18 @@
-/* The figures of a float output in the summary, added up in a fixed order. */
+/* The count, extremes, sum and sum of squares of a float output, from which the summary is made. They are added up in a
+ * fixed order. */
 #pragma once
 
 #include "kernels/math/scalar.h"
 
-/* All zeros is the figures of nothing. */
+/* All zeros is the moments of nothing. */
 typedef struct {
     int64_t count, missing; /* with and without an answer */
     double least, most, sum, squares;
-} Figures;
+} Moments;
 
-PORTABLE Figures figures_merge(Figures a, Figures b)
+PORTABLE Moments moments_merge(Moments a, Moments b)
 {
-    Figures both = {a.count + b.count,
+    Moments both = {a.count + b.count,
                     a.missing + b.missing,
                     !a.count || (b.count && b.least < a.least) ? b.least : a.least,
                     !a.count || (b.count && b.most > a.most) ? b.most : a.most,
@@ -25,22 +26,22 @@ typedef struct {
     const void *values;
     bool is_double;
     int64_t count;
-    Figures *partials;
+    Moments *partials;
     int groups;
-} FiguresArgs;
-KERNEL_DECLARE(gather_figures, FiguresArgs);
+} MomentsArgs;
+KERNEL_DECLARE(gather_moments, MomentsArgs);
 
-Figures figures_on_host(const void *values, bool is_double, int64_t count);
+Moments moments_on_host(const void *values, bool is_double, int64_t count);
 
-/* Merges the figures of a GROUP_KERNEL's threads, always in the same order. Call it between phases, once each thread
+/* Merges the moments of a GROUP_KERNEL's threads, always in the same order. Call it between phases, once each thread
  * has written its entry of the shared array. Thread 0 then finds the whole in the first. The count of threads is a
  * power of two. */
-DEVICE void figures_merge_group(Figures *of_thread, int group_threads)
+DEVICE void moments_merge_group(Moments *of_thread, int group_threads)
 {
     for (int half = group_threads / 2; half > 0; half /= 2) {
         GROUP_SYNC();
         FOR_EACH_THREAD (thread)
             if (thread < half)
-                of_thread[thread] = figures_merge(of_thread[thread], of_thread[thread + half]);
+                of_thread[thread] = moments_merge(of_thread[thread], of_thread[thread + half]);
     }
 }
