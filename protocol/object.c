@@ -161,7 +161,7 @@ Status object_copy(Object *to, const Object *from)
 
 Status object_copy_place(Object *to, const Object *from)
 {
-    const char *const names[] = {"crs", "space"};
+    const char *const names[] = {"crs", "space", "units", "up"};
     for (int i = 0; i < COUNT_OF(names); i++) {
         json_t *value = json_object_get(from->attributes, names[i]);
         if (value && json_object_set(to->attributes, names[i], value) != 0)

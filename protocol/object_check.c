@@ -58,12 +58,24 @@ static const AttributeRule attribute_rules[] = {
     {ALL_KINDS, "crs", JSON_STRING},
     {ALL_KINDS, "meta", JSON_OBJECT},
     {KINDS_WITH_SITES, "space", JSON_STRING},
+    {KINDS_WITH_SITES, "units", JSON_STRING},
+    {KINDS_WITH_SITES, "up", JSON_STRING},
     {BUNDLES, "image_names", JSON_ARRAY, .as_long_as = "cameras"},
     {BUNDLES, "lens_models", JSON_ARRAY, .as_long_as = "lenses"},
     {WEATHERS, "latitude", JSON_REAL, -90, 90},
     {WEATHERS, "longitude", JSON_REAL, -180, 360},
     {WEATHERS, "utc_offset", JSON_REAL, -24, 24},
 };
+
+static const char *const unit_names[] = {"m",        "km", "dm", "cm",    "mm", "um", "nm",
+                                         "angstrom", "in", "ft", "us-ft", "yd", NULL};
+static const double unit_metres[] = {1, 1e3, 0.1, 0.01, 1e-3, 1e-6, 1e-9, 1e-10, 0.0254, 0.3048, 1200.0 / 3937, 0.9144};
+
+double metres_per_unit(const char *units)
+{
+    int position = units ? names_find(unit_names, units) : -1;
+    return position < 0 ? 0 : unit_metres[position];
+}
 
 static const AttributeRule *find_attribute_rule(const char *name)
 {
@@ -209,6 +221,11 @@ static Status check_attributes(Object *object)
     const char *space = object_text(object, "space");
     if (space && strcmp(space, "RAS") != 0 && strcmp(space, "LPS") != 0)
         return INVALID_FIELD("space", "must be \"RAS\" or \"LPS\", not \"%s\"", space);
+    const char *up = object_text(object, "up"), *units = object_text(object, "units");
+    if (up && strcmp(up, "y") != 0 && strcmp(up, "z") != 0)
+        return INVALID_FIELD("up", "must be \"y\" or \"z\", not \"%s\"", up);
+    if (units && metres_per_unit(units) == 0)
+        return INVALID_FIELD("units", "must be %s, not \"%s\"", names_text(unit_names).text, units);
     return STATUS_OK;
 }
 

@@ -136,8 +136,8 @@ static Status read_key(const Message *message, const char *key, json_t *value, O
     if (json_is_array(value) || json_is_object(value) || message_attachment(message, value))
         return read_members(message, value, key, object);
     Suggestion suggestion = {.typed = key};
-    for (const char *const *known =
-             NAMES("kind", "crs", "meta", "space", "shape", "origin", "spacing", "latitude", "longitude", "utc_offset");
+    for (const char *const *known = NAMES("kind", "crs", "meta", "space", "units", "up", "shape", "origin", "spacing",
+                                          "latitude", "longitude", "utc_offset");
          *known; known++)
         suggestion_offer(&suggestion, *known);
     return INVALID("is neither an array nor an attribute of this object; the nearest attribute is `%s`",
