@@ -47,6 +47,7 @@ install(DIRECTORY docs/ TYPE DOC)
 
 if(GEOMD_DAEMON)
     geomd_install_program(geomd 8)
+    install(TARGETS geomd_laz DESTINATION ${CMAKE_INSTALL_BINDIR}/../lib/geomd)
     install(DIRECTORY systemd/ DESTINATION lib/systemd/system)
     install(FILES ${packaging}/sysusers.conf RENAME geomd.conf DESTINATION lib/sysusers.d)
 endif()

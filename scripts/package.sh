@@ -67,7 +67,7 @@ make_tarball() {
     install -D -m 644 -t "$prefix/$bundled/../share/proj" /usr/share/proj/proj.db
     credit "$prefix" proj-data
     tar -C "$stage" --owner=0 --group=0 --sort=name -czf "dist/$name.tar.gz" "$name"
-    echo "The tarball needs $(find "$prefix" -type f \( -name '*.so*' -o -path '*/bin/*' \) ! -name '*.socket' -exec objdump -p {} + |
+    echo "The tarball needs $(find "$prefix" -type f \( -name '*.so*' -o -path '*/bin/*' -o -name geomd-laz \) ! -name '*.socket' -exec objdump -p {} + |
         grep -o 'GLIBC_[0-9.]\+' | sort -V | tail -n 1) or later."
 }
 
@@ -94,7 +94,7 @@ make_deb() {
     install -m 644 -t "$root/DEBIAN" packaging/debian/{shlibs,triggers}
     (
         cd "$stage"
-        find "$root/usr" -type f \( -name '*.so' -o -name '*.so.*' -o -path '*/usr/bin/*' \) \
+        find "$root/usr" -type f \( -name '*.so' -o -name '*.so.*' -o -path '*/usr/bin/*' -o -name geomd-laz \) \
             -exec dpkg-shlibdeps --warnings=0 -xgeomd {} +
         dpkg-gencontrol -P"$root"
     )

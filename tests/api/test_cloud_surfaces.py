@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from oracles.nearest import blended_distances, plane_normals
 from support.client import refused
-from support.geometry_files import read_or_skip
+from support.geometry_files import read
 from support.places import public_file
 from support.shapes import grid_centres
 
@@ -73,7 +73,7 @@ def test_trees_do_not_turn_the_ground_over(geomd):
 
 def test_noise_in_the_air_does_not_turn_the_ground_over(geomd):
     """Its scan lines lie far apart, so a plane needs many neighbours."""
-    cloud = read_or_skip(geomd, "a.laz", public_file("points/classified_1_4.laz").read_bytes())
+    cloud = read(geomd, "a.laz", public_file("points/classified_1_4.laz").read_bytes())
     normals = geomd.estimate_normals(cloud=cloud["points"], neighbors=64)["normals"]
     assert np.mean(normals[cloud["classification"] == 2, 2] < -0.5) < 0.05
 

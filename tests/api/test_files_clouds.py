@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.client import ApiError, refused
-from support.geometry_files import pcd, read, read_or_skip, warnings
+from support.geometry_files import pcd, read, warnings
 from support.places import facts, public_file
 
 PUBLIC = "bun000.ply bun045.ply bun0_normals_ascii.pcd colored_cloud_binary.pcd milk_compressed.pcd autzen_header.csv"
@@ -18,17 +18,17 @@ UTM = np.round(np.random.default_rng(0).random((700, 3)) * [900, 900, 50] + [500
 @pytest.mark.parametrize("name", PUBLIC.split())
 def test_public_clouds_have_their_facts_and_survive_every_format(geomd, name):
     path, known = public_file(f"points/{name}"), facts(f"points/{name}")
-    cloud = read_or_skip(geomd, name, path.read_bytes())
+    cloud = read(geomd, name, path.read_bytes())
     points = cloud["points"]
     assert len(points) == known["points"] and ("normals" in cloud.result) == known["has_normals"]
     assert_array_equal([points.min(0), points.max(0)], np.array([known["min"], known["max"]], points.dtype))
     assert not warnings(cloud)
     if "classes" in known:
         assert {str(k): n for k, n in zip(*np.unique(cloud["classification"], return_counts=True))} == known["classes"]
-    for extension in ("ply", "csv", "las"):
+    for extension in ("ply", "csv", "las", "laz"):
         written = geomd.get(object=path, format=extension)
         again = read(geomd, f"a.{extension}", written.content)
-        assert_allclose(again["points"], points, rtol=0, atol=1e-8 if extension == "las" else 0)
+        assert_allclose(again["points"], points, rtol=0, atol=1e-8 if extension[0] == "l" else 0)
         assert extension == "csv" or again.result.get("crs") == cloud.result.get("crs")
         for field in cloud.result.keys() - {"kind", "points", "crs", "meta"}:
             assert_array_equal(again[field].astype(cloud[field].dtype), cloud[field], field)
@@ -77,11 +77,12 @@ def random_las(point_format, compress=False):
 @pytest.mark.parametrize("point_format", range(11))
 def test_las_reads_as_in_laspy_and_laspy_reads_it_back(geomd, point_format, compress):
     las, content = random_las(point_format, compress)
-    cloud = read_or_skip(geomd, "a.laz" if compress else "a.las", content)
-    written = geomd.get(object=cloud.result, format="las")
+    cloud = read(geomd, "a.laz" if compress else "a.las", content)
+    written = geomd.get(object=cloud.result, format="laz" if compress else "las")
+    assert bool(written.content[104] & 0x80) == compress
     again = pytest.importorskip("laspy").read(io.BytesIO(written.content))
     assert cloud["crs"] == "EPSG:32633" and again.header.parse_crs().to_epsg() == 32633 and not warnings(written)
-    assert_array_equal(cloud["points"], las.xyz)
+    assert_array_equal(cloud["points"], np.where(np.c_[las.withheld], np.nan, las.xyz))
     assert_array_equal(again.xyz, las.xyz)
     assert_array_equal([again.header.mins, again.header.maxs], [las.xyz.min(0), las.xyz.max(0)])
     assert_array_equal(cloud["pair"], las.pair)
@@ -124,7 +125,6 @@ def test_las_says_what_it_loses(geomd):
 @pytest.mark.parametrize(("point_format", "name"), [(1, "a.las"), (7, "a.las"), (1, "a.laz"), (7, "a.laz")])
 def test_cut_off_las_is_refused(geomd, point_format, name):
     content = random_las(point_format, name == "a.laz")[1]
-    read_or_skip(geomd, name, content)
     for size in range(100, len(content) - 20, len(content) // 12):
         with refused(saying="cut off"):
             read(geomd, name, content[:size])
@@ -136,7 +136,6 @@ def test_cut_off_las_is_refused(geomd, point_format, name):
 
 def test_damaged_laz_never_harms_the_daemon(geomd):
     content, rng = random_las(7, True)[1], np.random.default_rng(2)
-    read_or_skip(geomd, "a.laz", content)
     start, refusals = struct.unpack_from("<I", content, 96)[0], 0
     for _ in range(20):
         damaged = np.frombuffer(content, "u1").copy()
@@ -147,3 +146,68 @@ def test_damaged_laz_never_harms_the_daemon(geomd):
             assert error.code == "invalid_argument"
             refusals += 1
     assert refusals and len(read(geomd, "a.laz", content)["points"]) == 700
+
+
+@pytest.mark.parametrize("point_format", [1, 7])
+def test_laz_of_many_chunks_keeps_its_order_with_or_without_its_table(geomd, point_format):
+    laspy, count = pytest.importorskip("laspy"), 120_001
+    las = laspy.create(point_format=point_format)
+    las.X, las.Y, las.Z = np.random.default_rng(3).integers(0, 99, (3, count)).cumsum(1)
+    las.gps_time, las.synthetic = np.arange(count), np.arange(count) == count - 1
+    las.write(file := io.BytesIO(), do_compress=True)
+    content = file.getvalue()
+    start = struct.unpack_from("<I", content, 96)[0]
+    table = struct.unpack_from("<q", content, start)[0]
+    streamed = content[:start] + struct.pack("<q", -1) + content[start + 8 :] + struct.pack("<q", table)
+    unfinished = content[:start] + struct.pack("<q", start) + content[start + 8 : table]
+    for saved in (content, streamed, unfinished):
+        cloud = read(geomd, "a.laz", saved)
+        assert_array_equal(cloud["points"], las.xyz)
+        assert_array_equal(cloud["synthetic"], las.synthetic)
+    written = geomd.get(object=cloud.result, format="laz").content
+    again = laspy.read(io.BytesIO(written), laz_backend=laspy.LazBackend.LazrsParallel)
+    assert_array_equal(np.c_[again.xyz, again.gps_time], np.c_[las.xyz, las.gps_time])
+    assert len(written) < 1.2 * len(content)
+    with refused(saying="points 50000 to 99999"):
+        middle = (start + table) // 2
+        read(geomd, "a.laz", content[: middle - 30000] + bytes(60000) + content[middle + 30000 :])
+
+
+def test_copc_reads_as_in_laspy_and_an_empty_laz_is_a_file(geomd):
+    laspy = pytest.importorskip("laspy")
+    empty = geomd.get(object=np.zeros((0, 3)), format="laz").content
+    assert len(laspy.read(io.BytesIO(empty)).points) == len(read(geomd, "a.laz", empty)["points"]) == 0
+    path = public_file("points/simple.copc.laz")
+    assert_array_equal(geomd.get(object=path)["points"], laspy.read(path).xyz)
+
+
+def test_withheld_points_take_part_in_nothing_and_are_not_written_where_they_no_longer_are(geomd):
+    las, content = random_las(6)
+    cloud = read(geomd, "a.las", content).result
+    assert geomd.project_points(target=cloud, at=las.xyz[649:651])["distance"].round(3).astype(bool).tolist() == [0, 1]
+    written = geomd.get(object=cloud | {"points": cloud["points"] + 1}, format="las")
+    assert len(read(geomd, "a.las", written.content)["points"]) == 699 and "1 points" in warnings(written)
+
+
+@pytest.mark.parametrize(("dtype", "none"), [("i2", -9999), ("u4", 0), ("f4", -9999.9), ("f8", -1)])
+def test_an_extra_without_a_value_is_nan_and_is_declared_again(geomd, dtype, none):
+    laspy = pytest.importorskip("laspy")
+    las = laspy.create(point_format=6)
+    las.add_extra_dim(laspy.ExtraBytesParams("depth", dtype, no_data=[none]))
+    las.xyz, las.depth = np.eye(3), [5, none, 7]
+    las.write(file := io.BytesIO())
+    cloud = read(geomd, "a.las", file.getvalue())
+    assert_array_equal(cloud["depth"], [5, np.nan, 7])
+    again = laspy.read(io.BytesIO(geomd.get(object=cloud.result, format="las").content))
+    assert_array_equal(again.depth, las.depth)
+    assert again.header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs[0].no_data[0] == las.depth[1]
+
+
+def test_points_that_the_header_does_not_count_are_never_dropped(geomd):
+    content = bytearray(random_las(1)[1])
+    assert len(read(geomd, "a.las", content + bytes(2 * content[105]))["points"]) == 700
+    struct.pack_into("<I", content, 107, 0)
+    assert len(read(geomd, "a.las", content)["points"]) == 700
+    struct.pack_into("<I", content, 107, 600)
+    with refused(saying="100 more"):
+        read(geomd, "a.las", content)

@@ -1,5 +1,6 @@
 """What `cmake --install` leaves, after it has been moved elsewhere."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -40,6 +41,11 @@ def test_geom_finds_its_library_and_its_daemon(prefix):
         output_of(prefix / "bin/geomd", "--version").split()[1]
         == output_of(prefix / "bin/geom", "--version").split()[1]
     )
+
+
+def test_the_helper_for_laz_needs_nothing_else_installed(prefix):
+    assert os.access(prefix / "lib/geomd/geomd-laz", os.X_OK)
+    assert "laszip" not in output_of("ldd", prefix / "lib/geomd/geomd-laz")
 
 
 def test_the_library_is_versioned_and_exports_just_what_its_header_declares(prefix, library):

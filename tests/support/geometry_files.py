@@ -5,9 +5,8 @@ import json
 import struct
 
 import numpy as np
-import pytest
 
-from support.client import ApiError, Upload
+from support.client import Upload
 
 PLY_TYPES = {"i1": "char", "u1": "uint8", "i2": "int16", "u2": "ushort", "i4": "int", "u4": "uint"}
 PLY_TYPES |= {"f4": "float32", "f8": "double"}
@@ -19,16 +18,6 @@ def upload(name, content):
 
 def read(geomd, name, content):
     return geomd.get(object=upload(name, content))
-
-
-def read_or_skip(geomd, name, content):
-    """For a file that may be LAZ, which not every build reads."""
-    try:
-        return read(geomd, name, content)
-    except ApiError as error:
-        if "without LASzip" in error.message:
-            pytest.skip("built without LASzip")
-        raise
 
 
 def warnings(answer):

@@ -37,11 +37,18 @@ typedef struct __attribute__((packed)) {
 } LasExtra;
 
 enum { LAS_DESCRIPTION_BYTES = 32, LAS_EXTRAS_RECORD = 4, LAS_WKT_RECORD = 2112 };
-enum { LAS_STANDARD_GPS_TIME = 1, LAS_CRS_IS_WKT = 16 };
+#define LAS_LASZIP_USER "laszip encoded"
+enum { LAS_LASZIP_RECORD = 22204, LAS_COMPRESSED = 0x80 };
+enum { LAS_EXTRA_HAS_NO_DATA = 1, LAS_EXTRA_HAS_SCALE = 8, LAS_EXTRA_HAS_OFFSET = 16 };
+enum { LAS_STANDARD_GPS_TIME = 1, LAS_HAS_WAVEFORMS = 2, LAS_CRS_IS_WKT = 16 };
 enum { LAS_FIRST_MODERN_FORMAT = 6, LAS_LAST_FORMAT = 10, LAS_MOST_DIMENSIONS = 24, LAS_EXTRA_TYPES = 10 };
 
 /* Extra bytes called this, and then a standard dimension's name, hold values that the dimension could not. */
 #define LAS_EXACT_PREFIX "exact_"
+
+/* Withheld points have NaN for a position, so that they take part in nothing. Their own are kept here, [K, 3], and
+ * hold for as long as the first of the other points is still at `meta.las.first_point`. */
+#define LAS_WITHHELD_POINTS META_ARRAYS "withheld_points"
 
 /* A standard part of a point, other than its position. The names are laspy's. */
 typedef struct {

@@ -36,7 +36,7 @@ static void note_record(LasFile *file, const LasRecord *record, Cursor content)
     } known[] = {
         {"LASF_Spec", LAS_EXTRAS_RECORD, &file->extras}, {"LASF_Projection", LAS_WKT_RECORD, &file->wkt},
         {"LASF_Projection", 34735, &file->geo_keys},     {"LASF_Projection", 34736, &file->geo_doubles},
-        {"LASF_Projection", 34737, &file->geo_text},     {"laszip encoded", 22204, &file->laszip},
+        {"LASF_Projection", 34737, &file->geo_text},     {LAS_LASZIP_USER, LAS_LASZIP_RECORD, &file->laszip},
     };
     for (int i = 0; i < COUNT_OF(known); i++)
         if (record->id == known[i].id && strncmp(record->user, known[i].user, sizeof record->user) == 0)

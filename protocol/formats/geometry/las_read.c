@@ -1,19 +1,20 @@
 #include "common/prefetch.h"
 #include "protocol/formats/geometry/laz.h"
 #include "protocol/formats/geometry/strided.h"
+#include "protocol/formats/parallel.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
-enum { PACKED_OFFSET = 14 };
-enum { EXTRA_HAS_NO_DATA = 1, EXTRA_HAS_SCALE = 8, EXTRA_HAS_OFFSET = 16 };
+enum { PACKED_OFFSET = 14, POINTS_PER_TASK = 1 << 16 };
 
 /* How a column's values come from a record, where a plain copy will not do. */
 typedef struct {
     LasDimension stored;
     double origin, no_data;
     Column column; /* taken out of the table, once that is allocated */
-    int position;  /* in the table; -1 for a flag that no point has had yet */
+    int position;  /* in the table; -1 for a flag */
 } Decoded;
 
 typedef struct {
@@ -23,7 +24,9 @@ typedef struct {
     Writer *decoded;
     Object *object;
     double (*points)[3];
-    uint16_t packed[STRIDED_BLOCK]; /* the two bytes of each point of a block that hold every bit field */
+    uint16_t *packed; /* the two bytes of each point that hold every bit field */
+    uint16_t seen;    /* the bits that are set in any of those */
+    json_t *no_data;  /* the value that stood for none, by the name of the extra */
 } Reader;
 
 static Status add_column(Reader *reader, const char *name, Dtype dtype, Decoded decoded)
@@ -68,20 +71,29 @@ static Status add_extra(Reader *reader, const LasExtra *extra, int channel, int 
 {
     Dtype dtype = las_extra_types[(extra->type - 1) % LAS_EXTRA_TYPES];
     Decoded decoded = {{.dtype = dtype, .offset = offset}, 0, NAN};
-    bool is_scaled = extra->options & (EXTRA_HAS_SCALE | EXTRA_HAS_OFFSET);
-    if (is_scaled || (dtype_is_float(dtype) && extra->options & EXTRA_HAS_NO_DATA)) {
-        Cursor no_data = {NULL, extra->no_data[channel], extra->no_data[channel] + 8};
+    bool is_scaled = extra->options & (LAS_EXTRA_HAS_SCALE | LAS_EXTRA_HAS_OFFSET);
+    bool has_no_data = extra->options & LAS_EXTRA_HAS_NO_DATA;
+    if (is_scaled || has_no_data) {
         decoded.stored.unit =
-            extra->options & EXTRA_HAS_SCALE && extra->scale[channel] != 0 ? extra->scale[channel] : 1;
-        decoded.origin = extra->options & EXTRA_HAS_OFFSET ? extra->offset[channel] : 0;
-        if (extra->options & EXTRA_HAS_NO_DATA)
-            decoded.no_data = cursor_value(&no_data, dtype_is_float(dtype) ? DTYPE_F64 : DTYPE_I64);
+            extra->options & LAS_EXTRA_HAS_SCALE && extra->scale[channel] != 0 ? extra->scale[channel] : 1;
+        decoded.origin = extra->options & LAS_EXTRA_HAS_OFFSET ? extra->offset[channel] : 0;
     }
     char name[sizeof extra->name + 16];
     int length = snprintf(name, sizeof name, "%.*s", (int)sizeof extra->name, extra->name);
     if (extra->type > LAS_EXTRA_TYPES)
         snprintf(name + length, sizeof name - (size_t)length, "[%d]", channel);
-    return add_column(reader, claim_name(reader, name), is_scaled ? DTYPE_F64 : dtype, decoded);
+    if (has_no_data) {
+        Cursor no_data = {NULL, extra->no_data[channel], extra->no_data[channel] + 8};
+        decoded.no_data = cursor_value(&no_data, dtype_is_float(dtype) ? DTYPE_F64 : DTYPE_I64);
+        decoded.no_data = dtype == DTYPE_F32 ? (float)decoded.no_data : decoded.no_data;
+        json_object_set_new(reader->no_data, name, json_real(decoded.no_data * decoded.stored.unit + decoded.origin));
+    }
+    Dtype with_nan = dtype == DTYPE_F32 || dtype_size(dtype) <= 2 ? DTYPE_F32 : DTYPE_F64;
+    return add_column(reader, claim_name(reader, name),
+                      is_scaled     ? DTYPE_F64
+                      : has_no_data ? with_nan
+                                    : dtype,
+                      decoded);
 }
 
 /* Type 0 is bytes with no meaning; 11 to 30 are pairs and triples. */
@@ -117,6 +129,7 @@ static Status allocate(Reading *reading, Reader *reader)
     TRY(add_extra_columns(reading, reader));
     reader->table.record_size = reader->file.header.point_size;
     TRY(table_allocate(&reader->table, ROWS_ARE_POINTS, (int64_t)reader->file.header.count, reader->object));
+    TRY(ARENA_NEW(reading->arena, (size_t)reader->table.rows, &reader->packed));
     reader->points = column_at(reader->table.columns, 0);
     for (int axis = 0; axis < 3; axis++)
         reader->table.columns[axis].data = NULL;
@@ -133,14 +146,14 @@ static uint16_t decode_positions(Reader *reader, const uint8_t *from, int64_t fi
 {
     const LasHeader header = reader->file.header;
     double(*points)[3] = reader->points + first;
-    uint16_t seen = 0;
+    uint16_t seen = 0, *packed = reader->packed + first;
     for (int64_t i = 0; i < count; i++, from += header.point_size) {
         prefetch_ahead(from, 1);
         prefetch_ahead(points[i], 1);
 #pragma GCC unroll 3
         for (int axis = 0; axis < 3; axis++)
             points[i][axis] = LOAD_UNALIGNED(int32_t, from + 4 * axis) * header.scale[axis] + header.offset[axis];
-        seen |= reader->packed[i] = LOAD_UNALIGNED(uint16_t, from + PACKED_OFFSET);
+        seen |= packed[i] = LOAD_UNALIGNED(uint16_t, from + PACKED_OFFSET);
     }
     return seen;
 }
@@ -153,10 +166,11 @@ static uint8_t bit_field(const LasDimension *stored, uint16_t packed)
 
 static void decode_bits(const Reader *reader, const Decoded *decoded, int64_t first, int64_t count)
 {
-    uint8_t values[STRIDED_BLOCK]; /* a fixed count vectorises */
-    for (int i = 0; i < STRIDED_BLOCK; i++)
-        values[i] = bit_field(&decoded->stored, reader->packed[i]);
-    memcpy(column_at(&decoded->column, first), values, (size_t)count);
+    const LasDimension stored = decoded->stored;
+    const uint16_t *restrict packed = reader->packed + first;
+    uint8_t *restrict values = column_at(&decoded->column, first);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = bit_field(&stored, packed[i]);
 }
 
 static void decode_scaled(const Decoded *decoded, const uint8_t *from, size_t stride, int64_t first, int64_t count)
@@ -164,7 +178,7 @@ static void decode_scaled(const Decoded *decoded, const uint8_t *from, size_t st
     const Column column = decoded->column;
     const double unit = decoded->stored.unit, origin = decoded->origin, no_data = decoded->no_data;
     const Dtype dtype = decoded->stored.dtype;
-    if (column.held == DTYPE_F32 && !dtype_is_float(dtype)) { /* scan angles */
+    if (decoded->stored.name) { /* of the standard dimensions, only scan angles are scaled */
         for (int64_t i = 0; i < count; i++, from += stride)
             *(float *)column_at(&column, first + i) =
                 (float)((dtype == DTYPE_I8 ? (int8_t)*from : LOAD_UNALIGNED(int16_t, from)) * unit);
@@ -176,38 +190,99 @@ static void decode_scaled(const Decoded *decoded, const uint8_t *from, size_t st
     }
 }
 
-static Status add_flag_if_set(Reader *reader, Decoded *flag, uint16_t seen)
+static void decode_records(void *context, const uint8_t *from, int64_t first, int64_t total)
 {
-    const LasDimension *stored = &flag->stored;
-    if (!bit_field(stored, seen) || object_find(reader->object, stored->name))
-        return STATUS_OK;
-    flag->column.stride = 1;
-    TRY(object_add(reader->object, stored->name, ARRAY_OF(DTYPE_U8, reader->table.rows), &flag->column.data));
-    memset(flag->column.data, 0, (size_t)reader->table.rows);
-    return STATUS_OK;
-}
-
-static Status decode_block(Reader *reader, Cursor *records, int64_t first, int64_t count)
-{
-    uint16_t seen = decode_positions(reader, records->at, first, count);
-    for (Decoded *decoded = (Decoded *)reader->decoded->data; decoded < decoded_end(reader); decoded++) {
-        if (decoded->stored.is_flag && !decoded->column.data)
-            TRY(add_flag_if_set(reader, decoded, seen));
-        if (decoded->column.data && decoded->stored.bits)
-            decode_bits(reader, decoded, first, count);
-        else if (decoded->column.data)
-            decode_scaled(decoded, records->at + decoded->stored.offset, reader->table.record_size, first, count);
+    Reader *reader = context;
+    Cursor records = {from, from, from + (size_t)total * reader->table.record_size};
+    uint16_t seen = 0;
+    for (int64_t end = first + total; first < end; first += STRIDED_BLOCK) {
+        int64_t count = end - first < STRIDED_BLOCK ? end - first : STRIDED_BLOCK;
+        seen |= decode_positions(reader, records.at, first, count);
+        for (Decoded *decoded = (Decoded *)reader->decoded->data; decoded < decoded_end(reader); decoded++)
+            if (decoded->column.data && decoded->stored.bits)
+                decode_bits(reader, decoded, first, count);
+            else if (decoded->column.data)
+                decode_scaled(decoded, records.at + decoded->stored.offset, reader->table.record_size, first, count);
+        table_unpack(&reader->table, &records, first, count);
     }
-    table_unpack(&reader->table, records, first, count);
+    __atomic_fetch_or(&reader->seen, seen, __ATOMIC_RELAXED);
+}
+
+static Status decode_task(void *context, int worker, int64_t task)
+{
+    const Reader *reader = context;
+    int64_t first = task * POINTS_PER_TASK, left = reader->table.rows - first;
+    decode_records(context, reader->file.points.at + (size_t)first * reader->table.record_size, first,
+                   left < POINTS_PER_TASK ? left : POINTS_PER_TASK);
     return STATUS_OK;
 }
 
-static Status remember_header(const LasHeader *header, Object *object)
+static Status withhold(Reader *reader, const uint8_t *withheld)
 {
-    return object_set_meta(object, "las",
-                           json_pack("{s[fff]s[fff]sb}", "scale", header->scale[0], header->scale[1], header->scale[2],
-                                     "offset", header->offset[0], header->offset[1], header->offset[2],
-                                     "standard_gps_time", header->global_encoding & LAS_STANDARD_GPS_TIME));
+    int64_t count = 0;
+    for (int64_t i = 0; i < reader->table.rows; i++)
+        count += withheld[i];
+    double(*kept)[3];
+    TRY(object_add(reader->object, LAS_WITHHELD_POINTS, ARRAY_OF(DTYPE_F64, count, 3), &kept));
+    const double *first = NULL;
+    for (int64_t i = 0; i < reader->table.rows; i++)
+        if (withheld[i]) {
+            memcpy(kept++, reader->points[i], sizeof *kept);
+            memcpy(reader->points[i], (double[]){NAN, NAN, NAN}, sizeof *kept);
+        } else if (!first) {
+            first = reader->points[i];
+        }
+    if (first)
+        json_object_set_new(object_meta(reader->object, "las"), "first_point",
+                            json_pack("[fff]", first[0], first[1], first[2]));
+    return STATUS_OK;
+}
+
+/* A flag is a field only if some point has it set. */
+static Status add_flags(Reader *reader)
+{
+    for (Decoded *flag = (Decoded *)reader->decoded->data; flag < decoded_end(reader); flag++) {
+        const LasDimension *stored = &flag->stored;
+        if (!stored->is_flag || !bit_field(stored, reader->seen) || object_find(reader->object, stored->name))
+            continue;
+        flag->column.stride = 1;
+        TRY(object_add(reader->object, stored->name, ARRAY_OF(DTYPE_U8, reader->table.rows), &flag->column.data));
+        decode_bits(reader, flag, 0, reader->table.rows);
+        if (strcmp(stored->name, "withheld") == 0)
+            TRY(withhold(reader, flag->column.data));
+    }
+    return STATUS_OK;
+}
+
+static Status remember_header(Reader *reader)
+{
+    const LasHeader *header = &reader->file.header;
+    TRY(object_set_meta(reader->object, "las",
+                        json_pack("{s[fff]s[fff]sbs{}}", "scale", header->scale[0], header->scale[1], header->scale[2],
+                                  "offset", header->offset[0], header->offset[1], header->offset[2],
+                                  "standard_gps_time", header->global_encoding & LAS_STANDARD_GPS_TIME, "no_data")));
+    reader->no_data = json_object_get(object_meta(reader->object, "las"), "no_data");
+    return STATUS_OK;
+}
+
+/* A writer that was stopped, or that streams, leaves a count of 0 before its points. Zeros after them are padding. */
+static Status count_points(Reading *reading, LasFile *file)
+{
+    LasHeader *header = &file->header;
+    TRY(cursor_require(&file->points, header->count, header->point_size, "points"));
+    size_t spare = cursor_left(&file->points) - header->count * header->point_size;
+    if (spare < header->point_size || header->global_encoding & LAS_HAS_WAVEFORMS)
+        return STATUS_OK;
+    if (spare % header->point_size != 0)
+        warn(reading->warnings, "%s has %zu bytes after its points, which are no points.", reading->name, spare);
+    else if (header->count == 0)
+        header->count = spare / header->point_size;
+    else if (file->points.end[-(ptrdiff_t)spare] ||
+             memcmp(file->points.end - spare, file->points.end - spare + 1, spare - 1))
+        return INVALID("its header counts %" PRIu64 " points, but it holds %zu more; mend the count, as with "
+                       "`lasinfo -repair`",
+                       header->count, spare / header->point_size);
+    return STATUS_OK;
 }
 
 Status las_read(Reading *reading, Object *object)
@@ -217,19 +292,14 @@ Status las_read(Reading *reading, Object *object)
     TRY(las_open(reading, file));
     reader.layout = las_layout(file->header.point_format);
     Laz *laz = NULL;
-    Cursor records = file->points;
-    TRY(file->compressed ? laz_open(reading, file, &laz)
-                         : cursor_require(&records, file->header.count, file->header.point_size, "points"));
+    TRY(file->compressed ? laz_open(reading->arena, file, &laz) : count_points(reading, file));
+    TRY(remember_header(&reader));
     TRY(allocate(reading, &reader));
-    for (int64_t first = 0; first < reader.table.rows; first += STRIDED_BLOCK) {
-        int64_t count = reader.table.rows - first < STRIDED_BLOCK ? reader.table.rows - first : STRIDED_BLOCK;
-        if (laz)
-            TRY(laz_next(laz, count, &records));
-        TRY(decode_block(&reader, &records, first, count));
-    }
-    if (!laz && cursor_left(&records) >= file->header.point_size && file->header.point_format < 4)
-        warn(reading->warnings, "%s has %zu bytes after the points that its header counts; they were ignored.",
-             reading->name, cursor_left(&records));
-    TRY(remember_header(&file->header, object));
+    int64_t tasks = (reader.table.rows + POINTS_PER_TASK - 1) / POINTS_PER_TASK;
+    TRY(laz ? laz_decode(laz, decode_records, &reader)
+            : parallel_blocks(tasks, parallel_workers(tasks), decode_task, &reader));
+    TRY(add_flags(&reader));
+    if (json_object_size(reader.no_data) == 0)
+        json_object_del(object_meta(object, "las"), "no_data");
     return las_read_crs(reading, file, object);
 }

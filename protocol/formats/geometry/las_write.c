@@ -1,7 +1,7 @@
 /* LAS 1.4, point format 6, 7 or 8. Fields that are no standard dimension become extra bytes. */
 #include "protocol/formats/colors.h"
 #include "protocol/formats/crs/wkt.h"
-#include "protocol/formats/geometry/las.h"
+#include "protocol/formats/geometry/laz.h"
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/strided.h"
 
@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     Writing *writing;
     const Object *object;
+    bool compressed;
     Table table;
     LasHeader header;
     LasLayout layout;
@@ -29,6 +30,36 @@ static bool has_position(const Las *las, int64_t row)
     const Column *axes = las->table.columns;
     return isfinite(column_get(&axes[0], row)) && isfinite(column_get(&axes[1], row)) &&
            isfinite(column_get(&axes[2], row));
+}
+
+/* Gives withheld points their positions back, unless the cloud has been moved or cut since it was read. */
+static Status restore_withheld(Las *las)
+{
+    const Array *kept = object_find(las->object, LAS_WITHHELD_POINTS), *flags = object_find(las->object, "withheld");
+    int64_t rows = las->table.rows, count = 0;
+    if (!kept || kept->dtype != DTYPE_F64 || !flags || array_count(flags) != rows)
+        return STATUS_OK;
+    Column *axes = las->table.columns;
+    const json_t *first = json_object_get(object_meta(las->object, "las"), "first_point");
+    double(*points)[3];
+    TRY(ARENA_NEW(las->writing->arena, (size_t)rows, &points));
+    for (int64_t row = 0; row < rows; row++) {
+        bool withheld = dtype_load(flags->dtype, array_data(flags), row) != 0;
+        if (withheld && (has_position(las, row) || 3 * ++count > array_count(kept)))
+            return STATUS_OK;
+        for (int axis = 0; axis < 3; axis++) {
+            points[row][axis] =
+                withheld ? ((double *)array_data(kept))[3 * (count - 1) + axis] : column_get(&axes[axis], row);
+            if (!withheld && row == count && points[row][axis] != json_number_value(json_array_get(first, axis)))
+                return STATUS_OK;
+        }
+    }
+    for (int axis = 0; axis < 3 && 3 * count == array_count(kept); axis++) {
+        axes[axis].data = (uint8_t *)points + axis * sizeof(double);
+        axes[axis].held = DTYPE_F64;
+        axes[axis].stride = sizeof *points;
+    }
+    return STATUS_OK;
 }
 
 static void find_bounds(Las *las)
@@ -180,6 +211,28 @@ static LasExtra describe_extra(const Las *las, Column *column)
     return extra;
 }
 
+/* An extra that came with a value for none gets it again in place of NaN, unless some point now has that value. */
+static Status declare_no_data(Las *las, Column *column, LasExtra *extra)
+{
+    const json_t *value = json_object_get(json_object_get(object_meta(las->object, "las"), "no_data"), column->name);
+    if (!json_is_number(value) || !dtype_is_float(column->held))
+        return STATUS_OK;
+    Column filled = {.held = column->held, .stride = (size_t)dtype_size(column->held)};
+    TRY(ARENA_NEW(las->writing->arena, (size_t)las->table.rows * filled.stride, &filled.data));
+    double no_data = column->held == DTYPE_F32 ? (float)json_number_value(value) : json_number_value(value);
+    for (int64_t row = 0; row < las->table.rows; row++) {
+        double held = column_get(column, row);
+        if (held == no_data)
+            return STATUS_OK;
+        column_set(&filled, row, isnan(held) ? no_data : held);
+    }
+    column->data = filled.data;
+    column->stride = filled.stride;
+    extra->options |= LAS_EXTRA_HAS_NO_DATA;
+    memcpy(extra->no_data[0], &no_data, sizeof no_data);
+    return STATUS_OK;
+}
+
 static Status write_record(Las *las, const char *user, int id, const void *content, size_t size)
 {
     if (size > UINT16_MAX)
@@ -207,9 +260,21 @@ static Status write_records(Las *las)
     size_t count = 0;
     TRY(ARENA_NEW(las->writing->arena, (size_t)las->table.count, &extras));
     for (Column *column = las->table.columns; column < table_end(&las->table); column++)
-        if (column->dtype != DTYPE_NONE)
-            extras[count++] = describe_extra(las, column);
-    return count ? write_record(las, "LASF_Spec", LAS_EXTRAS_RECORD, extras, count * sizeof *extras) : STATUS_OK;
+        if (column->dtype != DTYPE_NONE) {
+            extras[count] = describe_extra(las, column);
+            TRY(declare_no_data(las, column, &extras[count++]));
+        }
+    if (count)
+        TRY(write_record(las, "LASF_Spec", LAS_EXTRAS_RECORD, extras, count * sizeof *extras));
+    table_lay_out(&las->table, (size_t)las->layout.size);
+    las->header.point_size = (uint16_t)las->table.record_size;
+    if (!las->compressed)
+        return STATUS_OK;
+    Writer *laszip;
+    TRY(writer_new(las->writing->arena, &laszip));
+    laz_describe(&las->header, laszip);
+    TRY(laszip->status);
+    return write_record(las, LAS_LASZIP_USER, LAS_LASZIP_RECORD, laszip->data, laszip->size);
 }
 
 static void write_point(Las *las, int64_t row, uint8_t *record)
@@ -238,10 +303,10 @@ static void write_point(Las *las, int64_t row, uint8_t *record)
 static Status write_points(Las *las)
 {
     Writer *out = las->writing->out;
-    table_lay_out(&las->table, (size_t)las->layout.size);
+    las->header.points_offset = (uint32_t)out->size;
+    if (las->compressed)
+        TRY(writer_new(las->writing->arena, &out));
     size_t size = las->table.record_size, start = out->size;
-    las->header.points_offset = (uint32_t)start;
-    las->header.point_size = (uint16_t)size;
     uint8_t *records = writer_extend(out, size_product((size_t)las->table.rows, size)), *next = records;
     if (!records)
         return out->status;
@@ -252,12 +317,12 @@ static Status write_points(Las *las)
             next += size;
         }
     out->size = start + las->header.count * size;
-    return STATUS_OK;
+    return las->compressed ? laz_encode(las->writing->arena, &las->header, records, las->writing->out) : STATUS_OK;
 }
 
-static Status write_las(Writing *writing, const Object *object)
+static Status write_file(Writing *writing, const Object *object, bool compressed)
 {
-    Las las = {writing, object, .table.arena = writing->arena,
+    Las las = {writing, object, compressed, .table.arena = writing->arena,
                .header = {{'L', 'A', 'S', 'F'},
                           .major = 1,
                           .minor = 4,
@@ -272,20 +337,42 @@ static Status write_las(Writing *writing, const Object *object)
     las.header.global_encoding =
         LAS_CRS_IS_WKT | json_is_true(json_object_get(object_meta(object, "las"), "standard_gps_time"));
     las.layout = las_layout(las.header.point_format);
+    TRY(restore_withheld(&las));
     TRY(quantize(&las));
     fill_dimensions(&las);
     writer_extend(writing->out, sizeof las.header);
     TRY(write_records(&las));
     TRY(write_points(&las));
+    TRY(writing->out->status);
+    las.header.point_format |= compressed ? LAS_COMPRESSED : 0;
     memcpy(writing->out->data, &las.header, sizeof las.header);
     return STATUS_OK;
 }
 
+static Status write_las(Writing *writing, const Object *object)
+{
+    return write_file(writing, object, false);
+}
+
+static Status write_laz(Writing *writing, const Object *object)
+{
+    return write_file(writing, object, true);
+}
+
 const Format las_format = {
     .names = NAMES("las"),
-    .extensions = NAMES("las", "laz"),
+    .extensions = NAMES("las"),
     .media_type = "application/vnd.las",
     .writes = MESHES | CLOUDS,
     .read = las_read,
     .write = write_las,
+};
+
+const Format laz_format = {
+    .names = NAMES("laz"),
+    .extensions = NAMES("laz"),
+    .media_type = "application/vnd.laszip",
+    .writes = MESHES | CLOUDS,
+    .read = las_read,
+    .write = write_laz,
 };

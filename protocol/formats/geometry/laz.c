@@ -1,213 +1,310 @@
 #include "protocol/formats/geometry/laz.h"
 
-#ifdef GEOMD_LASZIP
-
-#include "protocol/formats/geometry/strided.h"
+#include "protocol/formats/geometry/laz_helper.h"
+#include "protocol/formats/parallel.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <laszip/laszip_api.h>
+#include <libgen.h>
+#include <limits.h>
+#include <poll.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Even a run of equal points takes more than a byte for so many. */
-enum { MOST_POINTS_PER_BYTE = 1024, POINTWISE_COMPRESSOR = 1, STALL_SECONDS = 20, COMPLAINT_BYTES = 200 };
+enum { MOST_POINTS_PER_BYTE = 1024 }; /* even a run of equal points takes more than a byte for so many */
+enum { POINTS_PER_CHUNK = 50000, RUN_BYTES = 1 << 16, POLL_MILLISECONDS = 10, STALL_MILLISECONDS = 30000 };
+enum { UNCHUNKED_COMPRESSOR = 1, LAYERED_COMPRESSOR = 3 };
+enum { POINT_ITEM = 10, COLOR_ITEM = 11, COLOR_AND_INFRARED_ITEM = 12, EXTRA_BYTES_ITEM = 14, ITEM_VERSION = 3 };
+
+/* The start of the LASzip record. A type, a size and a version follow for each item of a point. */
+typedef struct __attribute__((packed)) {
+    uint16_t compressor, coder;
+    uint8_t major, minor;
+    uint16_t revision;
+    uint32_t options, points_per_chunk;
+    int64_t special_records[2];
+    uint16_t item_count;
+} LazRecord;
+
+typedef struct {
+    pid_t process; /* 0 until it is needed */
+    int socket;
+    uint8_t run[RUN_BYTES];
+} Helper;
+
+typedef struct {
+    const uint8_t *bytes;
+    size_t size;
+    int64_t first, count;
+    Writer encoded;
+} Chunk;
 
 struct Laz {
-    pid_t child;
-    char *complaint; /* LASzip's, in memory shared with the child */
-    FILE *records;
-    uint8_t *block;
+    Cursor record;
     size_t point_size;
-    int64_t taken;
+    LazVerb verb;
+    Chunk *chunks;
+    int64_t chunk_count;
+    Helper *helpers;
+    int helper_count;
+    TakeRecords *take;
+    void *context;
 };
 
-static void pack_point(const laszip_point_struct *point, const LasHeader *header, const LasLayout *layout,
-                       uint8_t *record)
+/* ---- The helpers ---- */
+
+static Status spawn(Helper *helper)
 {
-    memcpy(record, (int32_t[]){point->X, point->Y, point->Z}, 12);
-    memcpy(record + 12, &point->intensity, 2);
-    record[17] = point->user_data;
-    int line_flags = point->scan_direction_flag << 6 | point->edge_of_flight_line << 7;
-    if (header->point_format < LAS_FIRST_MODERN_FORMAT) {
-        record[14] = (uint8_t)(point->return_number | point->number_of_returns << 3 | line_flags);
-        record[15] = (uint8_t)(point->classification | point->synthetic_flag << 5 | point->keypoint_flag << 6 |
-                               point->withheld_flag << 7);
-        record[16] = (uint8_t)point->scan_angle_rank;
-        memcpy(record + 18, &point->point_source_ID, 2);
-    } else {
-        record[14] = (uint8_t)(point->extended_return_number | point->extended_number_of_returns << 4);
-        record[15] =
-            (uint8_t)(point->extended_classification_flags | point->extended_scanner_channel << 4 | line_flags);
-        record[16] = point->extended_classification;
-        memcpy(record + 18, &point->extended_scan_angle, 2);
-        memcpy(record + 20, &point->point_source_ID, 2);
+    char program[PATH_MAX] = "", path[PATH_MAX + 32];
+    int ends[2];
+    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return FAIL(STATUS_UNAVAILABLE, "the helper for LAZ cannot be started: %m; try again");
+    snprintf(path, sizeof path, "%s/../lib/geomd/geomd-laz", dirname(program));
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    pid_t process;
+    int failure = posix_spawn(&process, path, &actions, NULL, (char *[]){path, NULL}, (char *[]){NULL});
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    if (failure) {
+        close(ends[0]);
+        errno = failure;
+        return FAIL(STATUS_UNAVAILABLE, "the helper for LAZ, lib/geomd/geomd-laz, cannot be started: %m");
     }
-    if (layout->time)
-        memcpy(record + layout->time, &point->gps_time, 8);
-    if (layout->color)
-        memcpy(record + layout->color, point->rgb, layout->infrared ? 8 : 6);
-    if (point->num_extra_bytes > 0 && point->num_extra_bytes == header->point_size - layout->size)
-        memcpy(record + layout->size, point->extra_bytes, (size_t)point->num_extra_bytes);
+    helper->process = process;
+    helper->socket = ends[0];
+    return STATUS_OK;
 }
 
-/* Leaves the child the pipe as its standard output, and none of the daemon's sockets or signal handlers. */
-static bool isolate(int pipe_end)
+/* Sends or receives all of `data`, and looks out for an interruption while it waits. */
+static Status transfer(const Helper *helper, short direction, void *data, size_t size)
 {
-    sigset_t none;
-    sigemptyset(&none);
-    for (int number = 1; number < SIGRTMIN; number++)
-        signal(number, SIG_DFL);
-    bool has_output = dup2(pipe_end, STDOUT_FILENO) >= 0;
-    closefrom(STDERR_FILENO);
-    return has_output && sigprocmask(SIG_SETMASK, &none, NULL) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
-           setrlimit(RLIMIT_CORE, &(struct rlimit){0}) == 0;
-}
-
-/* laspy's compressor calls its wave packets version 2, which LASzip refuses, though they are version 1's. */
-static bool relabel_wave_packets(Cursor record, FILE *copy)
-{
-    enum { ITEMS_OFFSET = 34, WAVE_PACKET_ITEM = 9 };
-    cursor_take(&record, ITEMS_OFFSET);
-    for (uint16_t item[3]; cursor_read(&record, item, sizeof item), !record.overrun;) /* type, size, version */
-        if (item[0] == WAVE_PACKET_ITEM && item[2] == 2)
-            return fseek(copy, (long)cursor_offset(&record) - 2, SEEK_SET) == 0 && fputc(1, copy) == 1;
-    return true;
-}
-
-/* LASzip's C interface opens only paths. */
-static bool open_reader(laszip_POINTER reader, const Buffer *content, const LasFile *file)
-{
-    int descriptor = memfd_create("laz", 0);
-    FILE *copy = fdopen(descriptor, "w");
-    if (!copy || fwrite(content->data, content->size, 1, copy) != 1 || !relabel_wave_packets(file->laszip, copy) ||
-        fflush(copy) != 0)
-        return false;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-    return laszip_open_reader(reader, path, &(laszip_BOOL){0}) == 0;
-}
-
-/* In the child. It stops at the first failure, which the parent sees as missing records. */
-static void decompress(laszip_POINTER reader, const Buffer *content, const LasFile *file, uint8_t *record)
-{
-    const LasHeader *header = &file->header;
-    LasLayout layout = las_layout(header->point_format);
-    alarm(STALL_SECONDS + (unsigned)(content->size >> 26));
-    laszip_point_struct *point;
-    FILE *out = fdopen(STDOUT_FILENO, "w");
-    if (!out || !open_reader(reader, content, file) || laszip_get_point_pointer(reader, &point) != 0)
-        return;
-    for (uint64_t i = 0; i < header->count && laszip_read_point(reader) == 0; i++) {
-        if (i % STRIDED_BLOCK == 0)
-            alarm(STALL_SECONDS);
-        pack_point(point, header, &layout, record);
-        fwrite_unlocked(record, header->point_size, 1, out);
+    for (int waited = 0; size > 0;) {
+        TRY(interruption_check());
+        ssize_t moved = direction == POLLOUT ? send(helper->socket, data, size, MSG_DONTWAIT | MSG_NOSIGNAL)
+                                             : recv(helper->socket, data, size, MSG_DONTWAIT);
+        if (moved > 0) {
+            data = (uint8_t *)data + moved;
+            size -= (size_t)moved;
+            waited = 0;
+        } else if (moved == 0 || errno != EAGAIN || waited >= STALL_MILLISECONDS) {
+            return INVALID("LASzip gave up");
+        } else if (poll(&(struct pollfd){helper->socket, direction}, 1, POLL_MILLISECONDS) == 0) {
+            waited += POLL_MILLISECONDS;
+        }
     }
-    fflush(out);
+    return STATUS_OK;
 }
 
-static _Noreturn void run_child(Laz *laz, int pipe_end, const Buffer *content, const LasFile *file)
+static Status send_request(const Helper *helper, LazRequest request, const void *content)
 {
-    laszip_POINTER reader;
-    char *complaint;
-    if (isolate(pipe_end) && laszip_create(&reader) == 0) {
-        decompress(reader, content, file, laz->block);
-        if (laszip_get_error(reader, &complaint) == 0)
-            snprintf(laz->complaint, COMPLAINT_BYTES, "%.*s", (int)strcspn(complaint, "("), complaint);
+    TRY(transfer(helper, POLLOUT, &request, sizeof request));
+    return transfer(helper, POLLOUT, (void *)content, request.size);
+}
+
+static Status ask(const Laz *laz, Helper *helper, LazRequest request, const void *content)
+{
+    if (!helper->process) {
+        TRY(spawn(helper));
+        TRY(send_request(helper, (LazRequest){LAZ_SET_UP, laz->point_size, cursor_left(&laz->record)}, laz->record.at));
+        TRY(transfer(helper, POLLIN, helper->run, 1));
     }
-    _exit(0);
+    return send_request(helper, request, content);
 }
 
-static void unmap_complaint(void *complaint)
-{
-    munmap(complaint, COMPLAINT_BYTES);
-}
-
-static void end_child(void *resource)
+static void release(void *resource)
 {
     Laz *laz = resource;
-    if (laz->records)
-        fclose(laz->records);
-    kill(laz->child, SIGKILL);
-    while (waitpid(laz->child, NULL, 0) < 0 && errno == EINTR)
-        continue;
+    for (int i = 0; i < laz->helper_count; i++)
+        if (laz->helpers[i].process)
+            kill(laz->helpers[i].process, SIGKILL);
+    for (int i = 0; i < laz->helper_count; i++)
+        if (laz->helpers[i].process) {
+            close(laz->helpers[i].socket);
+            while (waitpid(laz->helpers[i].process, NULL, 0) < 0 && errno == EINTR)
+                continue;
+        }
+    for (int64_t i = 0; i < laz->chunk_count; i++)
+        writer_discard(&laz->chunks[i].encoded);
 }
 
-static Status cannot_start(void)
+static Status laz_new(Arena *arena, Cursor record, size_t point_size, int64_t most_chunks, Laz **made)
 {
-    return FAIL(STATUS_UNAVAILABLE, "LASzip cannot be started: %m; try again");
+    TRY(ARENA_ZEROED(arena, 1, made));
+    Laz *laz = *made;
+    *laz = (Laz){record, point_size, LAZ_DECODE, .helper_count = parallel_workers(most_chunks)};
+    TRY(ARENA_ZEROED(arena, (size_t)laz->helper_count, &laz->helpers));
+    TRY(ARENA_ZEROED(arena, (size_t)most_chunks + 1, &laz->chunks));
+    return arena_defer(arena, release, laz);
 }
 
-/* The points begin with the place of the chunk table that follows them. */
-static Status check_length(const LasFile *file)
+/* ---- Reading ---- */
+
+/* Leaves no chunks if the table does not add up to the points. */
+static Status read_table(Arena *arena, Laz *laz, Cursor table, uint32_t entry_count, Cursor points, int64_t count)
 {
-    Cursor points = file->points, laszip = file->laszip;
-    if (!laszip.at)
+    LazEntry *entries;
+    TRY(ARENA_NEW(arena, entry_count, &entries));
+    size_t most_bytes = 64 + 2 * sizeof(LazEntry) * entry_count; /* records of any size may follow it */
+    size_t size = cursor_left(&table) < most_bytes ? cursor_left(&table) : most_bytes;
+    TRY(ask(laz, laz->helpers, (LazRequest){LAZ_DECODE_TABLE, entry_count, size}, table.at));
+    TRY(transfer(laz->helpers, POLLIN, entries, entry_count * sizeof *entries));
+    Cursor record = laz->record;
+    int64_t usual = CURSOR_GET(&record, LazRecord).points_per_chunk, first = 0;
+    for (uint32_t i = 0; i < entry_count; i++) {
+        int64_t held = usual == LAZ_VARIABLE_CHUNKS ? entries[i].points : usual < count - first ? usual : count - first;
+        const uint8_t *bytes = cursor_take(&points, entries[i].bytes);
+        if (held)
+            laz->chunks[laz->chunk_count++] = (Chunk){bytes, entries[i].bytes, first, held};
+        first += held;
+    }
+    if (first != count || points.overrun || points.at == laz->chunks[0].bytes)
+        laz->chunk_count = 0;
+    return STATUS_OK;
+}
+
+Status laz_open(Arena *arena, const LasFile *file, Laz **opened)
+{
+    Cursor points = file->points, laszip = file->laszip, table = {0};
+    LazRecord record = CURSOR_GET(&laszip, LazRecord);
+    if (laszip.overrun)
         return INVALID("its points are compressed, but it has no LASzip record");
-    bool has_table = CURSOR_GET(&laszip, uint16_t) > POINTWISE_COMPRESSOR && file->header.count > 0;
-    if ((has_table && CURSOR_GET(&points, int64_t) > points.end - points.start - 8) || points.overrun ||
-        file->header.count / MOST_POINTS_PER_BYTE > cursor_left(&points))
-        return INVALID("byte %td: the file is cut off in its %" PRIu64 " compressed points", points.end - points.start,
+    int64_t count = (int64_t)file->header.count, length = points.end - points.start;
+
+    /* The chunks follow the place of their table. A writer that could not seek put that at the file's end. */
+    int64_t place = record.compressor > UNCHUNKED_COMPRESSOR && count ? CURSOR_GET(&points, int64_t) : 0;
+    if (place == -1 && cursor_left(&points) >= sizeof place)
+        memcpy(&place, points.end - sizeof place, sizeof place);
+    if (points.overrun || place > length - 8 || file->header.count / MOST_POINTS_PER_BYTE > cursor_left(&points))
+        return INVALID("byte %" PRId64 ": the file is cut off in its %" PRIu64 " compressed points", length,
                        file->header.count);
-    return STATUS_OK;
-}
-
-Status laz_open(Reading *reading, const LasFile *file, Laz **opened)
-{
-    TRY(check_length(file));
-    TRY(ARENA_ZEROED(reading->arena, 1, opened));
+    uint32_t entry_count = 0;
+    if (place > (int64_t)cursor_offset(&points)) {
+        table = (Cursor){points.start, points.start + place, points.end};
+        points.end = table.at;
+        uint32_t version = CURSOR_GET(&table, uint32_t), claimed = CURSOR_GET(&table, uint32_t);
+        entry_count = version == 0 && claimed <= cursor_left(&points) / file->header.point_size + 1 ? claimed : 0;
+    }
+    TRY(laz_new(arena, file->laszip, file->header.point_size, entry_count, opened));
     Laz *laz = *opened;
-    laz->point_size = file->header.point_size;
-    TRY(ARENA_ZEROED(reading->arena, STRIDED_BLOCK * laz->point_size, &laz->block));
-    laz->complaint = mmap(NULL, COMPLAINT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (laz->complaint == MAP_FAILED)
-        return cannot_start();
-    TRY(arena_defer(reading->arena, unmap_complaint, laz->complaint));
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return cannot_start();
-    laz->child = fork();
-    if (laz->child == 0)
-        run_child(laz, ends[1], reading->content, file);
-    laz->records = laz->child > 0 ? fdopen(ends[0], "r") : NULL;
-    Status status = laz->records ? STATUS_OK : cannot_start();
-    close(ends[1]);
-    if (!laz->records)
-        close(ends[0]);
-    if (laz->child > 0)
-        TRY(arena_defer(reading->arena, end_child, laz));
-    return status;
-}
-
-Status laz_next(Laz *laz, int64_t count, Cursor *records)
-{
-    int64_t got = (int64_t)fread(laz->block, laz->point_size, (size_t)count, laz->records);
-    laz->taken += got;
-    if (got < count)
-        return INVALID("the compressed points are cut off or damaged: LASzip stopped at point %" PRId64 ": %.*s",
-                       laz->taken, COMPLAINT_BYTES, *laz->complaint ? laz->complaint : "it crashed or stalled");
-    *records = (Cursor){laz->block, laz->block, laz->block + (size_t)count * laz->point_size};
+    Status status = entry_count ? read_table(arena, laz, table, entry_count, points, count) : STATUS_OK;
+    TRY(status == STATUS_INVALID_ARGUMENT ? INVALID("its LASzip record or its table of chunks is damaged") : status);
+    if (laz->chunk_count || !count)
+        return STATUS_OK;
+    if (record.compressor > UNCHUNKED_COMPRESSOR && record.points_per_chunk == LAZ_VARIABLE_CHUNKS)
+        return INVALID("its table of chunks is cut off or damaged");
+    laz->verb = table.at ? LAZ_DECODE : LAZ_DECODE_UNENDED; /* chunks of one size can be read in turn without it */
+    laz->chunks[laz->chunk_count++] = (Chunk){points.at, cursor_left(&points), 0, count};
     return STATUS_OK;
 }
 
-#else
-
-Status laz_open(Reading *reading, const LasFile *file, Laz **opened)
+static Status decode_chunk(const Laz *laz, Helper *helper, const Chunk *chunk)
 {
-    return INVALID("this geomd was built without LASzip, so it cannot read LAZ; decompress the file to LAS, or rebuild "
-                   "with LASzip installed");
+    TRY(ask(laz, helper, (LazRequest){laz->verb, (uint64_t)chunk->count, chunk->size}, chunk->bytes));
+    for (int64_t done = 0, most = (int64_t)(RUN_BYTES / laz->point_size); done < chunk->count; done += most) {
+        int64_t count = chunk->count - done < most ? chunk->count - done : most;
+        TRY(transfer(helper, POLLIN, helper->run, (size_t)count * laz->point_size));
+        laz->take(laz->context, helper->run, chunk->first + done, count);
+    }
+    return STATUS_OK;
 }
 
-Status laz_next(Laz *laz, int64_t count, Cursor *records)
+static Status decode_task(void *context, int worker, int64_t index)
 {
-    return laz_open(NULL, NULL, &laz);
+    const Laz *laz = context;
+    const Chunk *chunk = &laz->chunks[index];
+    Status status = decode_chunk(laz, &laz->helpers[worker], chunk);
+    if (status != STATUS_INVALID_ARGUMENT)
+        return status;
+    return INVALID("the compressed points %" PRId64 " to %" PRId64 " are cut off or damaged", chunk->first,
+                   chunk->first + chunk->count - 1);
 }
 
-#endif
+Status laz_decode(Laz *laz, TakeRecords *take, void *context)
+{
+    laz->take = take;
+    laz->context = context;
+    return parallel_blocks(laz->chunk_count, laz->helper_count, decode_task, laz);
+}
+
+/* ---- Writing ---- */
+
+void laz_describe(const LasHeader *header, Writer *record)
+{
+    LasLayout layout = las_layout(header->point_format);
+    int point_size = las_layout(LAS_FIRST_MODERN_FORMAT).size;
+    const uint16_t items[][3] = {
+        {POINT_ITEM, point_size, ITEM_VERSION},
+        {layout.infrared ? COLOR_AND_INFRARED_ITEM : COLOR_ITEM, layout.size - point_size, ITEM_VERSION},
+        {EXTRA_BYTES_ITEM, header->point_size - layout.size, ITEM_VERSION},
+    };
+    LazRecord start = {LAYERED_COMPRESSOR,
+                       .major = 3,
+                       .minor = 5,
+                       .points_per_chunk = POINTS_PER_CHUNK,
+                       .special_records = {-1, -1},
+                       .item_count = 1 + (items[1][1] > 0) + (items[2][1] > 0)};
+    writer_bytes(record, &start, sizeof start);
+    for (int i = 0; i < COUNT_OF(items); i++)
+        if (items[i][1] > 0)
+            writer_bytes(record, items[i], sizeof items[i]);
+}
+
+static Status encode(const Laz *laz, Helper *helper, LazRequest request, const void *content, Writer *out)
+{
+    uint64_t size;
+    TRY(ask(laz, helper, request, content));
+    TRY(transfer(helper, POLLIN, &size, sizeof size));
+    void *room = writer_extend(out, size);
+    return room ? transfer(helper, POLLIN, room, size) : out->status;
+}
+
+static Status encode_task(void *context, int worker, int64_t index)
+{
+    Laz *laz = context;
+    Chunk *chunk = &laz->chunks[index];
+    return encode(laz, &laz->helpers[worker], (LazRequest){LAZ_ENCODE, (uint64_t)chunk->count, chunk->size},
+                  chunk->bytes, &chunk->encoded);
+}
+
+Status laz_encode(Arena *arena, const LasHeader *header, const uint8_t *records, Writer *out)
+{
+    Writer *record;
+    TRY(writer_new(arena, &record));
+    laz_describe(header, record);
+    TRY(record->status);
+    size_t count = header->count, chunk_count = (count + POINTS_PER_CHUNK - 1) / POINTS_PER_CHUNK;
+    Laz *laz;
+    TRY(laz_new(arena, (Cursor){record->data, record->data, record->data + record->size}, header->point_size,
+                (int64_t)chunk_count, &laz));
+    for (size_t first = 0; first < count; first += POINTS_PER_CHUNK) {
+        size_t held = count - first < POINTS_PER_CHUNK ? count - first : POINTS_PER_CHUNK;
+        laz->chunks[laz->chunk_count++] =
+            (Chunk){records + first * laz->point_size, held * laz->point_size, (int64_t)first, (int64_t)held};
+    }
+    TRY(parallel_blocks(laz->chunk_count, laz->helper_count, encode_task, laz));
+
+    LazEntry *entries;
+    TRY(ARENA_ZEROED(arena, chunk_count, &entries));
+    uint64_t place = out->size + sizeof place;
+    for (size_t i = 0; i < chunk_count; i++)
+        place += entries[i].bytes = (uint32_t)laz->chunks[i].encoded.size;
+    WRITER_PUT(out, uint64_t, place);
+    for (size_t i = 0; i < chunk_count; i++) {
+        writer_bytes(out, laz->chunks[i].encoded.data, entries[i].bytes);
+        writer_discard(&laz->chunks[i].encoded);
+    }
+    writer_bytes(out, (uint32_t[]){0, (uint32_t)chunk_count}, 2 * sizeof(uint32_t)); /* the version, and the count */
+    LazRequest table = {LAZ_ENCODE_TABLE, chunk_count, chunk_count * sizeof *entries};
+    return chunk_count ? encode(laz, laz->helpers, table, entries, out) : out->status;
+}
