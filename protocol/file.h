@@ -7,3 +7,11 @@ typedef struct {
     char name[256];
     Buffer *content;
 } File;
+
+/* What a request says beside a file, as in `scene.crs`. NULL or 0 where it says nothing. */
+typedef struct {
+    const char *crs, *units, *up;
+    const char *columns; /* their names, between commas */
+    double spacing[3];
+    int spacing_count;
+} FileOptions;

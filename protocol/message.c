@@ -51,6 +51,22 @@ const Attachment *message_attachment(const Message *message, const json_t *value
     return index >= 0 && index < message->attachment_count ? &message->attachments[index] : NULL;
 }
 
+const Attachment *message_files(const Message *message, const json_t *value)
+{
+    const Attachment *attachment =
+        message_attachment(message, json_is_object(value) ? json_object_get(value, "file") : value);
+    return attachment && attachment->files ? attachment : NULL;
+}
+
+/* The value of a key. Files become an object, to which their options can be added. */
+static json_t *open_value(Message *message, json_t *parent, const char *key, size_t length)
+{
+    json_t *value = json_object_getn(parent, key, length);
+    if (json_is_string(value) && message_files(message, value))
+        json_object_setn_new_nocheck(parent, key, length, json_pack("{sO}", "file", value));
+    return json_object_getn(parent, key, length);
+}
+
 Status message_attach(Message *message, const Array *array, json_t **value)
 {
     TRY(new_attachment(message, value));
@@ -71,7 +87,7 @@ static Status walk(Message *message, const char *path, json_t **parent, const ch
     int depth = 1;
     for (const char *dot; (dot = strchr(*key, '.')); *key = dot + 1) {
         size_t length = (size_t)(dot - *key);
-        json_t *child = json_object_getn(*parent, *key, length);
+        json_t *child = open_value(message, *parent, *key, length);
         if (++depth > JSON_MOST_DEPTH)
             return INVALID_FIELD(path, "nests more than %d deep", JSON_MOST_DEPTH);
         if (child && !json_is_object(child))
@@ -88,7 +104,7 @@ Status message_set(Message *message, const char *path, json_t *value)
     json_t *parent;
     const char *key;
     Status status = walk(message, path, &parent, &key);
-    json_t *present = status == STATUS_OK ? json_object_get(parent, key) : NULL;
+    json_t *present = status == STATUS_OK ? open_value(message, parent, key, strlen(key)) : NULL;
     if (json_is_object(present) && json_is_object(value)) /* `at.values` may come before `at` */
         status = json_object_update_missing(present, value) == 0 ? STATUS_OK : json_out_of_memory();
     else if (present && !json_is_null(present))
@@ -111,9 +127,11 @@ Status message_add_file(Message *message, const char *path, const File *file)
     json_t *parent, *value;
     const char *key;
     TRY(walk(message, path, &parent, &key));
-    Attachment *attachment = (Attachment *)message_attachment(message, json_object_get(parent, key));
-    if (!attachment || !attachment->files) {
+    Attachment *attachment = (Attachment *)message_files(message, json_object_get(parent, key));
+    if (!attachment) {
         TRY(new_attachment(message, &value));
+        if (json_is_object(json_object_get(parent, key)) && !(value = json_pack("{so}", "file", value)))
+            return json_out_of_memory();
         TRY(message_set(message, path, value));
         attachment = &message->attachments[message->attachment_count - 1];
     }

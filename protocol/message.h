@@ -34,6 +34,9 @@ Status message_attach(Message *message, const Array *array, json_t **value);
 /* What a value stands for, or NULL if it is plain JSON. */
 const Attachment *message_attachment(const Message *message, const json_t *value);
 
+/* The files that a value stands for, or NULL. With options beside them, the value is {"file": files, "crs": …}. */
+const Attachment *message_files(const Message *message, const json_t *value);
+
 /* A tensor, a nested list or one number, as an array for the caller to release. Lists give f64, with null as NaN, or
  * bool. */
 Status message_array(const Message *message, const json_t *value, Array *array);

@@ -1,6 +1,7 @@
 #include "protocol/object_check.h"
 
 #include "protocol/text.h"
+#include "protocol/text_field.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -52,14 +53,17 @@ typedef struct {
     json_type type;
     double least, most;     /* of a number */
     const char *as_long_as; /* of a list of strings */
+    bool may_name_array;
 } AttributeRule;
 
 static const AttributeRule attribute_rules[] = {
     {ALL_KINDS, "crs", JSON_STRING},
     {ALL_KINDS, "meta", JSON_OBJECT},
     {KINDS_WITH_SITES, "space", JSON_STRING},
-    {KINDS_WITH_SITES, "units", JSON_STRING},
-    {KINDS_WITH_SITES, "up", JSON_STRING},
+    {KINDS_WITH_SITES, "units", JSON_STRING, .may_name_array = true},
+    {KINDS_WITH_SITES, "up", JSON_STRING, .may_name_array = true},
+    {MESHES | CLOUDS, "object_names", JSON_ARRAY, .may_name_array = true},
+    {MESHES | CLOUDS, "surface_names", JSON_ARRAY, .may_name_array = true},
     {BUNDLES, "image_names", JSON_ARRAY, .as_long_as = "cameras"},
     {BUNDLES, "lens_models", JSON_ARRAY, .as_long_as = "lenses"},
     {WEATHERS, "latitude", JSON_REAL, -90, 90},
@@ -88,6 +92,12 @@ static const AttributeRule *find_attribute_rule(const char *name)
 bool object_is_attribute(const char *name)
 {
     return find_attribute_rule(name) != NULL;
+}
+
+bool object_allows_array_named(const char *name)
+{
+    const AttributeRule *rule = find_attribute_rule(name);
+    return !rule || rule->may_name_array;
 }
 
 bool object_is_field(const Object *object, const char *name)
@@ -148,8 +158,8 @@ static Status check_member(const Object *object, const Rule *rule)
     if (rule->as_long_as && array->shape[0] != length_of(object, rule->as_long_as))
         return INVALID("has %" PRId64 " entries for %" PRId64 " %s", array->shape[0],
                        length_of(object, rule->as_long_as), rule->as_long_as);
-    if (array->dtype == DTYPE_BOOL)
-        return INVALID("must hold numbers, not booleans");
+    if (array->dtype == DTYPE_BOOL || text_field_strings(array))
+        return INVALID("must hold numbers, not %s", array->dtype == DTYPE_BOOL ? "booleans" : "strings");
     if (rule->content == WHOLE)
         return array_convert(array, DTYPE_I64);
     if (rule->content == INDEX) {
@@ -177,14 +187,15 @@ static Status check_field(const Object *object, Member *field)
     return dtype_is_float(array->dtype) ? STATUS_OK : array_convert(array, DTYPE_F64);
 }
 
-static Status check_name(const char *name)
+static Status check_name(const Object *object, const char *name)
 {
     json_t *text = json_string(name);
     bool plain = text && *name && strlen(name) < MEMBER_NAME_LIMIT;
     json_decref(text);
     if (!plain)
         return INVALID("an array's name must be UTF-8 text of 1 to %d bytes", MEMBER_NAME_LIMIT - 1);
-    if (object_is_attribute(name) || strcmp(name, "kind") == 0 || strcmp(name, "handle") == 0)
+    if (!object_allows_array_named(name) || json_object_get(object->attributes, name) || strcmp(name, "kind") == 0 ||
+        strcmp(name, "handle") == 0)
         return INVALID_FIELD(name, "is the name of an attribute; call the array something else");
     return STATUS_OK;
 }
@@ -199,10 +210,12 @@ static Status check_attribute(Object *object, const AttributeRule *rule, json_t 
             return INVALID("must be a number from %g to %g", rule->least, rule->most);
         json_object_set_new(object->attributes, rule->name, json_real(number)); /* 2 and 2.0 are one content */
     } else if (rule->type == JSON_ARRAY) {
-        int64_t length = length_of(object, rule->as_long_as);
+        int64_t length = rule->as_long_as ? length_of(object, rule->as_long_as) : (int64_t)json_array_size(value);
         bool fits = json_is_array(value) && (int64_t)json_array_size(value) == length;
         for (size_t i = 0; fits && i < json_array_size(value); i++)
             fits = json_is_string(json_array_get(value, i));
+        if (!fits && !rule->as_long_as)
+            return INVALID("must be a list of strings");
         if (!fits)
             return INVALID("must list one string for each of the %" PRId64 " %s", length, rule->as_long_as);
     } else if (json_typeof(value) != rule->type) {
@@ -273,6 +286,20 @@ static Status check_grid(Object *object)
     return STATUS_OK;
 }
 
+/* `meta.has_spacing` is false for a raster whose file gave no cell size, until it is given one. */
+static void settle_has_spacing(Object *object)
+{
+    const Grid *grid = &object->grid;
+    if (!object_meta(object, "has_spacing") ||
+        (object->kind == KIND_GRID && grid->rank == 2 && grid->spacing[0] == 1 && grid->spacing[1] == 1))
+        return;
+    json_t *meta = json_copy(json_object_get(object->attributes, "meta"));
+    json_object_del(meta, "has_spacing");
+    json_object_set_new(object->attributes, "meta", meta);
+    if (json_object_size(json_object_get(object->attributes, "meta")) == 0)
+        json_object_del(object->attributes, "meta");
+}
+
 static Status check_cameras(const Object *object)
 {
     bool has_poses = object_find(object, "poses");
@@ -339,6 +366,7 @@ Status object_check(Object *object, KindSet wanted)
     TRY(object_require_kind(object, wanted));
     if (object->kind == KIND_GRID)
         TRY(check_grid(object));
+    settle_has_spacing(object);
     if (object->kind == KIND_BUNDLE)
         TRY(check_cameras(object));
     for (int i = 0; i < COUNT_OF(rules); i++)
@@ -346,7 +374,7 @@ Status object_check(Object *object, KindSet wanted)
             TRY_FIELD(rules[i].name, check_member(object, &rules[i]));
     for (int i = 0; i < object->member_count; i++) {
         Member *member = &object->members[i];
-        TRY(check_name(member->name));
+        TRY(check_name(object, member->name));
         if (object_is_field(object, member->name))
             TRY_FIELD(member->name, check_field(object, member));
     }
@@ -363,6 +391,11 @@ Status object_pick_field(const Object *object, const char *name, const Member **
         bool is_residuals = object->kind == KIND_BUNDLE && strcmp(member->name, "residuals") == 0;
         if (!(object_is_field(object, member->name) || is_residuals) || ((is_geometry || is_residuals) && !name))
             continue;
+        if (text_field_strings(&member->array)) {
+            if (name && strcmp(member->name, name) == 0)
+                return INVALID_FIELD("field", "\"%s\" holds text, and numbers are needed here", name);
+            continue;
+        }
         *field = member;
         if (strcmp(member->name, name ? name : "values") == 0)
             return STATUS_OK;

@@ -17,10 +17,13 @@ bool object_is_face_field(const Object *object, const char *name);
 /* Whether objects may have an attribute of this name. */
 bool object_is_attribute(const char *name);
 
+/* Whether an array may go by this attribute's name, in an object that lacks the attribute. */
+bool object_allows_array_named(const char *name);
+
 /* The length of a `units` such as "mm"; 0 for NULL, or for a name that is not known. */
 double metres_per_unit(const char *units);
 
-/* The field called `name`, or a bundle's `residuals`. If `name` is NULL: `values`, else the only field. */
+/* The field called `name`, or a bundle's `residuals`. If `name` is NULL: `values`, else the only field of numbers. */
 Status object_pick_field(const Object *object, const char *name, const Member **field);
 
 /* The number in a `crs` of the form "EPSG:2100", or 0. */

@@ -3,6 +3,7 @@
 #include "protocol/object_check.h"
 #include "protocol/safetensors.h"
 #include "protocol/text.h"
+#include "protocol/text_field.h"
 
 #include <stdio.h>
 
@@ -11,7 +12,7 @@ static const char *const grid_keys[] = {"shape", "origin", "spacing", "axes", NU
 static Status read_member(const Message *message, const json_t *value, const char *name, Object *object)
 {
     Array array;
-    TRY(message_array(message, value, &array));
+    TRY(json_is_text_list(value) ? text_field_from_json(value, &array) : message_array(message, value, &array));
     Status status = object_put(object, name, &array);
     array_release(&array);
     return status;
@@ -131,7 +132,9 @@ static Status read_key(const Message *message, const char *key, json_t *value, O
         return STATUS_OK;
     if (object->kind == KIND_GRID && names_find(grid_keys, key) >= 0)
         return read_grid_key(message, key, value, &object->grid);
-    if (object_is_attribute(key))
+    bool is_list_of_names = strstr(key, "_names") && json_is_array(value) && !json_is_number(json_array_get(value, 0));
+    bool is_array = message_attachment(message, value) || (json_is_array(value) && !is_list_of_names);
+    if (object_is_attribute(key) && !(is_array && object_allows_array_named(key)))
         return read_attribute(message, key, value, object);
     if (json_is_array(value) || json_is_object(value) || message_attachment(message, value))
         return read_members(message, value, key, object);
@@ -199,8 +202,12 @@ Status object_to_message(const Object *object, Message *message, json_t *json)
     object_attributes_to_json(object, json);
     for (int i = 0; i < object->member_count; i++) {
         const char *name = object->members[i].name;
+        const Array *array = &object->members[i].array;
         json_t *value;
-        TRY(message_attach(message, &object->members[i].array, &value));
+        if (text_field_strings(array))
+            value = text_field_to_json(array);
+        else
+            TRY(message_attach(message, array, &value));
         if (strncmp(name, META_ARRAYS, strlen(META_ARRAYS)) == 0)
             json_object_set_new(meta_arrays(json), name + strlen(META_ARRAYS), value);
         else

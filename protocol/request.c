@@ -14,6 +14,7 @@ typedef struct {
 } Parser;
 
 static Status read_fields(const Parser *parser, const Field *fields, const json_t *json, void *target);
+static Status refuse_unknown(const json_t *json, const Field *fields, const Field *more);
 
 /* A handle is its text, or the {"kind", "handle"} of an earlier answer. */
 static const char *handle_in(const Parser *parser, const json_t *value)
@@ -23,19 +24,63 @@ static const char *handle_in(const Parser *parser, const json_t *value)
     return message_attachment(parser->message, value) ? NULL : json_string_value(value);
 }
 
-static Status read_unchecked_object(const Parser *parser, const json_t *value, KindSet wanted, Object **object)
+static Status read_fields_of_file(const Parser *parser, const json_t *value, FileOptions *options)
 {
-    const Attachment *attachment = message_attachment(parser->message, value);
-    if (!attachment && !json_is_object(value) && !json_is_array(value))
-        return INVALID("must be a handle, an object or a file");
-    TRY(object_new_in(parser->arena, KIND_NONE, object));
-    if (attachment && attachment->files)
-        return parser->resolver->read_files(parser->resolver->context, attachment->files, attachment->file_count,
-                                            wanted, parser->request->warnings, *object);
-    return object_from_message(parser->message, value, *object);
+    typedef struct {
+        const char *crs, *units, *up, *columns;
+        Array spacing;
+    } Given;
+    static const Field fields[] = {
+        {FIELD(Given, crs, FIELD_STRING)},
+        {FIELD(Given, units, FIELD_STRING)},
+        {FIELD(Given, up, FIELD_STRING)},
+        {FIELD(Given, columns, FIELD_STRING)},
+        {FIELD(Given, spacing, FIELD_ARRAY), .shapes = "[] [2] [3]"},
+        {0},
+    };
+    Given given = {0};
+    TRY(refuse_unknown(value, fields, (const Field[]){{.name = "file"}, {0}}));
+    TRY(read_fields(parser, fields, value, &given));
+    *options = (FileOptions){given.crs, given.units, given.up, given.columns};
+    for (; array_given(&given.spacing) && options->spacing_count < array_count(&given.spacing);
+         options->spacing_count++)
+        options->spacing[options->spacing_count] = array_get(&given.spacing, options->spacing_count);
+    return STATUS_OK;
 }
 
-static Status find_object(const Parser *parser, const json_t *value, KindSet wanted, Object **object)
+static Status read_unchecked_object(const Parser *parser, const json_t *value, KindSet wanted, Object **object)
+{
+    if (!message_attachment(parser->message, value) && !json_is_object(value) && !json_is_array(value))
+        return INVALID("must be a handle, an object or a file");
+    TRY(object_new_in(parser->arena, KIND_NONE, object));
+    const Attachment *sent = message_files(parser->message, value);
+    if (!sent)
+        return object_from_message(parser->message, value, *object);
+    FileOptions options = {0};
+    if (json_is_object(value))
+        TRY(read_fields_of_file(parser, value, &options));
+    return parser->resolver->read_files(parser->resolver->context, sent->files, sent->file_count, &options, wanted,
+                                        parser->request->warnings, *object);
+}
+
+/* Taken as a grid, such an array would give a plausible answer at places that nobody meant. */
+static Status refuse_doubtful_sites(const Object *object, bool is_file)
+{
+    const Array *bare = object->kind == KIND_NONE && object->member_count == 1 ? object_find(object, "values") : NULL;
+    if (bare && bare->rank == 2 && bare->shape[1] >= 4 && bare->shape[1] <= 9)
+        return INVALID("an array of the shape %s could be points with further columns, or a grid; %s",
+                       array_shape_text(bare).text,
+                       is_file ? "give the file's `columns`, such as x,y,z,intensity, or its `spacing`"
+                               : "give {\"points\": array[:, :3]}, or {\"values\": array}");
+    if (bare && bare->rank == 3 && bare->shape[2] == 3)
+        return INVALID("an array of the shape %s could be a batch of points, or a grid; %s",
+                       array_shape_text(bare).text,
+                       is_file ? "save it as [N, 3], or give the file's `spacing`"
+                               : "give {\"points\": array.reshape(-1, 3)}, or {\"values\": array}");
+    return STATUS_OK;
+}
+
+static Status find_object(const Parser *parser, const json_t *value, KindSet wanted, bool as_sites, Object **object)
 {
     const char *handle = handle_in(parser, value);
     if (handle) {
@@ -44,17 +89,39 @@ static Status find_object(const Parser *parser, const json_t *value, KindSet wan
         return object_require_kind(*object, wanted);
     }
     TRY(read_unchecked_object(parser, value, wanted, object));
-    Status status = object_check(*object, wanted);
-    const Attachment *attachment = message_attachment(parser->message, value);
-    if (status != STATUS_OK && attachment && attachment->files)
-        error_prefix("%s", attachment->files[0].name);
+    const Attachment *sent = message_files(parser->message, value);
+    Status status = as_sites && wanted & CLOUDS && wanted & GRIDS ? refuse_doubtful_sites(*object, sent) : STATUS_OK;
+    if (status == STATUS_OK)
+        status = object_check(*object, wanted);
+    if (status != STATUS_OK && sent)
+        error_prefix("%s", sent->files[0].name);
     return status;
 }
 
-static Status read_object(const Parser *parser, const json_t *value, KindSet wanted, const Object **member)
+/* Exporters fill the columns for normals with zeros where they have none. What is stored stays as it was given. */
+static Status hide_zero_normals(Arena *arena, Object **object)
+{
+    const Object *whole = *object;
+    const Array *normals = object_positions(whole) ? object_find(whole, "normals") : NULL;
+    if (!normals || !buffer_is_on_host(normals->buffer) || array_count(normals) == 0)
+        return STATUS_OK;
+    for (int64_t i = 0, count = array_count(normals); i < count; i++)
+        if (array_get(normals, i) != 0)
+            return STATUS_OK;
+    TRY(object_new_in(arena, whole->kind, object));
+    TRY(object_copy(*object, whole));
+    (*object)->has_handle = whole->has_handle;
+    object_remove(*object, "normals");
+    return STATUS_OK;
+}
+
+static Status read_object(const Parser *parser, const json_t *value, KindSet wanted, bool as_sites,
+                          const Object **member)
 {
     Object *object;
-    TRY(find_object(parser, value, wanted, &object));
+    TRY(find_object(parser, value, wanted, as_sites, &object));
+    if (parser->request->method->computes)
+        TRY(hide_zero_normals(parser->arena, &object));
     Request *request = parser->request;
     for (int i = 0; i < request->object_count; i++) {
         long before = object_epsg(request->objects[i]), code = object_epsg(object);
@@ -74,7 +141,7 @@ static Status read_array_of_object(const Parser *parser, const json_t *value, Ar
 {
     Object *object;
     if (handle_in(parser, value))
-        TRY(find_object(parser, value, ALL_KINDS, &object));
+        TRY(find_object(parser, value, ALL_KINDS, false, &object));
     else
         TRY(read_unchecked_object(parser, value, CLOUDS | GRIDS, &object));
     const Member *member = object->members;
@@ -87,9 +154,8 @@ static Status read_array_of_object(const Parser *parser, const json_t *value, Ar
 
 static Status read_array(const Parser *parser, const Field *field, const json_t *value, Array *array)
 {
-    const Attachment *attachment = message_attachment(parser->message, value);
     const char *handle = handle_in(parser, value);
-    if ((attachment && attachment->files) || (handle && kind_from_name(handle, strcspn(handle, "-")) != KIND_NONE))
+    if (message_files(parser->message, value) || (handle && kind_from_name(handle, strcspn(handle, "-")) != KIND_NONE))
         TRY(read_array_of_object(parser, value, array));
     else
         TRY(message_array(parser->message, value, array));
@@ -138,7 +204,7 @@ static Status read_sites(const Parser *parser, const Field *field, const json_t 
     };
     size_t others = json_object_size(value) - !!json_object_get(value, "margin") - !!json_object_get(value, "kind");
     if (!json_object_get(value, "spacing") || others != 1)
-        return read_object(parser, value, field->kinds ? field->kinds : KINDS_WITH_SITES, &at->object);
+        return read_object(parser, value, field->kinds ? field->kinds : KINDS_WITH_SITES, true, &at->object);
 
     Spacing given = {0};
     TRY(read_fields(parser, spacing_fields, value, &given));
@@ -185,7 +251,7 @@ static Status read_field(const Parser *parser, const Field *field, const json_t 
     case FIELD_LABELS:
         return read_labels(parser, value, member);
     case FIELD_OBJECT:
-        return read_object(parser, value, field->kinds, member);
+        return read_object(parser, value, field->kinds, false, member);
     case FIELD_SITES:
         return read_sites(parser, field, value, member);
     case FIELD_GROUP:

@@ -8,7 +8,8 @@
 typedef struct {
     void *context;
     Status (*find_handle)(void *context, const char *handle, Object **object); /* a new reference */
-    Status (*read_files)(void *context, const File *files, int count, KindSet wanted, json_t *warnings, Object *object);
+    Status (*read_files)(void *context, const File *files, int count, const FileOptions *options, KindSet wanted,
+                         json_t *warnings, Object *object);
 } Resolver;
 
 /* Starts as {0}. Its strings point into the message, which must outlive it. */

@@ -1,6 +1,7 @@
 #include "client/c/internal.h"
 #include "protocol/text.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -162,6 +163,46 @@ static int is_model_file(const struct dirent *entry)
     return false;
 }
 
+/* Adds the first file that has the raster's name with one of these extensions, in lower or upper case. */
+static Status add_sidecar(geomd_request *request, const char *path, const char *name, int stem,
+                          const char *const *extensions)
+{
+    for (; *extensions; extensions++)
+        for (int upper = 0; upper < 2; upper++) {
+            char file[PATH_MAX + 8];
+            snprintf(file, sizeof file, "%.*s.%s", stem, name, *extensions);
+            for (char *letter = file + stem; upper && *letter; letter++)
+                *letter = (char)toupper(*letter);
+            if (access(file, F_OK) == 0)
+                return add_regular_file(request, path, file);
+        }
+    return STATUS_OK;
+}
+
+/* A raster goes with its world file and its .prj. */
+static Status add_with_sidecars(geomd_request *request, const char *path, const char *name)
+{
+    const struct {
+        const char *extension, *const *world_files;
+    } rasters[] = {{".tif", NAMES("tfw", "tifw", "wld")},
+                   {".tiff", NAMES("tfw", "tiffw", "wld")},
+                   {".png", NAMES("pgw", "pngw", "wld")},
+                   {".asc", NAMES(NULL)},
+                   {".grd", NAMES(NULL)},
+                   {".txt", NAMES(NULL)}};
+    TRY(add_regular_file(request, path, name));
+    int length = (int)strlen(name);
+    length -= length > 3 && strcasecmp(name + length - 3, ".gz") == 0 ? 3 : 0;
+    for (int i = 0; i < COUNT_OF(rasters); i++) {
+        int stem = length - (int)strlen(rasters[i].extension);
+        if (stem > 0 && strncasecmp(name + stem, rasters[i].extension, (size_t)(length - stem)) == 0) {
+            TRY(add_sidecar(request, path, name, stem, rasters[i].world_files));
+            TRY(add_sidecar(request, path, name, stem, NAMES("prj")));
+        }
+    }
+    return STATUS_OK;
+}
+
 static Status set_file(geomd_request *request, const char *path, const char *name)
 {
     TRY(usable(request, path));
@@ -170,7 +211,7 @@ static Status set_file(geomd_request *request, const char *path, const char *nam
     struct dirent **entries;
     int count = scandir(name, &entries, is_model_file, alphasort);
     if (count < 0)
-        return add_regular_file(request, path, name);
+        return add_with_sidecars(request, path, name);
     Status status = count ? STATUS_OK
                           : INVALID("the folder %s holds no COLMAP model: no cameras, images or points3D file. A model "
                                     "is often in sparse/0",

@@ -2,6 +2,7 @@
 
 #include "client/cli/value.h"
 #include "protocol/methods/all.h"
+#include "protocol/text.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -12,15 +13,17 @@ bool command_is(const Command *command, const char *method)
     return command->method && strcmp(command->method->name, method) == 0;
 }
 
-/* Follows a dotted path into groups. Inside an object, every member is taken as an array. */
+/* Follows a dotted path into groups. Inside an object, a member is an array unless it is known to be text. */
 static Status find_field(const Method *method, const char *path, const Field **found)
 {
-    static const Field member_of_object = {.type = FIELD_ARRAY};
+    static const Field member_of_object = {.type = FIELD_ARRAY}, text_member = {.type = FIELD_STRING};
     size_t length = strcspn(path, ".");
     Dashed first = replaced(path, length, '-', '_');
     const Field *field = method_field(method, first.text);
     if (field && path[length])
         field = field->members ? fields_find(field->members, path + length + 1) : &member_of_object;
+    if (field == &member_of_object && names_find(NAMES("crs", "columns", "units", "up"), path + length + 1) >= 0)
+        field = &text_member;
     *found = field;
     if (field)
         return STATUS_OK;

@@ -54,13 +54,15 @@ Status read_text_file(const char *name, char **text)
     return status;
 }
 
-/* None of our objects or groups has a `type` that is text. */
+/* None of our objects or groups has a `type` that is text. GeoJSON may also be UTF-16, or hold NaN or a key twice. */
 static bool is_geojson(const char *text)
 {
     json_t *json = NULL;
-    bool has_type = json_parse(text, strlen(text), &json) == STATUS_OK && json_is_string(json_object_get(json, "type"));
+    bool fits = json_parse(text, strlen(text), &json) == STATUS_OK
+                    ? json_is_string(json_object_get(json, "type"))
+                    : (uint8_t)text[0] >= 0xfe || strstr(text, "\"coordinates\"");
     json_decref(json);
-    return has_type;
+    return fits;
 }
 
 static Status set_json_file(geomd_request *request, const char *path, const char *name)

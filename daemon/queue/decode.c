@@ -93,10 +93,11 @@ static Status find_handle(void *context, const char *handle, Object **object)
     return STATUS_OK;
 }
 
-static Status read_files(void *context, const File *files, int count, KindSet wanted, json_t *warnings, Object *object)
+static Status read_files(void *context, const File *files, int count, const FileOptions *options, KindSet wanted,
+                         json_t *warnings, Object *object)
 {
     TRY(require_heavy(context));
-    return formats_read(files, count, wanted, warnings, object);
+    return formats_read(files, count, options, wanted, warnings, object);
 }
 
 static Status plan(Job *job)

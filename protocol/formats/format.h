@@ -17,11 +17,13 @@ static inline bool has_extension(const char *name, const char *extension)
 typedef struct {
     const char *name;  /* the file's, without its folder or ".gz" */
     Buffer *content;   /* already gunzipped, and not NUL-ended; array_view shares it */
-    const File *files; /* all that were sent for the field, this one included: a COLMAP model has several */
+    const File *files; /* all that were sent for the field, this one included: a model's files, or sidecars */
     int file_count;
-    KindSet wanted;   /* what the field takes, for files that could be read as more than one kind */
-    Arena *arena;     /* released after the read */
-    json_t *warnings; /* for warn() */
+    KindSet wanted;      /* what the field takes, for files that could be read as more than one kind */
+    Arena *arena;        /* released after the read */
+    json_t *warnings;    /* for warn() */
+    const char *columns; /* the file option, or NULL. A reader that uses it sets it to NULL */
+    bool lacks_spacing;  /* set by the reader of a raster that states no cell size */
 } Reading;
 
 typedef struct {
@@ -35,6 +37,7 @@ typedef struct {
     const char *const *extensions; /* lower case, without the dot; a written file gets the first */
     const char *media_type;
     KindSet writes;
+    bool holds_text;      /* otherwise it is given no fields of strings */
     bool holds_one_array; /* so it is given the outputs alone, without their sites */
 
     /* Optional. Where formats share an extension, those that have this are asked first. */

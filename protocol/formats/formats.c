@@ -5,7 +5,9 @@
 #include "protocol/formats/geometry/list.h"
 #include "protocol/formats/grid/list.h"
 #include "protocol/formats/gzip.h"
+#include "protocol/formats/placing.h"
 #include "protocol/formats/weather/list.h"
+#include "protocol/text_field.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -81,22 +83,29 @@ static Status unpack(Arena *arena, const File *sent, File *file)
     return buffer_defer(arena, unpacked);
 }
 
-/* Of several files, the first that belongs to a format of many files leads; the rest may be anything. */
+/* A file leads its sidecars. Otherwise the first that belongs to a format of many files leads; the rest may be
+ * anything. */
 static Status choose_leader(Reading *reading, const Format **format)
 {
+    int sidecars = 0;
+    for (int i = 0; i < reading->file_count; i++)
+        sidecars += is_sidecar(reading->files[i].name);
     for (int i = 0; i < reading->file_count; i++) {
+        if (reading->file_count > 1 && is_sidecar(reading->files[i].name))
+            continue;
         reading->name = reading->files[i].name;
         reading->content = reading->files[i].content;
         Status status = find_reader(reading, format);
-        if (reading->file_count == 1 || (status == STATUS_OK && (*format)->reads_many_files))
+        if (reading->file_count - sidecars <= 1 || (status == STATUS_OK && (*format)->reads_many_files))
             return status;
     }
     reading->name = NULL;
-    return INVALID("got %d files; send one, or the cameras, images and points3D files of a COLMAP model",
+    return INVALID("got %d files; send one, with any world file and .prj, or the cameras, images and points3D files of "
+                   "a COLMAP model",
                    reading->file_count);
 }
 
-static Status read_files(Reading *reading, const File *sent, Object *object)
+static Status read_files(Reading *reading, const File *sent, const FileOptions *options, Object *object)
 {
     File *files;
     TRY(ARENA_NEW(reading->arena, (size_t)reading->file_count, &files));
@@ -109,14 +118,19 @@ static Status read_files(Reading *reading, const File *sent, Object *object)
     TRY(choose_leader(reading, &format));
     if (reading->content->size == 0 && !format->reads_many_files)
         return INVALID("the file is empty");
-    return format->read(reading, object);
+    reading->columns = options->columns;
+    TRY(format->read(reading, object));
+    if (reading->columns)
+        return INVALID_FIELD("columns", "is for tables of points: text, or a 2D array in NPY");
+    return place_object(reading, options, object);
 }
 
-Status formats_read(const File *files, int file_count, KindSet wanted, json_t *warnings, Object *object)
+Status formats_read(const File *files, int file_count, const FileOptions *options, KindSet wanted, json_t *warnings,
+                    Object *object)
 {
     Arena arena = {0};
     Reading reading = {.file_count = file_count, .wanted = wanted, .arena = &arena, .warnings = warnings};
-    Status status = read_files(&reading, files, object);
+    Status status = read_files(&reading, files, options, object);
     if (status != STATUS_OK && reading.name) /* a reader of many files points `name` at the one at fault */
         error_prefix("%s", reading.name);
     arena_release(&arena);
@@ -157,12 +171,33 @@ Status formats_require_kind(const Format *format, Kind kind)
                          names_text(fitting).text);
 }
 
+static Status leave_out_text(const Writing *writing, const Format *format, const Object **object)
+{
+    const Object *whole = *object;
+    Object *copy = NULL;
+    for (const Member *member = whole->members; member < whole->members + whole->member_count; member++) {
+        if (!text_field_strings(&member->array))
+            continue;
+        if (!copy) {
+            TRY(object_new_in(writing->arena, whole->kind, &copy));
+            TRY(object_copy(copy, whole));
+            *object = copy;
+        }
+        object_remove(copy, member->name);
+        warn(writing->warnings, "The format %s has no place for the text in %s; csv, geojson and safetensors keep it.",
+             format->names[0], member->name);
+    }
+    return STATUS_OK;
+}
+
 static Status write_file(const char *name, const Object *object, Writing *writing, Buffer **content)
 {
     const Format *format;
     TRY(formats_find_writer(name, &format));
     TRY(formats_require_kind(format, object->kind));
     TRY(object_fetch(object));
+    if (!format->holds_text)
+        TRY(leave_out_text(writing, format, &object));
     TRY(writer_new(writing->arena, &writing->out));
     TRY_FIELD("format", format->write(writing, object));
     if (!has_extension(name, "gz"))

@@ -4,7 +4,8 @@
 #include "protocol/formats/format.h"
 
 /* Fills a new object from the files of one field. It still has to pass object_check. */
-Status formats_read(const File *files, int file_count, KindSet wanted, json_t *warnings, Object *object);
+Status formats_read(const File *files, int file_count, const FileOptions *options, KindSet wanted, json_t *warnings,
+                    Object *object);
 
 /* The format that `name` writes, in any letter case. With ".gz" after it, the file is gzipped. */
 Status formats_find_writer(const char *name, const Format **format);

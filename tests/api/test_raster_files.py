@@ -157,12 +157,6 @@ def test_placement_matches_gdal(geomd, tmp_path, transform, point):
     assert_same_place(tmp_path / "b.tif", path)
 
 
-def test_no_georeferencing_is_a_warning(geomd, tmp_path):
-    path = gdal_writes(tmp_path / "a.tif", HEIGHTS.astype("u1"), crs=None, transform=None)
-    assert "no georeferencing" in save(geomd, path, tmp_path / "b.tif")
-    assert "no georeferencing" in warnings_of(geomd.get(object=tmp_path / "b.tif"))
-
-
 CUSTOM = [
     "+proj=tmerc +lat_0=1.5 +lon_0=23.123456789012 +k=0.99987742 +x_0=200000 +y_0=-100 +ellps=GRS80",
     "+proj=lcc +lat_0=36 +lon_0=22 +lat_1=37 +lat_2=39 +x_0=609601.2192 +datum=NAD83 +units=us-ft",

@@ -15,7 +15,7 @@ static Status read_and_write(Arena *arena, Buffer *input, json_t *warnings)
     snprintf(file.name, sizeof file.name, "input.%s", fuzz_target);
     Object *object;
     TRY(object_new_in(arena, KIND_NONE, &object));
-    TRY(formats_read(&file, 1, ALL_KINDS, warnings, object));
+    TRY(formats_read(&file, 1, &(FileOptions){0}, ALL_KINDS, warnings, object));
     TRY(object_check(object, ALL_KINDS));
     Buffer *content;
     TRY(formats_write(written[input->size % COUNT_OF(written)], object, warnings, &content));

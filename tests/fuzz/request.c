@@ -9,9 +9,10 @@
 
 enum { MOST_JSON = 1 << 20 };
 
-static Status read_files(void *context, const File *files, int count, KindSet wanted, json_t *warnings, Object *object)
+static Status read_files(void *context, const File *files, int count, const FileOptions *options, KindSet wanted,
+                         json_t *warnings, Object *object)
 {
-    return formats_read(files, count, wanted, warnings, object);
+    return formats_read(files, count, options, wanted, warnings, object);
 }
 
 static Status find_nothing(void *context, const char *handle, Object **object)

@@ -48,7 +48,6 @@ def test_the_first_example(client, no_daemon, tmp_path, monkeypatch):
         lambda points: points.tolist(),
         lambda points: list(points),
         lambda points: {"points": points, "meta": {"note": [1, 2]}},
-        lambda points: pytest.importorskip("pandas").DataFrame(points),
     ],
 )
 def test_points_in_any_layout(client, given):

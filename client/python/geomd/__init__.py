@@ -21,6 +21,7 @@ from ._errors import (
     Unavailable,
     Unimplemented,
 )
+from ._inputs import File
 from ._jobs import Job
 from ._parts import Parts
 from ._result import Result
@@ -35,6 +36,7 @@ __all__ = [
     "DeadlineExceeded",
     "Error",
     "FailedPrecondition",
+    "File",
     "Internal",
     "InvalidArgument",
     "Job",

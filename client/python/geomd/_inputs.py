@@ -1,13 +1,14 @@
 """From what users have (arrays, paths, dicts, results, trimesh objects) to a message."""
 
 import datetime
+import itertools
 import math
 import mmap
 import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,47 @@ from ._saving import files_at
 from ._wire import DTYPE_NAMES, Files, Message, Piece
 
 HANDLE = re.compile(rf"({'|'.join(GEOMETRY)})-[^./\\]+")
+WORLD_FILES = {".tif": ["tfw", "tifw", "wld"], ".tiff": ["tfw", "tiffw", "wld"], ".png": ["pgw", "pngw", "wld"]}
+WORLD_FILES |= {".asc": [], ".grd": [], ".txt": []}
+
+
+class File:
+    """A file, with what it does not say itself, or says wrongly. It can be given wherever a path can.
+
+    Parameters
+    ----------
+    crs
+        Its coordinate system, such as "EPSG:28992".
+    columns
+        The names of a table's columns, such as "id,y,x,z".
+    spacing
+        A raster's or a volume's cell size: one number, or one for each of x, y and z.
+    up
+        The axis that points up: "y" or "z".
+    units
+        The unit of its coordinates, such as "m", "mm" or "ft".
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        crs: str | int | None = None,
+        columns: str | Sequence[str] | None = None,
+        spacing: float | Sequence[float] | None = None,
+        up: str | None = None,
+        units: str | None = None,
+    ) -> None:
+        self.path = Path(path).expanduser().absolute()
+        names = columns if columns is None or isinstance(columns, str) else ",".join(columns)
+        options = {"crs": crs and str(crs), "columns": names, "spacing": spacing, "up": up, "units": units}
+        self.options = {name: value for name, value in options.items() if value is not None}
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"geomd.File({', '.join([repr(str(self.path)), *(f'{k}={v!r}' for k, v in self.options.items())])})"
 
 
 def with_paths(method: str, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -30,7 +72,7 @@ def with_paths(method: str, fields: Mapping[str, Any]) -> dict[str, Any]:
     for name in DATA_FIELDS.get(method, ()):
         value = given.get(name)
         names_file = isinstance(value, str) and (not HANDLE.fullmatch(value) or os.path.exists(value))
-        if names_file or isinstance(value, os.PathLike):
+        if names_file or (isinstance(value, os.PathLike) and not isinstance(value, File)):
             given[name] = Path(given[name]).expanduser().absolute()
     return given
 
@@ -89,6 +131,8 @@ def simplify(value: Any, path: str) -> Any:
         return value
     if isinstance(value, list | tuple | range | set):
         return _from_list(list(value), path)
+    if isinstance(value, File):
+        return {"file": _read_files(value.path, path), **value.options}
     if isinstance(value, os.PathLike):
         return _read_files(Path(value), path)
     if isinstance(value, datetime.date):
@@ -99,14 +143,29 @@ def simplify(value: Any, path: str) -> Any:
         return value.id
     if members := _from_trimesh(value):
         return members
+    _refuse_labeled(value, path)
     if hasattr(value, "__array__"):
         return _from_array(np.asanyarray(value), path)
     raise InvalidArgument(f"{path}: a {type(value).__name__} cannot be sent; give an array, a dict or a path", path)
 
 
+def _refuse_labeled(value: Any, path: str) -> None:
+    """As a bare array, it would lose the names of its columns, or its coordinates."""
+    libraries = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    if libraries & {"xarray", "pandas"} and getattr(value, "ndim", 2) > 1:
+        advice = (
+            'give {"points": frame[["x", "y", "z"]].to_numpy()}'
+            if "pandas" in libraries
+            else 'give {"values": array.values, "origin": …, "spacing": …, "crs": …}'
+        )
+        raise InvalidArgument(f"{path}: a {type(value).__name__} would lose its labels; {advice}, or a file", path)
+
+
 def _from_list(items: list[Any], path: str) -> Any:
     if "meta" in path.split(".")[1:2]:
         return items
+    if items and isinstance(items[0], str):  # NumPy would pad each to the longest
+        return _to_json(items, path)
     try:
         array = np.array(items)
     except ValueError:  # ragged; the daemon says where
@@ -156,13 +215,22 @@ def _from_trimesh(value: Any) -> dict[str, Any] | None:
 
 
 def _read_files(place: Path, path: str) -> Files:
-    """A file, or the model in a COLMAP folder."""
+    """A file with its sidecars, or the model in a COLMAP folder."""
     if not place.is_dir():
-        return Files({place.name: _map_file(place)})
+        return Files({file.name: _map_file(file) for file in (place, *_sidecars(place))})
     model = files_at(place)
     if not model:
         raise InvalidArgument(f"{path}: the folder {place} holds no COLMAP model. A model is often in sparse/0", path)
     return Files({file.name: _map_file(file) for file in model})
+
+
+def _sidecars(place: Path) -> Iterator[Path]:
+    """A raster's world file and its .prj."""
+    raster = place.with_suffix("") if place.suffix.lower() == ".gz" else place
+    if raster.suffix.lower() in WORLD_FILES:
+        for extensions in (WORLD_FILES[raster.suffix.lower()], ["prj"]):
+            files = (raster.with_suffix(f".{case}") for name in extensions for case in (name, name.upper()))
+            yield from itertools.islice(filter(Path.is_file, files), 1)
 
 
 def _map_file(place: Path) -> Piece:

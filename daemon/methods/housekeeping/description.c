@@ -2,6 +2,7 @@
 
 #include "daemon/engine/placement.h"
 #include "protocol/object_message.h"
+#include "protocol/text_field.h"
 
 static json_t *describe_arrays(const Object *object)
 {
@@ -11,8 +12,8 @@ static json_t *describe_arrays(const Object *object)
         json_t *shape = json_array();
         for (int axis = 0; axis < member->array.rank; axis++)
             json_array_append_new(shape, json_integer(member->array.shape[axis]));
-        json_object_set_new(arrays, member->name,
-                            json_pack("{ss so}", "dtype", dtype_name(member->array.dtype), "shape", shape));
+        const char *dtype = text_field_strings(&member->array) ? "string" : dtype_name(member->array.dtype);
+        json_object_set_new(arrays, member->name, json_pack("{ss so}", "dtype", dtype, "shape", shape));
     }
     return arrays;
 }

@@ -1,6 +1,7 @@
 /* One array in NumPy's format (numpy.lib.format, versions 1 to 3). */
 #include "protocol/formats/cursor.h"
 #include "protocol/formats/format.h"
+#include "protocol/formats/geometry/table.h"
 #include "protocol/formats/values.h"
 #include "protocol/object_check.h"
 
@@ -94,6 +95,24 @@ static Status refuse_overflow(const Array *unsigned_values)
     return STATUS_OK;
 }
 
+/* Makes a cloud of a 2D array whose columns the request names. */
+static Status split_columns(Reading *reading, Object *object)
+{
+    Array rows = array_share(values_of(object));
+    TRY(buffer_defer(reading->arena, rows.buffer));
+    Table table = {.arena = reading->arena};
+    TRY(table_add_listed(&table, reading->columns, rows.dtype));
+    if (rows.rank != 2 || rows.shape[1] != table.count)
+        return INVALID_FIELD("columns", "has %d names, for an array of the shape %s", table.count,
+                             array_shape_text(&rows).text);
+    reading->columns = NULL;
+    object_remove(object, "values");
+    TRY(table_allocate(&table, ROWS_ARE_POINTS, rows.shape[0], object));
+    Cursor records = cursor_over(rows.buffer);
+    table_unpack(&table, &records, 0, table.rows);
+    return STATUS_OK;
+}
+
 static Status read_npy(Reading *reading, Object *object)
 {
     Cursor cursor = cursor_over(reading->content);
@@ -108,7 +127,9 @@ static Status read_npy(Reading *reading, Object *object)
     cursor.big_endian = header.big_endian;
     TRY(values_load(reading->content, &cursor, stored, object));
     TRY(values_transpose(object, order));
-    return header.is_half ? values_from_half(object) : header.is_u64 ? refuse_overflow(values_of(object)) : STATUS_OK;
+    TRY(header.is_half ? values_from_half(object) : header.is_u64 ? refuse_overflow(values_of(object)) : STATUS_OK);
+    reading->lacks_spacing = true;
+    return reading->columns ? split_columns(reading, object) : STATUS_OK;
 }
 
 /* The only field, or else the only array. */

@@ -31,6 +31,7 @@ const Format safetensors_format = {
     .extensions = NAMES("safetensors"),
     .media_type = SAFETENSORS_MEDIA_TYPE,
     .writes = ALL_KINDS,
+    .holds_text = true,
     .read = read_safetensors,
     .write = write_safetensors,
 };

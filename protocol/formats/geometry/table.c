@@ -28,3 +28,18 @@ Status table_add(Table *table, const void *name, size_t length, Dtype dtype)
     table->record_size += dtype == DTYPE_NONE ? 0 : (size_t)dtype_size(dtype);
     return STATUS_OK;
 }
+
+Status table_add_listed(Table *table, const char *names, Dtype dtype)
+{
+    for (bool more = true; more; names += more) {
+        Cursor name = {.at = (const uint8_t *)names};
+        names += strcspn(names, ",");
+        name.end = (const uint8_t *)names;
+        more = *names;
+        cursor_trim(&name);
+        TRY(table_add(table, name.at, cursor_left(&name), dtype));
+        if (!cursor_left(&name) || cursor_is(&name, "_") || cursor_is(&name, "-"))
+            table->columns[table->count - 1].dtype = DTYPE_NONE;
+    }
+    return table_names_coordinates(table) ? STATUS_OK : INVALID_FIELD("columns", "must name x and y, as in id,y,x,z");
+}

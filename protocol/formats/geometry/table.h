@@ -36,6 +36,9 @@ static inline Status table_add_named(Table *table, const char *name, Dtype dtype
     return table_add(table, name, strlen(name), dtype);
 }
 
+/* Adds the columns that the file option `columns` lists. One with no name, or called _ or -, is passed over. */
+Status table_add_listed(Table *table, const char *names, Dtype dtype);
+
 static inline Column *table_end(const Table *table)
 {
     return table->count ? table->columns + table->count : table->columns;

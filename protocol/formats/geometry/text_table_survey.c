@@ -208,6 +208,12 @@ Status text_table_survey(Reading *reading, TextTable *file)
     if (!cursor_left(&file->text) && (!has_header || cursor_left(&above)))
         return INVALID_AT_LINE(&above, "expected a row of coordinates, found \"%s\"", cursor_excerpt(&above).text);
     file->point = find_decimal_mark(file);
+    if (reading->columns) {
+        file->table.count = 0;
+        TRY(table_add_listed(&file->table, reading->columns, DTYPE_F64));
+        reading->columns = NULL;
+        return STATUS_OK;
+    }
     if (has_header)
         return STATUS_OK;
     file->header = (Cursor){0};

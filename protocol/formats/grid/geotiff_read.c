@@ -51,8 +51,7 @@ static bool read_model_matrix(Reading *reading, TIFF *tiff, double matrix[8])
     }
     if (list_tag(tiff, TIFFTAG_GEOTRANSMATRIX, &given) == 16)
         return memcpy(matrix, given, 8 * sizeof *given);
-    warn(reading->warnings, "%s has no georeferencing%s, so its cells are 1 by 1 and y grows down the image.",
-         reading->name, tie_count ? " but control points" : "");
+    reading->lacks_spacing = true;
     return false;
 }
 

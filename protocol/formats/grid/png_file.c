@@ -143,6 +143,9 @@ static Status read_png(Reading *reading, Object *object)
     codec.info = png_create_info_struct(codec.png);
     Status status = guard(decode, &codec, object);
     png_destroy_read_struct(&codec.png, &codec.info, NULL);
+    const Grid *grid = &object->grid;
+    reading->lacks_spacing = grid->spacing[0] == 1 && grid->spacing[1] == 1 && grid->origin[0] == 0 &&
+                             grid->origin[1] == 0 && !grid_has_axes(grid);
     return status;
 }
 
