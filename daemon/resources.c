@@ -33,7 +33,12 @@ static Status open_cuda(Device *device, int ordinal)
 {
     char program[PATH_MAX], module[PATH_MAX + 32];
     uv_exepath(program, &(size_t){sizeof program});
-    snprintf(module, sizeof module, "%s/../lib/geomd/geomd-cuda.so", dirname(program));
+    const char *kind = "cuda";
+#ifdef GEOMD_FAULTS
+    const char *tested = getenv("GEOMD_TEST_DEVICE");
+    kind = tested && strcmp(tested, "emulated") == 0 ? tested : kind;
+#endif
+    snprintf(module, sizeof module, "%s/../lib/geomd/geomd-%s.so", dirname(program), kind);
     return device_open_cuda(device, module, ordinal);
 }
 

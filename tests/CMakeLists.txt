@@ -27,3 +27,8 @@ target_link_libraries(other_structs PRIVATE geomd_client)
 include(bench/peers/ceres.cmake)
 
 add_subdirectory(fuzz)
+
+# Its fibres switch stacks in x86-64 assembly, which sanitizers cannot follow.
+if(GEOMD_FAULTS AND NOT GEOMD_SANITIZE AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    add_subdirectory(emulator)
+endif()

@@ -9,7 +9,9 @@ BUILD = Path(os.environ.get("GEOMD_TEST_BUILD", ROOT / "build")).resolve()
 GEOMD = BUILD / "bin" / "geomd"
 GEOM = BUILD / "bin" / "geom"
 DATA = Path(os.environ.get("GEOMD_TEST_DATA", ROOT.parent / "shared" / "data"))
-DEVICE = os.environ.get("GEOMD_TEST_DEVICE", "auto")
+EMULATED_MODULE = BUILD / "lib" / "geomd" / "geomd-emulated.so"
+# A test build reads this variable too, and with "emulated" opens that module in place of CUDA's.
+DEVICE = os.environ.get("GEOMD_TEST_DEVICE", "auto").replace("emulated", "cuda")
 
 
 def public_file(name):

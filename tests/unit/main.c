@@ -40,8 +40,9 @@ static Status open_device(char *program)
 {
     const char *device = getenv("GEOMD_TEST_DEVICE");
     char module[4096];
-    snprintf(module, sizeof module, "%s/../lib/geomd/geomd-cuda.so", dirname(program));
-    TRY(device && strcmp(device, "cuda") == 0 ? device_open_cuda(&opened, module, 0) : device_open_cpu(&opened));
+    bool is_gpu = device && (strcmp(device, "cuda") == 0 || strcmp(device, "emulated") == 0);
+    snprintf(module, sizeof module, "%s/../lib/geomd/geomd-%s.so", dirname(program), is_gpu ? device : "");
+    TRY(is_gpu ? device_open_cuda(&opened, module, 0) : device_open_cpu(&opened));
     return compute_open(&compute, &opened, false, 6 << 10); /* so little that copies go round the ring */
 }
 
