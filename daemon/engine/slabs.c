@@ -4,8 +4,8 @@
 #include "daemon/engine/placement.h"
 #include "daemon/engine/sink.h"
 
-/* A slab lasts about 10 ms, and one that is copied is small enough for copies and kernels to overlap. Neither makes it
- * so thin that its halo outweighs it. */
+/* A slab takes about 10 ms to compute. If it is copied, it is also small enough for copies and kernels to overlap. But
+ * it always has several times as many rows as its halo. */
 static const double SLAB_NS = 1e7;
 enum { COPIED_SLAB_BYTES = 64 << 20, ROWS_PER_HALO = 8 };
 
@@ -27,7 +27,7 @@ typedef struct {
     const void *whole[SLAB_MOST_INPUTS];
     void *slots[SLAB_MOST_INPUTS][PIPELINE_SLOTS];
     Sink sinks[SLAB_MOST_OUTPUTS];
-    Moments *figures; /* on the device, if an output has its own */
+    Moments *moments; /* on the device, if an output has its own */
 } Driver;
 
 static Block rows_block(const Driver *driver, int64_t first, int64_t count)
@@ -57,7 +57,7 @@ static Slab describe_slab(const Driver *driver, int64_t first, int64_t count)
     return slab;
 }
 
-/* One whose windows no edge cuts short. */
+/* A slab of so many rows whose windows are not cut short by an edge. */
 static Slab largest_slab(const Driver *driver, int64_t rows)
 {
     Slab slab = describe_slab(driver, 0, rows);
@@ -161,7 +161,7 @@ Status slabs_plan(Job *job, const SlabQuery *query)
     return STATUS_OK;
 }
 
-/* Short of the best, everything passes through slots that are as large as will fit. */
+/* Without room for the best layout, everything passes through slots, which are as large as will fit. */
 static Layout choose_layout(const Driver *driver, size_t room)
 {
     if (room >= driver->best_bytes)
@@ -177,7 +177,7 @@ static Layout choose_layout(const Driver *driver, size_t room)
     return layout;
 }
 
-/* Columns are gathered on the host first. */
+/* A window that is cut along x is not contiguous, so it is gathered on the host first. */
 static Status upload_columns(Compute *compute, Stream *stream, const uint8_t *host, const Volume *volume, void *device)
 {
     size_t cell = volume_cell_bytes(volume), run = cell * (size_t)volume->held.size[0];
@@ -246,13 +246,13 @@ static Status compute_slab(void *context, int64_t chunk)
     for (int output = 0; output < SLAB_MOST_OUTPUTS; output++)
         slab.outputs[output] = is_wanted(driver, output) ? sink_chunk(&driver->sinks[output], chunk, first) : NULL;
     slab.summarized.values = slab.outputs[query->summarized];
-    slab.summarized.figures = repeated ? NULL : driver->figures;
+    slab.summarized.moments = repeated ? NULL : driver->moments;
 
     compute_stage(job->compute, job->request.method->name);
     TRY(query->run(job->compute, &slab, query->context));
     compute_free_since(job->compute, mark);
-    if (driver->figures && repeated < cells) {
-        FloatOutput fresh = {slab.summarized.values + repeated, driver->figures, slab.summarized.tallied};
+    if (driver->moments && repeated < cells) {
+        FloatOutput fresh = {slab.summarized.values + repeated, driver->moments, slab.summarized.tallied};
         TRY(output_tally(job->compute, &fresh, cells - repeated));
     }
     for (int output = 0; output < SLAB_MOST_OUTPUTS; output++)
@@ -303,17 +303,17 @@ static Status open_outputs(Driver *driver, const Object *result)
             TRY(sink_open(&driver->sinks[output], job, job->request.method->outputs[output].name, layout, shape));
     }
     if (has_own_moments(driver, driver->query.summarized))
-        TRY(transfer_alloc_zeroed(job->compute, "figures", sizeof(Moments), &driver->figures));
+        TRY(transfer_alloc_zeroed(job->compute, "moments", sizeof(Moments), &driver->moments));
     return STATUS_OK;
 }
 
 static Status close_outputs(Driver *driver, Object *result)
 {
     Job *job = driver->job;
-    if (driver->figures) {
-        Moments figures;
-        TRY(compute_download(job->compute, &figures, driver->figures, sizeof figures));
-        summary_add_moments(job, driver->sinks[driver->query.summarized].name, figures);
+    if (driver->moments) {
+        Moments moments;
+        TRY(compute_download(job->compute, &moments, driver->moments, sizeof moments));
+        summary_add_moments(job, driver->sinks[driver->query.summarized].name, moments);
     }
     for (int output = 0; output < SLAB_MOST_OUTPUTS; output++)
         if (is_wanted(driver, output))

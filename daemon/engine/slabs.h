@@ -1,10 +1,15 @@
 /* The driver of every method that makes a grid from grids. It cuts the result into slabs along its first axis, gives
  * each the rows of the inputs that it reaches, runs them through the pipeline, and builds the result and its summary.
+ *
+ *     input rows     [ halo | slab 0 | halo ]
+ *                             [ halo | slab 1 | halo ]        each bracket is a window
+ *     result rows           [ slab 0 | slab 1 ]
+ *
  * Where everything fits, stored and kept inputs stay on the device, and so does a kept result. */
 #pragma once
 
 #include "daemon/engine/job.h"
-#include "kernels/grid/march_launch.h"
+#include "kernels/grid/tiling.h"
 
 enum { SLAB_MOST_INPUTS = 2, SLAB_MOST_OUTPUTS = 4 };
 
@@ -30,7 +35,7 @@ typedef struct {
     Grid grid;
     SlabInput inputs[SLAB_MOST_INPUTS];
     Array outputs[SLAB_MOST_OUTPUTS]; /* by position in the method's outputs: the type and shape of one cell's values */
-    int summarized;                   /* the output whose figures the kernels may gather */
+    int summarized;                   /* the output whose moments the kernels may gather */
 
     /* Queues the work on one slab. Device memory that it allocates is freed after it; `scratch_bytes` bounds that, for
      * a slab without data, and never less for a larger one. Both get `context`, which must last as long as the job. */

@@ -1,6 +1,14 @@
-/* Resampling a volume at a grid through shared memory. The taps of a turned grid lie on so many cache lines that
- * reading them in place is bound by the cache. So a group takes a brick of the result, and first copies the cells under
- * it. All bricks have the same shape in the source, give or take a cell, so the host lists those cells once. */
+/* A GPU's resampling of a volume at a grid, through shared memory. The taps of a rotated grid lie on so many cache
+ * lines that reading them in place is bound by the cache. So a group takes a brick of the result, of up to 16 by 16 by
+ * 8 cells, and first copies the cells under it into a box in shared memory:
+ *
+ *     +-------------+
+ *     |    # # #    |    the box is aligned with the source's axes
+ *     |  # # # # #  |    only the cells # are copied: those that the brick's taps can reach
+ *     |    # # #    |
+ *     +-------------+
+ *
+ * All bricks have the same shape in the source, give or take a cell, so the host lists those cells once. */
 #pragma once
 
 #include "kernels/grid/sampler.h"
@@ -29,3 +37,15 @@ typedef struct {
 } BricksArgs;
 KERNEL_DECLARE(bricks_linear, BricksArgs);
 KERNEL_DECLARE(bricks_cubic, BricksArgs);
+
+/* Leaves `bricks` without cells where they cannot serve, or would not pay. Its cells are on the host. */
+Status bricks_plan(Arena *arena, const Sampler *sampler, const Affine *to_source, Block whole, Bricks *bricks);
+
+/* `args` has the block of its tiling, and `bricks` has cells. */
+Status bricks_resample(Compute *compute, ResampleGridArgs grid, const Bricks *bricks, FloatOutput *target);
+
+/* The most that resampling a block allocates, in bricks or without. */
+size_t resample_block_bytes(const Bricks *bricks, Block block);
+
+/* The box around where a block's cells fall. */
+DBox block_after(const Affine *to_source, Block block);

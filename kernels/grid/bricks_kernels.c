@@ -7,23 +7,23 @@ enum { SIDE = BRICK_LONGEST_SIDE, LOADS_AT_ONCE = 8 };
 
 /* How a brick's box lies in the source. */
 enum {
-    MEETS_BORDER = 1,  /* cells that it needs are not where they would be in an endless grid */
+    MEETS_BORDER = 1,  /* some of its cells must be found through the border */
     CROSSES_BOUND = 2, /* some sites may have no answer */
-    MISSES = 4,        /* none has */
+    MISSES = 4,        /* no site has an answer */
 };
 
 typedef struct __attribute__((aligned(16))) {
     int32_t first[3];
     uint8_t lies[3];
-} Place;
+} BoxPlace;
 
 typedef struct {
     union {
         float box[BRICK_FLOATS];
-        Tally tallies[MARCH_THREADS];
+        Tally tallies[TILE_THREADS];
     };
     uint32_t offsets[3][SIDE]; /* in the source, of each row, column and slice of the box, after the border */
-    Place place;
+    BoxPlace place;
 } BrickShared;
 
 DEVICE uint32_t cell_along(BrickCell cell, int axis)
@@ -37,13 +37,13 @@ DEVICE uint32_t cell_place(BrickCell cell)
 }
 
 /* `z` is the brick's first slice within the block. */
-DEVICE void place_brick(const BricksArgs *args, const Block *tile, int32_t z, int axis, Place *place)
+DEVICE void place_brick(const BricksArgs *args, const Block *tile, int32_t z, int axis, BoxPlace *place)
 {
     const Sampler *sampler = &args->grid.sampler;
     const Block *box = &args->bricks.box, *held = &sampler->source.held;
     const double *row = args->grid.to_source.m[axis];
     double corner =
-        row[0] * tile->first[0] + row[1] * tile->first[1] + row[2] * (args->grid.march.block.first[2] + z) + row[3];
+        row[0] * tile->first[0] + row[1] * tile->first[1] + row[2] * (args->grid.tiling.block.first[2] + z) + row[3];
     const int32_t first = ((int32_t)floor(corner) + box->first[axis]) & -(axis ? 1 : args->bricks.run);
     const int32_t end = first + box->size[axis], size = sampler->source.size[axis];
     const bool crosses = first < 0 || end > size, misses = end <= 0 || first >= size;
@@ -54,8 +54,8 @@ DEVICE void place_brick(const BricksArgs *args, const Block *tile, int32_t z, in
                         (sampler->bounded && crosses ? CROSSES_BOUND : 0) | (sampler->bounded && misses ? MISSES : 0);
 }
 
-/* Cells that lie outside the source are read from anywhere in it, since no site uses them. */
-SPECIALIZED void copy_box(const BricksArgs *args, int order, int run, const Place *place, int thread, float *box)
+/* No site uses the cells of the box that lie outside the source, so their reads are only clamped to valid memory. */
+SPECIALIZED void copy_box(const BricksArgs *args, int order, int run, const BoxPlace *place, int thread, float *box)
 {
     const Bricks *bricks = &args->bricks;
     const Block *held = &args->grid.sampler.source.held;
@@ -64,29 +64,29 @@ SPECIALIZED void copy_box(const BricksArgs *args, int order, int run, const Plac
         (uint32_t)block_index(held, place->first[0], place->first[1], place->first[2] - held->first[2]);
     const uint32_t last = (uint32_t)(block_cells(*held) - run);
     NO_UNROLL
-    for (int first = thread; first < bricks->cell_count; first += (int)LOADS_AT_ONCE * MARCH_THREADS) {
+    for (int first = thread; first < bricks->cell_count; first += (int)LOADS_AT_ONCE * TILE_THREADS) {
         BrickCell cells[LOADS_AT_ONCE];
         UNROLL
         for (int i = 0; i < LOADS_AT_ONCE; i++)
-            cells[i] = bricks->cells[min_i(first + i * MARCH_THREADS, bricks->cell_count - 1)];
+            cells[i] = bricks->cells[min_i(first + i * TILE_THREADS, bricks->cell_count - 1)];
         UNROLL
         for (int i = 0; i < LOADS_AT_ONCE; i++) {
             const uint32_t index = corner + cells[i].offset;
             const float *from = &data[index < last ? index : last];
-            if (first + i * MARCH_THREADS >= bricks->cell_count)
+            if (first + i * TILE_THREADS >= bricks->cell_count)
                 continue;
             if (run == 4)
-                copy_quad_soon(&box[cell_place(cells[i])], from, order == 1);
+                copy_quad_async(&box[cell_place(cells[i])], from, order == 1);
             else
-                copy_soon(&box[cell_place(cells[i])], from);
+                copy_async(&box[cell_place(cells[i])], from);
         }
     }
 }
 
 DEVICE void copy_box_at_border(const BricksArgs *args, BrickShared *shared)
 {
-    const int group_threads = MARCH_THREADS;
-    const Place *place = &shared->place;
+    const int group_threads = TILE_THREADS;
+    const BoxPlace *place = &shared->place;
     const Bricks *bricks = &args->bricks;
     const Volume *source = &args->grid.sampler.source;
     FOR_EACH_THREAD (thread) {
@@ -99,18 +99,18 @@ DEVICE void copy_box_at_border(const BricksArgs *args, BrickShared *shared)
     GROUP_SYNC();
     FOR_EACH_THREAD (thread) {
         NO_UNROLL
-        for (int i = thread; i < bricks->cell_count; i += MARCH_THREADS) {
+        for (int i = thread; i < bricks->cell_count; i += TILE_THREADS) {
             const BrickCell cell = bricks->cells[i];
             const float *row = (const float *)source->data +
                                (shared->offsets[1][cell_along(cell, 1)] + shared->offsets[2][cell_along(cell, 2)]);
             const uint32_t x = (uint32_t)place->first[0] + cell_along(cell, 0);
             if (bricks->run == 4 && x < (uint32_t)source->size[0]) {
-                copy_quad_soon(&shared->box[cell_place(cell)], &row[x], false);
+                copy_quad_async(&shared->box[cell_place(cell)], &row[x], false);
                 continue;
             }
             NO_UNROLL
             for (int j = 0; j < bricks->run; j++)
-                copy_soon(&shared->box[cell_place(cell) + j], &row[shared->offsets[0][cell_along(cell, 0) + j]]);
+                copy_async(&shared->box[cell_place(cell) + j], &row[shared->offsets[0][cell_along(cell, 0) + j]]);
         }
     }
 }
@@ -123,7 +123,7 @@ SPECIALIZED float sample_box(const Bricks *bricks, int order, const float *box, 
                       : linear_at(DTYPE_F32, cell, 1, bricks->pitch, bricks->plane, at);
 }
 
-DEVICE bool is_within_bounds(const Volume *source, const Place *place, const Split at[3])
+DEVICE bool is_within_bounds(const Volume *source, const BoxPlace *place, const Split at[3])
 {
     bool inside = true;
     UNROLL
@@ -142,11 +142,10 @@ typedef struct {
 
 DEVICE SiteColumn column_begin(const BricksArgs *args, const Block *tile, int thread)
 {
-    const Block *block = &args->grid.march.block;
+    const Block *block = &args->grid.tiling.block;
     const int width_bits = args->bricks.width_bits, slice_bits = width_bits + args->bricks.height_bits;
     const int x = thread & ((1 << width_bits) - 1), y = (thread & ((1 << slice_bits) - 1)) >> width_bits;
-    SiteColumn column = {
-        {0}, tile->first[2] + (thread >> slice_bits), MARCH_THREADS >> slice_bits, NULL, tally_empty()};
+    SiteColumn column = {{0}, tile->first[2] + (thread >> slice_bits), TILE_THREADS >> slice_bits, NULL, tally_empty()};
     column_foot(&args->grid.to_source, tile->first[0] + x, tile->first[1] + y, column.foot);
     if (x < tile->size[0] && y < tile->size[1])
         column.output =
@@ -155,11 +154,11 @@ DEVICE SiteColumn column_begin(const BricksArgs *args, const Block *tile, int th
     return column;
 }
 
-SPECIALIZED void sample_column(const BricksArgs *args, int order, bool crosses, const Place *place, int32_t end,
+SPECIALIZED void sample_column(const BricksArgs *args, int order, bool crosses, const BoxPlace *place, int32_t end,
                                const float *box, SiteColumn *column)
 {
     const Sampler *sampler = &args->grid.sampler;
-    const Block *block = &args->grid.march.block;
+    const Block *block = &args->grid.tiling.block;
     const int64_t onward = block_index(block, 0, 0, column->step) * sampler->output_stride;
     double at[3];
     column_point(&args->grid.to_source, column->foot, block->first[2] + column->z, at);
@@ -178,9 +177,9 @@ SPECIALIZED void sample_column(const BricksArgs *args, int order, bool crosses, 
     }
 }
 
-SPECIALIZED void load_box(const BricksArgs *args, int order, const Place *place, int lies, BrickShared *shared)
+SPECIALIZED void load_box(const BricksArgs *args, int order, const BoxPlace *place, int lies, BrickShared *shared)
 {
-    const int group_threads = MARCH_THREADS;
+    const int group_threads = TILE_THREADS;
     if (lies & MISSES)
         return;
     if (lies & MEETS_BORDER) {
@@ -197,11 +196,11 @@ SPECIALIZED void load_box(const BricksArgs *args, int order, const Place *place,
     AWAIT_COPIES(0);
 }
 
-SPECIALIZED void bricks_march(const BricksArgs *args, int order, int64_t group, BrickShared *shared)
+SPECIALIZED void bricks_tile(const BricksArgs *args, int order, int64_t group, BrickShared *shared)
 {
-    const int group_threads = MARCH_THREADS;
-    const March *march = &args->grid.march;
-    const Block tile = march_tile(march, group);
+    const int group_threads = TILE_THREADS;
+    const Tiling *tiling = &args->grid.tiling;
+    const Block tile = tile_at(tiling, group);
     shared = (BrickShared *)shared_address(shared->box);
     PER_THREAD(SiteColumn, column);
     FOR_EACH_THREAD (thread)
@@ -212,9 +211,9 @@ SPECIALIZED void bricks_march(const BricksArgs *args, int order, int64_t group, 
                 place_brick(args, &tile, z, thread, &shared->place);
         }
         GROUP_SYNC();
-        const Place place = shared->place;
+        const BoxPlace place = shared->place;
         const int lies = place.lies[0] | place.lies[1] | place.lies[2];
-        const int32_t end = min_i(z + BRICK_DEPTH, march->block.size[2]);
+        const int32_t end = min_i(z + BRICK_DEPTH, tiling->block.size[2]);
         load_box(args, order, &place, lies, shared);
         GROUP_SYNC();
         FOR_EACH_THREAD (thread) {
@@ -229,15 +228,15 @@ SPECIALIZED void bricks_march(const BricksArgs *args, int order, int64_t group, 
     GROUP_SYNC();
     FOR_EACH_THREAD (thread)
         shared->tallies[thread] = MINE(column, thread).tally;
-    march_finish(march, group, shared->tallies);
+    merge_tallies(tiling, group, shared->tallies);
 }
 
-PACKED_GROUP_KERNEL(bricks_linear, args, group, MARCH_THREADS, 4, BrickShared, shared)
+PACKED_GROUP_KERNEL(bricks_linear, args, group, TILE_THREADS, 4, BrickShared, shared)
 {
-    bricks_march(args, 1, group, shared);
+    bricks_tile(args, 1, group, shared);
 }
 
-PACKED_GROUP_KERNEL(bricks_cubic, args, group, MARCH_THREADS, 4, BrickShared, shared)
+PACKED_GROUP_KERNEL(bricks_cubic, args, group, TILE_THREADS, 4, BrickShared, shared)
 {
-    bricks_march(args, 3, group, shared);
+    bricks_tile(args, 3, group, shared);
 }

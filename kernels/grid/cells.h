@@ -1,58 +1,28 @@
 /* Work on each cell by itself: moving, converting, negating and filling. */
 #pragma once
 
-#include "kernels/grid/march.h"
+#include "kernels/grid/move.h"
 
-/* Any element of 1, 2, 4 or 8 bytes, bit for bit. */
-PORTABLE uint64_t bits_load(int bytes, const void *data, int64_t index)
-{
-    return bytes == 1   ? ((const uint8_t *)data)[index]
-           : bytes == 2 ? ((const uint16_t *)data)[index]
-           : bytes == 4 ? ((const uint32_t *)data)[index]
-                        : ((const uint64_t *)data)[index];
-}
-
-PORTABLE void bits_store(int bytes, void *data, int64_t index, uint64_t bits)
-{
-    if (bytes == 1)
-        ((uint8_t *)data)[index] = (uint8_t)bits;
-    else if (bytes == 2)
-        ((uint16_t *)data)[index] = (uint16_t)bits;
-    else if (bytes == 4)
-        ((uint32_t *)data)[index] = (uint32_t)bits;
-    else
-        ((uint64_t *)data)[index] = bits;
-}
-
-enum { MOVE_TILE = 64, MOVE_CPU_WIDTH = 256 };
-
-/* Copies the march's block of cells. Strides are in cells, along x, y and z of the output. */
+/* Cells on the device: the first of them, and how many cells apart they are along x, y and z. */
 typedef struct {
-    March march; /* has partials only if the cells are floats */
-    const void *from;
-    void *to;
-    int64_t from_stride[3], to_stride[3];
-    int word_bytes;
-    int64_t cell_words;
-} MoveArgs;
+    uint8_t *first;
+    int64_t stride[3];
+} CellView;
 
-PORTABLE int64_t strided(const int64_t stride[3], int32_t x, int32_t y, int32_t z)
-{
-    return x * stride[0] + y * stride[1] + z * stride[2];
-}
+/* The cells of `held`, which are at `data`, from `cell` on. */
+CellView view_cells(const void *data, size_t cell_bytes, Block held, const int32_t cell[3]);
 
-PORTABLE bool move_is_transposed(const MoveArgs *args)
-{
-    return args->from_stride[0] > 1 || args->from_stride[0] < -1;
-}
+/* Copies a block of `size` cells. If they are floats, `target` may ask for their moments; it needs tiling_bytes then.
+ */
+Status move_cells(Compute *compute, CellView from, CellView to, const int32_t size[3], size_t cell_bytes,
+                  FloatOutput *target);
 
-/* X(bits). These take cells of one word through shared memory, so that a transposition reads and writes whole rows. */
-#define EACH_WORD(X) X(8) X(16) X(32) X(64)
-#define DECLARE_MOVE(bits) KERNEL_DECLARE(move_tiles_##bits, MoveArgs);
-EACH_WORD(DECLARE_MOVE)
+/* One channel of a window of `input`, as a plain float volume: the input itself if it is one, else a new allocation. */
+Status channel_as_floats(Compute *compute, const Volume *input, int64_t channel, Block window, Volume *floats);
+size_t channel_as_floats_bytes(const Volume *input, Block window);
 
-KERNEL_DECLARE(move_words, MoveArgs); /* over every word of every cell */
-KERNEL_DECLARE(move_rows, MoveArgs);  /* the CPU's own, over tiles. It gathers no figures */
+/* Spreads a block's floats out to every `channels`th place of `to`. */
+Status floats_into_channel(Compute *compute, const float *floats, Block block, int64_t channels, float *to);
 
 /* Over the cells of `block`, which `input` holds: the first channel, as floats. */
 typedef struct {

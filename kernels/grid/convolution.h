@@ -1,26 +1,23 @@
-/* Convolution as scipy.ndimage defines it, by whichever way is fastest for the kernel. */
+/* Convolution as scipy.ndimage defines it. Planning turns the kernel into one of these:
+ *
+ *     a product of three lines             a pass of taps for each line (taps.h)
+ *     another, with many weights           overlap-save with an FFT (overlap_save.h)
+ *     any other                            one pass of taps
+ *
+ * On a GPU, taps that fit in a stencil run as one (stencil.h). */
 #pragma once
 
-#include "kernels/grid/march_launch.h"
-#include "kernels/grid/taps.h"
+#include "kernels/grid/overlap_save.h"
+#include "kernels/grid/stencil.h"
 
 typedef struct {
-    Tap *taps; /* on the host; none has a weight of 0 */
-    int64_t count;
-    int axis; /* of a line */
-} TapList;
+    TapPasses taps;         /* with an FFT, it has only its reach */
+    const Stencil *stencil; /* or NULL */
 
-typedef struct {
-    int32_t reach[3];
-    bool separable;
-    TapList passes[3]; /* the whole kernel, or a line for each axis that needs one, from z to x */
-    int pass_count;
-    bool use_stencils; /* where the kernel fits one. They are made for a GPU */
-
-    const float *weights; /* with `size` and `fft_room`, for the FFT, which has no passes */
+    const Fft *fft; /* or NULL. The rest is for this */
+    const float *weights;
     int32_t size[3];
-    size_t fft_room;
-    bool by_columns; /* the CPU's own FFT */
+    size_t fft_bytes;
 } Convolution;
 
 /* Only the size and the border of `input` count here. `weights` must last as long as the convolution. The FFT is given

@@ -1,7 +1,7 @@
-/* Bringing cells near before they are needed, on a GPU. The CPU copies at once, and ignores the hints. */
+/* A GPU's prefetches and asynchronous copies into shared memory. The CPU copies at once, and ignores the hints. */
 #pragma once
 
-#include "kernels/grid/march.h"
+#include "kernels/grid/tiling.h"
 
 /* OPAQUE keeps nvcc from working a pointer out again for each offset that is added to it. WARP_SYNC is GROUP_SYNC for
  * data that stays within 32 neighbouring threads. */
@@ -18,7 +18,7 @@
 #define WARP_SYNC() ((void)0)
 #endif
 
-/* Into the second cache. */
+/* Into the L2 cache. */
 DEVICE void prefetch(const float *global)
 {
 #ifdef __CUDACC__
@@ -37,7 +37,7 @@ DEVICE float *shared_address(float *shared)
 #endif
 }
 
-DEVICE void copy_soon(float *shared, const float *global)
+DEVICE void copy_async(float *shared, const float *global)
 {
 #ifdef __CUDACC__
     __pipeline_memcpy_async(shared, global, sizeof *shared);
@@ -46,8 +46,8 @@ DEVICE void copy_soon(float *shared, const float *global)
 #endif
 }
 
-/* `cached` takes it through the first cache, which pays where a group's neighbouring copies share lines. */
-DEVICE void copy_quad_soon(float *shared, const float *global, bool cached)
+/* `cached` takes it through the L1 cache, which pays where a group's neighbouring copies share lines. */
+DEVICE void copy_quad_async(float *shared, const float *global, bool cached)
 {
 #if defined __CUDA_ARCH__ && __CUDA_ARCH__ >= 800
     if (cached)
@@ -60,7 +60,7 @@ DEVICE void copy_quad_soon(float *shared, const float *global, bool cached)
 #endif
 }
 
-/* Ends a thread's batch of copy_soon. Batches arrive in order, and a wait leaves so many of the latest in flight. */
+/* Ends a thread's batch of copy_async. Batches arrive in order, and a wait leaves so many of the latest in flight. */
 #ifdef __CUDACC__
 #define END_COPIES() __pipeline_commit()
 #define AWAIT_COPIES(in_flight) __pipeline_wait_prior(in_flight)

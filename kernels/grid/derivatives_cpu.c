@@ -1,6 +1,6 @@
 /* A tile's planes are read as doubles, with a rim that is already extrapolated, so that one loop serves every cell and
  * every type. */
-#include "kernels/grid/curvature.h"
+#include "kernels/grid/derivatives.h"
 
 enum {
     WIDTH = DERIVATIVES_CPU_WIDTH,
@@ -75,7 +75,7 @@ static void extrapolate_plane(const DerivativesArgs *args, const Block *cells, d
 /* A row of cells in three planes, and where its results go. */
 typedef struct {
     const double *before, *here, *after;
-    int count, lanes; /* its cells, and those in whole vectors */
+    int count, padded; /* its cells, and that rounded up to whole vectors */
     int64_t index;
 } Row;
 
@@ -114,32 +114,32 @@ SPECIALIZED void cell_gradient(const DerivativesArgs *args, const Row *row, int 
 
 SPECIALIZED void row_gradients(const DerivativesArgs *args, const Row *row, int rank, bool turned)
 {
-    const DerivativesArgs frame = *args; /* which the compiler may read ahead of any choice */
+    const DerivativesArgs frame = *args; /* a copy, which the compiler may load outside the loop and its branches */
     RowGradients found;
     VECTORIZE
-    for (int i = 0; i < row->lanes; i++)
+    for (int i = 0; i < row->padded; i++)
         cell_gradient(&frame, row, i, rank, turned, &found);
     write_row(args, GRADIENT_VECTOR, row, rank, found.vectors);
     write_row(args, GRADIENT_MAGNITUDE, row, 1, found.lengths);
 }
 
-/* Its value counts from `base`. */
-SPECIALIZED Planar planar_at(const double *f, double base)
+/* The cell's value is taken relative to `base`, so that it keeps its digits as a float. */
+SPECIALIZED PlaneDifferences differences_at(const double *f, double base)
 {
-    return (Planar){(float)(f[0] - base),
-                    (float)(f[1] - f[-1]),
-                    (float)(f[PITCH] - f[-PITCH]),
-                    (float)((f[1] - f[0]) - (f[0] - f[-1])),
-                    (float)((f[PITCH] - f[0]) - (f[0] - f[-PITCH])),
-                    (float)((f[PITCH + 1] - f[1 - PITCH]) - (f[PITCH - 1] - f[-1 - PITCH]))};
+    return (PlaneDifferences){(float)(f[0] - base),
+                              (float)(f[1] - f[-1]),
+                              (float)(f[PITCH] - f[-PITCH]),
+                              (float)((f[1] - f[0]) - (f[0] - f[-1])),
+                              (float)((f[PITCH] - f[0]) - (f[0] - f[-PITCH])),
+                              (float)((f[PITCH + 1] - f[1 - PITCH]) - (f[PITCH - 1] - f[-1 - PITCH]))};
 }
 
 SPECIALIZED void cell_curvatures(const DerivativesArgs *args, const Row *row, int i, bool only_mean, bool skewed,
                                  float values[][WIDTH])
 {
     const double base = row->here[i];
-    const Planar before = planar_at(row->before + i, base), here = planar_at(row->here + i, base),
-                 after = planar_at(row->after + i, base);
+    const PlaneDifferences before = differences_at(row->before + i, base), here = differences_at(row->here + i, base),
+                           after = differences_at(row->after + i, base);
     const Jet jet = jet_of(args, skewed, &before, &here, &after);
     const Curvatures all = curvatures_of(&jet, args->rank);
     values[CURVATURE_MEAN][i] = all.mean;
@@ -155,7 +155,7 @@ SPECIALIZED void row_curvatures(const DerivativesArgs *args, const Row *row, boo
     const DerivativesArgs frame = *args;
     float values[DERIVATIVES_MOST_OUTPUTS][WIDTH];
     VECTORIZE
-    for (int i = 0; i < row->lanes; i++)
+    for (int i = 0; i < row->padded; i++)
         cell_curvatures(&frame, row, i, only_mean, skewed, values);
     for (int output = 0; output < (only_mean ? 1 : DERIVATIVES_MOST_OUTPUTS); output++)
         write_row(args, output, row, 1, values[output]);
@@ -180,7 +180,7 @@ static void derive_tile(const DerivativesArgs *args, Block tile, double planes[3
     const int32_t depth = args->input.size[2];
     Block cells = tile;
     for (int axis = 0; axis < 3; axis++)
-        cells.first[axis] += args->march.block.first[axis];
+        cells.first[axis] += args->tiling.block.first[axis];
     for (int plane = 0; plane < (depth > 1 ? 2 : 0); plane++)
         read_plane(args, &cells, cells.first[2] + plane - 1, planes[plane]);
     for (int32_t step = 0, z = cells.first[2]; step < tile.size[2]; step++, z++) {
@@ -192,10 +192,10 @@ static void derive_tile(const DerivativesArgs *args, Block tile, double planes[3
         if (depth > 1 && z == depth - 1)
             extrapolate_plane(args, &cells, after, here, before);
         for (int y = 0, first = PITCH + 1; y < tile.size[1]; y++, first += PITCH)
-            derive_row(args,
-                       &(Row){before + first, here + first, after + first, tile.size[0],
-                              (tile.size[0] + VECTOR - 1) & -VECTOR,
-                              block_index(&args->march.block, tile.first[0], tile.first[1] + y, tile.first[2] + step)});
+            derive_row(
+                args,
+                &(Row){before + first, here + first, after + first, tile.size[0], (tile.size[0] + VECTOR - 1) & -VECTOR,
+                       block_index(&args->tiling.block, tile.first[0], tile.first[1] + y, tile.first[2] + step)});
     }
 }
 
@@ -203,5 +203,5 @@ CPU_KERNEL(derivatives_in_rows, args, begin, end, 1)
 {
     double planes[3][PLANE] = {0};
     for (int64_t group = begin; group < end; group++)
-        derive_tile(args, march_tile(&args->march, group), planes);
+        derive_tile(args, tile_at(&args->tiling, group), planes);
 }

@@ -1,7 +1,7 @@
-#include "kernels/grid/cells.h"
+#include "kernels/grid/move.h"
 
-/* So many cells of a row at a time, so that the lines which a transposition reads stay in the first cache, even if all
- * of them compete for the same few places. */
+/* A transposition writes so many columns at a time. The cache lines that it reads then stay in the L1 cache, even if
+ * they all fall in the same set. */
 enum { STRIP = 8 };
 
 SPECIALIZED void move_tile(const MoveArgs *args, const Block *tile, int32_t z, size_t cell_bytes)
@@ -36,7 +36,7 @@ CPU_KERNEL(move_rows, args, begin, end, 1)
 {
     const size_t cell_bytes = (size_t)(args->cell_words * args->word_bytes);
     for (int64_t group = begin; group < end; group++) {
-        const Block tile = march_tile(&args->march, group);
+        const Block tile = tile_at(&args->tiling, group);
         for (int32_t z = tile.first[2]; z < tile.first[2] + tile.size[2]; z++)
             switch (cell_bytes) {
 #define MOVE_CASE(bytes)                  \

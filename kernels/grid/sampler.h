@@ -1,13 +1,15 @@
-/* A grid's value between its cells, as scipy.ndimage.map_coordinates gives it. */
+/* A grid's value between its cells, as scipy.ndimage.map_coordinates gives it. A site's coordinates stay in float64
+ * until each is split into a cell and a fraction; its taps are the 2 or 4 cells around it along each axis. Most sites
+ * lie in the sampler's `inner` block, where the taps are at fixed offsets. The others apply the border to each tap. */
 #pragma once
 
-#include "kernels/grid/march.h"
+#include "kernels/grid/tiling.h"
 #include "kernels/sites/site.h"
 
 /* How many rows past those that it owns a window must hold. */
 enum { SAMPLER_HALO = 2 };
 
-/* `inner` ends here at the latest: see `split` in sample.h. */
+/* `inner` ends here at the latest: see SPLITTER in sample.h. */
 enum { SAMPLER_INNER_LIMIT = 1 << 19 };
 
 /* A source that is too large for the device passes by in windows. Each writes the sites in the rows that it owns. */
@@ -23,9 +25,9 @@ typedef struct {
 
 enum { RESAMPLE_TILE_WIDTH = 32, RESAMPLE_TILE_HEIGHT = 8, RESAMPLE_CPU_WIDTH = 32, RESAMPLE_CPU_SIDE = 16 };
 
-/* At the cells of a grid. The output is float, or of the source's type for order 0, which gathers no figures. */
+/* At the cells of a grid. The output is float, or of the source's type for order 0, which gathers no moments. */
 typedef struct {
-    March march;
+    Tiling tiling;
     Sampler sampler;
     Affine to_source;
     void *output;
@@ -33,7 +35,7 @@ typedef struct {
 KERNEL_DECLARE(resample_nearest, ResampleGridArgs);
 KERNEL_DECLARE(resample_linear, ResampleGridArgs);
 KERNEL_DECLARE(resample_cubic, ResampleGridArgs);
-KERNEL_DECLARE(resample_rows, ResampleGridArgs); /* the CPU's own, for any order. It gathers no figures */
+KERNEL_DECLARE(resample_rows, ResampleGridArgs); /* the CPU's own, for any order. It gathers no moments */
 
 typedef struct {
     SiteChunk chunk;

@@ -1,7 +1,6 @@
 #include "kernels/grid/spline.h"
 
 #include "kernels/backend/compute.h"
-#include "kernels/grid/gaps.h"
 
 #include <stdlib.h>
 
@@ -55,13 +54,13 @@ static Status filter_around_gaps(Compute *compute, const Spline *spline, const V
 Status spline_coefficients(Compute *compute, const Spline *spline, const Volume *input, Block block, float *output)
 {
     FloatOutput target = {output};
-    Moments figures;
-    TRY(transfer_alloc_zeroed(compute, "coefficient figures", sizeof figures, &target.figures));
+    Moments moments;
+    TRY(transfer_alloc_zeroed(compute, "coefficient moments", sizeof moments, &target.moments));
     TRY(convolution_run(compute, &spline->prefilter, input, block, &target));
     TRY(output_tally(compute, &target, block_cells(block)));
-    TRY(compute_download(compute, &figures, target.figures, sizeof figures));
-    compute_free(compute, target.figures);
-    bool has_gaps = figures.missing > 0 || !isfinite(figures.sum);
+    TRY(compute_download(compute, &moments, target.moments, sizeof moments));
+    compute_free(compute, target.moments);
+    bool has_gaps = moments.missing > 0 || !isfinite(moments.sum);
     return has_gaps ? filter_around_gaps(compute, spline, input, block, output) : STATUS_OK;
 }
 

@@ -1,7 +1,10 @@
 /* The coefficients of the cubic B-spline through a grid's values (Unser, Aldroubi and Eden 1993).
  *
  * The recursive prefilter, with its pole at √3 − 2, is applied as its impulse response, which float32 no longer sees
- * after SPLINE_RADIUS cells. That makes it one separable convolution, and the same in a window as in the whole. */
+ * after SPLINE_RADIUS cells. That makes it one separable convolution, and the same in a window as in the whole.
+ *
+ * Gaps are cells that are not finite. The prefilter would spread them, so it is given each gap's nearest value instead,
+ * and the gaps are put back in its coefficients. */
 #pragma once
 
 #include "kernels/grid/convolution.h"
@@ -27,3 +30,28 @@ Status spline_coefficients(Compute *compute, const Spline *spline, const Volume 
 
 /* The most that it allocates, for an input that holds `held`. */
 size_t spline_bytes(const Spline *spline, Block held, Block block);
+
+/* From a cell to the nearest one that has a value. */
+typedef struct __attribute__((aligned(4))) {
+    int8_t along[3];
+    bool found;
+} GapOffset;
+
+/* Over the held cells, once for each axis from x to z: the distance transform of Saito and Toriwaki (1994), cut off at
+ * `reach`. */
+typedef struct {
+    Volume input; /* plain float */
+    int axis, reach;
+    const GapOffset *so_far; /* NULL along x */
+    GapOffset *offsets;      /* written along x and y */
+    float *filled;           /* written along z */
+} FillGapsArgs;
+KERNEL_DECLARE(fill_gaps, FillGapsArgs);
+
+/* Over the cells of `block`. */
+typedef struct {
+    Volume input;
+    Block block;
+    float *output;
+} RestoreGapsArgs;
+KERNEL_DECLARE(restore_gaps, RestoreGapsArgs);

@@ -1,4 +1,5 @@
-/* The cells under a tile are copied into a box, border and all, so that each tap is one offset for the whole tile. */
+/* The cells under a tile are copied into a box, border and all, so that each tap is one offset for the whole tile.
+ * The sums of a band of rows by a strip of columns stay in vector registers while all the taps of a box are added. */
 #include "kernels/grid/rows_cpu.h"
 #include "kernels/grid/taps.h"
 
@@ -21,7 +22,7 @@ static Block box_with(Block box, const Tap *tap, const int32_t size[3])
     return box;
 }
 
-/* As many as fit, unless they lie so far apart that copying what is between them would cost more. */
+/* Takes as many taps as fit in a box, unless they lie so far apart that copying the cells between them costs more. */
 static Batch take_batch(const Tap *taps, int64_t left, const int32_t size[3])
 {
     Batch batch = {taps, 1, {{taps->offset[0], taps->offset[1], taps->offset[2]}, {size[0], size[1], size[2]}}};
@@ -35,7 +36,7 @@ static Batch take_batch(const Tap *taps, int64_t left, const int32_t size[3])
     return batch;
 }
 
-/* Only the first `width` cells of each row reach an output. The rest only fill lanes. */
+/* Only the first `width` cells of each row reach an output. The rest pad the row to whole vectors. */
 static void read_box(const Volume *input, Block box, int width, float *to)
 {
     for (int z = 0; z < box.size[2]; z++)
@@ -45,26 +46,26 @@ static void read_box(const Volume *input, Block box, int width, float *to)
         }
 }
 
-/* A strip of a band, whose sums stay in registers. */
+/* Adds a batch's taps to one strip of one band. */
 static void add_strip(const Batch *batch, const int *offsets, const float *corner, int width, float *sums)
 {
     const ptrdiff_t pitch = batch->box.size[0];
-    float lanes[BAND * STRIP];
+    float strip[BAND * STRIP];
 #pragma GCC unroll 64
     for (int i = 0; i < BAND * STRIP; i++)
-        lanes[i] = sums[i / STRIP * width + i % STRIP];
+        strip[i] = sums[i / STRIP * width + i % STRIP];
     for (int term = 0; term < batch->count; term++) {
         const float *from = corner + offsets[term], weight = batch->taps[term].weight;
         UNROLL
         for (int i = 0; i < BAND * STRIP; i += VECTOR) {
             VECTORIZE
-            for (int lane = 0; lane < VECTOR; lane++)
-                lanes[i + lane] = fmaf(weight, from[i / STRIP * pitch + i % STRIP + lane], lanes[i + lane]);
+            for (int j = 0; j < VECTOR; j++)
+                strip[i + j] = fmaf(weight, from[i / STRIP * pitch + i % STRIP + j], strip[i + j]);
         }
     }
 #pragma GCC unroll 64
     for (int i = 0; i < BAND * STRIP; i++)
-        sums[i / STRIP * width + i % STRIP] = lanes[i];
+        sums[i / STRIP * width + i % STRIP] = strip[i];
 }
 
 static void add_batch(const Batch *batch, const Block *padded, const float *box, float *sums)
@@ -84,7 +85,7 @@ static void add_batch(const Batch *batch, const Block *padded, const float *box,
 
 static void convolve_tile(const TapsArgs *args, Block tile)
 {
-    const Block *block = &args->march.block;
+    const Block *block = &args->tiling.block;
     Block padded = tile;
     padded.size[0] = (int32_t)divide_up(tile.size[0], STRIP) * STRIP;
     padded.size[1] = (int32_t)divide_up(tile.size[1], BAND) * BAND;
@@ -108,5 +109,5 @@ static void convolve_tile(const TapsArgs *args, Block tile)
 CPU_KERNEL(apply_taps, args, begin, end, 1)
 {
     for (int64_t tile = begin; tile < end; tile++)
-        convolve_tile(args, march_tile(&args->march, args->first_tile + tile));
+        convolve_tile(args, tile_at(&args->tiling, args->first_tile + tile));
 }

@@ -32,7 +32,7 @@ DEVICE float sum_taps(const TapsArgs *args, int32_t x, int32_t y, int32_t z)
 
 GROUP_KERNEL(apply_taps, args, group, THREADS, char, unused)
 {
-    const Block *block = &args->march.block, tile = march_tile(&args->march, args->first_tile + group);
+    const Block *block = &args->tiling.block, tile = tile_at(&args->tiling, args->first_tile + group);
     const int32_t y = tile.first[1], z = tile.first[2];
     for (int32_t x = tile.first[0] + threadIdx.x; x < tile.first[0] + tile.size[0]; x += THREADS)
         args->output[block_index(block, x, y, z)] =

@@ -1,5 +1,11 @@
 /* A field of a grid on the device, or a window of one, and what lies past its edges. Axes are x, y, z; a 2D grid has
- * one cell along z. */
+ * one cell along z, and x runs fastest in memory.
+ *
+ *        border | 0           held            size | border
+ *       . . . . [ - - - - [ # # # # # ] - - - - - -] . . . .
+ *
+ * Kernels use the indices of the whole grid. The border maps an index to a cell, and a cell's slot is its position
+ * within `held`. So a slab of a large grid gives the same values as the whole. */
 #pragma once
 
 #include "kernels/math/scalar.h"

@@ -11,7 +11,9 @@
     .name = #method, .fields = (its_fields), .request_size = sizeof(Struct), .computes = true, .has_parts = true, \
     .outputs = (its_outputs)
 
-static const char *const borders[] = {"reflect", "nearest", "mirror", "wrap", "constant", NULL};
+static const char *const borders[] = {
+    [GRID_BORDER_REFLECT] = "reflect", [GRID_BORDER_NEAREST] = "nearest",   [GRID_BORDER_MIRROR] = "mirror",
+    [GRID_BORDER_WRAP] = "wrap",       [GRID_BORDER_CONSTANT] = "constant", NULL};
 
 static const Field grid_fields[] = {INPUT_FIELDS(GridRequest), {0}};
 static const Output same_type[] = {{"values", "as the field", "The new grid's values."}, {0}};
@@ -39,8 +41,8 @@ const Method convolve_method = {
 };
 
 static const Output gradient_outputs[] = {
-    {"gradient", "f32 [sites, 2 or 3]", "Along the world's x, y and z, per world unit."},
-    {"magnitude", "f32 [sites]", "Its length."},
+    [GRADIENT_OUTPUT_GRADIENT] = {"gradient", "f32 [sites, 2 or 3]", "Along the world's x, y and z, per world unit."},
+    [GRADIENT_OUTPUT_MAGNITUDE] = {"magnitude", "f32 [sites]", "Its length."},
     {0},
 };
 
@@ -53,10 +55,10 @@ const Method gradient_method = {
 };
 
 static const Output curvature_outputs[] = {
-    {"mean", "f32 [sites]", "The mean of the principal curvatures, per world unit."},
-    {"gaussian", "f32 [sites]", "Their product."},
-    {"k1", "f32 [sites]", "The greater one."},
-    {"k2", "f32 [sites]", "The lesser one."},
+    [CURVATURE_OUTPUT_MEAN] = {"mean", "f32 [sites]", "The mean of the principal curvatures, per world unit."},
+    [CURVATURE_OUTPUT_GAUSSIAN] = {"gaussian", "f32 [sites]", "Their product."},
+    [CURVATURE_OUTPUT_K1] = {"k1", "f32 [sites]", "The greater one."},
+    [CURVATURE_OUTPUT_K2] = {"k2", "f32 [sites]", "The lesser one."},
     {0},
 };
 

@@ -3,6 +3,10 @@
 
 #include "protocol/method.h"
 
+enum { GRID_BORDER_REFLECT, GRID_BORDER_NEAREST, GRID_BORDER_MIRROR, GRID_BORDER_WRAP, GRID_BORDER_CONSTANT };
+enum { GRADIENT_OUTPUT_GRADIENT, GRADIENT_OUTPUT_MAGNITUDE };
+enum { CURVATURE_OUTPUT_MEAN, CURVATURE_OUTPUT_GAUSSIAN, CURVATURE_OUTPUT_K1, CURVATURE_OUTPUT_K2 };
+
 /* The field that a method works on. */
 typedef struct {
     const Object *grid;
@@ -16,7 +20,7 @@ typedef struct {
 typedef struct {
     GridInput input;
     Array kernel, sigma;
-    int border; /* reflect, nearest, mirror, wrap, constant */
+    int border; /* a GRID_BORDER */
     double border_value;
 } ConvolveRequest;
 

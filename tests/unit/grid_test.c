@@ -1,10 +1,7 @@
 /* Only a GPU chooses the group kernels, so this is where a build without one runs them. */
 #include "kernels/grid/cells.h"
-#include "kernels/grid/column_convolution.h"
 #include "kernels/grid/convolution.h"
-#include "kernels/grid/derivatives.h"
-#include "kernels/grid/fft_convolution.h"
-#include "kernels/grid/resampling.h"
+#include "kernels/grid/dispatch.h"
 #include "unit.h"
 
 enum { NX = 133, NY = 35, NZ = 5, CELLS = NX * NY * NZ, MOST_WIDTH = 25 };
@@ -51,22 +48,22 @@ static void check_against_taps(int32_t width, const int32_t size[3], bool separa
     const int cells = (int)block_cells(input.held);
     Convolution convolution;
     FloatOutput output = {0};
-    Moments figures = {0};
+    Moments moments = {0};
     ASSERT_OK(convolution_of_kernel(compute->tuning, &compute->arena, weights, size, &input, 0, &convolution));
-    ASSERT_OK(compute_upload_new(compute, "figures", &figures, sizeof figures, &output.figures));
+    ASSERT_OK(compute_upload_new(compute, "moments", &moments, sizeof moments, &output.moments));
     ASSERT_OK(DEVICE_NEW(compute, "output", CELLS, &output.values));
     for (int stencils = 1; stencils >= 0; stencils--) {
-        convolution.use_stencils = stencils;
+        convolution.stencil = stencils ? stencil_for(&convolution.taps) : NULL;
         ASSERT_OK(convolution_run(compute, &convolution, &input, input.held, &output));
         ASSERT_OK(compute_download(compute, results[stencils], output.values, sizeof values));
     }
-    ASSERT_OK(compute_download(compute, &figures, output.figures, sizeof figures));
+    ASSERT_OK(compute_download(compute, &moments, output.moments, sizeof moments));
 
     Moments expected = moments_on_host(results[1], false, cells);
     ck_assert_int_eq(count_differences(results[0], results[1], cells), 0);
-    ck_assert_int_eq(figures.count, cells);
-    ck_assert(figures.least == expected.least && figures.most == expected.most);
-    ck_assert_double_eq_tol(figures.sum, expected.sum, 1e-4);
+    ck_assert_int_eq(moments.count, cells);
+    ck_assert(moments.least == expected.least && moments.most == expected.most);
+    ck_assert_double_eq_tol(moments.sum, expected.sum, 1e-4);
 }
 
 UNIT_TEST(dense_stencils_agree_with_taps)
@@ -100,10 +97,9 @@ static void check_fft(const int32_t size[3], Border border, size_t room)
     ASSERT_OK(DEVICE_NEW(compute, "output", CELLS, &output.values));
     ASSERT_OK(convolution_run(compute, &taps, &input, input.held, &output));
     ASSERT_OK(compute_download(compute, results[0], output.values, sizeof values));
-    for (int by_columns = 0; by_columns <= !compute->tuning->has_warps; by_columns++) {
+    for (const Fft *const *fft = grid_kernels(compute->tuning)->ffts; *fft; fft++) {
         compute_fill(compute, output.values, 0, sizeof values);
-        ASSERT_OK((by_columns ? column_convolve : fft_convolve)(compute, weights, size, room, &input, input.held,
-                                                                output.values));
+        ASSERT_OK(overlap_save(compute, *fft, weights, size, room, &input, input.held, output.values));
         ASSERT_OK(compute_download(compute, results[1], output.values, sizeof values));
         int gaps = 0;
         for (int i = 0; i < CELLS; i++)
@@ -128,23 +124,24 @@ static void check_bricks(int32_t width, int order, Border border, double scale)
     Compute *compute = unit_compute();
     Volume source = random_volume(width, border == BORDER_CONSTANT ? BORDER_MIRROR : border);
     ResampleGridArgs args = {
-        .march.block.size = {SIDE, SIDE, SIDE},
+        .tiling.block.size = {SIDE, SIDE, SIDE},
         .sampler = {source, 3, order, border == BORDER_CONSTANT, -1, .own_end = NZ, .output_stride = 1},
         .to_source = {{{0.9 * scale, -0.4, 0.1, 7.3}, {0.4, 0.9 * scale, -0.2, -5.1}, {-0.1, 0.2, 0.3, -2}}}};
     Bricks bricks;
-    ASSERT_OK(bricks_plan(&compute->arena, &args.sampler, &args.to_source, args.march.block, &bricks));
+    ASSERT_OK(bricks_plan(&compute->arena, &args.sampler, &args.to_source, args.tiling.block, &bricks));
     ck_assert_int_gt(bricks.cell_count, 0);
     ASSERT_OK(compute_alloc(compute, "output", sizeof found[0], &args.output));
     for (int in_bricks = 1; in_bricks >= 0; in_bricks--) {
-        ASSERT_OK(resample_block(compute, args, in_bricks ? &bricks : NULL, &(FloatOutput){0}));
+        ASSERT_OK(in_bricks ? bricks_resample(compute, args, &bricks, &(FloatOutput){0})
+                            : grid_kernels(compute->tuning)->resample(compute, args, &(FloatOutput){0}));
         ASSERT_OK(compute_download(compute, found[in_bricks], args.output, sizeof found[0]));
     }
     ck_assert_int_eq(count_differences(found[0], found[1], SITES), 0);
 
-    args.march = march_in_tiles(args.march.block, RESAMPLE_TILE_WIDTH, RESAMPLE_TILE_HEIGHT, SIDE);
+    args.tiling = tiling_of(args.tiling.block, RESAMPLE_TILE_WIDTH, RESAMPLE_TILE_HEIGHT, SIDE);
     compute_fill(compute, args.output, 0, sizeof found[0]);
     compute_launch(compute, order == 3 ? &kernel_resample_cubic : &kernel_resample_linear, &args,
-                   march_groups(&args.march));
+                   tile_count(&args.tiling));
     ASSERT_OK(compute_download(compute, found[1], args.output, sizeof found[0]));
     ck_assert_int_eq(count_differences(found[0], found[1], SITES), 0);
 }
@@ -172,9 +169,9 @@ static void check_derivatives(Kernel *kernel, Block block, bool curved)
     memcpy(args.input.size, block.size, sizeof block.size);
     const int count = (int)block_cells(block) * (curved ? 1 : 3);
     for (int in_groups = 0; in_groups < 2; in_groups++) {
-        args.march = march_in_tiles(block, DERIVATIVES_TILE_WIDTH, DERIVATIVES_TILE_HEIGHT, 3);
+        args.tiling = tiling_of(block, DERIVATIVES_TILE_WIDTH, DERIVATIVES_TILE_HEIGHT, 3);
         ASSERT_OK(DEVICE_NEW(compute, "output", count, &args.outputs[0]));
-        compute_launch(compute, in_groups ? kernel : &kernel_derivatives_in_rows, &args, march_groups(&args.march));
+        compute_launch(compute, in_groups ? kernel : &kernel_derivatives_in_rows, &args, tile_count(&args.tiling));
         ASSERT_OK(compute_download(compute, found[in_groups], args.outputs[0], (size_t)count * sizeof(float)));
     }
     for (int i = 0; i < count; i++)
@@ -199,7 +196,7 @@ UNIT_TEST(tiles_and_words_transpose)
 {
     Compute *compute = unit_compute();
     const Block block = {.size = {NY, NX, NZ}};
-    MoveArgs args = {march_in_tiles(block, MOVE_TILE, MOVE_TILE, 2),
+    MoveArgs args = {tiling_of(block, MOVE_TILE, MOVE_TILE, 2),
                      random_volume(NX, BORDER_WRAP).data,
                      NULL,
                      {NX, 1, (int64_t)NX * NY},
@@ -211,7 +208,7 @@ UNIT_TEST(tiles_and_words_transpose)
     for (int in_tiles = 0; in_tiles < 2; in_tiles++) {
         ASSERT_OK(compute_alloc(compute, "output", sizeof values, &args.to));
         compute_launch(compute, in_tiles ? &kernel_move_tiles_32 : &kernel_move_words, &args,
-                       in_tiles ? march_groups(&args.march) : CELLS);
+                       in_tiles ? tile_count(&args.tiling) : CELLS);
         ASSERT_OK(compute_download(compute, results[1], args.to, sizeof values));
         ck_assert_int_eq(count_differences(results[0], results[1], CELLS), 0);
     }

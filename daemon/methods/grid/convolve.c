@@ -1,11 +1,11 @@
 #include "daemon/methods/grid/grid_input.h"
-#include "kernels/grid/cells_launch.h"
+#include "kernels/grid/cells.h"
 #include "kernels/grid/convolution.h"
 
 /* As scipy.ndimage.gaussian_filter cuts it off. */
 static const double GAUSSIAN_REACH = 4;
 
-/* The FFT's tiles may take one such part of the device. */
+/* The FFT's tiles may take a quarter of the device's memory. */
 enum { FFT_SHARE = 4 };
 
 static Status gaussian_line(Arena *arena, double sigma, Line *line)
@@ -90,7 +90,7 @@ static Status convolve_plan(Job *job, const ConvolveRequest *request)
     else
         TRY_FIELD("sigma", plan_gaussian(job, &request->sigma, &input->volume, query.grid.rank, convolution));
 
-    input->halo = convolution->reach[input->axis];
+    input->halo = convolution->taps.reach[input->axis];
     query.outputs[0].dtype = DTYPE_F32;
     query.run = convolve_slab;
     query.scratch_bytes = convolve_scratch_bytes;

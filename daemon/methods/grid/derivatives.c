@@ -1,42 +1,33 @@
 /* gradient and curvature. */
-#include "kernels/grid/derivatives.h"
-
 #include "daemon/engine/placement.h"
 #include "daemon/methods/grid/grid_input.h"
+#include "kernels/grid/dispatch.h"
+
+_Static_assert((int)GRADIENT_OUTPUT_GRADIENT == GRADIENT_VECTOR &&
+                   (int)GRADIENT_OUTPUT_MAGNITUDE == GRADIENT_MAGNITUDE &&
+                   (int)CURVATURE_OUTPUT_MEAN == CURVATURE_MEAN &&
+                   (int)CURVATURE_OUTPUT_GAUSSIAN == CURVATURE_GAUSSIAN && (int)CURVATURE_OUTPUT_K1 == CURVATURE_K1 &&
+                   (int)CURVATURE_OUTPUT_K2 == CURVATURE_K2,
+               "the kernels number the outputs as the methods do");
+_Static_assert((int)DERIVATIVES_MOST_OUTPUTS <= SLAB_MOST_OUTPUTS, "a slab has room for them all");
 
 typedef struct {
     DerivativesArgs args;                         /* what every slab shares */
     int64_t components[DERIVATIVES_MOST_OUTPUTS]; /* of one channel of each output */
 } Derivatives;
 
-static Kernel *choose_kernel(const Tuning *tuning, const DerivativesArgs *args)
-{
-    if (!tuning->has_warps)
-        return &kernel_derivatives_in_rows;
-    if (!volume_is_plain_float(&args->input) || block_index(&args->input.held, 0, 0, 1) > INT32_MAX)
-        return args->curved ? &kernel_curvature_of_any : &kernel_gradient_of_any;
-    if (!args->curved)
-        return &kernel_gradient_of_floats;
-    return wants_only_mean(args) && !args->skewed ? &kernel_mean_curvature_of_floats : &kernel_curvature_of_floats;
-}
-
 static Status derivatives_slab(Compute *compute, Slab *slab, const void *context)
 {
     const Derivatives *derivatives = context;
     DerivativesArgs args = derivatives->args;
-    MarchShape shape = {DERIVATIVES_TILE_WIDTH, DERIVATIVES_TILE_HEIGHT, 16, args.curved ? 4096 : 8192};
-    if (compute->tuning->has_warps)
-        TRY(march_begin(compute, slab->block, shape, &slab->summarized, &args.march));
-    else
-        args.march = march_in_tiles(slab->block, DERIVATIVES_CPU_WIDTH, DERIVATIVES_CPU_HEIGHT, DERIVATIVES_CPU_DEPTH);
+    args.tiling.block = slab->block;
     for (int64_t channel = 0; channel < slab->inputs[0].channels; channel++) {
         args.input = volume_channel(slab->inputs[0], channel);
         for (int output = 0; output < DERIVATIVES_MOST_OUTPUTS; output++)
             if (slab->outputs[output])
                 args.outputs[output] = (float *)slab->outputs[output] + channel * derivatives->components[output];
-        compute_launch(compute, choose_kernel(compute->tuning, &args), &args, march_groups(&args.march));
+        TRY(grid_kernels(compute->tuning)->derivatives(compute, args, &slab->summarized));
     }
-    march_end(compute, &args.march, &slab->summarized);
     return STATUS_OK;
 }
 

@@ -43,7 +43,7 @@ Status grid_query(const GridInput *input, SlabQuery *query)
                          .grid = *grid,
                          .inputs = {{&field->array, field_volume(&field->array, grid->rank), grid->rank - 1}},
                          .outputs = {field_cell(&field->array, grid->rank)},
-                         .scratch_bytes = march_scratch_bytes};
+                         .scratch_bytes = tiling_scratch_bytes};
     query->cell_ns = COPY_CELL_NS * (double)query->inputs[0].volume.channels;
     return STATUS_OK;
 }
@@ -64,7 +64,7 @@ Status read_cell(const Array *given, const Grid *grid, int32_t cell[3])
     return STATUS_OK;
 }
 
-size_t march_scratch_bytes(const Slab *slab, const void *context)
+size_t tiling_scratch_bytes(const Slab *slab, const void *context)
 {
-    return march_bytes(slab->block);
+    return tiling_bytes(slab->block);
 }

@@ -1,6 +1,5 @@
 #include "daemon/methods/grid/grid_input.h"
 #include "kernels/grid/cells.h"
-#include "kernels/grid/cells_launch.h"
 
 static Status negate_slab(Compute *compute, Slab *slab, const void *context)
 {

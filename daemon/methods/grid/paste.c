@@ -1,5 +1,5 @@
 #include "daemon/methods/grid/grid_input.h"
-#include "kernels/grid/cells_launch.h"
+#include "kernels/grid/cells.h"
 #include "protocol/object_check.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 /* reorient and crop: each axis of the result runs along one of the input's, forward or back. */
 #include "daemon/methods/grid/grid_input.h"
-#include "kernels/grid/cells_launch.h"
+#include "kernels/grid/cells.h"
 
 typedef struct {
     int32_t start[3]; /* the input's cell that comes first */

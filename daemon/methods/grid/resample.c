@@ -1,7 +1,7 @@
 #include "daemon/engine/sites.h"
 #include "daemon/methods/grid/grid_input.h"
 #include "daemon/methods/grid/resample_source.h"
-#include "kernels/grid/resampling.h"
+#include "kernels/grid/dispatch.h"
 
 typedef struct {
     Source source;
@@ -27,7 +27,9 @@ static Status visit_cells(Compute *compute, const Sampler *sampler, int64_t chan
     ResampleGridArgs args = visit->args;
     args.sampler = *sampler;
     args.output = channel_of(args.output, sampler, channel);
-    return resample_block(compute, args, visit->bricks, visit->summarized);
+    if (visit->bricks && visit->bricks->cells)
+        return bricks_resample(compute, args, visit->bricks, visit->summarized);
+    return grid_kernels(compute->tuning)->resample(compute, args, visit->summarized);
 }
 
 static Status resample_slab(Compute *compute, Slab *slab, const void *context)
@@ -35,7 +37,7 @@ static Status resample_slab(Compute *compute, Slab *slab, const void *context)
     const Resampling *resampling = context;
     const Source *source = &resampling->source;
     bool in_one_pass = source_is_loaded(source) && source->sampler.order > 0;
-    CellsVisit visit = {{.march.block = slab->block, .to_source = resampling->to_source, .output = slab->outputs[0]},
+    CellsVisit visit = {{.tiling.block = slab->block, .to_source = resampling->to_source, .output = slab->outputs[0]},
                         in_one_pass ? &resampling->bricks : NULL,
                         in_one_pass ? &slab->summarized : &(FloatOutput){0}};
     return source_visit(source, source_rows_under(source, &resampling->to_source, slab->block), visit_cells, &visit);
@@ -105,7 +107,7 @@ static Status plan_cells(Job *job, const ResampleRequest *request, SlabQuery *qu
     Affine moved = affine_compose(&transform, &to_world);
     resampling->to_source = affine_compose(&resampling->to_source, &moved);
     const int64_t *size = query->grid.size;
-    if (job->tuning->has_warps)
+    if (grid_kernels(job->tuning)->has_bricks)
         TRY(bricks_plan(&job->arena, &resampling->source.sampler, &resampling->to_source,
                         (Block){.size = {(int32_t)size[0], (int32_t)size[1], (int32_t)size[2]}}, &resampling->bricks));
     query->inputs[0] = (SlabInput){0};

@@ -1,8 +1,8 @@
 #include "daemon/methods/grid/resample_source.h"
 
 #include "daemon/engine/cache.h"
-#include "kernels/grid/cells_launch.h"
-#include "kernels/grid/resampling.h"
+#include "kernels/grid/bricks.h"
+#include "kernels/grid/cells.h"
 
 static int row_axis(const Source *source)
 {

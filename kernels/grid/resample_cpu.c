@@ -1,5 +1,5 @@
 /* Resampling at a grid, row by row: a row's sites are split into cells and fractions in vector registers. */
-#include "kernels/grid/sample_site.h"
+#include "kernels/grid/sample.h"
 
 enum { WIDTH = RESAMPLE_CPU_WIDTH };
 
@@ -109,13 +109,13 @@ static void blend_row(const ResampleGridArgs *args, const RowSites *row, int cou
 
 CPU_KERNEL(resample_rows, args, begin, end, 1)
 {
-    const Block *block = &args->march.block;
+    const Block *block = &args->tiling.block;
     const Sampler *sampler = &args->sampler;
     const bool blends = sampler->order == 1 && volume_is_plain_float(&sampler->source) &&
                         block_cells(sampler->inner) > 0 && block_cells(sampler->source.held) <= INT32_MAX;
     RowSites row;
     for (int64_t group = begin; group < end; group++) {
-        const Block tile = march_tile(&args->march, group);
+        const Block tile = tile_at(&args->tiling, group);
         for (int32_t z = tile.first[2]; z < tile.first[2] + tile.size[2]; z++)
             for (int32_t y = tile.first[1]; y < tile.first[1] + tile.size[1]; y++) {
                 const int64_t site = block_index(block, tile.first[0], y, z);

@@ -1,6 +1,7 @@
-#include "kernels/grid/cells_launch.h"
-
 #include "kernels/grid/cells.h"
+
+#include "kernels/backend/compute.h"
+#include "kernels/grid/dispatch.h"
 
 CellView view_cells(const void *data, size_t cell_bytes, Block held, const int32_t cell[3])
 {
@@ -11,30 +12,14 @@ CellView view_cells(const void *data, size_t cell_bytes, Block held, const int32
 Status move_cells(Compute *compute, CellView from, CellView to, const int32_t size[3], size_t cell_bytes,
                   FloatOutput *target)
 {
-    static Kernel *const by_word_bytes[] = {[1] = &kernel_move_tiles_8,
-                                            [2] = &kernel_move_tiles_16,
-                                            [4] = &kernel_move_tiles_32,
-                                            [8] = &kernel_move_tiles_64};
     Block block = {.size = {size[0], size[1], size[2]}};
-    MoveArgs args = {.march.block = block, .from = from.first, .to = to.first, .word_bytes = sizeof(uint64_t)};
+    MoveArgs args = {.tiling.block = block, .from = from.first, .to = to.first, .word_bytes = sizeof(uint64_t)};
     memcpy(args.from_stride, from.stride, sizeof from.stride);
     memcpy(args.to_stride, to.stride, sizeof to.stride);
     while (cell_bytes % (size_t)args.word_bytes)
         args.word_bytes /= 2;
     args.cell_words = (int64_t)cell_bytes / args.word_bytes;
-    if (!compute->tuning->has_warps) {
-        args.march = march_in_tiles(block, MOVE_CPU_WIDTH, MOVE_TILE, 1);
-        LAUNCH(compute, move_rows, march_groups(&args.march), &args);
-        return STATUS_OK;
-    }
-    if (args.cell_words > 1) {
-        LAUNCH(compute, move_words, block_cells(block) * args.cell_words, &args);
-        return STATUS_OK;
-    }
-    TRY(march_begin(compute, block, (MarchShape){MOVE_TILE, MOVE_TILE, 1, 8192}, target, &args.march));
-    compute_launch(compute, by_word_bytes[args.word_bytes], &args, march_groups(&args.march));
-    march_end(compute, &args.march, target);
-    return STATUS_OK;
+    return grid_kernels(compute->tuning)->move(compute, args, target);
 }
 
 Status channel_as_floats(Compute *compute, const Volume *input, int64_t channel, Block window, Volume *floats)

@@ -1,4 +1,5 @@
-#include "kernels/grid/sample_site.h"
+/* Sampling with taps that are read straight from memory: at any sites, and at a GPU's tiles of a grid. */
+#include "kernels/grid/sample.h"
 
 /* A warp takes a patch of cells, whose taps lie closer together than those of a row. */
 enum { PATCH_WIDTH = 8, PATCH_THREADS = PATCH_WIDTH * (int)RESAMPLE_TILE_HEIGHT };
@@ -47,13 +48,13 @@ KERNEL(resample_sites, args, thread)
 }
 
 typedef struct {
-    Tally tallies[MARCH_THREADS];
+    Tally tallies[TILE_THREADS];
 } ResampleShared;
 
 SPECIALIZED void resample_column(const ResampleGridArgs *args, int order, const Block *tile, int32_t x, int32_t y,
                                  Tally *tally)
 {
-    const Block *block = &args->march.block;
+    const Block *block = &args->tiling.block;
     double foot[3], at[3], z = block->first[2] + tile->first[2];
     column_foot(&args->to_source, x, block->first[1] + y, foot);
     int64_t site = block_index(block, x, y, tile->first[2]);
@@ -65,10 +66,10 @@ SPECIALIZED void resample_column(const ResampleGridArgs *args, int order, const 
     }
 }
 
-SPECIALIZED void resample_march(const ResampleGridArgs *args, int order, int64_t group, Tally *tallies)
+SPECIALIZED void resample_tile(const ResampleGridArgs *args, int order, int64_t group, Tally *tallies)
 {
-    const int group_threads = MARCH_THREADS;
-    const Block tile = march_tile(&args->march, group);
+    const int group_threads = TILE_THREADS;
+    const Block tile = tile_at(&args->tiling, group);
     FOR_EACH_THREAD (thread) {
         Tally tally = tally_empty();
         int x = thread / PATCH_THREADS * PATCH_WIDTH + thread % PATCH_WIDTH;
@@ -77,13 +78,13 @@ SPECIALIZED void resample_march(const ResampleGridArgs *args, int order, int64_t
             resample_column(args, order, &tile, tile.first[0] + x, tile.first[1] + y, &tally);
         tallies[thread] = tally;
     }
-    march_finish(&args->march, group, tallies);
+    merge_tallies(&args->tiling, group, tallies);
 }
 
-#define DEFINE_RESAMPLE(name, order)                                                 \
-    PACKED_GROUP_KERNEL(name, args, group, MARCH_THREADS, 3, ResampleShared, shared) \
-    {                                                                                \
-        resample_march(args, order, group, shared->tallies);                         \
+#define DEFINE_RESAMPLE(name, order)                                                \
+    PACKED_GROUP_KERNEL(name, args, group, TILE_THREADS, 3, ResampleShared, shared) \
+    {                                                                               \
+        resample_tile(args, order, group, shared->tallies);                         \
     }
 DEFINE_RESAMPLE(resample_nearest, 0)
 DEFINE_RESAMPLE(resample_linear, 1)

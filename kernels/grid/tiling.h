@@ -1,37 +1,42 @@
-/* What the kernels share that give each group a tile of x and y, and march it along z. They gather the summary's
- * figures as they write, since a second pass would cost half as much as the kernel. */
+/* The output of a grid kernel is cut into tiles, one for each group. On a GPU a tile is thin along x and y and deep
+ * along z, and its group sweeps through it plane by plane (Micikevicius 2009).
+ *
+ * The GPU's kernels also sum up the moments for the result's summary, since a second pass would cost half as much as
+ * the kernel. Each thread keeps a tally, each group merges its tallies into a partial, and one more group merges the
+ * partials. The order is fixed, so the sums are the same in every run. */
 #pragma once
 
+#include "common/arena.h"
 #include "kernels/grid/volume.h"
 #include "kernels/sites/moments.h"
 
-enum { MARCH_THREADS = 256 };
+enum { TILE_THREADS = 256 };
 
 typedef struct {
-    Block block; /* the output */
-    int32_t tile[3], tiles[3];
-    Moments *partials; /* one for each group, or NULL */
-} March;
+    Block block;               /* the output */
+    int32_t tile[3], tiles[3]; /* the size of one, and how many there are */
+    Moments *partials;         /* one for each group, or NULL */
+} Tiling;
 
-PORTABLE int64_t march_groups(const March *march)
+PORTABLE int64_t tile_count(const Tiling *tiling)
 {
-    return (int64_t)march->tiles[0] * march->tiles[1] * march->tiles[2];
+    return (int64_t)tiling->tiles[0] * tiling->tiles[1] * tiling->tiles[2];
 }
 
 /* A group's cells, counted from the first of the block. */
-PORTABLE Block march_tile(const March *march, int64_t group)
+PORTABLE Block tile_at(const Tiling *tiling, int64_t group)
 {
     Block tile;
     uint32_t rest = (uint32_t)group;
     for (int axis = 0; axis < 3; axis++) {
-        tile.first[axis] = (int32_t)(rest % (uint32_t)march->tiles[axis]) * march->tile[axis];
-        tile.size[axis] = min_i(march->tile[axis], march->block.size[axis] - tile.first[axis]);
-        rest /= (uint32_t)march->tiles[axis];
+        tile.first[axis] = (int32_t)(rest % (uint32_t)tiling->tiles[axis]) * tiling->tile[axis];
+        tile.size[axis] = min_i(tiling->tile[axis], tiling->block.size[axis] - tile.first[axis]);
+        rest /= (uint32_t)tiling->tiles[axis];
     }
     return tile;
 }
 
-/* One thread's figures. */
+/* The moments of one thread's values, in fewer registers. */
 typedef struct {
     double sum, squares;
     float least, most;
@@ -59,12 +64,12 @@ DEVICE void tally_add(Tally *tally, float value)
 }
 
 /* Merges the threads' tallies, which they have just put in shared memory, into the group's partial. */
-DEVICE void march_finish(const March *march, int64_t group, Tally tallies[MARCH_THREADS])
+DEVICE void merge_tallies(const Tiling *tiling, int64_t group, Tally tallies[TILE_THREADS])
 {
-    const int group_threads = MARCH_THREADS;
-    if (!march->partials)
+    const int group_threads = TILE_THREADS;
+    if (!tiling->partials)
         return;
-    for (int half = MARCH_THREADS / 2; half > 0; half /= 2) {
+    for (int half = TILE_THREADS / 2; half > 0; half /= 2) {
         GROUP_SYNC();
         FOR_EACH_THREAD (thread) {
             if (thread >= half)
@@ -74,8 +79,8 @@ DEVICE void march_finish(const March *march, int64_t group, Tally tallies[MARCH_
                           max_f(a.most, b.most), a.count + b.count,     a.missing + b.missing};
             tallies[thread] = both;
             if (half == 1) {
-                Moments figures = {both.count, both.missing, both.least, both.most, both.sum, both.squares};
-                march->partials[group] = figures;
+                Moments moments = {both.count, both.missing, both.least, both.most, both.sum, both.squares};
+                tiling->partials[group] = moments;
             }
         }
     }
@@ -106,7 +111,7 @@ DEVICE void quad_store(float *to, int64_t stride, Quad quad, int count)
             to[i * stride] = quad.at[i];
 }
 
-/* Four values are first added up as floats, unless their squares show a NaN, or a size that floats cannot square. */
+/* Sums the four as floats, which is faster, unless one is NaN or their squares overflow or underflow. */
 DEVICE void quad_tally(Tally *tally, Quad quad, int count)
 {
     const float *at = quad.at;
@@ -132,3 +137,31 @@ typedef struct {
     Moments *total;
 } MergePartialsArgs;
 KERNEL_DECLARE(merge_partials, MergePartialsArgs);
+
+/* Floats to be computed, on the device. */
+typedef struct {
+    float *values;
+    Moments *moments; /* on the device, or NULL. A kernel that can adds the values to them, and sets `tallied` */
+    bool tallied;
+} FloatOutput;
+
+typedef struct {
+    int32_t width, height;
+    int32_t least_depth; /* a group's depth is a multiple of this */
+    int32_t groups;      /* z is cut until there are about so many; at most 8192 */
+} TileShape;
+
+/* One with tiles of the given size, and no partials. */
+Tiling tiling_of(Block block, int32_t width, int32_t height, int32_t depth);
+
+/* Cuts `tiling->block` into tiles, runs `kernel` on them, and adds its partials to the target's moments, if it has any.
+ * `tiling` is a member of `args`. */
+Status launch_tiles(Compute *compute, Kernel *kernel, const void *args, Tiling *tiling, TileShape shape,
+                    FloatOutput *target);
+
+/* The most that launch_tiles allocates, for tiles of at least 32 by 8. */
+size_t tiling_bytes(Block block);
+
+/* Gathers the moments of `count` values in a pass of its own, unless the kernel that wrote them did. */
+Status output_tally(Compute *compute, FloatOutput *target, int64_t count);
+size_t output_tally_bytes(int64_t count);

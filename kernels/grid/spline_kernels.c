@@ -1,4 +1,4 @@
-#include "kernels/grid/gaps.h"
+#include "kernels/grid/spline.h"
 
 DEVICE GapOffset nearest_along(const FillGapsArgs *args, const int32_t cell[3])
 {

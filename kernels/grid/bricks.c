@@ -1,11 +1,17 @@
-#include "kernels/grid/resampling.h"
+#include "kernels/grid/bricks.h"
 
-/* A group's share of a single slice, in rows, so that it has more to do than to gather figures. */
-enum { SLICE_TILE_HEIGHT = 8 * RESAMPLE_TILE_HEIGHT, GROUPS = 8192 };
+#include "kernels/backend/compute.h"
 
-enum { BRICKS_LEAST_CELLS = 1 << 15, BRICKS_FARTHEST_CELL = 1 << 29, BANKS = 32, WARP = 32, SAMPLED_WARPS = 8 };
+enum {
+    BRICKS_LEAST_CELLS = 1 << 15,
+    BRICKS_FARTHEST_CELL = 1 << 29,
+    BANKS = 32,
+    WARP = 32,
+    SAMPLED_WARPS = 8,
+    GROUPS = 8192
+};
 
-/* In cells: more than rounding can move a site. */
+/* A bound, in cells, on how far rounding can move a site. */
 static const double BRICK_SLACK = 1e-4;
 
 DBox block_after(const Affine *to_source, Block block)
@@ -64,16 +70,16 @@ static WarpTaps taps_of_warp(const Affine *steps, const Bricks *bricks, int warp
     return taps;
 }
 
-/* How many turns shared memory needs to serve them. Lanes that read the same cell as the one before share its turn. */
-static int bank_turns(const WarpTaps *taps, int pitch, int plane)
+/* How many reads of the busiest bank a warp's taps need. Lanes that read the same cell share one. */
+static int bank_reads(const WarpTaps *taps, int pitch, int plane)
 {
-    int turns[BANKS] = {0}, latest[BANKS], most = 0;
+    int reads[BANKS] = {0}, latest[BANKS], most = 0;
     for (int lane = 0; lane < WARP; lane++) {
         int place = taps->cells[lane][0] + taps->cells[lane][1] * pitch + taps->cells[lane][2] * plane;
         int bank = place & (BANKS - 1);
-        turns[bank] += !turns[bank] || latest[bank] != place;
+        reads[bank] += !reads[bank] || latest[bank] != place;
         latest[bank] = place;
-        most = max_i(most, turns[bank]);
+        most = max_i(most, reads[bank]);
     }
     return most;
 }
@@ -89,11 +95,11 @@ static void choose_pitches(const Affine *steps, Bricks *bricks)
     for (int pitch = size[0]; pitch < size[0] + BANKS; pitch += bricks->run)
         for (int plane = pitch * size[1]; plane < pitch * size[1] + BANKS && plane * size[2] <= BRICK_FLOATS;
              plane += bricks->run) {
-            int turns = 0;
-            for (int warp = 0; warp < SAMPLED_WARPS && turns < fewest; warp++)
-                turns += bank_turns(&warps[warp], pitch, plane);
-            if (turns < fewest) {
-                fewest = turns;
+            int reads = 0;
+            for (int warp = 0; warp < SAMPLED_WARPS && reads < fewest; warp++)
+                reads += bank_reads(&warps[warp], pitch, plane);
+            if (reads < fewest) {
+                fewest = reads;
                 bricks->pitch = pitch;
                 bricks->plane = plane;
             }
@@ -157,41 +163,22 @@ Status bricks_plan(Arena *arena, const Sampler *sampler, const Affine *to_source
     return list_cells(arena, &steps, sampler->order, source, bricks);
 }
 
-static Status resample_bricks(Compute *compute, BricksArgs args, FloatOutput *target)
+Status bricks_resample(Compute *compute, ResampleGridArgs grid, const Bricks *bricks, FloatOutput *target)
 {
-    const Block brick = brick_block(&args.bricks);
-    March *march = &args.grid.march;
-    TRY(compute_upload_new(compute, "brick cells", args.bricks.cells,
-                           (size_t)args.bricks.cell_count * sizeof(BrickCell), &args.bricks.cells));
-    TRY(march_begin(compute, march->block, (MarchShape){brick.size[0], brick.size[1], BRICK_DEPTH, GROUPS}, target,
-                    march));
-    compute_launch(compute, args.grid.sampler.order == 3 ? &kernel_bricks_cubic : &kernel_bricks_linear, &args,
-                   march_groups(march));
-    march_end(compute, march, target);
+    BricksArgs args = {grid, *bricks};
+    const Block brick = brick_block(bricks);
+    const TileShape shape = {brick.size[0], brick.size[1], BRICK_DEPTH, GROUPS};
+    TRY(compute_upload_new(compute, "brick cells", bricks->cells, (size_t)bricks->cell_count * sizeof(BrickCell),
+                           &args.bricks.cells));
+    Kernel *kernel = grid.sampler.order == 3 ? &kernel_bricks_cubic : &kernel_bricks_linear;
+    TRY(launch_tiles(compute, kernel, &args, &args.grid.tiling, shape, target));
     compute_free(compute, args.bricks.cells);
-    return STATUS_OK;
-}
-
-Status resample_block(Compute *compute, ResampleGridArgs args, const Bricks *bricks, FloatOutput *target)
-{
-    static Kernel *const by_order[] = {&kernel_resample_nearest, &kernel_resample_linear, NULL, &kernel_resample_cubic};
-    if (bricks && bricks->cells)
-        return resample_bricks(compute, (BricksArgs){args, *bricks}, target);
-    Block block = args.march.block;
-    if (!compute->tuning->has_warps) {
-        args.march = march_in_tiles(block, RESAMPLE_CPU_WIDTH, RESAMPLE_CPU_SIDE, RESAMPLE_CPU_SIDE);
-        LAUNCH(compute, resample_rows, march_groups(&args.march), &args);
-        return STATUS_OK;
-    }
-    MarchShape shape = {RESAMPLE_TILE_WIDTH, block.size[2] > 1 ? RESAMPLE_TILE_HEIGHT : SLICE_TILE_HEIGHT, 8, GROUPS};
-    TRY(march_begin(compute, block, shape, target, &args.march));
-    compute_launch(compute, by_order[args.sampler.order], &args, march_groups(&args.march));
-    march_end(compute, &args.march, target);
     return STATUS_OK;
 }
 
 size_t resample_block_bytes(const Bricks *bricks, Block block)
 {
-    /* The smallest brick is a quarter of the tile that march_bytes reckons with. */
-    return bricks->cells ? 4 * march_bytes(block) + (size_t)bricks->cell_count * sizeof(BrickCell) : march_bytes(block);
+    /* The smallest brick is a quarter of the tile that tiling_bytes reckons with. */
+    return bricks->cells ? 4 * tiling_bytes(block) + (size_t)bricks->cell_count * sizeof(BrickCell)
+                         : tiling_bytes(block);
 }
