@@ -1,4 +1,21 @@
-#include "kernels/bundle/cholesky_kernels.h"
+/* Solves A x = b by right-looking Cholesky factorisation, A = L Lᵀ, on the tiles of cholesky.h. For each column k:
+ *
+ *     cholesky_panel     L[k][k] = chol(A[k][k]),  L[i][k] = A[i][k] L[k][k]⁻ᵀ,  b[k] = L[k][k]⁻¹ b[k]
+ *     cholesky_update    A[i][j] -= L[i][k] L[j][k]ᵀ,  b[i] -= L[i][k] b[k]           for tiles i ≥ j below k
+ *
+ * so the forward substitution is part of the factorisation. Then, from the last column to the first:
+ *
+ *     cholesky_back      x[k] = L[k][k]⁻ᵀ (b[k] - Σ L[i][k]ᵀ x[i])
+ *
+ * L overwrites A below the diagonal, and x overwrites b. Of a diagonal tile only L[k][k]⁻ᵀ is kept, in `inverses`.
+ *
+ * A column is ready once its children in the elimination tree are done. Ready columns that have no row in common form a
+ * round, and share a launch. No two groups then write the same tile, so no sum depends on timing. */
+#include "kernels/bundle/cholesky.h"
+
+KERNEL_DECLARE(cholesky_panel, CholeskyStep);  /* a task for each tile of the column */
+KERNEL_DECLARE(cholesky_update, CholeskyStep); /* a task for each two tiles below the diagonal */
+KERNEL_DECLARE(cholesky_back, CholeskyStep);   /* one task */
 
 enum { VECTOR_THREAD = 2 * TILE_SIDE, PATCH = 4, PATCHES = TILE_SIDE / PATCH, BACK_THREADS = TILE_SIDE * PATCHES };
 
@@ -10,8 +27,9 @@ typedef struct {
     TileLine columns[TILE_SIDE];
 } TileCopy;
 
-/* A row to a thread. The first TILE_SIDE factor the diagonal tile, which every group does for itself, and the others
- * are multiplied by L⁻ᵀ on the way: the group's own tile or, in the diagonal's group, the identity and the vector. */
+/* Each thread holds one row. The first TILE_SIDE threads factor the diagonal tile, which every group does for itself.
+ * The same column operations multiply the other rows by L⁻ᵀ. In a group below the diagonal those are the rows of its
+ * tile. In the diagonal's group they are the identity, which gives `inverses`, and b[k], in the last thread. */
 GROUP_KERNEL(cholesky_panel, step, group, VECTOR_THREAD + 1, TileCopy, shared)
 {
     int column = step->columns[group / step->tasks], below = (int)(group % step->tasks);
@@ -82,6 +100,7 @@ DEVICE void subtract_patch(const UpdateShared *shared, int row, int column, doub
         target[(column + i / PATCH) * TILE_SIDE + row + i % PATCH] = sum[i / PATCH][i % PATCH];
 }
 
+/* A task's number is unpacked into two tiles of the column, left ≥ right, counting through a triangle. */
 GROUP_KERNEL(cholesky_update, step, group, PATCHES *PATCHES, UpdateShared, shared)
 {
     const Tiles *tiles = &step->tiles;
@@ -149,3 +168,162 @@ GROUP_KERNEL(cholesky_back, step, group, BACK_THREADS, BackShared, shared)
             vector[thread] = sum;
         }
 }
+
+#ifndef __CUDACC__ /* The rest runs on the host. */
+
+static int64_t products_of(int64_t tiles_in_column)
+{
+    return tiles_in_column * (tiles_in_column - 1) / 2;
+}
+
+void cholesky_count(BitMatrix *pattern, Cholesky *cholesky)
+{
+    *cholesky = (Cholesky){.column_count = pattern->size};
+    for (int column = 0; column < pattern->size; column++) {
+        uint64_t *own = bit_row(pattern, column);
+        int parent = bit_next(pattern, own, column + 1);
+        for (int word = parent / 64; parent < pattern->size && word < pattern->words; word++)
+            bit_row(pattern, parent)[word] |= own[word] & UINT64_MAX << (word == parent / 64 ? parent % 64 : 0);
+        bit_set(own, column);
+        int64_t tiles = bit_count(own, pattern->words);
+        cholesky->tile_count += tiles;
+        cholesky->product_count += products_of(tiles);
+    }
+}
+
+size_t cholesky_bytes(int64_t column_count, int64_t tile_count)
+{
+    return tile_count * (TILE_AREA * sizeof(double) + sizeof(int32_t)) +
+           (column_count + 1) * ((TILE_AREA + TILE_SIDE) * sizeof(double) + 2 * sizeof(int32_t));
+}
+
+static void list_tiles(const BitMatrix *pattern, Cholesky *cholesky)
+{
+    int count = 0;
+    for (int column = 0; column < pattern->size; column++) {
+        cholesky->starts[column] = count;
+        for (int row = column; row < pattern->size; row = bit_next(pattern, bit_row(pattern, column), row + 1))
+            cholesky->rows[count++] = row;
+    }
+    cholesky->starts[pattern->size] = count;
+}
+
+/* The parent in the elimination tree: the first row below the diagonal, or -1. */
+static int parent_of(const Cholesky *cholesky, int column)
+{
+    int below = cholesky->starts[column] + 1;
+    return below < cholesky->starts[column + 1] ? cholesky->rows[below] : -1;
+}
+
+/* Marks the column's rows as taken in this round, unless one is already. */
+static bool claim_rows(const Cholesky *cholesky, int column, int32_t *taken_in, int round)
+{
+    for (int tile = cholesky->starts[column]; tile < cholesky->starts[column + 1]; tile++)
+        if (taken_in[cholesky->rows[tile]] == round)
+            return false;
+    for (int tile = cholesky->starts[column]; tile < cholesky->starts[column + 1]; tile++)
+        taken_in[cholesky->rows[tile]] = round;
+    return true;
+}
+
+/* schedule[0, placed) has the columns that are in a round, and schedule[placed, ready) those that are ready for one. */
+static Status schedule_rounds(Arena *arena, Cholesky *cholesky)
+{
+    int32_t *children, *taken_in, *schedule = cholesky->schedule;
+    TRY(ARENA_ZEROED(arena, cholesky->column_count, &children));
+    TRY(ARENA_ZEROED(arena, cholesky->column_count, &taken_in));
+    int placed = 0, ready = 0;
+    for (int column = 0; column < cholesky->column_count; column++) {
+        if (children[column] == 0)
+            schedule[ready++] = column;
+        if (parent_of(cholesky, column) >= 0)
+            children[parent_of(cholesky, column)]++;
+    }
+    while (placed < ready) {
+        CholeskyRound *round = &cholesky->rounds[cholesky->round_count++];
+        *round = (CholeskyRound){.first = placed};
+        for (int i = placed, end = ready; i < end; i++) {
+            int column = schedule[i], parent = parent_of(cholesky, column);
+            if (!claim_rows(cholesky, column, taken_in, cholesky->round_count))
+                continue;
+            schedule[i] = schedule[placed];
+            schedule[placed++] = column;
+            round->count++;
+            round->tallest = max_i(round->tallest, cholesky->starts[column + 1] - cholesky->starts[column]);
+            if (parent >= 0 && --children[parent] == 0)
+                schedule[ready++] = parent;
+        }
+    }
+    return STATUS_OK;
+}
+
+Status cholesky_open(Compute *compute, const BitMatrix *pattern, Cholesky *cholesky)
+{
+    size_t columns = cholesky->column_count, index_count = 2 * columns + 1 + cholesky->tile_count;
+    TRY(ARENA_NEW(&compute->arena, index_count, &cholesky->starts));
+    cholesky->schedule = cholesky->starts + columns + 1;
+    cholesky->rows = cholesky->schedule + columns;
+    TRY(ARENA_NEW(&compute->arena, columns, &cholesky->rounds));
+    list_tiles(pattern, cholesky);
+    TRY(schedule_rounds(&compute->arena, cholesky));
+
+    CholeskyStep *device = &cholesky->device;
+    TRY(compute_upload_new(compute, "tile lists", cholesky->starts, index_count * sizeof(int32_t),
+                           &device->tiles.starts));
+    device->columns = device->tiles.starts + columns + 1;
+    device->tiles.rows = device->columns + columns;
+    TRY(DEVICE_NEW(compute, "reduced matrix", cholesky->tile_count * TILE_AREA, &device->tiles.values));
+    TRY(DEVICE_NEW(compute, "diagonal inverses", columns * TILE_AREA, &device->inverses));
+    return DEVICE_NEW(compute, "right-hand side", columns * TILE_SIDE, &device->vector);
+}
+
+static void launch_round(Compute *compute, const Cholesky *cholesky, Kernel *kernel, int round, int64_t tasks)
+{
+    CholeskyStep step = cholesky->device;
+    step.columns += cholesky->rounds[round].first;
+    step.tasks = (int)tasks;
+    compute_launch(compute, kernel, &step, cholesky->rounds[round].count * tasks);
+}
+
+static void factor_round(Compute *compute, const Cholesky *cholesky, int round)
+{
+    int tallest = cholesky->rounds[round].tallest;
+    launch_round(compute, cholesky, &kernel_cholesky_panel, round, tallest);
+    launch_round(compute, cholesky, &kernel_cholesky_update, round, products_of(tallest));
+}
+
+static void substitute_back(Compute *compute, const Cholesky *cholesky)
+{
+    for (int round = cholesky->round_count - 1; round >= 0; round--)
+        launch_round(compute, cholesky, &kernel_cholesky_back, round, 1);
+}
+
+static void record_solve(Compute *compute, const void *context)
+{
+    const Cholesky *cholesky = context;
+    for (int round = 0; round < cholesky->round_count; round++)
+        factor_round(compute, cholesky, round);
+    substitute_back(compute, cholesky);
+}
+
+/* A small matrix is replayed as one graph. A large one goes in slices, so that it can be cancelled between them. */
+Status cholesky_solve(Cholesky *cholesky, Deadline *deadline)
+{
+    int64_t slice = deadline->compute->tuning->cholesky_tile_products, products = 0;
+    if (cholesky->product_count <= slice)
+        return compute_replay(deadline->compute, &cholesky->graph, record_solve, cholesky);
+    for (int round = 0; round < cholesky->round_count && !deadline->passed; round++) {
+        factor_round(deadline->compute, cholesky, round);
+        products += cholesky->rounds[round].count * products_of(cholesky->rounds[round].tallest);
+        if (products >= slice) {
+            products = 0;
+            TRY(compute_wait(deadline->compute));
+            TRY(deadline_check(deadline));
+        }
+    }
+    if (!deadline->passed)
+        substitute_back(deadline->compute, cholesky);
+    return STATUS_OK;
+}
+
+#endif

@@ -1,26 +1,20 @@
-/* The direct solver: writes out the Schur complement, and factors it. */
+/* The direct solver of the reduced camera system (direct_kernels.c). */
 #pragma once
 
-#include "kernels/bundle/cholesky.h"
-#include "kernels/bundle/direct_kernels.h"
+#include "kernels/bundle/bundle.h"
 
-typedef struct {
-    DirectArgs args;
-    Cholesky cholesky;
-} Direct;
+enum { DIRECT_MOST_CAMERAS = 1 << 15 };
 
-typedef struct {
-    const uint32_t *free_columns; /* of each node, on the host */
-    size_t bytes;                 /* that it may use */
-    bool insisted;                /* use it even where the iterative solver looks faster, and fail if it cannot fit */
-} DirectTerms;
+typedef struct Direct Direct;
 
 /* What it needs besides its matrix, for so many pairs of observations; and the most that the matrix can need. */
-size_t direct_pair_bytes(const Scene *scene, int64_t pair_count);
-size_t direct_dense_bytes(const Scene *scene, const uint32_t *free_columns);
+size_t direct_pair_bytes(const DeviceBundle *bundle, int64_t pair_count);
+size_t direct_dense_bytes(const DeviceBundle *bundle, const uint32_t *free_columns);
 
-/* Studies how the cameras are connected. Unless it sets `*chosen`, it leaves nothing allocated. */
-Status direct_open(Compute *compute, const Scene *scene, DirectTerms terms, Direct *direct, bool *chosen);
+/* If PCG looks faster, or the matrix does not fit into `bytes`, it sets `*opened` to NULL and leaves nothing on the
+ * device. If `required`, it ignores the first and fails on the second. `free_columns` is on the host. */
+Status direct_open(Compute *compute, const DeviceBundle *bundle, const uint32_t *free_columns, size_t bytes,
+                   bool required, Direct **opened);
 
-/* Fills the scene's steps, from its sums and gradients. */
-Status direct_solve(Direct *direct, Pace *pace);
+/* Fills the bundle's steps, after schur_reduce. */
+Status direct_solve(Direct *direct, Deadline *deadline);

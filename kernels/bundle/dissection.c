@@ -1,21 +1,27 @@
+/* Orders a graph for Cholesky factorisation by automatic nested dissection (George and Liu 1978). A breadth-first
+ * search from a far end sorts the vertices into levels. No edge skips a level, so the middle one is a separator:
+ *
+ *     near | separator | far    becomes    near | far | separator,    and both halves are dissected in the same way.
+ *
+ * Eliminating one half causes no fill-in in the other, so the two can be factored in parallel. */
 #include "kernels/bundle/dissection.h"
 
 typedef struct {
     const BitMatrix *graph;
     int largest_leaf;
     Dissection *result;
-    uint64_t *waiting;
+    uint64_t *waiting;       /* a bit for each vertex that the search has yet to reach */
     int32_t *queue, *levels; /* by position in the search */
-    int32_t *word_starts;    /* by node, into `words` */
-    uint16_t *words;         /* those of each row that are not zero: few, in a long chain of cameras */
+    int32_t *word_starts;    /* by vertex, into `words` */
+    uint16_t *words;         /* which words of each row are not zero; a long chain of cameras has few */
 } Dissector;
 
 /* Appends the neighbours that are still waiting to the queue, and returns its new length. */
 static int enqueue_neighbours(const Dissector *dissector, int position, int length)
 {
-    int node = dissector->queue[position];
-    const uint64_t *row = bit_row(dissector->graph, node);
-    for (int i = dissector->word_starts[node]; i < dissector->word_starts[node + 1]; i++) {
+    int vertex = dissector->queue[position];
+    const uint64_t *row = bit_row(dissector->graph, vertex);
+    for (int i = dissector->word_starts[vertex]; i < dissector->word_starts[vertex + 1]; i++) {
         int word = dissector->words[i];
         uint64_t found = row[word] & dissector->waiting[word];
         for (dissector->waiting[word] &= ~found; found; found &= found - 1) {
@@ -26,30 +32,30 @@ static int enqueue_neighbours(const Dissector *dissector, int position, int leng
     return length;
 }
 
-/* Sorts `nodes` by their distance from the last of them. What cannot be reached follows, on further levels. */
-static void search(const Dissector *dissector, int32_t *nodes, int count)
+/* Sorts `vertices` by their distance from the last of them. What cannot be reached follows, on further levels. */
+static void breadth_first(const Dissector *dissector, int32_t *vertices, int count)
 {
     for (int i = 0; i < count; i++)
-        bit_set(dissector->waiting, nodes[i]);
+        bit_set(dissector->waiting, vertices[i]);
     for (int seed = count - 1, position = 0, length = 0; length < count; seed--) {
-        uint64_t *word = &dissector->waiting[nodes[seed] / 64], bit = (uint64_t)1 << nodes[seed] % 64;
+        uint64_t *word = &dissector->waiting[vertices[seed] / 64], bit = (uint64_t)1 << vertices[seed] % 64;
         if (!(*word & bit))
             continue;
         *word &= ~bit;
         dissector->levels[length] = length ? dissector->levels[length - 1] + 1 : 0;
-        dissector->queue[length++] = nodes[seed];
+        dissector->queue[length++] = vertices[seed];
         for (; position < length; position++)
             length = enqueue_neighbours(dissector, position, length);
     }
-    memcpy(nodes, dissector->queue, count * sizeof *nodes);
+    memcpy(vertices, dissector->queue, count * sizeof *vertices);
 }
 
 static void dissect_part(const Dissector *dissector, int first, int count)
 {
-    int32_t *nodes = dissector->result->order + first;
+    int32_t *vertices = dissector->result->order + first;
     const int32_t *levels = dissector->levels;
-    search(dissector, nodes, count);
-    search(dissector, nodes, count); /* now from a far end */
+    breadth_first(dissector, vertices, count);
+    breadth_first(dissector, vertices, count); /* now from a far end */
     if (count == dissector->graph->size)
         dissector->result->depth = levels[count - 1] + 1;
 
@@ -61,8 +67,8 @@ static void dissect_part(const Dissector *dissector, int first, int count)
     int rest = count - high;
     if (count <= dissector->largest_leaf || min_i(low, rest) < DISSECTION_LEAST_PART)
         return;
-    memcpy(nodes + low, dissector->queue + high, rest * sizeof *nodes);
-    memcpy(nodes + low + rest, dissector->queue + low, (high - low) * sizeof *nodes);
+    memcpy(vertices + low, dissector->queue + high, rest * sizeof *vertices);
+    memcpy(vertices + low + rest, dissector->queue + low, (high - low) * sizeof *vertices);
     dissector->result->starts_part[first + low] = true;
     dissect_part(dissector, first, low);
     dissect_part(dissector, first + low, rest);
@@ -73,11 +79,11 @@ static Status list_words(Arena *arena, Dissector *dissector)
     const BitMatrix *graph = dissector->graph;
     TRY(ARENA_ZEROED(arena, graph->size + 1, &dissector->word_starts));
     TRY(ARENA_NEW(arena, (size_t)graph->size * graph->words, &dissector->words));
-    for (int node = 0, count = 0; node < graph->size; node++) {
+    for (int vertex = 0, count = 0; vertex < graph->size; vertex++) {
         for (int word = 0; word < graph->words; word++)
-            if (bit_row(graph, node)[word])
+            if (bit_row(graph, vertex)[word])
                 dissector->words[count++] = (uint16_t)word;
-        dissector->word_starts[node + 1] = count;
+        dissector->word_starts[vertex + 1] = count;
     }
     return STATUS_OK;
 }
@@ -91,8 +97,8 @@ Status dissect(Arena *arena, const BitMatrix *graph, int largest_leaf, Dissectio
     TRY(ARENA_NEW(arena, graph->size, &dissector.queue));
     TRY(ARENA_NEW(arena, graph->size, &dissector.levels));
     TRY(list_words(arena, &dissector));
-    for (int node = 0; node < graph->size; node++)
-        dissection->order[node] = node;
+    for (int vertex = 0; vertex < graph->size; vertex++)
+        dissection->order[vertex] = vertex;
     dissect_part(&dissector, 0, graph->size);
     return STATUS_OK;
 }

@@ -81,13 +81,13 @@ PORTABLE void nvm_lens_error(const Lens *lens, const double *ray, Pixel seen, Le
 /* What a wide-angle lens multiplies a ray by, before any polynomial. */
 typedef struct {
     double factor, by_square, by_angle;
-} Squeeze;
+} RayScale;
 
 /* atan(x) / x, given x². */
-PORTABLE Squeeze arc_ratio(double square)
+PORTABLE RayScale arc_ratio(double square)
 {
-    Squeeze ratio = {1 + square * (-1. / 3 + square * (1. / 5 - square / 7)),
-                     -1. / 3 + square * (2. / 5 - square * 3 / 7), 0};
+    RayScale ratio = {1 + square * (-1. / 3 + square * (1. / 5 - square / 7)),
+                      -1. / 3 + square * (2. / 5 - square * 3 / 7), 0};
     if (square > 1e-4) {
         ratio.factor = atan(sqrt(square)) / sqrt(square);
         ratio.by_square = (1 / (1 + square) - ratio.factor) / (2 * square);
@@ -96,16 +96,16 @@ PORTABLE Squeeze arc_ratio(double square)
 }
 
 /* Devernay and Faugeras 2001: atan(2 r tan(angle / 2)) / (r angle). */
-PORTABLE Squeeze fov_squeeze(double angle, double square)
+PORTABLE RayScale fov_scale(double angle, double square)
 {
     double reach = 2 * tan(angle / 2), reach_slope = 1 + reach * reach / 4;
     bool tiny = fabs(angle) < 1e-4;
     double gain = tiny ? 1 + angle * angle / 12 : reach / angle;
     double gain_slope = tiny ? angle / 6 : (reach_slope - gain) / angle;
-    Squeeze arc = arc_ratio(reach * reach * square);
-    Squeeze squeeze = {gain * arc.factor, gain * reach * reach * arc.by_square,
-                       gain_slope * arc.factor + 2 * gain * arc.by_square * reach * reach_slope * square};
-    return squeeze;
+    RayScale arc = arc_ratio(reach * reach * square);
+    RayScale scale = {gain * arc.factor, gain * reach * reach * arc.by_square,
+                      gain_slope * arc.factor + 2 * gain * arc.by_square * reach * reach_slope * square};
+    return scale;
 }
 
 /* Radial, tangential and prism distortion of `w`. Leaves the distorted ray in `error`. */
@@ -145,21 +145,21 @@ PORTABLE void lens_error(const Lens *lens, const double *ray, Pixel seen, LensEr
         return;
     }
     double square = ray[0] * ray[0] + ray[1] * ray[1];
-    Squeeze squeeze = {1, 0, 0};
+    RayScale scale = {1, 0, 0};
     if (lens->family != FAMILY_RATIONAL)
-        squeeze = lens->family == FAMILY_FOV ? fov_squeeze(lens->terms[TERM_K1], square) : arc_ratio(square);
-    double squeezed[2] = {squeeze.factor * ray[0], squeeze.factor * ray[1]};
-    distort(lens, squeezed, out);
+        scale = lens->family == FAMILY_FOV ? fov_scale(lens->terms[TERM_K1], square) : arc_ratio(square);
+    double scaled[2] = {scale.factor * ray[0], scale.factor * ray[1]};
+    distort(lens, scaled, out);
     UNROLL
     for (int i = 0; i < 2; i++) {
         bool second = i == 1 && lens->two_focals;
         double focal = second ? lens->terms[TERM_FOCAL_Y] : lens->terms[TERM_FOCAL], *by = out->by_term[i];
         double outward = out->by_ray[i][0] * ray[0] + out->by_ray[i][1] * ray[1];
         if (lens->family == FAMILY_FOV)
-            by[TERM_K1] = outward * squeeze.by_angle;
+            by[TERM_K1] = outward * scale.by_angle;
         UNROLL
         for (int j = 0; j < 2; j++)
-            out->by_ray[i][j] = focal * (out->by_ray[i][j] * squeeze.factor + 2 * outward * squeeze.by_square * ray[j]);
+            out->by_ray[i][j] = focal * (out->by_ray[i][j] * scale.factor + 2 * outward * scale.by_square * ray[j]);
         by[TERM_K1] *= focal;
         by[TERM_K2] *= focal;
         UNROLL

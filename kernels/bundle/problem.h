@@ -1,33 +1,94 @@
-/* What is to be adjusted, on the host. The points and the observations are not here: they go to the device as they
- * are. */
+/* A problem on the host, and its way to the device and back (problem_kernels.c). */
 #pragma once
 
-#include "kernels/backend/compute.h"
-#include "kernels/bundle/tracks_kernels.h"
+#include "kernels/bundle/bundle.h"
+#include "kernels/math/affine.h"
 
+/* All but the tie points and their observations, which go to the device as they came. */
 typedef struct {
     int camera_count, shared_lens_count;
     int64_t point_count, observation_count;
-    View *views;
+    Camera *cameras;
     bool needs_wide, has_nvm_lens, forbids_behind;
     Loss loss;
 
-    uint32_t *free_columns; /* as in a Scene */
-    int32_t *lens_nodes, *sharer_starts, *sharers;
+    uint32_t *free_columns; /* as in a DeviceBundle */
+    int32_t *lens_blocks, *lens_user_starts, *lens_users;
     bool points_fixed;
     uint8_t *fixed_points;
 
     int control_count, prior_count;
-    Anchor *control, *priors;
+    Prior *control, *priors;
     int32_t *first_priors;
     DVec3 *control_points; /* where they start */
-    Observations marks;    /* with float64 pixels */
+    Observations marks;    /* the observations of control points, with float64 pixels */
 } Problem;
 
-/* A scene with the problem's counts and settings, and nothing on the device yet. */
-Scene problem_scene(const Tuning *tuning, const Problem *problem);
+/* The bundle as it came, on the device. */
+typedef struct {
+    Observations ties, marks; /* a mark's point is the number of a control point */
+    Positions points;
+    const DVec3 *control_points;
+    bool moved;
+    Affine move;       /* of the tie points */
+    uint8_t *left_out; /* if given, it gets a flag for each observation of a tie point */
+} TrackSource;
+
+typedef struct {
+    uint32_t behind, marks_behind, left_out, unseen_points, unseen_cameras;
+} TrackCounts;
+
+typedef struct {
+    DeviceBundle bundle;
+    TrackSource source;
+    TrackCounts *counts;
+    uint32_t *keys, *order;    /* being sorted */
+    uint32_t *lengths, *ranks; /* by id: the track's length; its lowest camera, and later the point's new number */
+    uint32_t *owners;          /* the point of each observation */
+    int camera_bits, dropped_camera_bits;
+} TrackArgs;
+
+typedef struct {
+    DeviceBundle bundle;
+    bool is_double;
+    void *points; /* [P, 3] */
+    DVec3 *control_points;
+    double *errors; /* may be NULL */
+} ExportArgs;
+
+KERNEL_DECLARE(bundle_export_points, ExportArgs); /* each point, back into the caller's order */
+
+typedef struct {
+    Observations observations;
+    const uint8_t *left_out;
+    const Camera *cameras;
+    Positions points;
+    void *residuals; /* [O, 2], of the points' type */
+} ResidualArgs;
+
+KERNEL_DECLARE(bundle_residuals, ResidualArgs); /* each observation */
+
+#ifndef __CUDACC__ /* The rest runs on the host. */
+
+/* The problem's counts and settings, with nothing on the device yet. */
+DeviceBundle problem_device_bundle(const Tuning *tuning, const Problem *problem);
 
 size_t problem_bytes(const Problem *problem);
+Status problem_upload(Compute *compute, const Problem *problem, DeviceBundle *bundle, TrackSource *source);
 
-/* Fills in what the scene and the source take from the problem. */
-Status problem_upload(Compute *compute, const Problem *problem, Scene *scene, TrackSource *source);
+/* The most that each of the two sorts holds at once, and what is left of both in the end. */
+typedef struct {
+    size_t by_point, by_camera, kept;
+} TrackBytes;
+TrackBytes tracks_bytes(const DeviceBundle *bundle, int64_t observation_count);
+
+/* Needs the bundle's cameras. Afterwards the source's own observations are not read again. */
+Status tracks_sort_by_point(Compute *compute, TrackArgs *args);
+
+/* Also sets the bundle's points. Afterwards nothing of the source is read again. */
+Status tracks_sort_by_camera(Compute *compute, TrackArgs *args, TrackCounts *counts);
+
+/* Frees the bundle's tracks and points. */
+void tracks_free(Compute *compute, const DeviceBundle *bundle);
+
+#endif

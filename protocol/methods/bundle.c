@@ -35,8 +35,10 @@ static const Field prior_fields[] = {
 };
 
 static const char *const refinable[] = {"poses", "points", "focal", "distortion", "principal_point", NULL};
-static const char *const losses[] = {"none", "huber", "cauchy", NULL};
-static const char *const solvers[] = {"auto", "direct", "iterative", NULL};
+static const char *const losses[] = {
+    [BUNDLE_LOSS_NONE] = "none", [BUNDLE_LOSS_HUBER] = "huber", [BUNDLE_LOSS_CAUCHY] = "cauchy", NULL};
+static const char *const solvers[] = {
+    [BUNDLE_SOLVER_AUTO] = "auto", [BUNDLE_SOLVER_DIRECT] = "direct", [BUNDLE_SOLVER_ITERATIVE] = "iterative", NULL};
 
 #define ADJUST_FIELD(member, type) FIELD(BundleAdjustRequest, member, type)
 
@@ -71,8 +73,9 @@ static const Field adjust_fields[] = {
 };
 
 static const Output adjust_outputs[] = {
-    {"bundle", "object", "The refined bundle, in the form it came in. It is always returned."},
-    {"residuals", "float [observations, 2]", "Projected minus observed, in pixels; NaN where one was left out."},
+    [BUNDLE_OUTPUT_BUNDLE] = {"bundle", "object", "The refined bundle, in the form it came in. It is always returned."},
+    [BUNDLE_OUTPUT_RESIDUALS] = {"residuals", "float [observations, 2]",
+                                 "Projected minus observed, in pixels; NaN where one was left out."},
     {0},
 };
 

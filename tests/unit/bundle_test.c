@@ -1,5 +1,5 @@
 #include "kernels/bundle/dissection.h"
-#include "kernels/bundle/similarity.h"
+#include "kernels/bundle/gauge.h"
 #include "unit.h"
 
 #define STEP 1e-6
@@ -11,25 +11,25 @@ static DVec3 random_vector(uint64_t *state, double size)
 }
 
 /* With every term in use that `columns` allows. */
-static View random_view(uint64_t *state, LensFamily family, int columns)
+static Camera random_camera(uint64_t *state, LensFamily family, int columns)
 {
-    View view = {rotation_from_angle_axis(random_vector(state, 2)), random_vector(state, 5), {.family = family}};
+    Camera camera = {rotation_from_angle_axis(random_vector(state, 2)), random_vector(state, 5), {.family = family}};
     for (int term = 0; term < columns - COLUMN_LENS; term++)
-        view.lens.terms[term] = 0.2 * unit_random(state) - 0.1;
-    view.lens.terms[TERM_FOCAL] += 3;
-    view.lens.terms[TERM_FOCAL_Y] += 4;
-    view.lens.terms[TERM_K1] *= family == FAMILY_FOV ? 10 : 1;
-    view.lens.two_focals = columns == WIDE_COLUMNS && unit_random(state) < 0.5;
-    return view;
+        camera.lens.terms[term] = 0.2 * unit_random(state) - 0.1;
+    camera.lens.terms[TERM_FOCAL] += 3;
+    camera.lens.terms[TERM_FOCAL_Y] += 4;
+    camera.lens.terms[TERM_K1] *= family == FAMILY_FOV ? 10 : 1;
+    camera.lens.two_focals = columns == WIDE_COLUMNS && unit_random(state) < 0.5;
+    return camera;
 }
 
 /* The error after a step in one unknown: a column of the camera or, past those, an axis of the point. */
-static Linear nudged(const View *view, DVec3 point, Pixel seen, int columns, int unknown, double size)
+static Linearization nudged(const Camera *camera, DVec3 point, Pixel seen, int columns, int unknown, double size)
 {
     double step[WIDE_COLUMNS + 3] = {0};
     step[unknown] = size;
-    View moved = view_moved(view, step, columns);
-    Linear linear;
+    Camera moved = camera_moved(camera, step, columns);
+    Linearization linear;
     point = dvec3_add(point, dvec3(step[columns], step[columns + 1], step[columns + 2]));
     linearize_unweighted(&moved, point, seen, WIDE_COLUMNS, &linear);
     return linear;
@@ -39,18 +39,18 @@ static void check_derivatives(LensFamily family, int columns)
 {
     uint64_t state = 1;
     for (int trial = 0; trial < 100; trial++) {
-        View view = random_view(&state, family, columns);
+        Camera camera = random_camera(&state, family, columns);
         DVec3 local = dvec3_add(random_vector(&state, trial % 10 ? 1 : 1e-3), dvec3(0, 0, 2.5));
-        DVec3 point = dvec3_add(view.centre, rotate_back(&view.rotation, local));
+        DVec3 point = dvec3_add(camera.centre, rotate_back(&camera.rotation, local));
         Pixel seen = {{unit_random(&state), unit_random(&state)}};
-        Linear linear;
-        linearize_unweighted(&view, point, seen, columns, &linear);
+        Linearization linear;
+        linearize_unweighted(&camera, point, seen, columns, &linear);
         for (int unknown = 0; unknown < columns + 3; unknown++) {
-            Linear ahead = nudged(&view, point, seen, columns, unknown, STEP);
-            Linear back = nudged(&view, point, seen, columns, unknown, -STEP);
+            Linearization ahead = nudged(&camera, point, seen, columns, unknown, STEP);
+            Linearization back = nudged(&camera, point, seen, columns, unknown, -STEP);
             for (int i = 0; i < 2; i++)
-                ck_assert_double_eq_tol(unknown < columns ? linear.by_camera[i][unknown]
-                                                          : dvec3_at(linear.by_point[i], unknown - columns),
+                ck_assert_double_eq_tol(unknown < columns ? linear.j_camera[i][unknown]
+                                                          : dvec3_at(linear.j_point[i], unknown - columns),
                                         (ahead.error[i] - back.error[i]) / (2 * STEP), 1e-7);
         }
     }
@@ -68,26 +68,26 @@ UNIT_TEST(angle_axis_survives_a_round_trip)
     static const double angles[] = {0, 1e-12, 0.5, 2, PI - 1e-9};
     uint64_t state = 2;
     for (int trial = 0; trial < 100; trial++) {
-        DVec3 turn = dvec3_scale(dvec3_unit(random_vector(&state, 1)), angles[trial % COUNT_OF(angles)]);
-        Rotation rotation = rotation_from_angle_axis(turn);
-        ck_assert_double_le(dvec3_length(dvec3_sub(rotation_to_angle_axis(&rotation), turn)), 1e-14);
+        DVec3 angle_axis = dvec3_scale(dvec3_unit(random_vector(&state, 1)), angles[trial % COUNT_OF(angles)]);
+        Rotation rotation = rotation_from_angle_axis(angle_axis);
+        ck_assert_double_le(dvec3_length(dvec3_sub(rotation_to_angle_axis(&rotation), angle_axis)), 1e-14);
     }
 }
 
 UNIT_TEST(dissection_parts_a_shuffled_chain)
 {
-    enum { NODES = 101, STRIDE = 37, HALF = NODES / 2 };
+    enum { VERTICES = 101, STRIDE = 37, HALF = VERTICES / 2 };
     Arena arena = {0};
     BitMatrix graph;
     Dissection dissection;
-    ASSERT_OK(bit_matrix_new(&arena, NODES, &graph));
-    for (int i = 0; i + 1 < NODES; i++) {
-        bit_set(bit_row(&graph, i * STRIDE % NODES), (i + 1) * STRIDE % NODES);
-        bit_set(bit_row(&graph, (i + 1) * STRIDE % NODES), i * STRIDE % NODES);
+    ASSERT_OK(bit_matrix_new(&arena, VERTICES, &graph));
+    for (int i = 0; i + 1 < VERTICES; i++) {
+        bit_set(bit_row(&graph, i * STRIDE % VERTICES), (i + 1) * STRIDE % VERTICES);
+        bit_set(bit_row(&graph, (i + 1) * STRIDE % VERTICES), i * STRIDE % VERTICES);
     }
     ASSERT_OK(dissect(&arena, &graph, 0, &dissection));
-    ck_assert_int_eq(dissection.depth, NODES);
-    ck_assert_int_eq(dissection.order[NODES - 1], HALF * STRIDE % NODES);
+    ck_assert_int_eq(dissection.depth, VERTICES);
+    ck_assert_int_eq(dissection.order[VERTICES - 1], HALF * STRIDE % VERTICES);
     ck_assert(dissection.starts_part[HALF]);
     arena_release(&arena);
 }

@@ -78,19 +78,19 @@ static void mirror_if_bal(const Cameras *cameras, Rotation *rotation)
         rotation->rows[2] = dvec3_scale(rotation->rows[2], -1);
 }
 
-static View read_view(const Cameras *cameras, int camera)
+static Camera read_camera(const Cameras *cameras, int camera)
 {
     int64_t row = lens_of(cameras, camera) * array_width(cameras->lenses);
     Pose pose = pose_read(cameras->poses, camera);
-    View view = {pose.rotation, pose.centre};
-    mirror_if_bal(cameras, &view.rotation);
+    Camera state = {pose.rotation, pose.centre};
+    mirror_if_bal(cameras, &state.rotation);
     LensMap map = lens_map(cameras, lens_of(cameras, camera));
-    view.lens.family = map.family;
+    state.lens.family = map.family;
     for (int i = 0; i < map.count; i++) {
-        view.lens.terms[map.terms[i]] = array_get(cameras->lenses, row + map.first + i);
-        view.lens.two_focals |= map.terms[i] == TERM_FOCAL_Y;
+        state.lens.terms[map.terms[i]] = array_get(cameras->lenses, row + map.first + i);
+        state.lens.two_focals |= map.terms[i] == TERM_FOCAL_Y;
     }
-    return view;
+    return state;
 }
 
 static uint32_t free_lens_columns(const LensMap *map, uint32_t refine)
@@ -127,41 +127,41 @@ static Status read_unknowns(Arena *arena, const BundleAdjustRequest *request, Ca
                            (request->refine & REFINE_POSES && !is_fixed ? POSE_COLUMNS : 0);
         problem->free_columns[camera] = columns;
         problem->needs_wide |=
-            map.family != FAMILY_RATIONAL || problem->views[camera].lens.two_focals || columns >> NARROW_COLUMNS;
+            map.family != FAMILY_RATIONAL || problem->cameras[camera].lens.two_focals || columns >> NARROW_COLUMNS;
         problem->has_nvm_lens |= map.family == FAMILY_NVM;
     }
     return STATUS_OK;
 }
 
-/* Moves the unknowns of each lens that several cameras use to a node of its own. */
+/* Moves the unknowns of each lens that several cameras use to a block of its own. */
 static Status share_lenses(Arena *arena, const Cameras *cameras, Problem *problem)
 {
-    int32_t *users, *nodes, *starts;
+    int32_t *users, *blocks, *starts;
     TRY(ARENA_ZEROED(arena, cameras->lens_count, &users));
-    TRY(ARENA_ZEROED(arena, cameras->lens_count, &nodes));
+    TRY(ARENA_ZEROED(arena, cameras->lens_count, &blocks));
     TRY(ARENA_ZEROED(arena, cameras->lens_count + 1, &starts));
-    TRY(ARENA_NEW(arena, cameras->count, &problem->lens_nodes));
+    TRY(ARENA_NEW(arena, cameras->count, &problem->lens_blocks));
     for (int camera = 0; camera < cameras->count; camera++) {
-        problem->lens_nodes[camera] = camera;
+        problem->lens_blocks[camera] = camera;
         users[lens_of(cameras, camera)] += (problem->free_columns[camera] & ~POSE_COLUMNS) != 0;
     }
     for (int lens = 0; lens < cameras->lens_count; lens++)
         if (users[lens] > 1) {
             int shared = problem->shared_lens_count++;
-            nodes[lens] = cameras->count + shared;
+            blocks[lens] = cameras->count + shared;
             starts[shared + 1] = starts[shared] + users[lens];
         }
     if (problem->shared_lens_count == 0)
         return STATUS_OK;
-    problem->sharer_starts = starts;
-    TRY(ARENA_ZEROED(arena, cameras->count, &problem->sharers));
+    problem->lens_user_starts = starts;
+    TRY(ARENA_ZEROED(arena, cameras->count, &problem->lens_users));
     for (int camera = 0; camera < cameras->count; camera++) {
-        int lens = lens_of(cameras, camera), node = nodes[lens];
-        if (node == 0)
+        int lens = lens_of(cameras, camera), block = blocks[lens];
+        if (block == 0)
             continue;
-        problem->sharers[starts[node - cameras->count + 1] - users[lens]--] = camera;
-        problem->lens_nodes[camera] = node;
-        problem->free_columns[node] = problem->free_columns[camera] & ~POSE_COLUMNS;
+        problem->lens_users[starts[block - cameras->count + 1] - users[lens]--] = camera;
+        problem->lens_blocks[camera] = block;
+        problem->free_columns[block] = problem->free_columns[camera] & ~POSE_COLUMNS;
         problem->free_columns[camera] &= POSE_COLUMNS;
     }
     return STATUS_OK;
@@ -179,15 +179,15 @@ Status cameras_read(Arena *arena, const BundleAdjustRequest *request, Cameras *c
     problem->forbids_behind = !bal;
     if (!bal)
         TRY_FIELD("bundle", read_models(arena, bundle, cameras));
-    TRY(ARENA_NEW(arena, cameras->count, &problem->views));
+    TRY(ARENA_NEW(arena, cameras->count, &problem->cameras));
     for (int camera = 0; camera < cameras->count; camera++)
-        problem->views[camera] = read_view(cameras, camera);
-    cameras->given_views = problem->views;
+        problem->cameras[camera] = read_camera(cameras, camera);
+    cameras->given_cameras = problem->cameras;
     TRY(read_unknowns(arena, request, cameras, problem));
     return share_lenses(arena, cameras, problem);
 }
 
-static bool same_pose(const View *a, const View *b)
+static bool same_pose(const Camera *a, const Camera *b)
 {
     bool same = dvec3_equal(a->centre, b->centre);
     for (int row = 0; row < 3; row++)
@@ -195,7 +195,7 @@ static bool same_pose(const View *a, const View *b)
     return same;
 }
 
-Status cameras_write(const Cameras *cameras, const View *views, Dtype dtype, Object *result)
+Status cameras_write(const Cameras *cameras, const Camera *adjusted, Dtype dtype, Object *result)
 {
     Array poses, lenses;
     TRY(rows_copy(cameras->poses, dtype, poses_name(result), result, &poses));
@@ -203,16 +203,16 @@ Status cameras_write(const Cameras *cameras, const View *views, Dtype dtype, Obj
     if (!cameras->is_bal)
         TRY(rows_copy(cameras->lenses, dtype, "lenses", result, &lenses));
     for (int camera = 0; camera < cameras->count; camera++) {
-        const View *view = &views[camera], *given = &cameras->given_views[camera];
-        Pose pose = {view->rotation, view->centre};
+        const Camera *state = &adjusted[camera], *given = &cameras->given_cameras[camera];
+        Pose pose = {state->rotation, state->centre};
         mirror_if_bal(cameras, &pose.rotation);
-        if (!same_pose(view, given))
+        if (!same_pose(state, given))
             pose_write(&poses, camera, &pose);
         LensMap map = lens_map(cameras, lens_of(cameras, camera));
         int64_t first = lens_of(cameras, camera) * array_width(cameras->lenses) + map.first;
         for (int i = 0; i < map.count; i++)
-            if (view->lens.terms[map.terms[i]] != given->lens.terms[map.terms[i]])
-                dtype_store(dtype, array_data(&lenses), first + i, view->lens.terms[map.terms[i]]);
+            if (state->lens.terms[map.terms[i]] != given->lens.terms[map.terms[i]])
+                dtype_store(dtype, array_data(&lenses), first + i, state->lens.terms[map.terms[i]]);
     }
     return STATUS_OK;
 }

@@ -3,7 +3,7 @@
 #include "daemon/engine/placement.h"
 #include "daemon/engine/poses.h"
 #include "daemon/methods/bundle/labels.h"
-#include "kernels/bundle/similarity.h"
+#include "kernels/bundle/gauge.h"
 #include "kernels/bundle/triangulate.h"
 #include "protocol/message.h"
 
@@ -26,7 +26,7 @@ static Status require_few(const Array *array)
                : FAIL(STATUS_RESOURCE_EXHAUSTED, "has more than %d entries", MOST_ENTRIES);
 }
 
-static Status check_anchors(const Array *position, const Array *sigma)
+static Status check_priors(const Array *position, const Array *sigma)
 {
     TRY_FIELD("position", require_few(position));
     if (sigma->rank == 2)
@@ -34,18 +34,18 @@ static Status check_anchors(const Array *position, const Array *sigma)
     return STATUS_OK;
 }
 
-static Anchor anchor_at(const Array *position, const Array *sigma, int index)
+static Prior prior_at(const Array *position, const Array *sigma, int index)
 {
     double weights[3];
     for (int axis = 0; axis < 3; axis++)
         weights[axis] = pow(array_get(sigma, sigma->rank == 2 ? 3 * index + axis : sigma->rank * axis), -2);
-    return (Anchor){((const DVec3 *)array_data(position))[index], dvec3(weights[0], weights[1], weights[2]), -1};
+    return (Prior){((const DVec3 *)array_data(position))[index], dvec3(weights[0], weights[1], weights[2]), -1};
 }
 
 static Status read_priors(Arena *arena, const Object *bundle, const CameraPriors *priors, Problem *problem)
 {
     Array images;
-    TRY(check_anchors(&priors->position, &priors->sigma));
+    TRY(check_priors(&priors->position, &priors->sigma));
     TRY_FIELD("image", resolve_images(arena, bundle, problem->camera_count, &priors->image, &images));
     TRY_FIELD("position", require_length(&priors->position, list_length(&images), "images"));
     problem->prior_count = (int)list_length(&images);
@@ -53,7 +53,7 @@ static Status read_priors(Arena *arena, const Object *bundle, const CameraPriors
     TRY(ARENA_NEW(arena, problem->camera_count, &problem->first_priors));
     memset(problem->first_priors, -1, problem->camera_count * sizeof(int32_t));
     for (int i = 0; i < problem->prior_count; i++) {
-        problem->priors[i] = anchor_at(&priors->position, &priors->sigma, i);
+        problem->priors[i] = prior_at(&priors->position, &priors->sigma, i);
         problem->priors[i].next = problem->first_priors[list_entry(&images, i)];
         problem->first_priors[list_entry(&images, i)] = i;
     }
@@ -89,10 +89,10 @@ static Status read_marks(Arena *arena, const Object *bundle, int camera_count, G
     return STATUS_OK;
 }
 
-static bool place_by_marks(const Ground *ground, const View *views, int point, DVec3 *position)
+static bool place_by_marks(const Ground *ground, const Camera *cameras, int point, DVec3 *position)
 {
     const int32_t *starts = ground->mark_starts + point;
-    return triangulate(views, ground->marks + starts[0], starts[1] - starts[0], position);
+    return triangulate(cameras, ground->marks + starts[0], starts[1] - starts[0], position);
 }
 
 /* The marks of the points that pull. */
@@ -114,12 +114,12 @@ static Status list_marks(Arena *arena, const Ground *ground, Problem *problem)
     return STATUS_OK;
 }
 
-/* A control point starts where its marks place it, or for now at NaN. */
+/* A control point starts where its marks observation it, or for now at NaN. */
 static Status read_control(Arena *arena, const Object *bundle, Ground *ground, Problem *problem)
 {
     const Control *control = ground->control;
     int count = surveyed_count(ground);
-    TRY(check_anchors(&control->position, &control->sigma));
+    TRY(check_priors(&control->position, &control->sigma));
     if (array_given(&control->check))
         TRY_FIELD("check", require_length(&control->check, count, "positions"));
     TRY_FIELD("marks", read_marks(arena, bundle, problem->camera_count, ground));
@@ -132,16 +132,16 @@ static Status read_control(Arena *arena, const Object *bundle, Ground *ground, P
         int number = ground->numbers[point] = pulls ? problem->control_count++ : -1;
         if (!pulls)
             continue;
-        problem->control[number] = anchor_at(&control->position, &control->sigma, point);
-        if (!place_by_marks(ground, problem->views, point, &problem->control_points[number]))
+        problem->control[number] = prior_at(&control->position, &control->sigma, point);
+        if (!place_by_marks(ground, problem->cameras, point, &problem->control_points[number]))
             problem->control_points[number] = dvec3(NAN, NAN, NAN);
     }
     return list_marks(arena, ground, problem);
 }
 
-static Match match_of(const Anchor *anchor, DVec3 from)
+static Match match_of(const Prior *prior, DVec3 from)
 {
-    return (Match){from, anchor->position, 3 / (1 / anchor->weight.x + 1 / anchor->weight.y + 1 / anchor->weight.z)};
+    return (Match){from, prior->position, 3 / (1 / prior->weight.x + 1 / prior->weight.y + 1 / prior->weight.z)};
 }
 
 static int list_matches(const Problem *problem, Match *matches)
@@ -152,12 +152,11 @@ static int list_matches(const Problem *problem, Match *matches)
             matches[count++] = match_of(&problem->control[i], problem->control_points[i]);
     for (int camera = 0; problem->first_priors && camera < problem->camera_count; camera++)
         for (int i = problem->first_priors[camera]; i >= 0; i = problem->priors[i].next)
-            matches[count++] = match_of(&problem->priors[i], problem->views[camera].centre);
+            matches[count++] = match_of(&problem->priors[i], problem->cameras[camera].centre);
     return count;
 }
 
-static Status move_onto_anchors(Arena *arena, const Cameras *cameras, json_t *warnings, Ground *ground,
-                                Problem *problem)
+static Status georeference(Arena *arena, const Cameras *cameras, json_t *warnings, Ground *ground, Problem *problem)
 {
     Match *matches;
     TRY(ARENA_NEW(arena, problem->control_count + problem->prior_count, &matches));
@@ -170,11 +169,11 @@ static Status move_onto_anchors(Arena *arena, const Cameras *cameras, json_t *wa
         return STATUS_OK;
     ground->moved = true;
     ground->move = similarity_affine(&fit);
-    TRY(ARENA_NEW(arena, cameras->count, &problem->views));
+    TRY(ARENA_NEW(arena, cameras->count, &problem->cameras));
     for (int camera = 0; camera < cameras->count; camera++) {
-        problem->views[camera] = cameras->given_views[camera];
+        problem->cameras[camera] = cameras->given_cameras[camera];
         if (!pose_is_unregistered(cameras->poses, camera))
-            similarity_move_view(&fit, &problem->views[camera]);
+            similarity_move_camera(&fit, &problem->cameras[camera]);
     }
     for (int i = 0; i < problem->control_count; i++)
         problem->control_points[i] = affine_point(&ground->move, problem->control_points[i]);
@@ -193,22 +192,22 @@ Status ground_read(Arena *arena, const BundleAdjustRequest *request, const Camer
         if (pose_is_unregistered(cameras->poses, camera))
             problem->first_priors[camera] = -1;
     bool is_held = cameras->some_pose_is_fixed || problem->points_fixed || problem->fixed_points;
-    ground->frame_is_free = !is_held && problem->control_count + problem->prior_count == 0;
-    if (!is_held && !ground->frame_is_free)
-        TRY(move_onto_anchors(arena, cameras, warnings, ground, problem));
+    ground->gauge_is_free = !is_held && problem->control_count + problem->prior_count == 0;
+    if (!is_held && !ground->gauge_is_free)
+        TRY(georeference(arena, cameras, warnings, ground, problem));
     for (int i = 0; i < problem->control_count; i++)
         if (!dvec3_is_finite(problem->control_points[i]))
             problem->control_points[i] = problem->control[i].position;
     return STATUS_OK;
 }
 
-static json_t *control_residual(const Ground *ground, const View *views, const DVec3 *control_points, int point,
+static json_t *control_residual(const Ground *ground, const Camera *cameras, const DVec3 *control_points, int point,
                                 json_t *warnings)
 {
     DVec3 position;
     if (ground->numbers[point] >= 0) {
         position = control_points[ground->numbers[point]];
-    } else if (!place_by_marks(ground, views, point, &position)) {
+    } else if (!place_by_marks(ground, cameras, point, &position)) {
         warn(warnings, "Surveyed point %d has no residual: it needs marks in two images, whose rays cross.", point);
         return json_pack("[nnn]");
     }
@@ -216,13 +215,13 @@ static json_t *control_residual(const Ground *ground, const View *views, const D
     return json_pack("[ooo]", json_number_or_null(off.x), json_number_or_null(off.y), json_number_or_null(off.z));
 }
 
-void ground_summarize(const Ground *ground, const View *views, const DVec3 *control_points, json_t *summary,
+void ground_summarize(const Ground *ground, const Camera *cameras, const DVec3 *control_points, json_t *summary,
                       json_t *warnings)
 {
     if (ground->control->group.given) {
         json_t *residuals = json_array();
         for (int point = 0; point < surveyed_count(ground); point++)
-            json_array_append_new(residuals, control_residual(ground, views, control_points, point, warnings));
+            json_array_append_new(residuals, control_residual(ground, cameras, control_points, point, warnings));
         json_object_set_new(summary, "control", residuals);
     }
     if (ground->moved)

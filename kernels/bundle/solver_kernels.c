@@ -1,0 +1,244 @@
+/* Levenberg-Marquardt. Each iteration
+ *
+ *   1. eliminates the points, which leaves the reduced camera system (schur.h);
+ *   2. solves that for the cameras' step, by PCG or directly;
+ *   3. moves cameras and points to trial positions, and sums the cost there;
+ *   4. accepts the trial if the cost fell, and sets the damping by how well the fall was predicted.
+ *
+ * The bundle's `cameras` and points' `at` always hold the best state so far, so the loop can stop at any time. The host
+ * reads only the Totals of each trial. */
+#include "kernels/bundle/schur.h"
+
+KERNEL_DECLARE(bundle_move_cameras, DeviceBundle); /* each POINT_GROUP blocks: trial cameras, and their totals */
+KERNEL_DECLARE(bundle_add_totals, DeviceBundle);   /* one group */
+KERNEL_DECLARE(bundle_accept, DeviceBundle);       /* each point, then each camera: the trial becomes the state */
+
+PORTABLE int64_t point_group_count(const DeviceBundle *bundle)
+{
+    return divide_up(bundle->point_count, POINT_GROUP);
+}
+
+PORTABLE int64_t block_group_count(const DeviceBundle *bundle)
+{
+    return divide_up(bundle->block_count, POINT_GROUP);
+}
+
+DEVICE bool focal_turns_negative(const Lens *before, const Lens *after, int term)
+{
+    return before->terms[term] >= 0 && after->terms[term] < 0;
+}
+
+DEVICE Totals move_block(const DeviceBundle *bundle, int64_t block)
+{
+    const double *step = bundle->steps[block].at;
+    Totals totals = {0};
+    for (int column = 0; column < bundle->columns; column++)
+        totals.predicted -= step[column] * bundle->gradients[block].at[column] / 2;
+    if (block >= bundle->camera_count)
+        return totals;
+    const Camera *camera = &bundle->cameras[block];
+    Camera moved = camera_moved(camera, step, bundle->columns);
+    bundle->trial_cameras[block] = moved;
+    for (int i = first_prior(bundle, block); i >= 0; i = bundle->priors[i].next)
+        totals.cost += prior_cost(&bundle->priors[i], moved.centre);
+    if (focal_turns_negative(&camera->lens, &moved.lens, TERM_FOCAL) ||
+        focal_turns_negative(&camera->lens, &moved.lens, TERM_FOCAL_Y))
+        totals.cost = INFINITY;
+    return totals;
+}
+
+GROUP_KERNEL(bundle_move_cameras, bundle, group, POINT_GROUP, GroupTotals, shared)
+{
+    FOR_EACH_THREAD (thread) {
+        int64_t block = group * POINT_GROUP + thread;
+        Totals none = {0};
+        shared->of[thread] = block < bundle->block_count ? move_block(bundle, block) : none;
+    }
+    group_totals_store(shared, &bundle->totals[1 + point_group_count(bundle) + group], POINT_GROUP);
+}
+
+GROUP_KERNEL(bundle_add_totals, bundle, group, POINT_GROUP, GroupTotals, shared)
+{
+    int64_t parts = point_group_count(bundle) + block_group_count(bundle);
+    FOR_EACH_THREAD (thread) {
+        Totals sum = {0};
+        for (int64_t part = thread; part < parts; part += POINT_GROUP)
+            totals_add(&sum, bundle->totals[1 + part]);
+        shared->of[thread] = sum;
+    }
+    group_totals_store(shared, bundle->totals, POINT_GROUP);
+}
+
+KERNEL(bundle_accept, bundle, index)
+{
+    if (index < bundle->point_count)
+        bundle->points[index].at = bundle->points[index].work;
+    else
+        bundle->cameras[index - bundle->point_count] = bundle->trial_cameras[index - bundle->point_count];
+}
+
+#ifndef __CUDACC__ /* The rest runs on the host. */
+
+#include "kernels/bundle/direct.h"
+#include "kernels/bundle/pcg.h"
+#include "kernels/bundle/solver.h"
+
+/* Damping is a multiple of the diagonal. Below the least, rounding would decide how a free gauge moves. */
+#define FIRST_DAMPING 1e-4
+#define LEAST_DAMPING 1e-12
+#define MOST_DAMPING 1e16
+
+/* An error this small, in pixels, is rounding. */
+#define NEGLIGIBLE_ERROR 1e-7
+
+enum { BLOCK_VECTORS = 4 };
+
+typedef struct {
+    DeviceBundle bundle;
+    const SolverOptions *options;
+    Deadline deadline;
+    bool moves_cameras;
+    Direct *direct; /* if NULL, `pcg` solves */
+    Pcg *pcg;
+    double damping, growth;
+    bool has_overshot; /* until a step is rejected, the damping falls faster */
+} Solver;
+
+static int64_t totals_count(const DeviceBundle *bundle)
+{
+    return 1 + point_group_count(bundle) + block_group_count(bundle);
+}
+
+size_t solver_bytes(const DeviceBundle *bundle)
+{
+    size_t sums =
+        ((size_t)bundle->camera_count * bundle->splits + bundle->block_count) * block_sum_count(bundle->columns);
+    return bundle->camera_count * sizeof(Camera) + bundle->point_count * sizeof(PointFactor) + sums * sizeof(double) +
+           (size_t)BLOCK_VECTORS * bundle->block_count * sizeof(BlockVector) + totals_count(bundle) * sizeof(Totals);
+}
+
+static Status allocate(Compute *compute, DeviceBundle *bundle)
+{
+    size_t sums = block_sum_count(bundle->columns), blocks = bundle->block_count;
+    TRY(DEVICE_NEW(compute, "trial cameras", bundle->camera_count, &bundle->trial_cameras));
+    TRY(DEVICE_NEW(compute, "point factors", bundle->point_count, &bundle->factors));
+    TRY(DEVICE_NEW(compute, "partial sums", sums * bundle->camera_count * bundle->splits, &bundle->partial_sums));
+    TRY(DEVICE_NEW(compute, "camera sums", sums * blocks, &bundle->sums));
+    TRY(DEVICE_NEW(compute, "camera vectors", BLOCK_VECTORS * blocks, &bundle->gradients));
+    bundle->scales = bundle->gradients + blocks;
+    bundle->added_diagonal = bundle->scales + blocks;
+    bundle->steps = bundle->added_diagonal + blocks;
+    compute_fill(compute, bundle->gradients, 0, BLOCK_VECTORS * blocks * sizeof(BlockVector));
+    compute_fill(compute, bundle->factors, 0, bundle->point_count * sizeof(PointFactor));
+    return DEVICE_NEW(compute, "totals", totals_count(bundle), &bundle->totals);
+}
+
+static Status choose_solver(Solver *solver)
+{
+    const SolverOptions *options = solver->options;
+    for (int block = 0; block < solver->bundle.block_count; block++)
+        solver->moves_cameras |= options->free_columns[block] != 0;
+    if (!solver->moves_cameras)
+        return STATUS_OK;
+    compute_stage(solver->deadline.compute, "choose solver");
+    if (options->kind != SOLVER_ITERATIVE)
+        TRY(direct_open(solver->deadline.compute, &solver->bundle, options->free_columns, options->spare_bytes,
+                        options->kind == SOLVER_DIRECT, &solver->direct));
+    return solver->direct ? STATUS_OK : pcg_open(solver->deadline.compute, &solver->bundle, &solver->pcg);
+}
+
+/* The totals after the bundle's steps. At the start these are zero, and so are the points' factors: nothing moves. */
+static Status evaluate_trial(Solver *solver, Totals *totals)
+{
+    Compute *compute = solver->deadline.compute;
+    const DeviceBundle *bundle = &solver->bundle;
+    SchurArgs pass = {.bundle = *bundle, .damping = solver->damping};
+    compute_stage(compute, "try the step");
+    LAUNCH(compute, bundle_move_cameras, block_group_count(bundle), bundle);
+    LAUNCH_PASS(compute, bundle_move_points, point_group_count(bundle), &pass);
+    LAUNCH(compute, bundle_add_totals, 1, bundle);
+    return compute_download(compute, totals, bundle->totals, sizeof *totals);
+}
+
+static Status find_step(Solver *solver)
+{
+    Compute *compute = solver->deadline.compute;
+    const DeviceBundle *bundle = &solver->bundle;
+    SchurArgs pass = {.bundle = *bundle, .damping = solver->damping};
+    compute_stage(compute, "eliminate points");
+    LAUNCH_PASS(compute, bundle_factor_points, bundle->point_count, &pass);
+    if (!solver->moves_cameras)
+        return STATUS_OK;
+    TRY(deadline_check(&solver->deadline));
+    compute_stage(compute, "camera blocks");
+    schur_reduce(compute, bundle, solver->damping);
+    TRY(deadline_check(&solver->deadline));
+    return solver->direct ? direct_solve(solver->direct, &solver->deadline) : pcg_solve(solver->pcg, &solver->deadline);
+}
+
+/* Takes the trial if it lowers the cost, and sets the damping as Nielsen 1999 does. Returns whether the cost has
+ * converged. */
+static bool accept_or_reject(Solver *solver, Totals trial, Totals *best)
+{
+    const DeviceBundle *bundle = &solver->bundle;
+    double fall = best->cost - trial.cost;
+    double small =
+        solver->options->tolerance * best->cost + (double)bundle->tracks.count * NEGLIGIBLE_ERROR * NEGLIGIBLE_ERROR;
+    if (!(fall > 0)) {
+        solver->damping *= solver->growth;
+        solver->growth *= 2;
+        solver->has_overshot = true;
+        return fabs(trial.predicted) <= small || solver->damping > MOST_DAMPING;
+    }
+    LAUNCH(solver->deadline.compute, bundle_accept, bundle->point_count + bundle->camera_count, bundle);
+    *best = trial;
+    double shrink = fmax(solver->has_overshot ? 1. / 3 : 0.1, 1 - pow(2 * fall / trial.predicted - 1, 3));
+    solver->damping = fmax(LEAST_DAMPING, solver->damping * fmin(shrink, 2));
+    solver->growth = 2;
+    return fall <= small;
+}
+
+static Status iterate(Solver *solver, SolverReport *report)
+{
+    const SolverOptions *options = solver->options;
+    while (report->iterations < options->max_iterations) {
+        solver->deadline.progress = (double)report->iterations / (double)options->max_iterations;
+        TRY(deadline_check(&solver->deadline));
+        if (!solver->deadline.passed)
+            TRY(find_step(solver));
+        if (solver->deadline.passed) {
+            report->reason = STOP_TIME_LIMIT;
+            return STATUS_OK;
+        }
+        Totals trial;
+        TRY(evaluate_trial(solver, &trial));
+        bool converged = accept_or_reject(solver, trial, &report->final);
+        report->iterations++;
+        options->on_iteration(options->context, report->final.cost);
+        if (converged) {
+            report->reason = STOP_CONVERGED;
+            return STATUS_OK;
+        }
+    }
+    return STATUS_OK;
+}
+
+Status solver_run(Compute *compute, const DeviceBundle *bundle, const SolverOptions *options, SolverReport *report)
+{
+    Solver solver = {*bundle, options, {compute, 0, options->deadline_ms}, .damping = FIRST_DAMPING, .growth = 2};
+    *report = (SolverReport){.reason = STOP_MAX_ITERATIONS};
+    int64_t mark = compute_mark(compute);
+    TRY(allocate(compute, &solver.bundle));
+    TRY(evaluate_trial(&solver, &report->initial));
+    if (!isfinite(report->initial.cost))
+        return INVALID("the cost at the start is too large for float64; look for absurd numbers among the cameras, "
+                       "points and observations");
+    report->final = report->initial;
+    if (options->max_iterations > 0)
+        TRY(choose_solver(&solver));
+    TRY(iterate(&solver, report));
+    compute_free_since(compute, mark);
+    return STATUS_OK;
+}
+
+#endif
