@@ -82,7 +82,7 @@ typedef struct {
 } TrackBytes;
 TrackBytes tracks_bytes(const DeviceBundle *bundle, int64_t observation_count);
 
-/* Needs the bundle's cameras. Afterwards the source's own observations are not read again. */
+/* Needs the bundle's cameras. Afterwards the source's `ties` are not read again. */
 Status tracks_sort_by_point(Compute *compute, TrackArgs *args);
 
 /* Also sets the bundle's points. Afterwards nothing of the source is read again. */

@@ -195,10 +195,8 @@ typedef struct {
     void *device_pointer;
 } Upload;
 
-enum { UPLOAD_COUNT = 13 };
-
 typedef struct {
-    Upload of[UPLOAD_COUNT];
+    Upload of[13];
 } Uploads;
 
 static Uploads list_uploads(const Problem *problem, DeviceBundle *bundle, TrackSource *source)
@@ -226,7 +224,7 @@ size_t problem_bytes(const Problem *problem)
 {
     Uploads uploads = list_uploads(problem, &(DeviceBundle){0}, &(TrackSource){0});
     size_t bytes = 0;
-    for (int i = 0; i < UPLOAD_COUNT; i++)
+    for (int i = 0; i < COUNT_OF(uploads.of); i++)
         bytes += uploads.of[i].host ? uploads.of[i].bytes : 0;
     return bytes;
 }
@@ -235,7 +233,7 @@ Status problem_upload(Compute *compute, const Problem *problem, DeviceBundle *bu
 {
     source->marks = problem->marks;
     Uploads uploads = list_uploads(problem, bundle, source);
-    for (const Upload *upload = uploads.of; upload < uploads.of + UPLOAD_COUNT; upload++)
+    for (const Upload *upload = uploads.of; upload < uploads.of + COUNT_OF(uploads.of); upload++)
         if (upload->host)
             TRY(compute_upload_new(compute, upload->name, upload->host, upload->bytes, upload->device_pointer));
     return STATUS_OK;

@@ -2,7 +2,7 @@
 
 enum { SWEEPS = 30 };
 
-/* A turn is undetermined if the best beats the next by less than this share. */
+/* A rotation is undetermined if the best beats the next by less than this share. */
 #define LEAST_GAP 1e-10
 
 typedef struct {
@@ -38,7 +38,7 @@ DVec3 rotation_to_angle_axis(const Rotation *rotation)
     return dvec3_scale(dvec3_unit(axis), copysign(2 * atan2(dvec3_length(axis), fabs(q[0])), q[0]));
 }
 
-static void turn_pair(double *a, double *b, double angle)
+static void givens_rotate(double *a, double *b, double angle)
 {
     double first = cos(angle) * *a - sin(angle) * *b;
     *b = sin(angle) * *a + cos(angle) * *b;
@@ -55,11 +55,11 @@ static Quadric diagonalize(Quadric *n)
             continue;
         double angle = atan(2 * n->at[p][q] / (n->at[q][q] - n->at[p][p])) / 2;
         for (int k = 0; k < 4; k++) {
-            turn_pair(&n->at[p][k], &n->at[q][k], angle);
-            turn_pair(&vectors.at[p][k], &vectors.at[q][k], angle);
+            givens_rotate(&n->at[p][k], &n->at[q][k], angle);
+            givens_rotate(&vectors.at[p][k], &vectors.at[q][k], angle);
         }
         for (int k = 0; k < 4; k++)
-            turn_pair(&n->at[k][p], &n->at[k][q], angle);
+            givens_rotate(&n->at[k][p], &n->at[k][q], angle);
     }
     return vectors;
 }
@@ -67,7 +67,7 @@ static Quadric diagonalize(Quadric *n)
 NearestRotation rotation_nearest(const DVec3 rows[3], double size)
 {
     Quadric quadric = quadric_of(rows);
-    quadric.at[0][0] += 1e-14 * size; /* breaks a tie in favour of no turn */
+    quadric.at[0][0] += 1e-14 * size; /* breaks a tie in favour of no rotation */
     Quadric vectors = diagonalize(&quadric);
     int best = largest_diagonal(&quadric);
     const double *q = vectors.at[best];

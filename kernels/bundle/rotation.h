@@ -26,11 +26,11 @@ PORTABLE Rotation rotation_product(const Rotation *second, const Rotation *first
     return product;
 }
 
-/* What takes a world that `turn` has turned to where `rotation` took the old one. */
-PORTABLE Rotation rotation_in_turned_world(const Rotation *rotation, const Rotation *turn)
+/* A camera's `rotation` after the world has been rotated by `world`: rotation worldᵀ. */
+PORTABLE Rotation rotation_in_turned_world(const Rotation *rotation, const Rotation *world)
 {
     Rotation turned = {
-        {rotate(turn, rotation->rows[0]), rotate(turn, rotation->rows[1]), rotate(turn, rotation->rows[2])}};
+        {rotate(world, rotation->rows[0]), rotate(world, rotation->rows[1]), rotate(world, rotation->rows[2])}};
     return turned;
 }
 
@@ -44,10 +44,10 @@ PORTABLE Rotation rotation_from_quaternion(double w, DVec3 v)
     return rotation;
 }
 
-PORTABLE Rotation rotation_from_angle_axis(DVec3 turn)
+PORTABLE Rotation rotation_from_angle_axis(DVec3 angle_axis)
 {
-    double angle = dvec3_length(turn);
-    return rotation_from_quaternion(cos(angle / 2), dvec3_scale(turn, angle > 0 ? sin(angle / 2) / angle : 0.5));
+    double angle = dvec3_length(angle_axis);
+    return rotation_from_quaternion(cos(angle / 2), dvec3_scale(angle_axis, angle > 0 ? sin(angle / 2) / angle : 0.5));
 }
 
 /* The rest is for the host. */
@@ -58,7 +58,7 @@ DVec3 rotation_to_angle_axis(const Rotation *rotation);
 typedef struct {
     Rotation rotation;
     double agreement; /* the sum of its entries times the matrix's */
-    bool determined;  /* false if the matrix has rank 1: it then turns as little as it can */
+    bool determined;  /* false if the matrix has rank 1: it then rotates as little as it can */
 } NearestRotation;
 
 /* The rotation that agrees best with a matrix (Horn 1987). `size` is about the largest agreement that there can be. */

@@ -91,7 +91,7 @@ KERNEL(bundle_accept, bundle, index)
 /* An error this small, in pixels, is rounding. */
 #define NEGLIGIBLE_ERROR 1e-7
 
-enum { BLOCK_VECTORS = 4 };
+enum { BLOCK_VECTORS = 4 }; /* gradients, scales, added_diagonal and steps share one allocation */
 
 typedef struct {
     DeviceBundle bundle;

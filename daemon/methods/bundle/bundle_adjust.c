@@ -57,10 +57,10 @@ static Status count_pairs(const Object *bundle, const Problem *problem, int64_t 
 
 typedef struct {
     size_t least, most;
-} Span;
+} ByteRange;
 
 static Status plan_direct(const BundleAdjustRequest *request, const Problem *problem, const DeviceBundle *device,
-                          Span *bytes)
+                          ByteRange *bytes)
 {
     int64_t pairs;
     TRY(count_pairs(request->bundle, problem, &pairs));
@@ -69,20 +69,19 @@ static Status plan_direct(const BundleAdjustRequest *request, const Problem *pro
                     "\"direct\" takes at most %d cameras, and %d pairs of observations of one point; use \"iterative\"",
                     DIRECT_MOST_CAMERAS, INT32_MAX);
     size_t lists = direct_pair_bytes(device, pairs), dense = direct_dense_bytes(device, problem->free_columns);
-    *bytes = (Span){lists + min_size(dense, MOST_REQUIRED_MATRIX_BYTES), lists + dense};
+    *bytes = (ByteRange){lists + min_size(dense, MOST_REQUIRED_MATRIX_BYTES), lists + dense};
     return STATUS_OK;
 }
 
 static Status plan_linear_solver(const BundleAdjustRequest *request, const Problem *problem, const DeviceBundle *device,
-                                 Span *bytes)
+                                 ByteRange *bytes)
 {
     int64_t count = problem->observation_count + problem->marks.count;
-    *bytes = (Span){0, 0};
     if (request->max_iterations == 0)
         return STATUS_OK;
     if (request->solver == SOLVER_DIRECT)
         return plan_direct(request, problem, device, bytes);
-    *bytes = (Span){pcg_bytes(device), pcg_bytes(device)};
+    *bytes = (ByteRange){pcg_bytes(device), pcg_bytes(device)};
     if (request->solver == SOLVER_AUTO && problem->camera_count <= DIRECT_MOST_CAMERAS) {
         size_t matrix = min_size(direct_dense_bytes(device, problem->free_columns),
                                  max_size(SMALL_MATRIX_BYTES, count * USUAL_MATRIX_BYTES));
@@ -102,7 +101,7 @@ static Status plan_memory(Job *job, const BundleAdjustRequest *request, Adjustme
     const Problem *problem = &adjustment->problem;
     const Object *bundle = request->bundle;
     DeviceBundle device = problem_device_bundle(job->tuning, problem);
-    Span linear;
+    ByteRange linear = {0};
     TRY_FIELD("solver", plan_linear_solver(request, problem, &device, &linear));
 
     size_t count = problem->observation_count, real = dtype_size(adjustment->dtype);

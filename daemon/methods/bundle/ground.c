@@ -95,7 +95,7 @@ static bool place_by_marks(const Ground *ground, const Camera *cameras, int poin
     return triangulate(cameras, ground->marks + starts[0], starts[1] - starts[0], position);
 }
 
-/* The marks of the points that pull. */
+/* The marks of the control points, without those of the check points. */
 static Status list_marks(Arena *arena, const Ground *ground, Problem *problem)
 {
     int given = ground->mark_starts[surveyed_count(ground)], count = 0;
@@ -114,7 +114,7 @@ static Status list_marks(Arena *arena, const Ground *ground, Problem *problem)
     return STATUS_OK;
 }
 
-/* A control point starts where its marks observation it, or for now at NaN. */
+/* A control point starts where its marks place it. If they do not, it is NaN until ground_read sets it. */
 static Status read_control(Arena *arena, const Object *bundle, Ground *ground, Problem *problem)
 {
     const Control *control = ground->control;
@@ -128,9 +128,9 @@ static Status read_control(Arena *arena, const Object *bundle, Ground *ground, P
     TRY(ARENA_NEW(arena, count, &problem->control_points));
     for (int point = 0; point < count; point++) {
         bool is_check = array_given(&control->check) && array_get(&control->check, point) != 0;
-        bool pulls = !is_check && ground->mark_starts[point + 1] > ground->mark_starts[point];
-        int number = ground->numbers[point] = pulls ? problem->control_count++ : -1;
-        if (!pulls)
+        bool is_control = !is_check && ground->mark_starts[point + 1] > ground->mark_starts[point];
+        int number = ground->numbers[point] = is_control ? problem->control_count++ : -1;
+        if (!is_control)
             continue;
         problem->control[number] = prior_at(&control->position, &control->sigma, point);
         if (!place_by_marks(ground, problem->cameras, point, &problem->control_points[number]))

@@ -7,7 +7,8 @@ typedef struct {
     const Control *control;
     Observation *marks; /* of all surveyed points, one point after another */
     int32_t *mark_starts;
-    int32_t *numbers;   /* each surveyed point's number among the problem's control points, or -1 for a check point */
+    int32_t *numbers; /* each surveyed point's number among the problem's control points, or -1 for a check point or an
+                         unmarked one */
     bool gauge_is_free; /* nothing is fixed, and there are no priors */
     bool moved;
     Affine move;
