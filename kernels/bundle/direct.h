@@ -5,6 +5,8 @@
 
 enum { DIRECT_MOST_CAMERAS = 1 << 15 };
 
+#ifndef __CUDACC__ /* The rest runs on the host. */
+
 typedef struct Direct Direct;
 
 /* What it needs besides its matrix, for so many pairs of observations; and the most that the matrix can need. */
@@ -18,3 +20,5 @@ Status direct_open(Compute *compute, const DeviceBundle *bundle, const uint32_t 
 
 /* Fills the bundle's steps, after schur_reduce. */
 Status direct_solve(Direct *direct, Deadline *deadline);
+
+#endif
