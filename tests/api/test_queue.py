@@ -18,7 +18,8 @@ LONG_TO_WRITE = {"grid": {"shape": [3000, 3000]}, "value": 0.1234567, "format": 
 
 @pytest.fixture(scope="module")
 def daemon():
-    with Daemon() as daemon:
+    """On the CPU, where a call that defeats the search tree takes long enough to be watched."""
+    with Daemon(device="cpu") as daemon:
         yield daemon
 
 
@@ -93,17 +94,17 @@ def test_small_calls_are_answered_while_heavy_work_fills_the_pool(daemon):
     with contextlib.ExitStack() as stack:
         for _ in range(40):
             stack.enter_context(post(daemon, "get", {"object": big, "format": "csv.gz"}))
-        eventually(lambda: in_state(daemon, "encode") == 40)
+        eventually(lambda: daemon.status()["running"] == 40)
         assert daemon.project_points(**QUICK_CALL)["distance"] == daemon.job_result(job=done)["distance"] == [2]
         assert daemon.store(cube()) in [entry["handle"] for entry in daemon.list()["objects"]]
-        assert in_state(daemon, "encode") == 40
+        assert daemon.status()["running"] == 40
     eventually(lambda: is_idle(daemon))
     daemon.delete(object=big)
 
 
 def test_a_call_that_overruns_gives_up_the_small_lane_and_still_gets_its_answer(daemon):
     rng = np.random.default_rng(0)
-    points = rng.normal(size=(200_000 if daemon.status()["device"] == "cpu" else 4_000_000, 3))
+    points = rng.normal(size=(200_000, 3))
     sphere = daemon.store(points / np.linalg.norm(points, axis=1, keepdims=True))
     daemon.project_points(target=sphere, at=[[0, 0, 2]])
     call = {"target": sphere, "at": {"shape": [10, 20, 20], "spacing": 1e-9}}
@@ -120,7 +121,7 @@ def test_a_call_that_overruns_gives_up_the_small_lane_and_still_gets_its_answer(
 
 
 def test_a_tiny_background_job_overtakes_long_ones(daemon):
-    long = [daemon.project_points(**slow_call(daemon, 5), background=True).job for _ in range(4)]
+    long = [daemon.project_points(**slow_call(daemon), background=True).job for _ in range(4)]
     assert daemon.job_result(job=daemon.project_points(**QUICK_CALL, background=True).job)["distance"] == [2]
     assert {job_state(daemon, job) for job in long} <= {"running", "queued"}
     for job in long:
