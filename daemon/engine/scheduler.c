@@ -25,7 +25,7 @@ typedef struct Lane {
     Compute compute;
     size_t staging_bytes;
     Error opening;
-    Ticket *_Atomic ticket;
+    Ticket *ticket;
 } Lane;
 
 struct Scheduler {
@@ -328,10 +328,6 @@ static Status run_job(Ticket *ticket)
 static Ticket *await_ticket(Lane *lane)
 {
     Scheduler *self = lane->scheduler;
-    for (double until = clock_ms() + pool_watch_ms(); !lane->ticket && clock_ms() < until;)
-        continue;
-    if (lane->ticket)
-        return lane->ticket;
     pthread_mutex_lock(&self->lock);
     while (!lane->ticket && !self->stopping)
         pthread_cond_wait(&lane->admitted, &self->lock);

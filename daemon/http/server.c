@@ -1,13 +1,11 @@
 #include "daemon/http/server.h"
 
-#include "common/clock.h"
 #include "daemon/http/access.h"
 #include "daemon/http/call_log.h"
 #include "daemon/http/connections.h"
 #include "daemon/http/credentials.h"
 #include "daemon/http/exchange.h"
 #include "daemon/http/linger.h"
-#include "daemon/system/pool.h"
 
 #include <math.h>
 #include <uv.h>
@@ -27,18 +25,12 @@ static Server servers[MOST_LISTENERS];
 static int server_count;
 static uv_idle_t at_once;
 static uv_timer_t later;
-static bool is_due;
-static double watch_until_ms;
 
 static void run_all(void);
 
-/* While this is active, the loop polls without sleeping. */
 static void on_idle(uv_idle_t *idle)
 {
-    if (is_due)
-        run_all();
-    else if (clock_ms() >= watch_until_ms)
-        uv_idle_stop(idle);
+    run_all();
 }
 
 static void on_timer(uv_timer_t *timer)
@@ -53,7 +45,6 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 
 static void run_soon(void)
 {
-    is_due = true;
     uv_idle_start(&at_once, on_idle);
 }
 
@@ -71,16 +62,15 @@ static uint64_t run_once(void)
 
 static void run_all(void)
 {
-    is_due = false;
+    uv_idle_stop(&at_once);
     uint64_t soonest = run_once();
     for (int runs = 1; soonest == 0 && runs < MOST_RUNS_A_TURN; runs++)
         soonest = run_once();
     call_log_flush();
-    is_due |= soonest == 0;
-    if (!is_due)
+    if (soonest == 0)
+        run_soon();
+    else
         uv_timer_start(&later, on_timer, soonest, 0);
-    watch_until_ms = clock_ms() + pool_watch_ms();
-    uv_idle_start(&at_once, on_idle);
 }
 
 static Status start_one(const Listener *listener, Server *server)

@@ -30,6 +30,9 @@ enum { CALL_MOST_WAITING_PARTS = 2 };
 /* Up to this size, a body or an answer is light work. */
 enum { LIGHT_BYTES = 256 << 10 };
 
+/* Up to these, it is not worth handing to the pool. */
+enum { LOOP_BODY_BYTES = 4 << 10, LANE_ANSWER_BYTES = 16 << 10 };
+
 /* What the headers say, and who sent them. */
 typedef struct {
     const Method *method;
@@ -56,6 +59,7 @@ typedef struct Call {
     Buffer *body;
     Message message;
     bool is_decoded, wants_heavy;
+    bool is_on_loop; /* during a pass of decoding that the loop makes itself */
 
     /* The job that it stands for or acts on, as the pool may see it: records belong to the loop. */
     StoredJob stored;

@@ -2,6 +2,7 @@
 
 #include "daemon/system/config.h"
 #include "protocol/json_text.h"
+#include "protocol/methods/all.h"
 #include "protocol/multipart.h"
 #include "protocol/safetensors.h"
 
@@ -64,8 +65,18 @@ static Status require_heavy(Pass *pass)
     return pass->met_heavy ? FAIL(STATUS_UNAVAILABLE, "this is heavy work") : STATUS_OK;
 }
 
-static bool is_light(const Job *job, const Object *object)
+bool decode_suits_loop(const Call *call)
 {
+    const Method *method = call->caller.method;
+    return (method == &project_points_method || method == &winding_number_method || method == &cast_rays_method) &&
+           !call->message.json && call->delivery != DELIVER_TO_DISK && call->body->size <= LOOP_BODY_BYTES;
+}
+
+static bool is_light(const Call *call, const Object *object)
+{
+    const Job *job = &call->job;
+    if (object && call->is_on_loop && !__atomic_load_n(&object->bounds_state, __ATOMIC_RELAXED))
+        return false; /* the first plan for an object passes over it */
     if (!object || job->handler->serve)
         return object && object_bytes(object) <= LIGHT_OBJECT_BYTES;
     return job->handler->inputs == INPUTS_ANYWHERE || object_bytes_off_host(object) <= LIGHT_BYTES;
@@ -80,7 +91,7 @@ static Status find_handle(void *context, const char *handle, Object **object)
     Status status = store_find_in_memory(job->space, handle, object);
     if (status != STATUS_OK && call->delivery != DELIVER_TO_DISK)
         return status;
-    if (!is_light(job, *object)) {
+    if (!is_light(call, *object)) {
         object_release(*object);
         TRY(require_heavy(context));
         status = store_find(job->space, handle, object);
@@ -126,7 +137,7 @@ Status decode_call(Call *call)
     Pass pass = {call};
     job->handle_count = 0;
     Status status = request_parse_fields(&call->message, &(Resolver){&pass, find_handle, read_files}, &job->request);
-    call->wants_heavy |= pass.met_heavy;
+    call->wants_heavy |= pass.met_heavy && !call->is_on_loop;
     if (pass.met_heavy)
         return STATUS_OK;
     TRY(status);

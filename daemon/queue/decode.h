@@ -10,4 +10,7 @@
 /* Sets `is_decoded` unless another pass is needed, and `wants_heavy` if that one is heavy. */
 Status decode_call(Call *call);
 
+/* Whether it is a query of a few sites, whose first pass takes less time than waking a thread of the pool. */
+bool decode_suits_loop(const Call *call);
+
 bool content_type_is_json(const char *content_type);

@@ -14,9 +14,6 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-/* Up to these sizes, work is not worth handing to the pool. */
-enum { LOOP_BODY_BYTES = 4 << 10, LANE_ANSWER_BYTES = 16 << 10 };
-
 static Engine *engine;
 static void (*on_new_call)(void);
 static CallList calls = TAILQ_HEAD_INITIALIZER(calls);
@@ -196,10 +193,20 @@ static void decode(void *call)
 
 static void after_decode(void *owner);
 
+/* With nothing else to do, the loop decodes a small query itself, which halves its caller's wait. */
 static void begin_decoding(Call *call)
 {
     enter(call, CALL_DECODE);
-    run_work(call, decode, after_decode, call->wants_heavy);
+    if (holding_memory > 1 || !decode_suits_loop(call)) {
+        run_work(call, decode, after_decode, call->wants_heavy);
+        return;
+    }
+    call->work = (Work){.owner = call};
+    call->is_on_loop = true;
+    json_forget_overdraft();
+    decode(call);
+    call->is_on_loop = false;
+    after_decode(call);
 }
 
 /* Gives a compute call its id. A repeat of a background job waits until that is on disk. */

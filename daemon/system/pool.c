@@ -7,27 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    LIGHT_THREADS = 2,
-    LEAST_HEAVY_THREADS = 6,
-    MOST_HEAVY_THREADS = 32,
-    PLENTY_OF_CORES = 8,
-    STACK_BYTES = 8 << 20
-};
-
-#define WATCH_MS 0.5
+enum { LIGHT_THREADS = 2, LEAST_HEAVY_THREADS = 6, MOST_HEAVY_THREADS = 32, STACK_BYTES = 8 << 20 };
 
 typedef TAILQ_HEAD(, Work) WorkLine;
 
 static WorkLine held_back = TAILQ_HEAD_INITIALIZER(held_back), posted = TAILQ_HEAD_INITIALIZER(posted);
 static pthread_mutex_t posted_lock = PTHREAD_MUTEX_INITIALIZER;
 static uv_async_t bell;
-static int cores, heavy_room;
-
-double pool_watch_ms(void)
-{
-    return cores >= PLENTY_OF_CORES ? WATCH_MS : 0;
-}
+static int heavy_room;
 
 static void run(uv_work_t *request)
 {
@@ -95,7 +82,7 @@ static void on_bell(uv_async_t *handle)
 void pool_start(void)
 {
     cpu_set_t usable;
-    cores = sched_getaffinity(0, sizeof usable, &usable) == 0 ? CPU_COUNT(&usable) : 1;
+    int cores = sched_getaffinity(0, sizeof usable, &usable) == 0 ? CPU_COUNT(&usable) : 1;
     heavy_room = cores < LEAST_HEAVY_THREADS  ? LEAST_HEAVY_THREADS
                  : cores > MOST_HEAVY_THREADS ? MOST_HEAVY_THREADS
                                               : cores;

@@ -30,9 +30,5 @@ void pool_hurry(Work *work); /* makes it light if it is held back: for work that
 /* From any thread: has `after` called on the loop. */
 void loop_post(Work *work);
 
-/* Waking a thread that sleeps takes as long as a small call computes. So where cores are plentiful, the loop and the
- * lanes watch for more work this long before they sleep; elsewhere this is 0. */
-double pool_watch_ms(void);
-
 /* A thread with a stack that is large enough, whatever the limits say. */
 Status thread_start(const char *name, void *(*run)(void *), void *argument, pthread_t *thread);
