@@ -34,11 +34,11 @@ typedef struct {
     int64_t sky_fans, filling_sky_fans;
 
     /* Bundles. */
-    int64_t camera_groups; /* that fill the device, in a pass over the cameras */
-    int64_t cholesky_tile_products;
-    double launch_cost;     /* of one level of a factorisation, as so many multiplications */
-    int dissection_leaf;    /* dissection buys parallel work with extra fill; parts of up to this size stay whole */
-    int replayed_cg_rounds; /* between two looks at the residual */
+    int64_t camera_groups;          /* the thread groups that fill the device, in a pass over the cameras */
+    int64_t cholesky_tile_products; /* the most between two checks for cancellation */
+    double launch_cost;             /* of one PCG iteration's launches, counted as so many observations */
+    int dissection_leaf;            /* the most cameras in a part that nested dissection leaves whole */
+    int replayed_cg_rounds;         /* the most PCG iterations between two checks for convergence */
 
     /* Grids. */
     int64_t tap_products;
