@@ -2,6 +2,16 @@
 
 #include "kernels/math/curve.h"
 
+KERNEL(shape_vertices, args, i)
+{
+    args->vertices[i] = vec3_from(affine_point(&args->to_local, positions_get(args->given, i)));
+}
+
+KERNEL(shape_boxes, args, i)
+{
+    args->boxes[i] = shape_box(&args->shape, i);
+}
+
 DEVICE uint32_t cell_of(float coordinate)
 {
     const float half = 1 << 20;

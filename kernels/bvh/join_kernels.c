@@ -1,7 +1,12 @@
-/* One tier of the build: a group joins the clusters of a span in its shared memory, round after round. */
+/* One tier of the build: a group of threads joins the clusters of one span in its shared memory. In each round, every
+ * cluster chooses the neighbour with which it makes the smallest box; those that choose each other become a node; and
+ * the clusters that remain close up, in the same order.
+ *
+ *     A → B ⇄ C   D ⇄ E ← F        becomes        A  (BC)  (DE)  F
+ */
 #include "kernels/bvh/build_kernels.h"
 
-#define REACH 8 /* how many clusters to either side are tried as partners */
+#define SEARCH_RADIUS 8 /* how many clusters to either side are tried as partners */
 enum { WORDS = BVH_SPAN / 32 };
 
 /* FOR_EACH_THREAD, over the clusters that are left. */
@@ -17,7 +22,7 @@ typedef struct {
 } Cluster;
 
 typedef struct {
-    float low[3][REACH + BVH_SPAN + REACH], high[3][REACH + BVH_SPAN + REACH];
+    float low[3][SEARCH_RADIUS + BVH_SPAN + SEARCH_RADIUS], high[3][SEARCH_RADIUS + BVH_SPAN + SEARCH_RADIUS];
     uint32_t references[BVH_SPAN], counts[BVH_SPAN];
     uint8_t heights[BVH_SPAN];
     int8_t choices[BVH_SPAN]; /* how far along the cluster is that each would join */
@@ -30,13 +35,13 @@ DEVICE void span_set_box(Span *span, int at, Box box)
 {
     UNROLL
     for (int axis = 0; axis < 3; axis++) {
-        span->low[axis][REACH + at] = vec3_at(box.low, axis);
-        span->high[axis][REACH + at] = vec3_at(box.high, axis);
+        span->low[axis][SEARCH_RADIUS + at] = vec3_at(box.low, axis);
+        span->high[axis][SEARCH_RADIUS + at] = vec3_at(box.high, axis);
     }
 }
 
-/* Past either end stand boxes that cost too much to join. */
-DEVICE void span_block(Span *span, int at)
+/* Beyond both ends of the span lie huge boxes, which no cluster chooses. */
+DEVICE void span_set_sentinel(Span *span, int at)
 {
     Box huge = {vec3(-1e9f, -1e9f, -1e9f), vec3(1e9f, 1e9f, 1e9f)};
     span_set_box(span, at, huge);
@@ -54,8 +59,9 @@ DEVICE void span_set(Span *span, int at, Cluster cluster)
 
 DEVICE Cluster span_get(const Span *span, int at)
 {
-    Box box = {vec3(span->low[0][REACH + at], span->low[1][REACH + at], span->low[2][REACH + at]),
-               vec3(span->high[0][REACH + at], span->high[1][REACH + at], span->high[2][REACH + at])};
+    Box box = {
+        vec3(span->low[0][SEARCH_RADIUS + at], span->low[1][SEARCH_RADIUS + at], span->low[2][SEARCH_RADIUS + at]),
+        vec3(span->high[0][SEARCH_RADIUS + at], span->high[1][SEARCH_RADIUS + at], span->high[2][SEARCH_RADIUS + at])};
     Cluster cluster = {box, span->references[at], span->counts[at], span->heights[at]};
     return cluster;
 }
@@ -84,7 +90,7 @@ DEVICE Cluster clusters_join(const Bvh *bvh, uint32_t reference, int round, Clus
 
 DEVICE float joint_size(const Span *span, int axis, int a, int b)
 {
-    const float *low = span->low[axis] + REACH, *high = span->high[axis] + REACH;
+    const float *low = span->low[axis] + SEARCH_RADIUS, *high = span->high[axis] + SEARCH_RADIUS;
     return max_f(high[a], high[b]) - min_f(low[a], low[b]);
 }
 
@@ -104,7 +110,7 @@ DEVICE int cheapest_step(const Span *span, int at, BvhPurpose purpose)
 {
     uint32_t best = UINT32_MAX;
     UNROLL
-    for (int step = 1; step <= REACH; step++) {
+    for (int step = 1; step <= SEARCH_RADIUS; step++) {
         uint32_t odd = (uint32_t)(step > 1) | (at & 1);
         uint32_t backward = joint_cost(span, at, at - step, purpose) | (4 * step + 2 * (1 - odd));
         uint32_t forward = joint_cost(span, at, at + step, purpose) | (4 * step + 2 * odd + 1);
@@ -180,16 +186,16 @@ DEVICE void join_pairs(Span *span, int count, int pairs, const Bvh *bvh, uint32_
         if (MINE(place, at) >= 0)
             span_set(span, MINE(place, at), MINE(cluster, at));
     }
-    FOR_EACH_CLUSTER (at, REACH)
-        span_block(span, count - pairs + at);
+    FOR_EACH_CLUSTER (at, SEARCH_RADIUS)
+        span_set_sentinel(span, count - pairs + at);
     GROUP_SYNC();
 }
 
 DEVICE void span_load(Span *span, int count, const BvhTier *tier, const uint32_t *references)
 {
-    FOR_EACH_CLUSTER (at, REACH) {
-        span_block(span, at - REACH);
-        span_block(span, count + at);
+    FOR_EACH_CLUSTER (at, SEARCH_RADIUS) {
+        span_set_sentinel(span, at - SEARCH_RADIUS);
+        span_set_sentinel(span, count + at);
         if (at == 0)
             span->tallest = 0;
     }

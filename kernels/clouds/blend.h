@@ -21,8 +21,8 @@ typedef struct {
     SiteChunk chunk;
     NearestTree tree;
     const PointNormal *normals;
-    float reach_squared; /* (3σ)², in local lengths */
-    float falloff;       /* a weight is 2 to the power of this times the squared distance */
+    float radius_squared; /* (3σ)², in local lengths */
+    float falloff;        /* a weight is 2 to the power of this times the squared distance */
     float min_weight;
     double unit; /* the world length of a local one */
 } BlendArgs;

@@ -57,9 +57,13 @@ static Status icp_open(Compute *compute, const IcpProblem *problem, Icp *icp)
     Affine same = affine_identity();
     *icp = (Icp){compute,
                  {.count = count, .threads = count, .to_local = same, .points = {NULL, true, 3}},
-                 {problem->tree, search_limits(problem->max_distance, 0, 1), .to_world = same, .normals_to_world = same,
-                  .unit = 1, .max_distance = (float)problem->max_distance, .columns = 3, .closest_is_double = true,
-                  .normals = problem->normals, .normals_to_local = same},
+                 {{problem->tree, search_limits(problem->max_distance, 0, 1), 1, (float)problem->max_distance},
+                  .to_world = same,
+                  .normals_to_world = same,
+                  .columns = 3,
+                  .closest_is_double = true,
+                  .normals = problem->normals,
+                  .normals_to_local = same},
                  {.count = count, .parts = min_i64(count, SUM_PARTS), .pose = same, .to_mesh = !problem->normals.data}};
     measure_points(icp, problem);
     IcpSumsArgs *args = &icp->args;
@@ -76,7 +80,8 @@ static Status icp_open(Compute *compute, const IcpProblem *problem, Icp *icp)
     return ARENA_NEW(&compute->arena, args->parts, &icp->sums);
 }
 
-/* It is interpolated within its bin: a scale that jumped between bins would keep the pose from settling. */
+/* The distance of a given rank, from a histogram of float bits. It is interpolated within its bin: a scale that jumped
+ * between bins would keep the pose from settling. */
 static double ranked_distance(const int32_t *bins, int64_t rank)
 {
     uint32_t bin = 0;
@@ -85,7 +90,8 @@ static double ranked_distance(const int32_t *bins, int64_t rank)
     return float_from_bits((bin << BIN_SHIFT) + (uint32_t)((rank << BIN_SHIFT) / max_i(bins[bin], 1)));
 }
 
-/* The lower quartile tells the noise even where most of the points have no counterpart. */
+/* Finds the closest points. The lower quartile of the distances estimates the noise even where most of the points have
+ * no counterpart. */
 static Status match_points(Icp *icp, Spread *spread)
 {
     icp->chunk.to_local = icp->args.pose;
@@ -141,9 +147,9 @@ static Affine rigid_motion(DVec3 turn, DVec3 centre, DVec3 shift)
 {
     DVec3 gibbs = dvec3_scale(turn, 0.5), axes[3] = {dvec3(1, 0, 0), dvec3(0, 1, 0), dvec3(0, 0, 1)};
     for (int axis = 0; axis < 3; axis++)
-        axes[axis] = gibbs_rotate_exactly(gibbs, axes[axis]);
+        axes[axis] = gibbs_rotate_f64(gibbs, axes[axis]);
     return affine_from_columns(axes[0], axes[1], axes[2],
-                               dvec3_sub(dvec3_add(centre, shift), gibbs_rotate_exactly(gibbs, centre)));
+                               dvec3_sub(dvec3_add(centre, shift), gibbs_rotate_f64(gibbs, centre)));
 }
 
 /* `moved` is about how far it took the points. */

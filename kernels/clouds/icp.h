@@ -1,7 +1,7 @@
 /* Rigid alignment of points to a surface. Everything is in the tree's frame. */
 #pragma once
 
-#include "kernels/query/nearest/project.h"
+#include "kernels/clouds/project.h"
 
 typedef struct {
     NearestTree tree;

@@ -1,7 +1,6 @@
 #include "kernels/clouds/normals.h"
 
 #include "kernels/backend/compute.h"
-#include "kernels/clouds/normals_kernels.h"
 
 /* Heap entries for one launch: enough to fill a GPU, or about 10 ms of a few cores. */
 static int64_t batch_size(const Tuning *tuning, int64_t count, int neighbors)
@@ -16,7 +15,7 @@ size_t normals_scratch_bytes(const Tuning *tuning, int64_t count, const NormalsO
     if (options->facing != FACING_OUTWARD)
         return points * sizeof(Plane) + heaps;
     size_t links = points * MOST_LINKS * sizeof(uint32_t), joining = (points + 1) * 2 * sizeof(uint64_t);
-    size_t summing = points * (sizeof(uint32_t) + sizeof(PieceSums));
+    size_t summing = points * (sizeof(uint32_t) + sizeof(ComponentSums));
     return points * sizeof(Plane) + max_size(links + max_size(heaps, joining), summing);
 }
 
@@ -36,20 +35,20 @@ static Status fit_planes(Compute *compute, const NormalGraph *graph, const Norma
     return STATUS_OK;
 }
 
-static Status grow_pieces(Compute *compute, PiecesArgs *args)
+static Status grow_components(Compute *compute, ComponentsArgs *args)
 {
     uint32_t count = args->graph.tree.count;
     int64_t mark = compute_mark(compute);
-    TRY(DEVICE_NEW(compute, "joined pieces", count, &args->joined));
+    TRY(DEVICE_NEW(compute, "joined components", count, &args->joined));
     TRY(DEVICE_NEW(compute, "best links", count, &args->best_links));
     TRY(DEVICE_NEW(compute, "any joined", 1, &args->any_joined));
-    LAUNCH(compute, start_pieces, count, args);
+    LAUNCH(compute, start_components, count, args);
     for (uint32_t any_joined = 1; any_joined;) {
         compute_fill(compute, args->best_links, 0xff, count * sizeof *args->best_links);
         compute_fill(compute, args->any_joined, 0, sizeof any_joined);
-        LAUNCH(compute, offer_links, count, args);
-        LAUNCH(compute, join_pieces, count, args);
-        LAUNCH(compute, settle_pieces, count, args);
+        LAUNCH(compute, choose_links, count, args);
+        LAUNCH(compute, join_components, count, args);
+        LAUNCH(compute, flatten_components, count, args);
         TRY(compute_download(compute, &any_joined, args->any_joined, sizeof any_joined));
         TRY(compute_progress(compute, 0.8));
     }
@@ -61,14 +60,14 @@ static Status grow_pieces(Compute *compute, PiecesArgs *args)
 static Status turn_outward(Compute *compute, const NormalGraph *graph)
 {
     uint32_t count = graph->tree.count;
-    PiecesArgs args = {*graph};
+    ComponentsArgs args = {*graph};
     compute_stage(compute, "orient");
-    TRY(DEVICE_NEW(compute, "pieces", count, &args.memberships));
-    TRY(grow_pieces(compute, &args));
+    TRY(DEVICE_NEW(compute, "components", count, &args.memberships));
+    TRY(grow_components(compute, &args));
     compute_free(compute, graph->links);
-    TRY(DEVICE_NEW(compute, "sums of pieces", count, &args.sums));
+    TRY(DEVICE_NEW(compute, "sums of components", count, &args.sums));
     compute_fill(compute, args.sums, 0, count * sizeof *args.sums);
-    LAUNCH(compute, sum_pieces, divide_up(count, SUMMED_RUN), &args);
+    LAUNCH(compute, sum_components, divide_up(count, SUMMED_RUN), &args);
     LAUNCH(compute, face_outward, count, &args);
     return STATUS_OK;
 }

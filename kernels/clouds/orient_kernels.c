@@ -1,17 +1,17 @@
 /* Makes normals agree along the most trustworthy links between neighbours (Hoppe et al. 1992). Those links form a
- * minimum spanning forest, which is grown in rounds in which every piece joins another (Borůvka 1926). */
-#include "kernels/clouds/normals_kernels.h"
+ * minimum spanning forest, which is grown in rounds in which every component joins another (Borůvka 1926). */
+#include "kernels/clouds/normals.h"
 
 #define NO_LINK UINT64_MAX
 
 enum { LINK_BITS = 36, SHUFFLE_BITS = 16 };
 
-KERNEL(start_pieces, args, i)
+KERNEL(start_components, args, i)
 {
     args->memberships[i] = 2 * (uint32_t)i;
 }
 
-/* A point far off a surface has neighbours in it, but must not carry a side from one patch of it to another. A point's
+/* A point far off a surface has neighbours in it, but must not pass an orientation from one patch to another. A point's
  * first link is its longest. */
 DEVICE bool comes_from_afar(const NormalGraph *graph, uint32_t from, uint32_t to)
 {
@@ -21,48 +21,48 @@ DEVICE bool comes_from_afar(const NormalGraph *graph, uint32_t from, uint32_t to
 }
 
 /* Low where the normals are parallel and the link lies in both planes: one across a thin wall does not. */
-DEVICE float link_doubt(const NormalGraph *graph, uint32_t from, uint32_t to)
+DEVICE float link_cost(const NormalGraph *graph, uint32_t from, uint32_t to)
 {
     Vec3 a = graph->planes[from].normal, b = graph->planes[to].normal;
     Vec3 along = vec3_unit(vec3_sub(graph->tree.primitives[to].at, graph->tree.primitives[from].at));
     return fabsf(1 - fabsf(vec3_dot(a, b))) + fabsf(vec3_dot(a, along)) + fabsf(vec3_dot(b, along));
 }
 
-/* Links of about equal doubt are shuffled, which keeps the chains of pieces that join in one round short. */
-DEVICE uint64_t link_rank(float doubt, uint64_t link)
+/* Links of about equal cost are shuffled, which keeps the chains of components that join in one round short. */
+DEVICE uint64_t link_rank(float cost, uint64_t link)
 {
     uint64_t shuffle = (link ^ link >> 13) * 0x9e3779b97f4a7c15u;
     shuffle = (shuffle ^ shuffle >> 32) * 0x9e3779b97f4a7c15u >> (64 - SHUFFLE_BITS);
-    return ((uint64_t)(float_bits(doubt) >> 19) << SHUFFLE_BITS | shuffle) << LINK_BITS | link;
+    return ((uint64_t)(float_bits(cost) >> 19) << SHUFFLE_BITS | shuffle) << LINK_BITS | link;
 }
 
-DEVICE void offer(uint64_t *best, uint64_t rank)
+DEVICE void keep_least(uint64_t *best, uint64_t rank)
 {
     if (rank < *(volatile uint64_t *)best)
         atomic_min_u64(best, rank);
 }
 
-KERNEL(offer_links, args, from)
+KERNEL(choose_links, args, from)
 {
     const NormalGraph *graph = &args->graph;
     uint32_t root = args->memberships[from] / 2;
     uint64_t best = NO_LINK;
     for (uint64_t link = from; link < (uint64_t)graph->link_count * graph->tree.count; link += graph->tree.count) {
         uint32_t to = graph->links[link], other_root = args->memberships[to] / 2;
-        float doubt = other_root == root || comes_from_afar(graph, (uint32_t)from, to)
-                          ? NAN
-                          : link_doubt(graph, (uint32_t)from, to);
-        if (isnan(doubt))
+        float cost = other_root == root || comes_from_afar(graph, (uint32_t)from, to)
+                         ? NAN
+                         : link_cost(graph, (uint32_t)from, to);
+        if (isnan(cost))
             continue;
-        uint64_t rank = link_rank(doubt, link);
+        uint64_t rank = link_rank(cost, link);
         best = rank < best ? rank : best;
-        offer(&args->best_links[other_root], rank);
+        keep_least(&args->best_links[other_root], rank);
     }
-    offer(&args->best_links[root], best);
+    keep_least(&args->best_links[root], best);
 }
 
-/* Ranks are unique, so the only cycle is two pieces that choose the same link. The lower root then stays one. */
-KERNEL(join_pieces, args, root)
+/* Ranks are unique, so the only cycle is two components that choose the same link. The lower root then stays a root. */
+KERNEL(join_components, args, root)
 {
     const NormalGraph *graph = &args->graph;
     uint64_t rank = args->best_links[root], link = rank & (((uint64_t)1 << LINK_BITS) - 1);
@@ -78,7 +78,7 @@ KERNEL(join_pieces, args, root)
     atomic_max_u32(args->any_joined, 1);
 }
 
-KERNEL(settle_pieces, args, i)
+KERNEL(flatten_components, args, i)
 {
     uint32_t membership = args->joined[i];
     for (uint32_t next; (next = args->joined[membership / 2]) / 2 != membership / 2;)
@@ -86,7 +86,7 @@ KERNEL(settle_pieces, args, i)
     args->memberships[i] = membership;
 }
 
-DEVICE Vec3 agreeing_normal(const PiecesArgs *args, int64_t i)
+DEVICE Vec3 agreeing_normal(const ComponentsArgs *args, int64_t i)
 {
     return vec3_scale(args->graph.planes[i].normal, args->memberships[i] & 1 ? -1 : 1);
 }
@@ -96,7 +96,7 @@ DEVICE uint64_t to_fixed(float value)
     return (uint64_t)(int64_t)(value * 0x1p30f);
 }
 
-DEVICE void add_point(PieceSums *sums, Vec3 position, Vec3 normal, float weight)
+DEVICE void add_point(ComponentSums *sums, Vec3 position, Vec3 normal, float weight)
 {
     sums->weight += to_fixed(weight);
     sums->flux += to_fixed(weight * vec3_dot(normal, position));
@@ -108,7 +108,7 @@ DEVICE void add_point(PieceSums *sums, Vec3 position, Vec3 normal, float weight)
     }
 }
 
-DEVICE void flush_sums(PieceSums *total, PieceSums *part)
+DEVICE void flush_sums(ComponentSums *total, ComponentSums *part)
 {
     atomic_add_u64(&total->weight, part->weight);
     atomic_add_u64(&total->flux, part->flux);
@@ -121,10 +121,10 @@ DEVICE void flush_sums(PieceSums *total, PieceSums *part)
     memset(part, 0, sizeof *part);
 }
 
-KERNEL(sum_pieces, args, run)
+KERNEL(sum_components, args, run)
 {
     const Corner *points = args->graph.tree.primitives;
-    PieceSums sums;
+    ComponentSums sums;
     memset(&sums, 0, sizeof sums);
     for (int64_t i = run * SUMMED_RUN, end = min_i64(i + SUMMED_RUN, args->graph.tree.count); i < end; i++) {
         uint32_t root = args->memberships[i] / 2;
@@ -136,20 +136,21 @@ KERNEL(sum_pieces, args, run)
     }
 }
 
-DEVICE float mean_of(const PieceSums *sums, uint64_t sum)
+DEVICE float mean_of(const ComponentSums *sums, uint64_t sum)
 {
     return (float)(int64_t)sum / (float)sums->weight;
 }
 
-DEVICE Vec3 mean_vector(const PieceSums *sums, const uint64_t sum[3])
+DEVICE Vec3 mean_vector(const ComponentSums *sums, const uint64_t sum[3])
 {
     return vec3(mean_of(sums, sum[0]), mean_of(sums, sum[1]), mean_of(sums, sum[2]));
 }
 
-/* Outward normals point away from the piece's centroid on average. Where that says little, the piece is a sheet. */
+/* Outward normals point away from the component's centroid on average. Where that says little, the component is a
+ * sheet. */
 KERNEL(face_outward, args, i)
 {
-    const PieceSums *sums = &args->sums[args->memberships[i] / 2];
+    const ComponentSums *sums = &args->sums[args->memberships[i] / 2];
     Vec3 normal = mean_vector(sums, sums->normal);
     float outward = mean_of(sums, sums->flux) - vec3_dot(normal, mean_vector(sums, sums->position));
     if (fabsf(outward) < 0.1f * mean_of(sums, sums->distance) * vec3_length(normal))

@@ -1,4 +1,4 @@
-/* A chunk of sites, as a kernel sees it:
+/* A site is a place at which a query is asked: a point, a vertex or the centre of a cell. A kernel gets a chunk:
  *
  *     KERNEL(query, args, thread)
  *     {

@@ -1,9 +1,7 @@
 /* Derives the cases. On each side of the cube, the surface cuts off every run of inside corners. That rule sees only
  * the side's own four corners, so neighbouring cubes agree, also where two inside corners lie across a diagonal. The
  * cuts join into loops, and each loop is filled with triangles. */
-#include "kernels/solids/cube_cases.h"
-
-#include "kernels/math/vec3.h"
+#include "kernels/solids/isosurface.h"
 
 #include <pthread.h>
 

@@ -1,9 +1,40 @@
-/* Marching cubes on bit masks. One pass reads the values, and leaves two bits for each. Counting and numbering work on
- * those, a stretch of a row at a time, and only the vertices read values again. */
+/* Marching cubes (Lorensen and Cline 1987), on bit masks.
+ *
+ * iso_classify reads the values and keeps two bits of each. iso_count finds the cut edges and counts the vertices and
+ * faces of each stretch of a row. After a scan of those counts, the two iso_emit kernels write the mesh. A vertex
+ * belongs to the grid edge that it lies on, and its number is its stretch's start plus a bit count, so nothing needs
+ * welding.
+ *
+ * Bits 0, 1 and 2 of a corner's number are its x, y and z, and a case has a bit for each corner that is inside. Edge
+ * 4·axis + k runs along `axis`; bits 0 and 1 of k are its place along the next two axes, in cyclic order. */
 #pragma once
 
 #include "kernels/math/affine.h"
-#include "kernels/solids/cube_cases.h"
+
+enum { CUBE_CASE_COUNT = 256, CUBE_MOST_TRIANGLES = 5 };
+
+/* Four bits for the number of triangles, then four for each of their corners' edges. They face the outside. */
+typedef uint64_t CubeCase;
+
+PORTABLE int cube_case_triangles(CubeCase cube)
+{
+    return (int)(cube & 15);
+}
+
+PORTABLE int cube_case_edge(CubeCase cube, int position)
+{
+    return (int)(cube >> 4 * (position + 1) & 15);
+}
+
+/* The corner at which an edge starts. */
+PORTABLE int cube_edge_corner(int edge)
+{
+    int turned = (edge & 3) << (edge / 4 + 1);
+    return (turned | turned >> 3) & 7;
+}
+
+/* All cases, on the host. */
+const CubeCase *cube_cases(void);
 
 /* A stretch owns this many samples, and the edges and cubes that start at them. They are bits 1 to 30 of its masks;
  * bits 0 and 31 are its neighbours' samples. */

@@ -1,9 +1,10 @@
-/* Queries on winding numbers. */
+/* The kernels that use winding numbers (kernels/query/winding/): at sites, as the sign of distances, and to find faces
+ * that intersect. */
 #pragma once
 
+#include "kernels/query/winding/crossings.h"
+#include "kernels/query/winding/dipoles.h"
 #include "kernels/sites/site.h"
-#include "kernels/solids/crossings.h"
-#include "kernels/solids/dipoles.h"
 
 typedef struct {
     Solid solid;
@@ -22,7 +23,9 @@ KERNEL_DECLARE(winding_sites, WindingSitesArgs);
 
 enum { WINDING_RUN_CELLS = 32 };
 
-/* The same negation for a block of a grid, in which one line serves a whole row. */
+/* The same negation for a block of a grid, in which one line serves a whole row. The first kernel records each crossing
+ * at the cell before it, and a scan then gives every cell the count ahead of it. The second adds the boundary term,
+ * which is smooth along the row, and so is computed again only where it might change the sign. */
 typedef struct {
     SiteChunk chunk;
     Solid solid;

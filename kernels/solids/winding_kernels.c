@@ -1,18 +1,18 @@
 #include "kernels/solids/winding.h"
 
-/* So far off, a mesh covers no angle that a float could tell, and squares would soon overflow. */
+/* Beyond this distance a mesh's solid angle is negligible, and squares would soon overflow. */
 #define FAR_AWAY 1e9f
 
 /* How far rounding can put a centroid from its face, and the winding number on a flat sheet from 0. */
 #define CENTROID_TOUCH 5e-7f
 #define WINDING_NOISE 1e-3f
 
-DEVICE float winding_at(const Winding *winding, Vec3 site, int axis, float touch)
+DEVICE float winding_at(const Winding *winding, Vec3 site, int axis, float tolerance)
 {
     if (!(vec3_dot(site, site) < FAR_AWAY * FAR_AWAY))
         return 0;
-    return winding->dipoles ? winding_by_dipoles(&winding->solid, winding->dipoles, site, winding->beta, touch)
-                            : winding_by_crossings(&winding->solid, site, axis, touch);
+    return winding->dipoles ? winding_by_dipoles(&winding->solid, winding->dipoles, site, winding->beta, tolerance)
+                            : winding_by_crossings(&winding->solid, site, axis, tolerance);
 }
 
 KERNEL(winding_sites, args, thread)
@@ -56,9 +56,10 @@ KERNEL(winding_cross_runs, args, run)
     if (!(fabsf(line.at_u) + fabsf(line.at_v) < FAR_AWAY))
         return;
     uint32_t stack[BVH_MOST_DEPTH + 1];
-    LineWalk walk = line_walk_start(&args->solid, &line, (float)(first_depth + first * args->step),
-                                    end < length ? (float)(first_depth + end * args->step) : INFINITY, stack);
-    for (const SolidTriangle *triangle; (triangle = line_walk_next(&args->solid, &walk, stack));) {
+    LineTraversal traversal =
+        line_traversal_start(&args->solid, &line, (float)(first_depth + first * args->step),
+                             end < length ? (float)(first_depth + end * args->step) : INFINITY, stack);
+    for (const SolidTriangle *triangle; (triangle = line_traversal_next(&args->solid, &traversal, stack));) {
         float depth = 0;
         int weight = line_crosses(&line, triangle, &depth);
         if (weight == 0)
@@ -69,10 +70,10 @@ KERNEL(winding_cross_runs, args, run)
     }
 }
 
-/* Whether the share, found at a distance `away`, is sure to leave the winding number on the same side. */
-DEVICE bool share_settles(BoundaryShare share, float away, float margin)
+/* Whether the boundary term of a cell that is `away` along the row cannot have changed by `margin` here. */
+DEVICE bool term_decides(BoundaryTerm term, float away, float margin)
 {
-    return share.slope * away < margin * (1 - away / share.reach);
+    return term.slope * away < margin * (1 - away / term.radius);
 }
 
 KERNEL(winding_sign_runs, args, run)
@@ -81,21 +82,20 @@ KERNEL(winding_sign_runs, args, run)
     int32_t length = args->chunk.size[0], first = (int32_t)(run - (int64_t)row * args->row_runs) * args->run_cells;
     const uint32_t *before = args->crossings + (int64_t)row * length;
     float *distances = args->distances + (int64_t)row * length;
-    BoundaryShare share = {0, INFINITY, INFINITY};
-    int32_t share_cell = first - 1;
+    BoundaryTerm term = {0, INFINITY, INFINITY};
+    int32_t term_cell = first - 1;
     for (int32_t cell = first; cell < min_i(first + args->run_cells, length); cell++) {
         if (!(distances[cell] > 0))
             continue;
         float crossed = (float)(int32_t)(before[length] - before[cell]);
-        float margin = fabsf(fabsf(crossed + share.winding) - args->threshold);
-        if (args->solid.boundary_count &&
-            !share_settles(share, (float)(cell - share_cell) * (float)args->step, margin)) {
+        float margin = fabsf(fabsf(crossed + term.winding) - args->threshold);
+        if (args->solid.boundary_count && !term_decides(term, (float)(cell - term_cell) * (float)args->step, margin)) {
             double first_depth;
             Line line = row_line(args, row, &first_depth);
-            share = boundary_share(&args->solid, &line, (float)(first_depth + cell * args->step));
-            share_cell = cell;
+            term = boundary_term(&args->solid, &line, (float)(first_depth + cell * args->step));
+            term_cell = cell;
         }
-        if (fabsf(crossed + share.winding) > args->threshold)
+        if (fabsf(crossed + term.winding) > args->threshold)
             distances[cell] = -distances[cell];
     }
 }

@@ -31,13 +31,17 @@ static const Field project_fields[] = {
 };
 
 static const Output project_outputs[] = {
-    {"distance", "f32 [sites]", "To the closest point."},
-    {"closest", "f32 or f64 [sites, 2 or 3]",
-     "That point. It is f32 only if the target and the sites are, and there is no `target_transform`."},
-    {"index", "i32 [sites]", "The face, point or segment that it lies on. A tie goes to the lowest."},
-    {"weights", "f32 [sites, 3 or 2]", "The weights of that face's or segment's vertices that give the closest point."},
-    {"normal", "f32 [sites, 3 or 2]",
-     "The unit normal of that face, of that point of a cloud with `normals`, or to the right of that 2D segment."},
+    [PROJECT_OUTPUT_DISTANCE] = {"distance", "f32 [sites]", "To the closest point."},
+    [PROJECT_OUTPUT_CLOSEST] =
+        {"closest", "f32 or f64 [sites, 2 or 3]",
+         "That point. It is f32 only if the target and the sites are, and there is no `target_transform`."},
+    [PROJECT_OUTPUT_INDEX] = {"index", "i32 [sites]",
+                              "The face, point or segment that it lies on. A tie goes to the lowest."},
+    [PROJECT_OUTPUT_WEIGHTS] = {"weights", "f32 [sites, 3 or 2]",
+                                "The weights of that face's or segment's vertices that give the closest point."},
+    [PROJECT_OUTPUT_NORMAL] =
+        {"normal", "f32 [sites, 3 or 2]",
+         "The unit normal of that face, of that point of a cloud with `normals`, or to the right of that 2D segment."},
     {0},
 };
 

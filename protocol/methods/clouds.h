@@ -8,6 +8,14 @@
 
 typedef enum { SIGN_NONE, SIGN_WINDING, SIGN_NORMAL } Sign;
 
+enum {
+    PROJECT_OUTPUT_DISTANCE,
+    PROJECT_OUTPUT_CLOSEST,
+    PROJECT_OUTPUT_INDEX,
+    PROJECT_OUTPUT_WEIGHTS,
+    PROJECT_OUTPUT_NORMAL
+};
+
 typedef struct {
     const Object *target;
     SitesRequest sites;

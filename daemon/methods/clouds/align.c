@@ -1,6 +1,6 @@
 /* Moves a scan rigidly onto a mesh or a cloud. */
 #include "daemon/engine/job.h"
-#include "daemon/methods/clouds/cloud_normals.h"
+#include "daemon/methods/clouds/target_tree.h"
 #include "kernels/clouds/icp.h"
 #include "protocol/methods/clouds.h"
 
@@ -68,7 +68,7 @@ static Status sample_sites(Job *job, const Object *at, const Affine *to_local, I
     for (int64_t i = 0, seen = 0; i < array->shape[0] && problem->count < room; i++) {
         DVec3 point = positions_get(positions, i);
         if (dvec3_is_finite(point) && (double)((uint64_t)seen++ * 0x9e3779b97f4a7c15u) <= share)
-            points[problem->count++] = within_sight(affine_point(to_local, point));
+            points[problem->count++] = clamp_far_point(affine_point(to_local, point));
     }
     problem->points = points;
     return STATUS_OK;

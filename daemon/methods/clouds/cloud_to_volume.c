@@ -49,7 +49,7 @@ static Status cloud_to_volume_run(Job *job, const CloudVolumeRequest *request, O
     const TreeRecipe *recipe = job->prepared;
     const Target *cloud = &recipe->target;
     double variance = fmin(fmax(pow(request->sigma * cloud->scale, 2), 1e-36), 1e36);
-    BlendArgs args = {.reach_squared = (float)(REACH_SIGMAS * REACH_SIGMAS * variance),
+    BlendArgs args = {.radius_squared = (float)(REACH_SIGMAS * REACH_SIGMAS * variance),
                       .falloff = (float)(-M_LOG2E / (2 * variance)),
                       .min_weight = (float)request->min_weight,
                       .unit = 1 / cloud->scale};

@@ -1,7 +1,7 @@
 /* A cloud's normals, from each point's neighbours. */
 #include "daemon/engine/job.h"
-#include "daemon/methods/clouds/cloud_normals.h"
-#include "kernels/query/nearest/search.h"
+#include "daemon/methods/clouds/target_tree.h"
+#include "kernels/query/nearest/nearest.h"
 #include "protocol/methods/clouds.h"
 
 typedef struct {
@@ -21,7 +21,7 @@ static Status plan_normals(const Job *job, const NormalsRequest *request, Normal
             return INVALID_FIELD("viewpoint", "must have %d coordinates, as the points do", recipe->options.dimensions);
         DVec3 viewpoint =
             positions_get((Positions){array_data(&request->viewpoint), true, recipe->options.dimensions}, 0);
-        recipe->options.viewpoint = vec3_from(within_sight(affine_point(&cloud->to_local, viewpoint)));
+        recipe->options.viewpoint = vec3_from(clamp_far_point(affine_point(&cloud->to_local, viewpoint)));
         recipe->options.facing = FACING_VIEWPOINT;
     }
     cloud_normals_plan(job, recipe, query);

@@ -1,9 +1,106 @@
 /* The closest point on a mesh, a cloud or a polyline. */
 #include "daemon/engine/job.h"
-#include "daemon/methods/clouds/project_check.h"
 #include "daemon/methods/clouds/target_tree.h"
-#include "daemon/methods/solids/winding_sign.h"
-#include "kernels/query/nearest/project.h"
+#include "daemon/methods/solids/winding.h"
+#include "kernels/clouds/project.h"
+#include "protocol/methods/clouds.h"
+
+#define SAME_OUTPUT(name) ((int)PROJECT_##name == (int)PROJECT_OUTPUT_##name)
+_Static_assert(SAME_OUTPUT(DISTANCE) && SAME_OUTPUT(CLOSEST) && SAME_OUTPUT(INDEX) && SAME_OUTPUT(WEIGHTS) &&
+                   SAME_OUTPUT(NORMAL),
+               "the kernel numbers its outputs as the method's table does");
+
+static bool is_flat(const Target *target)
+{
+    return target->positions->shape[1] == 2;
+}
+
+static Status check_plane(const Target *target, const Object *at)
+{
+    const double(*m)[4] = target->placement.m;
+    if (m[2][0] != 0 || m[2][1] != 0 || m[2][3] != 0 || m[0][2] != 0 || m[1][2] != 0)
+        return INVALID_FIELD("target_transform", "moves a 2D target out of its plane; give the target a z column");
+    return target_check_sites(target, at);
+}
+
+static uint64_t place_hash(DVec3 place)
+{
+    uint64_t hash = 0, bits;
+    for (int axis = 0; axis < 2; axis++) {
+        double coordinate = dvec3_at(place, axis) + 0.0; /* the sum makes -0 into 0 */
+        memcpy(&bits, &coordinate, sizeof bits);
+        hash ^= bits;
+        for (int round = 0; round < 3; round++)
+            hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15u;
+    }
+    return hash;
+}
+
+/* Rings are closed if the places where segments start are those where they end, so the sums of their hashes agree. */
+static Status require_rings(const Target *target)
+{
+    if (!is_flat(target))
+        return INVALID_FIELD("sign", "a 3D polyline has no inside; leave out `sign`, or drop the polyline's z");
+    TRY(buffer_fetch(target->positions->buffer));
+    TRY(buffer_fetch(target->indices->buffer));
+    Positions vertices = positions_of(target->positions, array_data(target->positions));
+    const int32_t *ends = array_data(target->indices);
+    uint64_t balance = 0;
+    for (int64_t i = 0; i < target->count; i++)
+        balance +=
+            place_hash(positions_get(vertices, ends[2 * i])) - place_hash(positions_get(vertices, ends[2 * i + 1]));
+    if (balance != 0)
+        return INVALID_FIELD("sign",
+                             "the polyline is open, so it has no inside; leave out `sign`, or make closed rings "
+                             "of it, in which each segment starts where another ends");
+    return STATUS_OK;
+}
+
+static Status check_polyline(const Job *job, const ProjectRequest *request, const Target *target)
+{
+    if (array_given(&request->offsets) && request->offsets.shape[0] != target->count)
+        return INVALID_FIELD("offsets", "has %lld entries for %lld segments; give one for each",
+                             (long long)request->offsets.shape[0], (long long)target->count);
+    if (job_wants(job, PROJECT_NORMAL) && !is_flat(target))
+        return INVALID_FIELD("outputs", "a 3D polyline has no `normal`; ask for `closest` to get a direction");
+    return request->sign == SIGN_NONE ? STATUS_OK : require_rings(target);
+}
+
+static Status check_cloud(const Job *job, const ProjectRequest *request, const Target *target)
+{
+    const Object *at = request->sites.at.object;
+    if (request->skip_same_index && (!at || object_site_count(at) != target->count))
+        return INVALID_FIELD("skip_same_index",
+                             "is for a cloud against itself, but `at` does not have the target's "
+                             "%lld points; give the same cloud as both",
+                             (long long)target->count);
+    if (request->sign == SIGN_WINDING)
+        return INVALID_FIELD("sign", "a cloud has no winding number; use \"normal\", with a cloud that has normals");
+    if (job_wants(job, PROJECT_WEIGHTS))
+        return INVALID_FIELD("outputs", "a cloud has no faces or segments to give `weights` of; ask for `index`");
+    if (request->sign == SIGN_NORMAL)
+        return target_require_normals(target, "target", "`sign: \"normal\"` needs");
+    return job_wants(job, PROJECT_NORMAL) ? target_require_normals(target, "target", "the output `normal` needs")
+                                          : STATUS_OK;
+}
+
+/* Refuses the options and outputs that do not go with the target. */
+static Status check_request(const Job *job, const ProjectRequest *request, const Target *target)
+{
+    const char *kind = kind_name(request->target->kind);
+    if (array_given(&request->offsets) && target->corners != 2)
+        return INVALID_FIELD("offsets", "are for a polyline's segments, but the target is a %s", kind);
+    if (request->skip_same_index && target->corners != 1)
+        return INVALID_FIELD("skip_same_index",
+                             "is for a cloud against itself, but the target is a %s; give its "
+                             "vertices as a cloud",
+                             kind);
+    if (is_flat(target))
+        TRY(check_plane(target, request->sites.at.object));
+    if (target->corners == 3)
+        return STATUS_OK;
+    return target->corners == 2 ? check_polyline(job, request, target) : check_cloud(job, request, target);
+}
 
 typedef struct {
     TreeRecipe recipe;
@@ -25,16 +122,16 @@ static void describe_projection(const Job *job, const ProjectRequest *request, P
     prepared->needs_points = target->corners == 1 && job_wants(job, PROJECT_CLOSEST);
     prepared->needs_normals = target->corners == 1 && (sign == SIGN_NORMAL || job_wants(job, PROJECT_NORMAL));
     prepared->projection = (Projection){
-        .limits = search_limits(max_distance, request->min_distance, target->scale),
-        .side = by_rings              ? SIDE_BY_RINGS
-                : sign == SIGN_NORMAL ? SIDE_BY_NORMAL
-                                      : SIDE_IGNORED,
+        .query = {.limits = search_limits(max_distance, request->min_distance, target->scale),
+                  .unit = 1 / target->scale,
+                  .max_distance = (float)max_distance,
+                  .skip_same_index = request->skip_same_index},
+        .sign = by_rings              ? SIGNED_BY_RINGS
+                : sign == SIGN_NORMAL ? SIGNED_BY_NORMAL
+                                      : UNSIGNED,
         .threshold = (float)request->threshold,
-        .skip_same_index = request->skip_same_index,
         .to_world = target->to_world,
         .normals_to_world = affine_for_normals(&target->to_world),
-        .unit = 1 / target->scale,
-        .max_distance = (float)max_distance,
         .columns = (int)target->positions->shape[1],
         .closest_is_double = target->positions->dtype == DTYPE_F64 || !sites_are_float32(&request->sites) ||
                              array_given(&request->target_transform),
@@ -52,7 +149,7 @@ static Status project_points_plan(Job *job, const ProjectRequest *request)
     Affine placement;
     TRY(affine_from_field(&request->target_transform, "target_transform", &placement));
     TRY(target_open(request->target, "target", &placement, target));
-    TRY(project_check(job, request, target));
+    TRY(check_request(job, request, target));
     TRY(target_fit_to_sites(target, &request->sites));
     describe_projection(job, request, prepared);
 
@@ -97,7 +194,7 @@ static Status project_points_run(Job *job, const ProjectRequest *request, Object
     const Target *target = &prepared->recipe.target;
     const NearestTree *tree;
     TRY(target_tree(job, &prepared->recipe, &tree));
-    projection->tree = *tree;
+    projection->query.tree = *tree;
     if (prepared->needs_points) {
         projection->points = positions_of(target->positions, NULL);
         TRY(cache_array(job, target->positions, &projection->points.data));

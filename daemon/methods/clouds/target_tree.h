@@ -1,9 +1,9 @@
-/* A target's NearestTree, from the cache. */
+/* A target's NearestTree and a cloud's normals, given or estimated, from the cache. */
 #pragma once
 
 #include "daemon/engine/sites.h"
 #include "daemon/engine/target.h"
-#include "kernels/query/nearest/tree.h"
+#include "kernels/clouds/normals.h"
 
 typedef struct {
     Target target;
@@ -28,3 +28,14 @@ size_t target_normals_bytes(const Target *target);
 
 /* Refuses a cloud without them, blaming `field`. `need` ends "…, which": "`sign` needs". */
 Status target_require_normals(const Target *target, const char *field, const char *need);
+
+typedef struct {
+    TreeRecipe tree; /* which keeps its copies */
+    NormalsOptions options;
+} NormalsRecipe;
+
+/* Sets a query's held_bytes, setup_bytes and setup_ms to those of the normals. */
+void cloud_normals_plan(const Job *job, const NormalsRecipe *recipe, SitesQuery *query);
+
+/* By index, on the device. The tree is not held afterwards. */
+Status cloud_normals(Job *job, const NormalsRecipe *recipe, const Vec3 **normals);

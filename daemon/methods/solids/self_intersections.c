@@ -1,7 +1,7 @@
 /* The faces whose centroid has a winding number that no sound solid gives. */
 #include "daemon/engine/job.h"
 #include "daemon/engine/sink.h"
-#include "daemon/methods/solids/winding_cache.h"
+#include "daemon/methods/solids/winding.h"
 #include "protocol/methods/solids.h"
 
 typedef struct {

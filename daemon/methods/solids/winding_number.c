@@ -1,6 +1,6 @@
 /* The generalised winding number at each site (Jacobson et al. 2013). */
 #include "daemon/engine/job.h"
-#include "daemon/methods/solids/winding_cache.h"
+#include "daemon/methods/solids/winding.h"
 #include "protocol/methods/solids.h"
 
 static Status winding_number_plan(Job *job, const WindingRequest *request)

@@ -1,9 +1,11 @@
+/* Builds a NearestTree: drop duplicates, build a binary BVH (kernels/bvh/), store the primitives in its order, collapse
+ * its small subtrees into leaves, and fit oriented boxes to the rest (fit_kernels.c). */
 #include "kernels/query/nearest/tree.h"
 
 #include "kernels/backend/compute.h"
 #include "kernels/query/nearest/tree_kernels.h"
 
-/* A balanced tree has about three quarters of this. A lopsided one gets larger leaves until it fits. */
+/* The nodes that a plan reserves. A balanced tree needs three quarters; a lopsided one gets larger leaves to fit. */
 static int64_t most_nodes(int64_t count, int corners)
 {
     return 2 * count / usual_leaf_size(corners) + 1;
@@ -16,9 +18,9 @@ NearestTreeBytes nearest_tree_bytes(int64_t count, int corners, bool has_offsets
     size_t nodes = (size_t)most_nodes(count, corners);
     size_t held = primitives + nodes * (sizeof(NearestNode) + 2 * offset);
     size_t binary = (size_t)count * (sizeof(BvhNode) + sizeof(uint32_t));
-    size_t listed = (nodes + 1) * (2 * sizeof(Side) + sizeof(uint32_t));
+    size_t listed = (nodes + 1) * (2 * sizeof(Subtree) + sizeof(uint32_t));
     size_t listing = primitives + binary + listed + compute_scan_bytes(count);
-    size_t fitting = held + listed + (nodes + 2) * (sizeof(Reach) + sizeof(uint32_t));
+    size_t fitting = held + listed + (nodes + 2) * (sizeof(Extent) + sizeof(uint32_t));
     return (NearestTreeBytes){held, max_size(bvh_build_bytes(count), binary + primitives), max_size(listing, fitting)};
 }
 
@@ -31,7 +33,7 @@ static Status box_first_copies(Compute *compute, const Shape *shape, const float
     TRY(DEVICE_NEW(compute, "slots of copies", shape->count, &args.slots));
     compute_fill(compute, args.table, 0xff, args.table_size * sizeof *args.table);
     compute_fill(compute, args.slots, 0xff, (size_t)shape->count * sizeof *args.slots);
-    LAUNCH(compute, copies_meet, shape->count, &args);
+    LAUNCH(compute, copies_insert, shape->count, &args);
     if (shape->corners == 1) {
         compute_fill(compute, args.table, 0xff, args.table_size * sizeof *args.table);
         LAUNCH(compute, copies_find_second, shape->count, &args);
@@ -91,9 +93,9 @@ static Status list_nodes(Compute *compute, TreeNodesArgs *args)
     }
     if (args->node_count == 0)
         return STATUS_OK;
-    TRY(DEVICE_NEW(compute, "sides of nodes", 2 * (int64_t)args->node_count, &args->sides));
-    TRY(DEVICE_NEW(compute, "holders of nodes", args->node_count + 1, &args->holders));
-    LAUNCH(compute, list_sides, args->tree.count - 1, args);
+    TRY(DEVICE_NEW(compute, "subtrees", 2 * (int64_t)args->node_count, &args->subtrees));
+    TRY(DEVICE_NEW(compute, "parents of nodes", args->node_count + 1, &args->parents));
+    LAUNCH(compute, list_subtrees, args->tree.count - 1, args);
     return compute_progress(compute, 0);
 }
 
@@ -103,33 +105,33 @@ static Status fit_nodes(Compute *compute, TreeNodesArgs *nodes)
     int64_t count = nodes->node_count;
     TRY(DEVICE_NEW(compute, "oriented boxes", count, &tree->nodes));
     if (tree->offsets)
-        TRY(DEVICE_NEW(compute, "largest offsets", 2 * count, &tree->most_offsets));
+        TRY(DEVICE_NEW(compute, "largest offsets", 2 * count, &tree->max_offsets));
 
     int64_t mark = compute_mark(compute);
     FitArgs args = {*nodes};
-    TRY(DEVICE_NEW(compute, "reaches", count, &args.reaches));
+    TRY(DEVICE_NEW(compute, "extents", count, &args.extents));
     TRY(DEVICE_NEW(compute, "parts", count + 1, &args.parts));
     TRY(DEVICE_NEW(compute, "part count", 1, &args.part_count));
-    compute_fill(compute, args.reaches, 0, (size_t)count * sizeof *args.reaches);
+    compute_fill(compute, args.extents, 0, (size_t)count * sizeof *args.extents);
     compute_fill(compute, args.part_count, 0, sizeof *args.part_count);
-    LAUNCH(compute, fit_small_sides, divide_up(2 * count, FITTING_THREADS), &args);
+    LAUNCH(compute, fit_small_subtrees, divide_up(2 * count, FITTING_THREADS), &args);
     TRY(compute_progress(compute, 0));
-    LAUNCH(compute, measure_large_sides, (count + 1) * THREADS_PER_PART, &args);
-    LAUNCH(compute, fit_large_sides, count, &args);
+    LAUNCH(compute, measure_large_subtrees, (count + 1) * THREADS_PER_PART, &args);
+    LAUNCH(compute, fit_large_subtrees, count, &args);
     compute_free_since(compute, mark);
-    return compute_download(compute, &tree->root, nodes->holders + count, sizeof tree->root);
+    return compute_download(compute, &tree->root, nodes->parents + count, sizeof tree->root);
 }
 
 Status nearest_tree_finish(Compute *compute, Bvh *bvh, NearestTree *tree)
 {
-    /* The order has served, and is just the room that the numbers need. */
+    /* The order is no longer needed, so the nodes' numbers reuse its memory. */
     TreeNodesArgs args = {*bvh, bvh->order, usual_leaf_size(tree->corners), .tree = *tree};
     TRY(list_nodes(compute, &args));
     bvh_free(compute, bvh);
     if (args.node_count > 0)
         TRY(fit_nodes(compute, &args));
-    compute_free(compute, args.sides);
-    compute_free(compute, args.holders);
+    compute_free(compute, args.subtrees);
+    compute_free(compute, args.parents);
     *tree = args.tree;
     tree->leaf_size = args.leaf_size;
     return STATUS_OK;

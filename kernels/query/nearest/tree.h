@@ -1,30 +1,41 @@
-/* The tree that answers queries by distance: oriented boxes over triangles, segments or points. */
+/* The tree that answers queries by distance: a binary tree of oriented boxes over triangles, segments or points. The
+ * queries are in nearest.h, k_nearest.h and within_radius.h.
+ *
+ *     nodes         [ box | box ]                 a node is the boxes of its two children, 64 bytes
+ *                      /       \
+ *            [ box | box ]      \
+ *               /      \         \
+ *     primitives  0 1 2* | 3 4 5 6* | 7 8*        a leaf is a run of primitives; * is LAST_IN_LEAF
+ *
+ * A primitive's "position" is its place in that array, and its "index" is its number in the caller's object.
+ * Coordinates are float32 in the target's local frame, which is centred and scaled to about [-1, 1]³. */
 #pragma once
 
 #include "kernels/bvh/build.h"
-#include "kernels/query/nearest/bound.h"
+#include "kernels/query/nearest/obb.h"
 
 typedef struct {
-    Bound sides[2];
+    Obb boxes[2];
 } NearestNode;
 
-/* A primitive is one to three corners in a row, sorted by position, so that neighbours compute a shared edge or vertex
- * alike and tie exactly. The first one's tag is the primitive's index, with ENDS_LEAF on the last of a leaf. The second
- * one's tells how they were given: bits 2k and 2k + 1 are the place of corner k, and CORNERS_FLIPPED is set if sorting
- * turned the primitive over. */
+/* A primitive is one to three consecutive corners. They are sorted by their coordinates, so that two triangles compute
+ * a shared edge or vertex with the same bits, and tie exactly. The tags hold:
+ *     first corner:   the primitive's index, and LAST_IN_LEAF;
+ *     second corner:  in bits 2k and 2k + 1, the place that corner k had before sorting; and CORNERS_FLIPPED if sorting
+ *                     reversed the orientation. */
 typedef struct {
     Vec3 at;
     uint32_t tag;
 } __attribute__((aligned(16))) Corner;
 
-#define ENDS_LEAF 0x80000000u
+#define LAST_IN_LEAF 0x80000000u
 #define CORNERS_FLIPPED 0x40u
 
 typedef struct {
     NearestNode *nodes;
-    Corner *primitives;     /* in the order of the leaves */
-    float *offsets;         /* NULL, or one for each primitive, in that order */
-    uint32_t *most_offsets; /* with `offsets`: the largest in each side of each node, as ordered floats */
+    Corner *primitives;    /* in the order of the leaves */
+    float *offsets;        /* NULL, or one for each primitive, in that order */
+    uint32_t *max_offsets; /* with `offsets`: the largest in each box of each node, as ordered floats */
     uint32_t count, root;
     int corners;
     uint32_t leaf_size; /* the most primitives in a leaf: a multiple of the usual size */
@@ -35,8 +46,8 @@ PORTABLE uint32_t usual_leaf_size(int corners)
     return corners == 3 ? 4 : 8;
 }
 
-/* A million copies of one primitive would all tie, so a tree keeps only the first, and of a point the second too, which
- * is the first's nearest neighbour. Sums over primitives need them all. */
+/* A million duplicates of one primitive would all tie, so a search for the nearest drops all but the first. Of a point
+ * the second stays too, as the first's nearest neighbour. Queries that count or sum need COPIES_KEPT. */
 typedef enum { COPIES_DROPPED, COPIES_KEPT } Copies;
 
 /* Building has two steps, between which the shape may be freed. `offsets` are on the device, by index, or NULL. */
@@ -57,5 +68,22 @@ DEVICE const Corner *tree_primitive(const NearestTree *tree, uint32_t position)
 
 DEVICE uint32_t primitive_index(const Corner *primitive)
 {
-    return primitive->tag & ~ENDS_LEAF;
+    return primitive->tag & ~LAST_IN_LEAF;
 }
+
+/* A primitive's corners, in registers. */
+typedef struct {
+    Corner a, b, c;
+} Primitive;
+
+DEVICE Primitive primitive_load(const NearestTree *tree, uint32_t position, int corners)
+{
+    const Corner *first = tree->primitives + (size_t)position * corners;
+    Primitive primitive = {first[0], first[corners > 1], first[corners - 1]};
+    return primitive;
+}
+
+/* Runs the statement that follows for each Primitive of a leaf, advancing `position`. */
+#define FOR_EACH_IN_LEAF(primitive, position, tree, corners) \
+    for (Primitive primitive = {{{0, 0, 0}, 0}};             \
+         !(primitive.a.tag & LAST_IN_LEAF) && (primitive = primitive_load(tree, position, corners), true); position++)

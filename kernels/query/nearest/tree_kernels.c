@@ -67,7 +67,7 @@ DEVICE bool is_copy(const CopiesArgs *args, const Sorted *sorted, int64_t primit
 
 /* Of two copies that meet, the lower stays in the table and the other is given the slot. The table is larger than the
  * count of primitives, so the probing ends. */
-DEVICE void meet_copies(const CopiesArgs *args, uint32_t primitive)
+DEVICE void insert_primitive(const CopiesArgs *args, uint32_t primitive)
 {
     Sorted sorted = sorted_corners(&args->shape, primitive);
     for (uint32_t slot = first_slot(args, &sorted, primitive);; slot = slot + 1 < args->table_size ? slot + 1 : 0) {
@@ -83,11 +83,11 @@ DEVICE void meet_copies(const CopiesArgs *args, uint32_t primitive)
     }
 }
 
-KERNEL(copies_meet, args, i)
+KERNEL(copies_insert, args, i)
 {
     args->boxes[i] = shape_box(&args->shape, i);
     if (!box_is_empty(args->boxes[i]))
-        meet_copies(args, (uint32_t)i);
+        insert_primitive(args, (uint32_t)i);
 }
 
 KERNEL(copies_find_second, args, i)
@@ -109,7 +109,7 @@ KERNEL(store_primitives, args, position)
     Corner *corners = sorted.corners;
     corners[1].tag =
         corners[0].tag | corners[1].tag << 2 | corners[2].tag << 4 | (sorted.flipped ? CORNERS_FLIPPED : 0);
-    corners[0].tag = primitive | (position + 1 == args->tree.count ? ENDS_LEAF : 0);
+    corners[0].tag = primitive | (position + 1 == args->tree.count ? LAST_IN_LEAF : 0);
     UNROLL
     for (int k = 0; k < 3; k++)
         if (k < args->shape.corners)
@@ -130,26 +130,26 @@ KERNEL(mark_nodes, args, i)
         args->numbers[node_split(&args->binary, node) - 1] = 1;
 }
 
-DEVICE void list_side(const TreeNodesArgs *args, uint32_t number, uint32_t reference, uint32_t first, uint32_t count)
+DEVICE void list_subtree(const TreeNodesArgs *args, uint32_t number, uint32_t reference, uint32_t first, uint32_t count)
 {
-    Side side = {BVH_LEAF | first, first, count};
+    Subtree subtree = {BVH_LEAF | first, first, count};
     if (count > args->leaf_size) {
-        side.child = args->numbers[node_split(&args->binary, args->binary.nodes[reference]) - 1];
-        args->holders[side.child] = number;
+        subtree.child = args->numbers[node_split(&args->binary, args->binary.nodes[reference]) - 1];
+        args->parents[subtree.child] = number;
     }
-    args->sides[number] = side;
+    args->subtrees[number] = subtree;
 }
 
-KERNEL(list_sides, args, i)
+KERNEL(list_subtrees, args, i)
 {
     BvhNode node = args->binary.nodes[i];
     if (node.count <= args->leaf_size)
         return;
     uint32_t split = node_split(&args->binary, node), number = args->numbers[split - 1];
-    list_side(args, 2 * number, node.left, node.first, split - node.first);
-    list_side(args, 2 * number + 1, node.right, split, node.first + node.count - split);
+    list_subtree(args, 2 * number, node.left, node.first, split - node.first);
+    list_subtree(args, 2 * number + 1, node.right, split, node.first + node.count - split);
     if (i == args->binary.root) {
-        args->holders[number] = NO_SIDE;
-        args->holders[args->node_count] = number;
+        args->parents[number] = NO_SUBTREE;
+        args->parents[args->node_count] = number;
     }
 }

@@ -3,7 +3,7 @@
 
 #include "kernels/query/nearest/tree.h"
 
-/* Copies meet in one slot of a hash table, which ends up holding the lowest of their indices. */
+/* Duplicates hash to one slot of a table, which ends up holding the lowest of their indices. */
 typedef struct {
     Shape shape;
     const float *offsets;
@@ -11,7 +11,7 @@ typedef struct {
     uint32_t table_size;
     Box *boxes;
 } CopiesArgs;
-KERNEL_DECLARE(copies_meet, CopiesArgs);
+KERNEL_DECLARE(copies_insert, CopiesArgs);
 KERNEL_DECLARE(copies_find_second, CopiesArgs); /* in a cleared table */
 KERNEL_DECLARE(copies_drop, CopiesArgs);        /* those that the table does not hold */
 
@@ -23,39 +23,40 @@ typedef struct {
 } StorePrimitivesArgs;
 KERNEL_DECLARE(store_primitives, StorePrimitivesArgs);
 
-/* One side of a node: what is inside, and the positions of its primitives. Its number is 2 × the node's + 0 or 1. */
+/* One child of a node: its reference, and the positions of its primitives. Its number is 2 × the node's + 0 or 1. */
 typedef struct {
     uint32_t child, first, count;
-} Side;
+} Subtree;
 
-#define NO_SIDE UINT32_MAX
+#define NO_SUBTREE UINT32_MAX
 
 /* A node of the binary tree stays if it has more than `leaf_size` primitives. Those that stay are numbered from left to
- * right, by the position at which their sides meet. */
+ * right, by the position that splits their two subtrees. */
 typedef struct {
     Bvh binary;
     uint32_t *numbers; /* by that position */
     uint32_t leaf_size, node_count;
-    Side *sides;
-    uint32_t *holders; /* of each node, the side that it is inside, or NO_SIDE; after them, the root's number */
+    Subtree *subtrees;
+    uint32_t *parents; /* of each node, the number of the subtree that it is the root of, or NO_SUBTREE; after them, the
+                          root's number */
     NearestTree tree;
 } TreeNodesArgs;
 KERNEL_DECLARE(mark_nodes, TreeNodesArgs);
-KERNEL_DECLARE(list_sides, TreeNodesArgs);
+KERNEL_DECLARE(list_subtrees, TreeNodesArgs);
 
-/* How far the contents of a large side reach along its box's axes, as ordered floats; 0 for a small side. */
+/* How far the contents of a large subtree extend along its box's axes, as ordered floats; 0 for a small subtree. */
 typedef struct {
     uint32_t down[3], up[3];
-} __attribute__((aligned(8))) Reach;
+} __attribute__((aligned(8))) Extent;
 
 enum { FITTING_THREADS = 256, THREADS_PER_PART = 8 };
 
-/* One thread fits a box to a small side. A small side of a large node is a part of every large side above it. */
+/* See fit_kernels.c. */
 typedef struct {
     TreeNodesArgs nodes;
-    Reach *reaches; /* by the number of the node inside the side */
+    Extent *extents; /* by the subtree's root node */
     uint32_t *parts, *part_count;
 } FitArgs;
-KERNEL_DECLARE(fit_small_sides, FitArgs);     /* a thread for each side; it orients large ones too */
-KERNEL_DECLARE(measure_large_sides, FitArgs); /* THREADS_PER_PART for each part that there might be */
-KERNEL_DECLARE(fit_large_sides, FitArgs);     /* over the nodes */
+KERNEL_DECLARE(fit_small_subtrees, FitArgs);     /* a thread for each subtree; it orients large ones too */
+KERNEL_DECLARE(measure_large_subtrees, FitArgs); /* THREADS_PER_PART for each part that there might be */
+KERNEL_DECLARE(fit_large_subtrees, FitArgs);     /* over the nodes */
