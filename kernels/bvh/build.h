@@ -23,7 +23,7 @@ typedef struct {
     uint32_t *order; /* [count]: the primitive at each position */
     BvhNode *nodes;
     Box *boxes;      /* of the nodes */
-    uint8_t *rounds; /* of the nodes, for pass.h. A node's children have lower indices than its own */
+    uint8_t *rounds; /* of the nodes, for BvhPass. A node's children have lower indices than its own */
 } Bvh;
 
 /* What the tree keeps small: its boxes' surfaces, which rays hit, or their diagonals, for queries by distance. */

@@ -1,4 +1,5 @@
-/* Signed distances from a cloud with normals: a Gaussian blend of the distances to its points' tangent planes. */
+/* Signed distances from a cloud with normals, as an implicit moving least squares surface (Kolluri 2005): the mean of a
+ * site's distances to the tangent planes of the points within 3σ, with Gaussian weights. */
 #pragma once
 
 #include "kernels/query/nearest/tree.h"

@@ -23,7 +23,7 @@ typedef struct {
     IcpSums *sums; /* these two on the host */
 } Icp;
 
-/* How far the points are from the target. */
+/* How many points found the target, and the least and the first scale of the weights that their distances suggest. */
 typedef struct {
     int64_t matched;
     double noise_scale, wide_scale;

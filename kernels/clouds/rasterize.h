@@ -1,4 +1,5 @@
-/* Points into cells, by integer atomics, so that their order does not matter. */
+/* Points into cells, by integer atomics, so that their order does not matter. A first pass finds each cell's lowest and
+ * highest z. For a mean, a second pass adds up the heights in fixed point between those two. */
 #pragma once
 
 #include "kernels/math/vec3.h"

@@ -50,7 +50,7 @@ DEVICE void neighbors_drop_farthest(Neighbors *heap)
 }
 
 /* Fills all heap->count entries. If the tree has fewer points, the rest are at an infinite distance. A box that can at
- * best tie with the farthest is not opened: otherwise each of many duplicates would visit all the others. */
+ * best tie with the farthest is not opened: otherwise each of many copies would visit all the others. */
 DEVICE void k_nearest(const NearestTree *tree, Vec3 point, const Neighbors *heap)
 {
     for (int entry = 0; entry < heap->count; entry++)

@@ -1,4 +1,4 @@
-/* Builds a NearestTree: drop duplicates, build a binary BVH (kernels/bvh/), store the primitives in its order, collapse
+/* Builds a NearestTree: drop copies, build a binary BVH (kernels/bvh/), store the primitives in its order, collapse
  * its small subtrees into leaves, and fit oriented boxes to the rest (fit_kernels.c). */
 #include "kernels/query/nearest/tree.h"
 

@@ -46,7 +46,7 @@ PORTABLE uint32_t usual_leaf_size(int corners)
     return corners == 3 ? 4 : 8;
 }
 
-/* A million duplicates of one primitive would all tie, so a search for the nearest drops all but the first. Of a point
+/* A million copies of one primitive would all tie, so a search for the nearest drops all but the first. Of a point
  * the second stays too, as the first's nearest neighbour. Queries that count or sum need COPIES_KEPT. */
 typedef enum { COPIES_DROPPED, COPIES_KEPT } Copies;
 

@@ -3,7 +3,7 @@
 
 #include "kernels/query/nearest/tree.h"
 
-/* Duplicates hash to one slot of a table, which ends up holding the lowest of their indices. */
+/* Copies hash to one slot of a table, which ends up holding the lowest of their indices. */
 typedef struct {
     Shape shape;
     const float *offsets;
@@ -37,8 +37,7 @@ typedef struct {
     uint32_t *numbers; /* by that position */
     uint32_t leaf_size, node_count;
     Subtree *subtrees;
-    uint32_t *parents; /* of each node, the number of the subtree that it is the root of, or NO_SUBTREE; after them, the
-                          root's number */
+    uint32_t *parents; /* each node's subtree number, or NO_SUBTREE for the root; then the root's node number */
     NearestTree tree;
 } TreeNodesArgs;
 KERNEL_DECLARE(mark_nodes, TreeNodesArgs);

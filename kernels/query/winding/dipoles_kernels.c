@@ -1,3 +1,4 @@
+/* Builds the expansions from the leaves up: a node's is the sum of its children's, moved to their common centre. */
 #include "kernels/query/winding/dipoles.h"
 
 /* quadratic += (a·r)(b·r) */

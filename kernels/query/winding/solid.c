@@ -1,3 +1,4 @@
+/* Builds a Solid: merge the faces, merge their edges to find the boundary, and build a BVH of the faces that remain. */
 #include "kernels/backend/compute.h"
 #include "kernels/query/winding/solid_kernels.h"
 
