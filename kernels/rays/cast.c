@@ -1,5 +1,8 @@
-/* Parallel rays at triangles that cover only a few pixels each are quicker the other way round: each triangle tests the
- * pixels under it, and keeps the nearest hits by an atomic minimum, whose order does not matter. */
+/* Fills a block of a distance map, by tracing or by rasterising.
+ *
+ * Where triangles cover only a few pixels each, parallel rays are quicker the other way round: each triangle tests the
+ * pixels under it, and an atomic minimum, whose order does not matter, keeps the nearest hit. A sample of the triangles
+ * forecasts how many tests that takes. If it is too many, or one triangle is large, the block is traced instead. */
 #include "kernels/rays/cast.h"
 
 #include "kernels/backend/compute.h"

@@ -1,5 +1,6 @@
+#include "kernels/math/quick.h"
 #include "kernels/query/ray/trace.h"
-#include "kernels/rays/footprint.h"
+#include "kernels/rays/cast.h"
 
 typedef struct {
     Ray ray;
@@ -8,7 +9,7 @@ typedef struct {
     Hit hit;
 } Cast;
 
-/* With no hit yet. */
+/* Prepares a ray, which has no hit yet. */
 DEVICE Cast cast_aim(const CastScene *scene, DVec3 origin, DVec3 direction, const RayHeading *heading)
 {
     Cast cast;
@@ -23,7 +24,7 @@ DEVICE Cast cast_aim(const CastScene *scene, DVec3 origin, DVec3 direction, cons
 DEVICE void cast_trace(const CastScene *scene, Cast *cast)
 {
     if (cast->can_hit)
-        cast->hit = trace_nearest(&scene->tree, &cast->ray, hit_distance(cast->hit));
+        cast->hit = trace_first_hit(&scene->tree, &cast->ray, hit_distance(cast->hit));
 }
 
 DEVICE double cast_distance(const Cast *cast)
@@ -77,7 +78,7 @@ KERNEL(cast_from_sites, args, thread)
     write_face(chunk, &site, &args->scene.tree, &cast);
 }
 
-/* Within the chunk. Of the site, only its slot is set. */
+/* Finds the thread's pixel within the chunk. Of the site, only the slot is set. */
 DEVICE bool pixel_load(const SiteChunk *chunk, int64_t thread, Site *site, int32_t cell[3])
 {
     if (!site_cell(chunk, thread, cell))
@@ -132,6 +133,84 @@ KERNEL(cast_parallel, args, thread)
     write_pixel(args, &site, origin, args->view.forward, &cast);
 }
 
+/* Where a line crosses each row: x = at_first + y × slope. */
+typedef struct {
+    float at_first, slope;
+} RowBound;
+
+/* The pixels whose parallel rays may hit a triangle: a box of `count` columns and rows from the chunk's pixel `first`,
+ * in which each edge bounds the rows on the left, on the right, or not at all. */
+typedef struct {
+    int32_t first[2], count[2];
+    RowBound left[3], right[3];
+} Footprint;
+
+/* The edges are moved outward by `slack`. A triangle that is no wider than that keeps its whole box. */
+DEVICE void bound_rows(Footprint *footprint, const float x[3], const float y[3], float slack)
+{
+    float area = (x[1] - x[0]) * (y[2] - y[0]) - (y[1] - y[0]) * (x[2] - x[0]), perimeter = 0;
+    UNROLL
+    for (int k = 0; k < 3; k++)
+        perimeter += fabsf(x[(k + 1) % 3] - x[k]) + fabsf(y[(k + 1) % 3] - y[k]);
+    bool has_inside = fabsf(area) > slack * perimeter;
+    UNROLL
+    for (int k = 0; k < 3; k++) {
+        float run = x[(k + 1) % 3] - x[k], rise = y[(k + 1) % 3] - y[k];
+        rise = copysignf(max_f(fabsf(rise), 0x1p-24f * fabsf(run)), rise);
+        float slope = run * quick_inverse(rise), at_first = fmaf(-y[k], slope, x[k]);
+        float moved = fmaf(slack, fabsf(slope), slack);
+        bool is_right = (rise > 0) == (area > 0);
+        RowBound left = {at_first - moved, slope}, right = {at_first + moved, slope};
+        RowBound no_left = {-INFINITY, 0}, no_right = {INFINITY, 0};
+        footprint->left[k] = has_inside && !is_right ? left : no_left;
+        footprint->right[k] = has_inside && is_right ? right : no_right;
+    }
+}
+
+DEVICE Footprint footprint_of(const MapArgs *args, const RayTriangle *triangle)
+{
+    DVec3 corners[3];
+    UNROLL
+    for (int k = 0; k < 3; k++)
+        corners[k] = affine_point(&args->to_pixels, dvec3_from(triangle_corner(triangle, k)));
+    DBox bounds = dbox_with(dbox_with(dbox_with(dbox_empty(), corners[0]), corners[1]), corners[2]);
+    Footprint footprint;
+    float placed[2][3], farthest = 1;
+    UNROLL
+    for (int axis = 0; axis < 2; axis++) {
+        double start = args->chunk.start[axis], size = args->chunk.size[axis];
+        double first = fmin(fmax(ceil(dvec3_at(bounds.low, axis) - args->pixel_slack) - start, 0.0), size);
+        double end = fmin(fmax(floor(dvec3_at(bounds.high, axis) + args->pixel_slack) + 1 - start, first), size);
+        footprint.first[axis] = (int32_t)first;
+        footprint.count[axis] = (int32_t)(end - first);
+        UNROLL
+        for (int k = 0; k < 3; k++) {
+            placed[axis][k] = (float)(dvec3_at(corners[k], axis) - (start + first));
+            farthest = max_f(fabsf(placed[axis][k]), farthest);
+        }
+    }
+    bound_rows(&footprint, placed[0], placed[1], fmaf(0x1p-18f, farthest, (float)args->pixel_slack));
+    return footprint;
+}
+
+DEVICE int64_t footprint_box_pixels(const Footprint *footprint)
+{
+    return (int64_t)footprint->count[0] * footprint->count[1];
+}
+
+/* Finds a row's first and last column. The last is before the first if the row is empty. */
+DEVICE void footprint_row(const Footprint *footprint, int32_t row, int32_t *first, int32_t *last)
+{
+    float width = (float)footprint->count[0], left = 0, right = width - 1;
+    UNROLL
+    for (int k = 0; k < 3; k++) {
+        left = max_f(fmaf((float)row, footprint->left[k].slope, footprint->left[k].at_first), left);
+        right = min_f(fmaf((float)row, footprint->right[k].slope, footprint->right[k].at_first), right);
+    }
+    *first = (int32_t)ceilf(min_f(left, width));
+    *last = (int32_t)floorf(max_f(right, -1));
+}
+
 KERNEL(raster_forecast, args, sample)
 {
     const RayTree *tree = &args->scene.tree;
@@ -139,7 +218,7 @@ KERNEL(raster_forecast, args, sample)
     atomic_add_u32(args->forecast, (uint32_t)min_i64(footprint_box_pixels(&footprint), 1 << 20));
 }
 
-/* Its ray is tested just as the tracer would, so the two give the same bits. */
+/* Uses the same ray and the same test as tracing does, so the two give the same bits. */
 DEVICE void test_pixel(const MapArgs *args, const RayTriangle *permuted, int32_t x, int32_t y)
 {
     Cast cast =
@@ -154,7 +233,7 @@ DEVICE void test_pixel(const MapArgs *args, const RayTriangle *permuted, int32_t
         atomic_min_u32((uint32_t *)args->nearest + slot, float_bits(hit_distance(hit)));
 }
 
-/* Without faces, any hit is given as the first face's. */
+/* Where no output needs the faces, a hit is given face 0. */
 DEVICE Hit nearest_of_pixel(const MapArgs *args, int32_t slot)
 {
     if (args->needs_faces)

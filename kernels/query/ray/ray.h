@@ -1,4 +1,7 @@
-/* A ray, and the watertight test of it against a triangle (Woop, Benthin and Wald 2013). */
+/* A ray, and the watertight test of it against a triangle (Woop, Benthin and Wald 2013).
+ *
+ * The corners are moved into a frame in which the ray is the z axis. It hits if the point (0, 0) is on the same side of
+ * all three edges. The signs of those tests are exact, so no ray passes between faces that share an edge. */
 #pragma once
 
 #include "kernels/math/vec3.h"
@@ -57,7 +60,7 @@ PORTABLE Vec3 heading_permute(const RayHeading *heading, Vec3 point)
     return vec3(vec3_at(point, heading->axis_x), vec3_at(point, heading->axis_y), vec3_at(point, heading->axis_z));
 }
 
-/* In one load, even if its face goes unused. */
+/* A GPU reads the whole row in one load, even if its face goes unused. */
 DEVICE TriangleRow triangle_row(const RayTriangle *triangle, int32_t axis)
 {
 #ifdef __CUDA_ARCH__
@@ -75,7 +78,7 @@ DEVICE RayTriangle triangle_permute(const RayTriangle *triangle, const RayHeadin
     return permuted;
 }
 
-/* Used whole, each row is one load. */
+/* All rows have the same face. Using each keeps the compiler from splitting a row's load in two. */
 DEVICE int32_t triangle_face(const RayTriangle *triangle)
 {
     return triangle->rows[0].face & triangle->rows[1].face & triangle->rows[2].face;
@@ -150,7 +153,7 @@ DEVICE Vec3 triangle_normal(const RayTriangle *triangle)
     return vec3_from(dvec3_unit(dvec3_cross(dvec3_sub(b, a), dvec3_sub(c, a))));
 }
 
-/* Where a ray that hits the triangle does so. */
+/* The barycentric coordinates of the hit, for a ray that is known to hit the triangle. */
 DEVICE Vec3 triangle_weights(const RayTriangle *triangle, const Ray *ray)
 {
     RayTriangle permuted = triangle_permute(triangle, &ray->heading);

@@ -1,4 +1,6 @@
-/* Collapses the shared binary tree into a wide one, from the top down (Wald, Benthin and Boulos 2008). */
+/* Builds the ray tree. A hash table finds the copies of faces, and the binary tree is built over the rest. That is
+ * collapsed from the top down (Wald, Benthin and Boulos 2008): a node that stays absorbs its largest descendants until
+ * it is full, and its children stay in turn. A scan numbers the nodes that stay, and each then writes itself. */
 #include "kernels/backend/compute.h"
 #include "kernels/query/ray/tree_kernels.h"
 
@@ -19,7 +21,7 @@ static size_t most_nodes(const Tuning *tuning, int64_t face_count)
     return (size_t)(lowest + lowest / (node_width(tuning) - 1) + 2);
 }
 
-static size_t bytes_without_beams(const Tuning *tuning, int64_t face_count)
+static size_t bytes_without_packets(const Tuning *tuning, int64_t face_count)
 {
     return most_nodes(tuning, face_count) * node_bytes(tuning) +
            (size_t)(face_count + RAY_LEAF_TRIANGLES) * (sizeof(RayTriangle) + sizeof(int32_t));
@@ -27,14 +29,14 @@ static size_t bytes_without_beams(const Tuning *tuning, int64_t face_count)
 
 size_t ray_tree_bytes(const Tuning *tuning, int64_t face_count)
 {
-    return bytes_without_beams(tuning, face_count) +
-           (tuning->has_warps ? most_nodes(tuning, face_count) * 2 * sizeof(BeamCorners) : 0);
+    return bytes_without_packets(tuning, face_count) +
+           (tuning->has_warps ? most_nodes(tuning, face_count) * 2 * sizeof(PacketCorners) : 0);
 }
 
 size_t ray_tree_build_bytes(const Tuning *tuning, int64_t face_count)
 {
     size_t ranks = (size_t)(face_count + 2) * sizeof(uint32_t) + compute_scan_bytes(face_count + 2);
-    size_t widening = bvh_bytes(face_count) + ranks + bytes_without_beams(tuning, face_count);
+    size_t widening = bvh_bytes(face_count) + ranks + bytes_without_packets(tuning, face_count);
     return max_size(bvh_build_bytes(face_count), max_size(widening, ray_tree_bytes(tuning, face_count)));
 }
 
@@ -63,12 +65,12 @@ static Status rank_wide_nodes(Compute *compute, int64_t node_count, WidenArgs *a
     return compute_download(compute, &args->wide_count, &args->ranks[node_count], sizeof args->wide_count);
 }
 
-static Status copy_for_beams(Compute *compute, int64_t node_count, RayTree *tree)
+static Status copy_for_packets(Compute *compute, int64_t node_count, RayTree *tree)
 {
-    BeamNodesArgs args = {*tree};
-    TRY(DEVICE_NEW(compute, "beam nodes", 2 * node_count, &args.corners));
-    LAUNCH(compute, ray_tree_copy_for_beams, node_count * GPU_NODE_WIDTH, &args);
-    tree->beam_nodes = args.corners;
+    PacketNodesArgs args = {*tree};
+    TRY(DEVICE_NEW(compute, "packet nodes", 2 * node_count, &args.corners));
+    LAUNCH(compute, ray_tree_copy_for_packets, node_count * GPU_NODE_WIDTH, &args);
+    tree->packet_nodes = args.corners;
     return STATUS_OK;
 }
 
@@ -86,5 +88,5 @@ Status ray_tree_build(Compute *compute, const Shape *shape, RayTree *tree)
     compute_free(compute, args.ranks);
     bvh_free(compute, &args.bvh);
     *tree = (RayTree){args.nodes, args.triangles, args.triangle_of_face, args.bvh.count};
-    return compute->tuning->has_warps ? copy_for_beams(compute, args.wide_count, tree) : STATUS_OK;
+    return compute->tuning->has_warps ? copy_for_packets(compute, args.wide_count, tree) : STATUS_OK;
 }

@@ -1,4 +1,7 @@
-/* A mesh's wide tree of boxes, for rays. It lies within [-1, 1]³. */
+/* A mesh's wide bounding volume hierarchy, for rays. It lies within [-1, 1]³.
+ *
+ * A node holds its children's boxes and a reference to each: a node's index, or, if negative, the complement of the
+ * index of a leaf's first triangle. The triangles are copies, stored in the order of the leaves. */
 #pragma once
 
 #include "kernels/bvh/build.h"
@@ -16,12 +19,11 @@ typedef struct __attribute__((aligned(4 * RAY_NODE_WIDTH))) {
     float at[RAY_NODE_WIDTH];
 } NodePlanes;
 
-/* Each is a node, or the complement of a leaf's first triangle. */
 typedef struct __attribute__((aligned(4 * RAY_NODE_WIDTH))) {
     int32_t at[RAY_NODE_WIDTH];
 } NodeChildren;
 
-/* An absent child has an empty box. Padded to a cache line, all nodes would start in the same bank of a GPU's cache. */
+/* An absent child has an empty box. Nodes are not padded, or all would start in the same bank of a GPU's cache. */
 typedef struct {
     NodePlanes planes[3][2]; /* for each axis, the low and the high side */
     NodeChildren children;
@@ -29,14 +31,14 @@ typedef struct {
 
 typedef struct __attribute__((aligned(16))) {
     float at[3];
-    int32_t reference; /* a leaf's as in a RayNode; a node's is the place of its low corners */
-} BeamCorner;
+    int32_t reference; /* a leaf's as in a RayNode; a node's is the index of its low PacketCorners */
+} PacketCorner;
 
-/* In a beam a lane tests one child, which from a RayNode would take seven loads. So a GPU has each node again, as two
+/* In a packet a lane tests one child, which from a RayNode would take seven loads. So a GPU has each node again, as two
  * of these in a cache line: its children's low corners, and their high ones. */
 typedef struct {
-    BeamCorner of[GPU_NODE_WIDTH];
-} BeamCorners;
+    PacketCorner of[GPU_NODE_WIDTH];
+} PacketCorners;
 
 /* A leaf is tested as RAY_LEAF_TRIANGLES in a row, even if some of those are the next leaf's, or padding of no face. */
 typedef struct {
@@ -44,7 +46,7 @@ typedef struct {
     const RayTriangle *triangles;
     const int32_t *triangle_of_face;
     int64_t triangle_count;
-    const BeamCorners *beam_nodes; /* NULL on the CPU */
+    const PacketCorners *packet_nodes; /* NULL on the CPU */
 } RayTree;
 
 DEVICE const RayNode *ray_tree_node(const RayTree *tree, int32_t index)
@@ -52,9 +54,13 @@ DEVICE const RayNode *ray_tree_node(const RayTree *tree, int32_t index)
     return (const RayNode *)tree->nodes + (uint32_t)index;
 }
 
+DEVICE const RayTriangle *ray_tree_leaf(const RayTree *tree, int32_t reference)
+{
+    return &tree->triangles[(uint32_t)~reference];
+}
+
 /* Faces that no ray can hit first are left out: copies of a lower face, and those with two corners in one place. */
 Status ray_tree_build(Compute *compute, const Shape *shape, RayTree *tree);
 
-size_t ray_tree_bytes(const Tuning *tuning, int64_t face_count); /* at most */
-size_t ray_tree_build_bytes(const Tuning *tuning,
-                            int64_t face_count); /* the most held while building, besides the shape */
+size_t ray_tree_bytes(const Tuning *tuning, int64_t face_count);       /* at most */
+size_t ray_tree_build_bytes(const Tuning *tuning, int64_t face_count); /* at the peak, besides the shape */

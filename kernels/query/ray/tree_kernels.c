@@ -166,13 +166,13 @@ DEVICE int32_t place_of_low_corners(int32_t node)
     return 2 * node + node % 2;
 }
 
-KERNEL(ray_tree_copy_for_beams, args, item)
+KERNEL(ray_tree_copy_for_packets, args, item)
 {
     const int32_t index = (int32_t)(item / GPU_NODE_WIDTH), child = (int32_t)(item % GPU_NODE_WIDTH);
     const RayNode *node = ray_tree_node(&args->tree, index);
     const int32_t reference = node->children.at[child];
     for (int side = 0; side < 2; side++) {
-        const BeamCorner corner = {
+        const PacketCorner corner = {
             {node->planes[0][side].at[child], node->planes[1][side].at[child], node->planes[2][side].at[child]},
             reference < 0 ? reference : place_of_low_corners(reference)};
         args->corners[place_of_low_corners(index) ^ side].of[child] = corner;

@@ -30,6 +30,6 @@ KERNEL_DECLARE(ray_tree_write, WidenArgs);
 /* Over the children of a GPU's wide nodes. */
 typedef struct {
     RayTree tree;
-    BeamCorners *corners;
-} BeamNodesArgs;
-KERNEL_DECLARE(ray_tree_copy_for_beams, BeamNodesArgs);
+    PacketCorners *corners;
+} PacketNodesArgs;
+KERNEL_DECLARE(ray_tree_copy_for_packets, PacketNodesArgs);

@@ -1,8 +1,11 @@
-/* Sky rays from a chunk of sites. Each fan of them gives one byte of bits for a site, and a thread takes a batch of a
- * few fans, so that even a few sites fill the device. The sums are taken afterwards, in the order of the rays. */
+/* The sky as seen from sites on or near a mesh. Every site casts a ray in each of the same directions.
+ *
+ * Eight directions in a row are a fan, which gives one byte for a site, with a bit for each ray that is open: one that
+ * reaches the sky. A thread takes one site and a batch of up to four fans, so that even a few sites fill the device.
+ * sky_sum then adds up the weights of the open rays in their order, so no sum depends on how the work was divided. */
 #pragma once
 
-#include "kernels/query/ray/tree.h"
+#include "kernels/query/ray/trace.h"
 #include "kernels/sites/site.h"
 #include "kernels/sky/sky_rays.h"
 
@@ -13,7 +16,6 @@ typedef struct {
     float weights[SKY_SUMS];
 } AimedRay;
 
-/* The directions of so many rays in a row. */
 typedef struct __attribute__((aligned(16))) {
     float x[FAN_RAYS], y[FAN_RAYS], z[FAN_RAYS];
 } Fan;
@@ -28,7 +30,7 @@ typedef struct {
     int32_t batch_fans, batch_count;
     double lift, world_per_unit;
     float max_distance;
-    float blind_distance; /* what a site without a normal does not see */
+    float blind_distance; /* the rays of a site without a normal start this far along */
     bool tilted, by_cosine[SKY_SUMS];
     SkyOutput outputs[SITE_MOST_OUTPUTS];
     float *hit_distances; /* [sites, rays], or NULL */
@@ -37,7 +39,8 @@ typedef struct {
     uint8_t *open;      /* [fans, sites] */
 } SkyArgs;
 
-/* The first two run over sky_trace_items in all, the last over chunk.threads. */
+/* Either of the first two fills `open`, over sky_trace_items in all; the second also writes each ray's first hit. The
+ * last runs over chunk.threads. */
 KERNEL_DECLARE(sky_trace_open, SkyArgs);
 KERNEL_DECLARE(sky_trace_hits, SkyArgs);
 KERNEL_DECLARE(sky_sum, SkyArgs);
@@ -45,4 +48,75 @@ KERNEL_DECLARE(sky_sum, SkyArgs);
 static inline int64_t sky_trace_items(const SkyArgs *args)
 {
     return divide_up(args->chunk.threads, SITE_TILE_THREADS) * SITE_TILE_THREADS * args->batch_count;
+}
+
+/* A site as the origin of rays. */
+typedef struct {
+    Site site;
+    Vec3 origin, normal;
+    float blind_distance;
+} MeshObserver;
+
+DEVICE bool observer_load(const SkyArgs *args, int64_t thread, MeshObserver *observer)
+{
+    if (thread >= args->chunk.threads || !site_load(&args->chunk, thread, &observer->site))
+        return false;
+    Vec3 up = vec3(0, 0, 1), normal = args->chunk.normals.data ? site_normal(&args->chunk, &observer->site) : up;
+    bool has_normal = args->chunk.normals.data && vec3_dot(normal, normal) > 0.5f;
+    observer->site.asked = observer->site.asked && (has_normal || !args->tilted);
+    observer->origin =
+        vec3_from(dvec3_add_scaled(observer->site.exact, dvec3_from(has_normal ? normal : up), args->lift));
+    observer->normal = args->tilted ? normal : up;
+    observer->blind_distance = has_normal ? 0 : args->blind_distance;
+    return true;
+}
+
+DEVICE bool observer_is_far(const MeshObserver *observer)
+{
+    return vec3_dot(observer->origin, observer->origin) > (float)(4 * TREE_RADIUS * TREE_RADIUS);
+}
+
+/* Makes the observer's ray in the direction of that number. Returns false if it cannot hit anything. */
+DEVICE bool observer_ray(const SkyArgs *args, const MeshObserver *observer, int32_t number, RaySegment *segment)
+{
+    const RayHeading *heading = &args->rays[number].heading;
+    float start = observer->blind_distance;
+    if (observer_is_far(observer))
+        start = (float)ray_start(dvec3_from(observer->origin), dvec3_from(heading->direction), start);
+    *segment = segment_of(observer->origin, heading, start, args->max_distance);
+    return start <= args->max_distance && ray_is_near(segment->ray.origin);
+}
+
+typedef struct {
+    int64_t first_thread; /* of the chunk */
+    int32_t first_fan, fan_count;
+    int32_t first, count; /* rays */
+} Batch;
+
+/* A run of 32 items takes neighbouring sites and the same rays; the next runs take the other rays of those sites. */
+DEVICE Batch batch_of(const SkyArgs *args, int64_t run)
+{
+    Batch batch;
+    batch.first_thread = run / args->batch_count * SITE_TILE_THREADS;
+    batch.first_fan = (int32_t)(run % args->batch_count) * args->batch_fans;
+    batch.fan_count = min_i(args->batch_fans, args->fan_count - batch.first_fan);
+    batch.first = batch.first_fan * FAN_RAYS;
+    batch.count = min_i(batch.fan_count * FAN_RAYS, args->ray_count - batch.first);
+    return batch;
+}
+
+/* A bit for each of the batch's rays that is asked for and leaves the observer's front. */
+DEVICE uint32_t batch_facing(const SkyArgs *args, const Batch *batch, const MeshObserver *observer)
+{
+    uint32_t rays = observer->site.asked ? UINT32_MAX >> (32 - batch->count) : 0;
+    for (int i = 0; args->tilted && i < batch->count; i++)
+        if (!(vec3_dot(observer->normal, args->rays[batch->first + i].heading.direction) > 0))
+            rays &= ~(1u << i);
+    return rays;
+}
+
+DEVICE void batch_write(const SkyArgs *args, const Batch *batch, int64_t slot, uint32_t open)
+{
+    for (int fan = 0; fan < batch->fan_count; fan++)
+        args->open[(batch->first_fan + fan) * args->chunk.count + slot] = (uint8_t)(open >> FAN_RAYS * fan);
 }

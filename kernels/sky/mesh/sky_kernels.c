@@ -1,4 +1,4 @@
-#include "kernels/sky/mesh/sky_observer.h"
+#include "kernels/sky/mesh/sky.h"
 
 KERNEL(sky_trace_hits, args, item)
 {
@@ -8,16 +8,16 @@ KERNEL(sky_trace_hits, args, item)
         return;
     uint32_t open = batch_facing(args, &batch, &observer);
     for (int i = 0; i < batch.count; i++) {
-        Shot shot;
+        RaySegment segment;
         Hit hit = hit_of(0, NO_HIT);
-        if (observer_aim(args, &observer, batch.first + i, &shot) && observer.site.asked)
-            hit = trace_nearest(&args->tree, &shot.ray, shot.reach);
+        if (observer_ray(args, &observer, batch.first + i, &segment) && observer.site.asked)
+            hit = trace_first_hit(&args->tree, &segment.ray, segment.reach);
         if (hit_face(hit) != NO_HIT)
             open &= ~(1u << i);
         int64_t slot = observer.site.slot * args->ray_count + batch.first + i;
         if (args->hit_distances)
             args->hit_distances[slot] =
-                hit_face(hit) == NO_HIT ? NAN : (float)((shot.start + hit_distance(hit)) * args->world_per_unit);
+                hit_face(hit) == NO_HIT ? NAN : (float)((segment.start + hit_distance(hit)) * args->world_per_unit);
         if (args->hit_faces)
             args->hit_faces[slot] = hit_face(hit);
     }

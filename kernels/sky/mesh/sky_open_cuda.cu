@@ -1,120 +1,64 @@
-/* Sky rays on a GPU. Those that a site's surroundings do not settle walk the tree in beams. Sites that are too far
- * apart to gain by that show it by the rounds that they take, and their remaining rays walk one by one. */
-#include "kernels/sky/mesh/beam.h"
+/* The steps of sky_open.h on a GPU. A warp takes one batch of directions for a tile of 32 neighbouring sites.
+ *
+ * Sites that lie far apart meet different boxes, and gain nothing as a packet. So a packet has a budget of rounds, and
+ * when that is spent, the warp's remaining rays go one by one. */
+#include "kernels/query/ray/packet.h"
+#include "kernels/sky/mesh/sky_open.h"
 
 enum {
     BLOCK_WARPS = 4,
-    TILES_IN_STEP = 64,
-    FIRST_CREDIT = 128,
-    ROUNDS_PER_RAY = 48,  /* which take as long as a warp's rays walking one by one */
-    LEAST_TRIANGLES = 64, /* in a smaller tree, a ray is done before a beam is set up */
+    GROUP_TILES = 64,
+    FIRST_BUDGET = 128,
+    BUDGET_PER_DIRECTION = 48, /* so many rounds take as long as 32 rays do one by one */
+    LEAST_TRIANGLES = 64,      /* in a smaller tree, a ray is done before a packet is set up */
 };
 
-enum { NODES_PER_LEAF_TURN = 2 };
-
-/* A leaf waits for its turn while the walk goes on, so that more of a warp tests leaves at once (Aila and Laine 2009).
- */
-DEVICE int32_t find_blocker(const RayTree *tree, const Shot *shot)
+/* Steps 1 and 2. Clears the blocked rays from `*open`, and returns how many of the batch's directions are decided. */
+template <bool HAS_END>
+DEVICE int trace_packets(const SkyArgs *args, const Batch *batch, const MeshObserver *observer, PacketMemory *memory,
+                         uint32_t *open)
 {
-    Slabs slabs = slabs_of(&shot->ray);
-    int32_t stack[WALK_STACK_SIZE];
-    stack[0] = NOTHING;
-    for (int32_t top = 0, depth = 1; top != NOTHING;) {
-        int32_t leaf = NOTHING;
-        UNROLL
-        for (int turn = 0; turn < NODES_PER_LEAF_TURN; turn++) {
-            if (top >= 0) {
-                const RayNode *node = ray_tree_node(tree, top);
-                NodeChildren children = node->children;
-                Entries entries;
-                uint32_t met = node_test(node, &slabs, shot->reach, &entries);
-                top = stack[--depth];
-                FOR_EACH_CHILD (child, met) {
-                    stack[depth++] = top;
-                    top = children.at[child];
-                }
-            }
-            if (top < 0 && top != NOTHING && leaf == NOTHING) {
-                leaf = top;
-                top = stack[--depth];
-            }
-        }
-        if (leaf != NOTHING && leaf_blocks(tree, leaf, &shot->ray.heading, shot->permuted_origin, shot->reach))
-            return leaf;
-    }
-    return NOTHING;
-}
-
-/* Those of `rays` that are blocked. It loads all that it needs anew, which leaves the beams their registers. */
-static __device__ __noinline__ uint32_t trace_alone(const SkyArgs *args, int64_t run, uint32_t rays)
-{
-    Batch batch = batch_of(args, run);
-    MeshObserver observer;
-    observer_load(args, batch.first_thread + own_lane(), &observer);
-    uint32_t blocked = 0;
-    int32_t blocker = NOTHING; /* of the ray before, which is tried first */
-    for (int i = 0; i < batch.count; i++) {
-        Shot shot;
-        if (!(rays >> i & 1) || !observer_aim(args, &observer, batch.first + i, &shot))
-            continue;
-        if (blocker == NOTHING ||
-            !leaf_blocks(&args->tree, blocker, &shot.ray.heading, shot.permuted_origin, shot.reach))
-            blocker = find_blocker(&args->tree, &shot);
-        blocked |= (uint32_t)(blocker != NOTHING) << i;
-    }
-    return blocked;
-}
-
-DEVICE Verdict judge_nearby(const SkyArgs *args, const Batch *batch, const MeshObserver *observer,
-                            const BeamMemory *memory, int count)
-{
-    bool is_listed = count <= MOST_NEARBY_LEAVES;
-    Verdict verdict = {0, is_listed ? 0 : UINT32_MAX};
-    for (int i = 0, most = (int)lanes_max(is_listed ? count : 0); i < most; i++) {
-        if (is_listed && i < count)
-            judge_leaf(args, batch, observer, memory->nearby[i][own_lane()], &verdict);
+    Packet packet = packet_begin(&args->tree, memory, observer->origin, *open, FIRST_BUDGET);
+    int count = packet_nearby_leaves(&packet);
+    bool has_list = count <= MOST_NEARBY_LEAVES;
+    ConeResults cones = {0, has_list ? 0 : UINT32_MAX};
+    for (int i = 0, most = (int)lanes_max(has_list ? count : 0); i < most; i++) {
+        if (has_list && i < count)
+            test_cones(args, batch, observer, memory->nearby[i][own_lane()], &cones);
         __syncwarp();
     }
-    return verdict;
-}
-
-/* Clears the bits of `*open` that are blocked. Returns how many of the batch's rays are settled. */
-template <bool IS_LIMITED>
-DEVICE int trace_together(const SkyArgs *args, const Batch *batch, const MeshObserver *observer, BeamMemory *memory,
-                          uint32_t *open)
-{
-    Beam beam = beam_begin(&args->tree, memory, FIRST_CREDIT, __ballot_sync(ALL_LANES, *open));
-    Sieve sieve;
-    sieve_place(&sieve, observer->eye, *open);
-    Branch cut = cut_around_eyes(args->tree.beam_nodes, &sieve, beam.open);
-    Verdict verdict = judge_nearby(args, batch, observer, memory, list_nearby(&beam, &sieve, cut));
-    *open &= ~verdict.blocked;
+    *open &= ~cones.blocked;
 
     for (int i = 0; i < batch->count; i++) {
-        const RayHeading *heading = &args->rays[batch->first + i].heading;
-        bool is_open = *open >> i & 1;
-        uint32_t spared = __ballot_sync(ALL_LANES, !(verdict.doubtful >> i & 1));
-        beam.open = __ballot_sync(ALL_LANES, is_open);
-        beam.credit += ROUNDS_PER_RAY;
-        if (!beam.open)
+        uint32_t skip_nearby = __ballot_sync(ALL_LANES, !(cones.unsure >> i & 1));
+        packet.active = __ballot_sync(ALL_LANES, *open >> i & 1);
+        packet.budget += BUDGET_PER_DIRECTION;
+        if (!packet.active)
             continue;
-        Shot shot = shot_from(args, observer->eye, heading, observer->blind_distance);
-        memory->origins[own_lane()] = {shot.permuted_origin.x, shot.permuted_origin.y, shot.permuted_origin.z,
-                                       shot.reach};
-        sieve_aim(&sieve, observer->eye, is_open, heading->direction);
-        bool is_settled = walk_beam<IS_LIMITED>(&beam, &args->tree, &sieve, heading, cut, spared, args->max_distance);
-        *open &= ~((~beam.open >> own_lane() & 1) << i);
-        if (!is_settled)
+        bool is_decided = packet_any_hit<HAS_END>(&packet, &args->tree, &args->rays[batch->first + i].heading,
+                                                  observer->blind_distance, args->max_distance, skip_nearby);
+        *open &= ~((~packet.active >> own_lane() & 1) << i);
+        if (!is_decided)
             return i;
     }
     return batch->count;
 }
 
-/* Neighbouring warps take the same rays of neighbouring sites, and so end together and share the cache. */
-DEVICE int64_t run_in_step(const SkyArgs *args, int64_t warp)
+/* Step 3. It is not inlined, and loads its site again, so that it takes no registers from the packets. */
+static __device__ __noinline__ uint32_t trace_rest(const SkyArgs *args, int64_t run, uint32_t rays)
 {
-    const int64_t first_tile = warp / args->batch_count / TILES_IN_STEP * TILES_IN_STEP;
-    const int64_t tiles = min_i64(TILES_IN_STEP, divide_up(args->chunk.threads, LANES) - first_tile);
+    Batch batch = batch_of(args, run);
+    MeshObserver observer;
+    observer_load(args, batch.first_thread + own_lane(), &observer);
+    return trace_one_by_one(args, &batch, &observer, rays, NULL, 0);
+}
+
+/* Reorders the runs within each group of tiles, so that neighbouring warps take the same batch of neighbouring tiles.
+ * They then end together and share the cache. */
+DEVICE int64_t run_of_warp(const SkyArgs *args, int64_t warp)
+{
+    const int64_t first_tile = warp / args->batch_count / GROUP_TILES * GROUP_TILES;
+    const int64_t tiles = min_i64(GROUP_TILES, divide_up(args->chunk.threads, LANES) - first_tile);
     const int64_t number = warp - first_tile * args->batch_count;
     return (first_tile + number % tiles) * args->batch_count + number / tiles;
 }
@@ -128,26 +72,26 @@ DEVICE Batch same_in_all_lanes(Batch batch)
     return batch;
 }
 
-template <bool IS_LIMITED>
+template <bool HAS_END>
 static __global__ void __launch_bounds__(BLOCK_WARPS *LANES, 8)
     sky_open_kernel(const __grid_constant__ SkyArgs args, int64_t count)
 {
-    __shared__ BeamMemory memories[BLOCK_WARPS];
+    __shared__ PacketMemory memories[BLOCK_WARPS];
     int warp = own_warp();
     int64_t item = (blockIdx.x * (int64_t)BLOCK_WARPS + warp) * LANES;
     if (item >= count)
         return;
-    int64_t run = run_in_step(&args, (args.first_item + item) / LANES);
+    int64_t run = run_of_warp(&args, (args.first_item + item) / LANES);
     Batch batch = same_in_all_lanes(batch_of(&args, run));
     MeshObserver observer = {};
     bool has_site = observer_load(&args, batch.first_thread + own_lane(), &observer);
     uint32_t open = batch_facing(&args, &batch, &observer);
-    int32_t slot = has_site ? (int32_t)observer.site.slot : -1, settled = 0;
+    int32_t slot = has_site ? (int32_t)observer.site.slot : -1, decided = 0;
     if (args.tree.triangle_count >= LEAST_TRIANGLES && __any_sync(ALL_LANES, open) &&
         !__any_sync(ALL_LANES, open && observer_is_far(&observer)))
-        settled = trace_together<IS_LIMITED>(&args, &batch, &observer, &memories[warp], &open);
-    if (settled < batch.count && open >> settled)
-        open &= ~trace_alone(&args, run, open >> settled << settled);
+        decided = trace_packets<HAS_END>(&args, &batch, &observer, &memories[warp], &open);
+    if (decided < batch.count && open >> decided)
+        open &= ~trace_rest(&args, run, open >> decided << decided);
     if (slot >= 0)
         batch_write(&args, &batch, slot, open);
 }
