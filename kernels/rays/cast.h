@@ -1,12 +1,9 @@
 /* The nearest hit of one ray for each site or pixel. */
 #pragma once
 
+#include "common/ray_outputs.h"
 #include "kernels/query/ray/tree.h"
 #include "kernels/sites/site.h"
-
-/* By position in the methods' outputs. */
-enum { CAST_DISTANCE, CAST_HIT, CAST_INDEX, CAST_WEIGHTS, CAST_NORMAL };
-enum { MAP_HEIGHT = CAST_HIT, MAP_DEPTH = CAST_NORMAL + 1 };
 
 /* Lengths are in the tree's frame. */
 typedef struct {

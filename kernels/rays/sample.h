@@ -5,11 +5,10 @@
  * across its longest edge until each piece has one. */
 #pragma once
 
+#include "common/ray_outputs.h"
 #include "common/status.h"
 #include "kernels/math/affine.h"
 #include "kernels/sites/expand.h"
-
-enum { SAMPLE_POINTS, SAMPLE_NORMALS, SAMPLE_AREA, SAMPLE_INDEX, SAMPLE_ARRAYS };
 
 typedef struct {
     DVec3 a, b, c;

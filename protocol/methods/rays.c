@@ -1,5 +1,7 @@
 #include "protocol/methods/rays.h"
 
+#include "common/ray_outputs.h"
+
 #define SCENE_FIELD(Struct)                                                                                      \
     {                                                                                                            \
         FIELD(Struct, scene, FIELD_OBJECT), "The mesh that the rays may hit.", .required = true, .kinds = MESHES \
@@ -19,12 +21,12 @@ static const Field cast_rays_fields[] = {
 };
 
 static const Output cast_rays_outputs[] = {
-    {"distance", "f32 [sites]", "The length of the ray up to the hit; NaN for a miss."},
-    {"hit", "f32 or f64 [sites, 3]", "Where the hit is."},
-    {"index", "i32 [sites]", "The face that is hit; -1 for a miss."},
-    {"weights", "f32 [sites, 3]", "The weights of that face's vertices at the hit."},
-    {"normal", "f32 [sites, 3]", "The face's own unit normal, whichever side is hit."},
-    {0},
+    [CAST_DISTANCE] = {"distance", "f32 [sites]", "The length of the ray up to the hit; NaN for a miss."},
+    [CAST_HIT] = {"hit", "f32 or f64 [sites, 3]", "Where the hit is."},
+    [CAST_INDEX] = {"index", "i32 [sites]", "The face that is hit; -1 for a miss."},
+    [CAST_WEIGHTS] = {"weights", "f32 [sites, 3]", "The weights of that face's vertices at the hit."},
+    [CAST_NORMAL] = {"normal", "f32 [sites, 3]", "The face's own unit normal, whichever side is hit."},
+    [CAST_OUTPUTS] = {0},
 };
 
 const Method cast_rays_method = {
@@ -83,13 +85,14 @@ static const Field distance_map_fields[] = {
 };
 
 static const Output distance_map_outputs[] = {
-    {"distance", "f32 [rows, columns]", "The length of the ray up to the hit; NaN for a miss."},
-    {"height", "f32 [rows, columns]", "The hit's z."},
-    {"index", "i32 [rows, columns]", "The face that is hit; -1 for a miss."},
-    {"weights", "f32 [rows, columns, 3]", "The weights of that face's vertices at the hit."},
-    {"normal", "f32 [rows, columns, 3]", "The face's own unit normal, in the world."},
-    {"depth", "f32 [rows, columns]", "With `camera`, and then the default: the hit's z in the camera's frame."},
-    {0},
+    [CAST_DISTANCE] = {"distance", "f32 [rows, columns]", "The length of the ray up to the hit; NaN for a miss."},
+    [MAP_HEIGHT] = {"height", "f32 [rows, columns]", "The hit's z."},
+    [CAST_INDEX] = {"index", "i32 [rows, columns]", "The face that is hit; -1 for a miss."},
+    [CAST_WEIGHTS] = {"weights", "f32 [rows, columns, 3]", "The weights of that face's vertices at the hit."},
+    [CAST_NORMAL] = {"normal", "f32 [rows, columns, 3]", "The face's own unit normal, in the world."},
+    [MAP_DEPTH] = {"depth", "f32 [rows, columns]",
+                   "With `camera`, and then the default: the hit's z in the camera's frame."},
+    [MAP_OUTPUTS] = {0},
 };
 
 const Method distance_map_method = {
@@ -133,11 +136,11 @@ static const Field sample_fields[] = {
 };
 
 static const Output sample_outputs[] = {
-    {"points", "f32 or f64 [points, 3]", "Of the type of the vertices."},
-    {"normals", "f32 [points, 3]", "The unit normal of each point's face."},
-    {"area", "f32 [points]", "How much of the surface each point stands for."},
-    {"index", "i32 [points]", "Each point's face."},
-    {0},
+    [SAMPLE_POINTS] = {"points", "f32 or f64 [points, 3]", "Of the type of the vertices."},
+    [SAMPLE_NORMALS] = {"normals", "f32 [points, 3]", "The unit normal of each point's face."},
+    [SAMPLE_AREA] = {"area", "f32 [points]", "How much of the surface each point stands for."},
+    [SAMPLE_INDEX] = {"index", "i32 [points]", "Each point's face."},
+    [SAMPLE_ARRAYS] = {0},
 };
 
 const Method sample_method = {
