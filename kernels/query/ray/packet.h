@@ -85,13 +85,6 @@ typedef struct {
     int32_t reference;
 } ChildBox;
 
-/* Adds too little to matter. A value that is the same in all lanes goes to a register that they share, and is copied
- * out of it in every round, since an instruction can read only one of those. */
-DEVICE float in_own_register(float value)
-{
-    return fmaf((float)own_lane(), 0x1p-100f, value);
-}
-
 /* Adding 2²³ rounds to an integer in the low bits, and a shuffle reads only the lowest five. */
 DEVICE int bin_at(float scaled_key)
 {
@@ -206,15 +199,12 @@ DEVICE Packet packet_begin(const RayTree *tree, PacketMemory *memory, Vec3 origi
                      .origin = origin,
                      .active = __ballot_sync(ALL_LANES, is_active),
                      .budget = budget};
-    asm("" : "+l"(packet.root_child)); /* or it is worked out again in every round */
     if (own_lane() < ROUND_NODES)
         memory->visits[own_lane()] = {};
     float slack = float_from_bits(lanes_max(is_active ? float_bits(box_slack(origin)) : 0));
     UNROLL
-    for (int k = 0; k < 3; k++) {
+    for (int k = 0; k < 3; k++)
         packet.along[k] = bins_of(vec3_at(origin, k), is_active, slack);
-        packet.along[k].scale = in_own_register(packet.along[k].scale);
-    }
     packet.first_task = find_first_task(&packet, tree->packet_nodes);
     return packet;
 }
@@ -350,8 +340,8 @@ DEVICE bool packet_any_hit(Packet *packet, const RayTree *tree, const RayHeading
         float u = copysignf(next, along), v = -copysignf(along, next);
         float key = fmaf(u, vec3_at(packet->origin, k), v * vec3_at(packet->origin, (k + 1) % 3));
         packet->across[k] = bins_of(key, packet->active >> own_lane() & 1, slack);
-        packet->u[k] = in_own_register(u * packet->across[k].scale);
-        packet->v[k] = in_own_register(v * packet->across[k].scale);
+        packet->u[k] = u * packet->across[k].scale;
+        packet->v[k] = v * packet->across[k].scale;
         signs |= float_bits(along) >> 31 << k;
     }
     const int octant = (int)lanes_max(signs); /* tells the compiler that all lanes take the same branch */
