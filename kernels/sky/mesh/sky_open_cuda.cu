@@ -63,15 +63,6 @@ DEVICE int64_t run_of_warp(const SkyArgs *args, int64_t warp)
     return (first_tile + number % tiles) * args->batch_count + number / tiles;
 }
 
-/* After a division the compiler no longer knows that a warp has one batch, and would guard each of its joint steps. */
-DEVICE Batch same_in_all_lanes(Batch batch)
-{
-    batch.first = (int32_t)lanes_max(batch.first);
-    batch.count = (int32_t)lanes_max(batch.count);
-    batch.fan_count = (int32_t)lanes_max(batch.fan_count);
-    return batch;
-}
-
 template <bool HAS_END>
 static __global__ void __launch_bounds__(BLOCK_WARPS *LANES, 8)
     sky_open_kernel(const __grid_constant__ SkyArgs args, int64_t count)
@@ -82,7 +73,7 @@ static __global__ void __launch_bounds__(BLOCK_WARPS *LANES, 8)
     if (item >= count)
         return;
     int64_t run = run_of_warp(&args, (args.first_item + item) / LANES);
-    Batch batch = same_in_all_lanes(batch_of(&args, run));
+    Batch batch = batch_of(&args, run);
     MeshObserver observer = {};
     bool has_site = observer_load(&args, batch.first_thread + own_lane(), &observer);
     uint32_t open = batch_facing(&args, &batch, &observer);
