@@ -20,8 +20,8 @@ target_include_directories(emulator PUBLIC include ${copies})
 target_compile_features(emulator PUBLIC cxx_std_20)
 # -O1 gives the least time for building and running together. The last definition keeps <cmath>'s special functions
 # out, which would take longer to parse than most kernels.
-target_compile_options(emulator PUBLIC -O1 -fvisibility=hidden -fno-exceptions -fno-strict-aliasing -fno-math-errno
-                       -ffp-contract=off $<$<BOOL:${GEOMD_AVX2}>:-march=x86-64-v3>
+target_compile_options(emulator PUBLIC -O1 -g1 -fvisibility=hidden -fno-exceptions -fno-strict-aliasing -fno-math-errno
+                       -ffp-contract=off -fcf-protection=none $<$<BOOL:${GEOMD_AVX2}>:-march=x86-64-v3>
                        INTERFACE -include cuda_runtime.h -D_GLIBCXX_BITS_SPECFUN_H)
 target_compile_options(emulator PRIVATE -Wall -Wextra $<$<BOOL:${GEOMD_WERROR}>:-Werror>)
 

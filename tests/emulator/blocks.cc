@@ -81,6 +81,7 @@ struct CopyQueue {
 };
 
 dim3 thread_index, block_index, block_size, grid_size;
+uintptr_t failed_instruction;
 
 static Thread threads[MOST_THREADS];
 static Warp warps[MOST_THREADS / WARP_LANES];
@@ -318,10 +319,12 @@ static void run_block()
     has_copied = false;
 }
 
-static void on_illegal_address(int number)
+static void on_illegal_address(int number, siginfo_t *, void *context)
 {
-    if (pthread_equal(pthread_self(), host_thread))
+    if (pthread_equal(pthread_self(), host_thread)) {
+        failed_instruction = ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
         stop_kernel(ILLEGAL_ADDRESS);
+    }
     sigaction(number, &host_action, nullptr);
     raise(number);
 }
@@ -337,8 +340,8 @@ Outcome run_kernel(dim3 blocks, dim3 size, const Work *each_thread)
         threads[i].index = {i % size.x, i / size.x % size.y, i / size.x / size.y};
 
     struct sigaction action = {};
-    action.sa_handler = on_illegal_address;
-    action.sa_flags = SA_NODEFER; /* since the handler does not return */
+    action.sa_sigaction = on_illegal_address;
+    action.sa_flags = SA_SIGINFO | SA_NODEFER; /* the handler does not return */
     host_thread = pthread_self();
     sigaction(SIGSEGV, &action, &host_action);
     outcome = FINISHED;

@@ -5,7 +5,7 @@
  *
  * GEOMD_EMULATED_CARD      "integrated" or "without pools"
  * GEOMD_EMULATED_ERROR     the number of the error to report for an illegal address
- * GEOMD_EMULATED_LAUNCHES  a file that gains a line for each kernel that runs, with its address in the module */
+ * GEOMD_EMULATED_LAUNCHES  a file to which the addresses of all kernels, and of those that run, are added */
 #include <chrono>
 #include <cstdio>
 #include <deque>
@@ -181,14 +181,34 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream)
 
 /* ---- Kernels ---- */
 
-static void log_launch(uintptr_t address)
+/* The linker's list of all that is marked __global__. */
+extern const void *const __start___patchable_function_entries[], *const __stop___patchable_function_entries[];
+
+static Dl_info this_module()
 {
-    static std::set<uintptr_t> logged;
+    Dl_info module;
+    dladdr(&streams, &module);
+    return module;
+}
+
+static uintptr_t within_module(const void *address)
+{
+    return (uintptr_t)address - (uintptr_t)this_module().dli_fbase;
+}
+
+static void log_launch(const void *kernel)
+{
+    static std::set<const void *> logged;
     static const char *const path = getenv("GEOMD_EMULATED_LAUNCHES");
-    if (FILE *log = path && logged.insert(address).second ? fopen(path, "ae") : nullptr) {
-        fprintf(log, "%zx\n", address);
-        fclose(log);
-    }
+    FILE *log = path && logged.insert(kernel).second ? fopen(path, "ae") : nullptr;
+    if (!log)
+        return;
+    setlinebuf(log); /* other daemons write to it too */
+    if (logged.size() == 1)
+        for (auto entry = __start___patchable_function_entries; entry < __stop___patchable_function_entries; entry++)
+            fprintf(log, "has %zx\n", within_module(*entry));
+    fprintf(log, "ran %zx\n", within_module(kernel));
+    fclose(log);
 }
 
 static cudaError_t error_of(emulator::Outcome outcome)
@@ -213,17 +233,15 @@ void emulator::enqueue_kernel(cudaStream_t stream, dim3 blocks, dim3 threads, co
         return;
     }
     add_work(stream, [=] {
-        static Dl_info module;
-        if (!module.dli_fbase)
-            dladdr(kernel, &module);
-        uintptr_t address = (uintptr_t)kernel - (uintptr_t)module.dli_fbase;
-        log_launch(address);
-        if (Outcome outcome = run_kernel(blocks, threads, owned.get())) {
-            fatal_error = error_of(outcome);
-            fprintf(stderr, "%s in block %u, thread %u, of the kernel that `addr2line -Cfe %s %zx` names\n",
-                    outcome == DEADLOCK ? "Lanes wait for others that never come" : cudaGetErrorName(fatal_error),
-                    blockIdx.x, threadIdx.x, module.dli_fname, address);
-        }
+        log_launch(kernel);
+        Outcome outcome = run_kernel(blocks, threads, owned.get());
+        if (outcome == FINISHED)
+            return;
+        fatal_error = error_of(outcome);
+        fprintf(stderr, "%s in block %u, thread %u, at `addr2line -Cfie %s %zx`\n",
+                outcome == DEADLOCK ? "Lanes wait for others that never come" : cudaGetErrorName(fatal_error),
+                blockIdx.x, threadIdx.x, this_module().dli_fname,
+                within_module(outcome == ILLEGAL_ADDRESS ? (void *)failed_instruction : kernel));
     });
 }
 

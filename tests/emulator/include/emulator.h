@@ -74,6 +74,7 @@ enum Outcome { FINISHED, ILLEGAL_ADDRESS, MISALIGNED_ADDRESS, DEADLOCK };
 
 Outcome run_kernel(dim3 blocks, dim3 threads, const Work *each_thread);
 [[noreturn]] void stop_kernel(Outcome outcome);
+extern uintptr_t failed_instruction; /* after an illegal address */
 
 extern dim3 thread_index, block_index, block_size, grid_size;
 int lane();

@@ -8,10 +8,11 @@
 
 #define __CUDACC__ 1
 #define __CUDA_ARCH__ 900
+#undef __AVX2__ /* which would choose the CPU backend's code */
 
 #define __host__
 #define __device__
-#define __global__ __attribute__((abi_tag("kernel"))) /* by which launches.py finds them */
+#define __global__ __attribute__((patchable_function_entry(1))) /* which lists it in a section */
 #define __forceinline__ inline
 #define __noinline__
 #define __launch_bounds__(...)
