@@ -1,9 +1,12 @@
+#include "protocol/formats/attributes.h"
 #include "protocol/formats/crs/custom_crs.h"
 #include "protocol/formats/crs/geokeys.h"
 #include "protocol/formats/crs/geokeys_directory.h"
 #include "protocol/formats/crs/wkt.h"
+#include "protocol/object_check.h"
 
 #include <math.h>
+#include <proj_experimental.h>
 #include <stdio.h>
 
 static const uint16_t *find_key(const GeoKeys *keys, int id, int location)
@@ -18,6 +21,11 @@ int geokeys_code(const GeoKeys *keys, int key)
 {
     const uint16_t *found = find_key(keys, key, 0);
     return found ? found[KEY_VALUE] : 0;
+}
+
+bool geokeys_are_compound(const GeoKeys *keys)
+{
+    return geokeys_code(keys, VerticalCSTypeGeoKey) && keys->directory[HEADER_MINOR_VERSION] >= 1;
 }
 
 static Status find_text(Arena *arena, const GeoKeys *keys, int id, char **text)
@@ -63,6 +71,65 @@ static Status interpret(ProjSession *session, const GeoKeys *keys, Object *objec
     return wkt ? crs_set_text(object, wkt) : STATUS_OK;
 }
 
+/* A position in key_units, or -1. */
+static int find_unit(int code, const char *units)
+{
+    for (int i = 0; i < COUNT_OF(key_units); i++)
+        if (code ? key_units[i].code == code : units && strcmp(key_units[i].units, units) == 0)
+            return i;
+    return -1;
+}
+
+/* NULL if the keys say nothing of heights that the horizontal system does not. American files often name a metric
+ * system and then feet, and GeoTIFF 1.0 has a datum's code in place of the system's. */
+static PJ *vertical_crs(ProjSession *session, const GeoKeys *keys, PJ *horizontal)
+{
+    int code = geokeys_code(keys, VerticalCSTypeGeoKey), datum_code = geokeys_code(keys, VerticalDatumGeoKey);
+    int unit = find_unit(geokeys_code(keys, VerticalUnitsGeoKey), keys->height_units);
+    double metres = unit < 0 ? 0 : metres_per_unit(key_units[unit].units);
+    PJ *listed = is_listed(code) ? session_look_up(session, code, PJ_CATEGORY_CRS) : NULL, *datum = NULL;
+    if (listed && proj_get_type(listed) == PJ_TYPE_VERTICAL_CRS) {
+        if (unit < 0 || fabs(session_axis_unit(session, listed, 0) / metres - 1) < 1e-9)
+            return listed;
+        datum = session_own(session, proj_crs_get_datum_forced(session->context, listed));
+    } else if (is_listed(datum_code) || is_listed(code)) {
+        datum = session_look_up(session, is_listed(datum_code) ? datum_code : code, PJ_CATEGORY_DATUM);
+        datum = datum && proj_get_type(datum) == PJ_TYPE_VERTICAL_REFERENCE_FRAME ? datum : NULL;
+    }
+    double usual = is_geographic(horizontal) ? 1 : session_axis_unit(session, horizontal, 0);
+    if (!datum && (unit < 0 || fabs(usual / metres - 1) < 1e-9))
+        return NULL;
+    const char *name = datum ? proj_get_name(datum) : "unknown", *id = datum ? proj_get_id_code(datum, 0) : NULL;
+    return session_own(session, proj_create_vertical_crs_ex(session->context, name, name, id ? "EPSG" : NULL, id,
+                                                            unit < 0 ? "unknown" : key_units[unit].name,
+                                                            unit < 0 ? usual : metres, NULL, NULL, NULL, NULL, NULL));
+}
+
+static Status add_vertical(ProjSession *session, const GeoKeys *keys, Object *object)
+{
+    const char *text = object_text(object, "crs");
+    if (!text) {
+        int unit = find_unit(geokeys_code(keys, ProjLinearUnitsGeoKey), NULL);
+        return unit < 0 ? STATUS_OK : object_set_attribute(object, "units", json_string(key_units[unit].units));
+    }
+    PJ *crs;
+    int code = geokeys_code(keys, VerticalCSTypeGeoKey);
+    if (!(code || geokeys_code(keys, VerticalDatumGeoKey) || geokeys_code(keys, VerticalUnitsGeoKey) ||
+          keys->height_units) ||
+        session_parse_crs(session, text, &crs) != STATUS_OK || proj_get_type(crs) == PJ_TYPE_COMPOUND_CRS)
+        return STATUS_OK;
+    PJ *vertical = vertical_crs(session, keys, session_unbound(session, crs));
+    if (!vertical) { /* GeoTIFF 1.1 names a 3D system for heights above its ellipsoid */
+        PJ *whole = is_listed(code) && is_geographic(crs) ? session_look_up(session, code, PJ_CATEGORY_CRS) : NULL;
+        return whole && proj_get_type(whole) == PJ_TYPE_GEOGRAPHIC_3D_CRS ? crs_set_epsg(object, code) : STATUS_OK;
+    }
+    char name[256];
+    snprintf(name, sizeof name, "%.120s + %.120s", proj_get_name(crs), proj_get_name(vertical));
+    PJ *compound = session_own(session, proj_create_compound_crs(session->context, name, crs, vertical));
+    const char *wkt = compound ? session_as_wkt(session, compound, PJ_WKT1_GDAL) : NULL;
+    return wkt ? session_read_wkt(session, wkt, strlen(wkt), object) : STATUS_OK;
+}
+
 static Status remember(const GeoKeys *keys, Object *object)
 {
     json_t *directory = json_array(), *doubles = json_array();
@@ -99,9 +166,11 @@ Status geokeys_read(Reading *reading, const GeoKeys *given, Object *object)
     Status status = session_open(&session);
     if (status == STATUS_OK)
         status = interpret(&session, &keys, object);
+    if (status == STATUS_OK)
+        status = add_vertical(&session, &keys, object);
     session_close(&session);
     TRY(status);
     if (!object_text(object, "crs") && is_listed(geokeys_code(&keys, GTModelTypeGeoKey)))
         warn(reading->warnings, "The GeoTIFF keys of %s define no crs that is known, so it has none.", reading->name);
-    return remember(&keys, object);
+    return keys.height_units ? STATUS_OK : remember(&keys, object); /* new keys will hold the unit too */
 }

@@ -1,6 +1,10 @@
 #include "protocol/formats/crs/geokeys.h"
 #include "protocol/formats/crs/geokeys_directory.h"
 #include "protocol/formats/crs/wkt.h"
+#include "protocol/object_check.h"
+
+#include <math.h>
+#include <stdlib.h>
 
 static bool still_apply(const json_t *memory, const char *crs)
 {
@@ -34,6 +38,25 @@ static void add_key(Writer *directory, int id, int location, size_t count, int v
     writer_bytes(directory, (uint16_t[]){id, location, count, value}, KEY_SIZE * sizeof(uint16_t));
 }
 
+/* By its code, or else by its datum and unit. */
+static Status add_vertical(ProjSession *session, PJ *vertical, Writer *directory)
+{
+    int code = session_identify(session, vertical);
+    add_key(directory, VerticalCSTypeGeoKey, 0, 1, is_listed(code) ? code : KvUserDefined);
+    if (is_listed(code))
+        return STATUS_OK;
+    PJ *datum = session_own(session, proj_crs_get_datum_forced(session->context, vertical));
+    const char *id = datum ? proj_get_id_code(datum, 0) : NULL;
+    code = id && strcmp(proj_get_id_auth_name(datum, 0), "EPSG") == 0 ? (int)strtol(id, NULL, 10) : 0;
+    add_key(directory, VerticalDatumGeoKey, 0, 1, is_listed(code) ? code : KvUserDefined);
+    for (int i = 0; i < COUNT_OF(key_units); i++)
+        if (fabs(session_axis_unit(session, vertical, 0) / metres_per_unit(key_units[i].units) - 1) < 1e-9) {
+            add_key(directory, VerticalUnitsGeoKey, 0, 1, key_units[i].code);
+            return STATUS_OK;
+        }
+    return INVALID("GeoTIFF has no code for the unit of this crs's heights; choose nrrd");
+}
+
 static Status compose(ProjSession *session, Arena *arena, const char *text, GeoKeys *keys)
 {
     PJ *crs;
@@ -45,26 +68,28 @@ static Status compose(ProjSession *session, Arena *arena, const char *text, GeoK
     bool compound = proj_get_type(crs) == PJ_TYPE_COMPOUND_CRS, geographic = is_geographic(horizontal);
     int code =
         geographic || proj_get_type(horizontal) == PJ_TYPE_PROJECTED_CRS ? session_identify(session, horizontal) : 0;
-    int vertical =
-        compound ? session_identify(session, session_own(session, proj_crs_get_sub_crs(session->context, crs, 1))) : 0;
+    PJ *vertical = compound
+                       ? session_unbound(session, session_own(session, proj_crs_get_sub_crs(session->context, crs, 1)))
+                       : NULL;
     int model = !is_listed(code) ? KvUserDefined : geographic ? ModelTypeGeographic : ModelTypeProjected;
 
-    add_key(directory, 1, 1, is_listed(vertical), 0); /* the header: GeoTIFF 1.0, or 1.1 for heights */
+    add_key(directory, 1, 1, compound, 0); /* the header: GeoTIFF 1.0, or 1.1 for heights */
     add_key(directory, GTModelTypeGeoKey, 0, 1, model);
     add_key(directory, GTRasterTypeGeoKey, 0, 1, RasterPixelIsArea);
     if (is_listed(code)) {
         add_key(directory, geographic ? GeographicTypeGeoKey : ProjectedCSTypeGeoKey, 0, 1, code);
     } else {
-        bool shifted = proj_get_type(crs) == PJ_TYPE_BOUND_CRS; /* ESRI's dialect would drop the datum shift */
+        PJ *plane = compound ? session_own(session, proj_crs_get_sub_crs(session->context, crs, 0)) : crs;
+        bool shifted = proj_get_type(plane) == PJ_TYPE_BOUND_CRS; /* ESRI's dialect would drop the datum shift */
         const char *wkt =
-            shifted ? session_as_wkt(session, crs, PJ_WKT1_GDAL) : session_as_wkt(session, horizontal, PJ_WKT1_ESRI);
+            shifted ? session_as_wkt(session, plane, PJ_WKT1_GDAL) : session_as_wkt(session, horizontal, PJ_WKT1_ESRI);
         if (!wkt || strlen(wkt) > MOST_ENTRIES / 2)
             return INVALID("the crs \"%.60s\" does not fit in GeoTIFF keys", text);
         writer_printf(ascii, WKT_CITATION "%s|", wkt);
         add_key(directory, PCSCitationGeoKey, TIFFTAG_GEOASCIIPARAMS, ascii->size, 0);
     }
-    if (is_listed(vertical))
-        add_key(directory, VerticalCSTypeGeoKey, 0, 1, vertical);
+    if (vertical)
+        TRY(add_vertical(session, vertical, directory));
     WRITER_PUT(ascii, char, '\0');
     TRY(directory->status);
     TRY(ascii->status);

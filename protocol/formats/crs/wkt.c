@@ -39,14 +39,26 @@ const char *session_as_wkt(ProjSession *session, const PJ *crs, PJ_WKT_TYPE dial
     return wkt ? wkt : proj_as_wkt(session->context, crs, PJ_WKT2_2019, NAMES("MULTILINE=NO"));
 }
 
+static int identify_part(ProjSession *session, PJ *crs, int part)
+{
+    if (proj_get_type(crs) != PJ_TYPE_COMPOUND_CRS)
+        return 0;
+    return session_identify(session, session_own(session, proj_crs_get_sub_crs(session->context, crs, part)));
+}
+
 Status session_read_wkt(ProjSession *session, const char *wkt, size_t length, Object *object)
 {
     char *text;
     TRY(ARENA_ZEROED(&session->arena, length + 1, &text));
     memcpy(text, wkt, length);
     PJ *crs;
-    int code = session_parse_crs(session, text, &crs) == STATUS_OK ? session_identify(session, crs) : 0;
-    return code ? crs_set_epsg(object, code) : *text ? crs_set_text(object, text) : STATUS_OK;
+    if (session_parse_crs(session, text, &crs) != STATUS_OK)
+        return *text ? crs_set_text(object, text) : STATUS_OK;
+    int code = session_identify(session, crs), vertical = code ? 0 : identify_part(session, crs, 1);
+    int horizontal = vertical ? identify_part(session, crs, 0) : 0;
+    char codes[32];
+    snprintf(codes, sizeof codes, "EPSG:%d+%d", horizontal, vertical);
+    return code ? crs_set_epsg(object, code) : crs_set_text(object, horizontal ? codes : text);
 }
 
 Status crs_read_wkt(const char *wkt, size_t length, Object *object)

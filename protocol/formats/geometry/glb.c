@@ -1,6 +1,8 @@
 /* Binary glTF 2.0: every triangle of the default scene, where its nodes put it, as one mesh. */
 #include "protocol/field_value.h"
+#include "protocol/formats/attributes.h"
 #include "protocol/formats/format.h"
+#include "protocol/formats/geometry/face_groups.h"
 #include "protocol/formats/geometry/gltf_scene.h"
 #include "protocol/formats/vector.h"
 #include "protocol/message.h"
@@ -12,22 +14,22 @@ enum { MODE_POINTS = 0, MODE_TRIANGLES = 4, MODE_STRIP = 5, MODE_FAN = 6 };
 /* Bounds the time that a small file of many instances of many parts can take. */
 enum { MOST_PARTS = 1 << 22 };
 
-/* The accessors of normals, colours and indices have no width if they are absent. */
+/* The accessors of normals, colours, texture coordinates and indices have no width if they are absent. */
 typedef struct {
     int mode;
-    Accessor positions, normals, colors, indices;
+    Accessor positions, normals, colors, texcoords, indices;
     int64_t triangles;
 } Part;
 
 typedef struct {
     Gltf gltf;
-    Writer *placements, *numbers;
+    Writer *placements, *numbers, *objects;
     bool is_mesh; /* or else the points of a cloud are wanted */
     int64_t parts, skipped, vertices, triangles;
-    bool moved, all_have_normals, all_have_colors;
+    bool moved, all_have_normals, all_have_colors, has_texcoords, has_names;
     Dtype dtype;
     void *positions;
-    float (*normals)[3], (*colors)[3];
+    float (*normals)[3], (*colors)[3], *s, *t;
     int32_t (*faces)[3];
 } Scene;
 
@@ -64,7 +66,18 @@ static Status open_container(Reading *reading, Gltf *gltf)
     return json_defer(reading->arena, root);
 }
 
-static Status refuse_compression(const Gltf *gltf)
+/* Whether the triangles are where we put them, whatever this extension says. */
+static bool is_harmless(const char *extension)
+{
+    for (const char *const *part = NAMES("_materials_", "_texture_", "_lights_", "_technique", "KHR_mesh_quantization",
+                                         "EXT_mesh_gpu_instancing");
+         *part; part++)
+        if (strstr(extension, *part))
+            return true;
+    return false;
+}
+
+static Status check_extensions(const Gltf *gltf)
 {
     const json_t *required = json_object_get(gltf->root, "extensionsRequired");
     for (size_t i = 0; i < json_array_size(required); i++) {
@@ -72,7 +85,11 @@ static Status refuse_compression(const Gltf *gltf)
         if (name && (strstr(name, "draco") || strstr(name, "meshopt")))
             return INVALID("its geometry is compressed with %s (%s); export it without compression",
                            strstr(name, "draco") ? "Draco" : "meshopt", name);
+        if (name && !is_harmless(name))
+            return INVALID("it requires the extension %.60s, which cannot be read; export it without that", name);
     }
+    if (json_object_get(json_object_get(gltf->root, "extensions"), "CESIUM_RTC"))
+        return INVALID("the extension CESIUM_RTC places it on the globe, which cannot be read; export it without that");
     return STATUS_OK;
 }
 
@@ -81,7 +98,7 @@ static Status open_attribute(const Gltf *gltf, const json_t *index, int most_wid
 {
     if (!index)
         return STATUS_OK;
-    TRY(accessor_open(gltf, index, 3, most_width, accessor));
+    TRY(accessor_open(gltf, index, most_width < 3 ? most_width : 3, most_width, accessor));
     return accessor->count == part->positions.count ? STATUS_OK
                                                     : INVALID("the attributes of a primitive differ in length");
 }
@@ -99,6 +116,7 @@ static Status open_part(const Scene *scene, const json_t *primitive, Part *part)
     TRY(accessor_open(gltf, positions, 3, 3, &part->positions));
     TRY(open_attribute(gltf, json_object_get(attributes, "NORMAL"), 3, part, &part->normals));
     TRY(open_attribute(gltf, json_object_get(attributes, "COLOR_0"), 4, part, &part->colors));
+    TRY(open_attribute(gltf, json_object_get(attributes, "TEXCOORD_0"), 2, part, &part->texcoords));
     if (indices)
         TRY(accessor_open(gltf, indices, 1, 1, &part->indices));
     int64_t corners = indices ? part->indices.count : part->positions.count;
@@ -107,14 +125,25 @@ static Status open_part(const Scene *scene, const json_t *primitive, Part *part)
     return STATUS_OK;
 }
 
+static void start_object(Scene *scene, const Placement *placement)
+{
+    const json_t *name = json_object_get(placement->node, "name");
+    name = json_string_length(name) ? name : json_object_get(placement->mesh, "name");
+    const uint8_t *text = (const uint8_t *)(json_is_string(name) ? json_string_value(name) : "");
+    scene->has_names |= *text != '\0';
+    face_groups_start(scene->objects, (Cursor){text, text, text + json_string_length(name)}, scene->triangles);
+}
+
 typedef Status PartWork(Scene *scene, const Part *part, const GltfMatrix *to_world);
 
 static Status for_each_part(Scene *scene, PartWork *work)
 {
     scene->parts = scene->skipped = scene->vertices = scene->triangles = 0;
+    scene->objects->size = 0;
     for (size_t i = 0; i < scene->placements->size / sizeof(Placement); i++) {
         const Placement *placement = (const Placement *)scene->placements->data + i;
         const json_t *primitives = json_object_get(placement->mesh, "primitives");
+        start_object(scene, placement);
         for (size_t k = 0; k < json_array_size(primitives); k++) {
             Part part;
             TRY(open_part(scene, json_array_get(primitives, k), &part));
@@ -135,6 +164,7 @@ static Status survey_part(Scene *scene, const Part *part, const GltfMatrix *to_w
 {
     scene->all_have_normals &= part->normals.width > 0;
     scene->all_have_colors &= part->colors.width > 0;
+    scene->has_texcoords |= part->texcoords.width > 0;
     for (int i = 0; i < 12; i++)
         scene->moved |= to_world->m[i / 4][i % 4] != (i % 5 == 0);
     return STATUS_OK;
@@ -158,6 +188,19 @@ static Status copy_normals(Scene *scene, const Part *part, double cofactors[3][3
         double length = sqrt(vector_dot(normal, normal));
         for (int axis = 0; axis < 3; axis++)
             scene->normals[scene->vertices + i][axis] = length > 0 ? (float)(sign * normal[axis] / length) : 0;
+    }
+    return STATUS_OK;
+}
+
+/* glTF counts from the top of an image, and the other formats from its bottom. */
+static Status copy_texcoords(Scene *scene, const Part *part)
+{
+    if (part->texcoords.width)
+        TRY(accessor_decode(&scene->gltf, &part->texcoords, scene->numbers));
+    const double *given = (const double *)scene->numbers->data;
+    for (int64_t i = 0; i < part->positions.count; i++) {
+        scene->s[scene->vertices + i] = part->texcoords.width ? (float)given[2 * i] : 0;
+        scene->t[scene->vertices + i] = part->texcoords.width ? (float)(1 - given[2 * i + 1]) : 0;
     }
     return STATUS_OK;
 }
@@ -198,6 +241,8 @@ static Status copy_part(Scene *scene, const Part *part, const GltfMatrix *to_wor
     for (int64_t i = 0; scene->colors && i < 3 * part->colors.count; i++)
         scene->colors[scene->vertices + i / 3][i % 3] =
             (float)((const double *)scene->numbers->data)[i / 3 * part->colors.width + i % 3];
+    if (scene->s)
+        TRY(copy_texcoords(scene, part));
     return copy_faces(scene, part, sign < 0);
 }
 
@@ -213,16 +258,22 @@ static Status allocate(Scene *scene, Object *object)
         TRY(object_add(object, "normals", ARRAY_OF(DTYPE_F32, scene->vertices, 3), &scene->normals));
     if (scene->all_have_colors)
         TRY(object_add(object, "colors", ARRAY_OF(DTYPE_F32, scene->vertices, 3), &scene->colors));
-    return STATUS_OK;
+    if (scene->has_texcoords) {
+        TRY(object_add(object, "s", ARRAY_OF(DTYPE_F32, scene->vertices), &scene->s));
+        TRY(object_add(object, "t", ARRAY_OF(DTYPE_F32, scene->vertices), &scene->t));
+    }
+    TRY(object_set_attribute(object, "units", json_string("m")));
+    return object_set_attribute(object, "up", json_string("y"));
 }
 
 static Status read_glb(Reading *reading, Object *object)
 {
     Scene scene = {.is_mesh = true, .all_have_normals = true, .all_have_colors = true};
     TRY(open_container(reading, &scene.gltf));
-    TRY(refuse_compression(&scene.gltf));
+    TRY(check_extensions(&scene.gltf));
     TRY(writer_new(reading->arena, &scene.placements));
     TRY(writer_new(reading->arena, &scene.numbers));
+    TRY(writer_new(reading->arena, &scene.objects));
     TRY(gltf_place_meshes(reading->arena, &scene.gltf, scene.placements));
     TRY(for_each_part(&scene, survey_part));
     if (scene.vertices == 0) {
@@ -235,7 +286,9 @@ static Status read_glb(Reading *reading, Object *object)
         warn(reading->warnings, "%s: %lld primitives that are not %s were left out.", reading->name,
              (long long)scene.skipped, scene.is_mesh ? "triangles" : "points");
     TRY(allocate(&scene, object));
-    return for_each_part(&scene, copy_part);
+    TRY(for_each_part(&scene, copy_part));
+    return scene.is_mesh && scene.has_names ? face_groups_name_objects(reading->arena, scene.objects, false, object)
+                                            : STATUS_OK;
 }
 
 const Format glb_format = {

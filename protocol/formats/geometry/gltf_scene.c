@@ -98,7 +98,7 @@ static Status place_instances(Walk *walk, const json_t *attributes, const Placem
             for (int k = 0; k < parts[i].width; k++)
                 pose.parts[i][k] = ((const double *)walk->instances[i]->data)[copy * parts[i].width + k];
         GltfMatrix within = pose_matrix(&pose);
-        Placement placement = {node->mesh, compose(&node->to_world, &within)};
+        Placement placement = {node->mesh, compose(&node->to_world, &within), node->node};
         writer_bytes(walk->placements, &placement, sizeof placement);
     }
     return walk->placements->status;
@@ -125,7 +125,7 @@ static Status visit_next(Walk *walk)
     const json_t *node = json_array_get(walk->nodes, pending.node), *mesh = json_object_get(node, "mesh");
     GltfMatrix own;
     TRY(node_matrix(node, &own));
-    Placement placement = {.to_world = compose(&pending.parent, &own)};
+    Placement placement = {.to_world = compose(&pending.parent, &own), .node = node};
     if (mesh) {
         const json_t *instancing = json_object_get(json_object_get(node, "extensions"), "EXT_mesh_gpu_instancing");
         TRY(gltf_entry(walk->gltf, "meshes", mesh, &placement.mesh));

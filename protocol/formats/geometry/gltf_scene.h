@@ -11,6 +11,7 @@ typedef struct {
 typedef struct {
     const json_t *mesh;
     GltfMatrix to_world;
+    const json_t *node; /* NULL in a file that has none */
 } Placement;
 
 /* Appends a Placement for every instance of a mesh in the default scene, parents before their children. */

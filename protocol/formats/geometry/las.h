@@ -38,7 +38,8 @@ typedef struct __attribute__((packed)) {
 
 enum { LAS_DESCRIPTION_BYTES = 32, LAS_EXTRAS_RECORD = 4, LAS_WKT_RECORD = 2112 };
 #define LAS_LASZIP_USER "laszip encoded"
-enum { LAS_LASZIP_RECORD = 22204, LAS_COMPRESSED = 0x80 };
+#define LAS_OUR_USER "geomd"
+enum { LAS_FRAME_NOTE_RECORD = 1, LAS_LASZIP_RECORD = 22204, LAS_COMPRESSED = 0x80 };
 enum { LAS_EXTRA_HAS_NO_DATA = 1, LAS_EXTRA_HAS_SCALE = 8, LAS_EXTRA_HAS_OFFSET = 16 };
 enum { LAS_STANDARD_GPS_TIME = 1, LAS_HAS_WAVEFORMS = 2, LAS_CRS_IS_WKT = 16 };
 enum { LAS_FIRST_MODERN_FORMAT = 6, LAS_LAST_FORMAT = 10, LAS_MOST_DIMENSIONS = 24, LAS_EXTRA_TYPES = 10 };
@@ -76,7 +77,7 @@ extern const Dtype las_extra_types[LAS_EXTRA_TYPES];
 typedef struct {
     LasHeader header;
     bool compressed;
-    Cursor points, extras, wkt, geo_keys, geo_doubles, geo_text, laszip;
+    Cursor points, extras, wkt, geo_keys, geo_doubles, geo_text, laszip, frame_note;
 } LasFile;
 
 Status las_open(Reading *reading, LasFile *file);

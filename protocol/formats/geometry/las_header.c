@@ -1,6 +1,7 @@
 /* A LAS file's header and variable-length records. */
 #include "protocol/formats/crs/geokeys.h"
 #include "protocol/formats/crs/wkt.h"
+#include "protocol/formats/frame_note.h"
 #include "protocol/formats/geometry/las.h"
 
 #include <math.h>
@@ -34,9 +35,13 @@ static void note_record(LasFile *file, const LasRecord *record, Cursor content)
         int id;
         Cursor *content;
     } known[] = {
-        {"LASF_Spec", LAS_EXTRAS_RECORD, &file->extras}, {"LASF_Projection", LAS_WKT_RECORD, &file->wkt},
-        {"LASF_Projection", 34735, &file->geo_keys},     {"LASF_Projection", 34736, &file->geo_doubles},
-        {"LASF_Projection", 34737, &file->geo_text},     {LAS_LASZIP_USER, LAS_LASZIP_RECORD, &file->laszip},
+        {"LASF_Spec", LAS_EXTRAS_RECORD, &file->extras},
+        {"LASF_Projection", LAS_WKT_RECORD, &file->wkt},
+        {"LASF_Projection", 34735, &file->geo_keys},
+        {"LASF_Projection", 34736, &file->geo_doubles},
+        {"LASF_Projection", 34737, &file->geo_text},
+        {LAS_LASZIP_USER, LAS_LASZIP_RECORD, &file->laszip},
+        {LAS_OUR_USER, LAS_FRAME_NOTE_RECORD, &file->frame_note},
     };
     for (int i = 0; i < COUNT_OF(known); i++)
         if (record->id == known[i].id && strncmp(record->user, known[i].user, sizeof record->user) == 0)
@@ -93,6 +98,7 @@ static Status aligned_copy(Arena *arena, const Cursor *content, void *pointer)
 
 Status las_read_crs(Reading *reading, const LasFile *file, Object *object)
 {
+    TRY(frame_note_read(file->frame_note, object));
     size_t length = file->wkt.at ? strnlen((const char *)file->wkt.at, cursor_left(&file->wkt)) : 0;
     bool has_wkt = length && memchr(file->wkt.at, '[', length); /* PDAL writes '' for none */
     if (has_wkt && (file->header.global_encoding & LAS_CRS_IS_WKT || !file->geo_keys.at))

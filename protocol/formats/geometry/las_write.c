@@ -1,6 +1,7 @@
 /* LAS 1.4, point format 6, 7 or 8. Fields that are no standard dimension become extra bytes. */
 #include "protocol/formats/colors.h"
 #include "protocol/formats/crs/wkt.h"
+#include "protocol/formats/frame_note.h"
 #include "protocol/formats/geometry/laz.h"
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/strided.h"
@@ -256,6 +257,9 @@ static Status write_records(Las *las)
         TRY(crs_write_wkt(las->writing->arena, crs, &wkt));
         TRY(write_record(las, "LASF_Projection", LAS_WKT_RECORD, wkt, strlen(wkt) + 1));
     }
+    FrameNote note = frame_note(las->object, false);
+    if (*note.text)
+        TRY(write_record(las, LAS_OUR_USER, LAS_FRAME_NOTE_RECORD, note.text, strlen(note.text)));
     LasExtra *extras;
     size_t count = 0;
     TRY(ARENA_NEW(las->writing->arena, (size_t)las->table.count, &extras));

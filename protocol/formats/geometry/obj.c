@@ -1,19 +1,27 @@
 /* Wavefront OBJ: the polygons of every object and group in the file, as one mesh. */
 #include "protocol/formats/colors.h"
 #include "protocol/formats/cursor.h"
+#include "protocol/formats/frame_note.h"
+#include "protocol/formats/geometry/face_groups.h"
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/polygons.h"
 #include "protocol/formats/number.h"
 #include "protocol/number_text.h"
 
 #include <inttypes.h>
+#include <math.h>
+
+#define FACE_MATERIALS META_ARRAYS "face_material"
 
 enum { COUNTED_BYTES = 256 }; /* a fixed count and narrow sums vectorise */
 
 typedef struct {
     Cursor cursor;
-    Writer *vertices, *colors, *normals;
-    int64_t vertex_count, normal_count;
+    Object *object;
+    Writer *vertices, *colors, *normals, *texcoords, *objects, *groups, *materials;
+    Writer *corner_texcoords; /* an index into `texcoords` for each corner, up to the last that has one; -1 for none */
+    Cursor material_library;
+    int64_t vertex_count, normal_count, corner_count;
     Polygons polygons;
     int64_t highest; /* a face may name a vertex that comes later, so indices are checked at the end */
     Cursor highest_at;
@@ -70,15 +78,36 @@ static Status read_normal(Obj *obj)
     return STATUS_OK;
 }
 
+static void read_texcoord(Obj *obj)
+{
+    double numbers[2] = {NAN, 0};
+    for (int i = 0; i < 2 && more_words(&obj->cursor); i++)
+        if (cursor_local_number(&obj->cursor, "", &numbers[i]) != STATUS_OK)
+            numbers[i] = NAN;
+    writer_bytes(obj->texcoords, numbers, sizeof numbers);
+}
+
+static inline void count_corner(Obj *obj, int64_t texcoord)
+{
+    Writer *out = obj->corner_texcoords;
+    while (texcoord && out->size < (size_t)obj->corner_count * sizeof(int64_t) && out->status == STATUS_OK)
+        WRITER_PUT(out, int64_t, -1);
+    if (texcoord)
+        WRITER_PUT(out, int64_t,
+                   texcoord < 0 ? texcoord + (int64_t)(obj->texcoords->size / sizeof(double[2])) : texcoord - 1);
+    obj->corner_count++;
+}
+
 /* v, v/vt, v//vn or v/vt/vn, counted from 1, or from the end if negative. */
-ALWAYS_INLINE const uint8_t *parse_corner(const uint8_t *at, const uint8_t *end, int64_t *vertex, int64_t *normal)
+ALWAYS_INLINE const uint8_t *parse_corner(const uint8_t *at, const uint8_t *end, int64_t *vertex, int64_t *texcoord,
+                                          int64_t *normal)
 {
     at = parse_integer(at, end, vertex);
     for (int i = 0; at && i < 2 && at < end && *at == '/'; i++) {
         int64_t index = 0;
         const uint8_t *after = parse_integer(++at, end, &index);
         at = after ? after : at;
-        *normal = i ? index : 0;
+        *(i ? normal : texcoord) = index;
     }
     return at;
 }
@@ -90,11 +119,12 @@ static int read_plain_corners(Obj *obj, int32_t corners[3])
     int64_t known = obj->vertex_count < INT32_MAX ? obj->vertex_count : INT32_MAX;
     int count = 0;
     for (; count < 3 && at < end && *at == ' '; at = after) {
-        int64_t vertex, normal = 0;
-        after = parse_corner(at + 1, end, &vertex, &normal);
+        int64_t vertex, texcoord = 0, normal = 0;
+        after = parse_corner(at + 1, end, &vertex, &texcoord, &normal);
         if (!cursor_ends_word(&obj->cursor, after) || vertex < 1 || vertex > known || normal < 0)
             break;
         corners[count++] = (int32_t)(vertex - 1);
+        count_corner(obj, texcoord);
         if (normal && normal != vertex)
             obj->normals_are_per_corner = true;
     }
@@ -105,8 +135,8 @@ static int read_plain_corners(Obj *obj, int32_t corners[3])
 static Status read_corner(Obj *obj)
 {
     Cursor *cursor = &obj->cursor;
-    int64_t written, normal = 0;
-    const uint8_t *at = parse_corner(cursor->at, cursor->end, &written, &normal);
+    int64_t written, texcoord = 0, normal = 0;
+    const uint8_t *at = parse_corner(cursor->at, cursor->end, &written, &texcoord, &normal);
     if (!at || (at < cursor->end && !is_blank(*at) && *at != '#' && *at != '\\')) {
         Cursor word;
         cursor_word(cursor, &word);
@@ -123,6 +153,7 @@ static Status read_corner(Obj *obj)
     }
     obj->normals_are_per_corner |= normal && vertex != (normal < 0 ? obj->normal_count + normal : normal - 1);
     polygons_add_corner(&obj->polygons, (int32_t)vertex);
+    count_corner(obj, texcoord);
     cursor->at = at;
     return STATUS_OK;
 }
@@ -158,6 +189,22 @@ static Status read_statement(Obj *obj)
         return read_face(obj);
     if (cursor_is(&word, "vn"))
         return read_normal(obj);
+    if (cursor_is(&word, "vt")) {
+        read_texcoord(obj);
+        return STATUS_OK;
+    }
+    Cursor after = *cursor, rest;
+    cursor_line(&after, &rest);
+    Writer *runs = cursor_is(&word, "o")        ? obj->objects
+                   : cursor_is(&word, "g")      ? obj->groups
+                   : cursor_is(&word, "usemtl") ? obj->materials
+                                                : NULL;
+    if (runs)
+        face_groups_start(runs, rest, polygons_triangle_count(&obj->polygons));
+    if (cursor_is(&word, "mtllib"))
+        obj->material_library = rest;
+    if (*word.at == '#' && obj->vertex_count == 0)
+        return frame_note_read((Cursor){word.start, word.at + 1, rest.end}, obj->object);
     obj->has_surfaces |= cursor_is(&word, "surf");
     obj->has_lines |= cursor_is(&word, "l") || cursor_is(&word, "curv");
     return STATUS_OK;
@@ -169,6 +216,38 @@ static Status keep_per_vertex(const Obj *obj, Writer *values, const char *name, 
     if (values->size != (size_t)obj->vertex_count * sizeof(double[3]))
         return STATUS_OK;
     return object_adopt(object, name, ARRAY_OF(DTYPE_F64, obj->vertex_count, 3), values);
+}
+
+static Status look_up_texcoords(Obj *obj)
+{
+    TRY(obj->texcoords->status);
+    TRY(obj->corner_texcoords->status);
+    const int64_t *indices = (const int64_t *)obj->corner_texcoords->data;
+    size_t count = obj->texcoords->size / sizeof(double[2]), listed = obj->corner_texcoords->size / sizeof *indices;
+    for (size_t i = 0; count && listed && i < (size_t)obj->corner_count; i++)
+        writer_bytes(obj->polygons.texcoords,
+                     i < listed && (size_t)indices[i] < count ? (const double *)obj->texcoords->data + 2 * indices[i]
+                                                              : (const double[]){NAN, NAN},
+                     sizeof(double[2]));
+    return STATUS_OK;
+}
+
+/* Objects are what `o` names, unless only `g` divides the file. Materials are kept for the writer alone. */
+static Status keep_names(Arena *arena, Obj *obj, Object *mesh)
+{
+    int64_t objects = face_groups_count(obj->objects), groups = face_groups_count(obj->groups);
+    if (objects || groups)
+        TRY(face_groups_name_objects(arena, objects > 1 || (objects && groups <= 1) ? obj->objects : obj->groups, true,
+                                     mesh));
+    if (!obj->material_library.at || !face_groups_count(obj->materials))
+        return STATUS_OK;
+    Cursor *library = &obj->material_library;
+    cursor_trim(library);
+    TRY(object_set_meta(mesh, "obj",
+                        json_pack("{s:o, s:[]}", "library",
+                                  text_to_json((const char *)library->at, cursor_left(library)), "materials")));
+    return face_groups_finish(arena, obj->materials, true, FACE_MATERIALS,
+                              json_object_get(object_meta(mesh, "obj"), "materials"), mesh);
 }
 
 static Status finish(Reading *reading, Obj *obj, Object *object)
@@ -188,7 +267,11 @@ static Status finish(Reading *reading, Obj *obj, Object *object)
         TRY(keep_per_vertex(obj, obj->normals, "normals", object));
     TRY(keep_per_vertex(obj, obj->colors, "colors", object));
     TRY(colors_settle_type(object, "colors"));
-    return obj->has_faces ? polygons_finish(reading, &obj->polygons, object) : STATUS_OK;
+    if (!obj->has_faces)
+        return STATUS_OK;
+    TRY(look_up_texcoords(obj));
+    TRY(polygons_finish(reading, &obj->polygons, object));
+    return keep_names(reading->arena, obj, object);
 }
 
 /* Arrays that grow take fresh pages, which cost more than counting the lines first. The counts need not be right. */
@@ -211,11 +294,12 @@ static void reserve_arrays(Obj *obj)
 
 static Status read_obj(Reading *reading, Object *object)
 {
-    Obj obj = {0};
+    Obj obj = {.object = object};
     TRY(cursor_over_text(reading->content, &obj.cursor));
-    TRY(writer_new(reading->arena, &obj.vertices));
-    TRY(writer_new(reading->arena, &obj.colors));
-    TRY(writer_new(reading->arena, &obj.normals));
+    Writer **writers[] = {&obj.vertices,         &obj.colors,  &obj.normals, &obj.texcoords,
+                          &obj.corner_texcoords, &obj.objects, &obj.groups,  &obj.materials};
+    for (int i = 0; i < COUNT_OF(writers); i++)
+        TRY(writer_new(reading->arena, writers[i]));
     TRY(polygons_begin(reading->arena, &obj.polygons));
     reserve_arrays(&obj);
     while (cursor_skip_blanks(&obj.cursor)) {
@@ -238,28 +322,105 @@ static void write_three(Writer *out, const Array *array, int64_t row, double div
     }
 }
 
-static void write_faces(Writer *out, const Array *faces, bool with_normals)
+/* For each corner, or else for each vertex, under one of the pairs of names that PLY files use. */
+typedef struct {
+    const Array *of_corners, *of_vertices[2];
+    const char *names[2];
+} Texcoords;
+
+static Texcoords find_texcoords(const Object *mesh)
 {
-    const int32_t *corners = array_data(faces);
-    for (int64_t i = 0; i < 3 * faces->shape[0]; i++) {
-        writer_text(out, i % 3 ? " " : "f ");
-        write_integer(out, (int64_t)corners[i] + 1);
-        if (with_normals) {
-            writer_text(out, "//");
-            write_integer(out, (int64_t)corners[i] + 1);
-        }
-        if (i % 3 == 2)
-            writer_text(out, "\n");
+    static const char *const pairs[][2] = {{"s", "t"}, {"texture_u", "texture_v"}, {"u", "v"}};
+    const Array *corners = object_find(mesh, "face_texcoord");
+    if (corners && array_width(corners) == 6)
+        return (Texcoords){corners, .names = {"face_texcoord", ""}};
+    for (int i = 0; i < COUNT_OF(pairs); i++) {
+        const Array *s = object_find(mesh, pairs[i][0]), *t = object_find(mesh, pairs[i][1]);
+        if (s && t && s->rank == 1 && t->rank == 1)
+            return (Texcoords){NULL, {s, t}, {pairs[i][0], pairs[i][1]}};
     }
+    return (Texcoords){.names = {"", ""}};
+}
+
+static void write_texcoord(Writer *out, const Array *s, int64_t s_index, const Array *t, int64_t t_index)
+{
+    writer_text(out, "vt ");
+    write_element(out, s->dtype, array_data(s), s_index);
+    writer_text(out, " ");
+    write_element(out, t->dtype, array_data(t), t_index);
+    writer_text(out, "\n");
+}
+
+static bool is_textured(const Array *of_corners, int64_t face)
+{
+    bool known = of_corners;
+    for (int i = 0; known && i < 6; i++)
+        known = !isnan(array_get(of_corners, 6 * face + i));
+    return known;
+}
+
+static void write_faces(Writer *out, const Object *mesh, const Texcoords *texcoords, bool with_normals)
+{
+    const Array *faces = object_find(mesh, "faces"), *of_corners = texcoords->of_corners;
+    for (int64_t i = 0; texcoords->of_vertices[0] && i < texcoords->of_vertices[0]->shape[0]; i++)
+        write_texcoord(out, texcoords->of_vertices[0], i, texcoords->of_vertices[1], i);
+    for (int64_t i = 0; of_corners && i < 3 * faces->shape[0]; i++)
+        if (is_textured(of_corners, i / 3))
+            write_texcoord(out, of_corners, 2 * i, of_corners, 2 * i + 1);
+    FaceGroups objects = face_groups_of_objects(mesh);
+    FaceGroups materials = face_groups_of(mesh, FACE_MATERIALS, json_object_get(object_meta(mesh, "obj"), "materials"));
+    const int32_t *corners = array_data(faces);
+    for (int64_t face = 0, texcoord = 0; face < faces->shape[0]; face++) {
+        const char *name;
+        if ((name = face_groups_starting(&objects, face)))
+            write_named_line(out, "o", name);
+        if ((name = face_groups_starting(&materials, face)) && (*name || face > 0))
+            write_named_line(out, "usemtl", name);
+        bool textured = texcoords->of_vertices[0] || is_textured(of_corners, face);
+        for (int i = 0; i < 3; i++) {
+            int64_t vertex = (int64_t)*corners++ + 1;
+            writer_text(out, i ? " " : "f ");
+            write_integer(out, vertex);
+            writer_text(out, textured || with_normals ? "/" : "");
+            if (textured)
+                write_integer(out, of_corners ? ++texcoord : vertex);
+            if (with_normals) {
+                writer_text(out, "/");
+                write_integer(out, vertex);
+            }
+        }
+        writer_text(out, "\n");
+    }
+}
+
+static void write_head(Writer *out, const Object *mesh)
+{
+    FrameNote note = frame_note(mesh, true);
+    const char *crs = object_text(mesh, "crs");
+    const char *library = json_string_value(json_object_get(object_meta(mesh, "obj"), "library"));
+    if (*note.text)
+        writer_printf(out, "#%s\n", note.text);
+    if (crs && strchr(crs, '[')) {
+        writer_text(out, "# CRS=");
+        for (; *crs; crs++)
+            WRITER_PUT(out, char, (uint8_t)*crs < ' ' || *crs == '\\' ? ' ' : *crs);
+        writer_text(out, "\n");
+    }
+    if (library)
+        write_named_line(out, "mtllib", library);
 }
 
 static Status write_obj(Writing *writing, const Object *mesh)
 {
     Writer *out = writing->out;
-    const Array *vertices = object_positions(mesh), *faces = object_find(mesh, "faces");
+    const Array *vertices = object_positions(mesh);
     const Array *normals = object_find(mesh, "normals"), *colors = object_find(mesh, "colors");
     colors = colors && colors->rank == 2 && colors->shape[1] >= 3 ? colors : NULL;
-    warn_of_lost_fields(writing, mesh, "OBJ", colors ? NAMES("normals", "colors") : NAMES("normals"));
+    Texcoords texcoords = find_texcoords(mesh);
+    warn_of_lost_fields(writing, mesh, "OBJ",
+                        NAMES("normals", colors ? "colors" : "", texcoords.names[0], texcoords.names[1],
+                              face_groups_of_objects(mesh).index ? "face_object" : ""));
+    write_head(out, mesh);
     double full_scale = colors ? colors_full_scale(colors) : 1;
     for (int64_t i = 0; i < vertices->shape[0]; i++) {
         writer_text(out, "v");
@@ -273,7 +434,7 @@ static Status write_obj(Writing *writing, const Object *mesh)
         write_three(out, normals, i, 1);
         writer_text(out, "\n");
     }
-    write_faces(out, faces, normals);
+    write_faces(out, mesh, &texcoords, normals);
     return STATUS_OK;
 }
 

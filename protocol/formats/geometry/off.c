@@ -60,6 +60,8 @@ static Status declare_columns(Off off, Table *table)
     for (int i = 0; i < COUNT_OF(names); i++)
         if (i < 3 || (i < 6 ? off.has_normals : spare >= 3 && i - 6 < spare))
             TRY(table_add_named(table, names[i], DTYPE_F64));
+    for (int i = 0; off.has_texture && (spare == 0 || spare == 3 || spare == 4 || !off.has_colors) && i < 2; i++)
+        TRY(table_add_named(table, i ? "t" : "s", DTYPE_F64));
     return STATUS_OK;
 }
 

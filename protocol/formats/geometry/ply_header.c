@@ -1,5 +1,8 @@
 #include "protocol/formats/geometry/ply_header.h"
 
+#include "protocol/formats/attributes.h"
+#include "protocol/formats/frame_note.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -78,15 +81,32 @@ static Status parse_element(Ply *ply, Arena *arena, Cursor *line)
     return cursor_count(line, "the element's count", &element->count);
 }
 
-/* Comments, obj_info and whatever else programs put in the header are passed over. */
+static Status parse_comment(Ply *ply, Cursor line)
+{
+    if (cursor_skip(&line, PLY_TEXTURE_COMMENT " ")) {
+        if (!object_meta(ply->object, "textures"))
+            TRY(object_set_meta(ply->object, "textures", json_array()));
+        return list_add_text(object_meta(ply->object, "textures"), (const char *)line.at, cursor_left(&line));
+    }
+    for (int i = 0; i < PLY_COMMENTED_COUNT; i++) {
+        Cursor rest = line;
+        if (cursor_skip(&rest, "comment ") && cursor_skip(&rest, ply_commented[i]) && cursor_skip(&rest, " ")) {
+            append_unescaped(ply->commented[i], rest);
+            return ply->commented[i]->status;
+        }
+    }
+    return frame_note_read(line, ply->object);
+}
+
+/* obj_info and whatever else programs put in the header are passed over. */
 Status ply_parse_header(Ply *ply, Arena *arena)
 {
     Cursor line, word;
     if (!cursor_word(&ply->cursor, &word) || !cursor_is(&word, "ply"))
         return INVALID_AT_LINE(&word, "this is not a PLY file, which begins with \"ply\"");
     while (cursor_line(&ply->cursor, &line)) {
-        if (cursor_skip(&line, PLY_CRS_COMMENT))
-            append_unescaped(ply->crs, line);
+        if (cursor_starts_with(line, "comment "))
+            TRY(parse_comment(ply, line));
         else if (!cursor_word(&line, &word))
             continue;
         else if (cursor_is(&word, "format"))

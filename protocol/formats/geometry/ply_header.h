@@ -18,6 +18,7 @@ typedef struct {
     List lists[MOST_LISTS];
     int list_count;
     const List *corners; /* of faces or strips */
+    const List *texcoords;
 } Element;
 
 typedef struct {
@@ -25,7 +26,8 @@ typedef struct {
     bool has_format, is_text;
     Element elements[MOST_ELEMENTS], *vertices, *faces, *strips;
     int element_count;
-    Writer *crs;
+    Object *object;
+    Writer *commented[PLY_COMMENTED_COUNT];
     Polygons polygons;
 } Ply;
 

@@ -1,7 +1,9 @@
 #include "protocol/formats/attributes.h"
 #include "protocol/formats/geometry/ply_header.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 
 static Element *find_element(Ply *ply, const char *name)
 {
@@ -23,6 +25,8 @@ static Status find_polygons(Ply *ply, const char *name, Element **found)
     for (const List *list = element->lists; list < element->lists + element->list_count; list++)
         if (strncmp(element->table.columns[list->column].name, "vertex_ind", 10) == 0)
             element->corners = list;
+        else if (strcmp(element->table.columns[list->column].name, "texcoord") == 0)
+            element->texcoords = list;
     *found = element;
     return STATUS_OK;
 }
@@ -88,16 +92,19 @@ static void extend_strip(Polygons *polygons, int32_t recent[2], int64_t *length,
     *length = vertex < 0 ? 0 : *length + 1;
 }
 
-static Status read_list(Ply *ply, const Element *element, const List *list)
+static Status read_list(Ply *ply, const Element *element, const List *list, int64_t *length)
 {
     double count, item;
     TRY(read_item(ply, list->count_type, "a list's length", &count));
     if (!is_below(count, INT32_MAX))
         return refuse_item(ply, "a list's length", count, INT32_MAX);
+    *length = (int64_t)count;
     bool wanted = list == element->corners, is_strip = element == ply->strips;
     int32_t recent[2] = {0};
     for (int64_t i = 0, strip_length = 0; i < (int64_t)count; i++) {
         TRY(read_item(ply, list->item_type, "a list's entry", &item));
+        if (list == element->texcoords && !ply->strips)
+            WRITER_PUT(ply->polygons.texcoords, double, item);
         if (!wanted)
             continue;
         if (!is_below(item, ply->vertices->count) && !(is_strip && item == -1))
@@ -112,12 +119,24 @@ static Status read_list(Ply *ply, const Element *element, const List *list)
     return STATUS_OK;
 }
 
+/* A face that lists no two numbers for each corner has NaN. */
+static void settle_texcoords(Writer *texcoords, size_t start, int64_t corners)
+{
+    if (texcoords->size - start == (size_t)corners * sizeof(double[2]))
+        return;
+    texcoords->size = start;
+    for (int64_t i = 0; i < 2 * corners; i++)
+        WRITER_PUT(texcoords, double, NAN);
+}
+
 static Status read_row(Ply *ply, const Element *element, int64_t row)
 {
     const List *list = element->lists;
+    int64_t lengths[MOST_LISTS] = {0}, *length = lengths;
+    size_t start = ply->polygons.texcoords->size;
     for (const Column *column = element->table.columns; column < table_end(&element->table); column++)
         if (column->dtype == DTYPE_NONE)
-            TRY(read_list(ply, element, list++));
+            TRY(read_list(ply, element, list++, length++));
         else if (ply->is_text)
             TRY(column_parse(column, row, &ply->cursor));
         else if (column->held == column->dtype)
@@ -126,6 +145,8 @@ static Status read_row(Ply *ply, const Element *element, int64_t row)
             column_set(column, row, cursor_value(&ply->cursor, column->dtype));
         else
             cursor_value(&ply->cursor, column->dtype);
+    if (element->texcoords && !ply->strips)
+        settle_texcoords(ply->polygons.texcoords, start, lengths[element->corners - element->lists]);
     return ply->is_text ? table_require_row_end(&ply->cursor) : STATUS_OK;
 }
 
@@ -164,21 +185,51 @@ static Status read_element(Ply *ply, const Element *element)
     return cursor_check(&ply->cursor, name.text);
 }
 
+/* Further rows mean that a count is wrong, and then those that were read cannot be trusted either. */
+static Status check_end(Reading *reading, const Ply *ply)
+{
+    Cursor rest = ply->cursor;
+    const Element *last = &ply->elements[ply->element_count - 1];
+    size_t left = cursor_left(&rest), row = last->table.record_size;
+    if (last->list_count)
+        row += (size_t)(dtype_size(last->lists->count_type) + 3 * dtype_size(last->lists->item_type));
+    if (!cursor_skip_blanks(&rest) || (!*rest.at && memcmp(rest.at, rest.at + 1, cursor_left(&rest) - 1) == 0))
+        return STATUS_OK;
+    if (ply->is_text ? isdigit(*rest.at) || *rest.at == '-' : row && left % row == 0)
+        return INVALID_AT(&rest, ply->is_text, "there are more rows than the header declares; correct its counts");
+    warn(reading->warnings, "%s has %zu more bytes than its header declares; they were ignored.", reading->name,
+         cursor_left(&rest));
+    return STATUS_OK;
+}
+
+static Status set_commented(const char *name, const Writer *text, Object *object)
+{
+    const char *at = (const char *)text->data;
+    if (!text->size || memchr(at, 0, text->size))
+        return STATUS_OK;
+    if (strcmp(name, "crs") == 0)
+        return object_set_attribute(object, name, text_to_json(at, text->size));
+    json_t *names;
+    TRY(object_add_list(object, name, &names));
+    for (const char *end = at + text->size, *feed; (feed = memchr(at, '\n', (size_t)(end - at))); at = feed + 1)
+        TRY(list_add_text(names, at, (size_t)(feed - at)));
+    return STATUS_OK;
+}
+
 Status ply_read(Reading *reading, Object *object)
 {
     Ply *ply;
     TRY(ARENA_ZEROED(reading->arena, 1, &ply));
-    TRY(writer_new(reading->arena, &ply->crs));
+    ply->object = object;
+    for (int i = 0; i < PLY_COMMENTED_COUNT; i++)
+        TRY(writer_new(reading->arena, &ply->commented[i]));
     TRY(cursor_over_text(reading->content, &ply->cursor));
     TRY(ply_parse_header(ply, reading->arena));
     TRY(allocate(ply, reading, object));
     for (int i = 0; i < ply->element_count; i++)
         TRY(read_element(ply, &ply->elements[i]));
-    if (cursor_skip_blanks(&ply->cursor))
-        warn(reading->warnings, "%s has %zu more bytes than its header declares; they were ignored.", reading->name,
-             cursor_left(&ply->cursor));
-    TRY(ply->crs->status);
-    if (ply->crs->size && !memchr(ply->crs->data, 0, ply->crs->size))
-        TRY(object_set_attribute(object, "crs", text_to_json((char *)ply->crs->data, ply->crs->size)));
+    TRY(check_end(reading, ply));
+    for (int i = 0; i < PLY_COMMENTED_COUNT; i++)
+        TRY(set_commented(ply_commented[i], ply->commented[i], object));
     return object->kind == KIND_MESH ? polygons_finish(reading, &ply->polygons, object) : STATUS_OK;
 }

@@ -6,7 +6,8 @@
 
 typedef struct {
     Writer *triangles;
-    Writer *others; /* where the polygons that are no triangles begin, and their corner counts */
+    Writer *others;    /* where the polygons that are no triangles begin, and their corner counts */
+    Writer *texcoords; /* two doubles for each corner of each polygon, or none at all; the reader fills it */
     int32_t first, previous;
     int64_t corners; /* of the open polygon */
 } Polygons;
@@ -29,8 +30,13 @@ static inline void polygons_add_corner(Polygons *polygons, int32_t vertex)
     polygons->corners++;
 }
 
+static inline int64_t polygons_triangle_count(const Polygons *polygons)
+{
+    return (int64_t)(polygons->triangles->size / sizeof(int32_t[3]));
+}
+
 void polygons_close(Polygons *polygons);
 
-/* Gives the object its `faces`. It has its `vertices`, which every corner is one of, and any `face_` fields, with one
- * entry per polygon. */
+/* Gives the object its `faces`, and `face_texcoord` [F, 6] if there are any. It has its `vertices`, which every corner
+ * is one of, and any `face_` fields, with one entry per polygon. */
 Status polygons_finish(Reading *reading, Polygons *polygons, Object *object);

@@ -1,11 +1,15 @@
 /* STL, binary and text. Corners at the same position become one vertex. */
 #include "protocol/formats/cursor.h"
+#include "protocol/formats/frame_note.h"
+#include "protocol/formats/geometry/face_groups.h"
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/polygons.h"
 #include "protocol/formats/geometry/weld.h"
 #include "protocol/formats/vector.h"
+#include "protocol/number_text.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <strings.h>
 
 enum { TITLE_BYTES = 80, FACET_BYTES = 50, SNIFFED_BYTES = 512 };
@@ -14,6 +18,8 @@ typedef struct {
     Cursor cursor;
     Weld weld;
     Polygons polygons;
+    Writer *solids;
+    Object *object;
 } Stl;
 
 /* Many binary files begin with "solid" too, but none goes on without control characters. */
@@ -43,12 +49,35 @@ static Status read_text_vertex(Stl *stl)
 }
 
 /* A name runs to the end of its line, unless the whole file is one line. */
-static void skip_name(Cursor *cursor)
+static Cursor take_name(Cursor *cursor)
 {
-    Cursor word, before = *cursor;
-    while (cursor_skip_spaces(cursor) && cursor_word(cursor, &word) && !cursor_is(&word, "facet"))
+    Cursor word, before = *cursor, name = *cursor;
+    bool has_lines =
+        memchr(cursor->at, '\n', cursor_left(cursor) < SNIFFED_BYTES ? cursor_left(cursor) : SNIFFED_BYTES);
+    while (cursor_skip_spaces(cursor) && cursor_word(cursor, &word)) {
+        Cursor rest = *cursor, next;
+        if (cursor_is(&word, "facet") && (!has_lines || (cursor_word(&rest, &next) && cursor_is(&next, "normal"))))
+            break;
         before = *cursor;
+    }
     *cursor = before;
+    name.end = cursor->at;
+    return name;
+}
+
+/* A text file has no comments, so the first name may end with what others have in one. */
+static Status begin_solid(Stl *stl)
+{
+    Cursor name = take_name(&stl->cursor);
+    if (face_groups_count(stl->solids) == 0) {
+        TRY(frame_note_read(name, stl->object));
+        FrameNote note = frame_note(stl->object, true);
+        size_t length = strlen(note.text);
+        if (cursor_left(&name) >= length && memcmp(name.end - length, note.text, length) == 0)
+            name.end -= length;
+    }
+    face_groups_start(stl->solids, name, polygons_triangle_count(&stl->polygons));
+    return STATUS_OK;
 }
 
 static Status cut_off(const Stl *stl)
@@ -66,8 +95,10 @@ static Status read_text(Stl *stl)
         ended = cursor_is(&word, was_end ? "solid" : "endsolid") || (ended && *word.at < ' ');
         if (cursor_is(&word, "vertex"))
             TRY(read_text_vertex(stl));
-        else if (ended || cursor_is(&word, "solid"))
-            skip_name(&stl->cursor);
+        else if (ended)
+            take_name(&stl->cursor);
+        else if (cursor_is(&word, "solid"))
+            TRY(begin_solid(stl));
         else if (cursor_is(&word, was_end ? "facet" : "endfacet") && stl->polygons.corners < 3)
             return INVALID_AT_LINE(&word, "the facet has %d vertices, and needs three", (int)stl->polygons.corners);
         else if (cursor_is(&word, was_end ? "facet" : "endfacet"))
@@ -118,6 +149,7 @@ static Status read_binary(Stl *stl, Reading *reading)
     cursor_take(cursor, TITLE_BYTES);
     size_t claimed = CURSOR_GET(cursor, uint32_t), present = cursor_left(cursor) / FACET_BYTES, count = claimed;
     TRY(cursor_check(cursor, "its header"));
+    TRY(frame_note_read((Cursor){cursor->start, cursor->start, cursor->start + TITLE_BYTES}, stl->object));
     bool whole = cursor_left(cursor) % FACET_BYTES == 0;
     bool padded = claimed <= present && is_padding(cursor->at + claimed * FACET_BYTES, cursor->end);
     if (!padded && (whole || claimed == 0))
@@ -139,7 +171,8 @@ static Status read_binary(Stl *stl, Reading *reading)
 
 static Status read_stl(Reading *reading, Object *object)
 {
-    Stl stl = {.cursor = cursor_over(reading->content)};
+    Stl stl = {.cursor = cursor_over(reading->content), .object = object};
+    TRY(writer_new(reading->arena, &stl.solids));
     bool text = is_text(stl.cursor);
     Dtype dtype = text ? DTYPE_F64 : DTYPE_F32;
     TRY(weld_begin(reading->arena, 3 * (size_t)dtype_size(dtype), &stl.weld));
@@ -148,7 +181,11 @@ static Status read_stl(Reading *reading, Object *object)
         TRY(cursor_over_text(reading->content, &stl.cursor));
     TRY(text ? read_text(&stl) : read_binary(&stl, reading));
     TRY(object_adopt(object, "vertices", ARRAY_OF(dtype, stl.weld.count, 3), stl.weld.positions));
-    return polygons_finish(reading, &stl.polygons, object);
+    TRY(polygons_finish(reading, &stl.polygons, object));
+    if (face_groups_count(stl.solids) < 2)
+        return STATUS_OK;
+    TRY(face_groups_name_objects(reading->arena, stl.solids, false, object));
+    return object_set_meta(object, "stl_solids", json_true());
 }
 
 static void write_facet(uint8_t *record, const Array *vertices, const int32_t *face)
@@ -169,11 +206,18 @@ static void write_facet(uint8_t *record, const Array *vertices, const int32_t *f
 
 static Status check_rounding(const Writing *writing, const Array *vertices)
 {
-    double worst = 0;
-    for (int64_t i = 0; i < 3 * vertices->shape[0]; i++)
+    double worst = 0, extent = 0;
+    for (int64_t i = 0; i < 3 * vertices->shape[0]; i++) {
         worst = fmax(worst, fabs(array_get(vertices, i) - (float)array_get(vertices, i)));
+        extent = fmax(extent, fabs(array_get(vertices, i) - array_get(vertices, i % 3)));
+    }
     if (isinf(worst))
         return INVALID("the coordinates are beyond the range of STL's float32; choose ply or obj");
+    if (extent > 0 && worst > 1e-3 * extent)
+        return INVALID("STL holds only float32, whose precision this far from the origin would bend the mesh by %.2g; "
+                       "choose ply or obj, "
+                       "or `transform` it to the origin",
+                       worst);
     if (worst > 0)
         warn(writing->warnings,
              "STL holds only float32, so coordinates lost precision: they moved by up to %.2g. PLY and OBJ keep them "
@@ -182,12 +226,47 @@ static Status check_rounding(const Writing *writing, const Array *vertices)
     return STATUS_OK;
 }
 
+/* Only text can hold several solids. Its numbers are those of the binary form. */
+static void write_solids(Writer *out, const Object *mesh, const FaceGroups *solids)
+{
+    const Array *faces = object_find(mesh, "faces");
+    const char *open = NULL;
+    for (int64_t face = 0; face < faces->shape[0]; face++) {
+        const char *name = face_groups_starting(solids, face);
+        if (name) {
+            if (open)
+                write_named_line(out, "endsolid", open);
+            write_named_line(out, "solid", open = name);
+        }
+        if (face == 0 && out->status == STATUS_OK) {
+            out->size--;
+            writer_printf(out, "%s\n", frame_note(mesh, true).text);
+        }
+        float numbers[FACET_BYTES / sizeof(float) + 1];
+        write_facet((uint8_t *)numbers, object_positions(mesh), (const int32_t *)array_data(faces) + 3 * face);
+        for (int i = 0; i < 12; i++) {
+            writer_text(out, i == 0 ? "facet normal " : i == 3 ? "\nouter loop\nvertex " : i % 3 ? " " : "\nvertex ");
+            write_double(out, numbers[i]);
+        }
+        writer_text(out, "\nendloop\nendfacet\n");
+    }
+    write_named_line(out, "endsolid", open ? open : "");
+}
+
 static Status write_stl(Writing *writing, const Object *mesh)
 {
-    static const char title[TITLE_BYTES] = "Binary STL from geomd";
     const Array *vertices = object_positions(mesh), *faces = object_find(mesh, "faces");
     TRY(check_rounding(writing, vertices));
-    warn_of_lost_fields(writing, mesh, "STL", NAMES("normals"));
+    FaceGroups solids = face_groups_of_objects(mesh);
+    bool as_text = solids.index && faces->shape[0] && object_meta(mesh, "stl_solids");
+    warn_of_lost_fields(writing, mesh, "STL",
+                        NAMES("normals", as_text || json_array_size(solids.names) == 1 ? "face_object" : ""));
+    if (as_text) {
+        write_solids(writing->out, mesh, &solids);
+        return STATUS_OK;
+    }
+    char title[TITLE_BYTES] = "";
+    snprintf(title, sizeof title, "Binary STL from geomd%s", frame_note(mesh, true).text);
     writer_bytes(writing->out, title, sizeof title);
     WRITER_PUT(writing->out, uint32_t, (uint32_t)faces->shape[0]);
     uint8_t *records = writer_extend(writing->out, (size_t)faces->shape[0] * FACET_BYTES);

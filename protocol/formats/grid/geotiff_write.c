@@ -1,5 +1,6 @@
-/* A GeoTIFF of plain strips, with a band for each channel of each field. */
+/* A tiled and compressed GeoTIFF, with a band for each channel of each field. */
 #include "protocol/formats/crs/geokeys.h"
+#include "protocol/formats/frame_note.h"
 #include "protocol/formats/grid/cells.h"
 #include "protocol/formats/grid/lattice.h"
 #include "protocol/formats/grid/tiff_file.h"
@@ -10,8 +11,16 @@
 #include <geovalues.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
-enum { STRIP_BYTES = 1 << 16 };
+enum { PALETTE_SIZE = 256, HEADER_ROOM = 1 << 16 };
+
+/* What the bands are to a viewer. */
+typedef struct {
+    bool colour, alpha;
+    const json_t *palette;
+    double nodata; /* NaN for none, or for floats */
+} Looks;
 
 static Status check_fit(const Grid *grid, const Lattice *lattice, int64_t bands)
 {
@@ -42,7 +51,7 @@ static Status set_georeferencing(Writing *writing, const Object *object, const L
            y = lattice->origin[1] - centre * (across[1] + down[1]);
     bool upright = across[1] == 0 && down[0] == 0;
     if (upright && across[0] > 0 && down[1] < 0) {
-        TIFFSetField(tiff, TIFFTAG_GEOPIXELSCALE, 3, (double[]){across[0], -down[1], 0});
+        TIFFSetField(tiff, TIFFTAG_GEOPIXELSCALE, 3, (double[]){across[0], -down[1], geokeys_are_compound(&keys)});
         TIFFSetField(tiff, TIFFTAG_GEOTIEPOINTS, 6, (double[]){0, 0, 0, x, y, 0});
     } else if (keys.directory_count || !(upright && across[0] == 1 && down[1] == 1 && x == 0 && y == 0)) {
         TIFFSetField(tiff, TIFFTAG_GEOTRANSMATRIX, 16,
@@ -76,14 +85,62 @@ static Status set_descriptions(Writing *writing, const Object *object, TIFF *tif
     WRITER_PUT(xml, char, '\0');
     TRY(xml->status);
     TIFFSetField(tiff, TIFFTAG_GDAL_METADATA, xml->data);
-    TIFFSetField(tiff, TIFFTAG_SOFTWARE, TIFF_SOFTWARE);
     return STATUS_OK;
 }
 
-static Status set_samples(Writing *writing, Dtype dtype, int bands, bool is_image, TIFF *tiff)
+/* A picture whose missing pixels made it floats gets its whole numbers back, if they still are that. */
+static Status restore_integers(Object *gathered, Dtype dtype, double nodata)
+{
+    const Array *values = values_of(gathered);
+    for (int64_t i = 0, count = array_count(values); i < count; i++)
+        if (!dtype_holds(dtype, isnan(array_get(values, i)) ? nodata : array_get(values, i)))
+            return STATUS_OK;
+    Array whole;
+    TRY(values_allocate_like(gathered, dtype, &whole));
+    for (int64_t i = 0, count = array_count(values); i < count; i++)
+        dtype_store(dtype, array_data(&whole), i, isnan(array_get(values, i)) ? nodata : array_get(values, i));
+    return values_set(gathered, &whole);
+}
+
+/* For a grid whose only field is `values`: as in the file that it came from, or else by its type and channels. */
+static Status choose_looks(Object *gathered, int64_t bands, Looks *looks)
+{
+    const json_t *memory = object_meta(gathered, "tiff"), *nodata = json_object_get(memory, "nodata");
+    if (json_integer_value(json_object_get(memory, "bands")) != bands) {
+        bool from_png = object_meta(gathered, "png_bits");
+        looks->colour = (bands == 3 || bands == 4) && (from_png || values_of(gathered)->dtype == DTYPE_U8);
+        looks->alpha = (bands == 4 && looks->colour) || (bands == 2 && from_png);
+        return STATUS_OK;
+    }
+    looks->colour = bands >= 3 && json_is_true(json_object_get(memory, "colour"));
+    looks->alpha = json_is_true(json_object_get(memory, "alpha"));
+    const json_t *palette = bands == 1 ? json_object_get(memory, "palette") : NULL;
+    const char *name = json_string_value(json_object_get(memory, "dtype"));
+    Dtype dtype = name && strcmp(name, dtype_name(DTYPE_U16)) == 0 ? DTYPE_U16 : DTYPE_U8;
+    if (!(looks->colour || palette) || !name || strcmp(name, dtype_name(dtype)) != 0)
+        return STATUS_OK;
+    if (json_is_number(nodata) && dtype_is_float(values_of(gathered)->dtype))
+        TRY(restore_integers(gathered, dtype, json_number_value(nodata)));
+    if (values_of(gathered)->dtype == dtype) {
+        looks->palette = dtype == DTYPE_U8 ? palette : NULL;
+        looks->nodata = json_is_number(nodata) ? json_number_value(nodata) : NAN;
+    }
+    return STATUS_OK;
+}
+
+static void set_palette(const json_t *palette, TIFF *tiff)
+{
+    uint16_t colours[3][PALETTE_SIZE];
+    for (size_t i = 0; i < 3 * PALETTE_SIZE; i++)
+        colours[i % 3][i / 3] = (uint16_t)json_integer_value(json_array_get(palette, i));
+    TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_PALETTE);
+    TIFFSetField(tiff, TIFFTAG_COLORMAP, colours[0], colours[1], colours[2]);
+}
+
+static Status set_samples(Writing *writing, Dtype dtype, int bands, const Looks *looks, TIFF *tiff)
 {
     bool is_unsigned = dtype == DTYPE_U8 || dtype == DTYPE_U16 || dtype == DTYPE_U32;
-    int colours = is_image && bands >= 3 ? 3 : 1;
+    int colours = looks->colour ? 3 : 1;
     TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, bands);
     TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 8 * dtype_size(dtype));
     TIFFSetField(tiff, TIFFTAG_SAMPLEFORMAT,
@@ -92,31 +149,19 @@ static Status set_samples(Writing *writing, Dtype dtype, int bands, bool is_imag
                                        : SAMPLEFORMAT_INT);
     TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
     TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, colours == 3 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK);
-    if (dtype_is_float(dtype))
-        TIFFSetField(tiff, TIFFTAG_GDAL_NODATA, "nan");
+    if (looks->palette)
+        set_palette(looks->palette, tiff);
+    char nodata[32];
+    snprintf(nodata, sizeof nodata, "%.17g", looks->nodata);
+    if (dtype_is_float(dtype) || !isnan(looks->nodata))
+        TIFFSetField(tiff, TIFFTAG_GDAL_NODATA, nodata);
     if (bands == colours)
         return STATUS_OK;
     uint16_t *extras;
     TRY(ARENA_ZEROED(writing->arena, (size_t)bands, &extras));
-    extras[0] = is_image ? EXTRASAMPLE_UNASSALPHA : EXTRASAMPLE_UNSPECIFIED;
+    extras[0] = looks->alpha ? EXTRASAMPLE_UNASSALPHA : EXTRASAMPLE_UNSPECIFIED;
     TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, bands - colours, extras);
     return STATUS_OK;
-}
-
-static Status write_strips(TiffFile *file, const Grid *grid, const Array *values)
-{
-    size_t size = array_bytes(values), row_bytes = size / (size_t)grid->size[1];
-    size_t rows = (STRIP_BYTES + row_bytes - 1) / row_bytes, strip_bytes = rows * row_bytes;
-    TIFFSetField(file->tiff, TIFFTAG_IMAGEWIDTH, (uint32_t)grid->size[0]);
-    TIFFSetField(file->tiff, TIFFTAG_IMAGELENGTH, (uint32_t)grid->size[1]);
-    TIFFSetField(file->tiff, TIFFTAG_ROWSPERSTRIP,
-                 (uint32_t)(rows < (size_t)grid->size[1] ? rows : (size_t)grid->size[1]));
-    for (size_t at = 0; at < size; at += strip_bytes) {
-        tmsize_t length = (tmsize_t)(size - at < strip_bytes ? size - at : strip_bytes);
-        TRY(tiff_check(file, TIFFWriteRawStrip(file->tiff, (uint32_t)(at / strip_bytes),
-                                               (uint8_t *)array_data(values) + at, length) == length));
-    }
-    return tiff_check(file, TIFFFlush(file->tiff));
 }
 
 static Status write_geotiff(Writing *writing, const Object *object)
@@ -129,17 +174,24 @@ static Status write_geotiff(Writing *writing, const Object *object)
     const Array *values = values_of(gathered);
     bool only_values = values_of(object) && array_count(values_of(object)) == array_count(values);
 
-    bool is_image = only_values && values->dtype == DTYPE_U8 &&
-                    (bands == 3 || bands == 4 || (bands == 2 && object_meta(object, "png_bits")));
+    Looks looks = {.nodata = NAN};
+    if (only_values)
+        TRY(choose_looks(gathered, bands, &looks));
 
+    /* Room that is not used costs no pages, and growing would copy. Noise deflates to a little more than it was. */
     TiffFile *file;
-    writer_grow(writing->out, array_bytes(values) + array_bytes(values) / 1024 + STRIP_BYTES);
-    TRY(tiff_create(writing->arena, writing->out, array_bytes(values) > 4000000000u, &file));
-    TRY(set_samples(writing, values->dtype, (int)bands, is_image, file->tiff));
+    writer_grow(writing->out, array_bytes(values) + array_bytes(values) / 64 + HEADER_ROOM);
+    TRY(tiff_create(writing->arena, writing->out, array_bytes(values) > 3900000000u, &file));
+    TRY(set_samples(writing, values->dtype, (int)bands, &looks, file->tiff));
     TRY(set_georeferencing(writing, object, &lattice, file->tiff));
+    FrameNote note = frame_note(object, false);
+    if (*note.text)
+        TIFFSetField(file->tiff, TIFFTAG_IMAGEDESCRIPTION, note.text + 1);
+    if (*note.text || !only_values)
+        TIFFSetField(file->tiff, TIFFTAG_SOFTWARE, TIFF_SOFTWARE);
     if (!only_values)
         TRY(set_descriptions(writing, object, file->tiff));
-    return write_strips(file, &object->grid, values);
+    return tiff_write_tiles(writing->arena, file, &object->grid, values);
 }
 
 const Format geotiff_format = {

@@ -32,6 +32,15 @@ void lattice_apply(const Lattice *given, Grid *grid)
     }
 }
 
+void lattice_scale(Lattice *lattice, double factor)
+{
+    for (int world = 0; world < 3; world++) {
+        lattice->origin[world] *= factor;
+        for (int axis = 0; axis < 3; axis++)
+            lattice->steps[axis][world] *= factor;
+    }
+}
+
 void lattice_swap_space(Lattice *lattice)
 {
     for (int world = 0; world < 2; world++) {

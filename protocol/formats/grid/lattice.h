@@ -13,6 +13,9 @@ Lattice lattice_of(const Grid *grid);
 /* Gives the grid positive spacings and unit axes. A 2D grid's third axis is the normal of its plane. */
 void lattice_apply(const Lattice *given, Grid *grid);
 
+/* Into other units: `factor` of them make one of the old. */
+void lattice_scale(Lattice *lattice, double factor);
+
 /* Between RAS and LPS. */
 void lattice_swap_space(Lattice *lattice);
 

@@ -1,10 +1,14 @@
 /* MRC2014 and CCP4 maps (Cheng et al. 2015). The file's columns, rows and sections may run along any of X, Y and Z;
  * they are rearranged on reading, so that x varies fastest. */
+#include "protocol/formats/attributes.h"
+#include "protocol/formats/frame_note.h"
 #include "protocol/formats/grid/cells.h"
 #include "protocol/formats/grid/lattice.h"
 #include "protocol/formats/vector.h"
+#include "protocol/object_check.h"
 
 #include <math.h>
+#include <stdio.h>
 
 typedef struct {
     int32_t counts[3], mode, starts[3]; /* by column, row and section */
@@ -23,8 +27,9 @@ typedef struct {
 _Static_assert(sizeof(Header) == 1024, "the header is 256 words");
 
 enum { MODE_I8, MODE_I16, MODE_F32, MODE_U16 = 6, MODE_F16 = 12, MODE_RGB = 16, MODE_NIBBLES = 101 };
-enum { IMOD_STAMP = 1146047817, IMOD_SIGNED_BYTES = 1, NUMERIC_WORDS = 56 };
+enum { IMOD_STAMP = 1146047817, IMOD_SIGNED_BYTES = 1, NUMERIC_WORDS = 56, LAST_SPACE_GROUP = 230 };
 
+#define OUR_LABEL "geomd"
 #define RADIANS_PER_DEGREE (M_PI / 180)
 
 static Status read_header(Cursor *file, Header *header)
@@ -143,7 +148,15 @@ static Status read_mrc(Reading *reading, Object *object)
     TRY(read_values(reading, &file, &header, object));
     Lattice lattice = read_lattice(reading, &header, object->grid.rank);
     lattice_apply(&lattice, &object->grid);
-    return STATUS_OK;
+    if (header.cell[0] == 0 || !isfinite(header.cell[0] + header.cell[1] + header.cell[2]))
+        return STATUS_OK;
+    TRY(object_set_attribute(object, "units", json_string("angstrom")));
+    Cursor label = {file.start, file.start + offsetof(Header, labels), file.start + offsetof(Header, labels[1])};
+    if (cursor_skip(&label, OUR_LABEL))
+        TRY(frame_note_read(label, object));
+    return object_set_meta(object, "mrc",
+                           json_pack("{s:i, s:[fff]}", "space_group", header.space_group, "cell", header.cell[0],
+                                     header.cell[1], header.cell[2]));
 }
 
 /* 0 for a step along +x, 1 for one in the plane of x and y towards +y, 2 for one towards +z, or -1. */
@@ -176,21 +189,67 @@ static Status set_cell(const Grid *grid, const Lattice *lattice, Header *header)
     return STATUS_OK;
 }
 
-/* Crystallographic programs read only the starts, so those are set too where they say the same as the origin. */
-static void set_origin(Writing *writing, const Lattice *lattice, Header *header)
+/* A crystal's map may cover more or less than its unit cell, which holds for as long as whole voxels fill it. */
+static void recall_cell(const Object *object, Header *header)
 {
-    bool whole = lattice_is_aligned(lattice);
-    for (int stored = 0; stored < 3; stored++) {
-        int axis = header->axis_of[stored] - 1;
-        double origin = lattice->origin[axis], size = lattice->steps[stored][axis], start = round(origin / size);
-        header->origin[axis] = (float)origin;
-        if (fabs(header->origin[axis] - origin) > 1e-3 * size || fabs(header->origin[axis] - origin) > 1e-3)
-            warn(writing->warnings, "MRC has no doubles, so the origin was rounded to float32.");
-        whole &= fabs(origin / size - start) < 1e-4 && fabs(start) < INT32_MAX;
-        header->starts[stored] = whole ? (int32_t)start : 0;
+    const json_t *memory = object_meta(object, "mrc");
+    float cell[3];
+    int32_t intervals[3];
+    for (int axis = 0; axis < 3; axis++) {
+        cell[axis] = (float)json_number_value(json_array_get(json_object_get(memory, "cell"), (size_t)axis));
+        double count = (double)cell[axis] / header->cell[axis] * header->intervals[axis];
+        if (!(count > 0.5 && count < INT32_MAX && fabs(count / round(count) - 1) < 1e-6))
+            return;
+        intervals[axis] = (int32_t)round(count);
+    }
+    int32_t group = (int32_t)json_integer_value(json_object_get(memory, "space_group"));
+    if (group == 0 ? header->counts[2] == 1 && object->grid.rank == 3
+                   : object->grid.rank == 2 || (group > LAST_SPACE_GROUP && header->counts[2] % intervals[2] != 0))
+        return;
+    memcpy(header->cell, cell, sizeof cell);
+    memcpy(header->intervals, intervals, sizeof intervals);
+    header->space_group = group;
+}
+
+/* Crystallographic programs read only the starts, so those are set too where they say the same as the origin. */
+static Status set_origin(Writing *writing, const Lattice *lattice, Header *header)
+{
+    double rest[3] = {lattice->origin[0], lattice->origin[1], lattice->origin[2]}, error = 0, size = INFINITY;
+    bool whole = true;
+    for (int axis = 2; axis >= 0; axis--) { /* the cell's edges form a triangular matrix */
+        int stored = header->axis_of[0] == axis + 1 ? 0 : header->axis_of[1] == axis + 1 ? 1 : 2;
+        const double *step = lattice->steps[stored];
+        double start = rest[axis] / step[axis];
+        whole &= fabs(start - round(start)) < 1e-4 && fabs(start) < INT32_MAX;
+        header->starts[stored] = whole ? (int32_t)round(start) : 0;
+        for (int world = 0; world < axis; world++)
+            rest[world] -= start * step[world];
+        header->origin[axis] = (float)lattice->origin[axis];
+        error = fmax(error, fabs(header->origin[axis] - lattice->origin[axis]));
+        size = fmin(size, step[axis]);
     }
     if (!whole)
         memset(header->starts, 0, sizeof header->starts);
+    if (whole && (header->space_group > 1 || !lattice_is_aligned(lattice)))
+        memset(header->origin, 0, sizeof header->origin);
+    else if (error > size / 2)
+        return INVALID("MRC holds the origin as float32, which would move the grid by %.2g; choose nrrd or nii", error);
+    else if (error > 1e-3 * fmin(size, 1))
+        warn(writing->warnings, "MRC has no doubles, so the origin was rounded to float32.");
+    return STATUS_OK;
+}
+
+/* MRC measures in ångströms. A microscope's units are converted; larger ones stay, and the label names them. */
+static Status set_label(Object *gathered, Lattice *lattice, Header *header)
+{
+    double metres = metres_per_unit(object_text(gathered, "units"));
+    if (metres > 0 && metres <= metres_per_unit("um")) {
+        lattice_scale(lattice, metres / metres_per_unit("angstrom"));
+        TRY(object_set_attribute(gathered, "units", json_string("angstrom")));
+    }
+    snprintf(header->labels[0], sizeof header->labels[0], OUR_LABEL "%s", frame_note(gathered, true).text);
+    header->label_count = 1;
+    return STATUS_OK;
 }
 
 static void set_statistics(const Array *values, Header *header)
@@ -221,8 +280,10 @@ static Status write_mrc(Writing *writing, const Object *object)
                      .byte_order = {0x44, 0x44}};
     Object *gathered;
     int64_t channels;
-    TRY(set_cell(&object->grid, &lattice, &header));
     TRY(cells_gather(writing, object, &gathered, &channels));
+    TRY(set_label(gathered, &lattice, &header));
+    TRY(set_cell(&object->grid, &lattice, &header));
+    recall_cell(object, &header);
     if (channels > 1)
         return INVALID("MRC holds one value a voxel; choose one output, or nrrd or nii");
     Array *values = values_of(gathered);
@@ -234,7 +295,7 @@ static Status write_mrc(Writing *writing, const Object *object)
                                                : MODE_F32;
     if (header.mode == MODE_F32)
         TRY(cells_to_float(writing, gathered, "MRC"));
-    set_origin(writing, &lattice, &header);
+    TRY(set_origin(writing, &lattice, &header));
     set_statistics(values, &header);
     writer_bytes(writing->out, &header, sizeof header);
     writer_bytes(writing->out, array_data(values), array_bytes(values));

@@ -1,14 +1,18 @@
 /* NIfTI-1 and NIfTI-2 volumes in one file. Their world is RAS; time points and vector components become channels. */
 #include "protocol/formats/attributes.h"
+#include "protocol/formats/frame_note.h"
 #include "protocol/formats/grid/cells.h"
 #include "protocol/formats/grid/lattice.h"
 #include "protocol/formats/grid/nifti_header.h"
 #include "protocol/formats/rotation.h"
 #include "protocol/formats/vector.h"
+#include "protocol/object_check.h"
 
 #include <math.h>
 
-enum { UINT64_TYPE = 1280, SCANNER_FRAME = 1, LAST_FRAME = 5, MILLIMETRES = 2 };
+enum { UINT64_TYPE = 1280, SCANNER_FRAME = 1, LAST_FRAME = 5, MILLIMETRES = 2, LENGTH_BITS = 7, VECTOR_INTENT = 1007 };
+
+static const char *const unit_codes[] = {"m", "mm", "um", NULL}; /* from 1 on */
 
 static const struct Type {
     int code;
@@ -83,12 +87,24 @@ static Status read_nifti(Reading *reading, Object *object)
     TRY(read_values(reading, &file, &header, type, object));
     Lattice lattice = read_lattice(reading, &header);
     lattice_apply(&lattice, &object->grid);
+    int unit = (int)header.xyzt_units & LENGTH_BITS;
+    const uint8_t *note = (const uint8_t *)header.descrip;
+    TRY(frame_note_read((Cursor){note, note, note + sizeof header.descrip}, object));
     TRY(object_set_attribute(object, "space", json_string("RAS")));
-    return object_set_meta(object, "nifti",
-                           json_pack("{s:i, s:i, s:f, s:b}", "frame",
-                                     (int)(header.sform_code > 0 ? header.sform_code : header.qform_code), "units",
-                                     (int)header.xyzt_units, "time_step",
-                                     isfinite(header.pixdim[4]) ? header.pixdim[4] : 1, "colour", type->colours > 1));
+    if (unit >= 1 && unit < COUNT_OF(unit_codes))
+        TRY(object_set_attribute(object, "units", json_string(unit_codes[unit - 1])));
+    json_int_t dims[4];
+    for (int i = 0; i < 4; i++)
+        dims[i] = 4 + i <= header.dim[0] ? (json_int_t)header.dim[4 + i] : 1;
+    for (int i = 0; i < 3; i++)
+        header.intent_p[i] = isfinite(header.intent_p[i]) ? header.intent_p[i] : 0;
+    return object_set_meta(
+        object, "nifti",
+        json_pack("{s:i, s:i, s:f, s:b, s:s, s:[IIII], s:[ifff]}", "frame",
+                  (int)(header.sform_code > 0 ? header.sform_code : header.qform_code), "units", (int)header.xyzt_units,
+                  "time_step", isfinite(header.pixdim[4]) ? header.pixdim[4] : 1, "colour", type->colours > 1, "dtype",
+                  dtype_name(values_of(object)->dtype), "dims", dims[0], dims[1], dims[2], dims[3], "intent",
+                  (int)header.intent_code, header.intent_p[0], header.intent_p[1], header.intent_p[2]));
 }
 
 /* A remembered number, or `otherwise` if there is none in range. */
@@ -119,6 +135,49 @@ static void set_qform(const Lattice *lattice, NiftiHeader *header)
     header->qform_code = header->sform_code;
 }
 
+/* Other lengths become millimetres. Ångströms stay, as they do when ITK or ChimeraX converts a map. */
+static void set_units(const Object *object, Lattice *lattice, NiftiHeader *header)
+{
+    const char *units = object_text(object, "units");
+    int remembered = (int)recall(object_meta(object, "nifti"), "units", 0, UINT8_MAX,
+                                 object_text(object, "space") ? MILLIMETRES : 0);
+    int code = units ? names_find(unit_codes, units) + 1 : remembered & LENGTH_BITS;
+    if (units && strcmp(units, "angstrom") == 0) {
+        strcpy(header->descrip, "UNITS=angstrom");
+    } else if (units && code == 0) {
+        lattice_scale(lattice, metres_per_unit(units) / metres_per_unit("mm"));
+        code = MILLIMETRES;
+    }
+    header->xyzt_units = (remembered & ~LENGTH_BITS) | code;
+}
+
+/* Channels are time points, unless they are those of a file that said otherwise. */
+static void set_meaning(const Object *object, int64_t volumes, NiftiHeader *header)
+{
+    const json_t *memory = object_meta(object, "nifti"), *intent = json_object_get(memory, "intent");
+    const char *dtype = json_string_value(json_object_get(memory, "dtype"));
+    const char *kind = json_string_value(object_meta(object, "nrrd_kind"));
+    double dims[4], product = 1;
+    for (size_t i = 0; i < 4; i++)
+        product *= dims[i] = fmax((double)json_integer_value(json_array_get(json_object_get(memory, "dims"), i)), 1);
+    if (!values_of(object))
+        return;
+    if (dtype && product == (double)volumes &&
+        (volumes > 1 || strcmp(dtype, dtype_name(values_of(object)->dtype)) == 0)) {
+        memcpy(header->dim + 4, dims, sizeof dims);
+        header->intent_code = (int16_t)json_integer_value(json_array_get(intent, 0));
+        for (size_t i = 0; i < 3; i++)
+            header->intent_p[i] = json_number_value(json_array_get(intent, 1 + i));
+    } else if (volumes > 1 && kind && strstr(kind, "vector")) {
+        memcpy(header->dim + 4, (double[]){1, (double)volumes}, 2 * sizeof(double));
+        header->intent_code = VECTOR_INTENT;
+    }
+    for (int axis = 5; axis < COUNT_OF(header->dim); axis++) {
+        header->dim[0] = header->dim[axis] > 1 ? axis : header->dim[0];
+        header->pixdim[axis] = 1;
+    }
+}
+
 static void set_placement(const Object *object, NiftiHeader *header)
 {
     Lattice lattice = lattice_of(&object->grid);
@@ -127,7 +186,7 @@ static void set_placement(const Object *object, NiftiHeader *header)
         lattice_swap_space(&lattice);
     const json_t *memory = object_meta(object, "nifti");
     header->sform_code = recall(memory, "frame", SCANNER_FRAME, LAST_FRAME, SCANNER_FRAME);
-    header->xyzt_units = recall(memory, "units", 0, UINT8_MAX, space ? MILLIMETRES : 0);
+    set_units(object, &lattice, header);
     header->pixdim[4] = recall(memory, "time_step", 0, 1e30, 1);
     for (int world = 0; world < 3; world++) {
         header->srow[world][3] = lattice.origin[world];
@@ -137,15 +196,17 @@ static void set_placement(const Object *object, NiftiHeader *header)
     set_qform(&lattice, header);
 }
 
-/* NIfTI-1 counts in 16 bits and places in float32, which must not move a voxel by a noticeable part of its size. */
-static bool needs_version_2(const NiftiHeader *header)
+/* NIfTI-1 counts in 16 bits and places in float32, which must not move a voxel by a noticeable part of its size, nor
+ * survey coordinates at all. ITK cannot open NIfTI-2, so a scan gets the benefit of the doubt. */
+static bool needs_version_2(const NiftiHeader *header, bool is_scan)
 {
     bool needed = false;
     for (int axis = 1; axis < COUNT_OF(header->dim); axis++)
         needed |= header->dim[axis] > INT16_MAX;
     double least = fmin(fmin(header->pixdim[1], header->pixdim[2]), header->dim[0] > 2 ? header->pixdim[3] : INFINITY);
     for (int world = 0; world < 3; world++)
-        needed |= fabs((float)header->srow[world][3] - header->srow[world][3]) > fmin(1e-3 * least, 1e-4);
+        needed |= fabs((float)header->srow[world][3] - header->srow[world][3]) >
+                  (is_scan || fabs(header->srow[world][3]) < 1e4 ? 0.02 * least : fmin(1e-3 * least, 1e-4));
     return needed;
 }
 
@@ -156,8 +217,10 @@ static Status write_nifti(Writing *writing, const Object *object)
     TRY(cells_gather(writing, object, &gathered, &channels));
     const Grid *grid = &object->grid;
     Dtype dtype = values_of(gathered)->dtype;
+    const char *kind = json_string_value(object_meta(object, "nrrd_kind"));
     bool colour = dtype == DTYPE_U8 && (channels == 3 || channels == 4) &&
-                  (grid->rank == 2 || json_is_true(json_object_get(object_meta(object, "nifti"), "colour")));
+                  (grid->rank == 2 || (kind && strstr(kind, "RGB")) ||
+                   json_is_true(json_object_get(object_meta(object, "nifti"), "colour")));
     const struct Type *type = types;
     while (type->dtype != dtype || type->colours != (colour ? channels : 1))
         type++;
@@ -167,8 +230,9 @@ static Status write_nifti(Writing *writing, const Object *object)
                           .datatype = type->code,
                           .bitpix = 8 * dtype_size(dtype) * type->colours,
                           .scl_slope = 1};
+    set_meaning(object, volumes, &header);
     set_placement(object, &header);
-    nifti_write_header(writing->out, &header, needs_version_2(&header));
+    nifti_write_header(writing->out, &header, needs_version_2(&header, object_text(object, "space")));
     values_reshape(gathered, ARRAY_OF(dtype, object_site_count(object), volumes, type->colours));
     TRY(values_transpose(gathered, (int[]){1, 0, 2}));
     writer_bytes(writing->out, array_data(values_of(gathered)), array_bytes(values_of(gathered)));

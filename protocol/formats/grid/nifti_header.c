@@ -5,9 +5,9 @@
 enum { SIZE_1 = 348, SIZE_2 = 540, EXTENSION_FLAG_SIZE = 4 };
 
 static const struct {
-    size_t size, magic_offset;
+    size_t size, magic_offset, descrip_offset;
     const char *magic;
-} versions[2] = {{SIZE_1, 344, "n+1"}, {SIZE_2, 4, "n+2\0\r\n\032\n"}};
+} versions[2] = {{SIZE_1, 344, 148, "n+1"}, {SIZE_2, 4, 240, "n+2\0\r\n\032\n"}};
 
 /* Room for the longest entry, in any of the types. */
 enum { LONGEST_ENTRY = 12 };
@@ -29,6 +29,8 @@ static const struct {
     } in_version[2];
 } entries[] = {
     {ENTRY(dim), {{40, DTYPE_I16}, {16, DTYPE_I64}}},
+    {ENTRY(intent_p), {{56, DTYPE_F32}, {80, DTYPE_F64}}},
+    {ENTRY(intent_code), {{68, DTYPE_I16}, {504, DTYPE_I32}}},
     {ENTRY(datatype), {{70, DTYPE_I16}, {12, DTYPE_I16}}},
     {ENTRY(bitpix), {{72, DTYPE_I16}, {14, DTYPE_I16}}},
     {ENTRY(pixdim), {{76, DTYPE_F32}, {104, DTYPE_F64}}},
@@ -66,6 +68,7 @@ Status nifti_read_header(Cursor *file, NiftiHeader *header)
         for (size_t k = 0; k < entries[i].count; k++)
             ((double *)((char *)header + entries[i].member))[k] = dtype_load(dtype, &stored, (int64_t)k);
     }
+    memcpy(header->descrip, file->start + versions[version].descrip_offset, sizeof header->descrip);
     double offset = header->vox_offset >= size ? header->vox_offset : size + EXTENSION_FLAG_SIZE;
     cursor_take(file, offset < 1e18 ? (size_t)offset - size : SIZE_MAX);
     return cursor_check(file, "the header's extensions");
@@ -86,5 +89,6 @@ void nifti_write_header(Writer *out, const NiftiHeader *given, bool version_2)
             dtype_store(dtype, &stored, (int64_t)k, ((const double *)((const char *)&header + entries[i].member))[k]);
         memcpy(bytes + entries[i].in_version[version_2].offset, &stored, entries[i].count * (size_t)dtype_size(dtype));
     }
+    memcpy(bytes + versions[version_2].descrip_offset, header.descrip, sizeof header.descrip);
     writer_bytes(out, bytes, size + EXTENSION_FLAG_SIZE);
 }

@@ -7,7 +7,8 @@
 /* Members have the standard's names. */
 typedef struct {
     double dim[8], datatype, bitpix, pixdim[8], vox_offset, scl_slope, scl_inter, xyzt_units;
-    double qform_code, sform_code, quatern[3], qoffset[3], srow[3][4];
+    double qform_code, sform_code, quatern[3], qoffset[3], srow[3][4], intent_code, intent_p[3];
+    char descrip[80];
 } NiftiHeader;
 
 /* Leaves the cursor at the data, in the file's byte order. */

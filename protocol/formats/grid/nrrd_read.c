@@ -1,9 +1,11 @@
 #include "protocol/formats/attributes.h"
+#include "protocol/formats/frame_note.h"
 #include "protocol/formats/grid/cells.h"
 #include "protocol/formats/grid/lattice.h"
 #include "protocol/formats/grid/nrrd.h"
 #include "protocol/formats/number.h"
 #include "protocol/formats/vector.h"
+#include "protocol/object_check.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -26,15 +28,18 @@ typedef enum {
     LINE_SKIP,
     BYTE_SKIP,
     DATA_FILE,
+    SPACE_UNITS,
+    UNITS,
     CRS,
+    UP,
     FIELD_COUNT
 } Field;
 
-/* The first four are required. `crs` is a key and value, and no field of the standard's. */
+/* The first four are required. `crs` and `up` are keys and values, and no fields of the standard's. */
 static const char *const field_names[FIELD_COUNT] = {
-    "type",         "dimension", "sizes",     "encoding",  "endian",  "space",      "space directions",
-    "space origin", "spacings",  "axis mins", "axis maxs", "centers", "centerings", "kinds",
-    "line skip",    "byte skip", "data file", "crs"};
+    "type",         "dimension", "sizes",     "encoding",    "endian",  "space",      "space directions",
+    "space origin", "spacings",  "axis mins", "axis maxs",   "centers", "centerings", "kinds",
+    "line skip",    "byte skip", "data file", "space units", "units",   "crs",        "up"};
 
 typedef struct {
     int64_t size;
@@ -68,7 +73,7 @@ static void keep_field(Header *header, Cursor line)
     bool is_pair = cursor_skip(&line, "=");
     cursor_trim(&line);
     for (int field = 0; field < FIELD_COUNT; field++)
-        if (is_pair == (field == CRS) && is_named(name, field_names[field]))
+        if (is_pair == (field >= CRS) && is_named(name, field_names[field]))
             header->fields[field] = line;
 }
 
@@ -194,6 +199,43 @@ static bool is_space(Cursor name, const char *letters, const char *words)
     return name.at && (cursor_skip(&name, letters) || cursor_skip(&name, words));
 }
 
+/* Each axis of the world has a unit in quotes. All are brought to the first. */
+static Status read_units(Cursor text, Lattice *lattice, Object *object)
+{
+    const char *first = NULL;
+    for (int world = 0; world < 3 && cursor_skip_blanks(&text);) {
+        Cursor name;
+        if (cursor_skip(&text, "\"")) {
+            const uint8_t *quote = memchr(text.at, '"', cursor_left(&text));
+            name = (Cursor){text.start, text.at, quote ? quote : text.end};
+            text.at = quote ? quote + 1 : text.end;
+        } else {
+            cursor_word(&text, &name);
+        }
+        const char *units = units_from_name(name);
+        if (!units)
+            continue;
+        first = first ? first : units;
+        for (int i = 0; i < 4; i++)
+            (i < 3 ? lattice->steps[i] : lattice->origin)[world] *= metres_per_unit(units) / metres_per_unit(first);
+        world++;
+    }
+    return first ? object_set_attribute(object, "units", json_string(first)) : STATUS_OK;
+}
+
+/* What the channels are, such as "vector" or "RGB-color", if one axis holds them all. */
+static Status remember_kind(const Header *header, Cursor kinds, Object *object)
+{
+    Cursor kind;
+    for (int axis = 0; header->dimension == object->grid.rank + 1 && cursor_word(&kinds, &kind); axis++)
+        for (const char *const *known =
+                 NAMES("list", "vector", "covariant-vector", "3-vector", "RGB-color", "RGBA-color");
+             *known; known++)
+            if (axis < header->dimension && !header->axes[axis].is_spatial && cursor_is(&kind, *known))
+                return object_set_meta(object, "nrrd_kind", json_string(*known));
+    return STATUS_OK;
+}
+
 static Status place(Header *header, Object *object)
 {
     Lattice lattice = {0};
@@ -214,7 +256,10 @@ static Status place(Header *header, Object *object)
          lps = is_space(space, "LPS", "left-posterior-superior");
     for (int i = 0; las && i < 4; i++) /* to RAS */
         *(i < 3 ? lattice.steps[i] : lattice.origin) *= -1;
+    TRY(read_units(header->fields[header->fields[SPACE_UNITS].at ? SPACE_UNITS : UNITS], &lattice, object));
     lattice_apply(&lattice, &object->grid);
+    if (cursor_is(&header->fields[UP], "y"))
+        TRY(object_set_attribute(object, "up", json_string("y")));
     if (las || lps || is_space(space, "RAS", "right-anterior-superior"))
         TRY(object_set_attribute(object, "space", json_string(lps ? "LPS" : "RAS")));
     return crs.at ? object_set_attribute(object, "crs", text_to_json((const char *)crs.at, cursor_left(&crs)))
@@ -241,6 +286,7 @@ Status nrrd_read(Reading *reading, Object *object)
     TRY(cursor_over_text(reading->content, &file));
     TRY(read_fields(&file, &header));
     TRY(find_type(&header.fields[TYPE], &type));
+    Cursor kinds = header.fields[KINDS];
     TRY(read_axes(&header));
     TRY(read_encoding(&header, &encoding));
     Array layout = {.dtype = type->dtype, .rank = (int)header.dimension};
@@ -251,5 +297,6 @@ Status nrrd_read(Reading *reading, Object *object)
     if (type->is_unsigned_64)
         TRY(values_from_unsigned(object));
     TRY(arrange_values(&header, object));
+    TRY(remember_kind(&header, kinds, object));
     return place(&header, object);
 }

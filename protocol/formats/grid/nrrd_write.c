@@ -2,6 +2,7 @@
 #include "protocol/formats/grid/lattice.h"
 #include "protocol/formats/grid/nrrd.h"
 #include "protocol/number_text.h"
+#include "protocol/object_check.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -33,6 +34,12 @@ static void write_space(Writer *out, const Object *object, bool has_channels)
 {
     Lattice lattice = lattice_of(&object->grid);
     const char *space = object_text(object, "space"), *crs = object_text(object, "crs");
+    const char *units = object_text(object, "units"), *up = object_text(object, "up");
+    if (units && object_meta(object, "nifti") && strcmp(units, "angstrom") != 0) {
+        /* ITK and 3D Slicer convert a NIfTI's units, but take any NRRD's for millimetres. */
+        lattice_scale(&lattice, metres_per_unit(units) / metres_per_unit("mm"));
+        units = "mm";
+    }
     bool flat = object->grid.rank == 2 && !space && !lattice.origin[2] && !lattice.steps[0][2] && !lattice.steps[1][2];
     int length = flat ? 2 : 3;
     if (space)
@@ -44,10 +51,24 @@ static void write_space(Writer *out, const Object *object, bool has_channels)
         write_vector(out, lattice.steps[axis], length);
     writer_text(out, "\nspace origin:");
     write_vector(out, lattice.origin, length);
+    for (int i = 0; units && i < length; i++)
+        writer_printf(out, "%s \"%s\"", i ? "" : "\nspace units:", units);
+    if (up)
+        writer_printf(out, "\nup:=%s", up);
     if (crs)
         writer_text(out, "\ncrs:=");
     for (; crs && *crs; crs++) /* on one line, and in ASCII as the header must be */
         WRITER_PUT(out, char, isprint((uint8_t)*crs) ? *crs : ' ');
+}
+
+static const char *channel_kind(const Object *object, int64_t channels)
+{
+    const char *kind = json_string_value(object_meta(object, "nrrd_kind"));
+    bool colour =
+        (kind && strstr(kind, "RGB")) || json_is_true(json_object_get(object_meta(object, "nifti"), "colour"));
+    if (colour && values_of(object) && (channels == 3 || channels == 4))
+        return channels == 3 ? " RGB-color" : " RGBA-color";
+    return channels == 1 ? "" : kind && strcmp(kind, "list") == 0 ? " list" : " vector";
 }
 
 static Status write_nrrd(Writing *writing, const Object *object)
@@ -64,7 +85,7 @@ static Status write_nrrd(Writing *writing, const Object *object)
     for (int axis = values->rank - 1; axis >= 0; axis--)
         writer_printf(out, " %" PRId64, values->shape[axis]);
     write_space(out, object, channels > 1);
-    writer_printf(out, "\nkinds:%s domain domain%s\nendian: little\nencoding: raw\n\n", channels > 1 ? " vector" : "",
+    writer_printf(out, "\nkinds:%s domain domain%s\nendian: little\nencoding: raw\n\n", channel_kind(object, channels),
                   object->grid.rank == 3 ? " domain" : "");
     writer_bytes(out, array_data(values), array_bytes(values));
     return STATUS_OK;

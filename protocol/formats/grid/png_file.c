@@ -16,6 +16,7 @@ typedef struct {
     png_infop info;
     Cursor cursor;   /* when reading */
     char *placement; /* when writing */
+    int transparent; /* the grey that stands for a missing cell, or -1 */
 } Codec;
 
 static void fail_reading(png_structp png, const char *message)
@@ -57,9 +58,9 @@ static Status no_memory(void)
     return FAIL(STATUS_RESOURCE_EXHAUSTED, "no memory is left for libpng");
 }
 
-/* The chunk is JSON: the origin, the spacing and the axes as one list, and the crs and space if there are any. */
+/* The chunk is JSON: the origin, the spacing and the axes as one list, and those of these attributes that it has. */
 enum { PLACEMENT_NUMBERS = 15 };
-static const char *const placement_attributes[] = {"crs", "space"};
+static const char *const placement_attributes[] = {"crs", "space", "units", "up"};
 
 static double *placement_number(Grid *grid, int i)
 {
@@ -79,6 +80,17 @@ static Status read_placement(const char *text, Object *object)
     }
     json_decref(placement);
     return status;
+}
+
+/* A transparent grey marks missing cells, as it does to GDAL. Call this before the expansions. */
+static int transparent_grey(const Codec *codec)
+{
+    png_color_16p colour;
+    int bits = png_get_bit_depth(codec->png, codec->info);
+    if (png_get_color_type(codec->png, codec->info) != PNG_COLOR_TYPE_GRAY ||
+        !png_get_tRNS(codec->png, codec->info, NULL, NULL, &colour))
+        return -1;
+    return bits < 8 ? colour->gray * (UINT8_MAX / ((1 << bits) - 1)) : colour->gray;
 }
 
 /* Palettes become colours, a transparent colour becomes alpha, and grey of under 8 bits fills a byte. */
@@ -106,6 +118,7 @@ static Status decode(Codec *codec, Object *object)
     TRY(cells_check_size(&ARRAY_OF(DTYPE_U8, shape[0], shape[1])));
     if (png_get_rowbytes(png, codec->info) * (size_t)shape[0] / BEST_COMPRESSION_RATIO > cursor_left(&codec->cursor))
         png_error(png, "the file is cut off, and far too short for its size");
+    codec->transparent = transparent_grey(codec);
     int passes = choose_expansions(codec), bits = png_get_bit_depth(png, codec->info);
     int channels = png_get_channels(png, codec->info);
     object->kind = KIND_GRID;
@@ -123,6 +136,10 @@ static Status decode(Codec *codec, Object *object)
     for (int i = png_get_text(png, codec->info, &texts, NULL) - 1; i >= 0; i--)
         if (strcmp(texts[i].key, PLACEMENT_KEY) == 0)
             TRY(read_placement(texts[i].text, object));
+    if (codec->transparent >= 0) {
+        TRY(cells_decode(object, &(Coding){.has_nodata = true, .nodata = codec->transparent, .channels = 1}));
+        TRY(object_set_meta(object, "png_transparent", json_integer(codec->transparent)));
+    }
     return object_set_meta(object, "png_bits", json_integer(bits));
 }
 
@@ -209,6 +226,24 @@ static Status to_pixels(Writing *writing, Object *object)
     return STATUS_OK;
 }
 
+/* Gives missing cells the grey that was transparent in the file that they came from. */
+static Status fill_missing(Object *image, int *transparent)
+{
+    const json_t *grey = object_meta(image, "png_transparent");
+    const Array *values = values_of(image);
+    *transparent = -1;
+    if (!json_is_integer(grey) || !dtype_is_float(values->dtype) || values->rank > image->grid.rank)
+        return STATUS_OK;
+    Array filled;
+    TRY(values_allocate_like(image, values->dtype, &filled));
+    for (int64_t i = 0, count = array_count(values); i < count; i++) {
+        bool missing = isnan(array_get(values, i));
+        *transparent = missing ? (uint16_t)json_integer_value(grey) : *transparent;
+        dtype_store(filled.dtype, array_data(&filled), i, missing ? *transparent : array_get(values, i));
+    }
+    return values_set(image, &filled);
+}
+
 static Status encode(Codec *codec, Object *object)
 {
     static const int color_types[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GA, PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGBA};
@@ -220,6 +255,8 @@ static Status encode(Codec *codec, Object *object)
     png_set_IHDR(png, codec->info, (uint32_t)size[0], (uint32_t)size[1], 8 * dtype_size(values->dtype),
                  color_types[array_count(values) / object_site_count(object) - 1], PNG_INTERLACE_NONE,
                  PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    if (codec->transparent >= 0)
+        png_set_tRNS(png, codec->info, NULL, 1, &(png_color_16){.gray = (uint16_t)codec->transparent});
     if (*codec->placement)
         png_set_text(png, codec->info, &(png_text){PNG_TEXT_COMPRESSION_NONE, PLACEMENT_KEY, codec->placement}, 1);
     png_write_info(png, codec->info);
@@ -238,12 +275,14 @@ static Status write_png(Writing *writing, const Object *object)
     TRY(cells_gather(writing, object, &image, &channels));
     if (channels > 4)
         return INVALID("PNG holds at most 4 channels; choose tif or nrrd");
+    int transparent;
+    TRY(fill_missing(image, &transparent));
     TRY(to_pixels(writing, image));
     Writer *placement;
     TRY(writer_new(writing->arena, &placement));
     TRY(write_placement(object, placement));
 
-    Codec codec = {.placement = (char *)placement->data};
+    Codec codec = {.placement = (char *)placement->data, .transparent = transparent};
     codec.png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, fail_writing, ignore_warning);
     codec.info = png_create_info_struct(codec.png);
     png_set_write_fn(codec.png, writing->out, write_bytes, flush_nothing);

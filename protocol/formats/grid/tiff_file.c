@@ -129,6 +129,12 @@ Status tiff_create(Arena *arena, Writer *out, bool big, TiffFile **file)
     return open_with(arena, (TiffFile){.out = out}, big ? "w8" : "w", file);
 }
 
+const char *tiff_text(TIFF *tiff, uint32_t tag)
+{
+    const char *text = NULL;
+    return TIFFGetField(tiff, tag, &text) && text ? text : "";
+}
+
 Status tiff_check(const TiffFile *file, bool succeeded)
 {
     if (succeeded && !file->failed)

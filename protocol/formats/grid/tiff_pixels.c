@@ -1,6 +1,8 @@
-/* One TIFF image, from strips or tiles, with its bands interleaved or apart. */
+/* TIFF images, from strips or tiles, with their bands interleaved or apart. Each core decodes blocks with a libtiff
+ * handle of its own. */
 #include "protocol/formats/grid/cells.h"
 #include "protocol/formats/grid/tiff_file.h"
+#include "protocol/formats/parallel.h"
 
 #include <inttypes.h>
 
@@ -12,6 +14,23 @@ typedef struct {
     Dtype dtype;
     bool tiled;
 } Image;
+
+enum { BYTES_PER_WORKER = 1 << 18 };
+
+typedef struct {
+    TiffFile *file;
+    int64_t page; /* that it has been prepared for */
+    uint8_t *scratch;
+} Worker;
+
+typedef struct {
+    Image image;
+    const uint64_t *pages;
+    size_t across, down, blocks_per_page;
+    double absent;
+    uint8_t *values;
+    Worker *workers;
+} Pixels;
 
 static Dtype stored_dtype(uint16_t format, uint16_t bits)
 {
@@ -109,6 +128,11 @@ static void place_row(const Image *image, const uint8_t *from, size_t columns, d
 
 static Status read_block(TiffFile *file, const Image *image, uint32_t block, size_t rows, uint8_t *scratch)
 {
+    uint16_t compression;
+    TIFFGetFieldDefaulted(file->tiff, TIFFTAG_COMPRESSION, &compression);
+    if (compression == COMPRESSION_LERC && dtype_is_float(image->dtype) && image->block_bands > 1)
+        return tiff_read_lerc(file, block, &ARRAY_OF(image->dtype, (int64_t)rows, image->block_width, image->bands),
+                              scratch);
     tmsize_t size = (tmsize_t)(rows * image->row_bytes);
     tmsize_t got = image->tiled ? TIFFReadEncodedTile(file->tiff, block, scratch, size)
                                 : TIFFReadEncodedStrip(file->tiff, block, scratch, size);
@@ -120,34 +144,75 @@ static size_t least(size_t a, size_t b)
     return a < b ? a : b;
 }
 
-static Status read_blocks(TiffFile *file, const Image *image, double absent, uint8_t *scratch, uint8_t *values)
+static Status turn_to(TiffFile *file, uint64_t page, Image *image)
 {
-    size_t size = (size_t)dtype_size(image->dtype);
-    uint32_t block = 0;
-    for (size_t band = 0; band < image->bands; band += (size_t)image->block_bands)
-        for (size_t top = 0; top < image->height; top += image->block_height)
-            for (size_t left = 0; left < image->width; left += image->block_width, block++) {
-                size_t rows = least(image->block_height, image->height - top);
-                bool present = TIFFGetStrileByteCount(file->tiff, block) > 0;
-                if (present)
-                    TRY(read_block(file, image, block, image->tiled ? image->block_height : rows, scratch));
-                for (size_t row = 0; row < rows; row++)
-                    place_row(image, present ? scratch + row * image->row_bytes : NULL,
-                              least(image->block_width, image->width - left), absent,
-                              values + (((top + row) * image->width + left) * image->bands + band) * size);
-            }
+    while (TIFFCurrentDirOffset(file->tiff) != page)
+        TRY(tiff_check(file, TIFFReadDirectory(file->tiff)));
+    return describe(file->tiff, image);
+}
+
+static bool are_alike(const Image *a, const Image *b)
+{
+    return a->width == b->width && a->height == b->height && a->block_width == b->block_width &&
+           a->block_height == b->block_height && a->bands == b->bands && a->bits == b->bits && a->format == b->format &&
+           a->block_bands == b->block_bands && a->tiled == b->tiled;
+}
+
+static Status read_task(void *context, int number, int64_t task)
+{
+    const Pixels *pixels = context;
+    const Image *image = &pixels->image;
+    Worker *worker = &pixels->workers[number];
+    size_t page = (size_t)task / pixels->blocks_per_page, block = (size_t)task % pixels->blocks_per_page;
+    if (worker->page != (int64_t)page) {
+        Image found;
+        TRY(turn_to(worker->file, pixels->pages[page], &found));
+        if (!are_alike(image, &found))
+            return INVALID("page %zu differs from the first in its size, type or layout, so they are no volume; save "
+                           "the page that you want by itself",
+                           page + 1);
+        worker->page = (int64_t)page;
+    }
+    size_t left = block % pixels->across * image->block_width, band = block / pixels->across / pixels->down;
+    size_t top = block / pixels->across % pixels->down * image->block_height;
+    size_t rows = least(image->block_height, image->height - top), size = (size_t)dtype_size(image->dtype);
+    bool present = TIFFGetStrileByteCount(worker->file->tiff, (uint32_t)block) > 0;
+    if (present)
+        TRY(read_block(worker->file, image, (uint32_t)block, image->tiled ? image->block_height : rows,
+                       worker->scratch));
+    for (size_t row = 0; row < rows; row++)
+        place_row(image, present ? worker->scratch + row * image->row_bytes : NULL,
+                  least(image->block_width, image->width - left), pixels->absent,
+                  pixels->values +
+                      (((page * image->height + top + row) * image->width + left) * image->bands + band) * size);
     return STATUS_OK;
 }
 
-Status tiff_read_pixels(Arena *arena, TiffFile *file, double absent, Object *object)
+Status tiff_read_pixels(Arena *arena, const Buffer *source, const uint64_t *pages, int64_t page_count, double absent,
+                        Object *object)
 {
+    TiffFile *file;
     Image image;
-    uint8_t *values, *scratch;
-    TRY(describe(file->tiff, &image));
+    TRY(tiff_open(arena, source, &file));
+    TRY(turn_to(file, pages[0], &image));
+    Array layout = ARRAY_OF(image.dtype, page_count, image.height, image.width, image.bands);
+    TRY(cells_check_size(&layout));
     TRY(tiff_check_blocks(file));
-    TRY(object_add(object, "values", ARRAY_OF(image.dtype, image.height, image.width, image.bands), &values));
-    TRY(ARENA_ZEROED(arena, image.row_bytes * image.block_height, &scratch));
-    TRY(read_blocks(file, &image, dtype_holds(image.dtype, absent) ? absent : 0, scratch, values));
+    Pixels pixels = {image, pages, ((size_t)image.width + image.block_width - 1) / image.block_width,
+                     ((size_t)image.height + image.block_height - 1) / image.block_height,
+                     .absent = dtype_holds(image.dtype, absent) ? absent : 0};
+    pixels.blocks_per_page = pixels.across * pixels.down * (size_t)(image.bands / image.block_bands);
+    TRY(object_add(object, "values", layout, &pixels.values));
+    size_t tasks = pixels.blocks_per_page * (size_t)page_count;
+    int workers = parallel_workers((int64_t)least(tasks, array_bytes(&layout) / BYTES_PER_WORKER));
+    TRY(ARENA_NEW(arena, (size_t)workers, &pixels.workers));
+    for (int i = 0; i < workers; i++) {
+        pixels.workers[i] = (Worker){file, -1};
+        if (i > 0)
+            TRY(tiff_open(arena, source, &pixels.workers[i].file));
+        TRY(ARENA_ZEROED(arena, image.row_bytes * image.block_height, &pixels.workers[i].scratch));
+    }
+    TRY(parallel_blocks((int64_t)tasks, workers, read_task, &pixels));
     if (image.format == SAMPLEFORMAT_IEEEFP && image.bits == 16)
         return values_from_half(object);
     return image.dtype == DTYPE_I64 && image.format != SAMPLEFORMAT_INT ? values_from_unsigned(object) : STATUS_OK;

@@ -1,0 +1,142 @@
+/* Writes an image as tiles, each run through TIFF's predictor and deflated. libtiff would do that on one core. */
+#include "protocol/formats/grid/tiff_file.h"
+#include "protocol/formats/parallel.h"
+
+#include <libdeflate.h>
+
+enum { LONGEST_SIDE = 256, SIDE_STEP = 16, MOST_TILE_BYTES = 1 << 22, FASTEST_LEVEL = 1, TILES_PER_ROUND = 16 };
+
+typedef struct {
+    struct libdeflate_compressor *compressor;
+    uint8_t *row, *tile;
+} Worker;
+
+/* Tiles are compressed in rounds, and those of a round are then written in order. */
+typedef struct {
+    const uint8_t *values;
+    size_t width, height, bands, sample_bytes, tile_width, tile_height, across;
+    int predictor;
+    Worker *workers;
+    int64_t first;
+    uint8_t *packed;
+    size_t *sizes, room;
+} Tiles;
+
+static size_t least(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+#define DIFFERENCES(type)                                 \
+    for (size_t i = 0; i < bands; i++)                    \
+        ((type *)to)[i] = ((const type *)from)[i];        \
+    for (size_t i = bands; i < bytes / sizeof(type); i++) \
+        ((type *)to)[i] = (type)(((const type *)from)[i] - ((const type *)from)[i - bands]);
+
+/* Each sample less that of the pixel before. */
+static void take_differences(const uint8_t *restrict from, size_t bytes, size_t size, size_t bands,
+                             uint8_t *restrict to)
+{
+    if (size == 1) {
+        DIFFERENCES(uint8_t)
+    } else if (size == 2) {
+        DIFFERENCES(uint16_t)
+    } else {
+        DIFFERENCES(uint32_t)
+    }
+}
+
+/* The highest bytes of all samples, then the next, and so on. */
+static inline void split_bytes(const uint8_t *restrict from, size_t count, size_t size, uint8_t *restrict to)
+{
+    for (size_t byte = 0; byte < size; byte++)
+        for (size_t i = 0; i < count; i++)
+            to[byte * count + i] = from[i * size + size - 1 - byte];
+}
+
+static Status compress_tile(void *context, int number, int64_t slot)
+{
+    const Tiles *tiles = context;
+    const Worker *worker = &tiles->workers[number];
+    size_t index = (size_t)(tiles->first + slot), size = tiles->sample_bytes, pixel = tiles->bands * size;
+    size_t left = index % tiles->across * tiles->tile_width, top = index / tiles->across * tiles->tile_height;
+    size_t rows = least(tiles->tile_height, tiles->height - top), row_bytes = tiles->tile_width * pixel;
+    size_t filled = least(tiles->tile_width, tiles->width - left) * pixel;
+    for (size_t row = 0; row < rows; row++) {
+        uint8_t *to = worker->tile + row * row_bytes;
+        uint8_t *padded = tiles->predictor == PREDICTOR_HORIZONTAL ? worker->row : to;
+        memcpy(padded, tiles->values + ((top + row) * tiles->width + left) * pixel, filled);
+        memset(padded + filled, 0, row_bytes - filled);
+        if (tiles->predictor == PREDICTOR_FLOATINGPOINT && size == sizeof(float))
+            split_bytes(padded, row_bytes / size, sizeof(float), worker->row);
+        else if (tiles->predictor == PREDICTOR_FLOATINGPOINT)
+            split_bytes(padded, row_bytes / size, sizeof(double), worker->row);
+        if (tiles->predictor != PREDICTOR_NONE)
+            take_differences(worker->row, row_bytes, tiles->predictor == PREDICTOR_HORIZONTAL ? size : 1, tiles->bands,
+                             to);
+    }
+    memset(worker->tile + rows * row_bytes, 0, (tiles->tile_height - rows) * row_bytes);
+    tiles->sizes[slot] = libdeflate_zlib_compress(worker->compressor, worker->tile, tiles->tile_height * row_bytes,
+                                                  tiles->packed + (size_t)slot * tiles->room, tiles->room);
+    return STATUS_OK;
+}
+
+static void free_compressor(void *compressor)
+{
+    libdeflate_free_compressor(compressor);
+}
+
+static Status start_worker(Arena *arena, size_t row_bytes, size_t rows, Worker *worker)
+{
+    if (!(worker->compressor = libdeflate_alloc_compressor(FASTEST_LEVEL)))
+        return FAIL(STATUS_RESOURCE_EXHAUSTED, "no memory is left for libdeflate");
+    TRY(arena_defer(arena, free_compressor, worker->compressor));
+    TRY(ARENA_NEW(arena, row_bytes, &worker->row));
+    return ARENA_NEW(arena, row_bytes * rows, &worker->tile);
+}
+
+static size_t tile_side(size_t extent, size_t pixel_bytes)
+{
+    size_t side = LONGEST_SIDE;
+    while (side > SIDE_STEP && side * side * pixel_bytes > MOST_TILE_BYTES)
+        side /= 2;
+    return least(side, (extent + SIDE_STEP - 1) / SIDE_STEP * SIDE_STEP);
+}
+
+Status tiff_write_tiles(Arena *arena, TiffFile *file, const Grid *grid, const Array *values)
+{
+    Tiles tiles = {array_data(values), (size_t)grid->size[0], (size_t)grid->size[1],
+                   (size_t)(array_count(values) / grid->size[0] / grid->size[1]), (size_t)dtype_size(values->dtype)};
+    size_t pixel = tiles.bands * tiles.sample_bytes;
+    tiles.tile_width = tile_side(tiles.width, pixel);
+    tiles.tile_height = tile_side(tiles.height, pixel);
+    tiles.across = (tiles.width + tiles.tile_width - 1) / tiles.tile_width;
+    tiles.predictor = dtype_is_float(values->dtype) ? PREDICTOR_FLOATINGPOINT
+                      : values->dtype == DTYPE_I64  ? PREDICTOR_NONE /* which libtiff before 4.4 insists on */
+                                                    : PREDICTOR_HORIZONTAL;
+    TIFFSetField(file->tiff, TIFFTAG_IMAGEWIDTH, (uint32_t)tiles.width);
+    TIFFSetField(file->tiff, TIFFTAG_IMAGELENGTH, (uint32_t)tiles.height);
+    TIFFSetField(file->tiff, TIFFTAG_TILEWIDTH, (uint32_t)tiles.tile_width);
+    TIFFSetField(file->tiff, TIFFTAG_TILELENGTH, (uint32_t)tiles.tile_height);
+    TIFFSetField(file->tiff, TIFFTAG_COMPRESSION, COMPRESSION_ADOBE_DEFLATE);
+    TIFFSetField(file->tiff, TIFFTAG_PREDICTOR, tiles.predictor);
+
+    int64_t count = TIFFNumberOfTiles(file->tiff);
+    int workers = parallel_workers(count / 4);
+    size_t round = least((size_t)count, (size_t)workers * TILES_PER_ROUND);
+    tiles.room = libdeflate_zlib_compress_bound(NULL, tiles.tile_width * tiles.tile_height * pixel);
+    round = least(round, array_bytes(values) / 8 / tiles.room + (size_t)workers);
+    TRY(ARENA_NEW(arena, round * tiles.room, &tiles.packed));
+    TRY(ARENA_NEW(arena, round, &tiles.sizes));
+    TRY(ARENA_NEW(arena, (size_t)workers, &tiles.workers));
+    for (int i = 0; i < workers; i++)
+        TRY(start_worker(arena, tiles.tile_width * pixel, tiles.tile_height, &tiles.workers[i]));
+    for (; tiles.first < count; tiles.first += (int64_t)round) {
+        size_t now = least(round, (size_t)(count - tiles.first));
+        TRY(parallel_blocks((int64_t)now, workers, compress_tile, &tiles));
+        for (size_t slot = 0; slot < now; slot++)
+            TRY(tiff_check(file, TIFFWriteRawTile(file->tiff, (uint32_t)((size_t)tiles.first + slot),
+                                                  tiles.packed + slot * tiles.room, (tmsize_t)tiles.sizes[slot]) > 0));
+    }
+    return tiff_check(file, TIFFFlush(file->tiff));
+}
