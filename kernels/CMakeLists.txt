@@ -25,10 +25,6 @@ endif()
 # Without this, GCC keeps the branches that stop it from vectorising loops that choose between floats.
 target_compile_options(geomd_kernels PRIVATE -fno-trapping-math)
 
-# The CPU runs these only in tests, and they are the slowest to optimise.
-set_source_files_properties(grid/bricks_kernels.c grid/derivatives_kernels.c grid/stencil_kernels.c
-                            PROPERTIES COMPILE_OPTIONS -Og)
-
 if(GEOMD_CUDA)
     include(${PROJECT_SOURCE_DIR}/cmake/cuda_module.cmake)
 endif()

@@ -11,6 +11,9 @@ enum {
     GROUPS = 8192
 };
 
+GPU_ONLY_KERNEL(bricks_linear)
+GPU_ONLY_KERNEL(bricks_cubic)
+
 /* A bound, in cells, on how far rounding can move a site. */
 static const double BRICK_SLACK = 1e-4;
 

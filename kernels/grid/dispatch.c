@@ -4,6 +4,20 @@
 #include "kernels/grid/column_fft.h"
 #include "kernels/grid/fft.h"
 
+GPU_ONLY_KERNEL(mean_curvature_of_floats)
+GPU_ONLY_KERNEL(curvature_of_floats)
+GPU_ONLY_KERNEL(gradient_of_floats)
+GPU_ONLY_KERNEL(curvature_of_any)
+GPU_ONLY_KERNEL(gradient_of_any)
+GPU_ONLY_KERNEL(move_tiles_8)
+GPU_ONLY_KERNEL(move_tiles_16)
+GPU_ONLY_KERNEL(move_tiles_32)
+GPU_ONLY_KERNEL(move_tiles_64)
+GPU_ONLY_KERNEL(move_words)
+GPU_ONLY_KERNEL(resample_nearest)
+GPU_ONLY_KERNEL(resample_linear)
+GPU_ONLY_KERNEL(resample_cubic)
+
 /* So many groups fill a GPU many times over, and their partial moments are still quick to merge. */
 enum { GROUPS = 8192 };
 

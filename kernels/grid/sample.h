@@ -247,3 +247,32 @@ SPECIALIZED float sample_inner(const Sampler *sampler, int order, const Split sp
     return linear_at(source->dtype, (const uint8_t *)source->data + cell * volume_cell_bytes(source), channels,
                      row * channels, plane * channels, splits);
 }
+
+SPECIALIZED Sample sample_between(const Sampler *sampler, int order, double at[3])
+{
+    Split splits[3];
+    bool inner = true;
+    UNROLL
+    for (int axis = 0; axis < 3; axis++) {
+        splits[axis] = split(at[axis] + SPLITTER);
+        inner &=
+            (uint32_t)splits[axis].cell - (uint32_t)sampler->inner.first[axis] < (uint32_t)sampler->inner.size[axis];
+    }
+    if (!inner)
+        return sample_anywhere(sampler, order, at);
+    Sample sample = {sample_inner(sampler, order, splits), true};
+    return sample;
+}
+
+/* Writes the sample at a site, if this window owns it. */
+SPECIALIZED void sample_into(const Sampler *sampler, int order, double at[3], void *output, int64_t site, Tally *tally)
+{
+    if (order == 0) {
+        sample_nearest(sampler, at, output, site * sampler->output_stride);
+        return;
+    }
+    Sample sample = sample_between(sampler, order, at);
+    if (sample.owned)
+        ((float *)output)[site * sampler->output_stride] = sample.value;
+    tally_add(tally, sample.value);
+}

@@ -10,6 +10,11 @@ enum { STENCIL_GROUPS = 512, SHALLOW_STENCIL_GROUPS = 1024, STENCIL_LEAST_DEPTH 
  */
 enum { MOST_WAVES = 4, SETUP_PLANES = 3 };
 
+#define DENSE_ENTRIES(radius) GPU_ONLY_KERNEL(dense_##radius) GPU_ONLY_KERNEL(dense_flat_##radius)
+#define SEPARABLE_ENTRY(radius) GPU_ONLY_KERNEL(separable_##radius)
+EACH_DENSE_RADIUS(DENSE_ENTRIES)
+EACH_SEPARABLE_RADIUS(SEPARABLE_ENTRY)
+
 struct Stencil {
     Kernel *kernel;
     int radius;

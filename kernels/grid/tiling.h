@@ -63,72 +63,13 @@ DEVICE void tally_add(Tally *tally, float value)
     tally->squares = fma(wide, wide, tally->squares);
 }
 
-/* Merges the threads' tallies, which they have just put in shared memory, into the group's partial. */
-DEVICE void merge_tallies(const Tiling *tiling, int64_t group, Tally tallies[TILE_THREADS])
-{
-    const int group_threads = TILE_THREADS;
-    if (!tiling->partials)
-        return;
-    for (int half = TILE_THREADS / 2; half > 0; half /= 2) {
-        GROUP_SYNC();
-        FOR_EACH_THREAD (thread) {
-            if (thread >= half)
-                continue;
-            Tally a = tallies[thread], b = tallies[thread + half];
-            Tally both = {a.sum + b.sum,         a.squares + b.squares, min_f(a.least, b.least),
-                          max_f(a.most, b.most), a.count + b.count,     a.missing + b.missing};
-            tallies[thread] = both;
-            if (half == 1) {
-                Moments moments = {both.count, both.missing, both.least, both.most, both.sum, both.squares};
-                tiling->partials[group] = moments;
-            }
-        }
-    }
-}
-
 /* Four floats that move in one instruction. */
 typedef struct __attribute__((aligned(16), may_alias)) {
     float at[4];
 } Quad;
 
-#define ROUND_TO_QUADS(count) (((count) + 3) / 4 * 4)
-
-DEVICE bool quad_is_aligned(const void *memory)
-{
-    return (uintptr_t)memory % sizeof(Quad) == 0;
-}
-
-/* Stores the first `count` of four values, `stride` apart. */
-DEVICE void quad_store(float *to, int64_t stride, Quad quad, int count)
-{
-    if (count >= 4 && stride == 1 && quad_is_aligned(to)) {
-        *(Quad *)to = quad;
-        return;
-    }
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        if (i < count)
-            to[i * stride] = quad.at[i];
-}
-
-/* Sums the four as floats, which is faster, unless one is NaN or their squares overflow or underflow. */
-DEVICE void quad_tally(Tally *tally, Quad quad, int count)
-{
-    const float *at = quad.at;
-    float squares = fmaf(at[0], at[0], fmaf(at[1], at[1], fmaf(at[2], at[2], at[3] * at[3])));
-    if (count >= 4 && squares > 1e-30f && squares < INFINITY) {
-        tally->count += 4;
-        tally->least = min_f(min_f(min_f(at[0], at[1]), min_f(at[2], at[3])), tally->least);
-        tally->most = max_f(max_f(max_f(at[0], at[1]), max_f(at[2], at[3])), tally->most);
-        tally->sum += (at[0] + at[1]) + (at[2] + at[3]);
-        tally->squares += squares;
-        return;
-    }
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        if (i < count)
-            tally_add(tally, at[i]);
-}
+/* The host's entry for a kernel that only a GPU runs. Such kernels are in the files *_gpu.cu. */
+#define GPU_ONLY_KERNEL(name) Kernel kernel_##name = {#name};
 
 /* One group adds `count` partials to `total`. */
 typedef struct {

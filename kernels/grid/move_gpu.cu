@@ -1,6 +1,7 @@
 /* Each plane of a tile is read along the source's rows into registers, passes through shared memory, and is written
  * along the output's rows. A row there has one word of padding, so that reading a column meets no bank conflict. */
 #include "kernels/grid/move.h"
+#include "kernels/grid/tiling_gpu.h"
 
 enum { ROWS_AT_ONCE = (int)TILE_THREADS / MOVE_TILE, THREAD_WORDS = (int)MOVE_TILE / ROWS_AT_ONCE };
 enum { TILE_PITCH = MOVE_TILE + 1 };
@@ -53,28 +54,20 @@ DEVICE void write_tile(const MoveArgs *args, const Block *tile, int32_t z, int b
 
 DEVICE void move_tile(const MoveArgs *args, int64_t group, int bytes, void *words, Tally *tallies)
 {
-    const int group_threads = TILE_THREADS;
+    const int thread = threadIdx.x;
     const Block tile = tile_at(&args->tiling, group);
-    PER_THREAD(Tally, tally);
-    PER_THREAD(ReadWords, read);
-    FOR_EACH_THREAD (thread) {
-        MINE(tally, thread) = tally_empty();
-        read_tile(args, &tile, 0, bytes, thread, &MINE(read, thread));
-    }
+    ReadWords read;
+    Tally tally = tally_empty();
+    read_tile(args, &tile, 0, bytes, thread, &read);
     for (int32_t z = 0; z < tile.size[2]; z++) {
-        FOR_EACH_THREAD (thread)
-            share_tile(args, bytes, thread, &MINE(read, thread), words);
+        share_tile(args, bytes, thread, &read, words);
         GROUP_SYNC();
-        FOR_EACH_THREAD (thread) {
-            if (z + 1 < tile.size[2])
-                read_tile(args, &tile, z + 1, bytes, thread, &MINE(read, thread));
-            write_tile(args, &tile, z, bytes, thread, words, &MINE(tally, thread));
-        }
+        if (z + 1 < tile.size[2])
+            read_tile(args, &tile, z + 1, bytes, thread, &read);
+        write_tile(args, &tile, z, bytes, thread, words, &tally);
         GROUP_SYNC();
     }
-    FOR_EACH_THREAD (thread)
-        tallies[thread] = MINE(tally, thread);
-    merge_tallies(&args->tiling, group, tallies);
+    merge_tallies(&args->tiling, group, tally, tallies);
 }
 
 #define DEFINE_MOVE(bits)                                                                \

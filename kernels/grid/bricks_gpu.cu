@@ -1,7 +1,6 @@
 #include "kernels/grid/bricks.h"
-
-#include "kernels/grid/copies.h"
 #include "kernels/grid/sample.h"
+#include "kernels/grid/tiling_gpu.h"
 
 enum { SIDE = BRICK_LONGEST_SIDE, LOADS_AT_ONCE = 8 };
 
@@ -55,7 +54,7 @@ DEVICE void place_brick(const BricksArgs *args, const Block *tile, int32_t z, in
 }
 
 /* No site uses the cells of the box that lie outside the source, so their reads are only clamped to valid memory. */
-SPECIALIZED void copy_box(const BricksArgs *args, int order, int run, const BoxPlace *place, int thread, float *box)
+DEVICE void copy_box(const BricksArgs *args, int order, int run, const BoxPlace *place, int thread, float *box)
 {
     const Bricks *bricks = &args->bricks;
     const Block *held = &args->grid.sampler.source.held;
@@ -85,38 +84,34 @@ SPECIALIZED void copy_box(const BricksArgs *args, int order, int run, const BoxP
 
 DEVICE void copy_box_at_border(const BricksArgs *args, BrickShared *shared)
 {
-    const int group_threads = TILE_THREADS;
+    const int thread = threadIdx.x;
     const BoxPlace *place = &shared->place;
     const Bricks *bricks = &args->bricks;
     const Volume *source = &args->grid.sampler.source;
-    FOR_EACH_THREAD (thread) {
-        const int axis = thread / SIDE, along = thread % SIDE;
-        if (axis >= 3 || along >= bricks->box.size[axis])
-            continue;
+    const int axis = thread / SIDE, along = thread % SIDE;
+    if (axis < 3 && along < bricks->box.size[axis]) {
         int32_t slot = max_i(volume_slot(source, axis, place->first[axis] + along), 0);
         shared->offsets[axis][along] = (uint32_t)(slot * block_index(&source->held, axis == 0, axis == 1, axis == 2));
     }
     GROUP_SYNC();
-    FOR_EACH_THREAD (thread) {
-        NO_UNROLL
-        for (int i = thread; i < bricks->cell_count; i += TILE_THREADS) {
-            const BrickCell cell = bricks->cells[i];
-            const float *row = (const float *)source->data +
-                               (shared->offsets[1][cell_along(cell, 1)] + shared->offsets[2][cell_along(cell, 2)]);
-            const uint32_t x = (uint32_t)place->first[0] + cell_along(cell, 0);
-            if (bricks->run == 4 && x < (uint32_t)source->size[0]) {
-                copy_quad_async(&shared->box[cell_place(cell)], &row[x], false);
-                continue;
-            }
-            NO_UNROLL
-            for (int j = 0; j < bricks->run; j++)
-                copy_async(&shared->box[cell_place(cell) + j], &row[shared->offsets[0][cell_along(cell, 0) + j]]);
+    NO_UNROLL
+    for (int i = thread; i < bricks->cell_count; i += TILE_THREADS) {
+        const BrickCell cell = bricks->cells[i];
+        const float *row = (const float *)source->data +
+                           (shared->offsets[1][cell_along(cell, 1)] + shared->offsets[2][cell_along(cell, 2)]);
+        const uint32_t x = (uint32_t)place->first[0] + cell_along(cell, 0);
+        if (bricks->run == 4 && x < (uint32_t)source->size[0]) {
+            copy_quad_async(&shared->box[cell_place(cell)], &row[x], false);
+            continue;
         }
+        NO_UNROLL
+        for (int j = 0; j < bricks->run; j++)
+            copy_async(&shared->box[cell_place(cell) + j], &row[shared->offsets[0][cell_along(cell, 0) + j]]);
     }
 }
 
 /* `at` counts from the box's first cell. */
-SPECIALIZED float sample_box(const Bricks *bricks, int order, const float *box, const Split at[3])
+DEVICE float sample_box(const Bricks *bricks, int order, const float *box, const Split at[3])
 {
     const float *cell = box + (at[0].cell + at[1].cell * bricks->pitch + at[2].cell * bricks->plane);
     return order == 3 ? cubic_at(cell, bricks->pitch, bricks->plane, 3, at)
@@ -154,8 +149,8 @@ DEVICE SiteColumn column_begin(const BricksArgs *args, const Block *tile, int th
     return column;
 }
 
-SPECIALIZED void sample_column(const BricksArgs *args, int order, bool crosses, const BoxPlace *place, int32_t end,
-                               const float *box, SiteColumn *column)
+DEVICE void sample_column(const BricksArgs *args, int order, bool crosses, const BoxPlace *place, int32_t end,
+                          const float *box, SiteColumn *column)
 {
     const Sampler *sampler = &args->grid.sampler;
     const Block *block = &args->grid.tiling.block;
@@ -177,58 +172,47 @@ SPECIALIZED void sample_column(const BricksArgs *args, int order, bool crosses, 
     }
 }
 
-SPECIALIZED void load_box(const BricksArgs *args, int order, const BoxPlace *place, int lies, BrickShared *shared)
+DEVICE void load_box(const BricksArgs *args, int order, const BoxPlace *place, int lies, BrickShared *shared)
 {
-    const int group_threads = TILE_THREADS;
+    const int thread = threadIdx.x;
     if (lies & MISSES)
         return;
     if (lies & MEETS_BORDER) {
         copy_box_at_border(args, shared);
     } else {
-        FOR_EACH_THREAD (thread) {
-            if (args->bricks.run == 4)
-                copy_box(args, order, 4, place, thread, shared->box);
-            else
-                copy_box(args, order, 1, place, thread, shared->box);
-        }
+        if (args->bricks.run == 4)
+            copy_box(args, order, 4, place, thread, shared->box);
+        else
+            copy_box(args, order, 1, place, thread, shared->box);
     }
-    END_COPIES();
-    AWAIT_COPIES(0);
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
 }
 
-SPECIALIZED void bricks_tile(const BricksArgs *args, int order, int64_t group, BrickShared *shared)
+DEVICE void bricks_tile(const BricksArgs *args, int order, int64_t group, BrickShared *shared)
 {
-    const int group_threads = TILE_THREADS;
+    const int thread = threadIdx.x;
     const Tiling *tiling = &args->grid.tiling;
     const Block tile = tile_at(tiling, group);
     shared = (BrickShared *)shared_address(shared->box);
-    PER_THREAD(SiteColumn, column);
-    FOR_EACH_THREAD (thread)
-        MINE(column, thread) = column_begin(args, &tile, thread);
+    SiteColumn column = column_begin(args, &tile, thread);
     for (int32_t z = tile.first[2]; z < tile.first[2] + tile.size[2]; z += BRICK_DEPTH) {
-        FOR_EACH_THREAD (thread) {
-            if (thread < 3)
-                place_brick(args, &tile, z, thread, &shared->place);
-        }
+        if (thread < 3)
+            place_brick(args, &tile, z, thread, &shared->place);
         GROUP_SYNC();
         const BoxPlace place = shared->place;
         const int lies = place.lies[0] | place.lies[1] | place.lies[2];
         const int32_t end = min_i(z + BRICK_DEPTH, tiling->block.size[2]);
         load_box(args, order, &place, lies, shared);
         GROUP_SYNC();
-        FOR_EACH_THREAD (thread) {
-            if (!MINE(column, thread).output)
-                continue;
-            if (order == 3 || lies & CROSSES_BOUND)
-                sample_column(args, order, lies & CROSSES_BOUND, &place, end, shared->box, &MINE(column, thread));
-            else
-                sample_column(args, order, false, &place, end, shared->box, &MINE(column, thread));
-        }
+        if (!column.output)
+            continue;
+        if (order == 3 || lies & CROSSES_BOUND)
+            sample_column(args, order, lies & CROSSES_BOUND, &place, end, shared->box, &column);
+        else
+            sample_column(args, order, false, &place, end, shared->box, &column);
     }
-    GROUP_SYNC();
-    FOR_EACH_THREAD (thread)
-        shared->tallies[thread] = MINE(column, thread).tally;
-    merge_tallies(tiling, group, shared->tallies);
+    merge_tallies(tiling, group, column.tally, shared->tallies);
 }
 
 PACKED_GROUP_KERNEL(bricks_linear, args, group, TILE_THREADS, 4, BrickShared, shared)

@@ -2,15 +2,14 @@
  * straight from memory, and takes the differences within the plane. It keeps those of the two planes before, and the
  * three together give all the derivatives of the middle one. */
 #include "kernels/grid/derivatives.h"
-
-#include "kernels/grid/copies.h"
+#include "kernels/grid/tiling_gpu.h"
 
 /* Of four cells in a row. */
 typedef struct {
     PlaneDifferences cells[4];
 } Layer;
 
-SPECIALIZED Layer layer_of(float v[3][6])
+DEVICE Layer layer_of(float v[3][6])
 {
     Layer layer;
     UNROLL
@@ -64,7 +63,7 @@ DEVICE void window_advance(Window *window, int64_t area)
 }
 
 /* Takes the differences of the plane that has been read, and starts to read the next. */
-SPECIALIZED Layer window_layer(Window *window, int64_t area)
+DEVICE Layer window_layer(Window *window, int64_t area)
 {
     UNROLL
     for (int y = 0; y < 3; y++) {
@@ -78,7 +77,7 @@ SPECIALIZED Layer window_layer(Window *window, int64_t area)
 }
 
 /* Of the four cells from `x` on in row `y` of the tile, through all of its planes. */
-SPECIALIZED Tally inner_mean_curvature(const DerivativesArgs *args, const Block *tile, int x, int y)
+DEVICE Tally inner_mean_curvature(const DerivativesArgs *args, const Block *tile, int x, int y)
 {
     const Volume *input = &args->input;
     const Block *block = &args->tiling.block;
@@ -99,7 +98,7 @@ SPECIALIZED Tally inner_mean_curvature(const DerivativesArgs *args, const Block 
     Layer before = window_layer(&window, area), here = window_layer(&window, area);
     float *output =
         args->outputs[CURVATURE_MEAN] + block_index(block, tile->first[0] + x, tile->first[1] + y, tile->first[2]);
-    UNROLL_TWICE
+#pragma unroll 2
     for (int left_over = tile->size[2]; left_over > 0; left_over--, output += onward) {
         if (left_over > 2)
             prefetch(window.rows[1] + area);
@@ -257,7 +256,7 @@ DEVICE void extrapolate(Variant variant, int32_t index, int32_t size, float *bef
     *after = index == size - 1 ? high : *after;
 }
 
-SPECIALIZED void extrapolate_sides(const Volume *input, Variant variant, const ThreadCells *place, float v[3][6])
+DEVICE void extrapolate_sides(const Volume *input, Variant variant, const ThreadCells *place, float v[3][6])
 {
     int32_t x = place->cell[0], y = place->cell[1];
     if (x == 0 || x + 4 >= input->size[0]) {
@@ -277,7 +276,7 @@ SPECIALIZED void extrapolate_sides(const Volume *input, Variant variant, const T
     }
 }
 
-SPECIALIZED void extrapolate_layers(Variant variant, int32_t z, int32_t size, Column *column, Layer *after)
+DEVICE void extrapolate_layers(Variant variant, int32_t z, int32_t size, Column *column, Layer *after)
 {
     UNROLL
     for (int i = 0; i < 4; i++) {
@@ -294,8 +293,8 @@ DEVICE void write_output(const DerivativesArgs *args, int output, const ThreadCe
         quad_store(args->outputs[output] + place->index * place->stride, place->stride, values, place->count);
 }
 
-SPECIALIZED void write_curvatures(const DerivativesArgs *args, bool only_mean, const Layer *after,
-                                  const ThreadCells *place, Column *column)
+DEVICE void write_curvatures(const DerivativesArgs *args, bool only_mean, const Layer *after, const ThreadCells *place,
+                             Column *column)
 {
     Quad mean, gaussian, k1, k2;
     UNROLL
@@ -322,8 +321,8 @@ DEVICE bool packs_gradients(const DerivativesArgs *args, Variant variant)
     return !variant.curved && variant.plain && args->rank == 3 && args->outputs[GRADIENT_VECTOR];
 }
 
-SPECIALIZED void write_gradients(const DerivativesArgs *args, Variant variant, const Layer *after,
-                                 const ThreadCells *place, Column *column, Quad packed[3])
+DEVICE void write_gradients(const DerivativesArgs *args, Variant variant, const Layer *after, const ThreadCells *place,
+                            Column *column, Quad packed[3])
 {
     Quad along[3], lengths;
     UNROLL
@@ -374,7 +373,7 @@ DEVICE void unpack_gradients(const DerivativesArgs *args, const Block *tile, con
             row[i * ROW_THREADS + lane] = ((const float *)packed)[i * ROW_THREADS + lane];
 }
 
-SPECIALIZED void column_step(const DerivativesArgs *args, Variant variant, int plane, Column *column, Quad packed[3])
+DEVICE void column_step(const DerivativesArgs *args, Variant variant, int plane, Column *column, Quad packed[3])
 {
     const Volume *input = &args->input;
     const ThreadCells place = column->place;
@@ -400,40 +399,29 @@ SPECIALIZED void column_step(const DerivativesArgs *args, Variant variant, int p
     column->place.index += block_index(&args->tiling.block, 0, 0, 1);
 }
 
-SPECIALIZED void derivatives_tile(const DerivativesArgs *args, Variant variant, int64_t group,
-                                  DerivativesShared *shared)
+DEVICE void derivatives_tile(const DerivativesArgs *args, Variant variant, int64_t group, DerivativesShared *shared)
 {
-    const int group_threads = TILE_THREADS;
+    const int thread = threadIdx.x;
     const Block tile = tile_at(&args->tiling, group);
     if (variant.only_mean && tile_is_inner(args, &tile)) {
-        FOR_EACH_THREAD (thread)
-            shared->tallies[thread] = inner_mean_curvature(args, &tile, thread % ROW_THREADS * 4, thread / ROW_THREADS);
-        merge_tallies(&args->tiling, group, shared->tallies);
+        const Tally tally = inner_mean_curvature(args, &tile, thread % ROW_THREADS * 4, thread / ROW_THREADS);
+        merge_tallies(&args->tiling, group, tally, shared->tallies);
         return;
     }
-    PER_THREAD(Column, column);
-    FOR_EACH_THREAD (thread) {
-        Column *mine = &MINE(column, thread);
-        memset(mine, 0, sizeof *mine);
-        mine->tally = tally_empty();
-        mine->place = first_cells(args, variant, &tile, thread);
-        if (variant.plain)
-            mine->offsets = input_offsets(&args->input, &mine->place);
-    }
+    Column column = {};
+    column.tally = tally_empty();
+    column.place = first_cells(args, variant, &tile, thread);
+    if (variant.plain)
+        column.offsets = input_offsets(&args->input, &column.place);
     for (int plane = 0; plane < LEAD + tile.size[2]; plane++) {
-        FOR_EACH_THREAD (thread)
-            column_step(args, variant, plane, &MINE(column, thread), &shared->gradients[3 * thread]);
+        column_step(args, variant, plane, &column, &shared->gradients[3 * thread]);
         if (plane < LEAD || !packs_gradients(args, variant))
             continue;
-        WARP_SYNC();
-        FOR_EACH_THREAD (thread)
-            unpack_gradients(args, &tile, &MINE(column, thread).place, shared->gradients);
-        WARP_SYNC();
+        __syncwarp();
+        unpack_gradients(args, &tile, &column.place, shared->gradients);
+        __syncwarp();
     }
-    GROUP_SYNC();
-    FOR_EACH_THREAD (thread)
-        shared->tallies[thread] = MINE(column, thread).tally;
-    merge_tallies(&args->tiling, group, shared->tallies);
+    merge_tallies(&args->tiling, group, column.tally, shared->tallies);
 }
 
 #define DEFINE_DERIVATIVES(name, at_once, ...)                                               \

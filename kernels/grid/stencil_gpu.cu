@@ -1,8 +1,7 @@
 /* The planes pass through a ring buffer in shared memory: one is copied while the one before it is used. Each thread
  * copies the same four columns of a few rows from every plane, so it works out the borders along x and y only once. */
 #include "kernels/grid/stencil.h"
-
-#include "kernels/grid/copies.h"
+#include "kernels/grid/tiling_gpu.h"
 
 enum { PLANE_STAGES = 2, PLANE_MOST_ROWS = 4 };
 
@@ -111,7 +110,7 @@ DEVICE void ring_fetch_ahead(const PlaneRing *ring, const PlaneOffsets *offsets,
 {
     if (plane + PLANE_STAGES - 1 < ring->planes)
         ring_copy(ring, offsets, plane + PLANE_STAGES - 1, thread);
-    END_COPIES();
+    __pipeline_commit();
 }
 
 /* The first threads take the tile, in whole lines of memory, and the last ones the halo beside it. Where rows are not
@@ -142,30 +141,24 @@ DEVICE PlaneOffsets ring_offsets(const PlaneRing *ring, int thread)
     return offsets;
 }
 
-/* Fills the ring with the border's constant, which stays wherever no cell is copied over it. */
-DEVICE void ring_clear(const PlaneRing *ring)
+/* Fills the ring with the border's constant, which stays wherever no cell is copied over it. Then starts to copy the
+ * first planes. */
+DEVICE PlaneOffsets ring_start(const PlaneRing *ring, int thread)
 {
-    const int group_threads = TILE_THREADS;
-    FOR_EACH_THREAD (thread) {
-        for (int plane = 0; plane < PLANE_STAGES; plane++)
-            ring_fill(ring, plane, thread);
-    }
+    for (int plane = 0; plane < PLANE_STAGES; plane++)
+        ring_fill(ring, plane, thread);
     GROUP_SYNC();
-}
-
-/* Starts to copy the first planes. Call it after ring_clear. */
-DEVICE void ring_prime(const PlaneRing *ring, PlaneOffsets *offsets, int thread)
-{
-    *offsets = ring_offsets(ring, thread);
+    const PlaneOffsets offsets = ring_offsets(ring, thread);
     NO_UNROLL
     for (int plane = 1 - PLANE_STAGES; plane < 0; plane++)
-        ring_fetch_ahead(ring, offsets, plane, thread);
+        ring_fetch_ahead(ring, &offsets, plane, thread);
+    return offsets;
 }
 
 /* Waits until the next plane has arrived, and every thread has left the one before it. */
 DEVICE void ring_wait(void)
 {
-    AWAIT_COPIES(PLANE_STAGES - 2);
+    __pipeline_wait_prior(PLANE_STAGES - 2);
     GROUP_SYNC();
 }
 
@@ -193,88 +186,64 @@ DEVICE void ring_read(const PlaneRing *ring, int plane, int x, int y, int radius
     }
 }
 
-#ifdef __CUDACC__
-#define STENCIL_UNROLL UNROLL
-#else
-#define STENCIL_UNROLL /* the CPU runs these kernels only in tests */
-#endif
-
 enum { DENSE_MOST_ROWS = 2, DENSE_QUADS = DENSE_TILE_WIDTH / 4, SEPARABLE_QUADS = SEPARABLE_TILE / 4 };
 
-/* A thread has DENSE_ROWS rows of four cells. `sums[0]` is the output that the latest plane completed. */
-typedef struct {
-    PlaneOffsets offsets;
-    Quad sums[DENSE_MOST_WIDTH][DENSE_MOST_ROWS];
-    int64_t output;
-    Tally tally;
-} DenseThread;
-
-/* Shifts the sums on by one plane, and adds this plane's share to each. */
+/* Shifts the sums on by one plane, and adds this plane's share to each. A thread has DENSE_ROWS rows of
+ * four cells, and `sums[0]` are the outputs that this plane completes. */
 DEVICE void dense_add_plane(const StencilArgs *args, const PlaneRing *ring, int plane, int left, int top, int width,
-                            int depth, DenseThread *mine)
+                            int depth, Quad sums[DENSE_MOST_WIDTH][DENSE_MOST_ROWS])
 {
     const int rows = DENSE_ROWS(width / 2);
     const Quad zeros = {{0, 0, 0, 0}};
-    STENCIL_UNROLL
+    UNROLL
     for (int z = 0; z < depth; z++) {
-        STENCIL_UNROLL
+        UNROLL
         for (int row = 0; row < rows; row++)
-            mine->sums[z][row] = z + 1 < depth ? mine->sums[z + 1][row] : zeros;
+            sums[z][row] = z + 1 < depth ? sums[z + 1][row] : zeros;
     }
-    STENCIL_UNROLL
+    UNROLL
     for (int y = 0; y < width + rows - 1; y++) {
         float line[DENSE_MOST_WIDTH + 3] = {0};
         ring_read(ring, plane, left, top + y, width / 2, line);
-        STENCIL_UNROLL
+        UNROLL
         for (int term = 0; term < rows * depth * width; term++) {
             int row = term % rows, z = term / rows % depth, x = term / rows / depth;
             if (y - row < 0 || y - row >= width)
                 continue;
-            float weight = args->dense[depth - 1 - z][y - row][x], *sums = mine->sums[z][row].at;
-            STENCIL_UNROLL
+            float weight = args->dense[depth - 1 - z][y - row][x], *to = sums[z][row].at;
+            UNROLL
             for (int cell = 0; cell < 4; cell++)
-                sums[cell] = fmaf(weight, line[cell + x], sums[cell]);
+                to[cell] = fmaf(weight, line[cell + x], to[cell]);
         }
     }
 }
 
 DEVICE void dense_tile(const StencilArgs *args, int64_t group, int radius, bool flat, float *floats, Tally *tallies)
 {
-    const int group_threads = TILE_THREADS, width = 2 * radius + 1, rows = DENSE_ROWS(radius);
+    const int thread = threadIdx.x, width = 2 * radius + 1, rows = DENSE_ROWS(radius);
     const PlaneRing ring = ring_begin(&args->input, &args->tiling, group, DENSE_TILE_WIDTH, DENSE_TILE_HEIGHT(radius),
                                       radius, flat, floats);
-    ring_clear(&ring);
-    PER_THREAD(DenseThread, state);
-    FOR_EACH_THREAD (thread) {
-        memset(&MINE(state, thread), 0, sizeof(DenseThread));
-        MINE(state, thread).tally = tally_empty();
-        MINE(state, thread).output =
-            ring_output(&ring, &args->tiling, thread % DENSE_QUADS * 4, thread / DENSE_QUADS * rows);
-        ring_prime(&ring, &MINE(state, thread).offsets, thread);
-    }
+    const int x = thread % DENSE_QUADS * 4, y = thread / DENSE_QUADS * rows;
+    const PlaneOffsets offsets = ring_start(&ring, thread);
+    Quad sums[DENSE_MOST_WIDTH][DENSE_MOST_ROWS] = {};
+    Tally tally = tally_empty();
+    int64_t next_output = ring_output(&ring, &args->tiling, x, y);
     for (int plane = 0; plane < ring.planes; plane++) {
         ring_wait();
-        FOR_EACH_THREAD (thread) {
-            DenseThread *mine = &MINE(state, thread);
-            int x = thread % DENSE_QUADS * 4, y = thread / DENSE_QUADS * rows;
-            ring_fetch_ahead(&ring, &mine->offsets, plane, thread);
-            dense_add_plane(args, &ring, plane, x, y, width, flat ? 1 : width, mine);
-            const int64_t output = mine->output;
-            mine->output += block_index(&args->tiling.block, 0, 0, 1);
-            STENCIL_UNROLL
-            for (int row = 0; row < rows; row++) {
-                if (plane < ring.lead || y + row >= ring.tile.size[1] || x >= ring.tile.size[0])
-                    continue;
-                quad_store(args->output + output + row * args->tiling.block.size[0], 1, mine->sums[0][row],
-                           ring.tile.size[0] - x);
-                quad_tally(&mine->tally, mine->sums[0][row], ring.tile.size[0] - x);
-            }
+        ring_fetch_ahead(&ring, &offsets, plane, thread);
+        dense_add_plane(args, &ring, plane, x, y, width, flat ? 1 : width, sums);
+        const int64_t output = next_output;
+        next_output += block_index(&args->tiling.block, 0, 0, 1);
+        UNROLL
+        for (int row = 0; row < rows; row++) {
+            if (plane < ring.lead || y + row >= ring.tile.size[1] || x >= ring.tile.size[0])
+                continue;
+            quad_store(args->output + output + row * args->tiling.block.size[0], 1, sums[0][row],
+                       ring.tile.size[0] - x);
+            quad_tally(&tally, sums[0][row], ring.tile.size[0] - x);
         }
     }
-    GROUP_SYNC();
-    FOR_EACH_THREAD (thread)
-        tallies[thread] = MINE(state, thread).tally;
-    merge_tallies(&args->tiling, group, tallies);
+    merge_tallies(&args->tiling, group, tally, tallies);
 }
 
 #define DEFINE_DENSE(radius)                                                                                          \
@@ -293,20 +262,12 @@ DEVICE void dense_tile(const StencilArgs *args, int64_t group, int radius, bool 
     }
 EACH_DENSE_RADIUS(DEFINE_DENSE)
 
-/* A thread has four cells, one below the other. */
-typedef struct {
-    PlaneOffsets offsets;
-    Quad sums[2 * SEPARABLE_MOST_RADIUS + 1];
-    int64_t output;
-    Tally tally;
-} SeparableThread;
-
 DEVICE Quad filter_line(const float *weights, int width, const float *line)
 {
     Quad sums = {{0, 0, 0, 0}};
-    STENCIL_UNROLL
+    UNROLL
     for (int tap = 0; tap < width; tap++) {
-        STENCIL_UNROLL
+        UNROLL
         for (int cell = 0; cell < 4; cell++)
             sums.at[cell] = fmaf(weights[tap], line[cell + tap], sums.at[cell]);
     }
@@ -327,7 +288,7 @@ DEVICE void filter_along_x(const StencilArgs *args, const PlaneRing *ring, int p
 DEVICE Quad filter_along_y(const StencilArgs *args, const float *column, int width)
 {
     float line[2 * SEPARABLE_MOST_RADIUS + 4] = {0};
-    STENCIL_UNROLL
+    UNROLL
     for (int y = 0; y < width + 3; y++)
         line[y] = column[y * SEPARABLE_TILE];
     return filter_line(args->lines[1], width, line);
@@ -335,9 +296,9 @@ DEVICE Quad filter_along_y(const StencilArgs *args, const float *column, int wid
 
 DEVICE Quad filter_along_z(const StencilArgs *args, Quad latest, int width, Quad *sums)
 {
-    STENCIL_UNROLL
+    UNROLL
     for (int z = 0; z < width; z++) {
-        STENCIL_UNROLL
+        UNROLL
         for (int cell = 0; cell < 4; cell++)
             sums[z].at[cell] =
                 fmaf(args->lines[2][width - 1 - z], latest.at[cell], z + 1 < width ? sums[z + 1].at[cell] : 0);
@@ -345,45 +306,33 @@ DEVICE Quad filter_along_z(const StencilArgs *args, Quad latest, int width, Quad
     return sums[0];
 }
 
+/* Along y and z, a thread has four cells of one column of the plane. */
 DEVICE void separable_tile(const StencilArgs *args, int64_t group, int radius, float *floats, float *rows,
                            Tally *tallies)
 {
-    const int group_threads = TILE_THREADS, width = 2 * radius + 1;
+    const int thread = threadIdx.x, width = 2 * radius + 1;
     const PlaneRing ring =
         ring_begin(&args->input, &args->tiling, group, SEPARABLE_TILE, SEPARABLE_TILE, radius, args->flat, floats);
-    ring_clear(&ring);
-    PER_THREAD(SeparableThread, state);
-    FOR_EACH_THREAD (thread) {
-        memset(&MINE(state, thread), 0, sizeof(SeparableThread));
-        MINE(state, thread).tally = tally_empty();
-        MINE(state, thread).output =
-            ring_output(&ring, &args->tiling, thread % SEPARABLE_TILE, thread / SEPARABLE_TILE * 4);
-        ring_prime(&ring, &MINE(state, thread).offsets, thread);
-    }
+    const int x = thread % SEPARABLE_TILE, y = thread / SEPARABLE_TILE * 4;
+    const PlaneOffsets offsets = ring_start(&ring, thread);
+    Quad sums[2 * SEPARABLE_MOST_RADIUS + 1] = {};
+    Tally tally = tally_empty();
+    int64_t next_output = ring_output(&ring, &args->tiling, x, y);
     for (int plane = 0; plane < ring.planes; plane++) {
         ring_wait();
-        FOR_EACH_THREAD (thread) {
-            ring_fetch_ahead(&ring, &MINE(state, thread).offsets, plane, thread);
-            filter_along_x(args, &ring, plane, width, thread, rows);
-        }
+        ring_fetch_ahead(&ring, &offsets, plane, thread);
+        filter_along_x(args, &ring, plane, width, thread, rows);
         GROUP_SYNC();
-        FOR_EACH_THREAD (thread) {
-            SeparableThread *mine = &MINE(state, thread);
-            int x = thread % SEPARABLE_TILE, y = thread / SEPARABLE_TILE * 4;
-            Quad in_plane = filter_along_y(args, rows + y * SEPARABLE_TILE + x, width);
-            Quad in_depth = filter_along_z(args, in_plane, width, mine->sums), done = args->flat ? in_plane : in_depth;
-            const int64_t output = mine->output;
-            mine->output += block_index(&args->tiling.block, 0, 0, 1);
-            if (plane < ring.lead || x >= ring.tile.size[0] || y >= ring.tile.size[1])
-                continue;
-            quad_store(args->output + output, args->tiling.block.size[0], done, ring.tile.size[1] - y);
-            quad_tally(&mine->tally, done, ring.tile.size[1] - y);
-        }
+        Quad in_plane = filter_along_y(args, rows + y * SEPARABLE_TILE + x, width);
+        Quad in_depth = filter_along_z(args, in_plane, width, sums), done = args->flat ? in_plane : in_depth;
+        const int64_t output = next_output;
+        next_output += block_index(&args->tiling.block, 0, 0, 1);
+        if (plane < ring.lead || x >= ring.tile.size[0] || y >= ring.tile.size[1])
+            continue;
+        quad_store(args->output + output, args->tiling.block.size[0], done, ring.tile.size[1] - y);
+        quad_tally(&tally, done, ring.tile.size[1] - y);
     }
-    GROUP_SYNC();
-    FOR_EACH_THREAD (thread)
-        tallies[thread] = MINE(state, thread).tally;
-    merge_tallies(&args->tiling, group, tallies);
+    merge_tallies(&args->tiling, group, tally, tallies);
 }
 
 #define DEFINE_SEPARABLE(radius)                                                                                      \
