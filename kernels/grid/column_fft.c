@@ -5,25 +5,13 @@
 #include "kernels/backend/compute.h"
 #include "kernels/grid/rows_cpu.h"
 
-#ifdef __AVX2__
-#include <immintrin.h>
-enum { VECTOR = 8 };
-#define vector_fma _mm256_fmadd_ps
-#else
-enum { VECTOR = 4 };
-#define vector_fma(a, b, c) ((a) * (b) + (c))
-#endif
-typedef float FloatVector __attribute__((vector_size(VECTOR * sizeof(float))));
-typedef FloatVector UnalignedVector __attribute__((aligned(sizeof(float))));
-
 typedef struct {
     FloatVector re, im;
 } ComplexVector;
 
-/* Subtracting 0, unlike adding it, keeps the sign of a zero, and so compiles to a plain broadcast. */
 SPECIALIZED ComplexVector broadcast(Complex value)
 {
-    return (ComplexVector){value.re - (FloatVector){0}, value.im - (FloatVector){0}};
+    return (ComplexVector){vector_of(value.re), vector_of(value.im)};
 }
 
 SPECIALIZED ComplexVector complex_times(ComplexVector a, ComplexVector b)
@@ -42,8 +30,8 @@ SPECIALIZED void complex_copy(ComplexVector *to, const ComplexVector *from)
 enum {
     STRIP = 32,
     STRIP_VECTORS = STRIP / (int)VECTOR,
-    MOST_SIDE = 2048,
-    MOST_KERNEL = 1024,
+    MOST_SIDE = 4096,
+    MOST_KERNEL = 2048,
     MOST_WIDTH = MOST_SIDE + MOST_KERNEL
 };
 

@@ -1,7 +1,24 @@
-/* Rows of a plain float volume, for the CPU's own kernels. */
+/* Vectors of floats, and rows of a plain float volume, for the CPU's own kernels. */
 #pragma once
 
 #include "kernels/grid/volume.h"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+enum { VECTOR = 8 };
+#define vector_fma _mm256_fmadd_ps
+#else
+enum { VECTOR = 4 };
+#define vector_fma(a, b, c) ((a) * (b) + (c))
+#endif
+typedef float FloatVector __attribute__((vector_size(VECTOR * sizeof(float))));
+typedef FloatVector UnalignedVector __attribute__((aligned(sizeof(float))));
+
+/* Subtracting 0, unlike adding it, keeps the sign of a zero, and so compiles to a plain broadcast. */
+SPECIALIZED FloatVector vector_of(float value)
+{
+    return value - (FloatVector){0};
+}
 
 /* Copies `width` cells from any x, y and z, border and all. The volume's rows must be held whole. */
 DEVICE void read_row(const Volume *input, int32_t x, int32_t y, int32_t z, int width, float *to)

@@ -3,7 +3,9 @@
 #include "kernels/grid/rows_cpu.h"
 #include "kernels/grid/taps.h"
 
-enum { BAND = TAPS_CPU_BAND, VECTOR = 8, STRIP = 2 * VECTOR, BOX_FLOATS = 1 << 16, MOST_TERMS = 1024 };
+enum { BAND = TAPS_CPU_BAND, STRIP = 16, VECTORS = STRIP / (int)VECTOR, BOX_FLOATS = 1 << 16, MOST_TERMS = 1024 };
+
+enum { MOST_ROWS = MOST_TERMS + TAPS_CPU_ROWS + BAND };
 
 /* Consecutive taps that share a box. */
 typedef struct {
@@ -106,8 +108,97 @@ static void convolve_tile(const TapsArgs *args, Block tile)
                    sums + block_index(&padded, 0, y, z), (size_t)tile.size[0] * sizeof *sums);
 }
 
+/* A line of taps along y or z needs no box: the outputs of a band lie along the line, and share each row that is read.
+ * Row `step` meets tap `step - i` in output i, for i from `least` to `most`. */
+SPECIALIZED void add_row(const Tap *taps, const float *row, int step, int least, int most,
+                         FloatVector sums[BAND][VECTORS])
+{
+    UNROLL
+    for (int i = 0; i < VECTORS; i++) {
+        const FloatVector cells = ((const UnalignedVector *)row)[i];
+        UNROLL
+        for (int output = least; output <= most; output++)
+            sums[output][i] = vector_fma(vector_of(taps[step - output].weight), cells, sums[output][i]);
+    }
+}
+
+SPECIALIZED void convolve_strip(const Tap *taps, int count, const float *const *rows, int x, float *const outputs[BAND])
+{
+    FloatVector sums[BAND][VECTORS] = {0};
+    UNROLL
+    for (int step = 0; step < BAND - 1; step++)
+        add_row(taps, rows[step] + x, step, 0, step, sums);
+    for (int step = BAND - 1; step < count; step++)
+        add_row(taps, rows[step] + x, step, 0, BAND - 1, sums);
+    UNROLL
+    for (int past = 0; past < BAND - 1; past++)
+        add_row(taps, rows[count + past] + x, count + past, past + 1, BAND - 1, sums);
+    UNROLL
+    for (int i = 0; i < BAND * VECTORS; i++)
+        ((UnalignedVector *)(outputs[i / VECTORS] + x))[i % VECTORS] = sums[i / VECTORS][i % VECTORS];
+}
+
+/* A sheet is one slice of a tile, which spans x and the axis of the line. */
+static void convolve_sheet(const TapsArgs *args, int axis, Block sheet, const float *border_row)
+{
+    const Block *block = &args->tiling.block;
+    const int count = (int)args->tap_count, length = sheet.size[axis], width = sheet.size[0];
+    const float *rows[MOST_ROWS];
+    int32_t cell[3];
+    for (int i = 0; i < 3; i++)
+        cell[i] = block->first[i] + sheet.first[i] + args->taps[0].offset[i];
+    for (int row = 0; row < length + count + BAND; row++, cell[axis]++) {
+        const int64_t start = volume_index(&args->input, cell[0], cell[1], cell[2]);
+        rows[row] = start < 0 ? border_row : (const float *)args->input.data + start;
+    }
+    float unwanted[TAPS_CPU_WIDTH];
+    float *first = args->output + block_index(block, sheet.first[0], sheet.first[1], sheet.first[2]);
+    for (int band = 0; band < length; band += BAND) {
+        float *outputs[BAND];
+        for (int i = 0; i < BAND; i++)
+            outputs[i] =
+                band + i < length ? first + (band + i) * block_index(block, 0, axis == 1, axis == 2) : unwanted;
+        for (int x = 0; x < width; x += STRIP)
+            convolve_strip(args->taps, count, rows + band, min_i(x, width - STRIP), outputs);
+    }
+}
+
+/* A row's last tile, if it is narrower than a strip, takes a strip from the one before. */
+static Block in_whole_strips(Block tile, int32_t width)
+{
+    const int32_t end = tile.first[0] + tile.size[0];
+    if (tile.size[0] < STRIP) {
+        tile.first[0] -= STRIP;
+        tile.size[0] += STRIP;
+    } else if (end < width && width - end < STRIP) {
+        tile.size[0] -= STRIP;
+    }
+    return tile;
+}
+
+static void convolve_tile_along_line(const TapsArgs *args, Block tile)
+{
+    const int axis = args->reach[2] ? 2 : 1, across = 3 - axis;
+    float border_row[TAPS_CPU_WIDTH];
+    for (int x = 0; x < TAPS_CPU_WIDTH; x++)
+        border_row[x] = args->input.border_value;
+    tile = in_whole_strips(tile, args->input.size[0]);
+    for (Block sheet = tile; sheet.first[across] < tile.first[across] + tile.size[across]; sheet.first[across]++)
+        convolve_sheet(args, axis, sheet, border_row);
+}
+
+/* A line along y or z without zeros, and a block of the input's whole rows. */
+static bool is_line_across_rows(const TapsArgs *args)
+{
+    const int32_t *reach = args->reach, first = args->tiling.block.first[0], width = args->tiling.block.size[0];
+    return !reach[0] && !(reach[1] && reach[2]) && args->tap_count == 2 * (reach[1] + reach[2]) + 1 &&
+           args->tap_count >= BAND && args->tap_count <= MOST_TERMS && first == 0 && width == args->input.size[0] &&
+           width >= STRIP;
+}
+
 CPU_KERNEL(apply_taps, args, begin, end, 1)
 {
+    void (*convolve)(const TapsArgs *, Block) = is_line_across_rows(args) ? convolve_tile_along_line : convolve_tile;
     for (int64_t tile = begin; tile < end; tile++)
-        convolve_tile(args, tile_at(&args->tiling, args->first_tile + tile));
+        convolve(args, tile_at(&args->tiling, args->first_tile + tile));
 }
