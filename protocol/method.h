@@ -64,6 +64,29 @@ typedef struct {
         .has_least = true, .has_most = true, .least = (low), .most = (high) \
     }
 
+/* What a field or an output means in space, so that daemon/engine/frames.h can convert it with the objects. */
+typedef enum {
+    ROLE_NONE,
+    ROLE_POSITION,     /* as a field, one point in the first input's coordinates */
+    ROLE_VECTOR,       /* from one such point to another */
+    ROLE_MOVES_SITES,  /* a 4×4 matrix in the sites' coordinates */
+    ROLE_MOVES_TARGET, /* one in the first input's */
+    ROLE_DIRECTION,
+    ROLE_HEIGHT,
+    ROLE_Z_SCALE,     /* replaces the unit of heights */
+    ROLE_MASK,        /* if it is a grid with a place, it is matched by position */
+    ROLE_LOOSE_SITES, /* the sites, which may lie anywhere since the method finds their pose */
+    ROLE_PATCH,       /* a grid that is placed by index */
+} Role;
+
+/* What a method needs of its inputs' coordinates, beyond their being in one frame. Each includes the one before. */
+typedef enum {
+    MEASURE_AS_STORED,
+    MEASURE_LENGTHS, /* one unit along every axis, and metres for degrees */
+    MEASURE_UPRIGHT, /* with z up, for a picture */
+    MEASURE_GROUND,  /* without a projection's scale and shape */
+} Measurement;
+
 typedef struct Field {
     const char *name; /* NULL ends a list */
     size_t offset;
@@ -78,6 +101,7 @@ typedef struct Field {
     const char *shapes; /* "[4,4]", or "[] [3] [N,3]": a letter is any size, and [] one number. NULL allows any */
     bool allows_nan;    /* in an array; otherwise every element must be finite */
     const struct Field *members;
+    Role role;
 } Field;
 
 /* The start of a table row: {FIELD(WindingRequest, beta, FIELD_NUMBER), "help", .fallback = "2"}. It does not compile
@@ -103,6 +127,7 @@ typedef struct {
     const char *name;   /* NULL ends a list */
     const char *layout; /* for people: "f32 [sites, 3]" */
     const char *help;
+    Role role;
 } Output;
 
 typedef struct {
@@ -113,6 +138,7 @@ typedef struct {
     size_t request_size;
     bool computes;  /* takes call_option_fields, and runs on a lane */
     bool has_parts; /* its result is fields on sites, so it can be streamed */
+    Measurement measure;
     const Output *outputs;
     const Output *figures; /* what it adds to `summary` */
 } Method;
@@ -151,15 +177,17 @@ typedef struct {
             "How far the grid of `{\"spacing\": s}` reaches past the target's bounding box. The default is 3 s.", \
             .range = AT_LEAST(0)                                                                                  \
     }
-#define MASK_FIELD(Struct)                                                                                        \
-    {                                                                                                             \
-        SITES_FIELD(Struct, mask, FIELD_ARRAY), "One entry per site; where it is 0 or false there is no answer.", \
-            .dtype = DTYPE_BOOL                                                                                   \
+#define MASK_FIELD(Struct)                                                                                           \
+    {                                                                                                                \
+        SITES_FIELD(Struct, mask, FIELD_ARRAY),                                                                      \
+            "One entry per site, or a raster or volume, which is read where the sites are. Where it is 0, false or " \
+            "nodata there is no answer.",                                                                            \
+            .dtype = DTYPE_BOOL, .role = ROLE_MASK                                                                   \
     }
 #define TRANSFORM_FIELD(Struct)                                                                             \
     {                                                                                                       \
         SITES_FIELD(Struct, transform, FIELD_ARRAY), "An affine matrix, rows first, that moves the sites.", \
-            .dtype = DTYPE_F64, .shapes = "[4,4]"                                                           \
+            .dtype = DTYPE_F64, .shapes = "[4,4]", .role = ROLE_MOVES_SITES                                 \
     }
 
 const Field *fields_find(const Field *fields, const char *name);

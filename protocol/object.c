@@ -75,6 +75,8 @@ void object_release(Object *object)
         member_release(&object->members[i]);
     host_free(object->members);
     json_decref(object->attributes);
+    object_release(object->converted);
+    json_decref(object->converted_how);
     host_free(object);
 }
 
@@ -167,7 +169,8 @@ Status object_copy_place(Object *to, const Object *from)
         if (value && json_object_set(to->attributes, names[i], value) != 0)
             return no_memory_for_attributes();
     }
-    return STATUS_OK;
+    json_t *lonlat = object_meta(from, "lonlat");
+    return lonlat ? object_set_meta(to, "lonlat", json_incref(lonlat)) : STATUS_OK;
 }
 
 const char *object_text(const Object *object, const char *attribute)

@@ -41,7 +41,7 @@ typedef struct {
 
 enum { OBJECT_MAX_MEMBERS = 1024, MEMBER_NAME_LIMIT = 200 };
 
-typedef struct {
+typedef struct Object {
     Kind kind;
     Member *members; /* in the order they were added */
     int member_count;
@@ -52,6 +52,8 @@ typedef struct {
     int references;
     int bounds_state; /* daemon/engine/placement.c fills these once */
     double bounds[2][3];
+    struct Object *converted; /* daemon/engine/conversion.c keeps its latest copy in another frame here */
+    json_t *converted_how;
 } Object;
 
 const char *kind_name(Kind kind);
@@ -76,7 +78,8 @@ void object_remove(Object *object, const char *name);
 Status object_copy_attributes(Object *to, const Object *from);
 Status object_copy(Object *to, const Object *from);
 
-/* For a result of another kind: the `crs` and `space` of what it was made from, but not its `meta`. */
+/* For a result of another kind: the `crs`, `space`, `units` and `up` of what it was made from, and of its `meta` only
+ * `lonlat`. */
 Status object_copy_place(Object *to, const Object *from);
 
 /* A string attribute such as "crs", or NULL. */

@@ -123,13 +123,6 @@ static Status read_object(const Parser *parser, const json_t *value, KindSet wan
     if (parser->request->method->computes)
         TRY(hide_zero_normals(parser->arena, &object));
     Request *request = parser->request;
-    for (int i = 0; i < request->object_count; i++) {
-        long before = object_epsg(request->objects[i]), code = object_epsg(object);
-        if (before && code && before != code)
-            return INVALID("its crs is EPSG:%ld, but another input's is EPSG:%ld. Nothing is reprojected here: bring "
-                           "them into one crs first",
-                           code, before);
-    }
     if (request->object_count < COUNT_OF(request->objects))
         request->objects[request->object_count++] = object;
     *member = object;
@@ -137,13 +130,18 @@ static Status read_object(const Parser *parser, const json_t *value, KindSet wan
 }
 
 /* Where an array is asked for, a file or a handle gives its one array, or else its one field. */
-static Status read_array_of_object(const Parser *parser, const json_t *value, Array *array)
+static Status read_array_of_object(const Parser *parser, const Field *field, const json_t *value, Array *array)
 {
     Object *object;
     if (handle_in(parser, value))
         TRY(find_object(parser, value, ALL_KINDS, false, &object));
     else
         TRY(read_unchecked_object(parser, value, CLOUDS | GRIDS, &object));
+    if (field->role == ROLE_MASK && object->kind == KIND_GRID) {
+        if (!handle_in(parser, value))
+            TRY(object_check(object, GRIDS));
+        parser->request->mask_grid = object;
+    }
     const Member *member = object->members;
     if (object->member_count != 1 && object_pick_field(object, NULL, &member) != STATUS_OK)
         return INVALID("must be one array, but this %s has %d", kind_name(object->kind), object->member_count);
@@ -152,14 +150,31 @@ static Status read_array_of_object(const Parser *parser, const json_t *value, Ar
     return STATUS_OK;
 }
 
+/* Anything but 0 and nodata is on. */
+static Status fit_mask(Array *array)
+{
+    if (array->dtype == DTYPE_BOOL)
+        return STATUS_OK;
+    Array flags = *array;
+    flags.dtype = DTYPE_BOOL;
+    TRY(array_allocate(&flags));
+    for (int64_t i = 0, count = array_count(array); i < count; i++)
+        flags.buffer->data[i] = fabs(array_get(array, i)) > 0;
+    array_release(array);
+    *array = flags;
+    return STATUS_OK;
+}
+
 static Status read_array(const Parser *parser, const Field *field, const json_t *value, Array *array)
 {
     const char *handle = handle_in(parser, value);
-    if (message_files(parser->message, value) || (handle && kind_from_name(handle, strcspn(handle, "-")) != KIND_NONE))
-        TRY(read_array_of_object(parser, value, array));
+    if (message_files(parser->message, value) ||
+        (handle && kind_from_name(handle, strcspn(handle, "-")) != KIND_NONE) ||
+        (field->role == ROLE_MASK && json_object_get(value, "values")))
+        TRY(read_array_of_object(parser, field, value, array));
     else
         TRY(message_array(parser->message, value, array));
-    Status status = field_fit_array(field, array);
+    Status status = field->role == ROLE_MASK ? fit_mask(array) : field_fit_array(field, array);
     TRY(buffer_defer(parser->arena, array->buffer));
     return status;
 }
@@ -355,6 +370,9 @@ Status request_parse_options(const Method *method, const Message *message, Reque
 Status request_parse_fields(const Message *message, const Resolver *resolver, Request *request)
 {
     request->object_count = 0;
+    request->mask_grid = NULL;
+    request->frames = NULL;
+    request->is_settled = false;
     TRY(arena_alloc_zeroed(&request->arena, request->method->request_size, &request->fields));
     TRY(read_fields(&(Parser){message, resolver, request, &request->arena}, request->method->fields, message->json,
                     request->fields));

@@ -22,6 +22,9 @@ typedef struct {
     Arena arena;
     const Object *objects[8]; /* every object among the fields */
     int object_count;
+    const Object *mask_grid; /* whose values the `mask` is, if that was given as a grid */
+    struct Frames *frames;   /* the daemon's, once it has settled these fields */
+    bool is_settled;
 } Request;
 
 /* The options come first, and need nothing from outside. The fields may be parsed again after a failure. */

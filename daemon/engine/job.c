@@ -29,11 +29,27 @@ Status job_plan(Job *job)
     const Format *format;
     if (job->request.options.format)
         TRY(formats_find_writer(job->request.options.format, &format));
+    Request *request = &job->request;
+    if (!request->is_settled)
+        TRY(frames_settle(request, &request->frames));
+    request->is_settled = true;
+    frames_report(request->frames, job->summary);
     for (int i = 0; i < job->request.object_count && job->handler->inputs == INPUTS_ON_HOST; i++)
         TRY(object_fetch(job->request.objects[i]));
     TRY(job->handler->plan(job, job->fields));
     job->plan.full_bytes = max_size(job->plan.full_bytes, job->plan.min_bytes);
     job_begin_rows(job, 0, 0);
+    return json_check_memory();
+}
+
+Status job_run(Job *job)
+{
+    TRY(object_new(KIND_NONE, &job->result));
+    TRY(job->handler->run(job, job->fields, job->result));
+    if (frames_change_result(job->request.frames)) {
+        TRY(compute_wait(job->compute));
+        TRY(frames_restore(job->request.frames, job->result, job->summary));
+    }
     return json_check_memory();
 }
 
@@ -66,7 +82,8 @@ json_t *job_summary(const Job *job)
 {
     json_t *summary = json_object();
     for (int i = 0; i < job->output_moment_count; i++) {
-        const Moments *moments = &job->output_moments[i].moments;
+        Moments restored = job->output_moments[i].moments, *moments = &restored;
+        frames_restore_moments(job->request.frames, job->output_moments[i].name, moments);
         double count = moments->count ? (double)moments->count : NAN;
         json_t *entry = json_pack(
             "{sI sI so so so so}", "count", (json_int_t)moments->count, "missing", (json_int_t)moments->missing, "min",

@@ -1,6 +1,7 @@
 /* A job, as its method sees it, and the handler by which the engine sees a method. */
 #pragma once
 
+#include "daemon/engine/frames.h"
 #include "daemon/store/space.h"
 #include "kernels/backend/compute.h"
 #include "kernels/sites/moments.h"
@@ -88,6 +89,9 @@ struct Job {
 /* Plans the job from its request, forgetting any earlier plan and run. */
 Status job_plan(Job *job);
 
+/* Makes job->result, on a lane. */
+Status job_run(Job *job);
+
 /* Refuses a plan that could never be admitted. */
 Status job_check_fits(const Job *job);
 
@@ -111,6 +115,12 @@ static inline bool job_wants_whole_object(const Job *job)
 {
     return job->request.options.keep || formats_want_sites(job->request.options.format) ||
            job->fields != job->request.fields;
+}
+
+/* The frame that the inputs share. A first input that is a grid is still in it; other inputs are in true lengths. */
+static inline const Frame *job_frame(const Job *job)
+{
+    return frames_shared(job->request.frames);
 }
 
 #define JOB_WARN(job, ...) warn((job)->request.warnings, __VA_ARGS__)

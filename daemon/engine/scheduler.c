@@ -294,13 +294,6 @@ Status scheduler_readmit(Ticket *ticket, Job *next)
     return begin_turn(ticket);
 }
 
-static Status run_method(Job *job)
-{
-    TRY(object_new(KIND_NONE, &job->result));
-    TRY(job->handler->run(job, job->fields, job->result));
-    return json_check_memory();
-}
-
 /* Leaves the result in the job, and nothing held. */
 static Status run_job(Ticket *ticket)
 {
@@ -314,7 +307,7 @@ static Status run_job(Ticket *ticket)
     ticket->step_span = 1;
     Status status = begin_turn(ticket);
     if (status == STATUS_OK)
-        status = run_method(job);
+        status = job_run(job);
     Error error = *error_last();
     Status ending = end_turn(ticket);
     job->compute = NULL;

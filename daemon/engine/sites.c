@@ -3,6 +3,7 @@
 #include "daemon/engine/sites.h"
 
 #include "daemon/engine/cache.h"
+#include "daemon/engine/mask.h"
 #include "daemon/engine/sink.h"
 #include "kernels/sites/order.h"
 #include "protocol/object_check.h"
@@ -29,6 +30,7 @@ typedef struct {
     SitesQuery query;
     const Object *at;
     Affine transform;
+    Array mask;
     int64_t sites, row_sites; /* in all, and in each entry of the first axis */
     SiteSource sources[SOURCE_COUNT];
 } SitePlan;
@@ -136,10 +138,7 @@ static Status lay_grid(Job *job, const SitesQuery *query, const Object **laid)
         grid->spacing[axis] = spacing;
         grid->origin[axis] = dvec3_at(query->target_box.low, axis) - margin;
     }
-    for (int i = 0; i < job->request.object_count; i++)
-        for (const char *const *key = NAMES("crs", "space"); *key; key++)
-            if (object_text(job->request.objects[i], *key))
-                json_object_set(object->attributes, *key, json_object_get(job->request.objects[i]->attributes, *key));
+    TRY(object_copy_place(object, job->request.objects[0]));
     *laid = object;
     return object_check(object, GRIDS);
 }
@@ -153,7 +152,7 @@ static void set_source(SitePlan *plan, int which, const Array *array, bool outli
 static Status take_sites(SitePlan *plan, const Object *at)
 {
     const SitesQuery *query = &plan->query;
-    const Array *positions = object_positions(at), *mask = &query->request->mask;
+    const Array *positions = object_positions(at), *mask = &plan->mask;
     if (positions && positions->shape[1] == 2 && query->dimensions == 3 && positions->shape[0] > 0)
         return INVALID_FIELD("at", "has points with 2 coordinates, but this is asked in 3D; add z");
     plan->at = at;
@@ -194,6 +193,9 @@ static Status choose_sites(Job *job, SitePlan *plan)
     }
     if (!at)
         TRY_FIELD("at", lay_grid(job, query, &at));
+    plan->mask = query->request->mask;
+    if (job->request.mask_grid)
+        TRY_FIELD("mask", mask_at_sites(&job->arena, job->request.mask_grid, at, &plan->mask));
     return take_sites(plan, at);
 }
 

@@ -16,6 +16,7 @@ Status step_new(Job *job, const Method *method, const Handler *handler, Job **st
     Request *request = &(*step)->request;
     TRY(request_of_defaults(method, request));
     request->options.keep = true;
+    request->is_settled = true; /* its inputs come from the job's */
     request->warnings = job->request.warnings;
     memcpy(request_pointer, &request->fields, sizeof request->fields);
     return STATUS_OK;

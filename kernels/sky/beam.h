@@ -45,10 +45,10 @@ PORTABLE Band band_at(const SiteChunk *chunk, int64_t number)
     return band;
 }
 
-PORTABLE Walk beam_walk(const Survey *survey, const Band *band, int beam, Heading heading)
+PORTABLE Walk beam_walk(const SkyChunk *sky, const Band *band, int beam, Heading heading)
 {
     Observer middle = {band->x + beam * BEAM_WIDTH, band->y};
-    return walk_from(&survey->terrain, &middle, heading, survey->max_distance, BEAM_MARGIN);
+    return walk_from(&sky->terrain, &middle, heading, sky->max_distance, BEAM_MARGIN);
 }
 
 /* The entry in the chunk's arrays of a band's cell, which may overhang. */
@@ -58,11 +58,11 @@ PORTABLE int32_t band_slot(const SiteChunk *chunk, const Band *band, int x, int 
 }
 
 /* The height of the eye there; above everything, where there is no answer. */
-PORTABLE float band_eye(const Survey *survey, const Band *band, int x, int y)
+PORTABLE float band_eye(const SkyChunk *sky, const Band *band, int x, int y)
 {
-    const SiteChunk *chunk = &survey->chunk;
+    const SiteChunk *chunk = &sky->chunk;
     bool inside = band->row + y >= 0 && band->row + y < chunk->size[1] && band->column + x < chunk->size[0];
-    float z = inside ? survey->observers[band_slot(chunk, band, x, y)].z : NAN;
+    float z = inside ? sky->observers[band_slot(chunk, band, x, y)].z : NAN;
     return isnan(z) ? -TERRAIN_VOID : z;
 }
 

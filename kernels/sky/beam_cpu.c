@@ -122,7 +122,7 @@ static void walk_beam(Beam *beam, Stretch *kept)
 static void find_beam_horizons(const Horizons *args, const Band *band, int number, float lowest, Beam *beam,
                                Stretch *kept, float *tangents)
 {
-    const SiteChunk *chunk = &args->survey.chunk;
+    const SiteChunk *chunk = &args->sky.chunk;
     int first_row = max_i(-band->row, 0), end_row = min_i(chunk->size[1] - band->row, BEAM_HEIGHT);
     int width = min_i(chunk->size[0] - band->column - number * BEAM_WIDTH, BEAM_WIDTH);
     float step_length = beam->walk.heading.step_length;
@@ -145,12 +145,12 @@ static void find_beam_horizons(const Horizons *args, const Band *band, int numbe
 }
 
 /* Returns a bit for each beam that has any. */
-static uint32_t load_eyes(const Survey *survey, const Band *band, Cells eyes[BAND_BEAMS])
+static uint32_t load_eyes(const SkyChunk *sky, const Band *band, Cells eyes[BAND_BEAMS])
 {
     uint32_t asked = 0;
     for (int y = 0; y < BEAM_HEIGHT; y++)
         for (int x = 0; x < band->beam_count * BEAM_WIDTH; x++) {
-            float z = eyes[x / BEAM_WIDTH].of[y][x % BEAM_WIDTH] = band_eye(survey, band, x, y);
+            float z = eyes[x / BEAM_WIDTH].of[y][x % BEAM_WIDTH] = band_eye(sky, band, x, y);
             asked |= (uint32_t)eye_is_asked(z) << x / BEAM_WIDTH;
         }
     return asked;
@@ -158,10 +158,10 @@ static uint32_t load_eyes(const Survey *survey, const Band *band, Cells eyes[BAN
 
 static void find_band_horizons(const Horizons *args, Band band)
 {
-    const Survey *survey = &args->survey;
+    const SkyChunk *sky = &args->sky;
     Cells eyes[BAND_BEAMS];
-    uint32_t asked = load_eyes(survey, &band, eyes);
-    Metric metric = metric_at_row(survey->metric, band.y);
+    uint32_t asked = load_eyes(sky, &band, eyes);
+    Metric metric = metric_at_row(sky->metric, band.y);
     for (int i = 0; asked && i < args->azimuth_count; i++) {
         const Azimuth *azimuth = &args->azimuths[i];
         Heading heading = heading_of(&metric, azimuth->east, azimuth->north);
@@ -171,12 +171,12 @@ static void find_band_horizons(const Horizons *args, Band band)
         for (uint32_t rest = asked; rest; rest &= rest - 1) {
             int number = __builtin_ctz(rest);
             Beam beam;
-            beam.terrain = &survey->terrain;
-            beam.walk = beam_walk(survey, &band, number, heading);
+            beam.terrain = &sky->terrain;
+            beam.walk = beam_walk(sky, &band, number, heading);
             beam.z = eyes[number];
             if (!args->resumes || beam.walk.first <= beam.walk.last)
                 find_beam_horizons(args, &band, number, azimuth->lowest, &beam, kept,
-                                   args->tangents + i * survey->chunk.count);
+                                   args->tangents + i * sky->chunk.count);
         }
     }
 }
@@ -184,5 +184,5 @@ static void find_band_horizons(const Horizons *args, Band band)
 CPU_KERNEL(beam_horizons, args, begin, end, 1)
 {
     for (int64_t number = begin; number < end; number++)
-        find_band_horizons(args, band_at(&args->survey.chunk, number));
+        find_band_horizons(args, band_at(&args->sky.chunk, number));
 }

@@ -132,27 +132,27 @@ DEVICE bool walk_beams(BandMemory *memory, const Terrain *terrain, const Walk *w
 DEVICE void find_band_horizons(const Horizons *args, const Band *band, int number, uint32_t asked, BandMemory *memory,
                                int warp)
 {
-    const Survey *survey = &args->survey;
+    const SkyChunk *sky = &args->sky;
     const Azimuth *azimuth = &args->azimuths[number];
     int lane = own_lane();
-    Metric metric = metric_at_row(survey->metric, band->y);
+    Metric metric = metric_at_row(sky->metric, band->y);
     Heading heading = heading_of(&metric, azimuth->east, azimuth->north);
-    Walk walk = beam_walk(survey, band, 0, heading), own = beam_walk(survey, band, lane, heading);
+    Walk walk = beam_walk(sky, band, 0, heading), own = beam_walk(sky, band, lane, heading);
     bool walks = lane < band->beam_count && own.first <= own.last;
     Steps steps = {walks ? own.first : INT32_MAX, walks ? own.last : 0};
     Steps all = {(int32_t)lanes_min((uint32_t)steps.first), (int32_t)lanes_max((uint32_t)steps.last)};
     if (args->resumes && all.first > all.last)
         return;
 
-    float *tangents = args->tangents + number * survey->chunk.count +
-                      band_slot(&survey->chunk, band, lane % BEAM_WIDTH, lane / BEAM_WIDTH);
+    float *tangents =
+        args->tangents + number * sky->chunk.count + band_slot(&sky->chunk, band, lane % BEAM_WIDTH, lane / BEAM_WIDTH);
     for (int beam = warp; beam < BAND_BEAMS; beam += BLOCK_WARPS)
         memory->rise[beam][lane] =
             (args->resumes && asked >> beam & 1 ? tangents[beam * BEAM_WIDTH] : azimuth->lowest) * heading.step_length;
     for (bool goes_on = true; goes_on && all.first <= all.last; all.first += ROUND_STEPS) {
-        lay_out_round(&memory->round, &survey->terrain, &walk, all);
+        lay_out_round(&memory->round, &sky->terrain, &walk, all);
         __syncthreads();
-        goes_on = __syncthreads_or(walk_beams(memory, &survey->terrain, &walk, all.first, steps, warp));
+        goes_on = __syncthreads_or(walk_beams(memory, &sky->terrain, &walk, all.first, steps, warp));
     }
     float per_step_length = 1 / heading.step_length;
     for (int beam = warp; beam < BAND_BEAMS; beam += BLOCK_WARPS)
@@ -164,11 +164,11 @@ DEVICE void find_band_horizons(const Horizons *args, const Band *band, int numbe
 static __global__ void __launch_bounds__(BLOCK_WARPS *LANES, 8) beam_kernel(const __grid_constant__ Horizons args)
 {
     __shared__ BandMemory memory;
-    Band band = band_at(&args.survey.chunk, blockIdx.x);
+    Band band = band_at(&args.sky.chunk, blockIdx.x);
     int lane = own_lane(), warp = own_warp();
     uint32_t asked = 0;
     for (int beam = warp; beam < BAND_BEAMS; beam += BLOCK_WARPS) {
-        float z = band_eye(&args.survey, &band, beam * BEAM_WIDTH + lane % BEAM_WIDTH, lane / BEAM_WIDTH);
+        float z = band_eye(&args.sky, &band, beam * BEAM_WIDTH + lane % BEAM_WIDTH, lane / BEAM_WIDTH);
         memory.z[beam][lane] = z;
         asked |= (uint32_t)eye_is_asked(z) << beam;
     }

@@ -82,14 +82,14 @@ PORTABLE void crown_run_extend(CrownRun *run, float along, float ground, float t
     }
 }
 
-PORTABLE void crown_run_cross(CrownRun *run, const Terrain *terrain, int32_t from, int32_t to, float weight,
-                              float along)
+PORTABLE void crown_run_cross(CrownRun *run, const Terrain *terrain, const Walk *walk, int32_t from, int32_t to,
+                              float weight, float along)
 {
     if (isnan(along))
         return;
     float one = terrain->trees[from], other = terrain->trees[to], tree = lerp_f(one, other, weight);
-    crown_run_extend(run, along, lerp_f(terrain->heights[from], terrain->heights[to], weight), tree,
-                     one > 0 && other > 0 ? tree : one + other);
+    crown_run_extend(run, along, lerp_f(terrain->heights[from], terrain->heights[to], weight) - walk_drop(walk, along),
+                     tree, one > 0 && other > 0 ? tree : one + other);
 }
 
 /* The tangent up to which all is shaded, from `lowest` on. */
@@ -112,9 +112,9 @@ PORTABLE void find_crowns(const Terrain *terrain, const Walk *walk, const Observ
         for (int32_t number = max_i(seeker.step - 1, 1); number < seeker.step + STRETCH_STEPS; number++) {
             Step step = walk_step(walk, number);
             if (number >= seeker.step)
-                crown_run_cross(&run, terrain, step.cell - walk->major_stride, step.cell, step.side_weight,
+                crown_run_cross(&run, terrain, walk, step.cell - walk->major_stride, step.cell, step.side_weight,
                                 step.side_along);
-            crown_run_cross(&run, terrain, step.cell, step.cell + walk->minor_stride, step.weight, step.along);
+            crown_run_cross(&run, terrain, walk, step.cell, step.cell + walk->minor_stride, step.weight, step.along);
         }
         crown_run_end(&run);
         seeker_pass(&seeker, walk, terrain->level_count - 1);

@@ -48,15 +48,16 @@ typedef struct {
     SiteChunk chunk; /* its frame is the scene's cells, and the terrain's heights */
     Terrain terrain;
     Metric metric;
+    float drop; /* of the ground below the horizontal, over the square of the distance */
     float max_distance, trunk_share, transmissivity;
     Observer *observers;
     Vec3 *normals; /* NULL for horizontal observers */
     Sums *sums;
-} Survey;
+} SkyChunk;
 
 /* Places the observers of some rows of the scene. The terrain must hold one row more before them and two after. */
 typedef struct {
-    Survey survey;
+    SkyChunk sky;
     int32_t first_row, end_row;
     bool on_surface; /* their own z is ignored */
     float lift;
@@ -64,7 +65,7 @@ typedef struct {
 KERNEL_DECLARE(place_observers, PlaceArgs);
 
 typedef struct {
-    Survey survey;
+    SkyChunk sky;
     const Azimuth *azimuths;
     int azimuth_count;
     bool resumes;    /* other strips of the scene have been searched already */
@@ -110,7 +111,7 @@ typedef struct {
 } PatchHit;
 
 typedef struct {
-    Survey survey;
+    SkyChunk sky;
     const SkyRay *patches; /* all of them */
     int32_t patch_count, first_patch;
     bool by_cosine, resumes;
@@ -123,14 +124,14 @@ KERNEL_DECLARE(walk_patches, PatchArgs);
 KERNEL_DECLARE(gather_patches, PatchArgs);
 
 typedef struct {
-    Survey survey;
+    SkyChunk sky;
     SkyOutput outputs[SITE_MOST_OUTPUTS];
 } FinishArgs;
 KERNEL_DECLARE(finish_sums, FinishArgs);
 
 /* A thread's entry in the chunk's arrays, or -1. */
-PORTABLE int64_t survey_slot(const Survey *survey, int64_t thread)
+PORTABLE int64_t sky_slot(const SkyChunk *sky, int64_t thread)
 {
     Site site;
-    return site_load(&survey->chunk, thread, &site) ? site.slot : -1;
+    return site_load(&sky->chunk, thread, &site) ? site.slot : -1;
 }

@@ -2,34 +2,36 @@
 #include "kernels/sky/horizon.h"
 
 typedef struct {
-    const Survey *survey;
+    const SkyChunk *sky;
     int64_t slot;
     Observer observer;
     Metric metric;
 } Walker;
 
 /* False if the thread has no observer. */
-DEVICE bool walker_load(const Survey *survey, int64_t thread, Walker *walker)
+DEVICE bool walker_load(const SkyChunk *sky, int64_t thread, Walker *walker)
 {
-    walker->survey = survey;
-    walker->slot = survey_slot(survey, thread);
+    walker->sky = sky;
+    walker->slot = sky_slot(sky, thread);
     if (walker->slot < 0)
         return false;
-    walker->observer = survey->observers[walker->slot];
-    walker->metric = metric_at_row(survey->metric, walker->observer.y);
+    walker->observer = sky->observers[walker->slot];
+    walker->metric = metric_at_cell(&sky->metric, walker->observer.x, walker->observer.y);
     return !isnan(walker->observer.z);
 }
 
 DEVICE Walk walk_towards(const Walker *walker, float east, float north)
 {
-    return walk_from(&walker->survey->terrain, &walker->observer, heading_of(&walker->metric, east, north),
-                     walker->survey->max_distance, 0);
+    Walk walk = walk_from(&walker->sky->terrain, &walker->observer, heading_of(&walker->metric, east, north),
+                          walker->sky->max_distance, 0);
+    walk.drop = walker->sky->drop * walk.heading.step_length * walk.heading.step_length;
+    return walk;
 }
 
 /* Its entry for one ray of the batch. */
 DEVICE int64_t walker_entry(const Walker *walker, int ray)
 {
-    return ray * walker->survey->chunk.count + walker->slot;
+    return ray * walker->sky->chunk.count + walker->slot;
 }
 
 DEVICE float stretch_rise(const Terrain *terrain, const Walk *walk, int32_t first, float z, float rise)
@@ -59,22 +61,22 @@ DEVICE float find_horizon(const Terrain *terrain, const Walk *walk, float z, flo
 KERNEL(walk_horizons, args, thread)
 {
     Walker walker;
-    if (!walker_load(&args->survey, thread, &walker))
+    if (!walker_load(&args->sky, thread, &walker))
         return;
     int32_t summit = 0;
     for (int i = 0; i < args->azimuth_count; i++) {
         Azimuth azimuth = args->azimuths[i];
         Walk walk = walk_towards(&walker, azimuth.east, azimuth.north);
         float *tangent = &args->tangents[walker_entry(&walker, i)];
-        *tangent = find_horizon(&args->survey.terrain, &walk, walker.observer.z,
-                                args->resumes ? *tangent : azimuth.lowest, &summit);
+        *tangent = find_horizon(&args->sky.terrain, &walk, walker.observer.z, args->resumes ? *tangent : azimuth.lowest,
+                                &summit);
     }
 }
 
 KERNEL(walk_crowns, args, thread)
 {
     Walker walker;
-    if (!walker_load(&args->survey, thread, &walker))
+    if (!walker_load(&args->sky, thread, &walker))
         return;
     for (int i = 0; i < args->azimuth_count; i++) {
         int64_t entry = walker_entry(&walker, i);
@@ -82,8 +84,8 @@ KERNEL(walk_crowns, args, thread)
         Crowns crowns = {0};
         if (args->resumes)
             crowns = args->crowns[entry];
-        find_crowns(&args->survey.terrain, &walk, &walker.observer, args->survey.trunk_share,
-                    max_f(args->tangents[entry], 0), &crowns);
+        find_crowns(&args->sky.terrain, &walk, &walker.observer, args->sky.trunk_share, max_f(args->tangents[entry], 0),
+                    &crowns);
         args->crowns[entry] = crowns;
     }
 }
@@ -117,12 +119,12 @@ DEVICE void find_first_hit(const Terrain *terrain, const Walk *walk, float z, fl
 }
 
 /* A vertical ray crosses no line: it meets only what is at the observer's feet. */
-DEVICE void cast_vertically(const Survey *survey, const Observer *observer, bool upward, PatchHit *hit)
+DEVICE void cast_vertically(const SkyChunk *sky, const Observer *observer, bool upward, PatchHit *hit)
 {
     if (is_void(observer->ground))
         return;
     float depth = observer->ground - observer->z;
-    hit->shaded = upward && observer->tree > 0 && survey->trunk_share < 1 && depth + observer->tree > 0;
+    hit->shaded = upward && observer->tree > 0 && sky->trunk_share < 1 && depth + observer->tree > 0;
     if (upward ? depth > 1e-5f * fabsf(observer->ground) : depth <= 0) {
         hit->distance = fabsf(depth);
         hit->cell = (int32_t)observer->ground_cell;
@@ -131,19 +133,19 @@ DEVICE void cast_vertically(const Survey *survey, const Observer *observer, bool
 
 DEVICE void cast_patch(const Walker *walker, Vec3 direction, PatchHit *hit)
 {
-    const Survey *survey = walker->survey;
+    const SkyChunk *sky = walker->sky;
     const Observer *observer = &walker->observer;
     float level = hypotf(direction.x, direction.y);
     if (level < 1e-6f) {
-        cast_vertically(survey, observer, direction.z > 0, hit);
+        cast_vertically(sky, observer, direction.z > 0, hit);
         return;
     }
     Walk walk = walk_towards(walker, direction.x / level, direction.y / level);
     float tangent = direction.z / level, step_length = walk.heading.step_length;
-    find_first_hit(&survey->terrain, &walk, observer->z, tangent * step_length, step_length / level, hit);
-    if (survey->terrain.trees && isinf(hit->distance) && !hit->shaded) {
+    find_first_hit(&sky->terrain, &walk, observer->z, tangent * step_length, step_length / level, hit);
+    if (sky->terrain.trees && isinf(hit->distance) && !hit->shaded) {
         Crowns crowns = {0};
-        find_crowns(&survey->terrain, &walk, observer, survey->trunk_share, tangent, &crowns);
+        find_crowns(&sky->terrain, &walk, observer, sky->trunk_share, tangent, &crowns);
         hit->shaded = crowns_shaded_to(&crowns, tangent) > tangent;
     }
 }
@@ -151,7 +153,7 @@ DEVICE void cast_patch(const Walker *walker, Vec3 direction, PatchHit *hit)
 KERNEL(walk_patches, args, thread)
 {
     Walker walker;
-    if (!walker_load(&args->survey, thread, &walker))
+    if (!walker_load(&args->sky, thread, &walker))
         return;
     for (int i = 0; i < min_i(PATCH_BATCH, args->patch_count - args->first_patch); i++) {
         PatchHit hit = {INFINITY, -1, false};

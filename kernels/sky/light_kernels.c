@@ -83,7 +83,7 @@ typedef struct {
 DEVICE float horizon_at(const Horizons *horizons, int azimuth, Slots slots)
 {
     int64_t slot = horizons->azimuths[azimuth].heading.x_major ? slots.transposed : slots.own;
-    return horizons->tangents[azimuth * horizons->survey.chunk.count + slot];
+    return horizons->tangents[azimuth * horizons->sky.chunk.count + slot];
 }
 
 DEVICE void add_light(const GatherArgs *args, Slots slots, Vec3 normal, Sums *sums)
@@ -95,11 +95,10 @@ DEVICE void add_light(const GatherArgs *args, Slots slots, Vec3 normal, Sums *su
         Span open = facing_span(facing);
         open.low = max_f(horizon_at(horizons, i, slots), open.low);
         add_span(args, azimuth, facing, open, 1, sums);
-        const Crowns *crowns =
-            horizons->crowns ? &horizons->crowns[i * horizons->survey.chunk.count + slots.own] : NULL;
+        const Crowns *crowns = horizons->crowns ? &horizons->crowns[i * horizons->sky.chunk.count + slots.own] : NULL;
         for (int k = 0; crowns && k < crowns->count; k++) {
             Span shaded = {max_f(crowns->spans[k].low, open.low), min_f(crowns->spans[k].high, open.high)};
-            add_span(args, azimuth, facing, shaded, horizons->survey.transmissivity - 1, sums);
+            add_span(args, azimuth, facing, shaded, horizons->sky.transmissivity - 1, sums);
         }
     }
 }
@@ -134,24 +133,24 @@ DEVICE void add_light_from_above(const GatherArgs *args, Slots slots, Sums *sums
 KERNEL(gather_light, args, thread)
 {
     const Horizons *horizons = &args->horizons;
-    const Survey *survey = &horizons->survey;
-    int64_t slot = survey_slot(survey, thread);
+    const SkyChunk *sky = &horizons->sky;
+    int64_t slot = sky_slot(sky, thread);
     if (slot < 0)
         return;
-    const int32_t *size = survey->chunk.size;
+    const int32_t *size = sky->chunk.size;
     Slots slots = {slot, args->swept ? (int32_t)slot % size[0] * size[1] + (int32_t)slot / size[0] : slot};
-    bool answered = !isnan(survey->observers[slot].z);
+    bool answered = !isnan(sky->observers[slot].z);
     for (int i = 0; args->angles && i < horizons->azimuth_count; i++)
         args->angles[slot * args->angle_count + i] =
             answered ? atanf(horizon_at(horizons, i, slots)) * (float)(1 / RADIANS_PER_DEGREE) : NAN;
     if (!answered)
         return;
-    Sums sums = survey->sums[slot];
-    if (survey->normals || horizons->crowns)
-        add_light(args, slots, survey->normals ? survey->normals[slot] : vec3(0, 0, 1), &sums);
+    Sums sums = sky->sums[slot];
+    if (sky->normals || horizons->crowns)
+        add_light(args, slots, sky->normals ? sky->normals[slot] : vec3(0, 0, 1), &sums);
     else
         add_light_from_above(args, slots, &sums);
-    survey->sums[slot] = sums;
+    sky->sums[slot] = sums;
 }
 
 DEVICE void add_level_domes(const GatherArgs *args, bool by_cosine, int64_t first, int count, float views[DOME_RUN])
@@ -159,7 +158,7 @@ DEVICE void add_level_domes(const GatherArgs *args, bool by_cosine, int64_t firs
     const Horizons *horizons = &args->horizons;
     const Facing level = {0, 1};
     for (int azimuth = 0; azimuth < horizons->azimuth_count; azimuth++) {
-        const float *tangents = horizons->tangents + (azimuth * horizons->survey.chunk.count + first);
+        const float *tangents = horizons->tangents + (azimuth * horizons->sky.chunk.count + first);
         VECTORIZE
         for (int i = 0; i < count; i++)
             views[i] += args->view_weight * dome_above(level, by_cosine, clamp_f(tangents[i], 0, STEEPEST));
@@ -168,36 +167,36 @@ DEVICE void add_level_domes(const GatherArgs *args, bool by_cosine, int64_t firs
 
 KERNEL(gather_level_dome, args, run)
 {
-    const Survey *survey = &args->horizons.survey;
+    const SkyChunk *sky = &args->horizons.sky;
     int64_t first = run * DOME_RUN;
-    int count = (int)min_i64(survey->chunk.count - first, DOME_RUN);
+    int count = (int)min_i64(sky->chunk.count - first, DOME_RUN);
     float views[DOME_RUN];
     for (int i = 0; i < count; i++)
-        views[i] = survey->sums[first + i].of[SUM_VIEW];
+        views[i] = sky->sums[first + i].of[SUM_VIEW];
     if (args->by_cosine)
         add_level_domes(args, true, first, count, views);
     else
         add_level_domes(args, false, first, count, views);
     for (int i = 0; i < count; i++)
-        survey->sums[first + i].of[SUM_VIEW] = views[i];
+        sky->sums[first + i].of[SUM_VIEW] = views[i];
 }
 
 KERNEL(gather_patches, args, slot)
 {
-    const Survey *survey = &args->survey;
-    bool answered = !isnan(survey->observers[slot].z), tilted = answered && survey->normals;
-    Vec3 normal = tilted ? survey->normals[slot] : vec3(0, 0, 1);
+    const SkyChunk *sky = &args->sky;
+    bool answered = !isnan(sky->observers[slot].z), tilted = answered && sky->normals;
+    Vec3 normal = tilted ? sky->normals[slot] : vec3(0, 0, 1);
     uint8_t visible = 0;
     for (int i = 0; i < min_i(PATCH_BATCH, args->patch_count - args->first_patch); i++) {
         SkyRay patch = args->patches[args->first_patch + i];
         PatchHit hit = {INFINITY, -1, false};
         if (answered)
-            hit = args->hits[i * survey->chunk.count + slot];
+            hit = args->hits[i * sky->chunk.count + slot];
         float cosine = vec3_dot(normal, patch.direction);
         if (answered && isinf(hit.distance) && (!tilted || cosine > 0)) {
             visible |= (uint8_t)(1 << i);
-            survey->sums[slot].of[SUM_VIEW] +=
-                patch.weights[SUM_VIEW] * (args->by_cosine ? cosine : 1) * (hit.shaded ? survey->transmissivity : 1);
+            sky->sums[slot].of[SUM_VIEW] +=
+                patch.weights[SUM_VIEW] * (args->by_cosine ? cosine : 1) * (hit.shaded ? sky->transmissivity : 1);
         }
         int64_t entry = slot * args->patch_count + args->first_patch + i;
         if (args->hit_distance)

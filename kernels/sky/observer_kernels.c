@@ -66,26 +66,26 @@ DEVICE Vec3 own_normal(const SiteChunk *chunk, const Site *site)
 
 KERNEL(place_observers, args, thread)
 {
-    const Survey *survey = &args->survey;
+    const SkyChunk *sky = &args->sky;
     Site site;
-    if (!site_load(&survey->chunk, thread, &site))
+    if (!site_load(&sky->chunk, thread, &site))
         return;
     Observer observer = {0, 0, {0, 0}, NAN, TERRAIN_VOID, 0};
     split_coordinate(site.asked ? site.exact.x : 0, &observer.x, &observer.past[0]);
     split_coordinate(site.asked ? site.exact.y : 0, &observer.y, &observer.past[1]);
     if (observer.y < args->first_row || observer.y >= args->end_row) {
         if (!site.asked)
-            survey->observers[site.slot] = observer;
+            sky->observers[site.slot] = observer;
         return;
     }
 
     float slope[2] = {0, 0};
-    bool has_normal = survey->chunk.normals.data != NULL;
-    bool has_ground = read_ground(&survey->terrain, &observer, survey->normals && !has_normal, slope);
-    Metric metric = metric_at_row(survey->metric, observer.y);
-    Vec3 normal = has_normal        ? own_normal(&survey->chunk, &site)
-                  : survey->normals ? ground_normal(&metric, slope)
-                                    : vec3(0, 0, 1);
+    bool has_normal = sky->chunk.normals.data != NULL;
+    bool has_ground = read_ground(&sky->terrain, &observer, sky->normals && !has_normal, slope);
+    Metric metric = metric_at_cell(&sky->metric, observer.x, observer.y);
+    Vec3 normal = has_normal     ? own_normal(&sky->chunk, &site)
+                  : sky->normals ? ground_normal(&metric, slope)
+                                 : vec3(0, 0, 1);
     bool placed = args->on_surface ? has_ground : fabs(site.exact.z) < MOST_HEIGHT;
     if (site.asked && placed && vec3_dot(normal, normal) > 0.5f) {
         Vec3 lift = has_normal ? vec3_scale(normal, args->lift) : vec3(0, 0, args->lift);
@@ -97,19 +97,19 @@ KERNEL(place_observers, args, thread)
                              &observer.past[1]);
         }
     }
-    survey->observers[site.slot] = observer;
-    if (survey->normals)
-        survey->normals[site.slot] = normal;
+    sky->observers[site.slot] = observer;
+    if (sky->normals)
+        sky->normals[site.slot] = normal;
 }
 
 KERNEL(finish_sums, args, slot)
 {
-    const Survey *survey = &args->survey;
-    bool answered = !isnan(survey->observers[slot].z);
+    const SkyChunk *sky = &args->sky;
+    bool answered = !isnan(sky->observers[slot].z);
     double sums[SKY_SUMS];
     for (int k = 0; k < SKY_SUMS; k++)
-        sums[k] = survey->sums[slot].of[k];
+        sums[k] = sky->sums[slot].of[k];
     for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
-        if (survey->chunk.outputs[i] && args->outputs[i].kind == SKY_OUTPUT_SUM)
-            ((float *)survey->chunk.outputs[i])[slot] = answered ? sky_output_value(&args->outputs[i], sums) : NAN;
+        if (sky->chunk.outputs[i] && args->outputs[i].kind == SKY_OUTPUT_SUM)
+            ((float *)sky->chunk.outputs[i])[slot] = answered ? sky_output_value(&args->outputs[i], sums) : NAN;
 }

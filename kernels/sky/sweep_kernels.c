@@ -143,11 +143,11 @@ typedef struct {
 
 DEVICE SweptView swept_view(const SweepArgs *args, int azimuth, Heading heading)
 {
-    const Survey *survey = &args->horizons.survey;
-    const Terrain *terrain = &survey->terrain;
-    int32_t first_row = survey->chunk.start[1], rows = survey->chunk.size[1];
+    const SkyChunk *sky = &args->horizons.sky;
+    const Terrain *terrain = &sky->terrain;
+    int32_t first_row = sky->chunk.start[1], rows = sky->chunk.size[1];
     SweptView view = {terrain->heights,
-                      args->horizons.tangents + azimuth * survey->chunk.count,
+                      args->horizons.tangents + azimuth * sky->chunk.count,
                       terrain->rows,
                       terrain->columns,
                       heading.major_sign > 0 ? first_row : terrain->rows - first_row - rows,

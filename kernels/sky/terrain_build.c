@@ -116,7 +116,7 @@ Status terrain_load(Compute *compute, const TerrainSource *source, int32_t first
     TRY(load_layer(compute, source, terrain, ground));
     build_ceilings(compute, terrain, false);
     if (source->trees) {
-        PadRowsArgs trees = {source->trees, source->tree_dtype, .scale = source->z_scale, .padded = terrain->trees};
+        PadRowsArgs trees = {source->trees, source->tree_dtype, .scale = source->tree_scale, .padded = terrain->trees};
         TRY(load_layer(compute, source, terrain, trees));
         build_ceilings(compute, terrain, true);
     }

@@ -10,6 +10,7 @@ typedef struct {
     Dtype height_dtype, tree_dtype;
     int32_t columns, rows;
     double datum, z_scale; /* the device holds (height - datum) · z_scale */
+    double tree_scale;
 } TerrainSource;
 
 /* For a terrain with room for so many rows, while it is being loaded. */

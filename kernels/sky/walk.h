@@ -16,6 +16,11 @@ enum { STRETCH_STEPS = 4 }; /* what one ceiling of level 0 covers; each level do
 typedef struct {
     float per_east[2], per_north[2];  /* cells along x and y */
     float latitude, latitude_per_row; /* radians; for cells in degrees, whose `per_east` is the equator's. Else 0 */
+
+    /* If a projection's scale changes across the scene: a parabola along x and one along y, from the middle cell, for
+     * each of the four numbers above. */
+    bool changes;
+    float middle[2], slope[2][4], bend[2][4];
 } Metric;
 
 typedef struct {
@@ -40,6 +45,7 @@ typedef struct {
     uint32_t origin;              /* where they meet. Indices wrap, since that may be far outside */
     int32_t major_stride, minor_stride;
     float inverse_slope, reach;
+    float drop;          /* with the Earth's curvature, over the square of the steps */
     int32_t first, last; /* the steps that can meet anything */
 } Walk;
 
@@ -58,6 +64,24 @@ PORTABLE Metric metric_at_row(Metric metric, int32_t row)
         float widening = 1 / max_f(cosf(metric.latitude + metric.latitude_per_row * ((float)(row & ~3) + 1.5f)), 1e-4f);
         metric.per_east[0] *= widening;
         metric.per_east[1] *= widening;
+    }
+    return metric;
+}
+
+PORTABLE Metric metric_at_cell(const Metric *scene, int32_t column, int32_t row)
+{
+    Metric metric = metric_at_row(*scene, row);
+    if (!scene->changes)
+        return metric;
+    UNROLL
+    for (int axis = 0; axis < 2; axis++) {
+        float half = scene->middle[axis] + 0.5f;
+        float out = clamp_f((float)(axis ? row : column) - scene->middle[axis], -half, half);
+        UNROLL
+        for (int i = 0; i < 2; i++) {
+            metric.per_east[i] += out * (scene->slope[axis][i] + out * scene->bend[axis][i]);
+            metric.per_north[i] += out * (scene->slope[axis][2 + i] + out * scene->bend[axis][2 + i]);
+        }
     }
     return metric;
 }
@@ -148,14 +172,22 @@ PORTABLE Step walk_step(const Walk *walk, int32_t step)
     return made;
 }
 
+PORTABLE float walk_drop(const Walk *walk, float along)
+{
+    return walk->drop * along * along;
+}
+
+/* Both are NaN where there is no crossing. */
 PORTABLE float main_height(const float *heights, const Walk *walk, Step step)
 {
-    return lerp_f(heights[step.cell], heights[step.cell + walk->minor_stride], step.weight);
+    return lerp_f(heights[step.cell], heights[step.cell + walk->minor_stride], step.weight) -
+           walk_drop(walk, step.along);
 }
 
 PORTABLE float side_height(const float *heights, const Walk *walk, Step step)
 {
-    return lerp_f(heights[step.cell - walk->major_stride], heights[step.cell], step.side_weight);
+    return lerp_f(heights[step.cell - walk->major_stride], heights[step.cell], step.side_weight) -
+           walk_drop(walk, step.side_along);
 }
 
 /* The greater of `rise` and the rises from `z` to a step's crossings. */
@@ -229,7 +261,8 @@ PORTABLE bool walk_seek(const Terrain *terrain, const float *ceilings, const Wal
     while (seeker->step <= last) {
         int32_t x, y, level = seeker->level, steps = STRETCH_STEPS << level;
         walk_box(walk, seeker->step, steps, &x, &y);
-        float ceiling = ceiling_entry(ceilings, terrain->levels[level], x >> level, y >> level);
+        float ceiling = ceiling_entry(ceilings, terrain->levels[level], x >> level, y >> level) -
+                        walk_drop(walk, walk_lowest_along(walk, seeker->step, steps, 0));
         if (ceiling - z <= rise * walk_lowest_along(walk, seeker->step, steps, rise))
             seeker_pass(seeker, walk, terrain->level_count - 1);
         else if (level > 0)

@@ -19,7 +19,7 @@ static const Field project_fields[] = {
      .range = AT_LEAST(0)},
     TRANSFORM_FIELD(ProjectRequest),
     {FIELD(ProjectRequest, target_transform, FIELD_ARRAY), "An affine matrix, rows first, that moves the target.",
-     .dtype = DTYPE_F64, .shapes = "[4,4]"},
+     .dtype = DTYPE_F64, .shapes = "[4,4]", .role = ROLE_MOVES_TARGET},
     {FIELD(ProjectRequest, skip_same_index, FIELD_BOOL),
      "For a cloud against itself: no site matches the point of its own index.", .fallback = "false"},
     {FIELD(ProjectRequest, offsets, FIELD_ARRAY),
@@ -34,14 +34,16 @@ static const Output project_outputs[] = {
     [PROJECT_OUTPUT_DISTANCE] = {"distance", "f32 [sites]", "To the closest point."},
     [PROJECT_OUTPUT_CLOSEST] =
         {"closest", "f32 or f64 [sites, 2 or 3]",
-         "That point. It is f32 only if the target and the sites are, and there is no `target_transform`."},
+         "That point. It is f32 only if the target and the sites are, and there is no `target_transform`.",
+         .role = ROLE_POSITION},
     [PROJECT_OUTPUT_INDEX] = {"index", "i32 [sites]",
                               "The face, point or segment that it lies on. A tie goes to the lowest."},
     [PROJECT_OUTPUT_WEIGHTS] = {"weights", "f32 [sites, 3 or 2]",
                                 "The weights of that face's or segment's vertices that give the closest point."},
     [PROJECT_OUTPUT_NORMAL] =
         {"normal", "f32 [sites, 3 or 2]",
-         "The unit normal of that face, of that point of a cloud with `normals`, or to the right of that 2D segment."},
+         "The unit normal of that face, of that point of a cloud with `normals`, or to the right of that 2D segment.",
+         .role = ROLE_DIRECTION},
     {0},
 };
 
@@ -57,6 +59,7 @@ const Method project_points_method = {
     .computes = true,
     .has_parts = true,
     .outputs = project_outputs,
+    .measure = MEASURE_LENGTHS,
 };
 
 static const Field normals_fields[] = {
@@ -65,7 +68,7 @@ static const Field normals_fields[] = {
      "How many of the nearest points, itself among them, a plane is fitted to. More smooth out noise, and corners.",
      .fallback = "16", .range = BETWEEN(3, 1024)},
     {FIELD(NormalsRequest, viewpoint, FIELD_ARRAY), "Where the scanner stood: every normal faces it.",
-     .dtype = DTYPE_F64, .shapes = "[3] [2]"},
+     .dtype = DTYPE_F64, .shapes = "[3] [2]", .role = ROLE_POSITION},
     {0},
 };
 
@@ -84,6 +87,7 @@ const Method estimate_normals_method = {
     .computes = true,
     .has_parts = true,
     .outputs = normals_outputs,
+    .measure = MEASURE_LENGTHS,
 };
 
 static const Field align_fields[] = {
@@ -91,9 +95,9 @@ static const Field align_fields[] = {
      "The mesh or cloud that stays in place. A cloud's normals are estimated if it has none.", .required = true,
      .kinds = MESHES | CLOUDS},
     {FIELD(AlignRequest, at, FIELD_OBJECT), "The cloud, mesh or polyline to move.", .required = true,
-     .kinds = CLOUDS | MESHES | POLYLINES},
+     .kinds = CLOUDS | MESHES | POLYLINES, .role = ROLE_LOOSE_SITES},
     {FIELD(AlignRequest, transform, FIELD_ARRAY), "A first guess: an affine matrix, rows first, that moves `at`.",
-     .dtype = DTYPE_F64, .shapes = "[4,4]"},
+     .dtype = DTYPE_F64, .shapes = "[4,4]", .role = ROLE_MOVES_SITES},
     {FIELD(AlignRequest, max_distance, FIELD_NUMBER), "Sites farther than this from the target are ignored.",
      .range = ABOVE(0)},
     {FIELD(AlignRequest, max_iterations, FIELD_INTEGER), "The most steps to take; 0 only measures the fit.",
@@ -102,7 +106,8 @@ static const Field align_fields[] = {
 };
 
 static const Output align_figures[] = {
-    {"transform", "[4, 4]", "The whole move from `at` as it was given, the first guess included."},
+    {"transform", "[4, 4]", "The whole move from `at` as it was given, the first guess included.",
+     .role = ROLE_MOVES_SITES},
     {"rms", "number", "The root mean square of the inliers' distances to the target."},
     {"inlier_share", "number",
      "The share of the sites within `max_distance`; without it, within about four times the noise."},
@@ -122,6 +127,7 @@ const Method align_method = {
     .request_size = sizeof(AlignRequest),
     .computes = true,
     .figures = align_figures,
+    .measure = MEASURE_LENGTHS,
 };
 
 static const Field cloud_volume_fields[] = {
@@ -152,6 +158,7 @@ const Method cloud_to_volume_method = {
     .computes = true,
     .has_parts = true,
     .outputs = cloud_volume_outputs,
+    .measure = MEASURE_LENGTHS,
 };
 
 static const Field rasterize_fields[] = {

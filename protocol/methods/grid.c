@@ -41,7 +41,9 @@ const Method convolve_method = {
 };
 
 static const Output gradient_outputs[] = {
-    [GRADIENT_OUTPUT_GRADIENT] = {"gradient", "f32 [sites, 2 or 3]", "Along the world's x, y and z, per world unit."},
+    [GRADIENT_OUTPUT_GRADIENT] =
+        {"gradient", "f32 [sites, 2 or 3]",
+         "Along the world's x, y and z, per true length on the ground; per metre for a grid in degrees."},
     [GRADIENT_OUTPUT_MAGNITUDE] = {"magnitude", "f32 [sites]", "Its length."},
     {0},
 };
@@ -52,6 +54,7 @@ const Method gradient_method = {
     .details =
         "The differences are those of `numpy.gradient`: central, and one-sided on the edges. Along an axis of one "
         "cell they are 0. A field's channels come before the gradient's own axis.",
+    .measure = MEASURE_LENGTHS,
 };
 
 static const Output curvature_outputs[] = {
@@ -68,6 +71,7 @@ const Method curvature_method = {
     .details =
         "A sphere's signed distance gives +1/r. There is no answer where the gradient is zero. In 2D, `mean`, `k1` "
         "and `k2` are all the curvature of the level line, and `gaussian` is 0.",
+    .measure = MEASURE_LENGTHS,
 };
 
 static const Field resample_fields[] = {
@@ -78,7 +82,7 @@ static const Field resample_fields[] = {
     {SITES_FIELD(ResampleRequest, transform, FIELD_ARRAY),
      "An affine matrix, rows first, that takes each site to where the grid is read. A grid result lies where `at` "
      "does.",
-     .dtype = DTYPE_F64, .shapes = "[4,4]"},
+     .dtype = DTYPE_F64, .shapes = "[4,4]", .role = ROLE_MOVES_SITES},
     {FIELD(ResampleRequest, order, FIELD_INTEGER), "0 for the nearest cell, 1 for linear, 3 for a cubic B-spline.",
      .fallback = "1"},
     {FIELD(ResampleRequest, border, FIELD_CHOICE), "What lies past the outermost centres, as in `scipy.ndimage`.",
@@ -94,8 +98,7 @@ const Method resample_method = {
     .summary = "Read a grid at other places: move it, scale it, cut it obliquely, or probe it at points.",
     .details =
         "The result is that of `scipy.ndimage.map_coordinates`, with `wrap` as its `grid-wrap`. There is no answer "
-        "where a cell that has any weight is NaN. Sites in RAS are converted for a grid in LPS, and the reverse, "
-        "after `transform`.",
+        "where a cell that has any weight is NaN. Sites in another frame are converted after `transform`.",
 };
 
 static const Field reorient_fields[] = {
@@ -132,7 +135,7 @@ static const Field paste_fields[] = {
     {FIELD(PasteRequest, patch, FIELD_OBJECT),
      "A grid or an array, with the field's channels and values that its type holds. A 2D patch is one slice of a "
      "volume.",
-     .required = true, .kinds = GRIDS},
+     .required = true, .kinds = GRIDS, .role = ROLE_PATCH},
     {FIELD(PasteRequest, start, FIELD_ARRAY),
      "Where the patch's first cell goes, in NumPy order. Axes that are left out start at 0.", .dtype = DTYPE_I64,
      .shapes = "[N]"},

@@ -22,7 +22,8 @@ static const Field picture_fields[] = {
      "values beyond it is drawn as an arrow.",
      .dtype = DTYPE_F64, .shapes = "[2]"},
     {FIELD(PictureRequest, view, FIELD_GROUP),
-     "From where to look, with z up; `front` looks along +y, and `top` has y up. The default is `oblique`, or `top` "
+     "From where to look; `front` looks north, which is +y, or −z where `up` is y, and `top` has north up. The default "
+     "is `oblique`, or `top` "
      "for what is flat. A volume is cut through its middle, across the view. A bundle's up is that of its cameras.",
      .choices = NAMES("oblique", "top", "bottom", "front", "back", "left", "right"), .members = view_fields},
     {FIELD(PictureRequest, width, FIELD_INTEGER), "In pixels. The height follows from the object.", .fallback = "900",
@@ -40,4 +41,5 @@ const Method picture_method = {
     .fields = picture_fields,
     .request_size = sizeof(PictureRequest),
     .computes = true,
+    .measure = MEASURE_UPRIGHT,
 };

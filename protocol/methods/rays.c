@@ -12,7 +12,7 @@ static const Field cast_rays_fields[] = {
     AT_FIELD(CastRaysRequest),
     {FIELD(CastRaysRequest, directions, FIELD_ARRAY),
      "One direction for all sites, or one for each, of any length. A site whose own is zero or NaN has no answer.",
-     .required = true, .shapes = "[3] [N,3]", .allows_nan = true},
+     .required = true, .shapes = "[3] [N,3]", .allows_nan = true, .role = ROLE_DIRECTION},
     {FIELD(CastRaysRequest, min_distance, FIELD_NUMBER),
      "Nearer faces are passed through. Set it a little above 0 for sites on the mesh itself.", .fallback = "0"},
     {FIELD(CastRaysRequest, max_distance, FIELD_NUMBER), "Farther faces are not hit."},
@@ -22,10 +22,11 @@ static const Field cast_rays_fields[] = {
 
 static const Output cast_rays_outputs[] = {
     [CAST_DISTANCE] = {"distance", "f32 [sites]", "The length of the ray up to the hit; NaN for a miss."},
-    [CAST_HIT] = {"hit", "f32 or f64 [sites, 3]", "Where the hit is."},
+    [CAST_HIT] = {"hit", "f32 or f64 [sites, 3]", "Where the hit is.", .role = ROLE_POSITION},
     [CAST_INDEX] = {"index", "i32 [sites]", "The face that is hit; -1 for a miss."},
     [CAST_WEIGHTS] = {"weights", "f32 [sites, 3]", "The weights of that face's vertices at the hit."},
-    [CAST_NORMAL] = {"normal", "f32 [sites, 3]", "The face's own unit normal, whichever side is hit."},
+    [CAST_NORMAL] = {"normal", "f32 [sites, 3]", "The face's own unit normal, whichever side is hit.",
+                     .role = ROLE_DIRECTION},
     [CAST_OUTPUTS] = {0},
 };
 
@@ -39,6 +40,7 @@ const Method cast_rays_method = {
     .computes = true,
     .has_parts = true,
     .outputs = cast_rays_outputs,
+    .measure = MEASURE_LENGTHS,
 };
 
 static const Field camera_fields[] = {
@@ -72,10 +74,11 @@ static const Field distance_map_fields[] = {
     {FIELD(DistanceMapRequest, corner, FIELD_ARRAY),
      "The outer corner of the first cell of a rectangle from which the rays start. Without it they start from a plane "
      "that touches the mesh and just covers it.",
-     .dtype = DTYPE_F64, .shapes = "[3]"},
+     .dtype = DTYPE_F64, .shapes = "[3]", .role = ROLE_POSITION},
     {FIELD(DistanceMapRequest, x_range, FIELD_ARRAY), "The rectangle's side along a row, as a vector from `corner`.",
-     .dtype = DTYPE_F64, .shapes = "[3]"},
-    {FIELD(DistanceMapRequest, y_range, FIELD_ARRAY), "Its side along a column.", .dtype = DTYPE_F64, .shapes = "[3]"},
+     .dtype = DTYPE_F64, .shapes = "[3]", .role = ROLE_VECTOR},
+    {FIELD(DistanceMapRequest, y_range, FIELD_ARRAY), "Its side along a column.", .dtype = DTYPE_F64, .shapes = "[3]",
+     .role = ROLE_VECTOR},
     {FIELD(DistanceMapRequest, min_distance, FIELD_NUMBER),
      "Nearer faces are passed through. Below 0, faces behind the start count too.", .fallback = "0"},
     {FIELD(DistanceMapRequest, max_distance, FIELD_NUMBER), "Farther faces are not hit."},
@@ -86,7 +89,7 @@ static const Field distance_map_fields[] = {
 
 static const Output distance_map_outputs[] = {
     [CAST_DISTANCE] = {"distance", "f32 [rows, columns]", "The length of the ray up to the hit; NaN for a miss."},
-    [MAP_HEIGHT] = {"height", "f32 [rows, columns]", "The hit's z."},
+    [MAP_HEIGHT] = {"height", "f32 [rows, columns]", "The hit's z.", .role = ROLE_HEIGHT},
     [CAST_INDEX] = {"index", "i32 [rows, columns]", "The face that is hit; -1 for a miss."},
     [CAST_WEIGHTS] = {"weights", "f32 [rows, columns, 3]", "The weights of that face's vertices at the hit."},
     [CAST_NORMAL] = {"normal", "f32 [rows, columns, 3]", "The face's own unit normal, in the world."},
@@ -105,6 +108,7 @@ const Method distance_map_method = {
     .computes = true,
     .has_parts = true,
     .outputs = distance_map_outputs,
+    .measure = MEASURE_LENGTHS,
 };
 
 static const Field back_project_fields[] = {
@@ -152,4 +156,5 @@ const Method sample_method = {
     .request_size = sizeof(SampleRequest),
     .computes = true,
     .outputs = sample_outputs,
+    .measure = MEASURE_LENGTHS,
 };

@@ -7,8 +7,8 @@
 /* clang-format off */
 #define SKY_SCENE_FIELDS                                                                                               \
     {FIELD(SkyScene, scene, FIELD_OBJECT),                                                                             \
-     "A mesh with z up, or a raster of heights. Heights and distances are in the unit of a raster's cells, or in "     \
-     "metres if those are in degrees.", .required = true, .kinds = MESHES | GRIDS},                                    \
+     "A mesh, or a raster of heights. Distances are true lengths on the ground, in the unit of its x and y, or in "    \
+     "metres if those are degrees.", .required = true, .kinds = MESHES | GRIDS},                                    \
     {SITES_FIELD(SkyScene, at, FIELD_SITES),                                                                           \
      "Where to ask: any object that has sites. On a raster the default is its cells, sites without a height stand on " \
      "its surface, and `{\"spacing\": s}` is a raster of the same extent. On a mesh it is required, and "              \
@@ -22,10 +22,11 @@
      "How far off the surface the observers are. The default is 0 on a raster, and on a mesh just enough not to hit "  \
      "it.", .range = BETWEEN(0, 1e15)},                                                                                \
     {FIELD(SkyScene, max_distance, FIELD_NUMBER),                                                                      \
-     "Nothing farther away casts shade. On a raster it is measured on the map. The default is no limit.",              \
+     "Nothing farther away casts shade. On a raster it is measured on the level. The default is no limit.",              \
      .range = ABOVE(0)},                                                                                               \
     {FIELD(SkyScene, z_scale, FIELD_NUMBER),                                                                           \
-     "Multiplies a raster's heights, its canopy's and its sites'.", .fallback = "1", .range = ABOVE(0)},               \
+     "Multiplies a raster's heights, its canopy's and its sites', in place of the vertical unit that it declares.", \
+     .range = ABOVE(0), .role = ROLE_Z_SCALE},                  \
     {FIELD(SkyScene, canopy, FIELD_OBJECT),                                                                            \
      "Heights of trees above a raster scene that has none, on the same cells; 0 or nodata where there is no tree.",    \
      .kinds = GRIDS},                                                                                                  \
@@ -77,7 +78,8 @@ const Method sky_view_method = {
     .summary = "Measure how much of the sky each site sees.",
     .details = "Only sky above the horizontal counts, and a tilted surface is measured against an open horizontal one. "
                "A raster's heights stand at its cell centres, and a ray is tested wherever it crosses a row or column "
-               "of them. Nodata blocks nothing, and the sky is open past the edge. On a GPU, a raster of 2²¹ cells or "
+               "of them. Nodata blocks nothing, and the sky is open past the edge. With a `crs`, far ground falls away "
+               "with the Earth. On a GPU, a raster of 2²¹ cells or "
                "more with no `max_distance` is swept, which is much faster and differs from testing every crossing by "
                "under 0.004 on average.",
     .fields = sky_view_fields,
@@ -85,6 +87,7 @@ const Method sky_view_method = {
     .computes = true,
     .has_parts = true,
     .outputs = sky_view_outputs,
+    .measure = MEASURE_GROUND,
 };
 
 static const Field sunlight_fields[] = {
@@ -133,4 +136,5 @@ const Method sunlight_method = {
     .computes = true,
     .has_parts = true,
     .outputs = sunlight_outputs,
+    .measure = MEASURE_GROUND,
 };

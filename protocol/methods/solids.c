@@ -29,6 +29,7 @@ const Method winding_number_method = {
     .computes = true,
     .has_parts = true,
     .outputs = (const Output[]){{"winding", "f32 [sites]", "The generalised winding number."}, {0}},
+    .measure = MEASURE_LENGTHS,
 };
 
 static const Field self_intersections_fields[] = {

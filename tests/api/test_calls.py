@@ -123,10 +123,10 @@ def test_gzipped_files_in_and_out(geomd):
         ({"keep": 1}, "invalid_argument", "keep", "true or false"),
         ({"parts": {"size": 2, "overlap": 2}}, "invalid_argument", "parts.overlap", "less than"),
         (
-            {"target": cube() | {"crs": "EPSG:2100"}, "at": {"points": [[0, 0, 0]], "crs": "EPSG:3007"}},
+            {"target": cube() | {"crs": "EPSG:2100"}, "at": {"points": [[0, 0, 0]], "crs": "Greek grid"}},
             "invalid_argument",
-            "at",
-            "EPSG:2100",
+            "at.crs",
+            "unknown",
         ),
     ],
 )

@@ -92,17 +92,11 @@ def test_units_types_and_axes_change_nothing(geomd):
         ({"values": (10 * heights).astype("i2")}, {"z_scale": 0.1}),
         ({"values": heights.astype("f8") / 1000 + 8000, "spacing": 0.001}, {}),
         ({"kind": "grid", "shape": list(heights.shape), "height": heights}, {}),
-        ({"values": heights / 0.3048, "spacing": 1 / 0.3048, "crs": "EPSG:2263"}, {}),
+        ({"values": heights / 0.3048, "spacing": 1 / 0.3048, "origin": [1e6, 2e5], "crs": "EPSG:2263"}, {}),
     ]:
         np.testing.assert_allclose(angles(scene, **fields), expected, atol=1e-3)
     turned = angles({"values": heights, "axes": [[0, 1, 0], [-1, 0, 0], [0, 0, 1]]})
     np.testing.assert_allclose(turned, np.roll(expected, 2, -1), atol=1e-3)
-
-
-def test_cells_in_feet_get_a_word_on_the_heights(geomd):
-    assert "z_scale of 3.2808" in geomd.sky_view(scene=plain() | {"crs": "EPSG:2263"}).summary["warnings"][0]
-    in_degrees = plain() | {"crs": "EPSG:4269+6360", "spacing": [1e-4, 1e-4], "origin": [-74, 40]}
-    assert "z_scale of 0.3048" in geomd.sky_view(scene=in_degrees).summary["warnings"][0]
 
 
 @pytest.mark.parametrize(("latitude", "east", "north"), [(60, 55_800, 111_412), (-15, 107_550, 110_649)])

@@ -21,8 +21,8 @@ UNIT_TEST(a_geographic_crs_gives_the_length_of_a_degree)
     CrsPlace place;
     ASSERT_OK(crs_place("EPSG:4326", 350, 60, &place));
     ck_assert_double_eq_tol(place.longitude, -10, 1e-12);
-    ck_assert_double_eq_tol(place.metres_per_unit[0], 55800, 1);
-    ck_assert_double_eq_tol(place.metres_per_unit[1], 111412, 1);
+    ck_assert_double_eq_tol(place.ground[0][0], 55800, 1);
+    ck_assert_double_eq_tol(place.ground[1][1], 111412, 1);
     ck_assert_int_eq(crs_place("EPSG:4326", 0, 91, &place), STATUS_INVALID_ARGUMENT);
 }
 

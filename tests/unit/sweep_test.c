@@ -1,6 +1,6 @@
 /* The daemon sweeps only large rasters, and only on a GPU. These hold the sweep to the exact horizons on any backend.
  */
-#include "kernels/sky/survey.h"
+#include "kernels/sky/raster_pass.h"
 #include "unit.h"
 
 enum { COLUMNS = 203, ROWS = 150, CELLS = COLUMNS * ROWS, AZIMUTHS = 64 };
@@ -11,8 +11,8 @@ static float heights[CELLS], swept[CELLS], exact[CELLS];
 static void find_views(bool sweeps, int first_row, int rows, float lift, float *views)
 {
     Compute *compute = unit_compute();
-    SurveyPlan plan = {
-        .survey = {.metric = {{1, 0}, {0, -1 / 1.3f}}, .max_distance = INFINITY},
+    RasterPass plan = {
+        .sky = {.metric = {{1, 0}, {0, -1 / 1.3f}}, .max_distance = INFINITY},
         .source = {heights, .height_dtype = DTYPE_F32, .columns = COLUMNS, .rows = ROWS, .z_scale = 1},
         .strip_rows = ROWS,
         .batch = 32,
@@ -26,13 +26,13 @@ static void find_views(bool sweeps, int first_row, int rows, float lift, float *
     Azimuth azimuths[AZIMUTHS];
     for (int i = 0; i < AZIMUTHS; i++) {
         azimuths[i] = (Azimuth){(float)sin(2 * PI * i / AZIMUTHS), (float)cos(2 * PI * i / AZIMUTHS)};
-        azimuths[i].heading = heading_of(&plan.survey.metric, azimuths[i].east, azimuths[i].north);
+        azimuths[i].heading = heading_of(&plan.sky.metric, azimuths[i].east, azimuths[i].north);
     }
     float *transposed;
     ASSERT_OK(compute_upload_new(compute, "azimuths", azimuths, sizeof azimuths, &plan.dome.azimuths));
-    ASSERT_OK(terrain_allocate(compute, &plan.source, ROWS, &plan.survey.terrain));
-    ASSERT_OK(terrain_load(compute, &plan.source, 0, ROWS, &plan.survey.terrain));
-    ASSERT_OK(terrain_transpose(compute, &plan.survey.terrain, &transposed));
+    ASSERT_OK(terrain_allocate(compute, &plan.source, ROWS, &plan.sky.terrain));
+    ASSERT_OK(terrain_load(compute, &plan.source, 0, ROWS, &plan.sky.terrain));
+    ASSERT_OK(terrain_transpose(compute, &plan.sky.terrain, &transposed));
     plan.transposed_heights = transposed;
 
     int32_t tiles = (int32_t)divide_up(COLUMNS, SITE_TILE_THREADS);
@@ -45,7 +45,7 @@ static void find_views(bool sweeps, int first_row, int rows, float lift, float *
                        .tiles = {tiles, rows, 1}};
     size_t bytes = (size_t)chunk.count * sizeof *views;
     ASSERT_OK(compute_alloc(compute, "views", bytes, &chunk.outputs[0]));
-    ASSERT_OK(survey_chunk(compute, &chunk, &plan));
+    ASSERT_OK(raster_pass_chunk(compute, &chunk, &plan));
     ASSERT_OK(compute_download(compute, views, chunk.outputs[0], bytes));
 }
 

@@ -332,7 +332,8 @@ class Methods:
             One for each segment of a polyline, subtracted from its distance before the nearest is chosen. With `sign`
             it is subtracted from the signed distance, so that zero lies on the grown outline.
         mask
-            One entry per site; where it is 0 or false there is no answer.
+            One entry per site, or a raster or volume, which is read where the sites are. Where it is 0, false or nodata
+            there is no answer.
         **options
             Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
 
@@ -604,7 +605,8 @@ class Methods:
         transform
             An affine matrix, rows first, that moves the sites.
         mask
-            One entry per site; where it is 0 or false there is no answer.
+            One entry per site, or a raster or volume, which is read where the sites are. Where it is 0, false or nodata
+            there is no answer.
         **options
             Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
 
@@ -721,7 +723,8 @@ class Methods:
         max_distance
             Farther faces are not hit.
         mask
-            One entry per site; where it is 0 or false there is no answer.
+            One entry per site, or a raster or volume, which is read where the sites are. Where it is 0, false or nodata
+            there is no answer.
         **options
             Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
 
@@ -894,7 +897,7 @@ class Methods:
         orientation: Literal["horizontal", "surface"] = "horizontal",
         lift: float | None = None,
         max_distance: float | None = None,
-        z_scale: float = 1,
+        z_scale: float | None = None,
         canopy: ObjectInput | None = None,
         trunk_share: float = 0.25,
         transmissivity: float = 0.03,
@@ -908,20 +911,22 @@ class Methods:
 
         Only sky above the horizontal counts, and a tilted surface is measured against an open horizontal one. A
         raster's heights stand at its cell centres, and a ray is tested wherever it crosses a row or column of them.
-        Nodata blocks nothing, and the sky is open past the edge. On a GPU, a raster of 2²¹ cells or more with no
-        `max_distance` is swept, which is much faster and differs from testing every crossing by under 0.004 on average.
+        Nodata blocks nothing, and the sky is open past the edge. With a `crs`, far ground falls away with the Earth. On
+        a GPU, a raster of 2²¹ cells or more with no `max_distance` is swept, which is much faster and differs from
+        testing every crossing by under 0.004 on average.
 
         Parameters
         ----------
         scene
-            A mesh with z up, or a raster of heights. Heights and distances are in the unit of a raster's cells, or in
-            metres if those are in degrees.
+            A mesh, or a raster of heights. Distances are true lengths on the ground, in the unit of its x and y, or in
+            metres if those are degrees.
         at
             Where to ask: any object that has sites. On a raster the default is its cells, sites without a height stand
             on its surface, and `{"spacing": s}` is a raster of the same extent. On a mesh it is required, and
             `{"spacing": s}` spreads points over the faces.
         mask
-            One entry per site; where it is 0 or false there is no answer.
+            One entry per site, or a raster or volume, which is read where the sites are. Where it is 0, false or nodata
+            there is no answer.
         orientation
             Which way the observers face: up, or along the sites' normals, for slopes and facades. On a raster, sites
             without normals take the slope of the ground.
@@ -929,9 +934,9 @@ class Methods:
             How far off the surface the observers are. The default is 0 on a raster, and on a mesh just enough not to
             hit it.
         max_distance
-            Nothing farther away casts shade. On a raster it is measured on the map. The default is no limit.
+            Nothing farther away casts shade. On a raster it is measured on the level. The default is no limit.
         z_scale
-            Multiplies a raster's heights, its canopy's and its sites'.
+            Multiplies a raster's heights, its canopy's and its sites', in place of the vertical unit that it declares.
         canopy
             Heights of trees above a raster scene that has none, on the same cells; 0 or nodata where there is no tree.
         trunk_share
@@ -979,7 +984,7 @@ class Methods:
         orientation: Literal["horizontal", "surface"] = "horizontal",
         lift: float | None = None,
         max_distance: float | None = None,
-        z_scale: float = 1,
+        z_scale: float | None = None,
         canopy: ObjectInput | None = None,
         trunk_share: float = 0.25,
         transmissivity: float = 0.03,
@@ -1002,14 +1007,15 @@ class Methods:
         Parameters
         ----------
         scene
-            A mesh with z up, or a raster of heights. Heights and distances are in the unit of a raster's cells, or in
-            metres if those are in degrees.
+            A mesh, or a raster of heights. Distances are true lengths on the ground, in the unit of its x and y, or in
+            metres if those are degrees.
         at
             Where to ask: any object that has sites. On a raster the default is its cells, sites without a height stand
             on its surface, and `{"spacing": s}` is a raster of the same extent. On a mesh it is required, and
             `{"spacing": s}` spreads points over the faces.
         mask
-            One entry per site; where it is 0 or false there is no answer.
+            One entry per site, or a raster or volume, which is read where the sites are. Where it is 0, false or nodata
+            there is no answer.
         orientation
             Which way the observers face: up, or along the sites' normals, for slopes and facades. On a raster, sites
             without normals take the slope of the ground.
@@ -1017,9 +1023,9 @@ class Methods:
             How far off the surface the observers are. The default is 0 on a raster, and on a mesh just enough not to
             hit it.
         max_distance
-            Nothing farther away casts shade. On a raster it is measured on the map. The default is no limit.
+            Nothing farther away casts shade. On a raster it is measured on the level. The default is no limit.
         z_scale
-            Multiplies a raster's heights, its canopy's and its sites'.
+            Multiplies a raster's heights, its canopy's and its sites', in place of the vertical unit that it declares.
         canopy
             Heights of trees above a raster scene that has none, on the same cells; 0 or nodata where there is no tree.
         trunk_share
@@ -1235,7 +1241,7 @@ class Methods:
         Outputs
         -------
         gradient : f32 [sites, 2 or 3]
-            Along the world's x, y and z, per world unit.
+            Along the world's x, y and z, per true length on the ground; per metre for a grid in degrees.
         magnitude : f32 [sites]
             Its length.
         """
@@ -1292,8 +1298,7 @@ class Methods:
         """Read a grid at other places: move it, scale it, cut it obliquely, or probe it at points.
 
         The result is that of `scipy.ndimage.map_coordinates`, with `wrap` as its `grid-wrap`. There is no answer where
-        a cell that has any weight is NaN. Sites in RAS are converted for a grid in LPS, and the reverse, after
-        `transform`.
+        a cell that has any weight is NaN. Sites in another frame are converted after `transform`.
 
         Parameters
         ----------
@@ -1526,9 +1531,9 @@ class Methods:
             The low and the high end of the scale. By default it spans the values shown, less any far outliers. An end
             with values beyond it is drawn as an arrow.
         view
-            From where to look, with z up; `front` looks along +y, and `top` has y up. The default is `oblique`, or
-            `top` for what is flat. A volume is cut through its middle, across the view. A bundle's up is that of its
-            cameras.
+            From where to look; `front` looks north, which is +y, or −z where `up` is y, and `top` has north up. The
+            default is `oblique`, or `top` for what is flat. A volume is cut through its middle, across the view. A
+            bundle's up is that of its cameras.
             - `azimuth`: Where the viewer stands, in degrees clockwise from +y.
             - `elevation`: In degrees above the horizontal.
         width

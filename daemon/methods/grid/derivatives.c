@@ -2,6 +2,7 @@
 #include "daemon/engine/placement.h"
 #include "daemon/methods/grid/grid_input.h"
 #include "kernels/grid/dispatch.h"
+#include "protocol/object_check.h"
 
 _Static_assert((int)GRADIENT_OUTPUT_GRADIENT == GRADIENT_VECTOR &&
                    (int)GRADIENT_OUTPUT_MAGNITUDE == GRADIENT_MAGNITUDE &&
@@ -11,15 +12,18 @@ _Static_assert((int)GRADIENT_OUTPUT_GRADIENT == GRADIENT_VECTOR &&
                "the kernels number the outputs as the methods do");
 _Static_assert((int)DERIVATIVES_MOST_OUTPUTS <= SLAB_MOST_OUTPUTS, "a slab has room for them all");
 
+/* A raster's scale on the ground changes from row to row in degrees, and in most maps of the world. It is taken in
+ * bands of rows, across each of which it changes by no more than this. */
+#define BAND_SCALE_CHANGE 2e-4
+
 typedef struct {
-    DerivativesArgs args;                         /* what every slab shares */
+    DerivativesArgs *bands; /* what the slabs share */
+    int64_t band_count, band_rows;
     int64_t components[DERIVATIVES_MOST_OUTPUTS]; /* of one channel of each output */
 } Derivatives;
 
-static Status derivatives_slab(Compute *compute, Slab *slab, const void *context)
+static Status derive_block(Compute *compute, Slab *slab, const Derivatives *derivatives, DerivativesArgs args)
 {
-    const Derivatives *derivatives = context;
-    DerivativesArgs args = derivatives->args;
     args.tiling.block = slab->block;
     for (int64_t channel = 0; channel < slab->inputs[0].channels; channel++) {
         args.input = volume_channel(slab->inputs[0], channel);
@@ -31,10 +35,34 @@ static Status derivatives_slab(Compute *compute, Slab *slab, const void *context
     return STATUS_OK;
 }
 
-static DerivativesArgs frame_of(const Grid *grid)
+static Status derivatives_slab(Compute *compute, Slab *slab, const void *context)
+{
+    const Derivatives *derivatives = context;
+    if (derivatives->band_count == 1)
+        return derive_block(compute, slab, derivatives, derivatives->bands[0]);
+    const Block whole = slab->block;
+    for (int32_t row = whole.first[1], end = row + whole.size[1]; row < end;) {
+        int64_t band = row / derivatives->band_rows;
+        int64_t entries_before = (int64_t)(row - whole.first[1]) * whole.size[0] * slab->inputs[0].channels;
+        Slab part = *slab;
+        part.summarized = (FloatOutput){0};
+        part.block.first[1] = row;
+        part.block.size[1] = (int32_t)min_i64((band + 1) * derivatives->band_rows, end) - row;
+        for (int output = 0; output < DERIVATIVES_MOST_OUTPUTS; output++)
+            if (part.outputs[output])
+                part.outputs[output] = (float *)part.outputs[output] + entries_before * derivatives->components[output];
+        TRY(derive_block(compute, &part, derivatives, derivatives->bands[band]));
+        row += part.block.size[1];
+    }
+    return STATUS_OK;
+}
+
+/* `value_scale` multiplies the field, which changes no curvature. */
+static DerivativesArgs args_on_ground(const Grid *grid, const Affine *ground, double value_scale)
 {
     const double right_angle_slack = 1e-6;
-    Affine to_world = grid_affine(grid), for_slopes = affine_for_normals(&to_world);
+    Affine to_map = grid_affine(grid), to_world = affine_compose(ground, &to_map);
+    Affine for_slopes = affine_for_normals(&to_world);
     DerivativesArgs args = {.rank = grid->rank};
     float per_length[3];
     for (int i = 0; i < 3; i++) {
@@ -42,12 +70,56 @@ static DerivativesArgs frame_of(const Grid *grid)
         per_length[i] = (float)(1 / dvec3_length(axis));
         args.skewed |= fabs(dvec3_dot(dvec3_unit(axis), dvec3_unit(next))) > right_angle_slack;
         for (int j = 0; j < 3; j++) {
-            args.to_world[i][j] = (float)for_slopes.m[i][j];
+            args.to_world[i][j] = (float)(value_scale * for_slopes.m[i][j]);
             args.turned |= i != j && args.to_world[i][j] != 0;
         }
     }
     args.scales = jet_scales(per_length[0], per_length[1], per_length[2]);
     return args;
+}
+
+/* At the middle of a row, with the map's own x, also where that is mirrored. */
+static Status ground_at_row(const Frame *frame, const Grid *grid, double row, Affine *ground)
+{
+    Affine to_map = grid_affine(grid);
+    TRY(frame_ground(frame, affine_point(&to_map, dvec3((double)(grid->size[0] - 1) / 2, row, 0)), ground));
+    ground->m[0][0] = fmax(fabs(ground->m[0][0]), 1e-9 * ground->m[1][1]); /* a pole has no width */
+    ground->m[2][2] = grid->rank == 3 ? frame_height_scale(frame) : 1;
+    return STATUS_OK;
+}
+
+static Status choose_band_rows(const Frame *frame, const Grid *grid, int64_t *band_rows)
+{
+    double last = (double)grid->size[1] - 1, per_row = 0;
+    for (int end = 0; end < 2 && grid->rank == 2 && last > 0; end++) {
+        double rows = fmax(last / 8, 1);
+        Affine outer, inner;
+        TRY(ground_at_row(frame, grid, end * last, &outer));
+        TRY(ground_at_row(frame, grid, end ? last - rows : rows, &inner));
+        per_row = fmax(per_row, ground_difference(&outer, &inner) / rows);
+    }
+    *band_rows = (int64_t)fmax(fmin(BAND_SCALE_CHANGE / per_row, last + 1), 1);
+    return STATUS_OK;
+}
+
+static Status measure_bands(Job *job, const GridRequest *request, bool curved, Derivatives *derivatives)
+{
+    const Frame *frame = job_frame(job);
+    const Grid *grid = &request->input.grid->grid;
+    const Member *field;
+    TRY(object_pick_field(request->input.grid, request->input.field, &field));
+    bool of_heights = !curved && grid->rank == 2 && names_find(NAMES("values", "height"), field->name) >= 0;
+    TRY(choose_band_rows(frame, grid, &derivatives->band_rows));
+    derivatives->band_count = divide_up(grid->size[1], derivatives->band_rows);
+    TRY(ARENA_NEW(&job->arena, derivatives->band_count, &derivatives->bands));
+    for (int64_t band = 0; band < derivatives->band_count; band++) {
+        int64_t first = band * derivatives->band_rows, end = min_i64(first + derivatives->band_rows, grid->size[1]);
+        Affine ground;
+        TRY(ground_at_row(frame, grid, (double)(first + end - 1) / 2, &ground));
+        derivatives->bands[band] = args_on_ground(grid, &ground, of_heights ? frame_height_scale(frame) : 1);
+        derivatives->bands[band].curved = curved;
+    }
+    return STATUS_OK;
 }
 
 static Status plan_derivatives(Job *job, const GridRequest *request, bool curved)
@@ -56,8 +128,8 @@ static Status plan_derivatives(Job *job, const GridRequest *request, bool curved
     Derivatives *derivatives;
     TRY(grid_query(&request->input, &query));
     TRY(ARENA_NEW(&job->arena, 1, &derivatives));
-    *derivatives = (Derivatives){frame_of(&query.grid), {1, 1, 1, 1}};
-    derivatives->args.curved = curved;
+    *derivatives = (Derivatives){.components = {1, 1, 1, 1}};
+    TRY_FIELD("grid", measure_bands(job, request, curved, derivatives));
     query.outputs[0].dtype = DTYPE_F32;
     for (int output = 1; output < DERIVATIVES_MOST_OUTPUTS; output++)
         query.outputs[output] = query.outputs[0];

@@ -61,15 +61,11 @@ static Status resample_chunk(Compute *compute, const SiteChunk *chunk, const voi
     return source_visit(source, source_all_rows(source), visit_sites, (void *)chunk);
 }
 
-/* From the world of `at` to the sampler's cells. */
-static Affine world_to_source(const Source *source, const Object *grid, const Object *at)
+/* From the world to the sampler's cells. */
+static Affine world_to_source(const Source *source, const Object *grid)
 {
-    const char *its_space = object_text(grid, "space"), *their_space = object_text(at, "space");
-    Affine to_world = grid_affine(&grid->grid), to_cells = affine_inverse(&to_world), turn = affine_identity();
-    if (its_space && their_space && strcmp(its_space, their_space) != 0)
-        turn.m[0][0] = turn.m[1][1] = -1;
-    Affine turned = affine_compose(&to_cells, &turn), shift = source_from_cells(source);
-    return affine_compose(&shift, &turned);
+    Affine to_world = grid_affine(&grid->grid), to_cells = affine_inverse(&to_world), shift = source_from_cells(source);
+    return affine_compose(&shift, &to_cells);
 }
 
 /* Cells of another size, from the first centre up to the last. */
@@ -159,7 +155,7 @@ static Status resample_plan(Job *job, const ResampleRequest *request)
     const Object *grid = request->input.grid, *at = request->sites.at.object ? request->sites.at.object : grid;
     bool has_heights = at->kind == KIND_GRID && at->grid.rank < grid->grid.rank && object_find(at, "values");
     resampling->at_cells = at->kind == KIND_GRID && !has_heights;
-    resampling->to_source = world_to_source(&resampling->source, grid, at);
+    resampling->to_source = world_to_source(&resampling->source, grid);
     TRY(resampling->at_cells ? plan_cells(job, request, &query, resampling) : plan_sites(job, request, &query));
     job->plan.min_bytes = max_size(job->plan.min_bytes, query.held_bytes);
     job->plan.full_bytes =

@@ -31,9 +31,7 @@ static Map raster_map(const Object *object)
 {
     const Grid *grid = &object->grid;
     Map map = map_along(grid, 0, 1);
-    bool is_image = !object_text(object, "crs") && grid->origin[0] == 0 && grid->origin[1] == 0 &&
-                    grid->spacing[0] == 1 && grid->spacing[1] == 1;
-    if (is_image || grid_has_axes(grid))
+    if (!grid_is_placed(object) || grid_has_axes(grid))
         map.reversed[0] = map.reversed[1] = false;
     return map;
 }

@@ -1,8 +1,5 @@
 #include "daemon/methods/sky/period.h"
 
-#include "daemon/engine/placement.h"
-#include "protocol/formats/crs/crs.h"
-
 #include <ctype.h>
 #include <time.h>
 
@@ -123,33 +120,15 @@ Status period_of(const SunlightRequest *request, const WeatherYear *weather, Per
     return STATUS_OK;
 }
 
-/* Leaves `place` as it is if the scene is not tied to the earth. */
-static Status place_of_scene(const Object *scene, Place *place)
-{
-    const char *crs = object_text(scene, "crs");
-    CrsUnits units = {0};
-    DBox box;
-    if (crs)
-        TRY_FIELD("crs", crs_units(crs, &units));
-    if (!units.on_earth)
-        return STATUS_OK;
-    TRY(object_bounds(scene, &box));
-    CrsPlace found;
-    TRY_FIELD("crs", crs_place(crs, dbox_centre(box).x, dbox_centre(box).y, &found));
-    *place = (Place){found.latitude, found.longitude, found.north};
-    return STATUS_OK;
-}
-
-Status place_of(const SunlightRequest *request, json_t *warnings, Place *place)
+Status place_of(const SunlightRequest *request, const Frame *frame, json_t *warnings, Place *place)
 {
     Place station = {weather_attribute(request->weather, "latitude"), weather_attribute(request->weather, "longitude")};
     *place = station;
-    Status located = place_of_scene(request->sky.scene, place);
-    if (located != STATUS_INVALID_ARGUMENT || isnan(request->latitude) || isnan(request->longitude))
-        TRY_FIELD("scene", located);
-    else if (isnan(request->north))
-        warn(warnings, "The scene's crs does not say where north is, so it was taken to be +y.");
-
+    if (frame->crs) {
+        CrsPlace found;
+        TRY_FIELD("scene.crs", crs_place(frame->crs, frame->centre.x, frame->centre.y, &found));
+        *place = (Place){found.latitude, found.longitude, found.north};
+    }
     place->latitude = isnan(request->latitude) ? place->latitude : request->latitude;
     place->longitude = isnan(request->longitude) ? place->longitude : request->longitude;
     place->north = isnan(request->north) ? place->north : request->north;

@@ -1,6 +1,7 @@
 /* When and where the sunlight of a request is added up. */
 #pragma once
 
+#include "daemon/engine/frame.h"
 #include "daemon/methods/sky/sun_position.h"
 #include "daemon/methods/sky/weather_year.h"
 #include "protocol/methods/sky.h"
@@ -14,4 +15,4 @@ typedef struct {
 /* `weather` may be NULL. */
 Status period_of(const SunlightRequest *request, const WeatherYear *weather, Period *period);
 
-Status place_of(const SunlightRequest *request, json_t *warnings, Place *place);
+Status place_of(const SunlightRequest *request, const Frame *frame, json_t *warnings, Place *place);

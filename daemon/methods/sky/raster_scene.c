@@ -1,11 +1,11 @@
 #include "daemon/methods/sky/raster_scene.h"
 
 #include "daemon/methods/rays/vertex_normals.h"
-#include "protocol/formats/crs/crs.h"
 #include "protocol/object_check.h"
 
 #define LEAST_CELL_SIZE 1e-9
 #define MOST_CELL_SIZE 1e12
+#define EVEN_SCALE 2e-3       /* a map whose scale changes less across the scene has one metric */
 #define CANOPY_TOLERANCE 0.05 /* cells */
 
 enum { DATUM_SAMPLES = 997 };
@@ -79,7 +79,7 @@ static bool same_shape(const Object *one, const Object *other)
     return memcmp(one->grid.size, other->grid.size, sizeof one->grid.size) == 0;
 }
 
-static Status read_canopy(const SkyScene *request, RasterScene *scene)
+static Status read_canopy(const Job *job, const SkyScene *request, RasterScene *scene)
 {
     const Grid *own = &request->canopy->grid, *wanted = &request->scene->grid;
     const Array *trees;
@@ -95,55 +95,82 @@ static Status read_canopy(const SkyScene *request, RasterScene *scene)
         scene->trees = trees;
         scene->source.trees = array_data(trees);
         scene->source.tree_dtype = trees->dtype;
+        scene->source.tree_scale = scene->source.z_scale * frames_height_scale(job->request.frames, request->canopy);
     }
     return STATUS_OK;
 }
 
-static void warn_of_units(Job *job, const SkyScene *request, const CrsUnits *units, DVec3 centre)
+static Status require_known_cells(const SkyScene *request, const Frame *frame)
 {
     const Grid *grid = &request->scene->grid;
-    if (request->z_scale != 1)
-        return;
-    double cell_unit = units->geographic ? 1 : units->metres_per_unit, height_unit = units->metres_per_height_unit;
-    if (cell_unit > 0 && fabs((height_unit > 0 ? height_unit : 1) / cell_unit - 1) > 1e-3)
-        JOB_WARN(job, "Heights were taken to be in %s, %.4g m. If they are in %s, give a z_scale of %.6g.",
-                 units->geographic ? "the unit of distances" : "the unit of the cells", cell_unit,
-                 height_unit > 0 ? "the crs's vertical unit" : "metres",
-                 (height_unit > 0 ? height_unit : 1) / cell_unit);
-    if (cell_unit == 0 && fabs(grid->spacing[0]) < 0.01 && fabs(centre.x) <= 360 && fabs(centre.y) <= 90 &&
-        (grid->origin[0] != 0 || grid->origin[1] != 0))
-        JOB_WARN(job,
-                 "The scene's cells are %g wide, and it has no crs. If that is degrees, give it the crs EPSG:4326.",
-                 fabs(grid->spacing[0]));
+    if (!grid_has_cell_size(request->scene))
+        return INVALID_FIELD("spacing", "is not in the file, and slopes depend on it; give the size of a cell, or send "
+                                        "the world file too");
+    bool fits_degrees = fabs(grid->spacing[0]) < 0.01 && fabs(grid->origin[0]) <= 360 && fabs(grid->origin[1]) <= 90 &&
+                        fmax(fabs(grid->origin[0]), fabs(grid->origin[1])) > fabs(grid->spacing[0]);
+    if (fits_degrees && !frame->unit && isnan(request->z_scale))
+        return INVALID_FIELD("crs",
+                             "is not given, and cells of %g at (%g, %g) look like degrees. If they are, give "
+                             "\"EPSG:4326\"; if not, give the scene's `units`",
+                             fabs(grid->spacing[0]), grid->origin[0], grid->origin[1]);
+    return STATUS_OK;
 }
 
-static Status measure_ground(Job *job, const SkyScene *request, const Affine *map, RasterScene *scene)
+/* From lengths on the ground at a cell to cells. */
+static Status cells_per_length(const Frame *frame, const Affine *map, DVec3 cell, Affine *ground, Affine *to_cells)
 {
-    const char *crs = object_text(request->scene, "crs");
-    CrsUnits units = {0};
-    if (crs && crs_units(crs, &units) != STATUS_OK)
-        JOB_WARN(job, "The scene's crs is not known, so its cells were taken to be in the unit of its heights.");
-    DVec3 middle = dvec3((scene->source.columns - 1) / 2.0, (scene->source.rows - 1) / 2.0, 0);
-    DVec3 centre = affine_point(map, middle);
-    warn_of_units(job, request, &units, centre);
+    TRY(frame_ground(frame, affine_point(map, cell), ground));
+    Affine to_ground = affine_compose(ground, map);
+    *to_cells = affine_inverse(&to_ground);
+    return STATUS_OK;
+}
 
-    CrsPlace place = {.metres_per_unit = {1, 1}};
+/* A projection's metric changes across a wide scene. Along each axis, a parabola through both edges follows it. */
+static Status measure_change(const Frame *frame, const Affine *map, DVec3 middle, Metric *metric)
+{
+    Affine ground, centre;
+    TRY(cells_per_length(frame, map, middle, &ground, &centre));
+    for (int axis = 0; axis < 2; axis++) {
+        double half = dvec3_at(middle, axis) + 0.5;
+        DVec3 out = dvec3(axis == 0 ? half : 0, axis == 1 ? half : 0, 0);
+        Affine edge[2], to_cells[2];
+        for (int side = 0; side < 2; side++) {
+            TRY(cells_per_length(frame, map, dvec3_add_scaled(middle, out, 2 * side - 1), &edge[side],
+                                 &to_cells[side]));
+            metric->changes |= ground_difference(&ground, &edge[side]) > EVEN_SCALE;
+        }
+        metric->middle[axis] = (float)dvec3_at(middle, axis);
+        for (int i = 0; i < 4; i++) {
+            double low = to_cells[0].m[i % 2][i / 2], high = to_cells[1].m[i % 2][i / 2];
+            metric->slope[axis][i] = (float)((high - low) / (2 * half));
+            metric->bend[axis][i] = (float)((high + low - 2 * centre.m[i % 2][i / 2]) / (2 * half * half));
+        }
+    }
+    return STATUS_OK;
+}
+
+static Status measure_ground(const Frame *frame, const Affine *map, RasterScene *scene)
+{
+    DVec3 middle = dvec3((scene->source.columns - 1) / 2.0, (scene->source.rows - 1) / 2.0, 0);
+    Affine ground, to_cells;
+    TRY(cells_per_length(frame, map, middle, &ground, &to_cells));
     double narrowing = 1;
-    if (units.geographic) {
-        TRY_FIELD("crs", crs_place(crs, centre.x, centre.y, &place));
-        double per_row = map->m[1][1] * RADIANS_PER_DEGREE, latitude = place.latitude * RADIANS_PER_DEGREE;
+    if (frame->in_degrees) {
+        double per_row = map->m[1][1] * RADIANS_PER_DEGREE, latitude = affine_point(map, middle).y * RADIANS_PER_DEGREE;
         scene->metric.latitude_per_row = (float)per_row;
         scene->metric.latitude = (float)(latitude - per_row * middle.y);
         narrowing = per_row != 0 ? cos(latitude) : 1;
+    } else if (frame->crs) {
+        TRY(measure_change(frame, map, middle, &scene->metric));
     }
     for (int axis = 0; axis < 2; axis++) {
-        double east = scene->to_cells.m[axis][0] / place.metres_per_unit[0];
-        double north = scene->to_cells.m[axis][1] / place.metres_per_unit[1], cell_size = 1 / hypot(east, north);
+        double east = to_cells.m[axis][0], north = to_cells.m[axis][1], cell_size = 1 / hypot(east, north);
         if (!(cell_size >= LEAST_CELL_SIZE && cell_size <= MOST_CELL_SIZE))
             return INVALID_FIELD("spacing", "makes cells %g across, which is no usable cell size", cell_size);
         scene->metric.per_east[axis] = (float)(east * narrowing);
         scene->metric.per_north[axis] = (float)north;
-        scene->ground_per_unit[axis] = place.metres_per_unit[axis];
+        scene->ground_per_unit[axis] = dvec3_length(affine_column(&ground, axis));
+        scene->diagonal = hypot(scene->diagonal, cell_size * (2 * dvec3_at(middle, axis) + 1));
     }
     return STATUS_OK;
 }
@@ -200,16 +227,19 @@ Status raster_scene_read(Job *job, const SkyScene *request, RasterScene *scene)
     Affine map;
     TRY_FIELD("scene", find_heights(request->scene, &scene->heights));
     TRY_FIELD("scene", map_of(request->scene, &map));
+    const Frame *frame = job_frame(job);
+    TRY_FIELD("scene", require_known_cells(request, frame));
     const int64_t *size = request->scene->grid.size;
+    double z_scale = isnan(request->z_scale) ? frame_height_scale(frame) : request->z_scale;
     scene->source =
         (TerrainSource){array_data(scene->heights), .height_dtype = scene->heights->dtype, .columns = (int32_t)size[0],
-                        .rows = (int32_t)size[1],   .datum = find_datum(scene->heights),   .z_scale = request->z_scale};
+                        .rows = (int32_t)size[1],   .datum = find_datum(scene->heights),   .z_scale = z_scale};
     scene->to_cells = affine_inverse(&map);
-    scene->to_cells.m[2][2] = request->z_scale;
-    scene->to_cells.m[2][3] = -scene->source.datum * request->z_scale;
-    TRY_FIELD("scene", measure_ground(job, request, &map, scene));
+    scene->to_cells.m[2][2] = z_scale;
+    scene->to_cells.m[2][3] = -scene->source.datum * z_scale;
+    TRY_FIELD("scene", measure_ground(frame, &map, scene));
     if (request->canopy)
-        TRY_FIELD("canopy", read_canopy(request, scene));
+        TRY_FIELD("canopy", read_canopy(job, request, scene));
 
     scene->at = request->sites.at.object ? request->sites.at.object : request->scene;
     if (request->sites.at.spacing_count)

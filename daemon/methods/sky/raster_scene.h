@@ -10,7 +10,8 @@ typedef struct {
     const Array *heights, *trees; /* `trees` may be NULL */
     TerrainSource source;
     Metric metric;
-    double ground_per_unit[2]; /* along the world's x and y: metres per degree, or 1 */
+    double ground_per_unit[2]; /* true lengths along the world's x and y, at the centre */
+    double diagonal;           /* on the ground */
     Affine to_cells;           /* from the world to cells and to the terrain's heights */
 
     const Object *at;

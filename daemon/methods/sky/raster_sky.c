@@ -3,7 +3,7 @@
 #include "daemon/engine/cache.h"
 #include "daemon/methods/sky/mesh_sky.h"
 #include "daemon/methods/sky/raster_scene.h"
-#include "kernels/sky/survey.h"
+#include "kernels/sky/raster_pass.h"
 
 enum {
     SWEEP_LEAST_CELLS = 1 << 21, /* below this, exact horizons are quick enough */
@@ -23,7 +23,7 @@ typedef struct {
     const SkyScene *request;
     SkyLight light;
     RasterScene scene;
-    SurveyPlan survey; /* on the host until a run fills in its device arrays */
+    RasterPass pass; /* on the host until a run fills in its device arrays */
     Azimuth *dome;
     bool fitted; /* to the bytes that were granted */
 } RasterPlan;
@@ -44,16 +44,27 @@ static void add_headings(const Metric *metric, Azimuth *azimuths, int count)
         azimuths[i].heading = heading_of(metric, azimuths[i].east, azimuths[i].north);
 }
 
-static void describe_survey(RasterPlan *plan)
+/* How far the ground falls below the horizontal, over the square of the distance. It is left out where it lowers no
+ * horizon by an angle that matters, which lets observers share their rays. */
+static float curvature_drop(const Job *job, const RasterPlan *plan)
+{
+    double drop = 0.5 / frame_earth_radius(job_frame(job));
+    double reach = fmin(plan->request->max_distance, plan->scene.diagonal);
+    double least_degrees = plan->light.wants_angles ? 0.005 : 0.05;
+    return drop * reach > least_degrees * RADIANS_PER_DEGREE ? (float)drop : 0;
+}
+
+static void describe_pass(const Job *job, RasterPlan *plan)
 {
     const SkyScene *request = plan->request;
     const SkyLight *light = &plan->light;
     const RasterScene *scene = &plan->scene;
-    plan->survey = (SurveyPlan){
-        .survey = {.metric = scene->metric,
-                   .max_distance = isnan(request->max_distance) ? INFINITY : (float)request->max_distance,
-                   .trunk_share = (float)request->trunk_share,
-                   .transmissivity = (float)request->transmissivity},
+    plan->pass = (RasterPass){
+        .sky = {.metric = scene->metric,
+                .drop = curvature_drop(job, plan),
+                .max_distance = isnan(request->max_distance) ? INFINITY : (float)request->max_distance,
+                .trunk_share = (float)request->trunk_share,
+                .transmissivity = (float)request->transmissivity},
         .source = scene->source,
         .on_surface = scene->on_surface,
         .on_centres = scene->on_centres,
@@ -67,7 +78,7 @@ static void describe_survey(RasterPlan *plan)
         .suns.count = light->suns.azimuth_count,
         .patches = {.count = (int32_t)light->rays.count, .by_cosine = light->rays.by_cosine},
     };
-    memcpy(plan->survey.outputs, light->outputs, sizeof light->outputs);
+    memcpy(plan->pass.outputs, light->outputs, sizeof light->outputs);
 }
 
 /* On the CPU, exact horizons are nearly as fast. */
@@ -76,9 +87,9 @@ static bool can_sweep(const Job *job, const RasterPlan *plan)
     const RasterScene *scene = &plan->scene;
     const Parts *parts = &job->request.options.parts;
     int64_t rows = scene->source.rows;
-    return job->tuning->has_warps && scene->own_cells && !scene->trees && scene->metric.latitude_per_row == 0 &&
-           isnan(plan->request->max_distance) && !plan->light.wants_angles &&
-           plan->survey.dome.count + plan->survey.suns.count >= SWEEP_LEAST_AZIMUTHS &&
+    return job->tuning->has_warps && scene->own_cells && raster_pass_shares_rays(&plan->pass) && !scene->trees &&
+           scene->metric.latitude_per_row == 0 && isnan(plan->request->max_distance) && !plan->light.wants_angles &&
+           plan->pass.dome.count + plan->pass.suns.count >= SWEEP_LEAST_AZIMUTHS &&
            rows * scene->source.columns >= SWEEP_LEAST_CELLS &&
            min_i64(rows, scene->source.columns) >= SWEEP_LEAST_SIDE &&
            (!parts->group.given || (parts->size - parts->overlap) * SWEEP_MOST_PARTS >= rows);
@@ -89,30 +100,30 @@ static Status plan_way(Job *job, RasterPlan *plan, int32_t strip_rows, int sweep
 {
     const RasterScene *scene = &plan->scene;
     const SkyLight *light = &plan->light;
-    SurveyPlan *survey = &plan->survey;
-    survey->strip_rows = strip_rows;
+    RasterPass *pass = &plan->pass;
+    pass->strip_rows = strip_rows;
     bool in_strips = strip_rows < scene->source.rows;
     int exact_batch = (in_strips ? STRIP_BATCH : WALK_BATCH) / (scene->trees ? CANOPY_COST : 1);
-    survey->batch = sweep_batch ? sweep_batch : exact_batch;
-    survey->sweeps = sweep_batch > 0;
+    pass->batch = sweep_batch ? sweep_batch : exact_batch;
+    pass->sweeps = sweep_batch > 0;
 
-    double rays = (double)(survey->dome.count + survey->suns.count + survey->patches.count);
+    double rays = (double)(pass->dome.count + pass->suns.count + pass->patches.count);
     SitesQuery query = {
         .request = &plan->request->sites,
         .at = scene->at,
         .dimensions = scene->on_surface ? 0 : 3,
         .sorted = true,
-        .with_normals = survey->tilted,
+        .with_normals = pass->tilted,
         .held_bytes = terrain_bytes(&scene->source, strip_rows) +
                       (sweep_batch ? terrain_transposed_bytes(&scene->source) : 0) +
-                      (size_t)(survey->dome.count + survey->suns.count) * sizeof(Azimuth) +
+                      (size_t)(pass->dome.count + pass->suns.count) * sizeof(Azimuth) +
                       (size_t)light->suns.entry_count * sizeof(SunEntry) + (size_t)light->rays.count * sizeof(SkyRay) +
                       TABLE_SLACK,
-        .site_bytes = survey_site_bytes(survey),
+        .site_bytes = raster_pass_site_bytes(pass),
         .setup_ms = 1e-6 * (double)array_count(scene->heights),
-        .site_ns = rays * (sweep_batch                                                    ? 0.02
-                           : scene->on_centres && !scene->trees && !survey->patches.count ? 0.05
-                                                                                          : 0.5),
+        .site_ns = rays * (sweep_batch                                                              ? 0.02
+                           : raster_pass_shares_rays(pass) && !scene->trees && !pass->patches.count ? 0.05
+                                                                                                    : 0.5),
         .largest_chunks = sweep_batch || in_strips,
     };
     for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
@@ -138,7 +149,7 @@ static Status plan_within(Job *job, RasterPlan *plan, size_t bytes)
         if (job->plan.full_bytes <= bytes || job->plan.min_bytes <= bytes / 8 * 7)
             return STATUS_OK;
     }
-    int32_t least_rows = min_i(SURVEY_LEAST_STRIP_ROWS, source->rows);
+    int32_t least_rows = min_i(RASTER_LEAST_STRIP_ROWS, source->rows);
     TRY(plan_way(job, plan, least_rows, 0));
     size_t strip_bytes = terrain_bytes(source, least_rows) + (bytes - min_size(job->plan.min_bytes, bytes)) / 2;
     return plan_way(job, plan, max_i(terrain_rows_within(source, strip_bytes), least_rows), 0);
@@ -155,9 +166,9 @@ Status raster_sky_plan(Job *job, const SkyScene *request, const SkyLight *light)
     TRY(make_dome(&job->arena, light, &plan->dome));
     add_headings(&plan->scene.metric, plan->dome, light->dome_azimuths);
     add_headings(&plan->scene.metric, light->suns.azimuths, light->suns.azimuth_count);
-    describe_survey(plan);
+    describe_pass(job, plan);
 
-    TRY(plan_way(job, plan, min_i(SURVEY_LEAST_STRIP_ROWS, plan->scene.source.rows), 0));
+    TRY(plan_way(job, plan, min_i(RASTER_LEAST_STRIP_ROWS, plan->scene.source.rows), 0));
     size_t min_bytes = job->plan.min_bytes;
     TRY(plan_within(job, plan, SIZE_MAX));
     job->plan.min_bytes = min_bytes;
@@ -177,20 +188,20 @@ static Status build_transposed(Job *job, const void *terrain, void *transposed)
     return terrain_transpose(job->compute, terrain, transposed);
 }
 
-static Status hold_terrain(Job *job, const RasterScene *scene, SurveyPlan *survey)
+static Status hold_terrain(Job *job, const RasterScene *scene, RasterPass *pass)
 {
-    if (survey->strip_rows < scene->source.rows)
-        return terrain_allocate(job->compute, &scene->source, survey->strip_rows, &survey->survey.terrain);
-    const double parameters[] = {scene->source.z_scale, scene->source.columns};
+    if (pass->strip_rows < scene->source.rows)
+        return terrain_allocate(job->compute, &scene->source, pass->strip_rows, &pass->sky.terrain);
+    const double parameters[] = {scene->source.z_scale, scene->source.tree_scale, scene->source.columns};
     CacheKey key = {"terrain", {scene->heights, scene->trees}, parameters, sizeof parameters};
     const Terrain *terrain;
     TRY(cache_derive(job, &key, sizeof *terrain, build_terrain, &scene->source, &terrain));
-    survey->survey.terrain = *terrain;
-    if (survey->sweeps) {
+    pass->sky.terrain = *terrain;
+    if (pass->sweeps) {
         float *const *transposed;
         key.name = "transposed terrain";
         TRY(cache_derive(job, &key, sizeof *transposed, build_transposed, terrain, &transposed));
-        survey->transposed_heights = *transposed;
+        pass->transposed_heights = *transposed;
     }
     return STATUS_OK;
 }
@@ -209,11 +220,11 @@ Status raster_sky_run(Job *job, Object *result)
     }
     Compute *compute = job->compute;
     const SkyLight *light = &plan->light;
-    SurveyPlan survey = plan->survey;
-    TRY(hold_terrain(job, &plan->scene, &survey));
-    TRY(UPLOAD_TABLE(compute, "dome azimuths", plan->dome, survey.dome.count, &survey.dome.azimuths));
-    TRY(UPLOAD_TABLE(compute, "sun azimuths", light->suns.azimuths, survey.suns.count, &survey.suns.azimuths));
-    TRY(UPLOAD_TABLE(compute, "suns", light->suns.entries, light->suns.entry_count, &survey.suns.entries));
-    TRY(UPLOAD_TABLE(compute, "patches", light->rays.rays, survey.patches.count, &survey.patches.rays));
-    return sites_run(job, &plan->scene.to_cells, survey_chunk, &survey, result);
+    RasterPass pass = plan->pass;
+    TRY(hold_terrain(job, &plan->scene, &pass));
+    TRY(UPLOAD_TABLE(compute, "dome azimuths", plan->dome, pass.dome.count, &pass.dome.azimuths));
+    TRY(UPLOAD_TABLE(compute, "sun azimuths", light->suns.azimuths, pass.suns.count, &pass.suns.azimuths));
+    TRY(UPLOAD_TABLE(compute, "suns", light->suns.entries, light->suns.entry_count, &pass.suns.entries));
+    TRY(UPLOAD_TABLE(compute, "patches", light->rays.rays, pass.patches.count, &pass.patches.rays));
+    return sites_run(job, &plan->scene.to_cells, raster_pass_chunk, &pass, result);
 }

@@ -11,7 +11,7 @@ Status sky_scene_plan(Job *job, const SkyScene *request, const SkyLight *light)
     if (request->canopy)
         return INVALID_FIELD("canopy", "needs a raster scene; put the trees in the mesh, or make it a raster with "
                                        "`distance_map`");
-    if (request->z_scale != 1)
+    if (!isnan(request->z_scale) && request->z_scale != 1)
         return INVALID_FIELD("z_scale", "needs a raster scene; `transform` stretches a mesh");
     MeshSky sky = {
         .scene = request->scene,

@@ -30,7 +30,7 @@ static Status gather_daylight(Job *job, const SunlightRequest *request, SunBins 
     if (request->weather)
         TRY_FIELD("weather", weather_year_read(&job->arena, request->weather, request->utc_offset, &weather));
     TRY(period_of(request, weather, &period));
-    TRY(place_of(request, job->request.warnings, &place));
+    TRY(place_of(request, job_frame(job), job->request.warnings, &place));
     TRY(daylight_gather(&job->arena, &period, place, weather, bins, daylight));
     if (!wants_energy || daylight->daytime_unread == 0)
         return STATUS_OK;

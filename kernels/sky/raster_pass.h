@@ -5,11 +5,11 @@
 #include "kernels/sky/horizon.h"
 #include "kernels/sky/terrain_build.h"
 
-enum { SURVEY_LEAST_STRIP_ROWS = 32 };
+enum { RASTER_LEAST_STRIP_ROWS = 32 };
 
 /* Its arrays are on the device. */
 typedef struct {
-    Survey survey; /* its terrain is the whole scene, or else room for a strip */
+    SkyChunk sky; /* its terrain is the whole scene, or else room for a strip */
     TerrainSource source;
     int32_t strip_rows;
     int batch;   /* azimuths at a time */
@@ -36,9 +36,15 @@ typedef struct {
         bool by_cosine;
     } patches;
     SkyOutput outputs[SITE_MOST_OUTPUTS];
-} SurveyPlan;
+} RasterPass;
 
-/* What survey_chunk allocates. */
-size_t survey_site_bytes(const SurveyPlan *plan);
+/* Whether neighbouring observers cross the cells in the same way, as beams and sweeps need. */
+static inline bool raster_pass_shares_rays(const RasterPass *plan)
+{
+    return plan->on_centres && plan->sky.drop == 0 && !plan->sky.metric.changes;
+}
 
-Status survey_chunk(Compute *compute, const SiteChunk *chunk, const void *survey_plan);
+/* What raster_pass_chunk allocates. */
+size_t raster_pass_site_bytes(const RasterPass *plan);
+
+Status raster_pass_chunk(Compute *compute, const SiteChunk *chunk, const void *raster_pass);

@@ -1,4 +1,4 @@
-#include "kernels/sky/survey.h"
+#include "kernels/sky/raster_pass.h"
 
 #include "kernels/sky/beam.h"
 
@@ -6,20 +6,20 @@ enum { ROWS_BEFORE = 1, ROWS_AFTER = 2 }; /* beyond a strip's own, for the slope
 
 typedef struct {
     Compute *compute;
-    const SurveyPlan *plan;
-    Survey survey;
+    const RasterPass *plan;
+    SkyChunk sky;
     int32_t first_row, end_row; /* that the chunk's rays can reach */
     int32_t own_rows;           /* of each strip */
     int strip_count, loaded_strip;
     int64_t rays_done;
 } Run;
 
-static int azimuth_batch(const SurveyPlan *plan)
+static int azimuth_batch(const RasterPass *plan)
 {
     return min_i(plan->batch, max_i(plan->dome.count, plan->suns.count));
 }
 
-size_t survey_site_bytes(const SurveyPlan *plan)
+size_t raster_pass_site_bytes(const RasterPass *plan)
 {
     size_t horizons = (size_t)azimuth_batch(plan) * (sizeof(float) + (plan->source.trees ? sizeof(Crowns) : 0));
     return sizeof(Observer) + sizeof(Sums) + (plan->tilted ? sizeof(Vec3) : 0) +
@@ -28,19 +28,19 @@ size_t survey_site_bytes(const SurveyPlan *plan)
 
 static void cut_into_strips(Run *run)
 {
-    const SurveyPlan *plan = run->plan;
-    const Survey *survey = &run->survey;
+    const RasterPass *plan = run->plan;
+    const SkyChunk *sky = &run->sky;
     int32_t rows = plan->source.rows;
     run->end_row = run->own_rows = rows;
     run->strip_count = 1;
     if (plan->strip_rows == rows)
         return;
-    bool rows_run_east = survey->metric.latitude_per_row == 0 || survey->metric.per_east[1] == 0;
-    if (plan->on_centres && rows_run_east) {
-        double reach = survey->max_distance * hypotf(survey->metric.per_east[1], survey->metric.per_north[1]) + 2;
-        double first = chunk_corner(&survey->chunk, 1);
+    bool rows_run_east = sky->metric.latitude_per_row == 0 || sky->metric.per_east[1] == 0;
+    if (plan->on_centres && rows_run_east && !sky->metric.changes) {
+        double reach = sky->max_distance * hypotf(sky->metric.per_east[1], sky->metric.per_north[1]) + 2;
+        double first = chunk_corner(&sky->chunk, 1);
         run->first_row = (int32_t)fmin(fmax(first - reach, 0), rows - 1);
-        run->end_row = (int32_t)fmax(fmin(first + survey->chunk.size[1] + reach, rows), run->first_row + 1);
+        run->end_row = (int32_t)fmax(fmin(first + sky->chunk.size[1] + reach, rows), run->first_row + 1);
     }
     run->own_rows = plan->strip_rows - ROWS_BEFORE - ROWS_AFTER;
     run->strip_count = (int)divide_up(run->end_row - run->first_row, run->own_rows);
@@ -49,7 +49,7 @@ static void cut_into_strips(Run *run)
 
 static Status load_strip(Run *run, int strip)
 {
-    const SurveyPlan *plan = run->plan;
+    const RasterPass *plan = run->plan;
     int64_t rays = plan->dome.count + plan->suns.count + plan->patches.count;
     TRY(compute_progress(run->compute, (double)run->rays_done / (double)max_i64(rays, 1)));
     if (strip == run->loaded_strip)
@@ -58,12 +58,12 @@ static Status load_strip(Run *run, int strip)
     int32_t own = run->first_row + strip * run->own_rows, first = max_i(own - ROWS_BEFORE, 0);
     int32_t end = min_i(min_i(own + run->own_rows, run->end_row) + ROWS_AFTER, plan->source.rows);
     compute_stage(run->compute, "terrain");
-    return terrain_load(run->compute, &plan->source, first, end - first, &run->survey.terrain);
+    return terrain_load(run->compute, &plan->source, first, end - first, &run->sky.terrain);
 }
 
 static Status place_observers(Run *run)
 {
-    const SiteChunk *chunk = &run->survey.chunk;
+    const SiteChunk *chunk = &run->sky.chunk;
     int32_t top = run->plan->on_centres ? chunk_corner(chunk, 1) : 0;
     for (int strip = 0; strip < run->strip_count; strip++) {
         int32_t own = run->first_row + strip * run->own_rows;
@@ -74,7 +74,7 @@ static Status place_observers(Run *run)
         if (run->plan->on_centres && (args.end_row <= top || args.first_row >= top + chunk->size[1]))
             continue;
         TRY(load_strip(run, strip));
-        args.survey = run->survey;
+        args.sky = run->sky;
         compute_stage(run->compute, "observers");
         LAUNCH(run->compute, place_observers, chunk->threads, &args);
     }
@@ -92,15 +92,15 @@ static void sweep(Run *run, const Horizons *horizons)
 static Status find_horizons(Run *run, bool swept, Horizons *horizons)
 {
     Compute *compute = run->compute;
-    const SiteChunk *chunk = &run->survey.chunk;
+    const SiteChunk *chunk = &run->sky.chunk;
     for (int strip = 0; strip < run->strip_count; strip++) {
         TRY(load_strip(run, strip));
-        horizons->survey = run->survey;
+        horizons->sky = run->sky;
         horizons->resumes = strip > 0;
         compute_stage(compute, swept ? "sweep" : "horizons");
         if (swept)
             sweep(run, horizons);
-        else if (run->plan->on_centres)
+        else if (raster_pass_shares_rays(run->plan))
             LAUNCH(compute, beam_horizons, band_count(chunk), horizons);
         else
             LAUNCH(compute, walk_horizons, chunk->threads, horizons);
@@ -115,8 +115,8 @@ static Status find_horizons(Run *run, bool swept, Horizons *horizons)
 /* `args` says what is gathered along these azimuths. */
 static Status gather_along(Run *run, const Azimuth *azimuths, int count, GatherArgs args)
 {
-    const SurveyPlan *plan = run->plan;
-    const SiteChunk *chunk = &run->survey.chunk;
+    const RasterPass *plan = run->plan;
+    const SiteChunk *chunk = &run->sky.chunk;
     if (count == 0)
         return STATUS_OK;
     Horizons *horizons = &args.horizons;
@@ -147,14 +147,14 @@ static void *output_of_kind(const Run *run, SkyOutputKind kind)
 {
     for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
         if (run->plan->outputs[i].kind == kind)
-            return run->survey.chunk.outputs[i];
+            return run->sky.chunk.outputs[i];
     return NULL;
 }
 
 static Status cast_patches(Run *run)
 {
-    const SurveyPlan *plan = run->plan;
-    const SiteChunk *chunk = &run->survey.chunk;
+    const RasterPass *plan = run->plan;
+    const SiteChunk *chunk = &run->sky.chunk;
     PatchArgs args = {.patches = plan->patches.rays,
                       .patch_count = plan->patches.count,
                       .by_cosine = plan->patches.by_cosine,
@@ -165,7 +165,7 @@ static Status cast_patches(Run *run)
     for (; args.first_patch < args.patch_count; args.first_patch += PATCH_BATCH, run->rays_done += PATCH_BATCH) {
         for (int strip = 0; strip < run->strip_count; strip++) {
             TRY(load_strip(run, strip));
-            args.survey = run->survey;
+            args.sky = run->sky;
             args.resumes = strip > 0;
             compute_stage(run->compute, "patches");
             LAUNCH(run->compute, walk_patches, chunk->threads, &args);
@@ -175,17 +175,17 @@ static Status cast_patches(Run *run)
     return STATUS_OK;
 }
 
-Status survey_chunk(Compute *compute, const SiteChunk *chunk, const void *survey_plan)
+Status raster_pass_chunk(Compute *compute, const SiteChunk *chunk, const void *raster_pass)
 {
-    const SurveyPlan *plan = survey_plan;
-    Run run = {compute, plan, plan->survey};
-    run.survey.chunk = *chunk;
+    const RasterPass *plan = raster_pass;
+    Run run = {compute, plan, plan->sky};
+    run.sky.chunk = *chunk;
     cut_into_strips(&run);
-    TRY(DEVICE_NEW(compute, "observers", chunk->count, &run.survey.observers));
-    TRY(DEVICE_NEW(compute, "sums", chunk->count, &run.survey.sums));
+    TRY(DEVICE_NEW(compute, "observers", chunk->count, &run.sky.observers));
+    TRY(DEVICE_NEW(compute, "sums", chunk->count, &run.sky.sums));
     if (plan->tilted)
-        TRY(DEVICE_NEW(compute, "normals", chunk->count, &run.survey.normals));
-    compute_fill(compute, run.survey.sums, 0, (size_t)chunk->count * sizeof(Sums));
+        TRY(DEVICE_NEW(compute, "normals", chunk->count, &run.sky.normals));
+    compute_fill(compute, run.sky.sums, 0, (size_t)chunk->count * sizeof(Sums));
     TRY(place_observers(&run));
 
     GatherArgs dome = {.by_cosine = plan->dome.by_cosine,
@@ -198,7 +198,7 @@ Status survey_chunk(Compute *compute, const SiteChunk *chunk, const void *survey
     if (plan->patches.count)
         TRY(cast_patches(&run));
 
-    FinishArgs finish = {run.survey};
+    FinishArgs finish = {run.sky};
     memcpy(finish.outputs, plan->outputs, sizeof finish.outputs);
     compute_stage(compute, "outputs");
     LAUNCH(compute, finish_sums, chunk->count, &finish);
