@@ -309,6 +309,7 @@ CPU_KERNEL(column_fft_inverse, args, begin, end, 1)
 {
     const int32_t *side = args->tiling.side, *step = args->tiling.step;
     const ColumnPitches pitches = column_pitches(&args->tiling, side[0]);
+    SplitRow row = {0};
     for (int64_t item = begin; item < end; item++) {
         const int64_t pair = item / step[2], width = step[0] / VECTOR;
         const int32_t z = (int32_t)(item % step[2]);
@@ -318,7 +319,6 @@ CPU_KERNEL(column_fft_inverse, args, begin, end, 1)
         ComplexVector *plane =
             (ComplexVector *)args->pairs + pair * pitches.pair + (z + side[2] - step[2]) * pitches.plane;
         transform_columns(&(Columns){plane, side[1], pitches.row, width, args->roots, 1}, true);
-        SplitRow row;
         for (int32_t y = 0; y < step[1]; y++) {
             split_row(plane + (y + side[1] - step[1]) * pitches.row, width, &row);
             for (int part = 0; part < parts; part++)

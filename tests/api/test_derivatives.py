@@ -83,7 +83,7 @@ def test_a_quadric_is_exact_up_to_the_edges(geomd, axes, width):
 
 @pytest.mark.parametrize("shape", [(37, 50, 4), (70, 41, 132), (40, 70, 256)])
 def test_the_mean_alone_is_the_same_in_the_middle_of_a_volume_and_in_slabs(geomd, tight, shape):
-    """Asked for alone, it has a shorter way through the planes and rows that touch no edge."""
+    """Asked for alone, it has a kernel of its own."""
     values = noise(np.random.default_rng(4), shape)
     values[20, 20, -1] = values[9, 33, 0] = np.nan
     grid = {"values": values, "spacing": [0.5, -1, 2]}
