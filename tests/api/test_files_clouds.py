@@ -1,14 +1,19 @@
 """PCD, LAS and LAZ, and the public clouds of every format."""
 
+import contextlib
 import io
 import struct
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.client import ApiError, refused
-from support.geometry_files import pcd, read, warnings
+from support.daemon import Daemon
+from support.geometry_files import pcd, read, upload, warnings
 from support.places import facts, public_file
+from support.raw import eventually
 
 PUBLIC = "bun000.ply bun045.ply bun0_normals_ascii.pcd colored_cloud_binary.pcd milk_compressed.pcd autzen_header.csv"
 PUBLIC += " agisoft.xyz warsaw_1_2.las autzen_bmx_1_4.las simple_1_2.laz classified_1_4.laz"
@@ -173,6 +178,29 @@ def test_laz_of_many_chunks_keeps_its_order_with_or_without_its_table(geomd, poi
         read(geomd, "a.laz", content[: middle - 30000] + bytes(60000) + content[middle + 30000 :])
 
 
+def has_children(parent):
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):
+            if f"PPid:\t{parent}\n" in status.read_text():
+                return True
+    return False
+
+
+def test_a_canceled_read_of_laz_ends_its_helper():
+    with Daemon(device="cpu") as daemon, ThreadPoolExecutor() as threads:
+        content = daemon.get(object=np.random.default_rng(4).random((50_000, 3)), format="laz").content
+        start = struct.unpack_from("<I", content, 96)[0]
+        chunk = content[start + 8 : struct.unpack_from("<q", content, start)[0]]
+        long = bytearray(content[:start] + struct.pack("<q", start) + chunk * 100)
+        struct.pack_into("<Q", long, 247, 100 * 50_000)
+        call = threads.submit(daemon.transform, object=upload("a.laz", long), transform=np.eye(4).tolist(), job="laz")
+        eventually(lambda: has_children(daemon.process.pid))
+        daemon.job_cancel(job="laz")
+        with refused("canceled"):
+            call.result()
+        assert not has_children(daemon.process.pid)
+
+
 def test_copc_reads_as_in_laspy_and_an_empty_laz_is_a_file(geomd):
     laspy = pytest.importorskip("laspy")
     empty = geomd.get(object=np.zeros((0, 3)), format="laz").content
@@ -181,12 +209,17 @@ def test_copc_reads_as_in_laspy_and_an_empty_laz_is_a_file(geomd):
     assert_array_equal(geomd.get(object=path)["points"], laspy.read(path).xyz)
 
 
-def test_withheld_points_take_part_in_nothing_and_are_not_written_where_they_no_longer_are(geomd):
+def test_withheld_points_take_part_in_nothing_and_keep_their_index(geomd):
     las, content = random_las(6)
     cloud = read(geomd, "a.las", content).result
     assert geomd.project_points(target=cloud, at=las.xyz[649:651])["distance"].round(3).astype(bool).tolist() == [0, 1]
+    for withheld in (cloud["withheld"], np.ones(700, "u1")):
+        found = geomd.statistics(object=cloud | {"withheld": withheld}, field="intensity").summary["intensity"]
+        kept = las.intensity[withheld == 0]
+        assert (found["count"], found["mean"]) == (len(kept), pytest.approx(kept.mean()) if len(kept) else None)
     written = geomd.get(object=cloud | {"points": cloud["points"] + 1}, format="las")
-    assert len(read(geomd, "a.las", written.content)["points"]) == 699 and "1 points" in warnings(written)
+    assert_allclose(read(geomd, "a.las", written.content)["points"], cloud["points"] + 1, rtol=0, atol=1e-8)
+    assert "1 withheld" in warnings(written)
 
 
 @pytest.mark.parametrize(("dtype", "none"), [("i2", -9999), ("u4", 0), ("f4", -9999.9), ("f8", -1)])

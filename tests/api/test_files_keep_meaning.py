@@ -57,6 +57,14 @@ def test_rasters_mean_the_same_to_gdal(geomd, tmp_path, seed):
             assert pyproj.CRS(after.crs.to_wkt()).equals(crs)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i8"])
+def test_noise_survives_compression(geomd, tmp_path, dtype):
+    noise = np.frombuffer(np.random.default_rng(0).bytes(8 * 512 * 300), dtype).reshape(512, -1)
+    save(geomd, {"kind": "grid", "values": noise}, tmp_path / "a.tif")
+    with rasterio.open(tmp_path / "a.tif") as file:
+        assert_array_equal(file.read(1), noise)
+
+
 def test_a_band_unit_is_the_unit_of_heights(geomd, tmp_path):
     path = gdal_writes(tmp_path / "a.tif", VOXELS[:1], lambda file: file.set_band_unit(1, "US survey foot"))
     save(geomd, path, copy := tmp_path / "b.tif")

@@ -5,9 +5,9 @@
 
 #include <stdio.h>
 
-static const char *const written[] = {"safetensors", "npy", "ply",     "obj",    "stl",        "csv", "las",
-                                      "geojson",     "tif", "png",     "nrrd",   "nii",        "mrc", "colmap_map",
-                                      "bal",         "nvm", "bundler", "colmap", "colmap_text"};
+static const char *const written[] = {"safetensors", "npy", "ply",     "obj",    "stl",         "csv", "las",
+                                      "geojson",     "tif", "png",     "nrrd",   "nii",         "mrc", "colmap_map",
+                                      "bal",         "nvm", "bundler", "colmap", "colmap_text", "laz"};
 
 static Status read_and_write(Arena *arena, Buffer *input, json_t *warnings)
 {

@@ -301,6 +301,26 @@ static Status add_shares(const ValueStream *stream, const Prepared *prepared, co
     return STATUS_OK;
 }
 
+/* The field without the entries of a cloud's withheld points, which take part in nothing. */
+static Status leave_out_withheld(Job *job, const Object *object, const Array *field, Array *values)
+{
+    const Array *flags = object->kind == KIND_CLOUD ? object_find(object, "withheld") : NULL;
+    *values = *field;
+    if (!flags || flags == field || flags->rank != 1)
+        return STATUS_OK;
+    TRY(buffer_fetch(flags->buffer));
+    TRY(buffer_fetch(field->buffer));
+    for (int64_t i = 0; i < flags->shape[0]; i++)
+        values->shape[0] -= array_get(flags, i) != 0;
+    TRY(array_allocate(values));
+    size_t size = (size_t)array_width(field) * dtype_size(field->dtype);
+    uint8_t *to = array_data(values);
+    for (int64_t i = 0; i < flags->shape[0]; i++)
+        if (array_get(flags, i) == 0)
+            to = mempcpy(to, (const uint8_t *)array_data(field) + i * size, size);
+    return buffer_defer(&job->arena, values->buffer);
+}
+
 static Status statistics_run(Job *job, const StatisticsRequest *request, Object *result)
 {
     const Prepared *prepared = job->prepared;
@@ -312,7 +332,9 @@ static Status statistics_run(Job *job, const StatisticsRequest *request, Object 
         TRY(object_copy(result, request->object));
     ValueStream stream;
     Moments moments;
-    TRY(stream_open(&stream, job, &prepared->field->array));
+    Array values;
+    TRY(leave_out_withheld(job, request->object, &prepared->field->array, &values));
+    TRY(stream_open(&stream, job, &values));
     compute_stage(job->compute, "figures");
     TRY(add_moments(&stream, &moments, out));
     compute_stage(job->compute, "percentiles");

@@ -278,7 +278,7 @@ static Status count_points(Reading *reading, LasFile *file)
     else if (header->count == 0)
         header->count = spare / header->point_size;
     else if (file->points.end[-(ptrdiff_t)spare] ||
-             memcmp(file->points.end - spare, file->points.end - spare + 1, spare - 1))
+             memcmp(file->points.end - spare, file->points.end - spare + 1, spare - 1) != 0)
         return INVALID("its header counts %" PRIu64 " points, but it holds %zu more; mend the count, as with "
                        "`lasinfo -repair`",
                        header->count, spare / header->point_size);

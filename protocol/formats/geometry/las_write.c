@@ -33,29 +33,49 @@ static bool has_position(const Las *las, int64_t row)
            isfinite(column_get(&axes[2], row));
 }
 
-/* Gives withheld points their positions back, unless the cloud has been moved or cut since it was read. */
+static bool is_withheld(const Las *las, const Array *flags, int64_t row)
+{
+    return array_get(flags, row) != 0 && !has_position(las, row);
+}
+
+/* The positions that `count` withheld points had, unless the cloud has been moved or cut since it was read. */
+static const double *recall_withheld(const Las *las, int64_t count, const double first[3])
+{
+    const Array *kept = object_find(las->object, LAS_WITHHELD_POINTS);
+    const json_t *first_then = json_object_get(object_meta(las->object, "las"), "first_point");
+    for (size_t axis = 0; axis < 3; axis++)
+        if (first[axis] != json_number_value(json_array_get(first_then, axis)))
+            return NULL;
+    return kept && kept->dtype == DTYPE_F64 && array_count(kept) == 3 * count ? array_data(kept) : NULL;
+}
+
+/* Withheld points keep their index, so each needs a position again. */
 static Status restore_withheld(Las *las)
 {
-    const Array *kept = object_find(las->object, LAS_WITHHELD_POINTS), *flags = object_find(las->object, "withheld");
-    int64_t rows = las->table.rows, count = 0;
-    if (!kept || kept->dtype != DTYPE_F64 || !flags || array_count(flags) != rows)
-        return STATUS_OK;
+    const Array *flags = object_find(las->object, "withheld");
     Column *axes = las->table.columns;
-    const json_t *first = json_object_get(object_meta(las->object, "las"), "first_point");
+    int64_t rows = las->table.rows, count = 0;
+    double first[3] = {0};
+    for (int64_t row = rows - 1; flags && array_count(flags) == rows && row >= 0; row--) {
+        count += is_withheld(las, flags, row);
+        for (int axis = 0; axis < 3 && has_position(las, row); axis++)
+            first[axis] = column_get(&axes[axis], row);
+    }
+    if (count == 0)
+        return STATUS_OK;
+    const double *kept = recall_withheld(las, count, first);
+    if (!kept)
+        warn(las->writing->warnings,
+             "Where the %lld withheld points are is no longer known, so they lie at the first other point.",
+             (long long)count);
     double(*points)[3];
     TRY(ARENA_NEW(las->writing->arena, (size_t)rows, &points));
-    for (int64_t row = 0; row < rows; row++) {
-        bool withheld = dtype_load(flags->dtype, array_data(flags), row) != 0;
-        if (withheld && (has_position(las, row) || 3 * ++count > array_count(kept)))
-            return STATUS_OK;
-        for (int axis = 0; axis < 3; axis++) {
-            points[row][axis] =
-                withheld ? ((double *)array_data(kept))[3 * (count - 1) + axis] : column_get(&axes[axis], row);
-            if (!withheld && row == count && points[row][axis] != json_number_value(json_array_get(first, axis)))
-                return STATUS_OK;
-        }
-    }
-    for (int axis = 0; axis < 3 && 3 * count == array_count(kept); axis++) {
+    for (int64_t row = 0; row < rows; row++)
+        for (int axis = 0; axis < 3; axis++)
+            points[row][axis] = !is_withheld(las, flags, row) ? column_get(&axes[axis], row)
+                                : kept                        ? *kept++
+                                                              : first[axis];
+    for (int axis = 0; axis < 3; axis++) {
         axes[axis].data = (uint8_t *)points + axis * sizeof(double);
         axes[axis].held = DTYPE_F64;
         axes[axis].stride = sizeof *points;

@@ -257,10 +257,10 @@ static Status finish(Reading *reading, Obj *obj, Object *object)
                                obj->highest, obj->vertex_count);
     if (obj->vertex_count == 0)
         return INVALID("it has no vertices: no line begins with \"v\"");
-    if (obj->has_surfaces && !obj->has_faces)
-        return INVALID("its surfaces are NURBS or other free-form patches; export them as polygons");
-    if (obj->has_surfaces || obj->has_lines)
-        warn(reading->warnings, "%s: lines, curves and free-form surfaces were left out.", reading->name);
+    if (obj->has_surfaces)
+        return INVALID("it has surfaces that are NURBS or other free-form patches; export them as polygons");
+    if (obj->has_lines)
+        warn(reading->warnings, "%s: lines and curves were left out.", reading->name);
     object->kind = KIND_CLOUD;
     TRY(keep_per_vertex(obj, obj->vertices, obj->has_faces ? "vertices" : "points", object));
     if (!obj->normals_are_per_corner && obj->normal_count == obj->vertex_count)

@@ -2,12 +2,13 @@
 #include "protocol/formats/grid/tiff_file.h"
 #include "protocol/formats/parallel.h"
 
-#include <libdeflate.h>
+#include <isa-l/igzip_lib.h>
 
-enum { LONGEST_SIDE = 256, SIDE_STEP = 16, MOST_TILE_BYTES = 1 << 22, FASTEST_LEVEL = 1, TILES_PER_ROUND = 16 };
+enum { LONGEST_SIDE = 256, SIDE_STEP = 16, MOST_TILE_BYTES = 1 << 22, TILES_PER_ROUND = 16 };
 
 typedef struct {
-    struct libdeflate_compressor *compressor;
+    struct isal_zstream stream;
+    uint8_t tables[ISAL_DEF_LVL1_DEFAULT];
     uint8_t *row, *tile;
 } Worker;
 
@@ -54,10 +55,28 @@ static inline void split_bytes(const uint8_t *restrict from, size_t count, size_
             to[byte * count + i] = from[i * size + size - 1 - byte];
 }
 
+static Status deflate_tile(Worker *worker, size_t bytes, uint8_t *packed, size_t room, size_t *size)
+{
+    struct isal_zstream *stream = &worker->stream;
+    isal_deflate_stateless_init(stream);
+    stream->level = 1;
+    stream->level_buf = worker->tables;
+    stream->level_buf_size = sizeof worker->tables;
+    stream->gzip_flag = IGZIP_ZLIB;
+    stream->end_of_stream = true;
+    stream->next_in = worker->tile;
+    stream->avail_in = (uint32_t)bytes;
+    stream->next_out = packed;
+    stream->avail_out = (uint32_t)room;
+    int outcome = isal_deflate_stateless(stream);
+    *size = stream->total_out;
+    return outcome == COMP_OK ? STATUS_OK : FAIL(STATUS_INTERNAL, "ISA-L cannot compress a tile: error %d", outcome);
+}
+
 static Status compress_tile(void *context, int number, int64_t slot)
 {
     const Tiles *tiles = context;
-    const Worker *worker = &tiles->workers[number];
+    Worker *worker = &tiles->workers[number];
     size_t index = (size_t)(tiles->first + slot), size = tiles->sample_bytes, pixel = tiles->bands * size;
     size_t left = index % tiles->across * tiles->tile_width, top = index / tiles->across * tiles->tile_height;
     size_t rows = least(tiles->tile_height, tiles->height - top), row_bytes = tiles->tile_width * pixel;
@@ -76,23 +95,8 @@ static Status compress_tile(void *context, int number, int64_t slot)
                              to);
     }
     memset(worker->tile + rows * row_bytes, 0, (tiles->tile_height - rows) * row_bytes);
-    tiles->sizes[slot] = libdeflate_zlib_compress(worker->compressor, worker->tile, tiles->tile_height * row_bytes,
-                                                  tiles->packed + (size_t)slot * tiles->room, tiles->room);
-    return STATUS_OK;
-}
-
-static void free_compressor(void *compressor)
-{
-    libdeflate_free_compressor(compressor);
-}
-
-static Status start_worker(Arena *arena, size_t row_bytes, size_t rows, Worker *worker)
-{
-    if (!(worker->compressor = libdeflate_alloc_compressor(FASTEST_LEVEL)))
-        return FAIL(STATUS_RESOURCE_EXHAUSTED, "no memory is left for libdeflate");
-    TRY(arena_defer(arena, free_compressor, worker->compressor));
-    TRY(ARENA_NEW(arena, row_bytes, &worker->row));
-    return ARENA_NEW(arena, row_bytes * rows, &worker->tile);
+    return deflate_tile(worker, tiles->tile_height * row_bytes, tiles->packed + (size_t)slot * tiles->room, tiles->room,
+                        &tiles->sizes[slot]);
 }
 
 static size_t tile_side(size_t extent, size_t pixel_bytes)
@@ -124,13 +128,16 @@ Status tiff_write_tiles(Arena *arena, TiffFile *file, const Grid *grid, const Ar
     int64_t count = TIFFNumberOfTiles(file->tiff);
     int workers = parallel_workers(count / 4);
     size_t round = least((size_t)count, (size_t)workers * TILES_PER_ROUND);
-    tiles.room = libdeflate_zlib_compress_bound(NULL, tiles.tile_width * tiles.tile_height * pixel);
+    size_t tile_bytes = tiles.tile_width * tiles.tile_height * pixel;
+    tiles.room = tile_bytes + tile_bytes / 1024 + 64; /* noise is stored as it is, in blocks with short headers */
     round = least(round, array_bytes(values) / 8 / tiles.room + (size_t)workers);
     TRY(ARENA_NEW(arena, round * tiles.room, &tiles.packed));
     TRY(ARENA_NEW(arena, round, &tiles.sizes));
-    TRY(ARENA_NEW(arena, (size_t)workers, &tiles.workers));
-    for (int i = 0; i < workers; i++)
-        TRY(start_worker(arena, tiles.tile_width * pixel, tiles.tile_height, &tiles.workers[i]));
+    TRY(ARENA_ZEROED(arena, (size_t)workers, &tiles.workers));
+    for (int i = 0; i < workers; i++) {
+        TRY(ARENA_NEW(arena, tiles.tile_width * pixel, &tiles.workers[i].row));
+        TRY(ARENA_NEW(arena, tile_bytes, &tiles.workers[i].tile));
+    }
     for (; tiles.first < count; tiles.first += (int64_t)round) {
         size_t now = least(round, (size_t)(count - tiles.first));
         TRY(parallel_blocks((int64_t)now, workers, compress_tile, &tiles));
