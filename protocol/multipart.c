@@ -1,14 +1,11 @@
 #include "protocol/multipart.h"
 
-#include "common/prefetch.h"
 #include "protocol/safetensors.h"
 #include "protocol/text.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
-
-enum { SCANNED_BYTES = 128 };
 
 typedef struct {
     const char *at, *end;
@@ -22,26 +19,6 @@ static bool starts_with(Span span, const char *text)
 static const char *find(Span span, const char *text)
 {
     return memmem(span.at, (size_t)(span.end - span.at), text, strlen(text));
-}
-
-/* Whether "\r", any byte and "--" begin in the next SCANNED_BYTES. A fixed count vectorises. */
-static bool may_begin_delimiter(const char *at)
-{
-    uint8_t found = 0;
-    prefetch_ahead(at, SCANNED_BYTES);
-    for (int i = 0; i < SCANNED_BYTES; i++)
-        found |= (uint8_t)((at[i] == '\r') & (at[i + 2] == '-') & (at[i + 3] == '-'));
-    return found;
-}
-
-/* memmem alone waits for memory at each hop through a large file. */
-static const char *find_delimiter(Span span, const char *delimiter)
-{
-    ptrdiff_t window = SCANNED_BYTES + (ptrdiff_t)strlen(delimiter);
-    for (const char *found; span.end - span.at >= window; span.at += SCANNED_BYTES)
-        if (may_begin_delimiter(span.at) && (found = find((Span){span.at, span.at + window}, delimiter)))
-            return found;
-    return find(span, delimiter);
 }
 
 /* Copies one value, quoted or not, cut to `capacity` from the front: a file's name matters for how it ends. */
@@ -161,7 +138,7 @@ Status multipart_decode(Buffer *body, const char *content_type, size_t most_json
         return INVALID("the multipart body does not contain its boundary");
     rest.at = first + strlen(delimiter + 2);
     while (!starts_with(rest, "--")) {
-        const char *end = find_delimiter(rest, delimiter);
+        const char *end = find(rest, delimiter);
         if (!end)
             return INVALID("the multipart body is cut off: its last boundary is missing");
         TRY(add_part(message, body, (Span){rest.at, end}, &most_json));

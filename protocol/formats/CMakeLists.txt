@@ -1,8 +1,9 @@
 find_package(ZLIB REQUIRED)
+pkg_check_modules(CONTAINERS REQUIRED IMPORTED_TARGET GLOBAL libisal libarchive sqlite3)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(geomd_formats STATIC ${sources})
-target_link_libraries(geomd_formats PUBLIC geomd_protocol PRIVATE ZLIB::ZLIB)
+target_link_libraries(geomd_formats PUBLIC geomd_protocol PRIVATE ZLIB::ZLIB PkgConfig::CONTAINERS)
 target_compile_options(geomd_formats PRIVATE ${GEOMD_EXACT_ROUNDING})
 
 # libgomp shows false races under ThreadSanitizer, and a fuzzer's runs must repeat.

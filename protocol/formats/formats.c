@@ -9,6 +9,8 @@
 #include "protocol/formats/weather/list.h"
 #include "protocol/text_field.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -62,6 +64,34 @@ static Status find_reader(const Reading *reading, const Format **found)
     return STATUS_OK;
 }
 
+/* A binary file may begin with a byte-order mark by chance, but its counts then hold a character 0. */
+static bool is_utf16(const Buffer *content)
+{
+    bool fits =
+        content->size >= 2 && (memcmp(content->data, "\xff\xfe", 2) == 0 || memcmp(content->data, "\xfe\xff", 2) == 0);
+    for (size_t i = 0; fits && i + 1 < content->size && i < 1024; i += 2)
+        fits = content->data[i] || content->data[i + 1];
+    return fits;
+}
+
+static Status recode_utf16(Arena *arena, Buffer **content)
+{
+    enum { STEP_BYTES = 256 << 10 };
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return FAIL(STATUS_UNIMPLEMENTED, "this system's iconv lacks UTF-16; save the text as UTF-8");
+    Writer out = {0};
+    char *from = (char *)(*content)->data, *to;
+    for (size_t left = (*content)->size, room; left && (to = writer_extend(&out, room = STEP_BYTES)); out.size -= room)
+        if (iconv(converter, &from, &left, &to, &room) == (size_t)-1 && errno != E2BIG) {
+            out.status = INVALID("byte %zu: the UTF-16 text is damaged or cut off", (*content)->size - left);
+            break;
+        }
+    iconv_close(converter);
+    TRY(writer_finish(&out, content));
+    return buffer_defer(arena, *content);
+}
+
 static Status unpack(Arena *arena, const File *sent, File *file)
 {
     const char *name = sent->name;
@@ -112,6 +142,8 @@ static Status read_files(Reading *reading, const File *sent, const FileOptions *
     for (int i = 0; i < reading->file_count; i++) {
         reading->name = sent[i].name;
         TRY(unpack(reading->arena, &sent[i], &files[i]));
+        if (is_utf16(files[i].content))
+            TRY(recode_utf16(reading->arena, &files[i].content));
     }
     reading->files = files;
     const Format *format;

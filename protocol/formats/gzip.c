@@ -1,65 +1,66 @@
 #include "protocol/formats/gzip.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
+#include <isa-l/igzip_lib.h>
 
-enum { STEP_BYTES = 1 << 16, GZIP_WRAPPER = 16, ANY_WRAPPER = 32, DEFAULT_MEMORY_LEVEL = 8 };
+/* ISA-L counts in 32 bits, and the writer looks for an interruption as it grows, so both ends are fed in steps. */
+enum { STEP_BYTES = 256 << 10 };
+
+static uint32_t next_step(const uint8_t *at, const uint8_t *end)
+{
+    return end - at < STEP_BYTES ? (uint32_t)(end - at) : STEP_BYTES;
+}
 
 bool gzip_has_magic(const uint8_t *data, size_t size)
 {
-    return size >= 3 && data[0] == 0x1f && data[1] == 0x8b && data[2] == Z_DEFLATED;
+    return size >= 3 && memcmp(data, "\x1f\x8b\x08", 3) == 0;
 }
 
-/* zlib counts in 32 bits, so both ends are fed in steps. */
-static int step(z_stream *stream, const uint8_t *end, Writer *out, bool packing)
+static Status inflate_member(const uint8_t *start, const uint8_t **at, const uint8_t *end, Writer *out)
 {
-    size_t left = (size_t)(end - stream->next_in);
-    stream->avail_in = left < STEP_BYTES ? (uInt)left : STEP_BYTES;
-    stream->next_out = writer_extend(out, STEP_BYTES);
-    stream->avail_out = STEP_BYTES;
-    if (!stream->next_out)
-        return Z_MEM_ERROR;
-    int outcome = packing ? deflate(stream, left <= STEP_BYTES ? Z_FINISH : Z_NO_FLUSH) : inflate(stream, Z_NO_FLUSH);
-    out->size -= stream->avail_out;
-    return outcome;
-}
-
-static Status no_memory(const Writer *out)
-{
-    TRY(out->status);
-    return FAIL(STATUS_RESOURCE_EXHAUSTED, "no memory is left for gzip");
+    struct inflate_state state;
+    isal_inflate_init(&state);
+    state.crc_flag = gzip_has_magic(*at, (size_t)(end - *at)) ? ISAL_GZIP : ISAL_ZLIB;
+    while (state.block_state != ISAL_BLOCK_FINISH) {
+        state.next_in = (uint8_t *)*at;
+        state.avail_in = next_step(*at, end);
+        state.next_out = writer_extend(out, state.avail_out = STEP_BYTES);
+        TRY(out->status);
+        int outcome = isal_inflate(&state);
+        out->size -= state.avail_out;
+        bool is_stuck = state.next_in == *at && state.avail_out == STEP_BYTES && state.block_state != ISAL_BLOCK_FINISH;
+        *at = state.next_in;
+        if (outcome != ISAL_DECOMP_OK || is_stuck)
+            return INVALID("the gzip data is %s at byte %td", outcome ? "damaged" : "cut off", *at - start);
+    }
+    return STATUS_OK;
 }
 
 Status gzip_unpack(const uint8_t *data, size_t size, Buffer **content)
 {
     Writer out = {0};
-    z_stream stream = {.next_in = data};
-    int outcome = inflateInit2(&stream, MAX_WBITS + ANY_WRAPPER);
-    while (outcome == Z_OK) {
-        outcome = step(&stream, data + size, &out, false);
-        if (outcome == Z_STREAM_END && gzip_has_magic(stream.next_in, (size_t)(data + size - stream.next_in)))
-            outcome = inflateReset(&stream); /* bgzip and `cat` join several members */
-    }
-    Status status;
-    if (outcome == Z_STREAM_END)
-        status = writer_finish(&out, content);
-    else if (outcome == Z_MEM_ERROR)
-        status = no_memory(&out);
-    else
-        status = INVALID("the gzip data is %s at byte %zu", outcome == Z_BUF_ERROR ? "cut off" : "damaged",
-                         (size_t)(stream.next_in - data));
-    inflateEnd(&stream);
-    writer_discard(&out);
-    return status;
+    const uint8_t *at = data, *end = data + size;
+    do /* bgzip and `cat` join several members */
+        out.status = inflate_member(data, &at, end, &out);
+    while (out.status == STATUS_OK && gzip_has_magic(at, (size_t)(end - at)));
+    return writer_finish(&out, content);
 }
 
 Status gzip_pack(const uint8_t *data, size_t size, Writer *out)
 {
-    z_stream stream = {.next_in = data};
-    int outcome = deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER, DEFAULT_MEMORY_LEVEL,
-                               Z_DEFAULT_STRATEGY);
-    while (outcome == Z_OK)
-        outcome = step(&stream, data + size, out, true);
-    deflateEnd(&stream);
-    return outcome == Z_STREAM_END ? STATUS_OK : no_memory(out);
+    struct isal_zstream stream;
+    isal_deflate_init(&stream);
+    stream.gzip_flag = IGZIP_GZIP;
+    stream.level = 2;
+    stream.next_in = (uint8_t *)data;
+    TRY(host_alloc_zeroed(stream.level_buf_size = ISAL_DEF_LVL2_DEFAULT, &stream.level_buf));
+    int outcome = COMP_OK;
+    while (outcome == COMP_OK && stream.internal_state.state != ZSTATE_END &&
+           (stream.next_out = writer_extend(out, stream.avail_out = STEP_BYTES))) {
+        stream.avail_in = next_step(stream.next_in, data + size);
+        stream.end_of_stream = stream.next_in + stream.avail_in == data + size;
+        outcome = isal_deflate(&stream);
+        out->size -= stream.avail_out;
+    }
+    host_free(stream.level_buf);
+    return outcome == COMP_OK ? out->status : FAIL(STATUS_INTERNAL, "ISA-L failed to deflate, with code %d", outcome);
 }

@@ -259,7 +259,7 @@ BAD = [
     ("a.obj", "v 0 0\nv 1 1 1\n", "line 1"),
     ("a.obj", "v 0 0 nan\nf 1 1 1\n", "[0, 2]"),
     ("a.obj", TRIANGLE + "surf 0 1 0 1 1 2 3\n", "NURBS"),
-    ("a.obj", TRIANGLE.encode("utf-16"), "UTF-16"),
+    ("a.obj", TRIANGLE.encode("utf-16")[:-1], "UTF-16"),
     ("a.ply", files.mesh_ply([(0, 0, 0)], [(0, 0, 1)], "ascii"), "line 12: a face's vertex index is 1"),
     ("a.ply", files.mesh_ply([(0, 0, 0)], [(0, 0, -1)]), "index is -1"),
     ("a.ply", WHOLE["ascii.ply"].replace(b"vertex 8", b"vertex 2000000000"), "cut off"),

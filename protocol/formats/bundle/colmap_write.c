@@ -141,7 +141,7 @@ static Status write_frame(const Model *model, int64_t image)
     return STATUS_OK;
 }
 
-static Status write_file(const Model *model, ModelFile file, int64_t count)
+static Status write_file(const Model *model, ModelFile file, int64_t count, File *written)
 {
     static const struct {
         Status (*write_record)(const Model *, int64_t);
@@ -154,7 +154,6 @@ static Status write_file(const Model *model, ModelFile file, int64_t count)
         {write_frame, "frames", "FRAME_ID RIG_ID QW QX QY QZ TX TY TZ NUM_DATA_IDS SENSOR_TYPE SENSOR_ID DATA_ID"},
     };
     Writer *out = model->writing->out;
-    size_t begin = tar_begin_file(out);
     if (model->is_text)
         writer_printf(out, "# %s\n# Number of %s: %" PRId64 "\n", files[file].legend, files[file].things, count);
     put_list_length(model, count);
@@ -162,9 +161,9 @@ static Status write_file(const Model *model, ModelFile file, int64_t count)
         TRY(files[file].write_record(model, i));
         end_line(model);
     }
-    char name[32];
-    snprintf(name, sizeof name, "%s.%s", colmap_file_stems[file], model->is_text ? "txt" : "bin");
-    return tar_end_file(out, begin, name);
+    snprintf(written->name, sizeof written->name, "%s.%s", colmap_file_stems[file], model->is_text ? "txt" : "bin");
+    TRY(writer_finish(out, &written->content));
+    return buffer_defer(model->writing->arena, written->content);
 }
 
 /* The bundle's own ids, which must suit COLMAP, or else numbers from 1. */
@@ -307,8 +306,9 @@ Status colmap_write_model(Writing *writing, const Object *object, bool is_text)
 
     const int64_t counts[MODEL_FILE_COUNT] = {bundle->lens_count, bundle->camera_count, bundle->point_count,
                                               model.rig_count, bundle->camera_count};
-    for (int file = 0; file < (model.frames ? MODEL_FILE_COUNT : RIGS_FILE); file++)
-        TRY(write_file(&model, (ModelFile)file, counts[file]));
-    tar_finish(writing->out);
-    return STATUS_OK;
+    File files[MODEL_FILE_COUNT];
+    int file_count = model.frames ? MODEL_FILE_COUNT : RIGS_FILE;
+    for (int file = 0; file < file_count; file++)
+        TRY(write_file(&model, (ModelFile)file, counts[file], &files[file]));
+    return tar_write(writing, files, file_count);
 }
