@@ -24,6 +24,14 @@ static void write_real(Writer *out, Dtype dtype, double value)
         writer_text(out, ".0");
 }
 
+void json_text_write_number(Writer *out, Dtype dtype, const void *data, int64_t index)
+{
+    if (dtype_is_float(dtype))
+        write_real(out, dtype, dtype_load(dtype, data, index));
+    else
+        write_element(out, dtype, data, index);
+}
+
 static void write_list(Writer *out, const Array *array, int axis, int64_t *next)
 {
     if (axis < array->rank) {
@@ -36,10 +44,8 @@ static void write_list(Writer *out, const Array *array, int axis, int64_t *next)
         writer_text(out, "]");
     } else if (array->dtype == DTYPE_BOOL) {
         writer_text(out, array_get(array, (*next)++) != 0 ? "true" : "false");
-    } else if (dtype_is_float(array->dtype)) {
-        write_real(out, array->dtype, array_get(array, (*next)++));
     } else {
-        write_element(out, array->dtype, array_data(array), (*next)++);
+        json_text_write_number(out, array->dtype, array_data(array), (*next)++);
     }
 }
 
@@ -70,7 +76,7 @@ static void write_atom(Writer *out, const json_t *value, int flags)
         out->status = FAIL(STATUS_RESOURCE_EXHAUSTED, "no host memory is left for JSON; raise --host-memory");
 }
 
-static void write_key(Writer *out, const char *key, int flags)
+void json_text_write_key(Writer *out, const char *key, int flags)
 {
     if (key[strspn(key, "abcdefghijklmnopqrstuvwxyz0123456789_.")] == '\0') { /* most are, and need no escapes */
         writer_text(out, "\"");
@@ -103,7 +109,7 @@ static void write_object(Writer *out, const Message *message, json_t *object, in
     writer_text(out, "{");
     for (size_t i = 0; i < count; i++) {
         writer_text(out, i ? "," : "");
-        write_key(out, keys[i], flags);
+        json_text_write_key(out, keys[i], flags);
         json_text_write(out, message, json_object_get(object, keys[i]), flags);
     }
     writer_text(out, "}");
@@ -119,7 +125,7 @@ void json_text_write(Writer *out, const Message *message, const json_t *value, i
         write_object(out, message, (json_t *)value, flags);
     } else if (json_is_array(value)) {
         writer_text(out, "[");
-        for (size_t i = 0; i < json_array_size(value); i++) {
+        for (size_t i = 0; i < json_array_size(value) && out->status == STATUS_OK; i++) {
             writer_text(out, i ? "," : "");
             json_text_write(out, message, json_array_get(value, i), flags);
         }

@@ -49,7 +49,7 @@ static Status check_depth(const char *text, size_t length)
 {
     int depth = 0;
     bool quoted = false;
-    for (size_t i = 0; i < length; i++) {
+    for (size_t i = 0; i < length && !is_interrupted(interruption_watched); i++) {
         if (text[i] == '"')
             quoted = !quoted;
         else if (quoted)
@@ -81,7 +81,7 @@ static size_t feed_parser(void *block, size_t room, void *context)
     return size;
 }
 
-Status json_parse(const void *text, size_t length, json_t **value)
+static Status parse(const void *text, size_t length, size_t flags, json_t **value)
 {
     const char *start = text;
     if (length >= 3 && memcmp(start, "\xef\xbb\xbf", 3) == 0) {
@@ -92,7 +92,6 @@ Status json_parse(const void *text, size_t length, json_t **value)
         return INVALID("the JSON is UTF-16; save it as UTF-8");
     TRY(check_depth(start, length));
     json_error_t error;
-    size_t flags = JSON_DECODE_ANY | JSON_REJECT_DUPLICATES;
     *value = json_load_callback(feed_parser, &(Feed){start, length}, flags, &error);
     if (!*value && json_error_code(&error) == json_error_numeric_overflow) /* JavaScript writes 1e20 in full */
         *value = json_load_callback(feed_parser, &(Feed){start, length}, flags | JSON_DECODE_INT_AS_REAL, &error);
@@ -106,6 +105,16 @@ Status json_parse(const void *text, size_t length, json_t **value)
         return INVALID("not valid JSON at line %d, column %d: %s%s", error.line, error.column, error.text,
                        strstr(error.text, "'NaN'") ? " (write NaN as null)" : "");
     return STATUS_OK;
+}
+
+Status json_parse(const void *text, size_t length, json_t **value)
+{
+    return parse(text, length, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, value);
+}
+
+Status json_parse_last_key_wins(const void *text, size_t length, json_t **value)
+{
+    return parse(text, length, JSON_DECODE_ANY, value);
 }
 
 json_t *json_number_or_null(double value)

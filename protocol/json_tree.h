@@ -23,6 +23,9 @@ Status json_out_of_memory(void);
 /* Parses JSON text of any type. The caller releases `*value`. */
 Status json_parse(const void *text, size_t length, json_t **value);
 
+/* For other programs' files, in which an object may have a key twice. */
+Status json_parse_last_key_wins(const void *text, size_t length, json_t **value);
+
 /* A JSON number, or null if it is not finite. */
 json_t *json_number_or_null(double value);
 

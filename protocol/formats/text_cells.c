@@ -78,7 +78,9 @@ void row_split(Cursor *text, uint8_t delimiter, Row *row)
     row->count = row->filled = 0;
     for (bool more = true; more; text->at += more) {
         skip_padding(text, delimiter);
-        if (delimiter == BLANKS && (at_line_end(text) || (*text->at == '#' && !is_spreadsheet_error(*text))))
+        bool may_be_name = row->count == 0 && row->x_cell && row->y_cell;
+        if (delimiter == BLANKS &&
+            (at_line_end(text) || (*text->at == '#' && !may_be_name && !is_spreadsheet_error(*text))))
             break;
         Cursor cell = take_cell(text, delimiter);
         if (row->count < row->capacity)
@@ -146,6 +148,25 @@ CellKind cell_kind(const Cursor *cell)
     return kind == CELL_TEXT ? cell_value(cell, ',', &value) : kind;
 }
 
+bool may_begin_cell(bool could_before, uint8_t previous)
+{
+    return previous == ',' || previous == ';' || previous < ' ' ||
+           (could_before && (previous == ' ' || previous == '"'));
+}
+
+size_t cell_text(const Cursor *cell, char *text, size_t capacity)
+{
+    size_t length = 0;
+    bool at_start = true;
+    for (const uint8_t *at = cell->at; at < cell->end && length < capacity; at++) {
+        at +=
+            at + 1 < cell->end && ((*at == '"' && at[1] == '"') || (at_start && *at == '\'' && strchr("=+-@", at[1])));
+        text[length++] = (char)*at;
+        at_start = may_begin_cell(at_start, *at);
+    }
+    return length;
+}
+
 bool skip_comment_mark(Cursor *line)
 {
     Cursor rest = *line;
@@ -158,11 +179,22 @@ bool skip_comment_mark(Cursor *line)
     return true;
 }
 
+bool row_has_hash_name(Cursor text, uint8_t delimiter, Row *row)
+{
+    if (!row->x_cell || !row->y_cell)
+        return false;
+    row_split(&text, delimiter, row);
+    const Cursor *name = row->cells;
+    return row->filled > row->x_cell && row->filled > row->y_cell && cursor_left(name) > 1 && name->at[0] == '#' &&
+           !is_blank(name->at[1]) && cell_kind(&row->cells[row->x_cell]) == CELL_NUMBER &&
+           cell_kind(&row->cells[row->y_cell]) == CELL_NUMBER;
+}
+
 bool row_next(Cursor *text, uint8_t delimiter, Row *row)
 {
     while (cursor_left(text)) {
-        Cursor comment;
-        if (skip_comment_mark(text)) {
+        Cursor comment = *text;
+        if (skip_comment_mark(&comment) && !row_has_hash_name(*text, delimiter, row)) {
             cursor_line(text, &comment);
             continue;
         }

@@ -190,6 +190,16 @@ def test_a_model_that_was_trimmed_by_hand_is_read_with_warnings(geomd):
     assert "header says 4" in warnings_of(bundle) and "unmatched" in warnings_of(bundle)
 
 
+@pytest.mark.parametrize("dialect", [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_a_tar_may_have_long_paths(geomd, dialect):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w", format=dialect) as archive:
+        for upload in uploads(MODEL):
+            entry = tarfile.TarInfo("relevé/" * 15 + upload.name)
+            entry.size = len(upload.content)
+            archive.addfile(entry, io.BytesIO(upload.content))
+    assert read(geomd, "a.tar", packed.getvalue())["point_ids"].tolist() == [50, 8]
+
+
 def test_missing_and_cut_off_model_files(geomd):
     archive = geomd.get(object=uploads(MODEL | RIGS), format="colmap").content
     assert_cuts_are_refused(geomd, "a.tar", archive, spare=512)

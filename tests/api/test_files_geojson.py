@@ -1,6 +1,9 @@
+import contextlib
 import json
+import sqlite3
 
 import numpy as np
+import pyogrio
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.client import refused
@@ -48,8 +51,88 @@ def test_collections_saved_by_windows(geomd):
     features = [{"type": "Feature", "geometry": geometry, "properties": None} for geometry in (None, collection)]
     text = json.dumps({"features": features, "type": "FeatureCollection"}, indent=1)
     polyline = read(geomd, "a.GeoJSON", "\ufeff" + text.replace("\n", "\r\n"))
-    assert polyline["vertices"].tolist() == [[0, 0, 1], [1, 0, 2], [5, 5, 0], [6, 6, 0]]
-    assert polyline["segments"].tolist() == [[0, 1], [2, 3]] and "points were left out" in warnings(polyline)
+    assert polyline["vertices"].tolist() == [[0, 0], [1, 0], [5, 5], [6, 6], [9, 9]] and "2D" in warnings(polyline)
+    assert polyline["segments"].tolist() == [[0, 1], [2, 3]]
+    assert [shape["type"] for shape in geometries(geomd, polyline.result)] == ["MultiLineString", "Point"]
+
+
+def collection(shapes, properties):
+    features = [{"type": "Feature", "properties": p, "geometry": s} for s, p in zip(shapes, properties, strict=True)]
+    return {"type": "FeatureCollection", "features": features}
+
+
+SHAPES = [
+    {"type": "MultiPolygon", "coordinates": [[OUTER, HOLE], [[[x + 9, y] for x, y in OUTER]]]},
+    {"type": "LineString", "coordinates": OUTER[:2]},
+    {"type": "Point", "coordinates": [7, 8]},
+]
+
+
+def test_properties_are_fields_and_are_written_back(geomd):
+    columns = {"name": ["Zürich", None, "=1"], "bag": [2**60 + 1, 2, 3], "height": [1.5, None, 2.0]}
+    columns |= {"kind": ["a", "b", "a"], "a.b": [[1], {"c": None}, "d"], "flat": [True, None, False]}
+    given = collection(SHAPES, [dict(zip(columns, row)) for row in zip(*columns.values())])
+    polyline = read(geomd, "a.geojson", json.dumps(given))
+    assert polyline["name"] == ["Zürich"] * 12 + [None] * 2 + ["=1"] and polyline["bag"][0] == 2**60 + 1
+    written = geomd.get(object=polyline.result | {"distance": np.arange(15.0)}, format="geojson")
+    assert json.loads(written.content) == given and "distance, which varies" in warnings(written)
+
+
+def test_nan_and_repeated_keys_are_read_as_gdal_does(geomd):
+    text = json.dumps(collection(SHAPES[2:], [{"a": float("nan"), "b": -float("inf"), "c": 'x" NaN', "D": 1, "d": 2}]))
+    cloud = read(geomd, "a.geojson", text.replace('"D"', '"d"').encode("utf-16"))
+    assert np.isnan([cloud["a"], cloud["b"]]).all() and cloud["c"] == ['x" NaN'] and cloud["d"].tolist() == [2]
+
+
+def test_coordinates_that_fit_degrees_are_marked(geomd):
+    assert shapes(geomd, "Point", [179, -89])["meta"] == {"lonlat": "fits"}
+    assert "meta" not in shapes(geomd, "Point", [10, 91]).result
+
+
+def as_gdal_reads(source, tmp_path):
+    """As GeoJSON that GDAL wrote."""
+    meta, _, shapes, columns = pyogrio.raw.read(source)
+    path = tmp_path / "gdal.geojson"
+    pyogrio.raw.write(path, shapes, columns, meta["fields"], crs=meta["crs"], geometry_type="Unknown")
+    return path
+
+
+def assert_same_features(ours, theirs):
+    for name, value in theirs.result.items():
+        if name == "vertices":
+            assert_allclose(ours[name], value, rtol=0, atol=1e-9)
+        else:
+            assert_array_equal(ours[name], value)
+
+
+def test_a_public_geopackage_reads_as_in_gdal(geomd, tmp_path):
+    path = public_file("lidar/delft_footprints.gpkg")
+    ours = geomd.get(object=path)
+    assert ours["crs"] == "EPSG:28992" and len(set(ours["gml_id"])) == pyogrio.read_info(path)["features"]
+    assert_same_features(ours, geomd.get(object=as_gdal_reads(path, tmp_path)))
+
+
+@pytest.mark.parametrize("shapes", [SHAPES, [{"type": "MultiPoint", "coordinates": [[1, 2, 3], [4, 5, 6]]}] * 3])
+def test_a_geopackage_reads_as_the_geojson_that_gdal_made_it_from(geomd, tmp_path, shapes):
+    source, path = tmp_path / "a.geojson", tmp_path / "a.gpkg"
+    properties = [{"name": name, "n": 7, "h": 0.5, "flat": True} for name in ("Zürich", None, "b")]
+    source.write_text(
+        json.dumps(collection(shapes, properties) | {"crs": {"type": "name", "properties": {"name": "EPSG:2100"}}})
+    )
+    meta, _, wkb, columns = pyogrio.raw.read(source)
+    options = {"crs": meta["crs"], "geometry_type": meta["geometry_type"]}
+    pyogrio.raw.write(path, wkb, columns, meta["fields"], layer='a "b"', **options)
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+    assert_same_features(geomd.get(object=path), geomd.get(object=source))
+    for length in (50, 4096, path.stat().st_size - 4096):
+        with refused(field="object", saying="cut off"):
+            read(geomd, "a.gpkg", path.read_bytes()[:length])
+    pyogrio.raw.write(path, wkb, columns, meta["fields"], layer="c", **options)
+    assert set(geomd.get(object=path)["layer"]) == {'a "b"', "c"}
+    pyogrio.raw.write(path, wkb, columns, meta["fields"], layer="d", **options | {"crs": "EPSG:4326"})
+    with refused(saying="different coordinate systems"):
+        geomd.get(object=path)
 
 
 def test_points_alone_are_a_cloud(geomd):

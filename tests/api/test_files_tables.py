@@ -2,6 +2,7 @@
 
 import csv
 import io
+import random
 
 import numpy as np
 import pytest
@@ -80,18 +81,22 @@ def test_unnamed_columns_are_known_by_their_values(geomd, name, extra, fields):
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("text", "name", "values"),
     [
-        "name,x,y,z,note\n" + rows('P{i},{x},{y},{z},"an ""oak"", 1,2\n3"'),
-        rows("P{i} {x} {y} {z}"),
-        rows("{x} {y} {z} oak").replace("oak", "old oak", 2).replace("old ", "", 1),
-        "x,y,z,code\n" + rows("{x},{y},{z},{i}").replace(",9", ",9b"),
+        ("name,x,y,z,note\n" + rows('P{i},{x},{y},{z},"an ""oak"", 1,2\n3"'), "note", ['an "oak", 1,2\n3'] * 3),
+        (rows("P{i} {x} {y} {z}"), "column_1", ["P7", "P8", "P9"]),
+        (rows("{x} {y} {z} {i}oak").replace("8oak", "old oak"), "column_4", ["7oak", "old oak", "9oak"]),
+        ("x,y,z,code\n" + rows("{x},{y},{z},0{i}").replace(",09", ",9b"), "code", ["07", "08", "9b"]),
+        ("X,Y,Z,Remarks\n" + PLAIN.replace("0.004", "0.004,nail, bent"), "Remarks", [None, "nail, bent", None]),
+        (PLAIN.replace("0.004", "0.004,nail"), "column_4", [None, "nail", None]),
+        ("Name,X,Y,Z\n# 1,2,3,4\n" + rows("#{i},{x},{y},{z}").replace("#8", "A8"), "Name", ["#7", "A8", "#9"]),
+        ("Name X Y Z\n#scan 3 of 40\n" + rows("#{i} {x} {y} {z}"), "Name", ["#7", "#8", "#9"]),
+        ("id,x,y,z\n" + rows("P{i},{x},{y},{z}").replace("P9", "Max"), "id", ["P7", "P8", "Max"]),
     ],
 )
-def test_text_columns_are_skipped_with_a_warning(geomd, text):
+def test_text_columns_are_fields(geomd, text, name, values):
     cloud = read(geomd, "a.csv", text)
-    assert cloud["points"].tolist() == POINTS and cloud.result.keys() == {"kind", "points"}
-    assert "holds text" in warnings(cloud)
+    assert cloud["points"].tolist() == POINTS and cloud[name] == values and not warnings(cloud)
 
 
 def test_flat_empty_and_missing_points(geomd):
@@ -106,8 +111,78 @@ def test_a_gap_in_the_first_row_moves_nothing(geomd, absent):
     assert_array_equal(read(geomd, "a.csv", f"1,2,{absent}\n4,5,6\n")["points"], [[1, 2, np.nan], [4, 5, 6]])
 
 
-def test_a_first_column_that_counts_is_pointed_out(geomd):
-    assert "point number" in warnings(read(geomd, "a.txt", rows("{i} {x} {y} {z}")))
+@pytest.mark.parametrize(
+    "text",
+    [
+        rows("{i} {x} {y} {z}"),
+        rows("{i},{y},{x},{z},oak").replace("9,", "100,"),
+        "5,5401234.5,512345.1\n3,5401240.7,512350.3\n",
+        "Pt,Easting,Northing,Niveau\n" + rows("{i},{x},{y},{z}"),
+        "x,y,Ortho Height,Ellipsoid Height\n" + rows("{x},{y},{z},1"),
+        "x_from y_from x_to y_to\n" + rows("{x} {y} {z} 1"),
+    ],
+)
+def test_columns_that_cannot_be_told_are_refused(geomd, text):
+    with refused(field="object.columns"):
+        read(geomd, "a.csv", text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Pt,Easting,Northing,RL\n" + rows("{i},{x},{y},{z}"),
+        "Name,Easting,Northing,Antenna Height,Ortho Height\n" + rows("{i},{x},{y},2,{z}"),
+        "id,northing_m,easting_m,elevation_m,sigma_x,sigma_y\n" + rows("{i},{y},{x},{z},1,1"),
+        "# SHOT TIME LONGITUDE_MID LATITUDE_MID ELEVATION_MID\n" + rows("{i} 36.5 {x} {y} {z}"),
+        "0,1,2\n" + PLAIN,
+        ",0,1,2\n" + rows("{i},{x},{y},{z}"),
+        "id,x,y,z\n" + rows("{i},{x},{y},{z}") + "\nAverage:,1,2,3\nMax,4,5,6\n",
+        "x,y,z\n" + PLAIN + "Total,3,\n",
+    ],
+)
+def test_the_coordinates_are_found(geomd, text):
+    assert read(geomd, "a.asc", text)["points"].tolist() == POINTS
+
+
+def test_whole_numbers_can_be_coordinates(geomd):
+    assert read(geomd, "a.csv", "0,1,2\n3,4,5\n")["points"].tolist() == [[0, 1, 2], [3, 4, 5]]
+    assert read(geomd, "a.xyz", "".join(f"{x} 7 0.{x} 9\n" for x in range(9)))["points"][8].tolist() == [8, 7, 0.8]
+
+
+def test_the_header_tells_degrees_and_units(geomd):
+    cloud = read(geomd, "a.csv", "lat,lon,Height (ft)\n48.5,9.25,1000\n")
+    assert cloud["points"].tolist() == [[9.25, 48.5, 304.8]] and cloud["meta"] == {"lonlat": "named"}
+    assert geomd.get(object=cloud.result, format="csv").content == b"lon,lat,z\n9.25,48.5,304.8\n"
+    assert read(geomd, "a.txt", "X [mm] Y [mm] Z [mm]\n1 2 3\n")["units"] == "mm"
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_table_reads_the_same_however_it_was_saved(geomd, seed):
+    pick, rng = random.Random(seed).choice, np.random.default_rng(seed)
+    points = rng.uniform(0, 1e3, (pick([1, 2, 70]), 3)).round(3) + [5e5, 4e6, 0.0625]
+    notes = [pick(["oak", "#4", "Zürich", 'a "b"', "c,d;e", "f 1 2 3 4 5"]) for _ in points]
+    names = pick(
+        [("x", "y", "z"), ("Easting", "Northing", "RL"), ("X (m)", "Y (m)", "Z (m)"), ("x_m", "y_m", "elev_m")]
+    )
+    delimiter, mark, end = pick(",;\t|"), pick(".,"), pick(["\n", "\r\n", "\r"])
+    table = [[*names, "note"]] + [[*(str(v).replace(".", mark) for v in p), n] for p, n in zip(points.tolist(), notes)]
+    order, text = rng.permutation(4), io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, lineterminator=end, quoting=pick([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
+    writer.writerows(pick([[], [["Site 12"], []], [["# made on 2024-05-01"]]]))
+    writer.writerows([row[i] for i in order] for row in table)
+    writer.writerows(pick([[], [[""] * 4], [["Total", "1", "2", "3"]]]))
+    content = text.getvalue().encode(pick(["utf-8", "utf-8-sig", "utf-16"]))
+    cloud = read(geomd, *pick([("a.csv", content), ("a.TXT.gz", gzip.compress(content))]))
+    assert cloud["points"].tolist() == points.tolist() and cloud["note"] == notes
+
+
+def test_csv_text_is_not_run_and_comes_back(geomd):
+    notes = ["=1+1", "@a", "-b", 'd,"e"', "f;=g", "h\n+i", "5'-3", None, "NA"]
+    content = geomd.get(object={"points": np.ones((9, 3)), "note": notes}, format="csv").content.decode()
+    for delimiter in ",;":
+        cells = [cell for row in csv.reader(io.StringIO(content), delimiter=delimiter) for cell in row]
+        assert not any(cell.strip().startswith(tuple("=+-@")) for cell in cells)
+    assert read(geomd, "a.csv", content)["note"] == notes
 
 
 @pytest.mark.parametrize(

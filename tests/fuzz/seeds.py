@@ -1,14 +1,18 @@
 """Writes small valid inputs into FOLDER/TARGET/: some by the tests' own writers, the rest by a daemon."""
 
+import contextlib
 import gzip
 import io
 import json
+import sqlite3
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import laspy
 import numpy as np
+import pyogrio
 import rasterio
 from support import geometry_files as files
 from support import wire
@@ -37,6 +41,19 @@ WRITTEN += [("txt", "bal", BUNDLE), ("nvm", "nvm", BUNDLE), ("out", "bundler", B
 WRITTEN += [("tar", "colmap", BUNDLE), ("tar", "colmap_text", BUNDLE)]
 
 
+def geopackage(geojson: str) -> bytes:
+    """Without what the reader does not look at, and with small pages, so that it fits the fuzzer's length."""
+    meta, _, shapes, columns = pyogrio.raw.read(geojson.encode(), columns=["a", "d"])
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "a.gpkg"
+        pyogrio.raw.write(path, shapes, columns, meta["fields"], crs="EPSG:2100", geometry_type="Polygon")
+        with contextlib.closing(sqlite3.connect(":memory:")) as small:
+            small.executescript(f"PRAGMA page_size = 512; ATTACH '{path}' AS full")
+            for table in ("a", "gpkg_geometry_columns", "gpkg_spatial_ref_sys"):
+                small.execute(f"CREATE TABLE {table} AS SELECT * FROM full.{table}")
+            return small.serialize()
+
+
 def geometry() -> Seeds:
     ell = [(2, 0, 0), (2, 1, 0), (1, 1, 0), (1, 2, 0), (0, 2, 0), (0, 0, 0)], [[1, 2, 3, 4, 5, 0], [0, 1, 2]]
     yield from (("ply", files.mesh_ply(*ell, encoding)) for encoding in ("ascii", "binary_big_endian"))
@@ -53,6 +70,10 @@ def geometry() -> Seeds:
     yield "pts", "2\n1 2 3 4 5 6 7\n1.5 2 3e1 4 5 6 7\n"
     ring = [[0, 0], [4, 0], [4, 4], [0, 0]]
     yield "geojson", json.dumps({"type": "MultiPolygon", "coordinates": [[ring, ring]]})
+    properties = {"a": "b", "c": [1], "d": 1.5}
+    feature = {"type": "Feature", "properties": properties, "geometry": {"type": "Polygon", "coordinates": [ring]}}
+    yield "geojson", json.dumps(feature)
+    yield "gpkg", geopackage(json.dumps(feature))
     for point_format in (3, 8):
         las = laspy.create(point_format=point_format)
         las.add_extra_dim(laspy.ExtraBytesParams("a", "2i2", scales=[0.1, 1], offsets=[0, 0]))

@@ -1,8 +1,11 @@
 #include "protocol/formats/geometry/geojson.h"
-#include "protocol/formats/geometry/lost_fields.h"
+#include "protocol/formats/geometry/table.h"
 #include "protocol/json_text.h"
 #include "protocol/number_text.h"
 #include "protocol/object_check.h"
+
+#include <ctype.h>
+#include <math.h>
 
 enum { NONE = -1, SEVERAL = -2 };
 
@@ -13,6 +16,7 @@ typedef struct {
     int32_t *entering, *leaving; /* by vertex */
     int32_t *starts;             /* the first segment of each path */
     size_t count;
+    const char *roles; /* NULL if they are all lines */
 } Paths;
 
 static int32_t neighbour(const Paths *paths, int32_t segment, int side)
@@ -64,9 +68,9 @@ static const char *find_roles(const Object *object, const Paths *paths)
         return NULL;
     for (size_t i = 0; i < paths->count; i++) {
         bool is_closed = neighbour(paths, paths->starts[i], 0) != NONE;
-        bool may_be_hole = i > 0 && roles[i - 1] != ROLE_LINE;
-        if (roles[i] != ROLE_LINE &&
-            !(is_closed && (roles[i] == ROLE_OUTLINE || (roles[i] == ROLE_HOLE && may_be_hole))))
+        bool may_be_hole = i > 0 && lower_case((uint8_t)roles[i - 1]) != ROLE_LINE;
+        uint8_t role = lower_case((uint8_t)roles[i]);
+        if (role != ROLE_LINE && !(is_closed && (role == ROLE_OUTLINE || (roles[i] == ROLE_HOLE && may_be_hole))))
             return NULL;
     }
     return roles;
@@ -75,8 +79,11 @@ static const char *find_roles(const Object *object, const Paths *paths)
 static void write_position(Writer *out, const Array *vertices, int32_t vertex)
 {
     for (int64_t axis = 0; axis < vertices->shape[1]; axis++) {
+        double value = array_get(vertices, vertex * vertices->shape[1] + axis);
+        if (!isfinite(value)) /* a point's height */
+            break;
         writer_text(out, axis ? "," : "[");
-        write_double(out, array_get(vertices, vertex * vertices->shape[1] + axis));
+        write_double(out, value);
     }
     writer_text(out, "]");
 }
@@ -92,20 +99,127 @@ static void write_path(Writer *out, const Paths *paths, int32_t start)
     writer_text(out, "]");
 }
 
-static void write_features(Writer *out, const Paths *paths, const char *roles)
+/* The paths from `first` up to this make one feature: lines, or polygons with their holes. */
+static size_t feature_end(const Paths *paths, size_t first)
 {
-    for (size_t i = 0; i < paths->count;) {
-        bool is_polygon = roles && roles[i] == ROLE_OUTLINE;
-        writer_printf(out,
-                      "%s\n{\"type\":\"Feature\",\"properties\":{},\"geometry\":{\"type\":\"%s\",\"coordinates\":%s",
-                      i ? "," : "", is_polygon ? "Polygon" : "LineString", is_polygon ? "[" : "");
-        write_path(out, paths, paths->starts[i++]);
-        while (is_polygon && roles[i] == ROLE_HOLE) {
-            writer_text(out, ",");
-            write_path(out, paths, paths->starts[i++]);
-        }
-        writer_text(out, is_polygon ? "]}}" : "}}");
+    const char *roles = paths->roles;
+    size_t end = first + 1;
+    while (roles && (roles[end] == ROLE_HOLE || roles[end] == toupper(roles[first])))
+        end++;
+    return end;
+}
+
+static void write_shapes(Writer *out, const Paths *paths, size_t first, size_t end)
+{
+    const char *roles = paths->roles;
+    bool is_polygon = roles && lower_case((uint8_t)roles[first]) == ROLE_OUTLINE, is_multiple = false;
+    for (size_t i = first + 1; roles && i < end; i++)
+        is_multiple |= roles[i] != ROLE_HOLE;
+    int depth = is_multiple + is_polygon;
+    writer_printf(out, "{\"type\":\"%s%s\",\"coordinates\":%.*s", is_multiple ? "Multi" : "",
+                  is_polygon ? "Polygon" : "LineString", depth, "[[");
+    for (size_t i = first; i < end; i++) {
+        writer_text(out, i == first ? "" : is_polygon && roles[i] != ROLE_HOLE ? "],[" : ",");
+        write_path(out, paths, paths->starts[i]);
     }
+    writer_printf(out, "%.*s}", depth, "]]");
+}
+
+static void write_point(Writer *out, const Array *points, int32_t point)
+{
+    bool is_placed = true;
+    for (int64_t axis = 0; axis < 2; axis++)
+        is_placed &= isfinite(array_get(points, point * points->shape[1] + axis)) != 0;
+    writer_text(out, is_placed ? "{\"type\":\"Point\",\"coordinates\":" : "null");
+    if (is_placed) {
+        write_position(out, points, point);
+        writer_text(out, "}");
+    }
+}
+
+static bool has_one_value(const Paths *paths, const Column *column, int32_t start, const void *value)
+{
+    for (int32_t segment = start; segment != NONE; segment = next_in_path(paths, start, segment))
+        for (int side = 0; side < 2; side++)
+            if (memcmp(column_at(column, paths->segments[segment][side]), value, (size_t)dtype_size(column->held)) != 0)
+                return false;
+    return true;
+}
+
+static int32_t first_vertex(const Paths *paths, size_t path)
+{
+    return paths->segments[paths->starts[path]][0];
+}
+
+/* A field is a property if it has one value along each feature. Other columns lose their `data`. */
+static void choose_properties(const Writing *writing, const Paths *paths, const Table *table)
+{
+    for (Column *column = table->columns; column < table_end(table); column++) {
+        bool is_position = column - table->columns < table->columns[0].channels, fits = !is_position;
+        for (size_t first = 0, end; fits && first < paths->count && !is_interrupted(interruption_watched);
+             first = end) {
+            end = feature_end(paths, first);
+            for (size_t i = first; fits && i < end; i++)
+                fits = has_one_value(paths, column, paths->starts[i], column_at(column, first_vertex(paths, first)));
+        }
+        if (!fits && !is_position)
+            warn(writing->warnings, "GeoJSON has no place for %s, which varies along a line; csv keeps it.",
+                 column->member);
+        column->data = fits ? column->data : NULL;
+    }
+}
+
+static void write_value(Writer *out, const Column *column, const char *type, int32_t vertex)
+{
+    double number = column_get(column, vertex);
+    const json_t *text = column->strings ? json_array_get(column->strings, (size_t)(int64_t)number) : NULL;
+    json_t *parsed = NULL;
+    if (text && type && strcmp(type, "json") == 0)
+        json_parse(json_string_value(text), json_string_length(text), &parsed);
+    if (text)
+        json_text_write(out, NULL, parsed ? parsed : text, 0);
+    else if (column->strings || !isfinite(number))
+        writer_text(out, "null");
+    else if (column->held == DTYPE_BOOL || (type && strcmp(type, "boolean") == 0))
+        writer_text(out, number != 0 ? "true" : "false");
+    else
+        json_text_write_number(out, column->held, column_at(column, vertex), 0);
+    json_decref(parsed);
+}
+
+/* Up to its geometry, with the properties of one of its vertices. */
+static void begin_feature(Writer *out, const Object *object, const Table *table, int32_t vertex)
+{
+    const json_t *notes = object_meta(object, GEOJSON_PROPERTIES);
+    writer_text(out, out->size && out->data[out->size - 1] == '}' ? ",\n" : "\n");
+    writer_text(out, "{\"type\":\"Feature\",\"properties\":{");
+    const char *comma = "";
+    for (const Column *column = table->columns; column < table_end(table); column++) {
+        if (!column->data)
+            continue;
+        const json_t *note = json_object_get(notes, column->member);
+        const char *original = json_string_value(json_object_get(note, "name"));
+        writer_text(out, comma);
+        json_text_write_key(out, original ? original : column->channels > 1 ? column->name : column->member, 0);
+        write_value(out, column, json_string_value(json_object_get(note, "type")), vertex);
+        comma = ",";
+    }
+    writer_text(out, "},\"geometry\":");
+}
+
+static void write_features(Writer *out, const Object *object, const Paths *paths, const Table *table)
+{
+    for (size_t first = 0, end; first < paths->count && out->status == STATUS_OK; first = end) {
+        begin_feature(out, object, table, first_vertex(paths, first));
+        write_shapes(out, paths, first, end = feature_end(paths, first));
+        writer_text(out, "}");
+    }
+    for (int32_t vertex = 0; vertex < table->rows && out->status == STATUS_OK; vertex++)
+        if (paths->entering[vertex] == NONE && paths->leaving[vertex] == NONE) {
+            begin_feature(out, object, table, vertex);
+            write_point(out, paths->vertices, vertex);
+            writer_text(out, "}");
+        }
 }
 
 static void write_crs(Writer *out, const Object *object)
@@ -113,10 +227,11 @@ static void write_crs(Writer *out, const Object *object)
     if (!object_text(object, "crs"))
         return;
     writer_text(out, "\"crs\":{\"type\":\"name\",\"properties\":{\"name\":");
-    if (object_epsg(object) == 4326)
+    long code = strchr(object_text(object, "crs"), '+') ? 0 : object_epsg(object);
+    if (code == 4326)
         writer_text(out, "\"urn:ogc:def:crs:OGC:1.3:CRS84\"");
-    else if (object_epsg(object))
-        writer_printf(out, "\"urn:ogc:def:crs:EPSG::%ld\"", object_epsg(object));
+    else if (code)
+        writer_printf(out, "\"urn:ogc:def:crs:EPSG::%ld\"", code);
     else
         json_text_write(out, NULL, json_object_get(object->attributes, "crs"), 0);
     writer_text(out, "}},");
@@ -124,14 +239,17 @@ static void write_crs(Writer *out, const Object *object)
 
 static Status write_geojson(Writing *writing, const Object *object)
 {
-    const Array *segments = object_find(object, "segments");
-    Paths paths = {object_positions(object), array_data(segments)};
-    TRY(find_paths(writing->arena, (int32_t)segments->shape[0], &paths));
-    warn_of_lost_fields(writing, object, "GeoJSON", NAMES(NULL));
+    const Array *segments = object->kind == KIND_POLYLINE ? object_find(object, "segments") : NULL;
+    Paths paths = {object_positions(object), segments ? array_data(segments) : NULL};
+    TRY(find_paths(writing->arena, segments ? (int32_t)segments->shape[0] : 0, &paths));
+    paths.roles = find_roles(object, &paths);
+    Table table = {.arena = writing->arena};
+    TRY(table_of_sites(&table, object, false));
+    choose_properties(writing, &paths, &table);
     writer_text(writing->out, "{\"type\":\"FeatureCollection\",");
     write_crs(writing->out, object);
     writer_text(writing->out, "\"features\":[");
-    write_features(writing->out, &paths, find_roles(object, &paths));
+    write_features(writing->out, object, &paths, &table);
     writer_text(writing->out, "\n]}\n");
     return STATUS_OK;
 }
@@ -140,7 +258,8 @@ const Format geojson_format = {
     .names = NAMES("geojson"),
     .extensions = NAMES("geojson", "json"),
     .media_type = "application/geo+json",
-    .writes = POLYLINES,
+    .writes = POLYLINES | CLOUDS,
+    .holds_text = true,
     .read = geojson_read,
     .write = write_geojson,
 };

@@ -17,6 +17,7 @@ typedef struct {
     Dtype held;
     uint8_t *data;
     size_t stride;
+    json_t *strings; /* of a field of strings, whose values are indices into these */
 } Column;
 
 /* Starts as {.arena = …}. */
@@ -66,6 +67,11 @@ typedef enum { ROWS_ARE_POINTS, ROWS_ARE_VERTICES, ROWS_ARE_FACES } RowMeaning;
 /* Whether two of the columns go by a name for x and y, such as "X (m)" or "Easting". */
 bool table_names_coordinates(const Table *table);
 bool table_is_coordinate(const Table *table, const Column *column);
+int table_find_coordinates(const Table *table, Column *axes[4]); /* how many: 0, 2 or 3 */
+
+/* Makes of a file's name for a field one that is free in the object, valid UTF-8, and no dotted path. */
+void choose_field_name(const Object *object, const char *prefix, const char *given, size_t length, int number,
+                       char *name);
 
 /* Gives the object the arrays that the columns stand for, not filled, and points the columns at them. */
 Status table_allocate(Table *table, RowMeaning meaning, int64_t rows, Object *object);

@@ -56,6 +56,13 @@ static bool goes_by(const char *name, const char *plain)
     return *plain == '\0';
 }
 
+static bool goes_by_any(const char *name, const char *const *plain)
+{
+    while (*plain && !goes_by(name, *plain))
+        plain++;
+    return *plain;
+}
+
 static Column *find_column(const Table *table, const char *const *names)
 {
     for (; names && *names; names++)
@@ -77,6 +84,11 @@ bool table_names_coordinates(const Table *table)
 {
     Column *channels[4];
     return find_channels(table, &positions, channels) > 0;
+}
+
+int table_find_coordinates(const Table *table, Column *axes[4])
+{
+    return find_channels(table, &positions, axes);
 }
 
 bool table_is_coordinate(const Table *table, const Column *column)
@@ -116,6 +128,9 @@ static Status add_positions(const Allocation *allocation)
     bool of_mesh = allocation->meaning == ROWS_ARE_VERTICES;
     if (count < (of_mesh ? 3 : 2))
         return INVALID("it has no coordinates: there must be columns called x, y and z");
+    if (goes_by_any(channels[0]->name, NAMES("longitude", "lon", "long", "lng")) &&
+        goes_by_any(channels[1]->name, NAMES("latitude", "lat")))
+        TRY(object_set_meta(allocation->object, "lonlat", json_string("named")));
     return add_member(allocation, of_mesh ? "vertices" : "points", channels, count, false);
 }
 
@@ -131,21 +146,16 @@ static Status add_conventional(const Allocation *allocation, const Convention *c
     return add_member(allocation, name, channels, count, count == 1);
 }
 
-/* A name that is free, valid UTF-8, and no dotted path. */
-static void choose_name(const Allocation *allocation, const Column *column, size_t length, char *name)
+void choose_field_name(const Object *object, const char *prefix, const char *given, size_t length, int number,
+                       char *name)
 {
-    const char *prefix = allocation->meaning == ROWS_ARE_FACES ? "face_" : "";
-    if (allocation->meaning == ROWS_ARE_VERTICES && strncmp(column->name, "face_", 5) == 0)
-        prefix = "vertex_";
-    json_t *text = text_to_json(column->name, length);
+    json_t *text = text_to_json(given, length);
     snprintf(name, MEMBER_NAME_LIMIT, "%s%s", prefix, json_string_length(text) ? json_string_value(text) : "column");
     json_decref(text);
     for (char *dot = name; (dot = strchr(dot, '.'));)
         *dot = '_';
-    size_t stem = strlen(name);
-    for (int number = (int)(column - allocation->table->columns) + 1;
-         names_find(reserved, name) >= 0 || object_is_attribute(name) || object_find(allocation->object, name);
-         number++)
+    for (size_t stem = strlen(name);
+         names_find(reserved, name) >= 0 || object_is_attribute(name) || object_find(object, name); number++)
         snprintf(name + stem, MEMBER_NAME_LIMIT - stem, "_%d", number);
 }
 
@@ -166,7 +176,11 @@ static Status add_field(const Allocation *allocation, Column *first, Column **ch
         channels[count] = first + count;
     channels[0] = first;
     char name[MEMBER_NAME_LIMIT];
-    choose_name(allocation, first, count ? stem : length, name);
+    const char *prefix = allocation->meaning == ROWS_ARE_FACES ? "face_" : "";
+    if (allocation->meaning == ROWS_ARE_VERTICES && strncmp(first->name, "face_", 5) == 0)
+        prefix = "vertex_";
+    choose_field_name(allocation->object, prefix, first->name, count ? stem : length,
+                      (int)(first - allocation->table->columns) + 1, name);
     return add_member(allocation, name, channels, count ? count : 1, count == 0);
 }
 

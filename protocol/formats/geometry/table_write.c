@@ -2,6 +2,7 @@
 #include "protocol/formats/geometry/strided.h"
 #include "protocol/formats/geometry/table.h"
 #include "protocol/object_check.h"
+#include "protocol/text_field.h"
 
 #include <stdio.h>
 
@@ -27,6 +28,7 @@ static Status add_column(Table *table, const char *wanted, const Column *source)
     column->held = source->held;
     column->data = source->data;
     column->stride = source->stride;
+    column->strings = source->strings;
     return STATUS_OK;
 }
 
@@ -59,7 +61,8 @@ static Status add_array(Table *table, const char *name, const Array *array, int 
                          .channels = (int)channels,
                          .held = array->dtype,
                          .data = (uint8_t *)array_data(array) + (size_t)i * size,
-                         .stride = (size_t)channels * size};
+                         .stride = (size_t)channels * size,
+                         .strings = text_field_strings(array)};
         TRY(add_column(table, names ? names[i] : entry.rank ? numbered : name, &source));
     }
     return STATUS_OK;

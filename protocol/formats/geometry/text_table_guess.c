@@ -34,7 +34,7 @@ static void find_numbers(TextTable *file, Sample *sample)
             if (kind != CELL_EMPTY)
                 file->table.columns[i].dtype = DTYPE_F64;
         }
-    for (int i = 0; i < file->table.count && sample->count < SAMPLE_COLUMNS; i++)
+    for (int i = file->has_index; i < file->table.count && sample->count < SAMPLE_COLUMNS; i++)
         if (has_number[i])
             sample->columns[sample->count++] = &file->table.columns[i];
 }
@@ -42,8 +42,8 @@ static void find_numbers(TextTable *file, Sample *sample)
 static void take_sample(TextTable *file, Sample *sample)
 {
     Cursor text = file->text;
-    while (sample->rows < SAMPLE_ROWS && row_next(&text, file->delimiter, &file->row) &&
-           file->row.count >= file->table.count) {
+    int needed = sample->count ? (int)(sample->columns[sample->count - 1] - file->table.columns) + 1 : 0;
+    while (sample->rows < SAMPLE_ROWS && row_next(&text, file->delimiter, &file->row) && file->row.count >= needed) {
         for (int i = 0; i < sample->count; i++)
             cell_value(&file->row.cells[sample->columns[i] - file->table.columns], file->point,
                        &sample->values[sample->rows][i]);
@@ -73,12 +73,34 @@ static bool are_normals(const Sample *sample, int first)
     return any;
 }
 
-static bool counts_rows(const Sample *sample)
+static bool column_is_whole(const Sample *sample, int column)
 {
+    return all_fit(sample, column, 1, DTYPE_I64);
+}
+
+static int count_changes(const Sample *sample, int column)
+{
+    int changes = 0;
     for (int row = 1; row < sample->rows; row++)
-        if (sample->values[row][0] != sample->values[row - 1][0] + 1)
-            return false;
-    return sample->rows >= 3 && sample->count >= 4 && all_fit(sample, 0, 1, DTYPE_U32);
+        changes += sample->values[row][column] != sample->values[row - 1][column];
+    return changes;
+}
+
+/* Point numbers are whole and change from row to row. So does the x of a lattice, but its y then stands still. */
+static bool begins_with_point_numbers(const Sample *sample)
+{
+    if (sample->count < 3 || sample->rows < 2 || !all_fit(sample, 0, 1, DTYPE_U32) ||
+        2 * count_changes(sample, 0) < sample->rows)
+        return false;
+    if (sample->count == 3) /* as x, y and z, these would be 10 km up */
+        return !column_is_whole(sample, 1) && fmin(fabs(sample->values[0][1]), fabs(sample->values[0][2])) > 1e4;
+    if (sample->count == 6 && are_normals(sample, 3))
+        return false;
+    bool rises = sample->rows >= 3;
+    for (int row = 1; row < sample->rows; row++)
+        rises &= sample->values[row][0] > sample->values[row - 1][0];
+    bool is_lattice = 2 * count_changes(sample, 1) < sample->rows && fabs(sample->values[0][2]) < 1e4;
+    return !is_lattice && (rises || !column_is_whole(sample, 1));
 }
 
 static void name_columns(const Sample *sample, int first, const char *const *names)
@@ -108,13 +130,23 @@ static void name_extras(const Reading *reading, const Sample *sample)
         name_columns(sample, 3, NAMES("intensity"));
 }
 
-Status text_table_guess_names(Reading *reading, TextTable *file)
+/* The first row's, and one more if a later row adds a remark. */
+static int count_columns(TextTable *file)
 {
     Cursor text = file->text;
     Row *row = &file->row;
     row_split(&text, file->delimiter, row);
+    int count = row->count;
+    for (int i = 0; i < SAMPLE_ROWS && row_next(&text, file->delimiter, row); i++)
+        if (row->filled > count && cell_kind(&row->cells[count]) == CELL_TEXT)
+            return count + 1;
+    return count;
+}
+
+Status text_table_guess_names(Reading *reading, TextTable *file)
+{
     file->table.count = 0;
-    for (int i = 0; i < row->count; i++) {
+    for (int i = 0, count = count_columns(file); i < count; i++) {
         char name[24];
         snprintf(name, sizeof name, "column_%d", i + 1);
         TRY(table_add_named(&file->table, name, DTYPE_NONE));
@@ -124,14 +156,13 @@ Status text_table_guess_names(Reading *reading, TextTable *file)
     take_sample(file, &sample);
     if (file->delimiter == ',' && sample.count == 6 && !memchr(file->text.at, '.', cursor_left(&file->text)) &&
         all_fit(&sample, 0, 6, DTYPE_I64) && all_fit(&sample, 3, 1, DTYPE_U32) && all_fit(&sample, 5, 1, DTYPE_U32))
-        return INVALID_AT_LINE(&file->text,
-                               "this could be six whole numbers, or three with decimal commas; add a header "
-                               "that names six columns, or save it with decimal points or semicolons");
-    if (counts_rows(&sample))
-        warn(reading->warnings,
-             "%s: from line %zu the first column counts up like a point number, but was read as x; if it is "
-             "one, add a header such as id,x,y,z.",
-             reading->name, cursor_line_number(&file->text));
+        return INVALID_AT_LINE(&file->text, "this could be six whole numbers, or three with decimal commas; give its "
+                                            "`columns`, or save it with decimal points or semicolons");
+    if (!has_extension(reading->name, "pts") && begins_with_point_numbers(&sample))
+        return INVALID_FIELD("columns",
+                             "line %zu: the first column looks like point numbers, and no header says which is x and "
+                             "which y; name the columns, as in id,x,y,z, or id,y,x,z for northing first",
+                             cursor_line_number(&file->text));
     name_columns(&sample, 0, NAMES("x", "y", "z"));
     name_extras(reading, &sample);
     return STATUS_OK;

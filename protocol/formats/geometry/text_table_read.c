@@ -1,52 +1,39 @@
 #include "protocol/formats/colors.h"
 #include "protocol/formats/geometry/text_table.h"
 #include "protocol/formats/number.h"
+#include "protocol/text_field.h"
 
 #include <inttypes.h>
 
-enum { MOST_NAMED_COLUMNS = 12 };
-
+/* A column is read as numbers until a cell of it is text. The rows above that cell are then read once more. */
 typedef struct {
     TextTable file;
     Reading *reading;
     Object *object;
     int64_t rows, promised_until; /* the row at which the last count line's points end */
-    int needed;                   /* cells that a row must have: up to the last column of numbers */
-    int text_columns;
+    int needed;                   /* cells that a row must have */
+    int usual; /* the first row's, up to its last number: a last line with fewer, and no line end, is cut off */
+    Dictionary *dictionaries; /* by column */
+    Writer *scratch;
     bool has_gaps; /* among the coordinates */
+    bool has_text, met_text_late;
 } Reader;
 
-/* Only of the first few, since finding a line's number takes a scan. */
-static void warn_of_text(Reader *reader, const Column *column, const Cursor *cell)
-{
-    if (++reader->text_columns > MOST_NAMED_COLUMNS) {
-        warn(reader->reading->warnings, "%s: more columns of text were skipped.", reader->reading->name);
-        return;
-    }
-    warn(reader->reading->warnings, "%s: the column \"%s\" was skipped, because it holds text: \"%s\" on line %zu.",
-         reader->reading->name, column->name, cursor_excerpt(cell).text, cursor_line_number(cell));
-}
-
-/* Passes over the columns that begin with text. */
-static Status choose_columns(Reader *reader)
+/* A row may end early, as rows without a remark do. Between blanks, or with no header, it still needs its numbers. */
+static void count_needed(Reader *reader)
 {
     TextTable *file = &reader->file;
     Cursor text = file->text;
     row_split(&text, file->delimiter, &file->row);
+    bool is_strict = file->delimiter == BLANKS || !cursor_left(&file->header);
     for (int i = 0; i < file->table.count; i++) {
-        Column *column = &file->table.columns[i];
-        bool is_text = i < file->row.count && cell_kind(&file->row.cells[i]) == CELL_TEXT;
-        if (is_text && table_is_coordinate(&file->table, column))
-            return INVALID_AT_LINE(&file->text, "expected a number for %s, found \"%s\"", column->name,
-                                   cursor_excerpt(&file->row.cells[i]).text);
-        if (is_text) {
-            warn_of_text(reader, column, &file->row.cells[i]);
-            column->dtype = DTYPE_NONE;
-        }
-        if (column->dtype != DTYPE_NONE)
+        const Column *column = &file->table.columns[i];
+        bool has_number = i < file->row.count && cell_kind(&file->row.cells[i]) == CELL_NUMBER;
+        if (column->dtype != DTYPE_NONE && (table_is_coordinate(&file->table, column) || (is_strict && has_number)))
             reader->needed = i + 1;
+        if (has_number)
+            reader->usual = i + 1;
     }
-    return STATUS_OK;
 }
 
 /* No more than there are line ends, nor than the bytes allow. */
@@ -107,7 +94,7 @@ static Status refuse_width(const TextTable *file)
                            file->table.count, hint);
 }
 
-static Status drop_column(Reader *reader, Column *column, const Cursor *cell)
+static Status begin_text(Reader *reader, Column *column, const Cursor *cell)
 {
     if (cell_kind(cell) == CELL_NUMBER)
         return INVALID_AT_LINE(cell,
@@ -115,32 +102,65 @@ static Status drop_column(Reader *reader, Column *column, const Cursor *cell)
                                "one mark, and no separators",
                                cursor_excerpt(cell).text, reader->file.point);
     if (column->channels > 1)
-        return INVALID_AT_LINE(cell, "expected a number for %s, found \"%s\"", column->name, cursor_excerpt(cell).text);
-    warn_of_text(reader, column, cell);
-    object_remove(reader->object, column->member);
-    column->data = NULL;
-    return STATUS_OK;
+        return INVALID_AT_LINE(
+            cell, "expected a number for %s, found \"%s\"%s", column->name, cursor_excerpt(cell).text,
+            cursor_left(&reader->file.header) ? "" : "; if that column is something else, give the file's `columns`");
+    Dictionary *dictionary = &reader->dictionaries[column - reader->file.table.columns];
+    TRY(dictionary_new(reader->reading->arena, dictionary));
+    Array field;
+    TRY(text_field_allocate(dictionary->strings, reader->file.table.rows, &field));
+    TRY(buffer_defer(reader->reading->arena, field.buffer));
+    column->strings = dictionary->strings;
+    column->data = array_data(&field);
+    column->stride = sizeof(int32_t);
+    reader->has_text = true;
+    reader->met_text_late |= reader->rows > 0;
+    return object_put(reader->object, column->member, &field);
+}
+
+static Status store_text(Reader *reader, const Column *column, const Cursor *cell)
+{
+    int32_t *index = column_at(column, reader->rows);
+    *index = -1;
+    if (!cursor_left(cell))
+        return STATUS_OK;
+    reader->scratch->size = 0;
+    char *text = writer_extend(reader->scratch, cursor_left(cell));
+    TRY(reader->scratch->status);
+    return dictionary_index(&reader->dictionaries[column - reader->file.table.columns], text,
+                            cell_text(cell, text, cursor_left(cell)), index);
 }
 
 static Status store_cells(Reader *reader)
 {
     TextTable *file = &reader->file;
     const Row *row = &file->row;
-    const Column *last = &file->table.columns[file->table.count - 1];
-    bool text_may_run_on = file->delimiter == BLANKS && !last->data;
-    if (row->count < reader->needed || (row->filled > file->table.count && !text_may_run_on))
+    int last = file->table.count - 1;
+    bool runs_on = row->filled > file->table.count, ends_file = row->line.end == file->text.end;
+    if (row->count < (ends_file && reader->usual > reader->needed ? reader->usual : reader->needed))
         return refuse_width(file);
-    for (int i = 0; i < reader->needed; i++) {
+    for (int i = 0; i <= last; i++) {
         Column *column = &file->table.columns[i];
-        const Cursor *cell = &row->cells[i];
-        CellKind kind = column->data ? cell_value(cell, file->point, column_at(column, reader->rows)) : CELL_NUMBER;
+        Cursor cell = i < row->count ? row->cells[i] : (Cursor){row->line.start, row->line.end, row->line.end};
+        if (!column->data)
+            continue;
+        CellKind kind = column->strings ? CELL_TEXT : cell_value(&cell, file->point, column_at(column, reader->rows));
+        if (kind == CELL_TEXT && !column->strings)
+            TRY(begin_text(reader, column, &cell));
+        if (i == last && runs_on && kind == CELL_TEXT) /* a remark with the delimiter in it */
+            cell.end = row->cells[row->filled - 1].end;
         if (kind == CELL_TEXT)
-            TRY(drop_column(reader, column, cell));
-        else if (kind == CELL_EMPTY && cell->end == file->text.end && column->channels > 1)
-            return INVALID_AT_LINE(cell, "the file is cut off: %s is missing", column->name);
+            TRY(store_text(reader, column, &cell));
+        else if (kind == CELL_EMPTY && cell.end == file->text.end && column->channels > 1)
+            return INVALID_AT_LINE(&cell, "the file is cut off: %s is missing", column->name);
         else if (kind == CELL_EMPTY && column->member == reader->object->members[0].name)
             reader->has_gaps = true;
     }
+    const Column *end = &file->table.columns[last];
+    if (runs_on && !(file->delimiter == BLANKS ? end->strings || !end->data
+                                               : end->strings && cell_kind(&row->cells[last]) == CELL_TEXT &&
+                                                     cell_kind(&row->cells[last + 1]) == CELL_TEXT))
+        return refuse_width(file);
     reader->rows++;
     return STATUS_OK;
 }
@@ -182,23 +202,38 @@ static Status keep_rows(Object *object, int64_t rows)
     return STATUS_OK;
 }
 
+static Status read_rows(Reader *reader)
+{
+    TextTable *file = &reader->file;
+    reader->rows = 0;
+    reader->promised_until = file->promised;
+    while (cursor_left(&file->text) && interruption_check() == STATUS_OK)
+        if (!reader->has_text && read_plain_row(file, reader->rows))
+            reader->rows++;
+        else
+            TRY(read_other_row(reader));
+    TRY(interruption_check());
+    return check_promise(reader);
+}
+
 Status text_table_read(Reading *reading, Object *object)
 {
     Reader reader = {.reading = reading, .object = object};
     TextTable *file = &reader.file;
-    TRY(text_table_survey(reading, file));
-    TRY(choose_columns(&reader));
+    TRY(text_table_find_layout(reading, file));
+    TRY(ARENA_NEW(reading->arena, (size_t)file->table.count, &reader.dictionaries));
+    TRY(writer_new(reading->arena, &reader.scratch));
+    count_needed(&reader);
     TRY(table_allocate(&file->table, ROWS_ARE_POINTS, most_rows(&reader), object));
-    reader.promised_until = file->promised;
-    while (cursor_left(&file->text) && interruption_check() == STATUS_OK)
-        if (read_plain_row(file, reader.rows))
-            reader.rows++;
-        else
-            TRY(read_other_row(&reader));
-    TRY(interruption_check());
-    TRY(check_promise(&reader));
+    const TextTable at_top = *file;
+    TRY(read_rows(&reader));
+    if (reader.met_text_late) {
+        *file = at_top;
+        TRY(read_rows(&reader));
+    }
     if (reader.has_gaps)
         warn(reading->warnings, "%s: some points lack a coordinate, and are NaN.", reading->name);
     TRY(keep_rows(object, reader.rows));
+    TRY(text_table_apply_units(&file->table, object));
     return colors_settle_type(object, "colors");
 }

@@ -2,19 +2,21 @@
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/text_table.h"
 #include "protocol/number_text.h"
+#include "protocol/object_check.h"
 
 /* An apostrophe goes before whatever a spreadsheet would run as a formula, wherever it might take a cell to begin. */
-static void write_name(Writer *out, const char *name)
+static void write_text(Writer *out, const char *text, bool is_name)
 {
-    const char *quote = strpbrk(name, ",;\"") ? "\"" : "";
+    const char *quote = strpbrk(text, is_name ? ",;\"" : ",;\"\r\n\t|") ? "\"" : "";
     writer_text(out, quote);
-    for (bool may_begin_cell = true; *name; name++) {
-        if (may_begin_cell && strchr("=+-@", *name))
+    for (bool at_start = true; *text; text++) {
+        uint8_t byte = is_name && (uint8_t)*text < ' ' ? '_' : (uint8_t)*text;
+        if (at_start && strchr("=+-@", byte))
             writer_text(out, "'");
-        if (*name == '"')
+        if (byte == '"')
             writer_text(out, "\"");
-        writer_bytes(out, (uint8_t)*name < ' ' ? "_" : name, 1);
-        may_begin_cell = strchr(",;", *name) || (may_begin_cell && strchr(" \"", *name));
+        writer_bytes(out, &byte, 1);
+        at_start = may_begin_cell(at_start, byte);
     }
     writer_text(out, quote);
 }
@@ -25,8 +27,10 @@ static void write_row(Writer *out, const Table *table, int64_t row)
         const Column *column = &table->columns[i];
         if (i < table->columns[0].channels) /* text is read as float64, so a float32 position needs all its digits */
             write_double(out, column_get(column, row));
-        else
+        else if (!column->strings)
             write_element(out, column->held, column_at(column, row), 0);
+        else if (column_get(column, row) >= 0)
+            write_text(out, json_string_value(json_array_get(column->strings, (size_t)column_get(column, row))), false);
         WRITER_PUT(out, char, i + 1 < table->count ? ',' : '\n');
     }
 }
@@ -36,8 +40,11 @@ static Status write_csv(Writing *writing, const Object *object)
     Table table = {.arena = writing->arena};
     TRY(table_of_sites(&table, object, false));
     warn_of_lost_face_fields(writing, object, "CSV");
+    const char *lonlat = json_string_value(object_meta(object, "lonlat"));
+    bool in_degrees =
+        lonlat && strcmp(lonlat, "named") == 0 && (!object_text(object, "crs") || object_epsg(object) == 4326);
     for (int i = 0; i < table.count; i++) {
-        write_name(writing->out, table.columns[i].name);
+        write_text(writing->out, in_degrees && i < 2 ? (i ? "lat" : "lon") : table.columns[i].name, true);
         writer_text(writing->out, i + 1 < table.count ? "," : "\n");
     }
     for (int64_t row = 0; row < table.rows && writing->out->status == STATUS_OK; row++)
@@ -47,9 +54,10 @@ static Status write_csv(Writing *writing, const Object *object)
 
 const Format csv_format = {
     .names = NAMES("csv"),
-    .extensions = NAMES("csv", "xyz", "txt", "pts", "tsv", "xyzn", "xyzrgb"),
+    .extensions = NAMES("csv", "xyz", "txt", "pts", "tsv", "xyzn", "xyzrgb", "asc"),
     .media_type = "text/csv",
     .writes = KINDS_WITH_SITES,
+    .holds_text = true,
     .read = text_table_read,
     .write = write_csv,
 };

@@ -50,13 +50,29 @@ static Status find_location(Weather *weather, Row *row)
     return INVALID_AT_LINE(&top, "expected LOCATION, with a place, latitude, longitude and time zone");
 }
 
+/* Whether a latitude, a longitude and a time zone begin here. A station's number, such as 000000, is no latitude. */
+static bool begins_place(const Cursor *cells)
+{
+    static const double limits[] = {90, 360, 24};
+    for (int i = 0; i < COUNT_OF(limits); i++) {
+        Cursor cell = cells[i];
+        double value;
+        if (cursor_local_number(&cell, "", &value) != STATUS_OK || !(fabs(value) <= limits[i]))
+            return false;
+    }
+    Cursor digits = cells[0];
+    return cursor_left(&digits) < 4 || !cursor_take_integer(&digits, &(int64_t){0}) || cursor_left(&digits);
+}
+
 static Status read_location(Weather *weather, Object *object)
 {
     static const char *const names[] = {"latitude", "longitude", "utc_offset"};
     Row row = {weather->cells, MOST_FIELDS};
     TRY(find_location(weather, &row));
-    Cursor *fields =
-        row.cells + LATITUDE + (row.filled > LOCATION_FIELDS ? row.filled - LOCATION_FIELDS : 0); /* commas in a name */
+    int first = LATITUDE;
+    while (first + 3 < row.filled && !begins_place(&row.cells[first])) /* commas in a name move it on */
+        first++;
+    Cursor *fields = row.cells + (begins_place(&row.cells[first]) ? first : LATITUDE);
     double values[3];
     for (int i = 0; i < COUNT_OF(names); i++) {
         TRY(cursor_local_number(&fields[i], names[i], &values[i]));

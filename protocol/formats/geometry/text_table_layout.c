@@ -1,4 +1,8 @@
+/* Finds what is what in a table: titles, the header, the first and last row of points, the delimiter and the decimal
+ * mark. */
 #include "protocol/formats/geometry/text_table.h"
+
+#include <stdio.h>
 
 /* In order of preference: a semicolon or a tab may stand beside decimal commas. */
 static const uint8_t delimiters[] = {';', '\t', '|', ',', BLANKS};
@@ -34,16 +38,22 @@ static Shape shape_of(Cursor text, Row *row)
     return shape_with(text, best.delimiter, row);
 }
 
-/* Undoes doubled quotes, and the apostrophe that keeps a name from being a formula. */
 static Status add_name(Table *table, const Cursor *cell)
 {
     char name[COLUMN_NAME_LIMIT];
-    size_t length = 0;
-    for (const uint8_t *at = cell->at; at < cell->end && length < sizeof name; at++) {
-        at += at + 1 < cell->end && ((*at == '"' && at[1] == '"') || (*at == '\'' && strchr("=+-@", at[1])));
-        name[length++] = *at < ' ' ? ' ' : (char)*at;
-    }
+    size_t length = cell_text(cell, name, sizeof name);
+    for (size_t i = 0; i < length; i++)
+        name[i] = (uint8_t)name[i] < ' ' ? ' ' : name[i];
     return table_add(table, name, length, DTYPE_F64);
+}
+
+/* Between blanks, the unit in "X (m)" is a cell of its own. */
+static void add_unit(const Table *table, const Cursor *cell)
+{
+    char *name = table->columns[table->count - 1].name;
+    size_t length = strlen(name);
+    if (length < COLUMN_NAME_LIMIT)
+        snprintf(name + length, COLUMN_NAME_LIMIT - length, " %.*s", (int)cursor_left(cell), (const char *)cell->at);
 }
 
 /* Takes the line as the names of the columns. `*fits` tells whether the coordinates are among them. */
@@ -58,18 +68,23 @@ static Status try_header(TextTable *file, Cursor line, uint8_t delimiter, bool *
         bool is_word = delimiter == BLANKS && cursor_left(cell);
         if (is_word && cell->end[-1] == ':') /* "# columns: x y z" */
             file->table.count = 0;
-        else if (!is_word || (*cell->at != '(' && *cell->at != '[')) /* "X (m)" */
+        else if (!is_word || (*cell->at != '(' && *cell->at != '['))
             TRY(add_name(&file->table, cell));
+        else if (file->table.count)
+            add_unit(&file->table, cell);
     }
-    *fits = table_names_coordinates(&file->table);
+    *fits = text_table_find_plan(&file->table);
     return STATUS_OK;
 }
 
 static Status try_header_any_way(TextTable *file, Cursor line, bool *fits)
 {
     *fits = false;
-    for (int i = 0; i < COUNT_OF(delimiters) && !*fits; i++)
+    for (int i = 0; i < COUNT_OF(delimiters) && !*fits; i++) {
         TRY(try_header(file, line, delimiters[i], fits));
+        if (*fits && !cursor_left(&file->text)) /* no row shows it */
+            file->delimiter = delimiters[i];
+    }
     return STATUS_OK;
 }
 
@@ -182,24 +197,105 @@ static Status judge_unknown_header(Reading *reading, TextTable *file, Cursor abo
     Shape shape = shape_with(above, file->delimiter, &file->row);
     if (shape.numbers + shape.others != first.numbers + first.others || shape.numbers)
         return STATUS_OK;
-    if (first.numbers > 3 && file->delimiter != BLANKS)
-        return INVALID_AT_LINE(&above,
-                               "the header \"%s\" does not say which columns are the coordinates; call them x, y and z",
-                               cursor_excerpt(&above).text);
+    if (first.numbers > 3)
+        return INVALID_FIELD(
+            "columns",
+            "line %zu: the header \"%s\" does not say which columns are the coordinates; name them, as in id,x,y,z",
+            cursor_line_number(&above), cursor_excerpt(&above).text);
     warn(reading->warnings,
          "%s: line %zu names no x and y, so the first columns of numbers were taken as the coordinates.", reading->name,
          cursor_line_number(&above));
     return STATUS_OK;
 }
 
-Status text_table_survey(Reading *reading, TextTable *file)
+/* pandas heads unnamed columns with 0, 1, 2, after an empty cell if it writes row numbers. Its floats all have a mark.
+ */
+static void skip_numbered_header(TextTable *file)
+{
+    Cursor text = file->text;
+    Row *row = &file->row;
+    row_split(&text, file->delimiter, row);
+    int first = row->filled && !cursor_left(row->cells), width = row->filled;
+    for (int i = first; i < width; i++) {
+        char number[16];
+        snprintf(number, sizeof number, "%d", i - first);
+        if (!cursor_is(&row->cells[i], number))
+            return;
+    }
+    Cursor rest = text;
+    if (!row_next(&rest, file->delimiter, row) || row->filled < first + 2)
+        return;
+    for (const Cursor *cell = row->cells; !first && cell < row->cells + 2; cell++)
+        if (!memchr(cell->at, '.', cursor_left(cell)) && !memchr(cell->at, ',', cursor_left(cell)))
+            return;
+    file->text.at = row->line.at;
+    file->has_index = first;
+}
+
+/* The word with which a spreadsheet's row of totals begins, or NULL. */
+static const char *summary_word(const Row *row)
+{
+    const Cursor *cell = row->cells;
+    while (!cursor_left(cell))
+        cell++;
+    Cursor label = *cell;
+    label.end -= label.end[-1] == ':';
+    for (const char *const *word =
+             NAMES("total", "totals", "grand total", "sum", "average", "avg", "mean", "median", "count", "minimum",
+                   "maximum", "min", "max", "stdev", "std", "summe", "gesamt", "mittelwert", "moyenne");
+         *word; word++)
+        if (cursor_is(&label, *word))
+            return *word;
+    return NULL;
+}
+
+/* Ends the text before the rows of totals at its foot. "Max" alone may be a point's name. */
+static void drop_summary_rows(const Reading *reading, TextTable *file)
+{
+    enum { MOST_LINES = 64 };
+    const uint8_t *end = file->text.end;
+    Cursor line = file->text;
+    line.at = end;
+    for (int lines = 0; lines < MOST_LINES && line.at > file->text.at; lines++) {
+        for (line.end = line.at--; line.at > file->text.at && line.at[-1] != '\n' && line.at[-1] != '\r';)
+            line.at--;
+        Cursor rest = line;
+        if (!row_next(&rest, file->delimiter, &file->row))
+            continue;
+        const char *word = summary_word(&file->row);
+        if (!word || line.at == file->text.at)
+            break;
+        if (end != file->text.end || (strcmp(word, "max") != 0 && strcmp(word, "min") != 0))
+            file->text.end = line.at;
+        else
+            end = NULL; /* it goes if the row above it does */
+    }
+    if (file->text.end != reading->content->data + reading->content->size)
+        warn(reading->warnings, "%s ends with a row of totals, which is no point.", reading->name);
+}
+
+/* Now that the columns are known, a line such as "#2,4.5,5.5" is seen to be a point, also above the first row. */
+static void admit_hash_names(TextTable *file, const uint8_t *top)
+{
+    Column *axes[4];
+    if (!table_find_coordinates(&file->table, axes))
+        return;
+    file->row.x_cell = (int)(axes[0] - file->table.columns);
+    file->row.y_cell = (int)(axes[1] - file->table.columns);
+    Cursor text = file->text, line;
+    for (text.at = top; text.at < file->text.at && cursor_line(&text, &line);)
+        if (row_has_hash_name(line, file->delimiter, &file->row))
+            file->text.at = line.at;
+}
+
+Status text_table_find_layout(Reading *reading, TextTable *file)
 {
     *file = (TextTable){.table.arena = reading->arena, .promised = -1, .row.capacity = TABLE_MOST_COLUMNS + 1};
     TRY(ARENA_NEW(reading->arena, (size_t)file->row.capacity, &file->row.cells));
     TRY(cursor_over_text(reading->content, &file->text));
     TRY(find_header(file));
     Cursor above = file->text;
-    above.end = above.at;
+    const uint8_t *top = above.end = above.at;
     Shape first = find_first_row(file, &above);
     file->delimiter = first.delimiter;
     bool has_header = false;
@@ -207,16 +303,24 @@ Status text_table_survey(Reading *reading, TextTable *file)
         TRY(adopt_header(file, &has_header));
     if (!cursor_left(&file->text) && (!has_header || cursor_left(&above)))
         return INVALID_AT_LINE(&above, "expected a row of coordinates, found \"%s\"", cursor_excerpt(&above).text);
+    if (has_header) {
+        admit_hash_names(file, top);
+    } else {
+        file->header = (Cursor){0};
+        skip_numbered_header(file);
+    }
+    drop_summary_rows(reading, file);
     file->point = find_decimal_mark(file);
     if (reading->columns) {
         file->table.count = 0;
         TRY(table_add_listed(&file->table, reading->columns, DTYPE_F64));
         reading->columns = NULL;
-        return STATUS_OK;
+    } else if (has_header) {
+        return text_table_find_height(file);
+    } else {
+        TRY(judge_unknown_header(reading, file, above, first));
+        TRY(text_table_guess_names(reading, file));
     }
-    if (has_header)
-        return STATUS_OK;
-    file->header = (Cursor){0};
-    TRY(judge_unknown_header(reading, file, above, first));
-    return text_table_guess_names(reading, file);
+    admit_hash_names(file, top);
+    return STATUS_OK;
 }
