@@ -1,5 +1,7 @@
 #include "common/array.h"
 
+#include "common/interruption.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -61,6 +63,7 @@ static Status convert_elements(const Array *from, const Array *to)
     int64_t count = array_count(from);
     bool checked = !dtype_is_float(to->dtype);
     for (int64_t i = 0; i < count; i++) {
+        TRY(interruption_check());
         double value = array_get(from, i);
         if (to->dtype == DTYPE_BOOL && !isnan(value))
             value = value != 0;

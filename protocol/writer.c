@@ -5,8 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { STRETCH_BYTES = 128 << 10 };
-
 static void discard_deferred(void *writer)
 {
     writer_discard(writer);
@@ -34,9 +32,16 @@ bool writer_grow(Writer *writer, size_t bytes)
     if (writer->status != STATUS_OK)
         writer->capacity = writer->size;
     else
-        writer->capacity =
-            writer->allocated - writer->size > STRETCH_BYTES ? writer->size + STRETCH_BYTES : writer->allocated;
+        writer->capacity = writer->allocated - writer->size > WRITER_STRETCH_BYTES ? writer->size + WRITER_STRETCH_BYTES
+                                                                                   : writer->allocated;
     return writer->status == STATUS_OK;
+}
+
+void writer_long_bytes(Writer *writer, const uint8_t *data, size_t size)
+{
+    enum { STEP_BYTES = 8 << 20 };
+    for (size_t step; size && writer_grow(writer, size); data += step, size -= step, writer->size += step)
+        memcpy(writer->data + writer->size, data, step = size < STEP_BYTES ? size : STEP_BYTES);
 }
 
 void writer_printf(Writer *writer, const char *format, ...)

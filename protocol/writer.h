@@ -31,8 +31,16 @@ static inline void *writer_extend(Writer *writer, size_t bytes)
     return writer->data + writer->size - bytes;
 }
 
+enum { WRITER_STRETCH_BYTES = 128 << 10 };
+
+void writer_long_bytes(Writer *writer, const uint8_t *data, size_t size);
+
 static inline void writer_bytes(Writer *writer, const void *data, size_t size)
 {
+    if (size > WRITER_STRETCH_BYTES) {
+        writer_long_bytes(writer, data, size);
+        return;
+    }
     void *room = size ? writer_extend(writer, size) : NULL;
     if (room)
         memcpy(room, data, size);

@@ -4,6 +4,7 @@
 
 Status cursor_check(const Cursor *cursor, const char *what)
 {
+    TRY(interruption_check());
     return cursor->overrun ? INVALID_AT_BYTE(cursor, "the file is cut off in %s", what) : STATUS_OK;
 }
 
@@ -23,9 +24,9 @@ Status cursor_read_values(Cursor *cursor, Dtype dtype, size_t count, void *value
     if (!cursor->big_endian)
         cursor_read(cursor, values, count * size);
     else
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count && !is_interrupted(interruption_watched); i++)
             cursor_read(cursor, (uint8_t *)values + i * size, size);
-    return STATUS_OK;
+    return interruption_check();
 }
 
 bool cursor_skip(Cursor *cursor, const char *text)

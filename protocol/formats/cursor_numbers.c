@@ -73,6 +73,7 @@ Status cursor_require_words(const Cursor *text, int64_t count, int words, const 
 
 Status cursor_finite_numbers(Cursor *text, const char *what, int64_t count, double *values)
 {
+    TRY(interruption_check());
     Cursor rest = *text; /* a copy can stay in registers */
     for (int64_t i = 0; i < count; i++) {
         cursor_skip_blanks(&rest);

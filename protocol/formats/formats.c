@@ -1,5 +1,6 @@
 #include "protocol/formats/formats.h"
 
+#include "common/interruption.h"
 #include "protocol/formats/array/list.h"
 #include "protocol/formats/bundle/list.h"
 #include "protocol/formats/geometry/list.h"
@@ -151,7 +152,9 @@ static Status read_files(Reading *reading, const File *sent, const FileOptions *
     if (reading->content->size == 0 && !format->reads_many_files)
         return INVALID("the file is empty");
     reading->columns = options->columns;
-    TRY(format->read(reading, object));
+    Status status = format->read(reading, object);
+    TRY(interruption_check()); /* after one, what the reader made or said means nothing */
+    TRY(status);
     if (reading->columns)
         return INVALID_FIELD("columns", "is for tables of points: text, or a 2D array in NPY");
     return place_object(reading, options, object);
@@ -232,6 +235,7 @@ static Status write_file(const char *name, const Object *object, Writing *writin
         TRY(leave_out_text(writing, format, &object));
     TRY(writer_new(writing->arena, &writing->out));
     TRY_FIELD("format", format->write(writing, object));
+    TRY(interruption_check());
     if (!has_extension(name, "gz"))
         return writer_finish(writing->out, content);
     TRY(writing->out->status);

@@ -20,12 +20,13 @@ static Cursor tidy(const Cursor *text, uint8_t *copy)
 {
     uint8_t comma = commas_separate(*text) ? ' ' : '.';
     bool in_comment = false;
-    for (size_t i = 0; i < cursor_left(text); i++) {
+    size_t i = 0;
+    for (; i < cursor_left(text) && !is_interrupted(interruption_watched); i++) {
         uint8_t byte = text->at[i];
         in_comment = byte == '#' || (in_comment && byte != '\n' && byte != '\r');
         copy[i] = in_comment || byte == ';' || byte == '"' ? ' ' : byte == ',' ? comma : byte;
     }
-    return (Cursor){.start = copy, .at = copy, .end = copy + cursor_left(text)};
+    return (Cursor){.start = copy, .at = copy, .end = copy + i};
 }
 
 /* A stretch at a time, so that the file comes from memory once. */

@@ -192,7 +192,7 @@ bool row_has_hash_name(Cursor text, uint8_t delimiter, Row *row)
 
 bool row_next(Cursor *text, uint8_t delimiter, Row *row)
 {
-    while (cursor_left(text)) {
+    while (cursor_left(text) && !is_interrupted(interruption_watched)) {
         Cursor comment = *text;
         if (skip_comment_mark(&comment) && !row_has_hash_name(*text, delimiter, row)) {
             cursor_line(text, &comment);

@@ -31,7 +31,7 @@ void values_reshape(Object *object, Array layout)
 static uint8_t *gather(uint8_t *to, const uint8_t *from, const Array *layout, const size_t *strides, int axis)
 {
     size_t size = (size_t)dtype_size(layout->dtype);
-    for (int64_t i = 0; i < layout->shape[axis]; i++, from += strides[axis])
+    for (int64_t i = 0; i < layout->shape[axis] && !is_interrupted(interruption_watched); i++, from += strides[axis])
         to = axis + 1 < layout->rank ? gather(to, from, layout, strides, axis + 1) : mempcpy(to, from, size);
     return to;
 }
@@ -56,7 +56,8 @@ Status values_transpose(Object *object, const int *order)
     }
     TRY(array_allocate(&to));
     gather(array_data(&to), array_data(from), &to, strides, 0);
-    return values_set(object, &to);
+    TRY(values_set(object, &to));
+    return interruption_check();
 }
 
 Status values_allocate_like(const Object *object, Dtype dtype, Array *array)
@@ -80,7 +81,7 @@ Status values_from_half(Object *object)
     Array wide;
     TRY(values_allocate_like(object, DTYPE_F32, &wide));
     const uint16_t *halves = array_data(values_of(object));
-    for (int64_t i = 0, count = array_count(&wide); i < count; i++)
+    for (int64_t i = 0, count = array_count(&wide); i < count && !is_interrupted(interruption_watched); i++)
         ((float *)array_data(&wide))[i] = half_to_float(halves[i]);
     return values_set(object, &wide);
 }

@@ -1,6 +1,7 @@
 """Point tables in text, and NPY."""
 
 import csv
+import gzip
 import io
 import random
 
@@ -34,6 +35,8 @@ SAME = {
     "typography": "500\u00a0000,125;5\u202f000\u202f000,001;\u22121,5\n2;3,25;0,004\n0,1;0,2;0,3\n",
     "Windows": "\ufeffx,y,z\r\n" + PLAIN.replace("\n", "\r\n") + "\x1a",
     "old Mac": PLAIN.replace("\n", "\r"),
+    "UTF-16": ("X\tY\tZ\r\n" + rows("{x}\t{y}\t{z}\r")).encode("utf-16"),
+    "UTF-16, big-endian": ("\ufeff" + PLAIN).encode("utf-16-be"),
     "no last line end": PLAIN[:-1],
     "CloudCompare": "//X,Y,Z\n3\n" + PLAIN,
     "NumPy": "# z y x\n" + rows("{z},{y},{x}"),
@@ -289,3 +292,17 @@ def test_npy_leaves_the_sites_out_of_a_result(geomd):
 def test_bad_npy_is_refused(geomd, content, saying):
     with refused(field="object", saying=saying):
         read(geomd, "a.npy", content)
+
+
+@pytest.mark.parametrize("size", [1, 40000])
+def test_gzip_of_several_members_or_cut_anywhere(geomd, size):
+    points = np.random.default_rng(size).random((size, 3))
+    packed = geomd.get(object=points, format="npy.gz").content
+    plain = gzip.decompress(packed)
+    assert plain == geomd.get(object=points, format="npy").content
+    members = b"".join(gzip.compress(part) for part in (plain[:7], b"", plain[7:-5], plain[-5:]))
+    for content in (packed, members, members + bytes(9)):
+        assert_array_equal(read(geomd, "a.npy.gz", content)["points"], points)
+    for content in (packed[:5], packed[: len(packed) // 2], packed[:-1], packed[:-8] + bytes(8)):
+        with refused(saying="the gzip data is"):
+            read(geomd, "a.npy.gz", content)

@@ -76,7 +76,8 @@ void choose_field_name(const Object *object, const char *prefix, const char *giv
 /* Gives the object the arrays that the columns stand for, not filled, and points the columns at them. */
 Status table_allocate(Table *table, RowMeaning meaning, int64_t rows, Object *object);
 
-/* Fills `count` rows, from `first` on, with binary records that the caller has checked to be there. */
+/* Fills `count` rows, from `first` on, with binary records that the caller has checked to be there. Like table_pack, it
+ * stops at an interruption, which fails the whole file. */
 void table_unpack(const Table *table, Cursor *records, int64_t first, int64_t count);
 
 /* Fills one value from the next word of a text. */

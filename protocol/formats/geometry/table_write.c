@@ -78,6 +78,7 @@ static Status cell_centres(Arena *arena, const Object *object, Array *centres)
     TRY(buffer_defer(arena, centres->buffer));
     double *out = array_data(centres);
     for (int64_t i = 0; i < count; i++) {
+        TRY(interruption_check());
         int64_t cell[3] = {i % grid->size[0], i / grid->size[0] % grid->size[1], i / grid->size[0] / grid->size[1]};
         for (int row = 0; row < width; row++, out++) {
             *out = grid->origin[row];
@@ -147,7 +148,7 @@ static void pack_column(const Column *column, uint8_t *records, size_t record_si
 
 void table_pack(const Table *table, uint8_t *records)
 {
-    for (int64_t first = 0; first < table->rows; first += STRIDED_BLOCK)
+    for (int64_t first = 0; first < table->rows && !is_interrupted(interruption_watched); first += STRIDED_BLOCK)
         for (int i = 0; i < table->count; i++)
             if (table->columns[i].dtype != DTYPE_NONE)
                 pack_column(&table->columns[i], records, table->record_size, first,
