@@ -69,3 +69,12 @@ def test_bad_weather_is_refused(geomd):
     ]:
         with refused(saying=saying):
             read(geomd, "a.epw", text.encode())
+
+
+@pytest.mark.parametrize(
+    "location", ["A,-,B,C,000000,{},12,Cfb", "A, a,-,B,C,000012,{},12", "A, a,-,B,C,-,{},12,3,Cfb"]
+)
+def test_the_place_is_found_among_further_fields(geomd, location):
+    text = "LOCATION," + location.format("47.25,8.5,1.0") + "\n" + epw().partition("\n")[2]
+    weather = read(geomd, "a.epw", text)
+    assert (weather["latitude"], weather["longitude"], weather["utc_offset"]) == (47.25, 8.5, 1)
