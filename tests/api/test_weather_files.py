@@ -76,5 +76,5 @@ def test_bad_weather_is_refused(geomd):
 )
 def test_the_place_is_found_among_further_fields(geomd, location):
     text = "LOCATION," + location.format("47.25,8.5,1.0") + "\n" + epw().partition("\n")[2]
-    weather = read(geomd, "a.epw", text)
+    weather = read(geomd, "a.epw", text.encode())
     assert (weather["latitude"], weather["longitude"], weather["utc_offset"]) == (47.25, 8.5, 1)

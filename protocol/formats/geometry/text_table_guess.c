@@ -137,6 +137,8 @@ static int count_columns(TextTable *file)
     Row *row = &file->row;
     row_split(&text, file->delimiter, row);
     int count = row->count;
+    if (count && cell_kind(&row->cells[count - 1]) == CELL_TEXT)
+        return count;
     for (int i = 0; i < SAMPLE_ROWS && row_next(&text, file->delimiter, row); i++)
         if (row->filled > count && cell_kind(&row->cells[count]) == CELL_TEXT)
             return count + 1;
