@@ -86,7 +86,7 @@ static Status restore_withheld(Las *las)
 static void find_bounds(Las *las)
 {
     LasHeader *header = &las->header;
-    for (int64_t row = 0; row < las->table.rows; row++) {
+    for (int64_t row = 0; row < las->table.rows && !is_interrupted(interruption_watched); row++) {
         if (!has_position(las, row))
             continue;
         for (int axis = 0; axis < 3; axis++) {
@@ -114,7 +114,7 @@ static double rounding_error(const Las *las, int axis)
     const LasHeader *header = &las->header;
     const Column *column = &las->table.columns[axis];
     double worst = 0, largest = fmax(fabs(header->bounds[axis][0]), fabs(header->bounds[axis][1]));
-    for (int64_t row = 0; row < las->table.rows; row++) {
+    for (int64_t row = 0; row < las->table.rows && !is_interrupted(interruption_watched); row++) {
         double value = column_get(column, row), steps = steps_to(header, axis, value);
         if (has_position(las, row))
             worst =
@@ -241,7 +241,7 @@ static Status declare_no_data(Las *las, Column *column, LasExtra *extra)
     Column filled = {.held = column->held, .stride = (size_t)dtype_size(column->held)};
     TRY(ARENA_NEW(las->writing->arena, (size_t)las->table.rows * filled.stride, &filled.data));
     double no_data = column->held == DTYPE_F32 ? (float)json_number_value(value) : json_number_value(value);
-    for (int64_t row = 0; row < las->table.rows; row++) {
+    for (int64_t row = 0; row < las->table.rows && !is_interrupted(interruption_watched); row++) {
         double held = column_get(column, row);
         if (held == no_data)
             return STATUS_OK;
@@ -335,7 +335,7 @@ static Status write_points(Las *las)
     if (!records)
         return out->status;
     table_pack(&las->table, records);
-    for (int64_t row = 0; row < las->table.rows; row++)
+    for (int64_t row = 0; row < las->table.rows && !is_interrupted(interruption_watched); row++)
         if (has_position(las, row)) {
             write_point(las, row, memmove(next, records + (size_t)row * size, size));
             next += size;

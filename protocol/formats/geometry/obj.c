@@ -303,6 +303,7 @@ static Status read_obj(Reading *reading, Object *object)
     TRY(polygons_begin(reading->arena, &obj.polygons));
     reserve_arrays(&obj);
     while (cursor_skip_blanks(&obj.cursor)) {
+        TRY(interruption_check());
         TRY(read_statement(&obj));
         Cursor rest;
         if (cursor_skip_spaces(&obj.cursor))
@@ -370,7 +371,7 @@ static void write_faces(Writer *out, const Object *mesh, const Texcoords *texcoo
     FaceGroups objects = face_groups_of_objects(mesh);
     FaceGroups materials = face_groups_of(mesh, FACE_MATERIALS, json_object_get(object_meta(mesh, "obj"), "materials"));
     const int32_t *corners = array_data(faces);
-    for (int64_t face = 0, texcoord = 0; face < faces->shape[0]; face++) {
+    for (int64_t face = 0, texcoord = 0; face < faces->shape[0] && out->status == STATUS_OK; face++) {
         const char *name;
         if ((name = face_groups_starting(&objects, face)))
             write_named_line(out, "o", name);
@@ -422,14 +423,14 @@ static Status write_obj(Writing *writing, const Object *mesh)
                               face_groups_of_objects(mesh).index ? "face_object" : ""));
     write_head(out, mesh);
     double full_scale = colors ? colors_full_scale(colors) : 1;
-    for (int64_t i = 0; i < vertices->shape[0]; i++) {
+    for (int64_t i = 0; i < vertices->shape[0] && out->status == STATUS_OK; i++) {
         writer_text(out, "v");
         write_three(out, vertices, i, 1);
         if (colors)
             write_three(out, colors, i, full_scale);
         writer_text(out, "\n");
     }
-    for (int64_t i = 0; normals && i < normals->shape[0]; i++) {
+    for (int64_t i = 0; normals && i < normals->shape[0] && out->status == STATUS_OK; i++) {
         writer_text(out, "vn");
         write_three(out, normals, i, 1);
         writer_text(out, "\n");

@@ -162,7 +162,8 @@ static int64_t read_plain_triangles(Ply *ply, const Element *element)
     for (Cursor *cursor = &ply->cursor;
          row < element->count && cursor_left(cursor) > sizeof corners && *cursor->at == 3; row++) {
         memcpy(corners, cursor->at + 1, sizeof corners);
-        if (corners[0] >= limit || corners[1] >= limit || corners[2] >= limit)
+        if (corners[0] >= limit || corners[1] >= limit || corners[2] >= limit ||
+            ply->polygons.triangles->status != STATUS_OK)
             break;
         writer_bytes(ply->polygons.triangles, corners, sizeof corners);
         cursor->at += 1 + sizeof corners;

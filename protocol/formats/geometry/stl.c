@@ -112,6 +112,7 @@ static Status read_text(Stl *stl)
 static Status read_facets(Stl *stl, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
+        TRY(interruption_check());
         float corners[3][3];
         memcpy(corners, cursor_take(&stl->cursor, FACET_BYTES) + sizeof(float[3]), sizeof corners);
         int32_t vertices[3];
@@ -231,7 +232,7 @@ static void write_solids(Writer *out, const Object *mesh, const FaceGroups *soli
 {
     const Array *faces = object_find(mesh, "faces");
     const char *open = NULL;
-    for (int64_t face = 0; face < faces->shape[0]; face++) {
+    for (int64_t face = 0; face < faces->shape[0] && !is_interrupted(interruption_watched); face++) {
         const char *name = face_groups_starting(solids, face);
         if (name) {
             if (open)
@@ -270,7 +271,7 @@ static Status write_stl(Writing *writing, const Object *mesh)
     writer_bytes(writing->out, title, sizeof title);
     WRITER_PUT(writing->out, uint32_t, (uint32_t)faces->shape[0]);
     uint8_t *records = writer_extend(writing->out, (size_t)faces->shape[0] * FACET_BYTES);
-    for (int64_t i = 0; records && i < faces->shape[0]; i++)
+    for (int64_t i = 0; records && i < faces->shape[0] && !is_interrupted(interruption_watched); i++)
         write_facet(records + i * FACET_BYTES, vertices, (const int32_t *)array_data(faces) + 3 * i);
     return STATUS_OK;
 }

@@ -1,5 +1,7 @@
 #include "protocol/formats/geometry/weld.h"
 
+#include "common/interruption.h"
+
 enum { EMPTY = -1, FIRST_SLOTS = 1024 };
 
 Status weld_begin(Arena *arena, size_t size, Weld *weld)
@@ -30,9 +32,9 @@ static Status grow(Weld *weld)
     if (!writer_extend(weld->slots, weld->slots->size ? weld->slots->size : FIRST_SLOTS * sizeof(int32_t)))
         return weld->slots->status;
     memset(weld->slots->data, EMPTY, weld->slots->size);
-    for (int32_t vertex = 0; vertex < weld->count; vertex++)
+    for (int32_t vertex = 0; vertex < weld->count && !is_interrupted(interruption_watched); vertex++)
         *find_slot(weld, weld->positions->data + (size_t)vertex * weld->size) = vertex;
-    return STATUS_OK;
+    return interruption_check();
 }
 
 Status weld_add(Weld *weld, const void *position, int32_t *vertex)

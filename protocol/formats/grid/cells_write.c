@@ -24,13 +24,13 @@ static Status interleave(const Object *object, Array layout, Object *gathered)
     TRY(object_add(gathered, "values", layout, &values));
     for (const Member *member = object->members; member < object->members + object->member_count; member++) {
         int64_t width = object_is_field(object, member->name) ? array_count(&member->array) / cells : 0;
-        for (int64_t cell = 0; width && cell < cells; cell++)
+        for (int64_t cell = 0; width && cell < cells && !is_interrupted(interruption_watched); cell++)
             for (int64_t channel = 0; channel < width; channel++)
                 dtype_store(layout.dtype, values, cell * channels + first + channel,
                             array_get(&member->array, cell * width + channel));
         first += width;
     }
-    return STATUS_OK;
+    return interruption_check();
 }
 
 static Dtype common_dtype(const Object *object, Dtype first)

@@ -128,8 +128,9 @@ static Status decode(Codec *codec, Object *object)
                    object_field_layout(object, bits == 16 ? DTYPE_U16 : DTYPE_U8, channels > 1 ? channels : 0),
                    &values));
     for (int pass = 0; pass < passes; pass++)
-        for (int64_t row = 0; row < shape[0]; row++)
+        for (int64_t row = 0; row < shape[0] && !is_interrupted(interruption_watched); row++)
             png_read_row(png, values + (size_t)row * png_get_rowbytes(png, codec->info), NULL);
+    TRY(interruption_check());
     png_read_end(png, codec->info);
 
     png_textp texts;
@@ -261,8 +262,9 @@ static Status encode(Codec *codec, Object *object)
         png_set_text(png, codec->info, &(png_text){PNG_TEXT_COMPRESSION_NONE, PLACEMENT_KEY, codec->placement}, 1);
     png_write_info(png, codec->info);
     png_set_swap(png);
-    for (int64_t row = 0; row < size[1]; row++)
+    for (int64_t row = 0; row < size[1] && !is_interrupted(interruption_watched); row++)
         png_write_row(png, (const uint8_t *)array_data(values) + (size_t)row * png_get_rowbytes(png, codec->info));
+    TRY(interruption_check());
     png_write_end(png, NULL);
     return STATUS_OK;
 }
