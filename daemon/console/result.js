@@ -4,7 +4,7 @@ import { byId, element } from "./dom.js";
 
 const FORMATS = {
   mesh: ["ply", "obj", "stl", "csv"],
-  cloud: ["ply", "csv", "las", "laz"],
+  cloud: ["ply", "csv", "las", "laz", "geojson"],
   polyline: ["geojson"],
   grid: ["tif", "nrrd", "nii", "mrc", "png", "npy"],
   bundle: ["colmap", "colmap_text", "bal", "nvm", "bundler"],
