@@ -4,6 +4,22 @@
 
 #include "kernels/math/vec3.h"
 
+typedef struct {
+    double width, height;
+    double slack; /* in cells: a point that rounding has left this close to an edge is on it */
+} RasterCells;
+
+/* The west edge of the cell that holds x, and the north edge of the one that holds y, in cells. */
+PORTABLE double west_edge(RasterCells cells, double x)
+{
+    return floor(x / cells.width + cells.slack);
+}
+
+PORTABLE double north_edge(RasterCells cells, double y)
+{
+    return ceil(y / cells.height - cells.slack);
+}
+
 /* Some rows of a north-up raster, and some of the points. The cells' arrays start as zeros. */
 typedef struct {
     Positions points;
@@ -11,8 +27,10 @@ typedef struct {
     Dtype class_dtype;
     const int32_t *classes;
     int class_count;
+    bool leaves_classes_out; /* instead of taking only them */
 
-    double spacing, west, north; /* the edges are in units of `spacing` */
+    RasterCells cells;
+    double west, north; /* the edges, in cells */
     int64_t columns, first_row, rows;
 
     uint64_t *highest, *lowest; /* z and -z as ordered numbers; NULL where not needed */

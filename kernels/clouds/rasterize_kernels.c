@@ -9,8 +9,8 @@ DEVICE bool class_is_wanted(const RasterBand *band, int64_t index)
     double its_class = dtype_load(band->class_dtype, band->classification, index);
     for (int i = 0; i < band->class_count; i++)
         if (band->classes[i] == its_class)
-            return true;
-    return false;
+            return !band->leaves_classes_out;
+    return band->leaves_classes_out;
 }
 
 /* False if the point does not count in this band. */
@@ -19,8 +19,8 @@ DEVICE bool locate(const RasterBand *band, int64_t index, int64_t *cell, double 
     DVec3 point = positions_get(band->points, index);
     if (!dvec3_is_finite(point) || !class_is_wanted(band, index))
         return false;
-    int64_t row = (int64_t)(band->north - ceil(point.y / band->spacing)) - band->first_row;
-    *cell = row * band->columns + (int64_t)(floor(point.x / band->spacing) - band->west);
+    int64_t row = (int64_t)(band->north - north_edge(band->cells, point.y)) - band->first_row;
+    *cell = row * band->columns + (int64_t)(west_edge(band->cells, point.x) - band->west);
     *height = point.z;
     return row >= 0 && row < band->rows;
 }

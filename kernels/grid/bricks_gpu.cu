@@ -47,7 +47,7 @@ DEVICE void place_brick(const BricksArgs *args, const Block *tile, int32_t z, in
     const int32_t end = first + box->size[axis], size = sampler->source.size[axis];
     const bool crosses = first < 0 || end > size, misses = end <= 0 || first >= size;
     const bool is_held = first >= held->first[axis] && end <= held->first[axis] + held->size[axis];
-    const bool needs_border = !sampler->bounded || sampler->order == 3;
+    const bool needs_border = !sampler->bounded || sampler->has_rim || sampler->order == 3;
     place->first[axis] = first;
     place->lies[axis] = (needs_border && (crosses || !is_held) ? MEETS_BORDER : 0) |
                         (sampler->bounded && crosses ? CROSSES_BOUND : 0) | (sampler->bounded && misses ? MISSES : 0);
@@ -118,12 +118,16 @@ DEVICE float sample_box(const Bricks *bricks, int order, const float *box, const
                       : linear_at(DTYPE_F32, cell, 1, bricks->pitch, bricks->plane, at);
 }
 
-DEVICE bool is_within_bounds(const Volume *source, const BoxPlace *place, const Split at[3])
+DEVICE bool is_within_bounds(const Sampler *sampler, const BoxPlace *place, const Split at[3])
 {
     bool inside = true;
     UNROLL
-    for (int axis = 0; axis < 3; axis++)
-        inside &= (uint32_t)(place->first[axis] + at[axis].cell) < (uint32_t)(source->size[axis] - at[axis].between);
+    for (int axis = 0; axis < 3; axis++) {
+        const int32_t cell = place->first[axis] + at[axis].cell, size = sampler->source.size[axis];
+        const bool on_rim = (cell == -1 && at[axis].t >= (float)(0.5 - RIM_SLACK)) ||
+                            (cell == size - 1 && at[axis].t <= (float)(0.5 + RIM_SLACK));
+        inside &= (uint32_t)cell < (uint32_t)(size - at[axis].between) || (sampler->has_rim && on_rim);
+    }
     return inside;
 }
 
@@ -163,7 +167,7 @@ DEVICE void sample_column(const BricksArgs *args, int order, bool crosses, const
     NO_UNROLL
     for (; column->z < end; column->z += column->step, column->output += onward) {
         const Split splits[3] = {split(at[0]), split(at[1]), split(at[2])};
-        const float value = crosses && !is_within_bounds(&sampler->source, place, splits)
+        const float value = crosses && !is_within_bounds(sampler, place, splits)
                                 ? (float)sampler->outside
                                 : sample_box(&args->bricks, order, box, splits);
         *column->output = value;

@@ -7,6 +7,7 @@
 
 /* A site within this many cells of a centre counts as on it, and likewise as inside the grid. */
 #define SLACK 1e-6
+#define RIM_SLACK 1e-5
 
 /* Adding this to a double below SAMPLER_INNER_LIMIT leaves its floor in the high 32 bits, and its fraction in the low.
  */
@@ -135,9 +136,10 @@ DEVICE bool fold(const Sampler *sampler, int axis, double *at)
     double last = sampler->source.size[axis] - 1, period = border_period(border, sampler->source.size[axis]);
     if (*at >= 0 && *at <= last)
         return true;
-    if (!isfinite(*at) || (sampler->bounded && (*at < -SLACK || *at > last + SLACK)))
+    double reach = sampler->has_rim ? 0.5 + RIM_SLACK : SLACK;
+    if (!isfinite(*at) || (sampler->bounded && (*at < -reach || *at > last + reach)))
         return false;
-    if (sampler->bounded || border == BORDER_NEAREST) {
+    if ((sampler->bounded && !sampler->has_rim) || border == BORDER_NEAREST) {
         *at = *at < 0 ? 0 : last;
         return true;
     }

@@ -81,3 +81,26 @@ def test_bad_requests(geomd):
         geomd.rasterize(cloud=np.zeros((3, 2)), spacing=1)
     with refused(field="cloud", saying="no finite points"):
         geomd.rasterize(cloud=np.zeros((0, 3)), spacing=1)
+
+
+def test_noise_is_left_out_unless_it_is_named(geomd):
+    cloud = {"points": [[0.5, 0.5, z] for z in (10, -50, 90, 11)], "classification": np.array([2, 7, 18, 6], "u1")}
+    assert geomd.rasterize(cloud=cloud, spacing=1)["values"].item() == 11
+    assert geomd.rasterize(cloud=cloud, spacing=1, reduce="min")["values"].item() == 10
+    assert geomd.rasterize(cloud=cloud, spacing=1, classes=[2, 18])["values"].item() == 90
+
+
+@pytest.mark.parametrize(("dtype", "corner"), [("f8", (433_000, 100_000)), ("f8", (-3, -1)), ("f4", (40, -70))])
+@pytest.mark.parametrize("spacing", [0.1, 0.05, 0.2])
+def test_points_on_a_lattice_of_the_spacing_fill_every_cell(geomd, dtype, corner, spacing):
+    rows, columns = np.indices((40, 50)).reshape(2, -1)
+    points = np.column_stack([corner[0] + spacing * columns, corner[1] + spacing * rows, np.arange(2000)]).round(2)
+    values = geomd.rasterize(cloud=points.astype(dtype), spacing=spacing)["values"]
+    np.testing.assert_array_equal(values, np.arange(2000).reshape(40, 50)[::-1])
+
+
+def test_the_spacing_of_a_cloud_in_degrees_is_in_metres(geomd):
+    points = np.random.default_rng(0).uniform([10, 60, 0], [10.001, 60.001, 9], (500, 3))
+    grid = geomd.rasterize(cloud={"points": points, "crs": "EPSG:4326"}, spacing=5).result
+    assert grid["spacing"] == pytest.approx([5 / 55_800, -5 / 111_412], rel=1e-4)
+    np.testing.assert_array_equal(grid["values"], binned(points, grid, "max"))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from oracles import grids
 from oracles.grids import BORDERS, DTYPES, assert_close, assert_figures, centres, moved, noise
 from scipy import ndimage
@@ -180,3 +181,31 @@ def test_ties_between_cells_fall_as_in_scipy(geomd, border, order):
         points = np.stack(np.meshgrid(*[np.arange(-9.5, 12)] * 2, [0]), -1).reshape(-1, 3)
         found = geomd.resample(grid=grid, at={"points": points}, order=order, border=border)["values"]
         np.testing.assert_allclose(found, grids.resample(grid, points, order, border), atol=1e-5)
+
+
+@pytest.mark.parametrize("order", [0, 1, 3])
+@pytest.mark.parametrize("shape", [(9, 11), (20, 24, 28)])
+def test_the_outermost_cells_answer_up_to_their_edge_as_in_itk(geomd, order, shape):
+    rank, values = len(shape), np.random.default_rng(order).random(shape, "f4")
+    at = {"shape": [2 * size + 3 for size in shape], "origin": [-1.07] * rank, "spacing": [0.53] * rank}
+    interpolator = {0: sitk.sitkNearestNeighbor, 1: sitk.sitkLinear, 3: sitk.sitkBSpline}[order]
+    expected = sitk.Resample(
+        sitk.GetImageFromArray(values),
+        at["shape"][::-1],
+        interpolator=interpolator,
+        outputOrigin=at["origin"],
+        outputSpacing=at["spacing"],
+        outputDirection=np.eye(rank).ravel(),
+        defaultPixelValue=np.nan,
+    )
+    expected = sitk.GetArrayFromImage(expected)
+    assert_close(geomd.resample(grid={"values": values}, at=at, order=order)["values"], expected, 1e-4)
+    points = -1.07 + 0.53 * np.indices(at["shape"]).reshape(rank, -1).T[::7, ::-1]
+    found = geomd.resample(grid={"values": values}, at={"points": points}, order=order)["values"]
+    assert_close(found, expected.ravel()[::7], 1e-4)
+
+
+def test_a_fine_grid_on_a_coarse_one_of_the_same_extent_is_full(geomd):
+    coarse = {"values": np.ones((3, 4)), "origin": [5, 25], "spacing": [10, -10]}
+    fine = {"shape": [30, 40], "origin": [0.5, 29.5], "spacing": [1, -1]}
+    np.testing.assert_allclose(geomd.resample(grid=coarse, at=fine)["values"], 1, atol=1e-6)

@@ -6,11 +6,19 @@
 #include "daemon/engine/placement.h"
 #include "daemon/engine/sink.h"
 #include "protocol/methods/clouds.h"
+#include "protocol/text_field.h"
+
+#include <float.h>
 
 enum { LEAST_PIECE = 1 << 14, MOST_PIECE = 1 << 22, MOST_CLASSES = 256 };
 
+static const int32_t noise_classes[] = {7, 18}; /* low and high, in LAS */
+
 typedef struct {
     const Array *points, *classification;
+    const int32_t *classes;
+    int class_count;
+    RasterCells cells;
     double west, north; /* in cells */
     int64_t columns, rows;
     int accumulators;                           /* of 8 bytes, in each cell */
@@ -28,15 +36,42 @@ typedef struct {
 
 static Status choose_classes(const RasterizeRequest *request, Raster *raster)
 {
+    const Array *field = object_find(request->cloud, "classification");
+    raster->classification = field && array_width(field) == 1 && !text_field_strings(field) ? field : NULL;
+    raster->classes = noise_classes;
+    raster->class_count = COUNT_OF(noise_classes);
     if (!array_given(&request->classes))
         return STATUS_OK;
-    raster->classification = object_find(request->cloud, "classification");
-    if (!raster->classification || array_width(raster->classification) != 1)
+    if (!raster->classification)
         return INVALID_FIELD("classes", "the cloud has no `classification` field of one number a point; use a "
                                         "classified LAS file, or leave `classes` out");
     int64_t count = array_count(&request->classes);
     if (count < 1 || count > MOST_CLASSES)
-        return INVALID_FIELD("classes", "must list 1 to %d classes; leave it out to use every point", MOST_CLASSES);
+        return INVALID_FIELD("classes", "must list 1 to %d classes; leave it out for all but noise", MOST_CLASSES);
+    raster->classes = array_data(&request->classes);
+    raster->class_count = (int)count;
+    return STATUS_OK;
+}
+
+/* In degrees, cells are `spacing` metres wide at the nearest quarter degree of latitude, which neighbouring tiles
+ * mostly share. */
+static Status size_cells(const RasterizeRequest *request, DBox box, RasterCells *cells)
+{
+    *cells = (RasterCells){request->spacing, request->spacing};
+    Frame frame;
+    Status known = frame_of(request->cloud, false, &frame);
+    if (known != STATUS_INVALID_ARGUMENT) /* a crs that is only a label */
+        TRY(known);
+    if (frame.in_degrees) {
+        Affine ground;
+        DVec3 centre = dbox_centre(box);
+        TRY(frame_ground(&frame, dvec3(centre.x, trunc(4 * centre.y + copysign(0.499, centre.y)) / 4, 0), &ground));
+        cells->width = fmin(cells->width / ground.m[0][0], 360);
+        cells->height /= ground.m[1][1];
+    }
+    DVec3 farthest = dvec3_max(box.high, dvec3_scale(box.low, -1));
+    double rounding = object_positions(request->cloud)->dtype == DTYPE_F32 ? FLT_EPSILON : 4 * DBL_EPSILON;
+    cells->slack = fmin(fmax(rounding * fmax(farthest.x / cells->width, farthest.y / cells->height), 1e-7), 0.01);
     return STATUS_OK;
 }
 
@@ -46,10 +81,11 @@ static Status lay_out(const RasterizeRequest *request, Raster *raster)
     TRY(object_bounds(request->cloud, &box));
     if (dbox_is_empty(box))
         return INVALID_FIELD("cloud", "has no finite points, so there is nothing for a grid to cover");
-    raster->west = floor(box.low.x / request->spacing);
-    raster->north = ceil(box.high.y / request->spacing);
-    double columns = floor(box.high.x / request->spacing) - raster->west + 1;
-    double rows = raster->north - ceil(box.low.y / request->spacing) + 1;
+    TRY_FIELD("cloud", size_cells(request, box, &raster->cells));
+    raster->west = west_edge(raster->cells, box.low.x);
+    raster->north = north_edge(raster->cells, box.high.y);
+    double columns = west_edge(raster->cells, box.high.x) - raster->west + 1;
+    double rows = raster->north - north_edge(raster->cells, box.low.y) + 1;
     if (!(columns * rows * dtype_size(raster->points->dtype) <= (double)host_limit())) {
         error_record(STATUS_RESOURCE_EXHAUSTED,
                      "the grid would have %.6g × %.6g cells, more than memory holds; the cloud spans %.6g × %.6g, so "
@@ -110,9 +146,10 @@ static Status open_binning(Binning *work, const RasterizeRequest *request)
     TRY(feed_open(&work->points, job, raster->points, 3 * value_bytes, slot));
     if (raster->classification) {
         work->band.class_dtype = raster->classification->dtype;
-        work->band.class_count = (int)array_count(&request->classes);
+        work->band.class_count = raster->class_count;
+        work->band.leaves_classes_out = !array_given(&request->classes);
         TRY(feed_open(&work->classification, job, raster->classification, dtype_size(work->band.class_dtype), slot));
-        TRY(compute_upload_new(job->compute, "classes", array_data(&request->classes), array_bytes(&request->classes),
+        TRY(compute_upload_new(job->compute, "classes", raster->classes, (size_t)raster->class_count * sizeof(int32_t),
                                &work->band.classes));
     }
     TRY(DEVICE_NEW(job->compute, "cells", cells * raster->accumulators, &work->accumulators));
@@ -181,14 +218,14 @@ static Status rasterize_run(Job *job, const RasterizeRequest *request, Object *r
     result->kind = KIND_GRID;
     TRY(object_copy_place(result, request->cloud));
     grid_set_shape(&result->grid, 2, (int64_t[]){raster->rows, raster->columns});
-    result->grid.origin[0] = (raster->west + 0.5) * request->spacing;
-    result->grid.origin[1] = (raster->north - 0.5) * request->spacing;
-    result->grid.spacing[0] = request->spacing;
-    result->grid.spacing[1] = -request->spacing;
+    result->grid.origin[0] = (raster->west + 0.5) * raster->cells.width;
+    result->grid.origin[1] = (raster->north - 0.5) * raster->cells.height;
+    result->grid.spacing[0] = raster->cells.width;
+    result->grid.spacing[1] = -raster->cells.height;
 
     Binning work = {job, raster,
                     .band = {.points = positions_of(raster->points, NULL),
-                             .spacing = request->spacing,
+                             .cells = raster->cells,
                              .west = raster->west,
                              .north = raster->north,
                              .columns = raster->columns,

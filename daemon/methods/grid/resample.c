@@ -136,7 +136,8 @@ static Status plan_source(Job *job, const ResampleRequest *request, SlabQuery *q
     if (!dtype_holds(dtype, sampler.outside))
         return INVALID_FIELD("border_value", "is %.15g, which the grid's %s cannot hold", sampler.outside,
                              dtype_name(dtype));
-    query->inputs[0].volume.border = (Border)request->border;
+    sampler.has_rim = request->border < 0;
+    query->inputs[0].volume.border = sampler.has_rim ? BORDER_CONSTANT : (Border)request->border;
     TRY(source_plan(job, &query->inputs[0], sampler, source));
     query->held_bytes = source_least_bytes(source);
     query->cell_ns *= request->order == 3 ? 10 : 3;

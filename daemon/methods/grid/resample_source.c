@@ -24,7 +24,7 @@ Status source_plan(Job *job, const SlabInput *input, Sampler sampler, Source *so
     *source = (Source){input->array, is_worth_holding(job, input->array), input->volume};
     sampler.bounded = source->input.border == BORDER_CONSTANT;
     if (sampler.bounded)
-        source->input.border = BORDER_MIRROR;
+        source->input.border = sampler.has_rim && sampler.order < 3 ? BORDER_NEAREST : BORDER_MIRROR;
     sampler.source = source->input;
     sampler.output_stride = source->input.channels;
     if (sampler.order == 3) {

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._errors import InvalidArgument
 from .._result import Result
 from ._blocks import BlockCall, Shared
-from ._earth import place_of, shortest_steps
+from ._earth import cells_per_distance, place_of
 from ._lattice import Lattice
 
 SKY_METHODS = ("sky_view", "sunlight")
@@ -102,8 +102,7 @@ def _halo(method: str, lattice: Lattice, fields: Mapping[str, Any]) -> list[int]
     """How many cells past a block's edge matter to it, along each axis."""
     if method in SKY_METHODS:
         reach = fields["max_distance"] + fields.get("lift", 0) * (fields.get("orientation") == "surface")
-        cells_per_distance = np.linalg.norm(np.linalg.inv(shortest_steps(lattice)), axis=0)
-        cells = np.minimum(np.ceil(reach * cells_per_distance) + SKY_HALO_SLACK, lattice.shape)
+        cells = np.minimum(np.ceil(reach * cells_per_distance(lattice)) + SKY_HALO_SLACK, lattice.shape)
     elif method == "convolve" and fields.get("kernel") is not None:
         if np.ndim(fields["kernel"]) != lattice.rank:
             raise InvalidArgument(f"kernel: must be an array of {lattice.rank} axes, as the grid has", "kernel")

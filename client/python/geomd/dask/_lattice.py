@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+FRAME = ("crs", "space", "units", "up")  # the attributes that say what coordinates mean
+
 
 class Lattice:
     """A grid without its fields. Cells are counted in NumPy order."""
@@ -13,9 +15,7 @@ class Lattice:
     def __init__(self, grid: Mapping[str, Any], shape: Sequence[int]) -> None:
         self.shape = tuple(map(int, shape))
         self.rank = len(self.shape)
-        self.attributes = {
-            name: grid[name] for name in ("spacing", "axes", "crs", "space") if grid.get(name) is not None
-        }
+        self.attributes = {name: grid[name] for name in ("spacing", "axes", *FRAME) if grid.get(name) is not None}
         self._origin = np.zeros(3)
         given = np.asarray(grid.get("origin", ()), "f8")
         self._origin[: len(given)] = given

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .._errors import InvalidArgument
 from .._result import Result
 from ._blocks import BlockCall, Shared
-from ._lattice import Lattice
+from ._lattice import FRAME, Lattice
 
 SITE_METHODS = ("project_points", "winding_number", "cast_rays", "cloud_to_volume", "resample", "sky_view", "sunlight")
 SITE_MEMBERS = ("points", "normals", "values")
@@ -41,7 +41,7 @@ def map_sites(method: str, /, *, at: Any, chunks: Any = None, **fields: Any) -> 
 
     call = BlockCall(method, fields)
     shared = call.take_shared()
-    task = _SitesTask(call, lattice, at.get("crs"), list(arrays))
+    task = _SitesTask(call, lattice, {name: at.get(name) for name in FRAME}, list(arrays))
     one_site = [np.ones((1,) * rank + array.shape[rank:], array.dtype) for array in arrays.values()]
     call.rehearse(task.fields_for([np.arange(1)] * rank, one_site), shared, rank)
 
@@ -83,13 +83,13 @@ def _cut_like_sites(name: str, array: Any, site_chunks: tuple[tuple[int, ...], .
 
 
 class _SitesTask:
-    def __init__(self, call: BlockCall, lattice: Lattice | None, crs: str | None, names: list[str]) -> None:
-        self._call, self._lattice, self._crs, self._names = call, lattice, crs, names
+    def __init__(self, call: BlockCall, lattice: Lattice | None, frame: dict[str, Any], names: list[str]) -> None:
+        self._call, self._lattice, self._frame, self._names = call, lattice, frame, names
 
     def fields_for(self, cells: list[NDArray[Any]], blocks: list[NDArray[Any]]) -> dict[str, Any]:
         """`cells` has the indices of a grid's block along each axis."""
         fields: dict[str, Any] = dict(zip(self._names, blocks))
-        at = {name: fields.pop(name) for name in SITE_MEMBERS if name in fields} | {"crs": self._crs}
+        at = {name: fields.pop(name) for name in SITE_MEMBERS if name in fields} | self._frame
         if self._lattice:
             at |= self._lattice.block([along[0] if len(along) else 0 for along in cells], list(map(len, cells)))
         if "directions" in fields:
