@@ -1,15 +1,23 @@
 #include "daemon/engine/frame.h"
 
+#include "daemon/engine/placement.h"
 #include "protocol/object_check.h"
 
 #define EARTH_RADIUS 6371008.8
 #define TRUE_TO_SCALE 1e-3
 #define SAME_UNIT 1e-5 /* as the two feet are */
 
-static const char *implied_crs(const Object *object, bool meets_earth)
+/* The object may have been moved since its reader saw that it fits. */
+static Status implied_crs(const Object *object, bool meets_earth, const char **crs)
 {
     const char *lonlat = json_string_value(object_meta(object, "lonlat"));
-    return lonlat && (meets_earth || strcmp(lonlat, "named") == 0) ? "EPSG:4326" : NULL;
+    if (!lonlat || !(meets_earth || strcmp(lonlat, "named") == 0))
+        return STATUS_OK;
+    DBox box;
+    TRY(object_bounds(object, &box));
+    if (box.low.x >= -360 && box.high.x <= 360 && box.low.y >= -90 && box.high.y <= 90)
+        *crs = "EPSG:4326";
+    return STATUS_OK;
 }
 
 Status frame_of(const Object *object, bool meets_earth, Frame *frame)
@@ -17,8 +25,8 @@ Status frame_of(const Object *object, bool meets_earth, Frame *frame)
     double stated = metres_per_unit(object_text(object, "units"));
     *frame = (Frame){.space = object_text(object, "space"), .up = object_text(object, "up"), .unit = stated};
     const char *crs = object_text(object, "crs");
-    if (!crs && !stated)
-        crs = implied_crs(object, meets_earth);
+    if (!crs)
+        TRY(implied_crs(object, meets_earth, &crs));
     if (!crs)
         return STATUS_OK;
     CrsUnits units;

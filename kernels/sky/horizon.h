@@ -48,6 +48,7 @@ typedef struct {
     SiteChunk chunk; /* its frame is the scene's cells, and the terrain's heights */
     Terrain terrain;
     Metric metric;
+    bool is_mirrored; /* the map's x runs against the ground's */
     float drop; /* of the ground below the horizontal, over the square of the distance */
     float max_distance, trunk_share, transmissivity;
     Observer *observers;

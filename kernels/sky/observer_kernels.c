@@ -59,9 +59,11 @@ DEVICE Vec3 ground_normal(const Metric *metric, const float slope[2])
 }
 
 /* As it was given, in the world: the chunk's frame is no place for directions. */
-DEVICE Vec3 own_normal(const SiteChunk *chunk, const Site *site)
+DEVICE Vec3 own_normal(const SkyChunk *sky, const Site *site)
 {
-    return vec3_from(dvec3_unit(positions_get(chunk->normals, site->slot)));
+    Vec3 normal = vec3_from(dvec3_unit(positions_get(sky->chunk.normals, site->slot)));
+    normal.x = sky->is_mirrored ? -normal.x : normal.x;
+    return normal;
 }
 
 KERNEL(place_observers, args, thread)
@@ -83,7 +85,7 @@ KERNEL(place_observers, args, thread)
     bool has_normal = sky->chunk.normals.data != NULL;
     bool has_ground = read_ground(&sky->terrain, &observer, sky->normals && !has_normal, slope);
     Metric metric = metric_at_cell(&sky->metric, observer.x, observer.y);
-    Vec3 normal = has_normal     ? own_normal(&sky->chunk, &site)
+    Vec3 normal = has_normal     ? own_normal(sky, &site)
                   : sky->normals ? ground_normal(&metric, slope)
                                  : vec3(0, 0, 1);
     bool placed = args->on_surface ? has_ground : fabs(site.exact.z) < MOST_HEIGHT;

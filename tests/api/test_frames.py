@@ -62,9 +62,8 @@ def geotiff(values, transform, crs=None, scale=1, **options):
     with rasterio.MemoryFile() as memory:
         layout = {"height": values.shape[0], "width": values.shape[1], "count": 1, "dtype": values.dtype}
         with memory.open(driver="GTiff", crs=crs, transform=transform, **layout, **options) as file:
+            file.scales = [scale]
             file.write(values, 1)
-            if scale != 1:
-                file.scales = [scale]
         return Upload("scene.tif", memory.read())
 
 
@@ -219,6 +218,24 @@ def test_a_raster_made_from_las_in_feet_keeps_its_heights_and_its_sky(geomd):
     assert geomd.sky_view(scene=scene)["sky_view"][200, 30] == pytest.approx(0.447, abs=0.003)
 
 
+def test_a_normal_follows_a_map_that_is_a_mirror_image(geomd):
+    heights = np.zeros((21, 21))
+    heights[:, 12:] = 30
+    origin = on_map("EPSG:2065", (15, 50), [[0, 0]])[0]
+    at = {"points": np.array([[*origin, 0]]) + [10, 10, 1], "normals": [[-1.0, 0, 0]]}
+    scene = {"values": heights, "origin": origin, "crs": "EPSG:2065"}
+    assert geomd.sky_view(scene=scene, at=at, orientation="surface")["sky_view"] == pytest.approx([0.5], abs=1e-3)
+
+
+def test_a_world_file_places_a_raster_as_gdal_does(geomd):
+    heights = town()["values"]
+    with pytest.warns(rasterio.errors.NotGeoreferencedWarning):
+        files = [geotiff(heights, None), Upload("scene.tfw", b"2\n0\n0\n-2\n1001\n4999\n")]
+    twin = geotiff(heights, rasterio.Affine(2, 0, 1000, 0, -2, 5000))
+    horizons = [geomd.sky_view(scene=scene, azimuths=4, outputs="horizon")["horizon"] for scene in (files, twin)]
+    np.testing.assert_array_equal(*horizons)
+
+
 def test_a_canopy_has_its_own_unit(geomd):
     ground, trees = plain() | UTM | {"origin": CORNER[:2]}, np.zeros(plain()["values"].shape)
     trees[3:6, 3:6] = 9
@@ -241,8 +258,8 @@ def test_y_is_up_in_a_glb(geomd):
     assert lying["up"] == "y"
     for name in ("points", "normals"):
         np.testing.assert_allclose(lying[name], upright[name] @ Y_UP.T, atol=1e-4)
-    pictures = [geomd.picture(object=thing, width=100, format="npy").content for thing in (mesh, glb)]
-    assert np.abs(np.subtract(*(np.load(io.BytesIO(picture)).astype(int) for picture in pictures))).mean() < 0.5
+    pictures = [geomd.picture(object=thing, width=100, keep=True)["handle"] for thing in (mesh, glb)]
+    assert np.abs(np.subtract(*(geomd.get(object=kept)["values"].astype(int) for kept in pictures))).mean() < 0.5
 
 
 @pytest.mark.parametrize("daemon", ["geomd", "tight"])
@@ -368,11 +385,9 @@ def test_ras_and_lps_meet_as_volumes_and_as_surfaces(geomd, tmp_path, seed):
 
 def test_a_stored_object_is_converted_once(geomd):
     target = geomd.store(cube() | {"vertices": cube()["vertices"] + CORNER, "crs": "EPSG:32633+6360"})
-    misses = []
-    for _ in range(3):
-        geomd.project_points(target=target, at=[CORNER])
-        misses.append(geomd.status()["cache"]["misses"])
-    assert misses[0] == misses[2]
+    for builds_tree in (True, False):
+        stages = geomd.project_points(target=target, at=[CORNER], profile=True).usage["allocations"]
+        assert any(line["name"] == "local vertices" for line in stages) == builds_tree
 
 
 # ---- Masks ----
@@ -387,9 +402,9 @@ def test_a_mask_is_read_by_position_and_its_nodata_is_off(geomd):
         return ~np.isnan(geomd.sky_view(scene=scene, mask=mask, **fields)["sky_view"])
 
     np.testing.assert_array_equal(answered(geotiff(mask, transform, nodata=0, **UTM)), mask > 0)
-    shifted = geotiff(mask, transform * rasterio.Affine.translation(2, 1), **UTM)
+    shifted = geotiff(mask, transform @ rasterio.Affine.translation(2, 1), **UTM)
     np.testing.assert_array_equal(answered(shifted), np.pad(mask, [(1, 0), (2, 0)])[:8, :9] > 0)
-    coarse = geotiff(mask, transform * rasterio.Affine.scale(2), **UTM)
+    coarse = geotiff(mask, transform @ rasterio.Affine.scale(2), **UTM)
     np.testing.assert_array_equal(answered(coarse), np.kron(mask, np.ones((2, 2)))[:8, :9] > 0)
     sites = CORNER[:2] + [[4.5, -2.5], [3.5, -2.5]]
     assert answered(shifted, at=sites).tolist() == [True, False]

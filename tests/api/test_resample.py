@@ -69,13 +69,14 @@ def test_the_grids_own_cells_give_the_input(geomd, order, border):
         assert_close(geomd.resample(grid=grid, order=order, border=border)["values"], values, 1e-5 * np.ptp(values))
 
 
-def test_there_is_no_answer_past_the_outermost_centres(geomd):
+def test_a_constant_border_has_no_answer_past_the_outermost_centres(geomd):
     points = [[-1e-7, 0], [-1e-5, 0], [2 + 1e-7, 1], [2, 1 + 1e-5], [None, 0], [1e300, 0]]
     values = np.array([[1, 2, 3], [4, 5, 6]])
     for order in 0, 1, 3:
-        found = geomd.resample(grid=values.astype("f4"), at=points, order=order)["values"]
+        found = geomd.resample(grid=values.astype("f4"), at=points, order=order, border="constant")["values"]
         assert_close(found, np.array([1, np.nan, 6, np.nan, np.nan, np.nan]), 1e-5)
-    assert geomd.resample(grid=values.astype("u1"), at=points, order=0)["values"].tolist() == [1, 0, 6, 0, 0, 0]
+    nearest = geomd.resample(grid=values.astype("u1"), at=points, order=0, border="constant")
+    assert nearest["values"].tolist() == [1, 0, 6, 0, 0, 0]
 
 
 @pytest.mark.parametrize("order", [1, 3])

@@ -38,3 +38,20 @@ UNIT_TEST(a_crs_gives_its_units)
     ck_assert_int_eq(crs_units("Amersfoort", &units), STATUS_INVALID_ARGUMENT);
     ck_assert_int_eq(crs_units("EPSG:1", &units), STATUS_INVALID_ARGUMENT);
 }
+
+UNIT_TEST(a_place_has_a_utm_zone_and_goes_there_and_back)
+{
+    ck_assert_int_eq(crs_utm_zone(23.7, 38), 32634);
+    ck_assert_int_eq(crs_utm_zone(289.5, -33), 32719);
+    ck_assert_int_eq(crs_utm_zone(10, 85), 32661);
+    Arena arena = {0};
+    Reprojection *reprojection;
+    double positions[][3] = {{15, 0, 7}};
+    ASSERT_OK(reprojection_open(&arena, "EPSG:4326", "EPSG:32633", 15, 0, &reprojection));
+    ASSERT_OK(reproject(reprojection, false, positions[0], 1, 3));
+    ck_assert_double_eq_tol(positions[0][0], 500000, 1e-6);
+    ASSERT_OK(reproject(reprojection, true, positions[0], 1, 3));
+    ck_assert_double_eq_tol(positions[0][0], 15, 1e-12);
+    ck_assert_double_eq(positions[0][2], 7);
+    arena_release(&arena);
+}

@@ -154,6 +154,7 @@ static Status measure_ground(const Frame *frame, const Affine *map, RasterScene 
     DVec3 middle = dvec3((scene->source.columns - 1) / 2.0, (scene->source.rows - 1) / 2.0, 0);
     Affine ground, to_cells;
     TRY(cells_per_length(frame, map, middle, &ground, &to_cells));
+    scene->is_mirrored = ground.m[0][0] < 0;
     double narrowing = 1;
     if (frame->in_degrees) {
         double per_row = map->m[1][1] * RADIANS_PER_DEGREE, latitude = affine_point(map, middle).y * RADIANS_PER_DEGREE;

@@ -11,6 +11,7 @@ typedef struct {
     TerrainSource source;
     Metric metric;
     double ground_per_unit[2]; /* true lengths along the world's x and y, at the centre */
+    bool is_mirrored; /* the map's x is to the left of its y */
     double diagonal;           /* on the ground */
     Affine to_cells;           /* from the world to cells and to the terrain's heights */
 
