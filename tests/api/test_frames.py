@@ -258,7 +258,7 @@ def test_y_is_up_in_a_glb(geomd):
     assert lying["up"] == "y"
     for name in ("points", "normals"):
         np.testing.assert_allclose(lying[name], upright[name] @ Y_UP.T, atol=1e-4)
-    pictures = [geomd.picture(object=thing, width=100, keep=True)["handle"] for thing in (mesh, glb)]
+    pictures = [geomd.picture(object=thing, field="z", width=100, keep=True)["handle"] for thing in (mesh, glb)]
     assert np.abs(np.subtract(*(geomd.get(object=kept)["values"].astype(int) for kept in pictures))).mean() < 0.5
 
 
