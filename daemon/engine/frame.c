@@ -50,19 +50,26 @@ double ground_difference(const Affine *one, const Affine *other)
     return fmax(fmax(fabs(change.m[0][0] - 1), fabs(change.m[1][1] - 1)), fabs(change.m[1][0]));
 }
 
-Status frame_ground(const Frame *frame, DVec3 position, Affine *to_ground)
+Status frame_exact_ground(const Frame *frame, DVec3 position, Affine *to_ground)
 {
-    Affine ground = *to_ground = affine_identity();
+    *to_ground = affine_identity();
     if (!frame->crs)
         return STATUS_OK;
     CrsPlace place;
     TRY_FIELD("crs", crs_place(frame->crs, position.x, position.y, &place));
     for (int row = 0; row < 2; row++)
         for (int column = 0; column < 2; column++)
-            ground.m[row][column] = place.ground[row][column] / frame->unit;
-    to_ground->m[0][0] = copysign(1, ground.m[0][0]);
-    if (ground_difference(to_ground, &ground) > TRUE_TO_SCALE)
-        *to_ground = ground;
+            to_ground->m[row][column] = place.ground[row][column] / frame->unit;
+    return STATUS_OK;
+}
+
+Status frame_ground(const Frame *frame, DVec3 position, Affine *to_ground)
+{
+    TRY(frame_exact_ground(frame, position, to_ground));
+    Affine nominal = affine_identity();
+    nominal.m[0][0] = copysign(1, to_ground->m[0][0]);
+    if (ground_difference(&nominal, to_ground) <= TRUE_TO_SCALE)
+        *to_ground = nominal;
     return STATUS_OK;
 }
 

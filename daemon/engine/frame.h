@@ -27,6 +27,7 @@ double frame_height_scale(const Frame *frame);
  * +y, and a map that is a mirror image is turned over. It is the identity unless the frame is tied to the Earth, and
  * for a projection that is true there to 0.1%, as national grids are, whose lengths are what people expect. */
 Status frame_ground(const Frame *frame, DVec3 position, Affine *to_ground);
+Status frame_exact_ground(const Frame *frame, DVec3 position, Affine *to_ground); /* also within that 0.1% */
 
 /* The greatest change from one such map to another, as a share of the first. */
 double ground_difference(const Affine *one, const Affine *other);

@@ -269,7 +269,7 @@ def test_a_far_ridge_sinks_with_the_earth(request, daemon):
     scene = {"values": heights, "origin": CORNER[:2], "spacing": 100} | UTM
     sky_view = request.getfixturevalue(daemon).sky_view
     angles = sky_view(scene=scene, azimuths=4, outputs="horizon")["horizon"][1, :-1, 1]
-    far = 100.0 * np.arange(1000, 0, -1)
+    far = 100 * np.arange(1000, 0, -1) / 0.99961  # the mean scale of UTM within 50 km of its meridian
     np.testing.assert_allclose(angles, np.degrees(np.arctan(1000 / far - far / 12_742e3)), atol=1e-3)
     assert angles[0] == pytest.approx(0.123, abs=1e-3)
     rays = {"directions": [[1, 0, np.tan(np.radians(angle))] for angle in (0.11, 0.14)], "radiation": [1, 1]}

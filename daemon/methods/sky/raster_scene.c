@@ -5,7 +5,7 @@
 
 #define LEAST_CELL_SIZE 1e-9
 #define MOST_CELL_SIZE 1e12
-#define EVEN_SCALE 2e-3       /* a map whose scale changes less across the scene has one metric */
+#define EVEN_SCALE 1e-3       /* a map whose scale changes less across the scene has one metric */
 #define CANOPY_TOLERANCE 0.05 /* cells */
 
 enum { DATUM_SAMPLES = 997 };
@@ -116,29 +116,32 @@ static Status require_known_cells(const SkyScene *request, const Frame *frame)
     return STATUS_OK;
 }
 
-/* From lengths on the ground at a cell to cells. */
-static Status cells_per_length(const Frame *frame, const Affine *map, DVec3 cell, Affine *ground, Affine *to_cells)
+/* From lengths on the ground to cells. */
+static Affine cells_per_length(const Affine *ground, const Affine *map)
 {
-    TRY(frame_ground(frame, affine_point(map, cell), ground));
     Affine to_ground = affine_compose(ground, map);
-    *to_cells = affine_inverse(&to_ground);
-    return STATUS_OK;
+    return affine_inverse(&to_ground);
 }
 
 /* A projection's metric changes across a wide scene. Along each axis, a parabola through both edges follows it. */
-static Status measure_change(const Frame *frame, const Affine *map, DVec3 middle, Metric *metric)
+static Status measure_change(const Frame *frame, const Affine *map, DVec3 middle, RasterScene *scene)
 {
-    Affine ground, centre;
-    TRY(cells_per_length(frame, map, middle, &ground, &centre));
+    Metric *metric = &scene->wide_metric;
+    Affine ground;
+    TRY(frame_exact_ground(frame, affine_point(map, middle), &ground));
+    Affine centre = cells_per_length(&ground, map);
+    metric->changes = true;
     for (int axis = 0; axis < 2; axis++) {
         double half = dvec3_at(middle, axis) + 0.5;
         DVec3 out = dvec3(axis == 0 ? half : 0, axis == 1 ? half : 0, 0);
-        Affine edge[2], to_cells[2];
+        Affine edge, to_cells[2];
         for (int side = 0; side < 2; side++) {
-            TRY(cells_per_length(frame, map, dvec3_add_scaled(middle, out, 2 * side - 1), &edge[side],
-                                 &to_cells[side]));
-            metric->changes |= ground_difference(&ground, &edge[side]) > EVEN_SCALE;
+            TRY(frame_exact_ground(frame, affine_point(map, dvec3_add_scaled(middle, out, 2 * side - 1)), &edge));
+            to_cells[side] = cells_per_length(&edge, map);
+            scene->scale_changes |= ground_difference(&ground, &edge) > EVEN_SCALE;
         }
+        metric->per_east[axis] = (float)centre.m[axis][0];
+        metric->per_north[axis] = (float)centre.m[axis][1];
         metric->middle[axis] = (float)dvec3_at(middle, axis);
         for (int i = 0; i < 4; i++) {
             double low = to_cells[0].m[i % 2][i / 2], high = to_cells[1].m[i % 2][i / 2];
@@ -152,8 +155,9 @@ static Status measure_change(const Frame *frame, const Affine *map, DVec3 middle
 static Status measure_ground(const Frame *frame, const Affine *map, RasterScene *scene)
 {
     DVec3 middle = dvec3((scene->source.columns - 1) / 2.0, (scene->source.rows - 1) / 2.0, 0);
-    Affine ground, to_cells;
-    TRY(cells_per_length(frame, map, middle, &ground, &to_cells));
+    Affine ground;
+    TRY(frame_ground(frame, affine_point(map, middle), &ground));
+    Affine to_cells = cells_per_length(&ground, map);
     scene->is_mirrored = ground.m[0][0] < 0;
     double narrowing = 1;
     if (frame->in_degrees) {
@@ -162,7 +166,7 @@ static Status measure_ground(const Frame *frame, const Affine *map, RasterScene 
         scene->metric.latitude = (float)(latitude - per_row * middle.y);
         narrowing = per_row != 0 ? cos(latitude) : 1;
     } else if (frame->crs) {
-        TRY(measure_change(frame, map, middle, &scene->metric));
+        TRY(measure_change(frame, map, middle, scene));
     }
     for (int axis = 0; axis < 2; axis++) {
         double east = to_cells.m[axis][0], north = to_cells.m[axis][1], cell_size = 1 / hypot(east, north);

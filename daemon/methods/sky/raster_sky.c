@@ -79,6 +79,9 @@ static void describe_pass(const Job *job, RasterPlan *plan)
         .suns.count = light->suns.azimuth_count,
         .patches = {.count = (int32_t)light->rays.count, .by_cosine = light->rays.by_cosine},
     };
+    /* Observers that walk alone anyway follow the scale too, so tiles of a wide scene agree with the whole. */
+    if (scene->wide_metric.changes && (scene->scale_changes || plan->pass.sky.drop > 0))
+        plan->pass.sky.metric = scene->wide_metric;
     memcpy(plan->pass.outputs, light->outputs, sizeof light->outputs);
 }
 

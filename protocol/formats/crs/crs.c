@@ -312,7 +312,7 @@ static Status choose_operation(ProjSession *session, const System *from, const c
     PJ *best = to->map ? best_operation(session, from, to, &place) : NULL;
     if (best) {
         double accuracy = proj_coordoperation_get_accuracy(session->context, best);
-        reprojection->accuracy = accuracy >= 0 ? accuracy : NAN;
+        reprojection->accuracy = accuracy >= 0 ? accuracy : proj_get_type(best) == PJ_TYPE_CONVERSION ? 0 : NAN;
         TRY(copy_text(arena, proj_get_name(best) ? proj_get_name(best) : "unnamed", &reprojection->name));
         reprojection->operation = proj_normalize_for_visualization(session->context, best);
     }
