@@ -489,11 +489,12 @@ class Methods:
         cloud
             3D points.
         spacing
-            The width of a cell.
+            The width of a cell; in metres for a cloud in degrees.
         reduce
             Whether a cell takes the highest, lowest or mean z of its points.
         classes
-            Use only the points whose `classification` is one of these. In LAS, 2 is the ground and 6 a building.
+            Use only the points whose `classification` is one of these. In LAS, 2 is the ground and 6 a building. The
+            default is all but noise, which is 7 and 18.
         **options
             Any of `outputs`, `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
 
@@ -1291,7 +1292,7 @@ class Methods:
         at: ObjectInput | None = None,
         transform: ArrayInput | None = None,
         order: int = 1,
-        border: Literal["reflect", "nearest", "mirror", "wrap", "constant"] = "constant",
+        border: Literal["reflect", "nearest", "mirror", "wrap", "constant"] | None = None,
         border_value: float | None = None,
         **options: Unpack[Options],
     ) -> Any:
@@ -1315,7 +1316,8 @@ class Methods:
         order
             0 for the nearest cell, 1 for linear, 3 for a cubic B-spline.
         border
-            What lies past the outermost centres, as in `scipy.ndimage`.
+            What lies past the outermost centres, as in `scipy.ndimage`. By default the outermost cells answer up to
+            their outer edge, as in GDAL and ITK, and `constant` begins there.
         border_value
             The value of the border `constant`. By default there is no answer there: NaN, or 0 in an integer type.
         **options
