@@ -17,7 +17,7 @@ typedef struct {
     Volume source; /* one channel; spline coefficients for order 3 */
     int rank, order;
     bool bounded;               /* there is no answer outside the cells' centres; the border only serves the taps */
-    bool has_rim; /* but there is one, through the border, for half a cell beyond them */
+    bool has_rim;               /* but there is one, through the border, for half a cell beyond them */
     double outside;             /* the value there */
     int32_t own_first, own_end; /* along the axis `rank - 1` */
     Block inner;                /* from these cells, no tap meets a border or leaves the window */

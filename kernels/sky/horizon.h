@@ -49,7 +49,7 @@ typedef struct {
     Terrain terrain;
     Metric metric;
     bool is_mirrored; /* the map's x runs against the ground's */
-    float drop; /* of the ground below the horizontal, over the square of the distance */
+    float drop;       /* of the ground below the horizontal, over the square of the distance */
     float max_distance, trunk_share, transmissivity;
     Observer *observers;
     Vec3 *normals; /* NULL for horizontal observers */

@@ -85,9 +85,7 @@ KERNEL(place_observers, args, thread)
     bool has_normal = sky->chunk.normals.data != NULL;
     bool has_ground = read_ground(&sky->terrain, &observer, sky->normals && !has_normal, slope);
     Metric metric = metric_at_cell(&sky->metric, observer.x, observer.y);
-    Vec3 normal = has_normal     ? own_normal(sky, &site)
-                  : sky->normals ? ground_normal(&metric, slope)
-                                 : vec3(0, 0, 1);
+    Vec3 normal = has_normal ? own_normal(sky, &site) : sky->normals ? ground_normal(&metric, slope) : vec3(0, 0, 1);
     bool placed = args->on_surface ? has_ground : fabs(site.exact.z) < MOST_HEIGHT;
     if (site.asked && placed && vec3_dot(normal, normal) > 0.5f) {
         Vec3 lift = has_normal ? vec3_scale(normal, args->lift) : vec3(0, 0, args->lift);

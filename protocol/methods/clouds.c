@@ -163,12 +163,13 @@ const Method cloud_to_volume_method = {
 
 static const Field rasterize_fields[] = {
     {FIELD(RasterizeRequest, cloud, FIELD_OBJECT), "3D points.", .required = true, .kinds = CLOUDS},
-    {FIELD(RasterizeRequest, spacing, FIELD_NUMBER), "The width of a cell; in metres for a cloud in degrees.", .required = true, .range = ABOVE(0)},
+    {FIELD(RasterizeRequest, spacing, FIELD_NUMBER), "The width of a cell; in metres for a cloud in degrees.",
+     .required = true, .range = ABOVE(0)},
     {FIELD(RasterizeRequest, reduce, FIELD_CHOICE), "Whether a cell takes the highest, lowest or mean z of its points.",
      .fallback = "\"max\"", .choices = NAMES("max", "min", "mean")},
     {FIELD(RasterizeRequest, classes, FIELD_ARRAY),
      "Use only the points whose `classification` is one of these. In LAS, 2 is the ground and 6 a building. "
-"The default is all but noise, which is 7 and 18.",
+     "The default is all but noise, which is 7 and 18.",
      .dtype = DTYPE_I32, .shapes = "[] [N]"},
     {0},
 };

@@ -85,8 +85,10 @@ static const Field resample_fields[] = {
      .dtype = DTYPE_F64, .shapes = "[4,4]", .role = ROLE_MOVES_SITES},
     {FIELD(ResampleRequest, order, FIELD_INTEGER), "0 for the nearest cell, 1 for linear, 3 for a cubic B-spline.",
      .fallback = "1"},
-    {FIELD(ResampleRequest, border, FIELD_CHOICE), "What lies past the outermost centres, as in `scipy.ndimage`. By default the outermost cells answer up to their "
-     "outer edge, as in GDAL and ITK, and `constant` begins there.", .choices = borders},
+    {FIELD(ResampleRequest, border, FIELD_CHOICE),
+     "What lies past the outermost centres, as in `scipy.ndimage`. By default the outermost cells answer up to their "
+     "outer edge, as in GDAL and ITK, and `constant` begins there.",
+     .choices = borders},
     {FIELD(ResampleRequest, border_value, FIELD_NUMBER),
      "The value of the border `constant`. By default there is no answer there: NaN, or 0 in an integer type."},
     {0},

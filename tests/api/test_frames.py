@@ -46,7 +46,9 @@ def on_map(crs, place, points):
     flat = pyproj.CRS(crs).to_2d()
     longitude, latitude, _ = flat.get_geod().fwd(*here, np.degrees(np.arctan2(east, north)), np.hypot(east, north))
     longitude -= flat.prime_meridian.longitude
-    return np.transpose(pyproj.Transformer.from_crs(flat.geodetic_crs, flat, always_xy=True).transform(longitude, latitude))
+    return np.transpose(
+        pyproj.Transformer.from_crs(flat.geodetic_crs, flat, always_xy=True).transform(longitude, latitude)
+    )
 
 
 def saved(crs, place, height_unit, points):
@@ -78,7 +80,10 @@ def geotiff_on_ground(heights, crs, place, height_unit):
 
 def las(points, crs, **fields):
     header = laspy.LasHeader(version="1.4", point_format=6)
-    header.offsets, header.scales = np.floor(points.min(0)), [1e-8 if pyproj.CRS(crs).is_geographic else 1e-4] * 2 + [1e-4]
+    header.offsets, header.scales = (
+        np.floor(points.min(0)),
+        [1e-8 if pyproj.CRS(crs).is_geographic else 1e-4] * 2 + [1e-4],
+    )
     header.add_crs(pyproj.CRS(crs))
     data, content = laspy.LasData(header), io.BytesIO()
     data.x, data.y, data.z = points.T
@@ -112,7 +117,9 @@ def test_a_raster_has_one_sky_and_one_slope(geomd, crs, place, height_unit):
 @every_system
 @pytest.mark.parametrize("kind", ["raster", "mesh"])
 def test_a_tower_on_the_suns_bearing_casts_its_shade(geomd, crs, place, height_unit, kind):
-    utc = np.datetime64("2025-12-21T09:00" if place[1] < 0 else "2025-06-21T09:00") - np.timedelta64(4 * int(place[0]), "m")
+    utc = np.datetime64("2025-12-21T09:00" if place[1] < 0 else "2025-06-21T09:00") - np.timedelta64(
+        4 * int(place[0]), "m"
+    )
     sun = pvlib.solarposition.get_solarposition(np.array([utc]), place[1], place[0]).iloc[0]
     foot = 60 + 40 * np.array([np.sin(np.radians(sun.azimuth)), np.cos(np.radians(sun.azimuth))])
     north, east = np.mgrid[:121, :121]
@@ -252,7 +259,9 @@ def test_y_is_up_in_a_glb(geomd):
     day = {"start": "2025-03-21T06:00Z", "end": "2025-03-21T11:00Z", "latitude": 50, "longitude": 0}
     for method, output, fields in [("sky_view", "sky_view", {}), ("sunlight", "sun_hours", day)]:
         expected = geomd.call(method, scene=mesh, at=sites, **fields)[output]
-        np.testing.assert_allclose(geomd.call(method, scene=glb, at=sites @ Y_UP.T, **fields)[output], expected, atol=5e-3)
+        np.testing.assert_allclose(
+            geomd.call(method, scene=glb, at=sites @ Y_UP.T, **fields)[output], expected, atol=5e-3
+        )
     spread = {"at": {"spacing": 2}, "orientation": "surface", "keep": True}
     upright, lying = (geomd.get(object=geomd.sky_view(scene=scene, **spread)["handle"]) for scene in (mesh, glb))
     assert lying["up"] == "y"
@@ -376,7 +385,9 @@ def test_ras_and_lps_meet_as_volumes_and_as_surfaces(geomd, tmp_path, seed):
     for file in files:
         sitk.WriteImage(image, file)
     for one, other in [files, files[::-1]]:
-        np.testing.assert_allclose(geomd.resample(grid=one, at=other)["values"], sitk.GetArrayFromImage(image), atol=1e-3)
+        np.testing.assert_allclose(
+            geomd.resample(grid=one, at=other)["values"], sitk.GetArrayFromImage(image), atol=1e-3
+        )
     handles = [geomd.isosurface(grid=file, keep=True)["handle"] for file in files]
     written = [Upload("ball.ply", geomd.isosurface(grid=file, format="ply").content) for file in files]
     for target, at in [handles, written]:

@@ -10,10 +10,10 @@ typedef struct {
     const Array *heights, *trees; /* `trees` may be NULL */
     TerrainSource source;
     Metric metric;
-    Metric wide_metric; /* for a projection: exact, and from cell to cell */
-    bool scale_changes; /* so much that it is needed */
+    Metric wide_metric;        /* for a projection: exact, and from cell to cell */
+    bool scale_changes;        /* so much that it is needed */
     double ground_per_unit[2]; /* true lengths along the world's x and y, at the centre */
-    bool is_mirrored; /* the map's x is to the left of its y */
+    bool is_mirrored;          /* the map's x is to the left of its y */
     double diagonal;           /* on the ground */
     Affine to_cells;           /* from the world to cells and to the terrain's heights */
 

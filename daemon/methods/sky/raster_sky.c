@@ -61,7 +61,7 @@ static void describe_pass(const Job *job, RasterPlan *plan)
     const RasterScene *scene = &plan->scene;
     plan->pass = (RasterPass){
         .sky = {.metric = scene->metric,
-.is_mirrored = scene->is_mirrored,
+                .is_mirrored = scene->is_mirrored,
                 .drop = curvature_drop(job, plan),
                 .max_distance = isnan(request->max_distance) ? INFINITY : (float)request->max_distance,
                 .trunk_share = (float)request->trunk_share,
