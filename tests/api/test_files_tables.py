@@ -197,6 +197,8 @@ def test_csv_text_is_not_run_and_comes_back(geomd):
         ("a,b,c,d\n1.5,2,3,4\n", "line 1: the header"),
         ("x,y,z\n1,2,3\n4,five,6\n", 'line 3: expected a number for y, found "five"'),
         ("x,y,z\n1,two,3\n", "line 2"),
+        ("x,y,RL\n1,2\n4,5,6\n", "line 2"),
+        ("x,y,RL\n1,2,?\n4,5,6\n", "line 2: expected a number for z"),
         ("about 1,2,3\n4,5,6\n", "line 1"),
         ("1,2,(3)\n4,5,(6)\n", "line 1: expected a number for z"),
         ("1,2,3-\n4,5,6-\n", "line 1: expected a number for z"),

@@ -131,6 +131,7 @@ static void settle_texcoords(Writer *texcoords, size_t start, int64_t corners)
 
 static Status read_row(Ply *ply, const Element *element, int64_t row)
 {
+    TRY(interruption_check());
     const List *list = element->lists;
     int64_t lengths[MOST_LISTS] = {0}, *length = lengths;
     size_t start = ply->polygons.texcoords->size;

@@ -8,6 +8,8 @@
 #include <ctype.h>
 #include <stdio.h>
 
+enum { MOST_CANDIDATES = 8 }; /* for x; each is compared with every column */
+
 static const char *const *const axis_words[] = {
     NAMES("x", "easting", "east", "rechtswert", "ost", "este", "longitude", "lon", "lng"),
     NAMES("y", "northing", "north", "hochwert", "nord", "norte", "latitude", "lat"),
@@ -95,10 +97,13 @@ bool text_table_find_plan(Table *table)
         return true;
     Column *found[2] = {0};
     const char *found_words[2] = {0};
+    int candidates = 0;
     for (Column *x = table->columns; x < table_end(table); x++) {
         Words x_rest, y_rest;
         const char *x_word = axis_word(x, 0, &x_rest), *y_word;
-        for (Column *y = table->columns; x_word && y < table_end(table) && !is_interrupted(interruption_watched); y++) {
+        if (x_word && ++candidates > MOST_CANDIDATES)
+            return false;
+        for (Column *y = table->columns; x_word && y < table_end(table); y++) {
             if (y == x || !(y_word = axis_word(y, 1, &y_rest)) || strcmp(x_rest.text, y_rest.text) != 0)
                 continue;
             if (found[0])
@@ -129,19 +134,20 @@ Status text_table_find_height(TextTable *file)
     Cursor text = file->text;
     row_split(&text, file->delimiter, &file->row);
     int unknown_count = 0;
-    for (int i = 0; i < file->table.count && i < file->row.count; i++) {
+    for (int i = 0; i < file->table.count; i++) {
         Column *column = &file->table.columns[i];
+        CellKind kind = i < file->row.count ? cell_kind(&file->row.cells[i]) : CELL_EMPTY;
         Words words;
-        if (column == axes[0] || column == axes[1] || cell_kind(&file->row.cells[i]) == CELL_TEXT ||
-            is_output(column->name))
+        if (column == axes[0] || column == axes[1] || is_output(column->name))
             continue;
-        if (axis_word(column, 2, &words)) {
+        if (axis_word(column, 2, &words) && (kind != CELL_TEXT || !words.text[1])) { /* not "Height type" */
             if (height)
                 return INVALID_FIELD("columns",
                                      "the height could be \"%s\" or \"%s\"; name the columns, with z for one of these",
                                      height->name, column->name);
             height = column;
-        } else if (words = words_of(column), i > 0 && !take_word(&words, no_heights) && !strstr(column->name, "[0]")) {
+        } else if (words = words_of(column), i > 0 && kind != CELL_TEXT && cursor_left(&file->text) &&
+                                                 !take_word(&words, no_heights) && !strstr(column->name, "[0]")) {
             unknown = column;
             unknown_count++;
         }
