@@ -147,6 +147,11 @@ def test_the_coordinates_are_found(geomd, text):
     assert read(geomd, "a.asc", text)["points"].tolist() == POINTS
 
 
+def test_text_in_another_encoding_is_pointed_out(geomd):
+    cloud = read(geomd, "a.csv", "x,y,name\n1,2,Zürich\n".encode("cp1252"))
+    assert cloud["name"] == ["Z?rich"] and "not UTF-8" in warnings(cloud)
+
+
 def test_whole_numbers_can_be_coordinates(geomd):
     assert read(geomd, "a.csv", "0,1,2\n3,4,5\n")["points"].tolist() == [[0, 1, 2], [3, 4, 5]]
     assert read(geomd, "a.xyz", "".join(f"{x} 7 0.{x} 9\n" for x in range(9)))["points"][8].tolist() == [8, 7, 0.8]

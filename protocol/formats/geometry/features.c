@@ -44,7 +44,8 @@ static Path path_at(const Features *features, size_t index)
 {
     const size_t *ends = (const size_t *)features->path_ends->data;
     size_t first = index ? ends[index - 1] : 0;
-    return (Path){ends[index] ? (const double(*)[3])features->positions->data + first : NULL, ends[index] - first};
+    const double(*positions)[3] = (const double(*)[3])features->positions->data;
+    return positions ? (Path){positions + first, ends[index] - first} : (Path){0};
 }
 
 static void add_vertex(Features *features, const double *position)

@@ -171,7 +171,7 @@ Status text_table_apply_units(const Table *table, Object *object)
     const char *plan = !axes[0] ? NULL : object_meta(object, "lonlat") ? "m" : unit_of(axes[0]);
     const char *height = axes[2] ? unit_of(axes[2]) : NULL;
     double scale = plan && height ? metres_per_unit(height) / metres_per_unit(plan) : 1;
-    for (int64_t row = 0; scale != 1 && row < object_site_count(object); row++)
+    for (int64_t row = 0; axes[2] && scale != 1 && row < object_site_count(object); row++)
         column_set(axes[2], row, column_get(axes[2], row) * scale);
     return plan && strcmp(plan, "m") != 0 ? object_set_attribute(object, "units", json_string(plan)) : STATUS_OK;
 }

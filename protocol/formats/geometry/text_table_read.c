@@ -16,7 +16,7 @@ typedef struct {
     Dictionary *dictionaries; /* by column */
     Writer *scratch;
     bool has_gaps; /* among the coordinates */
-    bool has_text, met_text_late;
+    bool has_text, met_text_late, lost_letters;
 } Reader;
 
 /* A row may end early, as rows without a remark do. Between blanks, or with no header, it still needs its numbers. */
@@ -127,8 +127,11 @@ static Status store_text(Reader *reader, const Column *column, const Cursor *cel
     reader->scratch->size = 0;
     char *text = writer_extend(reader->scratch, cursor_left(cell));
     TRY(reader->scratch->status);
-    return dictionary_index(&reader->dictionaries[column - reader->file.table.columns], text,
-                            cell_text(cell, text, cursor_left(cell)), index);
+    size_t length = cell_text(cell, text, cursor_left(cell));
+    TRY(dictionary_index(&reader->dictionaries[column - reader->file.table.columns], text, length, index));
+    reader->lost_letters |=
+        strncmp(json_string_value(json_array_get(column->strings, (size_t)*index)), text, length) != 0;
+    return STATUS_OK;
 }
 
 static Status store_cells(Reader *reader)
@@ -231,6 +234,9 @@ Status text_table_read(Reading *reading, Object *object)
         *file = at_top;
         TRY(read_rows(&reader));
     }
+    if (reader.lost_letters)
+        warn(reading->warnings, "%s is not UTF-8, so some letters of its text became \"?\"; save it as UTF-8.",
+             reading->name);
     if (reader.has_gaps)
         warn(reading->warnings, "%s: some points lack a coordinate, and are NaN.", reading->name);
     TRY(keep_rows(object, reader.rows));
