@@ -89,7 +89,7 @@ def start_jobs(daemon):
     for job in BLOCKERS:
         daemon.project_points(target=part, at=at, background=True, job=job)
 
-    start("failed", timeout=0.01)
+    start("failed", timeout=1)  # long enough to be accepted, which the timeout covers too
     start("canceled")
     start("queued")
     start("queued, on a kept result", at=kept, keep=True)
