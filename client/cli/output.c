@@ -83,20 +83,14 @@ static Status make_folders(const char *folder)
 }
 
 /* COLMAP prefers binary files, and reads rigs and frames if they are there: leftovers would hide or spoil the model. */
-static Status refuse_leftovers(const char *folder, const char *const *written)
+static Status refuse_leftover(const char *path, const struct stat *facts, const void *written)
 {
-    for (const char *const *name = NAMES("cameras.bin", "rigs.bin", "frames.bin", "rigs.txt", "frames.txt"); *name;
-         name++) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/%s", folder, *name);
-        bool matters = has_extension(*name, "bin") || names_find(written, "cameras.bin") < 0;
-        if (matters && names_find(written, *name) < 0 && access(path, F_OK) == 0)
-            return FAIL(STATUS_FAILED_PRECONDITION,
-                        "%s belongs to another model, and would be read with this one; choose "
-                        "another folder, or remove it",
-                        path);
-    }
-    return STATUS_OK;
+    const char *name = basename(path);
+    if (names_find(written, name) >= 0 || (strstr(name, ".txt") && names_find(written, "cameras.bin") >= 0))
+        return STATUS_OK;
+    return FAIL(STATUS_FAILED_PRECONDITION,
+                "%s belongs to another model, and would be read with this one; choose another folder, or remove it",
+                path);
 }
 
 static Status write_model(const char *folder, struct archive *tar, Replacement *files, int *count)
@@ -115,7 +109,7 @@ static Status write_model(const char *folder, struct archive *tar, Replacement *
             return cannot_write(path);
         }
     }
-    return found == ARCHIVE_EOF ? refuse_leftovers(folder, written)
+    return found == ARCHIVE_EOF ? visit_files(folder, refuse_leftover, written)
                                 : FAIL(STATUS_DATA_LOSS, "the model that came is damaged");
 }
 

@@ -1,10 +1,13 @@
 """`geom -o` and Python's `save` never cost a file that was there."""
 
+import contextlib
+import http.server
 import os
 import resource
 import signal
 import subprocess
 import sys
+import threading
 
 import geomd as package
 import numpy as np
@@ -89,6 +92,21 @@ def test_a_write_that_fails_half_way_leaves_the_old_model_and_all_else(convert, 
     assert {path.name: content for path, content in content_of(folder / "old").items()} == expected
 
 
+@pytest.mark.parametrize("leftover", ["cameras.bin.gz", "points3D.bin.gz", "rigs.bin"])
+def test_a_model_is_not_written_beside_files_that_would_be_read_with_it(convert, folder, leftover):
+    write_model(package.Client(), "new", 3)
+    (folder / "old").mkdir(), (folder / "old" / leftover).write_text("old")
+    before = content_of(folder)
+    assert b"another model" in convert("new", "old/").stderr and content_of(folder) == before
+
+
+def test_a_folder_under_the_home_directory_may_have_a_dot(folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder))
+    (folder / "model.v2").mkdir()
+    write_model(package.Client(), "~/model.v2", 3)
+    assert (folder / "model.v2/cameras.bin").exists()
+
+
 def test_ctrl_c_in_a_stream_leaves_a_links_target(geomd, folder):
     (folder / "old").write_text("old")
     os.symlink("old", "link.safetensors")
@@ -144,3 +162,19 @@ def test_a_long_summary_passes_a_proxy_and_reaches_our_clients_whole(geomd, fold
         int(printed) == whole["score"]["histogram"]["counts"][329]
         and (folder / "out.csv").read_bytes() == plain.content
     )
+
+
+@pytest.mark.parametrize("is_cut_off", [False, True])
+def test_a_file_is_whole_without_a_length_and_is_not_taken_when_cut_off(is_cut_off):
+    class Proxy(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nGeomd-Summary: {}\r\nGeomd-Summary-Bytes: 19\r\n")
+            self.wfile.write(b"Content-Length: 23\r\n\r\n" if is_cut_off else b'\r\nfile{"summary":{"a":1}}')
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        client = package.Client(f"127.0.0.1:{proxy.server_port}", retries=0)
+        with pytest.raises(package.Unavailable) if is_cut_off else contextlib.nullcontext():
+            result = client.get("mesh-0", format="obj")
+            assert (result.content, result.summary) == (b"file", {"a": 1})

@@ -194,9 +194,9 @@ def _pause(attempt: int, deadline: float, failure: Exception) -> None:
 def _read_answer(response: HTTPResponse) -> dict[str, Any]:
     answer: dict[str, Any]
     if report := response.getheader("Geomd-Summary"):
-        trailing = int(response.getheader("Geomd-Summary-Bytes", "0"))  # a long summary follows the file
-        content = response.read(response.length - trailing if trailing and response.length else None)
-        answer = json.loads(response.read() or report) | {"content": content}
+        body = response.read()  # only a read of all notices that it was cut off
+        end = len(body) - int(response.getheader("Geomd-Summary-Bytes", "0"))  # a long summary follows the file
+        answer = json.loads(body[end:] or report) | {"content": body[:end]}
     elif response.getheader("Content-Type") == SAFETENSORS:
         answer = read_message(response)
     elif response.headers.get_content_type() == "application/json":

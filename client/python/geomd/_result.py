@@ -144,7 +144,7 @@ class Result:
 
         A file is replaced whole or not at all. One that the result was made from needs `overwrite`.
         """
-        is_folder = _saving.is_folder(os.fspath(path))
+        is_folder = _saving.is_folder(os.path.expanduser(path))
         place = Path(path).expanduser()
         if not overwrite:
             _saving.refuse_inputs(place, self._origin.files)

@@ -137,11 +137,10 @@ def unpack_model(content: bytes, folder: Path) -> None:
     with tarfile.open(fileobj=io.BytesIO(content)) as tar:
         files = {Path(entry.name).name: file.read() for entry in tar if (file := tar.extractfile(entry))}
     # COLMAP prefers binary files, and reads rigs and frames if they are there: leftovers would hide or spoil the model.
-    rivals = ["cameras.bin", "rigs.bin", "frames.bin"] + ([] if "cameras.bin" in files else ["rigs.txt", "frames.txt"])
-    for name in rivals:
-        if name not in files and (folder / name).exists():
+    for old in files_at(folder) if folder.is_dir() else ():
+        if old.name not in files and not (".txt" in old.name.lower() and "cameras.bin" in files):
             raise FailedPrecondition(
-                f"{folder / name} belongs to another model, and would be read with this one; choose another folder"
+                f"{old} belongs to another model, and would be read with this one; choose another folder"
             )
     folder.mkdir(parents=True, exist_ok=True)
     replace_files({folder / name: data for name, data in files.items()})
