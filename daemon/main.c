@@ -72,6 +72,7 @@ static void stop(void)
 int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);  /* until it is serving, there is nothing to reload */
     signal(SIGXFSZ, SIG_IGN); /* a limit on file sizes is one more way for the disk to be full */
     json_use_host_memory();
     if (start(argc, argv) != STATUS_OK) {

@@ -36,6 +36,7 @@ typedef struct Ticket {
 
     /* For any thread. */
     int interruption; /* an Interruption; see ticket_interrupt */
+    _Atomic JobClass class;
     _Atomic double progress;
     _Atomic(const char *) stage;
 
@@ -45,7 +46,6 @@ typedef struct Ticket {
     Scheduler *scheduler;
     TAILQ_ENTRY(Ticket) in_line;
     struct Lane *lane; /* also while it waits between two steps */
-    JobClass class;
     bool is_in_line, has_overtaken, may_start_again;
     double queued_ms, started_ms;
     double step_from, step_span; /* the part of the progress that the present step covers */

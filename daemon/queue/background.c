@@ -3,7 +3,7 @@
 #include "common/clock.h"
 #include "daemon/system/log.h"
 
-enum { SLOTS_FOR_ANY = 3, SLOTS = 5, KEPT_SECONDS = 24 * 3600 };
+enum { MOST_LONG_JOBS = 3, SLOTS = 5, KEPT_SECONDS = 24 * 3600 };
 
 /* A job that is running. A signal handler reads it, so it has all that marking needs. */
 typedef struct {
@@ -101,6 +101,23 @@ void background_add(Call *call)
     begin_waiting(record);
 }
 
+static int count_long_jobs(void)
+{
+    int count = 0;
+    for (const Slot *slot = slots; slot < slots + SLOTS; slot++)
+        count += slot->record && !slot->record->job.is_short;
+    return count;
+}
+
+bool background_must_yield(const Call *call)
+{
+    StoredJob *job = &call->record->job;
+    if (!job->is_short || call->ticket.class != JOB_LONG || call->state > CALL_RUN)
+        return false;
+    job->is_short = false;
+    return count_long_jobs() > MOST_LONG_JOBS;
+}
+
 /* A suspect runs with no other background job. */
 static Slot *free_slot_for(const StoredJob *job)
 {
@@ -108,10 +125,10 @@ static Slot *free_slot_for(const StoredJob *job)
     for (Slot *slot = slots; slot < slots + SLOTS; slot++) {
         if (slot->record && (slot->is_suspect || job->is_suspect))
             return NULL;
-        if (!slot->record && (job->is_short || slot < slots + SLOTS_FOR_ANY))
+        if (!slot->record)
             free_slot = slot;
     }
-    return free_slot;
+    return job->is_short || count_long_jobs() < MOST_LONG_JOBS ? free_slot : NULL;
 }
 
 Record *background_take(void)

@@ -1,6 +1,6 @@
 /* The line of background jobs. One is accepted onto disk and always run from there, so that a job that was just sent
  * and one that survived a restart take the same path. Only a few run at once, since each holds its inputs in memory;
- * short ones have slots of their own. Only the loop thread uses this. */
+ * two slots are left to short ones. Only the loop thread uses this. */
 #pragma once
 
 #include "daemon/queue/records.h"
@@ -27,3 +27,6 @@ bool background_is_tidying(void); /* files are being removed on the pool */
 
 /* Marks the jobs that are running, on disk. Safe in a signal handler. */
 void background_blame(bool is_alone);
+
+/* Whether a job that was taken for short has turned out long, and must go back to wait among the long ones. */
+bool background_must_yield(const Call *call);

@@ -160,6 +160,8 @@ Status encode_stored_answer(Call *call)
 {
     Message answer = {0};
     Status status = job_read_answer(&call->stored, &answer);
+    if (status == STATUS_DATA_LOSS && !disk_exists(job_file(&call->stored, "job.json")))
+        status = FAIL(STATUS_NOT_FOUND, "the job \"%s\" has just been deleted", call->stored.id);
     if (status == STATUS_OK && json_object_get(answer.json, "format"))
         status = write_deferred_file(&answer, &call->job.arena);
     if (status == STATUS_OK)
@@ -179,8 +181,11 @@ static Status reserve_answer(Call *call)
     size_t bytes = min_size(job->plan.result_bytes, SIZE_MAX / 4);
     if (job->plan.bound_result)
         TRY(job->plan.bound_result(job, &bytes));
-    for (int i = 0; i < job->request.object_count && job_wants_whole_object(job) && !job->plan.bound_result; i++)
-        bytes += object_bytes(job->request.objects[i]);
+    bool takes_inputs = job_wants_whole_object(job) && !job->plan.bound_result;
+    for (int i = 0; i < job->request.object_count; i++) {
+        const Object *input = job->request.objects[i];
+        bytes += store_attribute_bytes(input) + (takes_inputs ? object_bytes(input) : 0);
+    }
     TRY(disk_reserve(job->space, disk_blocks(bytes + REPORT_BYTES)));
     call->stored.reserved_bytes = disk_blocks(bytes + REPORT_BYTES);
     return STATUS_OK;
@@ -199,6 +204,16 @@ static Status store_request(Call *call)
     for (int i = 0; i < job->handle_count; i++)
         TRY(store_copy_into(job_folder(stored), job->handles[i].text, job->handles[i].object));
     return job_write_request(stored, call->caller.content_type, call->body);
+}
+
+bool acceptance_is_heavy(const Call *call)
+{
+    const Job *job = &call->job;
+    for (int i = 0; i < job->handle_count; i++)
+        if (object_bytes(job->handles[i].object) > LIGHT_BYTES &&
+            (job->plan.bound_result || !store_is_stored(job->space, job->handles[i].text)))
+            return true;
+    return false;
 }
 
 Status encode_acceptance(Call *call)

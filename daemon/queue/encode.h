@@ -15,3 +15,6 @@ void encode_call(Call *call);
 
 /* Roughly how much encode_answer would have to pass over. */
 size_t encode_answer_bytes(const Call *call);
+
+/* Whether accepting a background job takes a copy of a large kept result, or a pass over a large object. */
+bool acceptance_is_heavy(const Call *call);

@@ -140,6 +140,7 @@ static void encode(void *call)
 static void begin_encoding(Call *call)
 {
     bool is_heavy = call->encode == encode_answer ? encode_answer_bytes(call) > LIGHT_BYTES : call->wants_heavy;
+    is_heavy |= call->encode == encode_acceptance && acceptance_is_heavy(call);
     enter(call, CALL_ENCODE);
     run_work(call, encode, deliver, is_heavy && call->error.code == STATUS_OK);
 }
@@ -421,7 +422,7 @@ void queue_review(void)
     TAILQ_FOREACH (call, &calls, in_list) {
         if (now > call->deadline_ms)
             ticket_interrupt(&call->ticket, INTERRUPTED_BY_DEADLINE);
-        if (phase != SERVING && call->delivery == DELIVER_TO_DISK)
+        if (call->delivery == DELIVER_TO_DISK && (phase != SERVING || background_must_yield(call)))
             ticket_interrupt(&call->ticket, INTERRUPTED_BY_SHUTDOWN);
         stop_if_interrupted(call);
         if (call->awaited && !is_awaited_pending(call)) {

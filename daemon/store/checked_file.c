@@ -52,7 +52,7 @@ Status sealed_read(DiskPath path, Buffer **content)
 
 Status checked_read_object(DiskPath path, Object **object)
 {
-    const char *suffix = strstr(path.text, STORED_SUFFIX);
+    const char *suffix = strstr(strrchr(path.text, '/'), STORED_SUFFIX);
     Buffer *content;
     TRY(read_checked(path, suffix ? suffix - DIGEST_DIGITS : NULL, &content));
     Status status = object_new(KIND_NONE, object);

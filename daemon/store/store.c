@@ -282,6 +282,12 @@ Status store_delete(Space *space, const char *handle)
     return status;
 }
 
+/* A file's header holds them as a string, in which each byte may need an escape. */
+size_t store_attribute_bytes(const Object *object)
+{
+    return json_object_size(object->attributes) ? 2 * json_dumpb(object->attributes, NULL, 0, JSON_COMPACT) : 0;
+}
+
 /* Kept results may claim half of the host's memory, which leaves the rest for the calls that fetch them. */
 static Status promise_room(Space *space, size_t bytes, Room *room)
 {
@@ -303,7 +309,7 @@ Status store_keep(Space *space, Object *result, Handle *handle)
 {
     Item item = {make_handle(result->kind, digest_random()), space, .expires = true, .bytes = object_bytes(result),
                  .object = result};
-    TRY(promise_room(space, item.bytes, &item.room));
+    TRY(promise_room(space, item.bytes + store_attribute_bytes(result), &item.room));
     result->has_handle = true;
     Status status = add_item(item);
     if (status == STATUS_OK)
@@ -369,6 +375,15 @@ void store_list(Space *space, const char *page_token, int page_size, json_t *res
     lock_take(&lock);
     name_index_page(&space->objects, page_token, page_size, describe_item, "objects", result);
     lock_drop(&lock);
+}
+
+bool store_is_stored(const Space *space, const char *handle)
+{
+    lock_take(&lock);
+    const Item *item = name_index_find(&space->objects, handle);
+    bool is_stored = item && item->stored;
+    lock_drop(&lock);
+    return is_stored;
 }
 
 int store_count(const Space *space)

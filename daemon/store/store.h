@@ -24,6 +24,8 @@ Status store_keep(Space *space, Object *result, Handle *handle);
 Status store_keep_in(DiskPath folder, Object *result, Handle *handle);
 Status store_recall_kept(DiskPath folder, Handle handle); /* after a restart */
 
+size_t store_attribute_bytes(const Object *object); /* the most that its `meta`, names and the like take in a file */
+
 /* Gives a folder its own copy of an object, which `delete` does not touch, and reads that back. */
 Status store_copy_into(DiskPath folder, const char *handle, const Object *object);
 Status store_read_copy(DiskPath folder, const char *handle, Object **object);
@@ -32,6 +34,7 @@ Status store_read_copy(DiskPath folder, const char *handle, Object **object);
 bool store_names_object(const char *name, const char *suffix);
 
 void store_list(Space *space, const char *page_token, int page_size, json_t *result);
+bool store_is_stored(const Space *space, const char *handle); /* and so a folder's copy of it is only a link */
 int store_count(const Space *space);
 
 /* Frees the host memory of the least recently used object that no call is using. False if there is none. */

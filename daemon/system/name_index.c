@@ -39,6 +39,8 @@ Status name_index_add(NameIndex *index, void *item)
 void name_index_remove(NameIndex *index, const void *item)
 {
     int place = count_up_to(index, item) - 1;
+    while (index->items[place] != item) /* two jobs on disk may have one id */
+        place--;
     memmove(index->items + place, index->items + place + 1, (size_t)(--index->count - place) * sizeof(void *));
 }
 

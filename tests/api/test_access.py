@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from support.client import Client, refused
 from support.daemon import Daemon, certificate_for_loopback
-from support.places import BUILD, DEVICE, GEOM
+from support.places import BUILD, DEVICE, GEOM, GEOMD
 from support.raw import QUICK_CALL, eventually, head, job_state, slow_call
 from support.shapes import cube
 from support.users import STRANGER, acting_as, in_own_network, needs_root, request_as
@@ -232,3 +232,24 @@ def test_cors_shares_answers_with_the_named_sites_only(tokens):
 def test_access_that_cannot_be_meant_is_fatal(flags, saying):
     with pytest.raises(RuntimeError, match=saying):
         Daemon(*flags)
+
+
+def test_a_spaces_name_may_look_like_a_file(tokens, tmp_path):
+    tokens.write_text("a.safetensors:a1\n")
+    with Daemon("--token-file", tokens, state_dir=tmp_path / "state") as daemon:
+        handle = caller(daemon, "a1").store(np.eye(3))
+    with Daemon("--token-file", tokens, state_dir=tmp_path / "state") as daemon:
+        assert (caller(daemon, "a1").get(object=handle)["points"] == np.eye(3)).all()
+
+
+def test_a_reload_during_the_start_does_not_end_the_daemon(tmp_path):
+    os.mkfifo(pipe := tmp_path / "tokens")
+    flags = ["--device", "cpu", "--listen", "127.0.0.1:0", "--state-dir", tmp_path / "state", "--token-file", pipe]
+    with subprocess.Popen([GEOMD, *flags], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        try:
+            with pipe.open("w") as tokens:
+                process.send_signal(signal.SIGHUP)
+                tokens.write("a1\n")
+            assert process.stdout.readline().startswith(b"listening")
+        finally:
+            process.kill()

@@ -91,6 +91,7 @@ def test_a_job_is_canceled_while_its_reader_stalls_and_a_retry_does_not_undo_tha
 def test_small_calls_are_answered_while_heavy_work_fills_the_pool(daemon):
     done = daemon.project_points(**QUICK_CALL, background=True).job
     big = daemon.fill(**LONG_TO_WRITE | {"format": None}, keep=True)["handle"]
+    image = daemon.negate(grid={"values": np.zeros((1000, 1000), "u1")}, keep=True)["handle"]
     with contextlib.ExitStack() as stack:
         for _ in range(40):
             stack.enter_context(post(daemon, "get", {"object": big, "format": "csv.gz"}))
@@ -98,6 +99,10 @@ def test_small_calls_are_answered_while_heavy_work_fills_the_pool(daemon):
         assert daemon.project_points(**QUICK_CALL)["distance"] == daemon.job_result(job=done)["distance"] == [2]
         assert daemon.store(cube()) in [entry["handle"] for entry in daemon.list()["objects"]]
         assert daemon.status()["running"] == 40
+        stack.enter_context(post(daemon, "negate", {"grid": image, "background": True, "job": "copies"}))
+        eventually(lambda: stage(daemon, "copies") == "encode")
+        linked = daemon.negate(grid=daemon.store({"values": np.zeros((4, 4), "u1")}), background=True).job
+        assert daemon.job_result(job=linked)["values"].min() == 255 and stage(daemon, "copies") == "encode"
     eventually(lambda: is_idle(daemon))
     daemon.delete(object=big)
 
@@ -122,6 +127,21 @@ def test_a_call_that_overruns_gives_up_the_small_lane_and_still_gets_its_answer(
 
 def test_a_tiny_background_job_overtakes_long_ones(daemon):
     long = [daemon.project_points(**slow_call(daemon), background=True).job for _ in range(4)]
+    assert daemon.job_result(job=daemon.project_points(**QUICK_CALL, background=True).job)["distance"] == [2]
+    assert {job_state(daemon, job) for job in long} <= {"running", "queued"}
+    for job in long:
+        daemon.job_delete(job=job)
+
+
+def test_and_also_those_that_were_taken_for_short(daemon):
+    points = np.random.default_rng(0).normal(size=(200_000, 3))
+    sphere = daemon.store(points / np.linalg.norm(points, axis=1, keepdims=True))
+    misjudged = {"target": sphere, "at": {"shape": [20, 100, 100], "spacing": 1e-9}}
+    long = [
+        daemon.project_points(**call, background=True).job for call in [slow_call(daemon, 10)] * 3 + [misjudged] * 2
+    ]
+    identities = [json.loads(path.read_text()) for path in daemon.state_dir.glob("jobs/*/job.json")]
+    assert sum(identity["short"] for identity in identities if identity["id"] in long) == 2
     assert daemon.job_result(job=daemon.project_points(**QUICK_CALL, background=True).job)["distance"] == [2]
     assert {job_state(daemon, job) for job in long} <= {"running", "queued"}
     for job in long:

@@ -5,13 +5,14 @@ import os
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 from compatibility import STATES, state
 from support.client import refused
 from support.daemon import Daemon
-from support.raw import QUICK_CALL
+from support.raw import QUICK_CALL, eventually
 from support.users import needs_root
 
 FOREIGN = ["jobs/x/scan.las", "jobs/" + "0" * 32 + "/notes.txt", "temp/notes", "temp/more/1", "objects/part.stl"]
@@ -177,3 +178,29 @@ def test_the_default_memory_is_half_of_a_cgroups_limit(tmp_path, monkeypatch):
     monkeypatch.setenv("GEOMD_TEST_WRAPPER", f"unshare --mount sh -c '{script}' sh")
     with Daemon() as daemon:
         assert daemon.status()["limits"]["host_memory"] == 300 << 20
+
+
+@pytest.mark.parametrize("option", ["keep", "background"])
+def test_an_objects_text_needs_room_as_its_arrays_do(option):
+    with Daemon("--space-disk", "1M") as daemon:
+        wordy = daemon.store({"points": np.eye(3), "meta": {"note": "x" * 600_000}})
+        with refused("resource_exhausted", saying="--space-disk"):
+            daemon.transform(object=wordy, transform=np.eye(4), **{option: True})
+
+
+def test_expired_jobs_leave_a_new_one_that_has_their_id(tmp_path):
+    """A kill can leave an expired job's files beside those of a new one with its id."""
+    with Daemon(state_dir=tmp_path) as daemon:
+        daemon.job_result(job=daemon.project_points(**QUICK_CALL, background=True, job="twice").job)
+    (folder,) = (tmp_path / "jobs").iterdir()
+    for number in range(8):
+        expired = shutil.copytree(folder, f"{str(folder)[:-8]}{number:08}")
+        identity = json.loads((folder / "job.json").read_text()) | {"accepted": 1}
+        del identity["checksum"]
+        Path(expired, "job.json").write_text(json.dumps(identity))
+        Path(expired, "outcome.json").write_text('{"ended": 2}')
+    with Daemon(state_dir=tmp_path) as daemon:
+        eventually(lambda: list((tmp_path / "jobs").iterdir()) == [folder])
+        assert daemon.job_result(job="twice")["distance"] == [2]
+        daemon.job_delete(job="twice")
+        assert daemon.status()["disk_used_bytes"] == 0
