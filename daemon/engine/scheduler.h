@@ -59,12 +59,12 @@ typedef struct {
 
 /* `staging_bytes` is the pinned memory of each lane for large jobs. */
 Status scheduler_start(Device *device, size_t staging_bytes, Scheduler **started);
-void scheduler_stop(Scheduler *scheduler);
+void scheduler_stop(Scheduler *self);
 
 JobClass job_class(const Job *job);
 
 /* Queues a planned job, or its next part. It is refused if it would have to wait behind `most_waiting` others. */
-Status scheduler_submit(Scheduler *scheduler, Ticket *ticket, size_t most_waiting);
+Status scheduler_submit(Scheduler *self, Ticket *ticket, size_t most_waiting);
 
 /* The first reason stands. */
 void ticket_interrupt(Ticket *ticket, Interruption why);
@@ -73,13 +73,13 @@ void ticket_interrupt(Ticket *ticket, Interruption why);
 bool scheduler_withdraw(Ticket *ticket);
 
 /* Stops the jobs that have overstayed. Call it every few milliseconds. */
-void scheduler_review(Scheduler *scheduler);
+void scheduler_review(Scheduler *self);
 
 /* For step.c, on a lane: frees all that the job holds on the device, then waits until `next` can have its memory. */
 Status scheduler_readmit(Ticket *ticket, Job *next);
 
-SchedulerLoad scheduler_load(Scheduler *scheduler);
+SchedulerLoad scheduler_load(Scheduler *self);
 
 /* Neither takes a lock: the first is for signal handlers, and the second for when a lane is stuck. */
-int scheduler_running_count(const Scheduler *scheduler);
-double scheduler_longest_wait_ms(const Scheduler *scheduler);
+int scheduler_running_count(const Scheduler *self);
+double scheduler_longest_wait_ms(const Scheduler *self);

@@ -357,7 +357,7 @@ static void stop_if_interrupted(Call *call)
     const int *flag = &call->ticket.interruption;
     if (!is_interrupted(flag) || __atomic_load_n(flag, __ATOMIC_RELAXED) == INTERRUPTED_BY_OVERSTAY)
         return;
-    switch (call->state) {
+    switch (atomic_load(&call->state)) {
     case CALL_RECEIVE:
         if (call->error.code == STATUS_OK)
             refuse_body(call, interruption_status(flag));

@@ -14,7 +14,7 @@ typedef struct {
 } Engine;
 
 /* Reads the objects and jobs on disk. */
-void queue_open(Engine *engine, void (*on_call)(void)); /* `on_call` is told whenever one begins */
+void queue_open(Engine *given, void (*on_call)(void)); /* `on_call` is told whenever one begins */
 void queue_close(void);
 
 /* ---- A client's call ---- */

@@ -19,7 +19,7 @@ typedef struct Record {
 typedef TAILQ_HEAD(RecordLine, Record) RecordLine;
 
 Status record_find(Space *space, const char *id, Record **record);
-json_t *record_describe(const void *record);
+json_t *record_describe(const void *untyped);
 json_t *call_describe(const Call *call); /* one that has no record yet */
 
 /* Gives the call a record. If it repeats a background job, `*repeated` is that job instead. */

@@ -8,6 +8,7 @@
 #include "protocol/json_text.h"
 #include "protocol/object_message.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/queue.h>
 
@@ -293,7 +294,7 @@ static Status promise_room(Space *space, size_t bytes, Room *room)
 {
     TRY(space_charge(space, disk_blocks(bytes)));
     *room = (Room){.quota = disk_blocks(bytes), .memory = bytes + OBJECT_OVERHEAD_BYTES};
-    if ((promised_memory += room->memory) <= host_limit() / 2)
+    if (atomic_fetch_add(&promised_memory, room->memory) + room->memory <= host_limit() / 2)
         return STATUS_OK;
     promised_memory -= room->memory;
     *room = (Room){.quota = room->quota, .disk = disk_blocks(bytes + HEADER_BYTES)};
