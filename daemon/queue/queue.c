@@ -509,9 +509,10 @@ QueueLoad queue_load(void)
     Call *call;
     TAILQ_FOREACH (call, &calls, in_list)
         if (!method_never_queues(call->caller.method)) {
+            CallState state = call->state; /* as an index, GCC would not load it atomically */
             load.calls++;
-            load.waiting_jobs += call->state == CALL_DELIVER && !call->is_done;
-            load.in_state[call->state]++;
+            load.waiting_jobs += state == CALL_DELIVER && !call->is_done;
+            load.in_state[state]++;
         }
     return load;
 }

@@ -56,7 +56,9 @@ class Daemon(Client):
             finally:
                 self.process.kill()
             log = self.log()
-            assert self.process.returncode == 0, f"geomd ended with {self.process.returncode}:\n{output}{log[-8000:]}"
+            reports = re.sub(r'(?m)^\{"time".*\n', "", log)[:8000]
+            code = self.process.returncode
+            assert code == 0, f"geomd ended with {code}:\n{output}{log[-2000:]}{reports}"
             if "restarting" in log and not self.expects_restarts:
                 raise AssertionError(f"geomd restarted itself:\n{log[log.index('restarting') - 8000 :][:9000]}")
         self.process.stdout.close()
