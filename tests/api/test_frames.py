@@ -262,6 +262,8 @@ def test_y_is_up_in_a_glb(geomd):
         np.testing.assert_allclose(
             geomd.call(method, scene=glb, at=sites @ Y_UP.T, **fields)[output], expected, atol=5e-3
         )
+    with refused(field="scene.up"):
+        geomd.sky_view(scene=geomd.distance_map(scene=glb, spacing=1, outputs="height").result)
     spread = {"at": {"spacing": 2}, "orientation": "surface", "keep": True}
     upright, lying = (geomd.get(object=geomd.sky_view(scene=scene, **spread)["handle"]) for scene in (mesh, glb))
     assert lying["up"] == "y"

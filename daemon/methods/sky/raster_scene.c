@@ -106,6 +106,10 @@ static Status require_known_cells(const SkyScene *request, const Frame *frame)
     if (!grid_has_cell_size(request->scene))
         return INVALID_FIELD("spacing", "is not in the file, and slopes depend on it; give the size of a cell, or send "
                                         "the world file too");
+    const char *up = object_text(request->scene, "up");
+    if (up && strcmp(up, "y") == 0)
+        return INVALID_FIELD("up", "is y, so this raster shows its model from the side; give the mesh itself as the "
+                                   "scene, or give `up` as z if the values are heights");
     bool fits_degrees = fabs(grid->spacing[0]) < 0.01 && fabs(grid->origin[0]) <= 360 && fabs(grid->origin[1]) <= 90 &&
                         fmax(fabs(grid->origin[0]), fabs(grid->origin[1])) > fabs(grid->spacing[0]);
     if (fits_degrees && !frame->unit && isnan(request->z_scale))
