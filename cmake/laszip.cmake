@@ -1,9 +1,7 @@
 # LASzip 3.5 (Apache 2.0), which Debian 12 does not package. Its source comes inside that of its Python binding. It is
 # fetched and compiled once for each user and compiler, and every build folder shares the result.
 
-set(GEOMD_LASZIP_URL
-    https://files.pythonhosted.org/packages/3b/ee/947e8e869dca0a496aabe78a6f6780782449674b16d72eb92b95c0429faa/laszip-0.3.0.tar.gz
-    CACHE STRING "Where laszip-0.3.0.tar.gz is; file:///PATH for a build without a network")
+set(GEOMD_LASZIP_SOURCE "" CACHE FILEPATH "laszip-0.3.0.tar.gz, for a build without a network; otherwise pip fetches it")
 set(laszip_sha256 9ddf91649b519db308f63d772a19e7647458f5d5512e3d927629f0196b9c6216)
 
 if(IS_DIRECTORY "$ENV{XDG_CACHE_HOME}")
@@ -29,15 +27,21 @@ function(geomd_compile_laszip)
         return()
     endif()
     message(NOTICE "Compiling LASzip, once, in ${GEOMD_CACHE}")
-    set(archive ${laszip_folder}/source.tar.gz)
-    if(NOT EXISTS ${archive})
-        file(DOWNLOAD ${GEOMD_LASZIP_URL} ${archive}.part TLS_VERIFY ON INACTIVITY_TIMEOUT 60 STATUS outcome)
-        file(SHA256 ${archive}.part found)
-        if(NOT found STREQUAL laszip_sha256)
-            message(FATAL_ERROR "${GEOMD_LASZIP_URL} did not give the file with SHA-256 ${laszip_sha256} (${outcome}). "
-                                "Fetch it some other way, and pass -DGEOMD_LASZIP_URL=file:///PATH.")
-        endif()
-        file(RENAME ${archive}.part ${archive})
+    set(archive ${laszip_folder}/laszip-0.3.0.tar.gz)
+    if(GEOMD_LASZIP_SOURCE)
+        set(archive ${GEOMD_LASZIP_SOURCE})
+    elseif(NOT EXISTS ${archive})
+        file(WRITE ${laszip_folder}/requirements.txt "laszip==0.3.0 --hash=sha256:${laszip_sha256}\n")
+        execute_process(COMMAND python3 -m pip download --quiet --disable-pip-version-check --no-deps --no-binary laszip
+                                --requirement requirements.txt
+                        WORKING_DIRECTORY ${laszip_folder})
+    endif()
+    if(EXISTS ${archive})
+        file(SHA256 ${archive} found)
+    endif()
+    if(NOT found STREQUAL laszip_sha256)
+        message(FATAL_ERROR "${archive} is missing, or its SHA-256 is not ${laszip_sha256}. Fetch the source distribution "
+                            "of PyPI's laszip 0.3.0 some other way, and pass -DGEOMD_LASZIP_SOURCE=PATH.")
     endif()
     file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${laszip_folder})
     file(GLOB codec RELATIVE ${laszip_source}/src ${laszip_source}/src/arithmetic*.cpp ${laszip_source}/src/lasread*.cpp

@@ -170,7 +170,9 @@ def test_the_plain_result_of_a_job_is_converted_if_it_is_a_whole_object(geom, ge
 
 def test_a_kept_result_loses_no_precision_silently(geom):
     far = json.dumps({"vertices": (cube()["vertices"] + 5_000_000.1).tolist(), "faces": cube()["faces"].tolist()})
-    assert "warning" in geom("transform", far, "--transform", str(np.eye(4).tolist()), "--keep", "-o", "far.stl")
+    assert "float32" in geom(
+        "transform", far, "--transform", str(np.eye(4).tolist()), "--keep", "-o", "far.stl", code=1
+    )
 
 
 def test_print_leaves_one_value_on_standard_output(geomd, folder):

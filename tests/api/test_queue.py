@@ -19,7 +19,7 @@ LONG_TO_WRITE = {"grid": {"shape": [3000, 3000]}, "value": 0.1234567, "format": 
 @pytest.fixture(scope="module")
 def daemon():
     """On the CPU, where a call that defeats the search tree takes long enough to be watched."""
-    with Daemon(device="cpu") as daemon:
+    with Daemon(device="cpu", env={"OMP_NUM_THREADS": "2"}) as daemon:
         yield daemon
 
 

@@ -14,6 +14,7 @@ import laspy
 import numpy as np
 import pyogrio
 import rasterio
+from PIL import Image
 from support import geometry_files as files
 from support import wire
 from support.daemon import Daemon
@@ -60,6 +61,11 @@ def geometry() -> Seeds:
     yield "ply", gzip.compress(files.mesh_ply(*ell), mtime=0)
     yield "ply", files.mesh_ply(*ell, "ascii").replace(b"face", b"tristrips")
     yield "obj", files.obj(*ell) + "f -1/1 -2/1/1 \\\n -3//1\n"
+    textured = "# UP=y\nmtllib a\nvt 0 1\no a\nusemtl b\n" + files.obj(*ell) + "g c\nf 1/1 2/1 3/-1 4/1\n"
+    yield "obj", textured
+    yield "stl", files.text_stl(files.triangles_of(MESH)[:1]) * 2
+    face = ([("vertex_indices", "u1", "i4"), ("texcoord", "u1", "f4")], [[p, [0.5] * 2 * len(p)] for p in ell[1]])
+    yield "ply", files.ply({"vertex": ([(axis, "f4") for axis in "xyz"], ell[0]), "face": face}, "ascii")
     yield "off", files.off(*ell)
     yield "stl", files.text_stl(files.triangles_of(MESH)[:2])
     instanced = {"mesh": 0, "extensions": {"EXT_mesh_gpu_instancing": {"attributes": {"TRANSLATION": 0}}}}
@@ -77,7 +83,9 @@ def geometry() -> Seeds:
     for point_format in (3, 8):
         las = laspy.create(point_format=point_format)
         las.add_extra_dim(laspy.ExtraBytesParams("a", "2i2", scales=[0.1, 1], offsets=[0, 0]))
+        las.add_extra_dim(laspy.ExtraBytesParams("b", "i2", no_data=[0]))
         las.xyz = CLOUD["points"]
+        las.withheld[1] = True
         for extension in ("las", "laz"):
             las.write(file := io.BytesIO(), do_compress=extension == "laz")
             yield extension, file.getvalue()
@@ -95,6 +103,14 @@ def grids() -> Seeds:
             with memory.open("GTiff", 4, 3, 1, dtype="float32", nodata=-9, **options) as raster:
                 raster.write(RASTER["values"], 1)
             yield "tif", memory.read()
+    with rasterio.MemoryFile() as memory:
+        options = {"compress": "lerc", "nodata": np.nan, "crs": "EPSG:26918+6360", "transform": options["transform"]}
+        with memory.open("GTiff", 4, 3, 2, dtype="float32", **options) as raster:
+            raster.write(np.where(RNG.random((2, 3, 4)) < 0.3, np.nan, 1))
+        yield "tif", memory.read()
+    page, description = Image.fromarray(IMAGE["values"]), "ImageJ=1\nchannels=2\nslices=2\nunit=um\n"
+    page.save(file := io.BytesIO(), "TIFF", save_all=True, append_images=[page] * 3, description=description)
+    yield "tif", file.getvalue()
 
 
 def requests() -> Seeds:

@@ -144,7 +144,6 @@ def test_other_errors(client, tmp_path):
 
 
 def test_the_daemons_warnings_point_at_the_call(client):
-    far = cube() | {"vertices": cube()["vertices"] + 1e7 + 0.1}
     with pytest.warns(DaemonWarning) as caught:
-        result = client.get(far, format="stl")
+        result = client.isosurface({"values": np.zeros((2, 2, 2))}, level=1)
     assert [(str(w.message), w.filename) for w in caught] == [(result.summary["warnings"][0], __file__)]
