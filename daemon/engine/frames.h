@@ -14,9 +14,9 @@
 
 typedef struct Frames Frames;
 
-/* Replaces the objects and coordinates among the request's fields. `*frames`, in the request's arena, is NULL where no
+/* Replaces the objects and coordinates among the request's fields. `*settled`, in the request's arena, is NULL where no
  * input says anything about its frame. */
-Status frames_settle(Request *request, Frames **frames);
+Status frames_settle(Request *request, Frames **settled);
 
 /* These take NULL too. */
 const Frame *frames_shared(const Frames *frames);

@@ -32,7 +32,8 @@ class _Map:
         """Metres east and north of a step on the map."""
         share = self.short_step / np.linalg.norm(step)
         azimuth, _, metres = self._ellipsoid.inv(*self.on_globe(positions), *self.on_globe(positions + share * step))
-        return np.stack([metres * np.sin(np.radians(azimuth)), metres * np.cos(np.radians(azimuth))], -1) / share
+        bearing = np.radians(azimuth)
+        return np.asarray(np.stack([metres * np.sin(bearing), metres * np.cos(bearing)], -1) / share)
 
 
 def _map_of(lattice: Lattice) -> _Map | None:
