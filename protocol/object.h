@@ -52,6 +52,8 @@ typedef struct Object {
     int references;
     int bounds_state; /* daemon/engine/placement.c fills these once */
     double bounds[2][3];
+    bool has_bulk; /* and daemon/engine/bulk.c these */
+    double bulk[2][3];
     struct Object *converted; /* daemon/engine/conversion.c keeps its latest copy in another frame here */
     json_t *converted_how;
 } Object;

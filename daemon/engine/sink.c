@@ -40,23 +40,39 @@ static void gather(const Sink *sink, const void *values, int64_t count)
     LAUNCH(sink->job->compute, gather_moments, args.groups, &args);
 }
 
-static Status close_partials(const Sink *sink)
+static Status merge_partials(const Sink *sink, Moments *all)
 {
-    Moments partials[MOST_PARTIALS], all = {0};
+    Moments partials[MOST_PARTIALS];
+    *all = (Moments){0};
     TRY(compute_download(sink->job->compute, partials, sink->partials, (size_t)sink->partial_count * sizeof(Moments)));
     compute_free(sink->job->compute, sink->partials);
     for (int i = 0; i < sink->partial_count; i++)
-        all = moments_merge(all, partials[i]);
+        *all = moments_merge(*all, partials[i]);
+    return STATUS_OK;
+}
+
+static Status close_partials(const Sink *sink)
+{
+    Moments all;
+    TRY(merge_partials(sink, &all));
     summary_add_moments(sink->job, sink->name, all);
     return STATUS_OK;
 }
 
-Status summarize_array(Job *job, const char *name, Dtype dtype, const void *device, int64_t count)
+Status moments_of_array(Job *job, Dtype dtype, const void *device, int64_t count, Moments *moments)
 {
-    Sink sink = {.job = job, .name = name, .array.dtype = dtype};
+    Sink sink = {.job = job, .array.dtype = dtype};
     TRY(open_partials(&sink, count));
     gather(&sink, device, count);
-    return close_partials(&sink);
+    return merge_partials(&sink, moments);
+}
+
+Status summarize_array(Job *job, const char *name, Dtype dtype, const void *device, int64_t count)
+{
+    Moments moments;
+    TRY(moments_of_array(job, dtype, device, count, &moments));
+    summary_add_moments(job, name, moments);
+    return STATUS_OK;
 }
 
 /* The array's buffer lasts until the run ends, and longer if the result takes it. */

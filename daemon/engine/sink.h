@@ -12,6 +12,9 @@ Status deliver_array(Job *job, Object *result, const char *name, Array layout, c
 /* Adds `count` floats on the device to the summary, under `name`, which must outlive the job. */
 Status summarize_array(Job *job, const char *name, Dtype dtype, const void *device, int64_t count);
 
+/* The same without the summary. */
+Status moments_of_array(Job *job, Dtype dtype, const void *device, int64_t count, Moments *moments);
+
 /* For moments that a method has gathered itself. */
 void summary_add_moments(Job *job, const char *name, Moments moments);
 

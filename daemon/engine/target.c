@@ -1,5 +1,6 @@
 #include "daemon/engine/target.h"
 
+#include "daemon/engine/bulk.h"
 #include "daemon/engine/placement.h"
 
 /* A rotation that was rounded to float32 still counts as one, and costs a fifth of the accuracy at most. */
@@ -41,7 +42,12 @@ Status target_open(const Object *object, const char *field, const Affine *placem
         return INVALID_FIELD(field, "the %s has no %s, so there is nothing to ask against; give one that has some",
                              kind_name(object->kind), primitives);
     target->box = affine_box(&target->placement, own_box);
-    choose_frame(target, own_box);
+    DBox bulk = own_box;
+    if (object->kind == KIND_CLOUD)
+        TRY(cloud_bulk(object, &bulk));
+    target->bulk = affine_box(&target->placement, bulk);
+    target->has_strays = !dbox_holds(bulk, own_box.low) || !dbox_holds(bulk, own_box.high);
+    choose_frame(target, bulk);
     if (!isnormal(affine_determinant(&target->to_local)) || !isnormal(affine_determinant(&target->to_world)))
         return INVALID_FIELD(field, "the %s is too large or too small to compute with; give it in other units",
                              kind_name(object->kind));

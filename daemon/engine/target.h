@@ -15,7 +15,9 @@ typedef struct {
 
     Affine placement; /* from its own coordinates to the world */
     DBox box;         /* in the world; loose if it was turned, until target_tighten_box */
-    Affine to_local;  /* from the world: for sites_run */
+    DBox bulk;        /* the same without a cloud's strays (bulk.h). The local frame is fitted to this */
+    bool has_strays;
+    Affine to_local; /* from the world: for sites_run */
     Affine to_world;
     double scale;        /* the local length of one world unit */
     Affine own_to_local; /* from its own coordinates. A placement that is a similarity does not change it */

@@ -29,7 +29,7 @@ typedef struct {
 /* What the tree keeps small: its boxes' surfaces, which rays hit, or their diagonals, for queries by distance. */
 typedef enum { BVH_FOR_RAYS, BVH_FOR_DISTANCES } BvhPurpose;
 
-/* `boxes` are on the device, within about [-1, 1]³. A primitive whose box is empty is left out. */
+/* `boxes` are on the device, most of them within [-1, 1]³. A primitive whose box is empty is left out. */
 Status bvh_build(Compute *compute, const Box *boxes, int64_t count, BvhPurpose purpose, Bvh *bvh);
 
 /* The same, from a shape's primitives. Points that are not finite are left out. */

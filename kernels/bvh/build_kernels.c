@@ -4,7 +4,7 @@
 
 KERNEL(shape_vertices, args, i)
 {
-    args->vertices[i] = vec3_from(affine_point(&args->to_local, positions_get(args->given, i)));
+    args->vertices[i] = vec3_from(clamp_far_point(affine_point(&args->to_local, positions_get(args->given, i))));
 }
 
 KERNEL(shape_boxes, args, i)
@@ -18,16 +18,25 @@ DEVICE uint32_t cell_of(float coordinate)
     return (uint32_t)clamp_f(fmaf(coordinate, half, half), 0, 2 * half - 1);
 }
 
+/* What lies outside the cube sorts last, on a curve of its own, whose cells grow with the distance. */
+DEVICE uint64_t key_of(Vec3 centre)
+{
+    float far = max_f(fabsf(centre.x), max_f(fabsf(centre.y), fabsf(centre.z)));
+    bool is_outside = far > 1.01f;
+    if (is_outside)
+        centre = vec3_scale(centre, (4 + log2f(far)) / (32 * far));
+    return (uint64_t)is_outside << 63 | morton_key(cell_of(centre.x), cell_of(centre.y), cell_of(centre.z));
+}
+
 KERNEL(bvh_keys, args, i)
 {
     Box box = args->boxes[i];
-    Vec3 centre = box_centre(box);
     args->clusters[i] = BVH_LEAF | (uint32_t)i;
     if (box_is_empty(box)) {
         args->keys[i] = UINT64_MAX;
         atomic_add_u32(args->empty_count, 1);
     } else {
-        args->keys[i] = morton_key(cell_of(centre.x), cell_of(centre.y), cell_of(centre.z));
+        args->keys[i] = key_of(box_centre(box));
     }
 }
 

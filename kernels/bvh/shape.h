@@ -1,4 +1,5 @@
-/* The triangles, segments or points of an object, on the device, in float32 within [-1, 1]³. */
+/* The triangles, segments or points of an object, on the device, in float32 within [-1, 1]³. Only a cloud's stray
+ * points lie outside that. */
 #pragma once
 
 #include "kernels/math/affine.h"
@@ -9,6 +10,15 @@ typedef struct {
     int64_t vertex_count, count;
     int corners; /* of each primitive: 3, 2 or 1 */
 } Shape;
+
+/* Beyond 1e8 even float64 cannot tell primitives apart, so a point is moved in, keeping its direction. */
+PORTABLE DVec3 clamp_far_point(DVec3 point)
+{
+    const double most = 1e8;
+    if (fabs(point.x) <= most && fabs(point.y) <= most && fabs(point.z) <= most)
+        return point;
+    return dvec3_scale(point, most / fmax(fabs(point.x), fmax(fabs(point.y), fabs(point.z))));
+}
 
 PORTABLE Vec3 shape_corner(const Shape *shape, int64_t primitive, int corner)
 {

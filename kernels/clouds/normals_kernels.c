@@ -2,26 +2,58 @@
 #include "kernels/math/principal_axes.h"
 #include "kernels/query/nearest/k_nearest.h"
 
-DEVICE Plane fit_plane(const NearestTree *tree, Vec3 point, const Neighbors *neighbors, int dimensions)
+#define MOST_WIDENING 256 /* times the reach along a scan line, within which the next is sought */
+
+typedef struct {
+    Plane plane;
+    Vec3 along;      /* the direction of most spread */
+    float roundness; /* 1 for a disc, and 0 for a line */
+} Fit;
+
+DEVICE void add_neighbors(PointSums *sums, const Neighbors *neighbors)
 {
-    PointSums sums;
-    memset(&sums, 0, sizeof sums);
     for (int entry = 0; entry < neighbors->count; entry++)
-        point_sums_add(&sums, vec3_sub(tree->primitives[neighbor_position(neighbors, entry)].at, point));
-    Mat3 covariance = covariance_of(&sums);
-    Vec3 along = vec3(1, 0, 0), across = vec3(0, 1, 0);
-    if (dimensions == 3) {
-        Mat3 axes = principal_axes(covariance, 5);
-        along = axes.y;
-        across = axes.z;
-    } else {
-        jacobi_rotate(covariance, &along, &across);
-    }
-    float thickness = vec3_dot(mat3_apply(covariance, across), across) / vec3_dot(mat3_apply(covariance, along), along);
-    thickness = thickness < 1 ? thickness : 1;
-    Plane plane = {neighbor_distance_squared(neighbors, 0) > 0 ? vec3_unit(across) : vec3(NAN, NAN, NAN),
-                   1 / (1 + 1000 * thickness * thickness)};
-    return plane;
+        point_sums_add(sums,
+                       vec3_sub(neighbors->tree->primitives[neighbor_position(neighbors, entry)].at, neighbors->point));
+}
+
+DEVICE Fit fit_plane(const PointSums *sums, int dimensions)
+{
+    Mat3 covariance = covariance_of(sums), axes = {vec3(0, 0, 1), vec3(1, 0, 0), vec3(0, 1, 0)};
+    if (dimensions == 3)
+        axes = principal_axes(covariance, 5);
+    else
+        jacobi_rotate(covariance, &axes.y, &axes.z);
+    float length = spread_along(covariance, axes.x), width = spread_along(covariance, axes.y);
+    float thickness = min_f(spread_along(covariance, axes.z) / width, 1);
+    Fit fit = {{vec3_unit(axes.z), 1 / (1 + 1000 * thickness * thickness)},
+               axes.x,
+               dimensions == 3 ? 4 * length * width / ((length + width) * (length + width)) : 1};
+    return fit;
+}
+
+/* Writes the nearest `count` neighbours as the links from `first` on. Where there are fewer, other links stay. */
+DEVICE void write_links(const NormalGraph *graph, size_t position, Neighbors *neighbors, int first, int count)
+{
+    while (count > 0 && neighbors->count > count)
+        neighbors_drop_farthest(neighbors);
+    for (int link = 0; link < min_i(count, neighbors->count); link++)
+        graph->links[(size_t)(first + link) * graph->tree.count + position] = neighbor_position(neighbors, link);
+}
+
+/* A line leaves the plane free to turn about it, so as many points again are taken from beside it. They get half of
+ * the links, which makes neighbouring lines agree. */
+DEVICE Fit fit_across_lines(const NormalGraph *graph, size_t position, Neighbors *neighbors, PointSums *sums,
+                            Vec3 along)
+{
+    float reach = neighbor_distance_squared(neighbors, 0);
+    int half = graph->link_count / 2;
+    write_links(graph, position, neighbors, half, graph->link_count - half);
+    neighbors->count = 0;
+    k_nearest_off_line(neighbors, along, reach, reach * (MOST_WIDENING * MOST_WIDENING));
+    add_neighbors(sums, neighbors);
+    write_links(graph, position, neighbors, 0, half);
+    return fit_plane(sums, 3);
 }
 
 KERNEL(fit_planes, args, i)
@@ -29,19 +61,26 @@ KERNEL(fit_planes, args, i)
     const NormalGraph *graph = &args->graph;
     size_t position = args->first + i;
     Vec3 point = graph->tree.primitives[position].at;
-    Neighbors neighbors = {args->heaps + i, args->batch, args->options.neighbors};
-    k_nearest(&graph->tree, point, &neighbors);
+    int k = args->options.neighbors;
+    uint64_t own[OWN_NEIGHBORS];
+    Neighbors neighbors = neighbors_of(&graph->tree, point, neighbor_entries(own, args->heaps, i, k), k);
+    k_nearest(&neighbors);
 
-    Plane plane = fit_plane(&graph->tree, point, &neighbors, args->options.dimensions);
+    PointSums sums;
+    memset(&sums, 0, sizeof sums);
+    add_neighbors(&sums, &neighbors);
+    Fit fit = fit_plane(&sums, args->options.dimensions);
+    bool coincide = neighbor_distance_squared(&neighbors, 0) == 0;
+    write_links(graph, position, &neighbors, 0, graph->link_count);
+    if (coincide)
+        fit.plane.normal = vec3(NAN, NAN, NAN);
+    else if (fit.roundness < args->least_roundness)
+        fit = fit_across_lines(graph, position, &neighbors, &sums, fit.along);
+
     if (args->options.facing == FACING_VIEWPOINT &&
-        vec3_dot(plane.normal, vec3_sub(args->options.viewpoint, point)) < 0)
-        plane.normal = vec3_scale(plane.normal, -1);
-    graph->planes[position] = plane;
-
-    while (graph->links && neighbors.count > graph->link_count)
-        neighbors_drop_farthest(&neighbors);
-    for (int link = 0; link < graph->link_count; link++)
-        graph->links[(size_t)link * graph->tree.count + position] = neighbor_position(&neighbors, link);
+        vec3_dot(fit.plane.normal, vec3_sub(args->options.viewpoint, point)) < 0)
+        fit.plane.normal = vec3_scale(fit.plane.normal, -1);
+    graph->planes[position] = fit.plane;
 }
 
 KERNEL(scatter_normals, args, position)

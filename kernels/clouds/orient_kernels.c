@@ -1,18 +1,76 @@
 /* Makes normals agree along the most trustworthy links between neighbours (Hoppe et al. 1992). Those links form a
- * minimum spanning forest, which is grown in rounds in which every component joins another (Borůvka 1926). */
+ * minimum spanning forest, which is grown in rounds in which every component joins another (Borůvka 1926).
+ *
+ * In a height field it grows twice: first along smooth links alone, into patches. All patches that are open to the sky
+ * then become one component, in which they face the same way, and the forest grows on from there. */
 #include "kernels/clouds/normals.h"
+#include "kernels/query/nearest/within_cylinder.h"
 
 #define NO_LINK UINT64_MAX
 
 enum { LINK_BITS = 36, SHUFFLE_BITS = 16 };
 
+#define STEEP 0.1f           /* a normal whose upward part is less tells nothing of its side */
+#define SMOOTH_COST 0.35f    /* the most that a link within a patch costs */
+#define SMOOTH_FLATNESS 0.1f /* the least at its ends */
+
+DEVICE uint64_t to_fixed(float value)
+{
+    return (uint64_t)(int64_t)(value * 0x1p30f);
+}
+
+/* ---- What is open to the sky ---- */
+
+KERNEL(sum_flatness, args, sample)
+{
+    Plane plane = args->graph.planes[sample * args->stride];
+    if (!vec3_is_finite(plane.normal))
+        return;
+    atomic_add_u64(&args->sums->weight, to_fixed(plane.flatness));
+    atomic_add_u64(&args->sums->squared_weight, to_fixed(plane.flatness * plane.flatness));
+}
+
+/* Whether another surface passes through the column above the point: each lies off the other's plane. */
+DEVICE bool is_covered(const SkyArgs *args, uint32_t from)
+{
+    const NormalGraph *graph = &args->graph;
+    const float height = 4; /* the bulk of a cloud is lower */
+    Vec3 point = graph->tree.primitives[from].at, normal = graph->planes[from].normal;
+    float radius = 0.5f * sqrtf(vec3_distance_squared(graph->tree.primitives[graph->links[from]].at, point));
+    Cylinder column = {vec3_add_scaled(point, args->up, height / 2 + radius), args->up, radius, height / 2};
+    FOR_EACH_WITHIN_CYLINDER(above, position, &graph->tree, &column)
+    {
+        Plane cover = graph->planes[position];
+        Vec3 gap = vec3_sub(above.a.at, point);
+        bool is_apart = min_f(fabsf(vec3_dot(normal, gap)), fabsf(vec3_dot(cover.normal, gap))) > radius;
+        /* The two sides of a thin wall spoil each other's flatness. */
+        float flatness = max_f(cover.flatness, vec3_length(gap) < 4 * radius ? graph->planes[from].flatness : 0);
+        if (is_apart && flatness >= args->least_flatness && fabsf(vec3_dot(cover.normal, args->up)) > STEEP)
+            return true;
+    }
+    return false;
+}
+
+KERNEL(look_up, args, sample)
+{
+    uint32_t position = args->first + (uint32_t)sample * args->stride;
+    Plane plane = args->graph.planes[position];
+    float upward = fabsf(vec3_dot(plane.normal, args->up));
+    int sky = !(upward > STEEP) ? SKY_UNKNOWN : is_covered(args, position) ? SKY_COVERED : SKY_OPEN;
+    args->skies[position] = (uint8_t)sky;
+    if (args->sums && sky != SKY_UNKNOWN)
+        atomic_add_u64(sky == SKY_OPEN ? &args->sums->open : &args->sums->covered, to_fixed(plane.flatness * upward));
+}
+
+/* ---- The spanning forest ---- */
+
 KERNEL(start_components, args, i)
 {
+    args->is_inner[i] = false;
     args->memberships[i] = 2 * (uint32_t)i;
 }
 
-/* A point far off a surface has neighbours in it, but must not pass an orientation from one patch to another. A point's
- * first link is its longest. */
+/* A point far off a surface has neighbours in it, but must not pass an orientation from one patch to another. */
 DEVICE bool comes_from_afar(const NormalGraph *graph, uint32_t from, uint32_t to)
 {
     const Corner *points = graph->tree.primitives;
@@ -42,23 +100,33 @@ DEVICE void keep_least(uint64_t *best, uint64_t rank)
         atomic_min_u64(best, rank);
 }
 
+DEVICE bool is_smooth(const NormalGraph *graph, uint32_t from, uint32_t to, float cost)
+{
+    return cost < SMOOTH_COST && min_f(graph->planes[from].flatness, graph->planes[to].flatness) > SMOOTH_FLATNESS;
+}
+
 KERNEL(choose_links, args, from)
 {
     const NormalGraph *graph = &args->graph;
+    if (args->is_inner[from])
+        return;
     uint32_t root = args->memberships[from] / 2;
     uint64_t best = NO_LINK;
+    bool is_inner = true;
     for (uint64_t link = from; link < (uint64_t)graph->link_count * graph->tree.count; link += graph->tree.count) {
         uint32_t to = graph->links[link], other_root = args->memberships[to] / 2;
-        float cost = other_root == root || comes_from_afar(graph, (uint32_t)from, to)
-                         ? NAN
-                         : link_cost(graph, (uint32_t)from, to);
-        if (isnan(cost))
+        if (other_root == root)
+            continue;
+        is_inner = false;
+        float cost = comes_from_afar(graph, (uint32_t)from, to) ? NAN : link_cost(graph, (uint32_t)from, to);
+        if (isnan(cost) || (args->smooth_only && !is_smooth(graph, (uint32_t)from, to, cost)))
             continue;
         uint64_t rank = link_rank(cost, link);
         best = rank < best ? rank : best;
         keep_least(&args->best_links[other_root], rank);
     }
     keep_least(&args->best_links[root], best);
+    args->is_inner[from] = is_inner;
 }
 
 /* Ranks are unique, so the only cycle is two components that choose the same link. The lower root then stays a root. */
@@ -91,10 +159,48 @@ DEVICE Vec3 agreeing_normal(const ComponentsArgs *args, int64_t i)
     return vec3_scale(args->graph.planes[i].normal, args->memberships[i] & 1 ? -1 : 1);
 }
 
-DEVICE uint64_t to_fixed(float value)
+/* ---- The patches that face the sky ---- */
+
+KERNEL(count_votes, args, run)
 {
-    return (uint64_t)(int64_t)(value * 0x1p30f);
+    Votes votes = {0, 0};
+    for (int64_t i = run * SUMMED_RUN, end = min_i64(i + SUMMED_RUN, args->graph.tree.count); i < end; i++) {
+        uint32_t root = args->memberships[i] / 2;
+        votes.count++;
+        if (args->skies[i] == SKY_OPEN)
+            votes.upward += to_fixed(vec3_dot(agreeing_normal(args, i), args->up));
+        if (i + 1 == end || args->memberships[i + 1] / 2 != root) {
+            atomic_add_u64(&args->votes[root].count, votes.count);
+            atomic_add_u64(&args->votes[root].upward, votes.upward);
+            votes.count = votes.upward = 0;
+        }
+    }
 }
+
+DEVICE bool is_open_patch(const Votes *votes)
+{
+    return fabsf((float)(int64_t)votes->upward) > (float)votes->count * (float)to_fixed(STEEP);
+}
+
+/* The membership of a patch's root, as if it were to agree with the sky. */
+DEVICE uint32_t facing_sky(const ComponentsArgs *args, int64_t root)
+{
+    return 2 * (uint32_t)root + (uint32_t)(args->votes[root].upward >> 63);
+}
+
+KERNEL(find_first_open, args, root)
+{
+    if (is_open_patch(&args->votes[root]) && facing_sky(args, root) < *(volatile uint32_t *)args->first_open)
+        atomic_min_u32(args->first_open, facing_sky(args, root));
+}
+
+KERNEL(join_open, args, root)
+{
+    args->joined[root] =
+        is_open_patch(&args->votes[root]) ? *args->first_open ^ (facing_sky(args, root) & 1) : args->memberships[root];
+}
+
+/* ---- Each component's side ---- */
 
 DEVICE void add_point(ComponentSums *sums, Vec3 position, Vec3 normal, float weight)
 {
@@ -128,9 +234,9 @@ KERNEL(sum_components, args, run)
     memset(&sums, 0, sizeof sums);
     for (int64_t i = run * SUMMED_RUN, end = min_i64(i + SUMMED_RUN, args->graph.tree.count); i < end; i++) {
         uint32_t root = args->memberships[i] / 2;
-        if (vec3_is_finite(args->graph.planes[i].normal))
-            add_point(&sums, vec3_sub(points[i].at, points[root].at), agreeing_normal(args, i),
-                      args->graph.planes[i].flatness);
+        Plane plane = args->graph.planes[i];
+        if (vec3_is_finite(plane.normal))
+            add_point(&sums, vec3_sub(points[i].at, points[root].at), agreeing_normal(args, i), plane.flatness);
         if (i + 1 == end || args->memberships[i + 1] / 2 != root)
             flush_sums(&args->sums[root], &sums);
     }
@@ -146,14 +252,18 @@ DEVICE Vec3 mean_vector(const ComponentSums *sums, const uint64_t sum[3])
     return vec3(mean_of(sums, sum[0]), mean_of(sums, sum[1]), mean_of(sums, sum[2]));
 }
 
-/* Outward normals point away from the component's centroid on average. Where that says little, the component is a
- * sheet. */
+/* What is joined to the open patches agrees with them. Otherwise, outward normals point away from the component's
+ * centroid on average. Where that says little, the component is a sheet. */
 KERNEL(face_outward, args, i)
 {
     const ComponentSums *sums = &args->sums[args->memberships[i] / 2];
     Vec3 normal = mean_vector(sums, sums->normal);
     float outward = mean_of(sums, sums->flux) - vec3_dot(normal, mean_vector(sums, sums->position));
-    if (fabsf(outward) < 0.1f * mean_of(sums, sums->distance) * vec3_length(normal))
-        outward = fabsf(normal.z) > 0.01f ? normal.z : fabsf(normal.y) > 0.01f ? normal.y : normal.x;
+    float upward = vec3_dot(normal, args->up);
+    uint32_t open = *args->first_open;
+    if (open != UINT32_MAX && args->memberships[open / 2] / 2 == args->memberships[i] / 2)
+        outward = (args->memberships[open / 2] ^ open) & 1 ? -1 : 1;
+    else if (fabsf(outward) < 0.1f * mean_of(sums, sums->distance) * vec3_length(normal))
+        outward = fabsf(upward) > 0.01f ? upward : fabsf(normal.y + normal.z) > 0.01f ? normal.y + normal.z : normal.x;
     args->graph.planes[i].normal = vec3_scale(agreeing_normal(args, i), outward < 0 ? -1 : 1);
 }

@@ -21,7 +21,7 @@ typedef struct {
 
     /* A cloud's own arrays, where an output needs them, and the maps from its own coordinates. */
     Positions points, normals;
-    Affine points_to_world, normals_to_local;
+    Affine points_to_world, points_to_local, normals_to_local;
 } Projection;
 
 /* `progress_share` is the chunk's share of the job's present span of progress. */

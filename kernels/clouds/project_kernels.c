@@ -69,10 +69,12 @@ DEVICE void finish_site(const ProjectArgs *args, const Site *site, uint32_t posi
     const Projection *projection = &args->projection;
     Primitive primitive = primitive_load(&projection->query.tree, position, projection->query.tree.corners);
     ClosestPoint point = closest_on_primitive(&primitive, projection->query.tree.corners, clamp_far_point(site->exact));
+    uint32_t index = primitive_index(&primitive.a);
+    if (in_f64 && projection->points.data) /* the tree has only a rough place for a stray */
+        point.at = affine_point(&projection->points_to_local, positions_get(projection->points, index));
     if (args->search.chunk.outputs[PROJECT_DISTANCE])
         finish_distance(args, site, position, &primitive, &point, in_f64);
 
-    uint32_t index = primitive_index(&primitive.a);
     DVec3 closest = projection->points.data
                         ? affine_point(&projection->points_to_world, positions_get(projection->points, index))
                         : affine_point(&projection->to_world, point.at);

@@ -40,6 +40,11 @@ DEVICE Mat3 covariance_of(const PointSums *sums)
     return covariance;
 }
 
+DEVICE float spread_along(Mat3 covariance, Vec3 axis)
+{
+    return vec3_dot(mat3_apply(covariance, axis), axis);
+}
+
 /* Turns two axes in their plane so that the first has the most spread and the second the least: one Jacobi rotation. */
 DEVICE void jacobi_rotate(Mat3 covariance, Vec3 *most, Vec3 *least)
 {

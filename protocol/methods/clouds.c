@@ -62,6 +62,38 @@ const Method project_points_method = {
     .measure = MEASURE_LENGTHS,
 };
 
+static const Field neighbors_fields[] = {
+    {FIELD(NeighborsRequest, target, FIELD_OBJECT), "The cloud to search. Of a mesh or a polyline, the vertices.",
+     .required = true, .kinds = CLOUDS | MESHES | POLYLINES},
+    AT_FIELD(NeighborsRequest),
+    {FIELD(NeighborsRequest, k, FIELD_INTEGER), "How many points to find for each site.", .fallback = "1",
+     .range = BETWEEN(1, 1024)},
+    {FIELD(NeighborsRequest, max_distance, FIELD_NUMBER), "No point beyond this is found.", .range = AT_LEAST(0)},
+    TRANSFORM_FIELD(NeighborsRequest),
+    MASK_FIELD(NeighborsRequest),
+    {0},
+};
+
+static const Output neighbors_outputs[] = {
+    {"index", "i32 [sites, k]",
+     "The points, nearest first. A tie goes to the lowest. -1 where there are fewer than k."},
+    {"distance", "f32 [sites, k]", "To each of them. NaN where there are fewer than k."},
+    {0},
+};
+
+const Method neighbors_method = {
+    .name = "neighbors",
+    .summary = "Find the k nearest points of a cloud.",
+    .details = "Both outputs come by default. Points are ranked by their distances in float64. In a cloud against "
+               "itself, each point finds itself too.",
+    .fields = neighbors_fields,
+    .request_size = sizeof(NeighborsRequest),
+    .computes = true,
+    .has_parts = true,
+    .outputs = neighbors_outputs,
+    .measure = MEASURE_LENGTHS,
+};
+
 static const Field normals_fields[] = {
     {FIELD(NormalsRequest, cloud, FIELD_OBJECT), "The points, 2D or 3D.", .required = true, .kinds = CLOUDS},
     {FIELD(NormalsRequest, neighbors, FIELD_INTEGER),
@@ -81,7 +113,8 @@ const Method estimate_normals_method = {
     .name = "estimate_normals",
     .summary = "Estimate a cloud's normals from each point's neighbours.",
     .details = "Without a `viewpoint`, normals agree with their neighbours, and each connected piece faces outward. A "
-               "piece that is too flat to have an outside faces up. For airborne LiDAR, give a `viewpoint` high above.",
+               "height field, such as a survey from the air or a scan from above, faces up whatever its shape. Where "
+               "a point's neighbours lie on one scan line, as many again are taken from the lines beside it.",
     .fields = normals_fields,
     .request_size = sizeof(NormalsRequest),
     .computes = true,
@@ -127,6 +160,54 @@ const Method align_method = {
     .request_size = sizeof(AlignRequest),
     .computes = true,
     .figures = align_figures,
+    .measure = MEASURE_LENGTHS,
+};
+
+static const Field m3c2_fields[] = {
+    {FIELD(M3c2Request, before, FIELD_OBJECT), "The earlier survey.", .required = true, .kinds = CLOUDS},
+    {FIELD(M3c2Request, after, FIELD_OBJECT), "The later one, already aligned with it.", .required = true,
+     .kinds = CLOUDS},
+    {SITES_FIELD(M3c2Request, at, FIELD_SITES),
+     "The core points, where change is measured: any object that has sites, such as a raster of the ground, or "
+     "`{\"spacing\": s}` for `before` thinned to that. The default is `before`."},
+    {FIELD(M3c2Request, normal_radius, FIELD_NUMBER),
+     "A site's normal is fitted to the points of `before` within this, and faces up. It is required unless the sites "
+     "have `normals`, which are then used as they are.",
+     .range = ABOVE(0)},
+    {FIELD(M3c2Request, radius, FIELD_NUMBER), "Of the cylinder along the normal, whose points are averaged.",
+     .required = true, .range = ABOVE(0)},
+    {FIELD(M3c2Request, depth, FIELD_NUMBER),
+     "How far the cylinder reaches to each side of the site, and so the largest change that is found.",
+     .required = true, .range = ABOVE(0)},
+    {FIELD(M3c2Request, registration_error, FIELD_NUMBER), "How well the surveys are aligned, as a standard deviation.",
+     .fallback = "0", .range = AT_LEAST(0)},
+    MASK_FIELD(M3c2Request),
+    {0},
+};
+
+static const Output m3c2_outputs[] = {
+    {"distance", "f32 [sites]",
+     "From `before` to `after`, along the normal. NaN without a normal, or if either has no point in the cylinder."},
+    {"uncertainty", "f32 [sites]",
+     "The level of detection at 95%: 1.96 × (√(σ₁²/n₁ + σ₂²/n₂) + `registration_error`). NaN unless each survey has "
+     "two "
+     "points in the cylinder."},
+    {"significant", "bool [sites]", "Whether the size of `distance` exceeds `uncertainty`."},
+    {"normals", "f32 [sites, 3]", "Of unit length. NaN where the points within `normal_radius` span no plane.",
+     .role = ROLE_DIRECTION},
+    {0},
+};
+
+const Method m3c2_method = {
+    .name = "m3c2",
+    .summary = "Measure the change between two surveys, and whether it is significant.",
+    .details = "This is M3C2 (Lague, Brodu and Leroux 2013), as in py4dgeo. CloudCompare's scales are diameters: halve "
+               "them. All outputs come by default. Lengths are in the unit of x and y, or in metres for degrees.",
+    .fields = m3c2_fields,
+    .request_size = sizeof(M3c2Request),
+    .computes = true,
+    .has_parts = true,
+    .outputs = m3c2_outputs,
     .measure = MEASURE_LENGTHS,
 };
 
@@ -186,6 +267,78 @@ const Method rasterize_method = {
     .outputs =
         (const Output[]){
             {"values", "f32 or f64 [ny, nx]", "Heights, of the points' type; NaN in a cell without points."}, {0}},
+};
+
+static const Field outliers_fields[] = {
+    {FIELD(Outliers, neighbors, FIELD_INTEGER), "How many other points the mean distance is taken to.",
+     .fallback = "16", .range = BETWEEN(1, 1024)},
+    {FIELD(Outliers, sigma, FIELD_NUMBER), "How many standard deviations above the cloud's mean it may be.",
+     .fallback = "2", .range = AT_LEAST(0)},
+    {0},
+};
+
+static const Field select_fields[] = {
+    {FIELD(SelectRequest, object, FIELD_OBJECT), "What to choose from.", .required = true,
+     .kinds = CLOUDS | MESHES | POLYLINES | GRIDS},
+    {FIELD(SelectRequest, box, FIELD_ARRAY),
+     "The low corner, then the high one, with or without z. Its sides count as inside; null leaves one open.",
+     .dtype = DTYPE_F64, .shapes = "[4] [6] [2,2] [2,3]", .allows_nan = true},
+    {FIELD(SelectRequest, zones, FIELD_OBJECT), "Polygons, inside which a site must lie in plan.", .kinds = POLYLINES},
+    {FIELD(SelectRequest, field, FIELD_STRING),
+     "The field that `range` tests; the default is `values`, else the only one. Alone, it must be true or not 0."},
+    {FIELD(SelectRequest, range, FIELD_ARRAY), "The lowest and the highest value that pass; null leaves an end open.",
+     .dtype = DTYPE_F64, .shapes = "[2]", .allows_nan = true},
+    {FIELD(SelectRequest, classes, FIELD_ARRAY),
+     "The values of `classification` that pass. In LAS, 2 is the ground and 6 a building.", .dtype = DTYPE_I32,
+     .shapes = "[] [N]"},
+    {FIELD(SelectRequest, surfaces, FIELD_NAMES), "The kinds of `face_surface` that pass, such as `RoofSurface`."},
+    {FIELD(SelectRequest, outliers, FIELD_GROUP),
+     "Drops the points of a cloud that are unusually far from their neighbours. `{}` takes the defaults.",
+     .members = outliers_fields},
+    {FIELD(SelectRequest, invert, FIELD_BOOL), "Keep what fails instead.", .fallback = "false"},
+    {0},
+};
+
+#define SUBSET_FIGURES                                                          \
+    {"kept", "integer", "The points, faces, segments or cells that are left."}, \
+    {                                                                           \
+        "dropped", "integer", "The others."                                     \
+    }
+
+static const Output select_figures[] = {
+    SUBSET_FIGURES,
+    {"outlier_distance", "number", "With `outliers`: the largest mean distance that passes."},
+    {0},
+};
+
+const Method select_method = {
+    .name = "select",
+    .summary = "Keep the sites that pass every test given, with their fields.",
+    .details = "Each test is made on the whole object, and the order stays. NaN points, such as LAS's withheld ones, "
+               "are always dropped. A face or a segment passes if all its vertices do. A grid's other cells become "
+               "NaN, and `box` or `zones` crops it.",
+    .fields = select_fields,
+    .request_size = sizeof(SelectRequest),
+    .computes = true,
+    .figures = select_figures,
+};
+
+static const Field thin_fields[] = {
+    {FIELD(ThinRequest, cloud, FIELD_OBJECT), "The points, 2D or 3D.", .required = true, .kinds = CLOUDS},
+    {FIELD(ThinRequest, spacing, FIELD_NUMBER),
+     "The width of a cell, in the unit of x and y, or in metres for degrees.", .required = true, .range = ABOVE(0)},
+    {0},
+};
+
+const Method thin_method = {
+    .name = "thin",
+    .summary = "Keep one point of each cubic cell: the one nearest its centre.",
+    .details = "The points keep their coordinates, fields and order. A tie goes to the first. The cells' edges are "
+               "multiples of `spacing`, so neighbouring tiles have the same cells.",
+    .fields = thin_fields,
+    .request_size = sizeof(ThinRequest),
+    .computes = true,
+    .figures = (const Output[]){SUBSET_FIGURES, {0}},
 };
 
 static const Field transform_fields[] = {

@@ -3,8 +3,10 @@
 
 #include "protocol/method.h"
 
-#define CLOUD_METHODS(X) \
-    X(project_points) X(estimate_normals) X(align) X(cloud_to_volume) X(rasterize) X(transform) X(statistics)
+#define CLOUD_METHODS(X)                                                                                             \
+    X(project_points)                                                                                                \
+    X(neighbors) X(estimate_normals) X(align) X(m3c2) X(cloud_to_volume) X(rasterize) X(select) X(thin) X(transform) \
+        X(statistics)
 
 typedef enum { SIGN_NONE, SIGN_WINDING, SIGN_NORMAL } Sign;
 
@@ -24,6 +26,39 @@ typedef struct {
     double threshold, max_distance, min_distance;
     bool skip_same_index;
 } ProjectRequest;
+
+typedef struct {
+    const Object *target;
+    SitesRequest sites;
+    int64_t k;
+    double max_distance;
+} NeighborsRequest;
+
+typedef struct {
+    const Object *before, *after;
+    SitesRequest sites;
+    double normal_radius, radius, depth, registration_error;
+} M3c2Request;
+
+typedef struct {
+    Group group;
+    int64_t neighbors;
+    double sigma;
+} Outliers;
+
+typedef struct {
+    const Object *object, *zones;
+    Array box, range, classes;
+    const char *field;
+    const json_t *surfaces;
+    Outliers outliers;
+    bool invert;
+} SelectRequest;
+
+typedef struct {
+    const Object *cloud;
+    double spacing;
+} ThinRequest;
 
 typedef struct {
     const Object *cloud;

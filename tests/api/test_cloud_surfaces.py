@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from oracles.nearest import blended_distances, plane_normals
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 from support.client import refused
 from support.geometry_files import read
 from support.places import public_file
@@ -72,10 +74,78 @@ def test_trees_do_not_turn_the_ground_over(geomd):
 
 
 def test_noise_in_the_air_does_not_turn_the_ground_over(geomd):
-    """Its scan lines lie far apart, so a plane needs many neighbours."""
+    """Its scan lines lie far apart."""
     cloud = read(geomd, "a.laz", public_file("points/classified_1_4.laz").read_bytes())
-    normals = geomd.estimate_normals(cloud=cloud["points"], neighbors=64)["normals"]
-    assert np.mean(normals[cloud["classification"] == 2, 2] < -0.5) < 0.05
+    normals = geomd.estimate_normals(cloud=cloud["points"])["normals"]
+    assert np.mean(normals[cloud["classification"] == 2, 2] < -0.5) < 0.01
+
+
+def test_a_town_from_the_air_faces_up(geomd):
+    cloud = geomd.get(object=public_file("lidar/delft_2.laz"))
+    upward = geomd.estimate_normals(cloud=cloud["points"])["normals"][:, 2]
+    assert np.mean(upward < -0.2) < 0.02
+    assert np.mean(upward[cloud["classification"] == 2] < -0.2) < 0.002
+
+
+@pytest.mark.parametrize("up", ["z", "y"])
+@pytest.mark.parametrize(
+    "height",
+    [
+        lambda x, y: -15 * np.exp(-(x * x + y * y) / 1200),
+        lambda x, y: (x * x + y * y) / 40,
+        lambda x, y: 3 * abs(x % 40 - 20),
+        lambda x, y: 60.0 * (x > 0) + x * y / 100,
+    ],
+    ids=["pit", "bowl", "ridges", "cliff"],
+)
+def test_a_height_field_faces_up(geomd, height, up):
+    x, y = np.random.default_rng(0).uniform(-50, 50, (2, 8000))
+    axes = [0, 1, 2] if up == "z" else [0, 2, 1]
+    normals = geomd.estimate_normals(cloud={"points": np.c_[x, y, height(x, y)][:, axes], "up": up})["normals"]
+    upward, in_a_crease = normals[:, axes[2]], abs((x + 10) % 20 - 10) < 2
+    assert upward[~in_a_crease].min() > 0 and upward.min() > -0.1
+
+
+def test_a_ball_above_a_table_keeps_its_underside(geomd):
+    table = np.random.default_rng(0).uniform([-6, -6, -1.3], [6, 6, -1.3], (20_000, 3))
+    normals = geomd.estimate_normals(cloud=np.r_[sphere(3000), table])["normals"]
+    assert cosines(normals[:3000], sphere(3000)).min() > 0.9 and normals[3000:, 2].min() > 0.9
+
+
+def test_a_scan_from_one_side_agrees_with_itself_in_any_pose(geomd):
+    """Except for one ear, 3% of it, which is a piece of its own."""
+    points = geomd.get(object=public_file("points/bun000.ply"))["points"]
+    facing_scanner = geomd.estimate_normals(cloud=points, viewpoint=[0, 0, 100])["normals"]
+    for turn in Rotation.random(6, random_state=0):
+        agreeing = np.mean(
+            cosines(geomd.estimate_normals(cloud=turn.apply(points))["normals"], turn.apply(facing_scanner)) > 0
+        )
+        assert max(agreeing, 1 - agreeing) > 0.96
+
+
+@pytest.mark.parametrize("gap", [20, 150])
+def test_scan_lines_are_fitted_across(geomd, gap):
+    x, y = np.mgrid[:400, :5].reshape(2, -1) * [[1], [gap]]
+    points = np.c_[x, y, 0.3 * y] + np.random.default_rng(0).normal(0, 0.2, (2000, 3))
+    normals = geomd.estimate_normals(cloud=points)["normals"]
+    assert (normals @ [0, -0.3, 1] / np.hypot(0.3, 1)).min() > np.cos(np.radians(5))
+
+
+def test_rings_around_a_sphere_face_outward(geomd):
+    latitude, longitude = np.radians(np.mgrid[-80:81:8, 0:360:0.5].reshape(2, -1))
+    points = np.c_[np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)]
+    assert cosines(geomd.estimate_normals(cloud=points)["normals"], points).min() > np.cos(np.radians(6))
+
+
+@pytest.mark.parametrize("strays", [[[0, 0, 0]], [[0, 0, 0]] * 3000, [[-3e38, 0, 1], [9e5, 5e6, 0], [5e5, 5e6, 999]]])
+def test_stray_points_change_no_other_answer(geomd, strays):
+    points = torus(4000)[0] + [5e5, 5e6, 100]
+    spoiled, sites = np.r_[strays, points], points[:500] + 0.01
+    normals = geomd.estimate_normals(cloud=spoiled)["normals"][len(strays) :]
+    np.testing.assert_allclose(normals, geomd.estimate_normals(cloud=points)["normals"], atol=1e-5)
+    found = geomd.project_points(target=spoiled, at=np.r_[sites, strays])["distance"]
+    np.testing.assert_allclose(found[:500], KDTree(points).query(sites)[0], atol=1e-6)
+    assert not found[500:].any()
 
 
 def test_a_sphere_with_a_sparse_cap_faces_outward(geomd):

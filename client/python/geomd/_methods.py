@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 COMPUTE_METHODS = {
-    "project_points", "estimate_normals", "align", "cloud_to_volume", "rasterize", "transform", "statistics",
-    "winding_number", "self_intersections", "isosurface", "cast_rays", "distance_map", "back_project", "sample",
-    "sky_view", "sunlight", "bundle_adjust", "convolve", "gradient", "curvature", "resample", "reorient", "crop",
-    "paste", "fill", "negate", "picture",
+    "project_points", "neighbors", "estimate_normals", "align", "m3c2", "cloud_to_volume", "rasterize", "select",
+    "thin", "transform", "statistics", "winding_number", "self_intersections", "isosurface", "cast_rays",
+    "distance_map", "back_project", "sample", "sky_view", "sunlight", "bundle_adjust", "convolve", "gradient",
+    "curvature", "resample", "reorient", "crop", "paste", "fill", "negate", "picture",
 }
 
 # The fields of each method that take data, and so a file, with their types.
@@ -29,10 +29,14 @@ DATA_FIELDS: dict[str, dict[str, str]] = {
     "get": {"object": "object"},
     "project_points": {"target": "object", "at": "sites", "transform": "array", "target_transform": "array", "offsets":
         "array", "mask": "array"},
+    "neighbors": {"target": "object", "at": "sites", "transform": "array", "mask": "array"},
     "estimate_normals": {"cloud": "object", "viewpoint": "array"},
     "align": {"target": "object", "at": "object", "transform": "array"},
+    "m3c2": {"before": "object", "after": "object", "at": "sites", "mask": "array"},
     "cloud_to_volume": {"cloud": "object", "at": "sites"},
     "rasterize": {"cloud": "object", "classes": "array"},
+    "select": {"object": "object", "box": "array", "zones": "object", "range": "array", "classes": "array"},
+    "thin": {"cloud": "object"},
     "transform": {"object": "object", "transform": "array"},
     "statistics": {"object": "object", "percentiles": "array", "bins": "array", "tolerance": "array"},
     "winding_number": {"mesh": "object", "at": "sites", "transform": "array", "mask": "array"},
@@ -353,6 +357,53 @@ class Methods:
         return self._invoke("project_points", locals())
 
     @computes
+    def neighbors(
+        self,
+        target: ObjectInput,
+        at: ObjectInput,
+        *,
+        margin: float | None = None,
+        k: int = 1,
+        max_distance: float | None = None,
+        transform: ArrayInput | None = None,
+        mask: ArrayInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Find the k nearest points of a cloud.
+
+        Both outputs come by default. Points are ranked by their distances in float64. In a cloud against itself, each
+        point finds itself too.
+
+        Parameters
+        ----------
+        target
+            The cloud to search. Of a mesh or a polyline, the vertices.
+        at
+            Where to ask: any object that has sites, or `{"spacing": s}` for a grid around the target.
+        margin
+            How far the grid of `{"spacing": s}` reaches past the target's bounding box. The default is 3 s.
+        k
+            How many points to find for each site.
+        max_distance
+            No point beyond this is found.
+        transform
+            An affine matrix, rows first, that moves the sites.
+        mask
+            One entry per site, or a raster or volume, which is read where the sites are. Where it is 0, false or nodata
+            there is no answer.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        index : i32 [sites, k]
+            The points, nearest first. A tie goes to the lowest. -1 where there are fewer than k.
+        distance : f32 [sites, k]
+            To each of them. NaN where there are fewer than k.
+        """
+        return self._invoke("neighbors", locals())
+
+    @computes
     def estimate_normals(
         self,
         cloud: ObjectInput,
@@ -363,8 +414,9 @@ class Methods:
     ) -> Any:
         """Estimate a cloud's normals from each point's neighbours.
 
-        Without a `viewpoint`, normals agree with their neighbours, and each connected piece faces outward. A piece that
-        is too flat to have an outside faces up. For airborne LiDAR, give a `viewpoint` high above.
+        Without a `viewpoint`, normals agree with their neighbours, and each connected piece faces outward. A height
+        field, such as a survey from the air or a scan from above, faces up whatever its shape. Where a point's
+        neighbours lie on one scan line, as many again are taken from the lines beside it.
 
         Parameters
         ----------
@@ -430,6 +482,63 @@ class Methods:
             Whether the steps died down. It does not prove that this is the best fit: look at `rms`.
         """
         return self._invoke("align", locals())
+
+    @computes
+    def m3c2(
+        self,
+        before: ObjectInput,
+        after: ObjectInput,
+        radius: float,
+        depth: float,
+        *,
+        at: ObjectInput | None = None,
+        normal_radius: float | None = None,
+        registration_error: float = 0,
+        mask: ArrayInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Measure the change between two surveys, and whether it is significant.
+
+        This is M3C2 (Lague, Brodu and Leroux 2013), as in py4dgeo. CloudCompare's scales are diameters: halve them. All
+        outputs come by default. Lengths are in the unit of x and y, or in metres for degrees.
+
+        Parameters
+        ----------
+        before
+            The earlier survey.
+        after
+            The later one, already aligned with it.
+        at
+            The core points, where change is measured: any object that has sites, such as a raster of the ground, or
+            `{"spacing": s}` for `before` thinned to that. The default is `before`.
+        normal_radius
+            A site's normal is fitted to the points of `before` within this, and faces up. It is required unless the
+            sites have `normals`, which are then used as they are.
+        radius
+            Of the cylinder along the normal, whose points are averaged.
+        depth
+            How far the cylinder reaches to each side of the site, and so the largest change that is found.
+        registration_error
+            How well the surveys are aligned, as a standard deviation.
+        mask
+            One entry per site, or a raster or volume, which is read where the sites are. Where it is 0, false or nodata
+            there is no answer.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        distance : f32 [sites]
+            From `before` to `after`, along the normal. NaN without a normal, or if either has no point in the cylinder.
+        uncertainty : f32 [sites]
+            The level of detection at 95%: 1.96 × (√(σ₁²/n₁ + σ₂²/n₂) + `registration_error`). NaN unless each survey
+            has two points in the cylinder.
+        significant : bool [sites]
+            Whether the size of `distance` exceeds `uncertainty`.
+        normals : f32 [sites, 3]
+            Of unit length. NaN where the points within `normal_radius` span no plane.
+        """
+        return self._invoke("m3c2", locals())
 
     @computes
     def cloud_to_volume(
@@ -504,6 +613,93 @@ class Methods:
             Heights, of the points' type; NaN in a cell without points.
         """
         return self._invoke("rasterize", locals())
+
+    @computes
+    def select(
+        self,
+        object: ObjectInput,
+        *,
+        box: ArrayInput | None = None,
+        zones: ObjectInput | None = None,
+        field: str | None = None,
+        range: ArrayInput | None = None,
+        classes: ArrayInput | None = None,
+        surfaces: Sequence[str] | None = None,
+        outliers: Mapping[str, Any] | None = None,
+        invert: bool = False,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Keep the sites that pass every test given, with their fields.
+
+        Each test is made on the whole object, and the order stays. NaN points, such as LAS's withheld ones, are always
+        dropped. A face or a segment passes if all its vertices do. A grid's other cells become NaN, and `box` or
+        `zones` crops it.
+
+        Parameters
+        ----------
+        object
+            What to choose from.
+        box
+            The low corner, then the high one, with or without z. Its sides count as inside; null leaves one open.
+        zones
+            Polygons, inside which a site must lie in plan.
+        field
+            The field that `range` tests; the default is `values`, else the only one. Alone, it must be true or not 0.
+        range
+            The lowest and the highest value that pass; null leaves an end open.
+        classes
+            The values of `classification` that pass. In LAS, 2 is the ground and 6 a building.
+        surfaces
+            The kinds of `face_surface` that pass, such as `RoofSurface`.
+        outliers
+            Drops the points of a cloud that are unusually far from their neighbours. `{}` takes the defaults.
+            - `neighbors`: How many other points the mean distance is taken to.
+            - `sigma`: How many standard deviations above the cloud's mean it may be.
+        invert
+            Keep what fails instead.
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Summary
+        -------
+        kept : integer
+            The points, faces, segments or cells that are left.
+        dropped : integer
+            The others.
+        outlier_distance : number
+            With `outliers`: the largest mean distance that passes.
+        """
+        return self._invoke("select", locals())
+
+    @computes
+    def thin(
+        self,
+        cloud: ObjectInput,
+        spacing: float,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Keep one point of each cubic cell: the one nearest its centre.
+
+        The points keep their coordinates, fields and order. A tie goes to the first. The cells' edges are multiples of
+        `spacing`, so neighbouring tiles have the same cells.
+
+        Parameters
+        ----------
+        cloud
+            The points, 2D or 3D.
+        spacing
+            The width of a cell, in the unit of x and y, or in metres for degrees.
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Summary
+        -------
+        kept : integer
+            The points, faces, segments or cells that are left.
+        dropped : integer
+            The others.
+        """
+        return self._invoke("thin", locals())
 
     @computes
     def transform(

@@ -6,12 +6,6 @@
 
 static const double REACH_SIGMAS = 3;
 
-/* For a surface that spans the local frame. */
-static double points_in_reach(const Target *cloud, double sigma)
-{
-    return (double)cloud->count * fmin(pow(REACH_SIGMAS * sigma * cloud->scale, 2), 1);
-}
-
 static Status cloud_to_volume_plan(Job *job, const CloudVolumeRequest *request)
 {
     TreeRecipe *recipe;
@@ -22,12 +16,13 @@ static Status cloud_to_volume_plan(Job *job, const CloudVolumeRequest *request)
     TRY(target_open(request->cloud, "cloud", NULL, cloud));
     TRY(target_require_normals(cloud, "cloud", "tell inside from outside"));
     TRY(target_check_sites(cloud, request->sites.at.object));
+    TRY(target_fit_to_sites(cloud, &request->sites));
     SitesQuery query = {.request = &request->sites,
                         .target_box = cloud->box,
                         .dimensions = (int)cloud->positions->shape[1],
                         .sorted = true,
                         .outputs = {{DTYPE_F32}},
-                        .site_ns = 0.1 + 1e-3 * points_in_reach(cloud, request->sigma)};
+                        .site_ns = 0.1 + 1e-3 * target_points_within(cloud, REACH_SIGMAS * request->sigma)};
     target_tree_plan(job, recipe, &query);
     query.held_bytes += (size_t)cloud->count * sizeof(PointNormal);
     query.setup_bytes = max_size(query.setup_bytes, query.held_bytes + target_normals_bytes(cloud));

@@ -1,7 +1,6 @@
 /* A cloud's normals, from each point's neighbours. */
 #include "daemon/engine/job.h"
 #include "daemon/methods/clouds/target_tree.h"
-#include "kernels/query/nearest/nearest.h"
 #include "protocol/methods/clouds.h"
 
 typedef struct {
@@ -37,7 +36,8 @@ static Status estimate_normals_plan(Job *job, const NormalsRequest *request)
     *prepared = (Prepared){
         .sites.at.object = request->cloud,
         .recipe = {.tree.copies = COPIES_KEPT,
-                   .options = {.facing = FACING_OUTWARD,
+                   .options = {.up = up_of(request->cloud),
+                               .facing = FACING_OUTWARD,
                                .neighbors = (int)request->neighbors,
                                .dimensions = dimensions}},
     };

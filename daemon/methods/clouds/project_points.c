@@ -23,33 +23,13 @@ static Status check_plane(const Target *target, const Object *at)
     return target_check_sites(target, at);
 }
 
-static uint64_t place_hash(DVec3 place)
-{
-    uint64_t hash = 0, bits;
-    for (int axis = 0; axis < 2; axis++) {
-        double coordinate = dvec3_at(place, axis) + 0.0; /* the sum makes -0 into 0 */
-        memcpy(&bits, &coordinate, sizeof bits);
-        hash ^= bits;
-        for (int round = 0; round < 3; round++)
-            hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15u;
-    }
-    return hash;
-}
-
-/* Rings are closed if the places where segments start are those where they end, so the sums of their hashes agree. */
 static Status require_rings(const Target *target)
 {
     if (!is_flat(target))
         return INVALID_FIELD("sign", "a 3D polyline has no inside; leave out `sign`, or drop the polyline's z");
-    TRY(buffer_fetch(target->positions->buffer));
-    TRY(buffer_fetch(target->indices->buffer));
-    Positions vertices = positions_of(target->positions, array_data(target->positions));
-    const int32_t *ends = array_data(target->indices);
-    uint64_t balance = 0;
-    for (int64_t i = 0; i < target->count; i++)
-        balance +=
-            place_hash(positions_get(vertices, ends[2 * i])) - place_hash(positions_get(vertices, ends[2 * i + 1]));
-    if (balance != 0)
+    bool closed;
+    TRY(target_is_rings(target, &closed));
+    if (!closed)
         return INVALID_FIELD("sign",
                              "the polyline is open, so it has no inside; leave out `sign`, or make closed rings "
                              "of it, in which each segment starts where another ends");
@@ -119,7 +99,7 @@ static void describe_projection(const Job *job, const ProjectRequest *request, P
     prepared->recipe.offsets = array_given(&request->offsets) ? &request->offsets : NULL;
     prepared->recipe.copies = by_rings ? COPIES_KEPT : COPIES_DROPPED;
     prepared->signed_as_solid = sign == SIGN_WINDING && target->corners == 3;
-    prepared->needs_points = target->corners == 1 && job_wants(job, PROJECT_CLOSEST);
+    prepared->needs_points = target->corners == 1 && (job_wants(job, PROJECT_CLOSEST) || target->has_strays);
     prepared->needs_normals = target->corners == 1 && (sign == SIGN_NORMAL || job_wants(job, PROJECT_NORMAL));
     prepared->projection = (Projection){
         .query = {.limits = search_limits(max_distance, request->min_distance, target->scale),
@@ -136,6 +116,7 @@ static void describe_projection(const Job *job, const ProjectRequest *request, P
         .closest_is_double = target->positions->dtype == DTYPE_F64 || !sites_are_float32(&request->sites) ||
                              array_given(&request->target_transform),
         .points_to_world = target->placement,
+        .points_to_local = target->own_to_local,
         .normals_to_local = affine_for_normals(&target->own_to_local),
     };
 }

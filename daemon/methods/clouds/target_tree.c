@@ -42,9 +42,34 @@ Status target_tree(Job *job, const TreeRecipe *recipe, const NearestTree **tree)
     return cache_derive(job, &key, sizeof **tree, build_tree, recipe, tree);
 }
 
+double target_points_within(const Target *cloud, double radius)
+{
+    return (double)cloud->count * fmin(pow(radius * cloud->scale, 2), 1);
+}
+
+Status object_as_cloud(Arena *arena, const Object *object, const Object **cloud)
+{
+    *cloud = object;
+    if (object->kind == KIND_CLOUD)
+        return STATUS_OK;
+    Object *vertices;
+    TRY(object_new_in(arena, KIND_CLOUD, &vertices));
+    *cloud = vertices;
+    return object_put(vertices, "points", object_positions(object));
+}
+
+Vec3 up_of(const Object *object)
+{
+    const char *up = object_text(object, "up");
+    return up && strcmp(up, "y") == 0 ? vec3(0, 1, 0) : vec3(0, 0, 1);
+}
+
 Status target_fit_to_sites(Target *target, const SitesRequest *sites)
 {
-    return sites->at.object ? STATUS_OK : target_tighten_box(target);
+    if (!sites->at.object)
+        return target_tighten_box(target);
+    target->box = target->bulk;
+    return STATUS_OK;
 }
 
 Status target_check_sites(const Target *target, const Object *at)
@@ -52,6 +77,34 @@ Status target_check_sites(const Target *target, const Object *at)
     if (target->positions->shape[1] == 2 && at && object_site_count(at) > 0 &&
         (at->kind == KIND_GRID ? at->grid.rank : object_positions(at)->shape[1]) != 2)
         return INVALID_FIELD("at", "is 3D, but is asked against something 2D; drop its z, or give the other one");
+    return STATUS_OK;
+}
+
+static uint64_t place_hash(DVec3 place)
+{
+    uint64_t hash = 0, bits;
+    for (int axis = 0; axis < 2; axis++) {
+        double coordinate = dvec3_at(place, axis) + 0.0; /* the sum makes -0 into 0 */
+        memcpy(&bits, &coordinate, sizeof bits);
+        hash ^= bits;
+        for (int round = 0; round < 3; round++)
+            hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15u;
+    }
+    return hash;
+}
+
+/* Rings are closed if the places where segments start are those where they end, so the sums of their hashes agree. */
+Status target_is_rings(const Target *target, bool *closed)
+{
+    TRY(buffer_fetch(target->positions->buffer));
+    TRY(buffer_fetch(target->indices->buffer));
+    Positions vertices = positions_of(target->positions, array_data(target->positions));
+    const int32_t *ends = array_data(target->indices);
+    uint64_t balance = 0;
+    for (int64_t i = 0; i < target->count; i++)
+        balance +=
+            place_hash(positions_get(vertices, ends[2 * i])) - place_hash(positions_get(vertices, ends[2 * i + 1]));
+    *closed = balance == 0;
     return STATUS_OK;
 }
 

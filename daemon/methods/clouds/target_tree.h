@@ -16,11 +16,22 @@ void target_tree_plan(const Job *job, const TreeRecipe *recipe, SitesQuery *quer
 
 Status target_tree(Job *job, const TreeRecipe *recipe, const NearestTree **tree);
 
-/* Makes the target's box exact if `sites` is a grid to be laid around it. */
+/* About how many of a cloud's points lie within a radius of one, if it is a surface. */
+double target_points_within(const Target *cloud, double radius);
+
+/* The vertices of a mesh or a polyline as a cloud, which lasts as long as `arena`. A cloud is itself. */
+Status object_as_cloud(Arena *arena, const Object *object, const Object **cloud);
+
+Vec3 up_of(const Object *object);
+
+/* Makes the target's box exact if `sites` is a grid to be laid around it, and otherwise that of its bulk. */
 Status target_fit_to_sites(Target *target, const SitesRequest *sites);
 
 /* Refuses 3D sites against a 2D target. `at` may be NULL. */
 Status target_check_sites(const Target *target, const Object *at);
+
+/* Whether a polyline is closed rings, in plan. */
+Status target_is_rings(const Target *target, bool *closed);
 
 /* A cloud's `normals` on the device. */
 Status target_normals(Job *job, const Target *target, Positions *normals);

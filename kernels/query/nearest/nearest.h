@@ -27,6 +27,7 @@
 
 #define NO_PRIMITIVE UINT32_MAX
 #define NEEDS_F64 (NO_PRIMITIVE - 1)
+#define NEARBY_SQUARED 64 /* the distance from 0 up to which a site is searched in float32 */
 
 /* In local lengths. */
 typedef struct {
@@ -121,7 +122,7 @@ typedef struct {
 DEVICE bool is_searched_in_f32(const NearestTree *tree, const Site *site)
 {
     return site->asked && !tree->offsets && tree->count <= 1u << (32 - TASK_SITE_BITS) &&
-           vec3_dot(site->position, site->position) < 64;
+           vec3_dot(site->position, site->position) < NEARBY_SQUARED;
 }
 
 /* The result of any other site. */
@@ -164,13 +165,6 @@ DEVICE float box_distance_f64(const Obb *obb, uint32_t number, const void *untyp
     const QueryF64 *query = (const QueryF64 *)untyped;
     double offset = query->max_offsets ? float_from_ordered(query->max_offsets[number]) * query->offset_scale : 0;
     return (float)(obb_distance_f64(obb, query->point) - offset - query->base);
-}
-
-/* Beyond 1e8 even float64 cannot tell primitives apart, so a point is moved in, keeping its direction. */
-DEVICE DVec3 clamp_far_point(DVec3 point)
-{
-    double far = fmax(fabs(point.x), fmax(fabs(point.y), fabs(point.z)));
-    return far > 1e8 ? dvec3_scale(point, 1e8 / far) : point;
 }
 
 DEVICE double length_without_overflow(DVec3 v)
