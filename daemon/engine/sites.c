@@ -139,6 +139,10 @@ static Status lay_grid(Job *job, const SitesQuery *query, const Object **laid)
         grid->origin[axis] = dvec3_at(query->target_box.low, axis) - margin;
     }
     TRY(object_copy_place(object, job->request.objects[0]));
+    if (isnan(given_margin) && grid->rank == 3) /* for isosurface, which refuses a level beyond it */
+        TRY(object_set_meta(
+            object, "default_margin",
+            json_real(DEFAULT_MARGIN_CELLS * fmin(at->spacing[0], fmin(at->spacing[1], at->spacing[2])))));
     *laid = object;
     return object_check(object, GRIDS);
 }

@@ -18,6 +18,7 @@ typedef struct {
     DVec3 direction; /* unless chunk.inputs[0] has one for each site */
     Dtype direction_dtype;
     bool hit_is_double;
+    double touch; /* a face whose plane is this near to the site is passed through; below 0, none is */
 } CastArgs;
 KERNEL_DECLARE(cast_from_sites, CastArgs);
 

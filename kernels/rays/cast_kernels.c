@@ -1,6 +1,6 @@
 #include "kernels/math/quick.h"
-#include "kernels/query/ray/trace.h"
 #include "kernels/rays/cast.h"
+#include "kernels/rays/successive_hits.h"
 
 typedef struct {
     Ray ray;
@@ -59,6 +59,20 @@ DEVICE DVec3 site_direction(const CastArgs *args, const Site *site)
                                 dtype_load(args->direction_dtype, given, 3 * site->slot + 2)));
 }
 
+DEVICE void pass_own_faces(const CastArgs *args, DVec3 origin, DVec3 direction, Cast *cast)
+{
+    CastScene rest = args->scene;
+    for (int passed = 0; passed < MOST_OWN_FACES && hit_face(cast->hit) != NO_HIT; passed++) {
+        double cosine = vec3_dot(face_normal(&rest.tree, hit_face(cast->hit)), cast->ray.heading.direction);
+        if (cast_distance(cast) * fabs(cosine) > args->touch)
+            return;
+        rest.min_distance = past_hit(cast_distance(cast), passed);
+        RayHeading heading = cast->ray.heading;
+        *cast = cast_aim(&rest, origin, direction, &heading);
+        cast_trace(&rest, cast);
+    }
+}
+
 KERNEL(cast_from_sites, args, thread)
 {
     const SiteChunk *chunk = &args->chunk;
@@ -70,6 +84,8 @@ KERNEL(cast_from_sites, args, thread)
     Cast cast = cast_aim(&args->scene, site.exact, direction, &heading);
     if (site.asked && dvec3_dot(direction, direction) > 0)
         cast_trace(&args->scene, &cast);
+    if (args->touch >= 0)
+        pass_own_faces(args, site.exact, direction, &cast);
     site_write_f32(chunk, &site, CAST_DISTANCE, world_length(&args->scene, cast_distance(&cast)));
     if (chunk->outputs[CAST_HIT])
         positions_set(

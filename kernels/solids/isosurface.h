@@ -54,6 +54,7 @@ typedef struct {
     Dtype dtype;
     double level;
     bool inside_is_above;
+    double end_gap; /* the share of an edge that a vertex keeps from its ends, so that no two coincide */
     int32_t size[3], row_stretches, first_layer, volume_layers;
     Affine to_world; /* from a sample's (x, y, z) in the volume */
     bool mirrored;

@@ -2,10 +2,6 @@
 
 #define OWNED_BITS 0x7ffffffeu
 
-/* Vertices keep this share of an edge from its ends, so that a value equal to the level makes no two of them coincide.
- */
-#define EDGE_END_GAP 1e-6
-
 typedef struct {
     int32_t column, y, z;
 } Stretch;
@@ -136,7 +132,7 @@ DEVICE DVec3 vertex_cell(const IsoSlab *slab, Stretch stretch, int bit, int axis
     double from = dtype_load(slab->dtype, slab->values, sample);
     double to = dtype_load(slab->dtype, slab->values, sample + step);
     double share = !isinf(from) ? (slab->level - from) / (to - from) : isinf(to) ? 0.5 : 1;
-    share = fmin(fmax(share, EDGE_END_GAP), 1 - EDGE_END_GAP);
+    share = fmin(fmax(share, slab->end_gap), 1 - slab->end_gap);
     return dvec3(sample_x(stretch, bit) + (axis == 0 ? share : 0), stretch.y + (axis == 1 ? share : 0),
                  slab->first_layer + stretch.z + (axis == 2 ? share : 0));
 }

@@ -1,5 +1,4 @@
-/* The kernels that use winding numbers (kernels/query/winding/): at sites, as the sign of distances, and to find faces
- * that intersect. */
+/* The kernels that use winding numbers (kernels/query/winding/): at sites, and as the sign of distances. */
 #pragma once
 
 #include "kernels/query/winding/crossings.h"
@@ -12,12 +11,23 @@ typedef struct {
     float beta;
 } Winding;
 
+/* Beyond this distance a mesh's solid angle is negligible, and squares would soon overflow. */
+#define FAR_AWAY 1e9f
+
+DEVICE float winding_at(const Winding *winding, Vec3 site, int axis, float tolerance)
+{
+    if (!(vec3_dot(site, site) < FAR_AWAY * FAR_AWAY))
+        return 0;
+    return winding->dipoles ? winding_by_dipoles(&winding->solid, winding->dipoles, site, winding->beta, tolerance)
+                            : winding_by_crossings(&winding->solid, site, axis, tolerance);
+}
+
 /* Writes the winding number as output 0. With `distances`, it negates those instead, where |winding| > threshold. */
 typedef struct {
     SiteChunk chunk;
     Winding winding;
     float *distances;
-    float threshold;
+    float threshold, touch; /* a distance up to `touch` is rounding, and stays positive */
 } WindingSitesArgs;
 KERNEL_DECLARE(winding_sites, WindingSitesArgs);
 
@@ -34,16 +44,7 @@ typedef struct {
     uint32_t *crossings;         /* [count + 1], zeros at first: signed, between each cell and the next; then scanned */
     int32_t run_cells, row_runs; /* a thread signs a run of cells, which share their visits to the boundary */
     float *distances;
-    float threshold;
+    float threshold, touch;
 } WindingRowsArgs;
 KERNEL_DECLARE(winding_cross_runs, WindingRowsArgs); /* over runs of WINDING_RUN_CELLS */
 KERNEL_DECLARE(winding_sign_runs, WindingRowsArgs);  /* over runs of run_cells */
-
-typedef struct {
-    Winding winding;
-    Shape shape;
-    int64_t first_face;
-    uint8_t *intersecting;
-    uint32_t *count;
-} IntersectingArgs;
-KERNEL_DECLARE(find_intersecting, IntersectingArgs);

@@ -1,24 +1,9 @@
 #include "kernels/solids/winding.h"
 
-/* Beyond this distance a mesh's solid angle is negligible, and squares would soon overflow. */
-#define FAR_AWAY 1e9f
-
-/* How far rounding can put a centroid from its face, and the winding number on a flat sheet from 0. */
-#define CENTROID_TOUCH 5e-7f
-#define WINDING_NOISE 1e-3f
-
-DEVICE float winding_at(const Winding *winding, Vec3 site, int axis, float tolerance)
-{
-    if (!(vec3_dot(site, site) < FAR_AWAY * FAR_AWAY))
-        return 0;
-    return winding->dipoles ? winding_by_dipoles(&winding->solid, winding->dipoles, site, winding->beta, tolerance)
-                            : winding_by_crossings(&winding->solid, site, axis, tolerance);
-}
-
 KERNEL(winding_sites, args, thread)
 {
     Site site;
-    if (!site_load(&args->chunk, thread, &site) || (args->distances && !(args->distances[site.slot] > 0)))
+    if (!site_load(&args->chunk, thread, &site) || (args->distances && !(args->distances[site.slot] > args->touch)))
         return;
     float winding = site.asked ? winding_at(&args->winding, site.position, args->winding.solid.thinnest_axis, 0) : NAN;
     if (!args->distances)
@@ -85,7 +70,7 @@ KERNEL(winding_sign_runs, args, run)
     BoundaryTerm term = {0, INFINITY, INFINITY};
     int32_t term_cell = first - 1;
     for (int32_t cell = first; cell < min_i(first + args->run_cells, length); cell++) {
-        if (!(distances[cell] > 0))
+        if (!(distances[cell] > args->touch))
             continue;
         float crossed = (float)(int32_t)(before[length] - before[cell]);
         float margin = fabsf(fabsf(crossed + term.winding) - args->threshold);
@@ -98,18 +83,4 @@ KERNEL(winding_sign_runs, args, run)
         if (fabsf(crossed + term.winding) > args->threshold)
             distances[cell] = -distances[cell];
     }
-}
-
-KERNEL(find_intersecting, args, index)
-{
-    int64_t face = args->first_face + index;
-    DVec3 a = dvec3_from(shape_corner(&args->shape, face, 0)), b = dvec3_from(shape_corner(&args->shape, face, 1)),
-          c = dvec3_from(shape_corner(&args->shape, face, 2));
-    DVec3 normal = dvec3_cross(dvec3_sub(b, a), dvec3_sub(c, a));
-    int facing_axis = fabs(normal.z) >= fmax(fabs(normal.x), fabs(normal.y)) ? 2 : fabs(normal.y) >= fabs(normal.x);
-    Vec3 centroid = vec3_from(dvec3_scale(dvec3_add(dvec3_add(a, b), c), 1.0 / 3));
-    float winding = winding_at(&args->winding, centroid, facing_axis, CENTROID_TOUCH);
-    args->intersecting[face] = winding < -WINDING_NOISE || winding > 1 + WINDING_NOISE;
-    if (args->intersecting[face])
-        atomic_add_u32(args->count, 1);
 }

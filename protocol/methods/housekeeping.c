@@ -13,6 +13,9 @@ static const Output description[] = {
     {"min", "[2 or 3]", "The low corner of the box around the sites."},
     {"max", "[2 or 3]", "Its high corner."},
     {"area", "number", "Of a mesh."},
+    {"volume", "number", "A closed mesh's; below 0 if it is wound inside out."},
+    {"bodies", "integer", "From `describe`: how many separate pieces a mesh has."},
+    {"manifold", "bool", "From `describe`: whether the faces around each vertex are one fan, all wound the same way."},
     {"closed", "bool", "Whether a mesh has no boundary, once vertices at the same position are taken as one."},
     {0},
 };

@@ -14,7 +14,7 @@ static const Field cast_rays_fields[] = {
      "One direction for all sites, or one for each, of any length. A site whose own is zero or NaN has no answer.",
      .required = true, .shapes = "[3] [N,3]", .allows_nan = true, .role = ROLE_DIRECTION},
     {FIELD(CastRaysRequest, min_distance, FIELD_NUMBER),
-     "Nearer faces are passed through. Set it a little above 0 for sites on the mesh itself.", .fallback = "0"},
+     "Nearer faces are passed through. By default only those that the site lies on are; 0 hits them too."},
     {FIELD(CastRaysRequest, max_distance, FIELD_NUMBER), "Farther faces are not hit."},
     MASK_FIELD(CastRaysRequest),
     {0},

@@ -40,9 +40,11 @@ static const Field self_intersections_fields[] = {
 
 const Method self_intersections_method = {
     .name = "self_intersections",
-    .summary = "Find the faces of a solid that lie inside it.",
-    .details = "A face counts when the winding number at its centroid, the face itself left out, is below 0 or above 1 "
-               "by more than 0.001. On a sound closed surface that number is 0.5.",
+    .summary = "Find the faces of a solid that cross others, or lie inside it.",
+    .details =
+        "A face counts when it passes through another by more than a millionth of the mesh's size, or when it is "
+        "buried: the winding number at its centroid, the face itself left out, is below 0 or above 1 by more "
+        "than 0.001. On a sound closed surface that number is 0.5. Faces that only touch do not count.",
     .fields = self_intersections_fields,
     .request_size = sizeof(SelfIntersectionsRequest),
     .computes = true,
@@ -55,8 +57,10 @@ static const Field isosurface_fields[] = {
     {FIELD(IsosurfaceRequest, field, FIELD_STRING), "Which field; the default is `values`, else the only one."},
     {FIELD(IsosurfaceRequest, level, FIELD_NUMBER), "The value on the surface.", .fallback = "0"},
     {FIELD(IsosurfaceRequest, inside, FIELD_CHOICE),
-     "Which values are inside: `below` the level for signed distances, `above` it for CT and masks.",
-     .fallback = "\"below\"", .choices = NAMES("below", "above")},
+     "Which values are inside: those `below` the level, or `above` it. `auto` takes `below` at level 0 and for a field "
+     "named `distance`; `above` for other medical, MRC and integer volumes; and otherwise the side that has less of "
+     "the grid's border.",
+     .fallback = "\"auto\"", .choices = NAMES("below", "above", "auto")},
     {0},
 };
 
@@ -65,7 +69,8 @@ const Method isosurface_method = {
     .summary = "Extract the surface of a volume as a mesh.",
     .details = "The mesh is welded, in world coordinates (f64), and faces outward whatever the handedness of the "
                "grid's axes. It is closed except at the edge of the grid and at cells that touch a NaN, which are "
-               "skipped. A value equal to `level` is outside. The mesh's size is not known beforehand, so `estimate` "
+               "skipped. A value equal to `level` is outside. The mesh is manifold, also when rounded to float32, "
+               "unless it lies over 100,000 cells from the origin. Its size is not known beforehand, so `estimate` "
                "only guesses at `result_bytes`.",
     .fields = isosurface_fields,
     .request_size = sizeof(IsosurfaceRequest),
@@ -73,4 +78,52 @@ const Method isosurface_method = {
     .figures = (const Output[]){{"vertices", "integer", "How many the mesh has."},
                                 {"faces", "integer", "How many the mesh has."},
                                 {0}},
+};
+
+static const Field offset_fields[] = {
+    SOLID_FIELD(OffsetRequest),
+    {FIELD(OffsetRequest, distance, FIELD_NUMBER), "How far to grow it. Below 0 it shrinks, and 0 only repairs it.",
+     .required = true},
+    {FIELD(OffsetRequest, spacing, FIELD_NUMBER),
+     "The size of the grid's cells, and so of the smallest detail that survives. The default is a quarter of "
+     "`distance`, as far as that gives between 2 and 32 million cells.",
+     .range = ABOVE(0)},
+    {0},
+};
+
+const Method offset_method = {
+    .name = "offset",
+    .summary = "Grow or shrink a solid, into a closed mesh.",
+    .details = "Holes are spanned, bodies that overlap become one, and faces buried inside do not count. The result is "
+               "right to a fraction of a cell, and sharp edges are rounded by that much.",
+    .fields = offset_fields,
+    .request_size = sizeof(OffsetRequest),
+    .computes = true,
+    .figures = (const Output[]){{"vertices", "integer", "How many the mesh has."},
+                                {"faces", "integer", "How many the mesh has."},
+                                {"spacing", "number", "The size of the cells that were used."},
+                                {0}},
+    .measure = MEASURE_LENGTHS,
+};
+
+static const Field thickness_fields[] = {
+    SOLID_FIELD(ThicknessRequest),
+    {SITES_FIELD(ThicknessRequest, at, FIELD_SITES),
+     "Where to ask: any object that has sites, or `{\"spacing\": s}` for points that far apart on the faces. The "
+     "default is about 100,000 such points."},
+    {0},
+};
+
+const Method thickness_method = {
+    .name = "thickness",
+    .summary = "Measure how thick a solid's walls are.",
+    .details = "From the point of the surface that is closest to each site, a ray goes inward along the face's normal "
+               "until it leaves the solid. It passes the faces that are buried where bodies overlap.",
+    .fields = thickness_fields,
+    .request_size = sizeof(ThicknessRequest),
+    .computes = true,
+    .has_parts = true,
+    .outputs =
+        (const Output[]){{"thickness", "f32 [sites]", "The ray's length; NaN if it leaves through a hole."}, {0}},
+    .measure = MEASURE_LENGTHS,
 };

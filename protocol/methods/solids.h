@@ -3,7 +3,7 @@
 
 #include "protocol/method.h"
 
-#define SOLID_METHODS(X) X(winding_number) X(self_intersections) X(isosurface)
+#define SOLID_METHODS(X) X(winding_number) X(self_intersections) X(isosurface) X(offset) X(thickness)
 
 typedef struct {
     const Object *mesh;
@@ -16,7 +16,7 @@ typedef struct {
     double beta;
 } SelfIntersectionsRequest;
 
-enum { INSIDE_BELOW, INSIDE_ABOVE };
+enum { INSIDE_BELOW, INSIDE_ABOVE, INSIDE_AUTO };
 
 typedef struct {
     const Object *grid;
@@ -24,3 +24,13 @@ typedef struct {
     double level;
     int inside;
 } IsosurfaceRequest;
+
+typedef struct {
+    const Object *mesh;
+    double distance, spacing;
+} OffsetRequest;
+
+typedef struct {
+    const Object *mesh;
+    SitesRequest sites;
+} ThicknessRequest;

@@ -46,7 +46,8 @@ def test_cube_edges_and_starts(geomd):
     assert geomd.cast_rays(scene=cube(), at=[[0, 0.5, 2]], directions=DOWN)["distance"] == [1]
     upwards = {"scene": cube(), "at": [[0.5, 0.5, 0]], "directions": [0, 0, 1]}
     assert_allclose(geomd.cast_rays(**upwards, min_distance=1e-4)["distance"], 1, atol=1e-6)
-    assert geomd.cast_rays(**upwards)["distance"] == [0]
+    assert geomd.cast_rays(**upwards, min_distance=0)["distance"] == [0]
+    assert_allclose(geomd.cast_rays(**upwards)["distance"], 1, atol=1e-6)
 
 
 def test_ties_go_to_the_lowest_face(geomd):

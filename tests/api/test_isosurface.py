@@ -35,7 +35,9 @@ def crossings(values):
 
 def assert_same_points(found, expected):
     assert len(found) == len(expected)
-    assert KDTree(found).query(expected)[0].max() < 2e-6
+    assert KDTree(found).query(expected)[0].max() < max(
+        2e-6, 2**-21 * np.abs(expected).max()
+    )  # float32 tells them apart
 
 
 def test_a_ball(geomd):

@@ -3,22 +3,17 @@
 import numpy as np
 import pytest
 from bench.workloads import blob, terrain
-from oracles.winding import centroid_winding, winding_number
+from oracles.winding import centroid_winding, crossing_faces, winding_number
 from scipy.spatial.transform import Rotation
 from support.client import refused
 from support.places import public_file
-from support.shapes import cube, cube_distance, grid_centres, moved
+from support.shapes import cube, cube_distance, grid_centres, joined, moved
 
 CENTRE = np.full((1, 3), 0.5)
 
 
 def without(mesh, faces):
     return mesh | {"faces": np.delete(mesh["faces"], faces, 0)}
-
-
-def joined(first, second):
-    faces = np.concatenate([first["faces"], second["faces"] + len(first["vertices"])]).astype("i4")
-    return {"vertices": np.concatenate([first["vertices"], second["vertices"]]), "faces": faces}
 
 
 def shifted(mesh, by):
@@ -205,10 +200,10 @@ def test_the_estimates_cover_the_runs(geomd, mesh):
         assert geomd.call(method, mesh=mesh, **fields).usage["peak_device_bytes"] <= estimate["full_device_bytes"]
 
 
-@pytest.mark.parametrize("jitter", [0, 1e-4])
+@pytest.mark.parametrize("jitter", [0, 1e-2])
 def test_self_intersections_match_brute_force(geomd, jitter):
     mesh = soup(without(with_area(MESHES["overlapping"]()), [5, 6, 7]), jitter)
-    expected = np.abs(centroid_winding(mesh) - 0.5) > 0.5
+    expected = (np.abs(centroid_winding(mesh) - 0.5) > 0.5) | crossing_faces(mesh)
     found = geomd.self_intersections(mesh=mesh)
     assert 50 < expected.sum() == found.summary["intersecting"]
     assert np.array_equal(found["face_intersecting"], expected)
@@ -217,7 +212,7 @@ def test_self_intersections_match_brute_force(geomd, jitter):
 def test_sound_surfaces_do_not_intersect_themselves(geomd):
     turn = Rotation.from_rotvec([0.3, 0.4, 0.5])
     flat = [terrain(n) | {"vertices": turn.apply(terrain(n)["vertices"] * [1, 1, 0])} for n in (10, 140)]
-    for mesh in [cube(), blob(40), soup(with_area(blob(20)), 1e-5), joined(cube(), shifted(cube(), [1, 0, 0])), *flat]:
+    for mesh in [cube(), blob(40), soup(with_area(blob(20)), 1e-8), joined(cube(), shifted(cube(), [1, 0, 0])), *flat]:
         assert geomd.self_intersections(mesh=mesh).summary["intersecting"] == 0
 
 

@@ -23,3 +23,20 @@ def centroid_winding(mesh):
     shares = face_shares(mesh, np.asarray(mesh["vertices"], "f8")[mesh["faces"]].mean(1))
     np.fill_diagonal(shares, 0)
     return shares.sum(1)
+
+
+def crossing_faces(mesh):
+    """Which faces have an edge that pierces another face, or are pierced by one."""
+    corners = mesh["vertices"].astype("f8")[mesh["faces"]]
+    pierces = np.zeros((len(corners),) * 2, bool)
+    a, b, c = (corners[None, :, k] for k in range(3))
+
+    def side(p, q, r, s):
+        value = np.einsum("...d,...d", np.cross(q - p, r - p), s - p)
+        return np.sign(value) * (np.abs(value) > 1e-13)
+
+    for k in range(3):
+        p, q = corners[:, None, k], corners[:, None, (k + 1) % 3]
+        around = side(p, q, a, b) + side(p, q, b, c) + side(p, q, c, a)
+        pierces |= (side(a, b, c, p) * side(a, b, c, q) < 0) & (np.abs(around) == 3)
+    return pierces.any(0) | pierces.any(1)

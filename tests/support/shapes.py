@@ -26,3 +26,30 @@ def grid_centres(grid):
 def moved(points, transform):
     transform = np.asarray(transform)
     return points @ transform[:3, :3].T + transform[:3, 3]
+
+
+def box(size, corner=(0, 0, 0)):
+    return cube() | {"vertices": cube()["vertices"] * size + corner}
+
+
+def joined(*meshes):
+    starts = np.cumsum([0] + [len(mesh["vertices"]) for mesh in meshes])
+    faces = [mesh["faces"] + start for mesh, start in zip(meshes, starts, strict=False)]
+    return {
+        "vertices": np.concatenate([mesh["vertices"] for mesh in meshes]),
+        "faces": np.concatenate(faces).astype("i4"),
+    }
+
+
+def tube(radius, length, sides, ends=(False, False)):
+    """Along z from 0, facing outward. `ends` says which are closed, by a fan."""
+    here = np.arange(sides)
+    ring, following = (
+        radius * np.c_[np.cos(here * 2 * np.pi / sides), np.sin(here * 2 * np.pi / sides)],
+        (here + 1) % sides,
+    )
+    vertices = np.r_[np.c_[ring, 0 * here], np.c_[ring, 0 * here + length], [[0, 0, 0], [0, 0, length]]]
+    faces = [np.c_[here, following, following + sides], np.c_[here, following + sides, here + sides]]
+    fans = [np.c_[following, here, 0 * here + 2 * sides], np.c_[here, following, 0 * here + sides + 1] + sides]
+    faces += [fan for fan, closed in zip(fans, ends, strict=True) if closed]
+    return {"vertices": vertices, "faces": np.concatenate(faces).astype("i4")}

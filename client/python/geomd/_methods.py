@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 COMPUTE_METHODS = {
     "project_points", "neighbors", "estimate_normals", "align", "m3c2", "cloud_to_volume", "rasterize", "select",
-    "thin", "transform", "statistics", "winding_number", "self_intersections", "isosurface", "cast_rays",
-    "distance_map", "back_project", "sample", "sky_view", "sunlight", "bundle_adjust", "convolve", "gradient",
-    "curvature", "resample", "reorient", "crop", "paste", "fill", "negate", "picture",
+    "thin", "transform", "statistics", "winding_number", "self_intersections", "isosurface", "offset", "thickness",
+    "cast_rays", "distance_map", "back_project", "sample", "sky_view", "sunlight", "bundle_adjust", "convolve",
+    "gradient", "curvature", "resample", "reorient", "crop", "paste", "fill", "negate", "picture",
 }
 
 # The fields of each method that take data, and so a file, with their types.
@@ -42,6 +42,8 @@ DATA_FIELDS: dict[str, dict[str, str]] = {
     "winding_number": {"mesh": "object", "at": "sites", "transform": "array", "mask": "array"},
     "self_intersections": {"mesh": "object"},
     "isosurface": {"grid": "object"},
+    "offset": {"mesh": "object"},
+    "thickness": {"mesh": "object", "at": "sites"},
     "cast_rays": {"scene": "object", "at": "sites", "directions": "array", "mask": "array"},
     "distance_map": {"scene": "object", "direction": "array", "spacing": "array", "shape": "array", "corner": "array",
         "x_range": "array", "y_range": "array"},
@@ -114,6 +116,12 @@ class Methods:
             Its high corner.
         area : number
             Of a mesh.
+        volume : number
+            A closed mesh's; below 0 if it is wound inside out.
+        bodies : integer
+            From `describe`: how many separate pieces a mesh has.
+        manifold : bool
+            From `describe`: whether the faces around each vertex are one fan, all wound the same way.
         closed : bool
             Whether a mesh has no boundary, once vertices at the same position are taken as one.
         """
@@ -140,6 +148,12 @@ class Methods:
             Its high corner.
         area : number
             Of a mesh.
+        volume : number
+            A closed mesh's; below 0 if it is wound inside out.
+        bodies : integer
+            From `describe`: how many separate pieces a mesh has.
+        manifold : bool
+            From `describe`: whether the faces around each vertex are one fan, all wound the same way.
         closed : bool
             Whether a mesh has no boundary, once vertices at the same position are taken as one.
         """
@@ -822,10 +836,11 @@ class Methods:
         beta: float = 2,
         **options: Unpack[Options],
     ) -> Any:
-        """Find the faces of a solid that lie inside it.
+        """Find the faces of a solid that cross others, or lie inside it.
 
-        A face counts when the winding number at its centroid, the face itself left out, is below 0 or above 1 by more
-        than 0.001. On a sound closed surface that number is 0.5.
+        A face counts when it passes through another by more than a millionth of the mesh's size, or when it is buried:
+        the winding number at its centroid, the face itself left out, is below 0 or above 1 by more than 0.001. On a
+        sound closed surface that number is 0.5. Faces that only touch do not count.
 
         Parameters
         ----------
@@ -856,14 +871,15 @@ class Methods:
         *,
         field: str | None = None,
         level: float = 0,
-        inside: Literal["below", "above"] = "below",
+        inside: Literal["below", "above", "auto"] = "auto",
         **options: Unpack[Options],
     ) -> Any:
         """Extract the surface of a volume as a mesh.
 
         The mesh is welded, in world coordinates (f64), and faces outward whatever the handedness of the grid's axes. It
         is closed except at the edge of the grid and at cells that touch a NaN, which are skipped. A value equal to
-        `level` is outside. The mesh's size is not known beforehand, so `estimate` only guesses at `result_bytes`.
+        `level` is outside. The mesh is manifold, also when rounded to float32, unless it lies over 100,000 cells from
+        the origin. Its size is not known beforehand, so `estimate` only guesses at `result_bytes`.
 
         Parameters
         ----------
@@ -874,7 +890,9 @@ class Methods:
         level
             The value on the surface.
         inside
-            Which values are inside: `below` the level for signed distances, `above` it for CT and masks.
+            Which values are inside: those `below` the level, or `above` it. `auto` takes `below` at level 0 and for a
+            field named `distance`; `above` for other medical, MRC and integer volumes; and otherwise the side that has
+            less of the grid's border.
         **options
             Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
 
@@ -888,6 +906,73 @@ class Methods:
         return self._invoke("isosurface", locals())
 
     @computes
+    def offset(
+        self,
+        mesh: ObjectInput,
+        distance: float,
+        *,
+        spacing: float | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Grow or shrink a solid, into a closed mesh.
+
+        Holes are spanned, bodies that overlap become one, and faces buried inside do not count. The result is right to
+        a fraction of a cell, and sharp edges are rounded by that much.
+
+        Parameters
+        ----------
+        mesh
+            The surface. It may have holes, and need not be welded.
+        distance
+            How far to grow it. Below 0 it shrinks, and 0 only repairs it.
+        spacing
+            The size of the grid's cells, and so of the smallest detail that survives. The default is a quarter of
+            `distance`, as far as that gives between 2 and 32 million cells.
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Summary
+        -------
+        vertices : integer
+            How many the mesh has.
+        faces : integer
+            How many the mesh has.
+        spacing : number
+            The size of the cells that were used.
+        """
+        return self._invoke("offset", locals())
+
+    @computes
+    def thickness(
+        self,
+        mesh: ObjectInput,
+        *,
+        at: ObjectInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Measure how thick a solid's walls are.
+
+        From the point of the surface that is closest to each site, a ray goes inward along the face's normal until it
+        leaves the solid. It passes the faces that are buried where bodies overlap.
+
+        Parameters
+        ----------
+        mesh
+            The surface. It may have holes, and need not be welded.
+        at
+            Where to ask: any object that has sites, or `{"spacing": s}` for points that far apart on the faces. The
+            default is about 100,000 such points.
+        **options
+            Any of `outputs`, `keep`, `format`, `parts`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        thickness : f32 [sites]
+            The ray's length; NaN if it leaves through a hole.
+        """
+        return self._invoke("thickness", locals())
+
+    @computes
     def cast_rays(
         self,
         scene: ObjectInput,
@@ -895,7 +980,7 @@ class Methods:
         directions: ArrayInput,
         *,
         margin: float | None = None,
-        min_distance: float = 0,
+        min_distance: float | None = None,
         max_distance: float | None = None,
         mask: ArrayInput | None = None,
         **options: Unpack[Options],
@@ -916,7 +1001,7 @@ class Methods:
         directions
             One direction for all sites, or one for each, of any length. A site whose own is zero or NaN has no answer.
         min_distance
-            Nearer faces are passed through. Set it a little above 0 for sites on the mesh itself.
+            Nearer faces are passed through. By default only those that the site lies on are; 0 hits them too.
         max_distance
             Farther faces are not hit.
         mask

@@ -22,7 +22,8 @@ SERVING_HANDLER(put, ObjectRequest);
 
 static Status describe_serve(Job *job, const ObjectRequest *request)
 {
-    return describe(job, request->object, job->handle_count ? job->handles[0].text : NULL);
+    TRY(describe(job, request->object, job->handle_count ? job->handles[0].text : NULL));
+    return object_describe_topology(request->object, job->summary);
 }
 SERVING_HANDLER(describe, ObjectRequest);
 

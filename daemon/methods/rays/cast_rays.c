@@ -7,6 +7,7 @@
 typedef struct {
     Target scene;
     CastArgs args;
+    double min_distance;
 } CastPlan;
 
 static Status check_direction_count(const Job *job, const Array *directions)
@@ -24,7 +25,10 @@ static Status cast_rays_plan(Job *job, const CastRaysRequest *request)
     TRY(ARENA_ZEROED(&job->arena, 1, &plan));
     job->prepared = plan;
     TRY(target_open(request->scene, "scene", NULL, &plan->scene));
-    TRY(scene_check_limits(request->min_distance, request->max_distance));
+    plan->min_distance = isnan(request->min_distance) ? 0 : request->min_distance;
+    plan->args.touch =
+        isnan(request->min_distance) ? scene_touch(&plan->scene, sites_are_float32(&request->sites)) : -1;
+    TRY(scene_check_limits(plan->min_distance, request->max_distance));
     bool one_direction = request->directions.rank == 1;
     if (one_direction)
         TRY(direction_from_field(&request->directions, "directions", &plan->args.direction));
@@ -49,7 +53,7 @@ static Status cast_rays_plan(Job *job, const CastRaysRequest *request)
 static Status cast_rays_run(Job *job, const CastRaysRequest *request, Object *result)
 {
     CastPlan *plan = job->prepared;
-    TRY(scene_for_casting(job, &plan->scene, request->min_distance, request->max_distance, &plan->args.scene));
+    TRY(scene_for_casting(job, &plan->scene, plan->min_distance, request->max_distance, &plan->args.scene));
     return SITES_RUN_KERNEL(job, &plan->scene.to_local, cast_from_sites, &plan->args, result);
 }
 

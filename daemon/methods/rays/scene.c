@@ -32,6 +32,12 @@ Status scene_tree(Job *job, const Target *scene, RayTree *tree)
     return STATUS_OK;
 }
 
+double scene_touch(const Target *scene, bool point_is_float32)
+{
+    DVec3 farthest = dvec3_max(scene->box.high, dvec3_scale(scene->box.low, -1));
+    return 5e-7 + (point_is_float32 ? 0x1p-24 * dvec3_length(farthest) * scene->scale : 0);
+}
+
 Status scene_check_limits(double min_distance, double max_distance)
 {
     if (max_distance < min_distance)

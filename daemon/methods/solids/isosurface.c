@@ -23,6 +23,7 @@ typedef struct {
     int64_t layers, layer_cells, layer_stretches;
     int64_t most_layers; /* in one slab, with its halo */
     size_t layer_bytes;
+    bool inside_is_above;
 } Volume;
 
 typedef struct {
@@ -89,6 +90,34 @@ static Status bound_mesh(const Job *job, size_t *bytes)
     return STATUS_OK;
 }
 
+/* Whether fewer of the grid's outermost samples are above the level than below it. */
+static Status is_border_below(const Grid *grid, const Array *values, double level, bool *below)
+{
+    const int64_t *size = grid->size;
+    TRY(buffer_fetch(values->buffer));
+    int64_t balance = 0;
+    for (int64_t row = 0; row < size[1] * size[2]; row++) {
+        int64_t y = row % size[1], z = row / size[1];
+        bool is_outer = y == 0 || z == 0 || y == size[1] - 1 || z == size[2] - 1;
+        for (int64_t x = 0; x < size[0]; x += is_outer ? 1 : max_i64(size[0] - 1, 1)) {
+            double value = array_get(values, row * size[0] + x);
+            balance += (value < level) - (value > level);
+        }
+    }
+    *below = balance > 0;
+    return STATUS_OK;
+}
+
+static Status choose_inside(const IsosurfaceRequest *request, const Member *field, bool *is_above)
+{
+    const Object *grid = request->grid;
+    *is_above = request->inside == INSIDE_ABOVE;
+    if (request->inside != INSIDE_AUTO || request->level == 0 || strcmp(field->name, "distance") == 0)
+        return STATUS_OK;
+    *is_above = object_text(grid, "space") || object_meta(grid, "mrc") || !dtype_is_float(field->array.dtype);
+    return *is_above ? STATUS_OK : is_border_below(&grid->grid, &field->array, request->level, is_above);
+}
+
 static Status isosurface_plan(Job *job, const IsosurfaceRequest *request)
 {
     const Grid *grid = &request->grid->grid;
@@ -105,6 +134,7 @@ static Status isosurface_plan(Job *job, const IsosurfaceRequest *request)
     *volume = (Volume){&field->array, grid->size[2], grid->size[0] * grid->size[1],
                        divide_up(grid->size[0], STRETCH_SAMPLES) * grid->size[1]};
     volume->layer_bytes = (size_t)volume->layer_cells * dtype_size(field->array.dtype);
+    TRY(choose_inside(request, field, &volume->inside_is_above));
     int64_t least_layers = min_i64(volume->layers, HALO_LAYERS + 1), layer_cells = max_i64(volume->layer_cells, 1);
     if (layer_cells > MOST_SLAB_CELLS / (HALO_LAYERS + 1) || volume->layers > INT32_MAX)
         return FAIL(STATUS_RESOURCE_EXHAUSTED, "a volume of shape %s is too wide; crop it into blocks",
@@ -250,7 +280,7 @@ static Status extract(Extraction *work, Object *result)
     return object_adopt(result, "faces", ARRAY_OF(DTYPE_I32, work->face_count, 3), work->faces);
 }
 
-static Status summarize(const Extraction *work)
+static Status summarize(const Extraction *work, const Object *grid)
 {
     Job *job = work->job;
     json_object_set_new(job->summary, "vertices", json_integer(work->vertex_count));
@@ -261,9 +291,28 @@ static Status summarize(const Extraction *work)
     }
     uint32_t reaches_rim;
     TRY(compute_download(job->compute, &reaches_rim, work->slab.reaches_rim, sizeof reaches_rim));
+    const json_t *margin = object_meta(grid, "default_margin");
+    if (reaches_rim && margin && work->slab.level > 0.999 * json_number_value(margin))
+        return INVALID_FIELD("level",
+                             "is %g, but the volume reaches only %g past its target, which cuts the surface open; "
+                             "make the volume with a larger `margin`, or use `offset`",
+                             work->slab.level, json_number_value(margin));
     if (reaches_rim)
-        JOB_WARN(job, "The surface is open where it meets the edge of the grid. For a closed offset, make the volume "
-                      "with a `margin` larger than the level.");
+        JOB_WARN(job, "The surface is open where it meets the edge of the grid. For a closed offset, use `offset`, or "
+                      "make the volume with a `margin` larger than the level.");
+    return STATUS_OK;
+}
+
+/* Wide enough for float32 to tell the vertices around one sample apart, unless that would show. */
+static Status choose_end_gap(const Object *volume, double *gap)
+{
+    const double least = 1e-6, most = 0.025, *spacing = volume->grid.spacing;
+    DBox box;
+    TRY(object_bounds(volume, &box));
+    DVec3 farthest = dvec3_max(box.high, dvec3_scale(box.low, -1));
+    *gap = 0x1p-22 * fmax(farthest.x, fmax(farthest.y, farthest.z)) /
+           fmin(fabs(spacing[0]), fmin(fabs(spacing[1]), fabs(spacing[2])));
+    *gap = *gap > least && *gap < most ? *gap : least;
     return STATUS_OK;
 }
 
@@ -274,18 +323,19 @@ static Status isosurface_run(Job *job, const IsosurfaceRequest *request, Object 
     Extraction work = {job, volume,
                        .slab = {.dtype = volume->values->dtype,
                                 .level = request->level,
-                                .inside_is_above = request->inside == INSIDE_ABOVE,
+                                .inside_is_above = volume->inside_is_above,
                                 .size = {(int32_t)grid->size[0], (int32_t)grid->size[1]},
                                 .row_stretches = (int32_t)divide_up(grid->size[0], STRETCH_SAMPLES),
                                 .volume_layers = (int32_t)grid->size[2],
                                 .to_world = grid_affine(grid)}};
     work.slab.mirrored = affine_determinant(&work.slab.to_world) < 0;
+    TRY(choose_end_gap(request->grid, &work.slab.end_gap));
     TRY(writer_new(&job->arena, &work.vertices));
     TRY(writer_new(&job->arena, &work.faces));
     result->kind = KIND_MESH;
     TRY(object_copy_place(result, request->grid));
     TRY(extract(&work, result));
-    return summarize(&work);
+    return summarize(&work, request->grid);
 }
 
 COMPUTE_HANDLER(isosurface, IsosurfaceRequest, INPUTS_ANYWHERE);

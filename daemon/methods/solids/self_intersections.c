@@ -1,21 +1,25 @@
-/* The faces whose centroid has a winding number that no sound solid gives. */
+/* The faces that cross others, or are buried. */
 #include "daemon/engine/job.h"
 #include "daemon/engine/sink.h"
+#include "daemon/methods/clouds/target_tree.h"
 #include "daemon/methods/solids/winding.h"
+#include "kernels/solids/intersections.h"
 #include "protocol/methods/solids.h"
 
 typedef struct {
-    Target mesh;
+    TreeRecipe tree;
     int64_t batch;
 } Prepared;
 
 static Status self_intersections_plan(Job *job, const SelfIntersectionsRequest *request)
 {
     Prepared *prepared;
-    TRY(ARENA_NEW(&job->arena, 1, &prepared));
-    Target *mesh = &prepared->mesh;
+    TRY(ARENA_ZEROED(&job->arena, 1, &prepared));
+    Target *mesh = &prepared->tree.target;
     TRY(target_open(request->mesh, "mesh", NULL, mesh));
     SitesQuery needs = {0};
+    target_tree_plan(job, &prepared->tree, &needs);
+    needs.site_ns = 5;
     winding_plan(job, mesh, request->beta, &needs);
     size_t asking = target_shape_open_bytes(mesh) + (size_t)mesh->count + sizeof(uint32_t);
     size_t bytes = max_size(needs.setup_bytes, needs.held_bytes + asking);
@@ -29,14 +33,17 @@ static Status self_intersections_plan(Job *job, const SelfIntersectionsRequest *
 static Status self_intersections_run(Job *job, const SelfIntersectionsRequest *request, Object *result)
 {
     const Prepared *prepared = job->prepared;
-    const Target *mesh = &prepared->mesh;
+    const Target *mesh = &prepared->tree.target;
     Compute *compute = job->compute;
     IntersectingArgs args = {0};
+    const NearestTree *tree;
+    TRY(target_tree(job, &prepared->tree, &tree));
+    args.tree = *tree;
     TRY(winding_open(job, mesh, SOLID_FEW_EDGES, request->beta, &args.winding));
     TRY(target_shape_open(job, mesh, &args.shape));
     TRY(DEVICE_NEW(compute, "face_intersecting", mesh->count, &args.intersecting));
     TRY(DEVICE_NEW(compute, "count", 1, &args.count));
-    compute_stage(compute, "centroids");
+    compute_stage(compute, "faces");
     compute_fill(compute, args.count, 0, sizeof *args.count);
     for (; args.first_face < mesh->count; args.first_face += prepared->batch) {
         TRY(compute_progress(compute, (double)args.first_face / (double)mesh->count));

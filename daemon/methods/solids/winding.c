@@ -69,6 +69,7 @@ Status winding_sign_prepare(Job *job, const Target *mesh, double threshold, Wind
     bool rows = has_rows(sites_object(job));
     TRY(winding_open(job, mesh, rows ? SOLID_MOST_EDGES : SOLID_FEW_EDGES, SIGN_BETA, &sign->winding));
     sign->threshold = (float)threshold;
+    sign->touch = (float)(2.5e-7 / mesh->scale);
     sign->by_rows = rows && !sign->winding.dipoles;
     return STATUS_OK;
 }
@@ -95,7 +96,8 @@ static Status sign_rows(Compute *compute, const WindingSign *sign, const SiteChu
                             dvec3_length(step),
                             .run_cells = cells_signed_together(compute->tuning, &sign->winding.solid),
                             .distances = distances,
-                            .threshold = sign->threshold};
+                            .threshold = sign->threshold,
+                            .touch = sign->touch};
     args.row_runs = (int32_t)divide_up(chunk->size[0], args.run_cells);
     int64_t rows = (int64_t)chunk->size[1] * chunk->size[2];
     TRY(DEVICE_NEW(compute, "crossings", chunk->count + 1, &args.crossings));
@@ -113,6 +115,6 @@ Status winding_sign_apply(Compute *compute, const WindingSign *sign, const SiteC
     if (sign->by_rows)
         return sign_rows(compute, sign, chunk, distances);
     LAUNCH(compute, winding_sites, chunk->threads,
-           &(WindingSitesArgs){*chunk, sign->winding, distances, sign->threshold});
+           &(WindingSitesArgs){*chunk, sign->winding, distances, sign->threshold, sign->touch});
     return STATUS_OK;
 }

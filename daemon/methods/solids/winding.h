@@ -14,7 +14,7 @@ Status winding_open(Job *job, const Target *mesh, uint32_t most_edges, double be
 /* For `project_points` on a mesh with `sign: "winding"`. */
 typedef struct {
     Winding winding;
-    float threshold;
+    float threshold, touch;
     bool by_rows;
 } WindingSign;
 
@@ -25,5 +25,5 @@ void winding_sign_plan(const Job *job, const Target *mesh, SitesQuery *query);
 Status winding_sign_prepare(Job *job, const Target *mesh, double threshold, WindingSign *sign);
 
 /* In a chunk function, after the kernel that wrote `distances` (by slot): negates those of the sites whose |winding
- * number| exceeds the threshold. Zeros and NaNs stay as they are. */
+ * number| exceeds the threshold. NaNs, and distances that are 0 but for rounding, stay as they are. */
 Status winding_sign_apply(Compute *compute, const WindingSign *sign, const SiteChunk *chunk, float *distances);

@@ -1,0 +1,194 @@
+#include "daemon/methods/solids/mesh_facts.h"
+
+#include "common/interruption.h"
+#include "daemon/engine/placement.h"
+
+enum { ITEMS_PER_CHECK = 1 << 16 };
+
+/* Both halves of a wide product, which every bit of either factor reaches. The masks are NaNs, so no coordinate makes a
+ * factor zero. */
+static inline uint64_t mix(uint64_t a, uint64_t b)
+{
+    unsigned __int128 product = (unsigned __int128)(a ^ 0x7ffa5c3d96e1b487u) * (b ^ 0xfff6b92d4c7e35a1u);
+    return (uint64_t)(product >> 64) ^ (uint64_t)product;
+}
+
+static inline uint64_t bits_of(double value)
+{
+    return *(uint64_t *)memcpy(&(uint64_t){0}, &(double){value + 0.0}, sizeof value); /* −0 is 0 */
+}
+
+static inline uint64_t hash_position(DVec3 position)
+{
+    return mix(mix(bits_of(position.x), bits_of(position.y)), bits_of(position.z));
+}
+
+static inline uint64_t hash_edge(uint64_t from, uint64_t to)
+{
+    return from == to ? 0 : mix(from + to, from ^ to);
+}
+
+typedef struct {
+    Positions positions;
+    const int32_t *corners;
+    int64_t vertex_count, corner_count;
+} Mesh;
+
+static Status open_mesh(const Object *object, Mesh *mesh)
+{
+    const Array *vertices = object_find(object, "vertices"), *faces = object_find(object, "faces");
+    TRY(buffer_fetch(vertices->buffer));
+    TRY(buffer_fetch(faces->buffer));
+    *mesh =
+        (Mesh){positions_of(vertices, array_data(vertices)), array_data(faces), vertices->shape[0], array_count(faces)};
+    return STATUS_OK;
+}
+
+/* A mesh has no boundary if every edge, by its ends' positions, is in an even number of faces. Then the edges' hashes
+ * cancel; otherwise they do so once in 2^64 meshes. That needs no welding and no table of edges. */
+Status mesh_measure(const Object *object, MeshMeasures *measures)
+{
+    Mesh mesh;
+    DBox box;
+    TRY(open_mesh(object, &mesh));
+    TRY(object_bounds(object, &box));
+    uint64_t boundary = 0;
+    double area = 0, volume = 0;
+    for (const int32_t *face = mesh.corners; face < mesh.corners + mesh.corner_count; face += 3) {
+        DVec3 a = positions_get(mesh.positions, face[0]), b = positions_get(mesh.positions, face[1]),
+              c = positions_get(mesh.positions, face[2]), normal = dvec3_cross(dvec3_sub(b, a), dvec3_sub(c, a));
+        area += dvec3_length(normal);
+        volume += dvec3_dot(normal, dvec3_sub(a, dbox_centre(box)));
+        uint64_t at_a = hash_position(a), at_b = hash_position(b), at_c = hash_position(c);
+        boundary ^= hash_edge(at_a, at_b) ^ hash_edge(at_b, at_c) ^ hash_edge(at_c, at_a);
+    }
+    *measures = (MeshMeasures){area / 2, volume / 6, boundary == 0 && mesh.corner_count > 0};
+    return STATUS_OK;
+}
+
+/* ---- Topology ---- */
+
+/* Open addressing. A slot holds an item's number + 1, or 0. */
+static Status new_table(Arena *arena, int64_t items, uint32_t **slots, uint64_t *mask)
+{
+    for (*mask = 15; *mask < (uint64_t)(items + items / 2);)
+        *mask = 2 * *mask + 1;
+    return ARENA_ZEROED(arena, *mask + 1, slots);
+}
+
+/* Gives each corner the first vertex that has its position. */
+static Status weld(Arena *arena, const Mesh *mesh, uint32_t *welded)
+{
+    uint32_t *slots, *firsts;
+    uint64_t mask;
+    TRY(new_table(arena, mesh->vertex_count, &slots, &mask));
+    TRY(ARENA_NEW(arena, mesh->vertex_count, &firsts));
+    for (int64_t i = 0; i < mesh->vertex_count; i++) {
+        if (i % ITEMS_PER_CHECK == 0)
+            TRY(interruption_check());
+        DVec3 position = positions_get(mesh->positions, i);
+        uint64_t slot = hash_position(position) & mask;
+        while (slots[slot] && !dvec3_equal(positions_get(mesh->positions, slots[slot] - 1), position))
+            slot = (slot + 1) & mask;
+        slots[slot] = slots[slot] ? slots[slot] : (uint32_t)i + 1;
+        firsts[i] = slots[slot] - 1;
+    }
+    for (int64_t i = 0; i < mesh->corner_count; i++)
+        welded[i] = firsts[mesh->corners[i]];
+    return STATUS_OK;
+}
+
+static Status new_sets(Arena *arena, int64_t count, uint32_t **parents)
+{
+    TRY(ARENA_NEW(arena, count, parents));
+    for (int64_t i = 0; i < count; i++)
+        (*parents)[i] = (uint32_t)i;
+    return STATUS_OK;
+}
+
+static uint32_t root_of(uint32_t *parents, uint32_t item)
+{
+    while (parents[item] != item)
+        item = parents[item] = parents[parents[item]];
+    return item;
+}
+
+/* Returns whether they were apart. */
+static bool unite(uint32_t *parents, uint32_t one, uint32_t other)
+{
+    one = root_of(parents, one);
+    other = root_of(parents, other);
+    parents[one > other ? one : other] = one > other ? other : one;
+    return one != other;
+}
+
+static uint32_t next_corner(uint32_t corner)
+{
+    return corner % 3 == 2 ? corner - 2 : corner + 1;
+}
+
+/* Edges are named by the corner that they start at. */
+static uint32_t *edge_slot(uint32_t *slots, uint64_t mask, const uint32_t *welded, uint32_t from, uint32_t to)
+{
+    uint64_t slot = mix(from, to) & mask;
+    while (slots[slot] && (welded[slots[slot] - 1] != from || welded[next_corner(slots[slot] - 1)] != to))
+        slot = (slot + 1) & mask;
+    return &slots[slot];
+}
+
+/* Joins the corners that meet across an edge. `*fans` is -1 if an edge has no length, or runs one way twice. */
+static Status count_fans(Arena *arena, const uint32_t *welded, int64_t corner_count, int64_t *fans)
+{
+    uint32_t *slots, *parents;
+    uint64_t mask;
+    TRY(new_table(arena, corner_count, &slots, &mask));
+    TRY(new_sets(arena, corner_count, &parents));
+    *fans = corner_count;
+    for (uint32_t corner = 0; corner < corner_count; corner++) {
+        if (corner % ITEMS_PER_CHECK == 0)
+            TRY(interruption_check());
+        uint32_t from = welded[corner], to = welded[next_corner(corner)];
+        uint32_t *own = edge_slot(slots, mask, welded, from, to), reverse = *edge_slot(slots, mask, welded, to, from);
+        if (from == to || *own) {
+            *fans = -1;
+            break;
+        }
+        *own = corner + 1;
+        if (reverse) {
+            *fans -= unite(parents, corner, next_corner(reverse - 1));
+            *fans -= unite(parents, next_corner(corner), reverse - 1);
+        }
+    }
+    return STATUS_OK;
+}
+
+static Status find_topology(Arena *arena, const Mesh *mesh, MeshTopology *topology)
+{
+    uint32_t *welded, *parents;
+    bool *is_used;
+    TRY(ARENA_NEW(arena, mesh->corner_count, &welded));
+    TRY(weld(arena, mesh, welded));
+    TRY(new_sets(arena, mesh->vertex_count, &parents));
+    TRY(ARENA_ZEROED(arena, mesh->vertex_count, &is_used));
+    int64_t used = 0, joins = 0, fans;
+    for (uint32_t corner = 0; corner < mesh->corner_count; corner++) {
+        used += !is_used[welded[corner]];
+        is_used[welded[corner]] = true;
+        joins += unite(parents, welded[corner], welded[next_corner(corner)]);
+    }
+    TRY(count_fans(arena, welded, mesh->corner_count, &fans));
+    *topology = (MeshTopology){used - joins, fans == used};
+    return STATUS_OK;
+}
+
+Status mesh_topology(const Object *object, MeshTopology *topology)
+{
+    Mesh mesh;
+    TRY(open_mesh(object, &mesh));
+    if (mesh.corner_count >= UINT32_MAX)
+        return FAIL(STATUS_RESOURCE_EXHAUSTED, "the mesh has over %u faces, too many to describe", UINT32_MAX / 3);
+    Arena arena = {0};
+    Status status = find_topology(&arena, &mesh, topology);
+    arena_release(&arena);
+    return status;
+}

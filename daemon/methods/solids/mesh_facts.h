@@ -1,0 +1,21 @@
+/* What a mesh's faces say of it, found on the host. Vertices at one position count as one, so it need not be welded. */
+#pragma once
+
+#include "protocol/object.h"
+
+typedef struct {
+    double area;
+    double
+        volume; /* below 0 if it is wound inside out. An open mesh's is that of its cone from the middle of its box */
+    bool is_closed;
+} MeshMeasures;
+
+/* One pass over the faces. */
+Status mesh_measure(const Object *mesh, MeshMeasures *measures);
+
+typedef struct {
+    int64_t bodies;   /* sets of faces that hang together by their vertices */
+    bool is_manifold; /* the faces around each vertex are one fan, and all wound the same way. It may have holes */
+} MeshTopology;
+
+Status mesh_topology(const Object *mesh, MeshTopology *topology);
