@@ -22,10 +22,10 @@ static Status open_listeners(void)
         return STATUS_OK;
     TRY(service_take_sockets(&listeners));
     if (listeners.count + config.listen.count == 0)
-        return listeners_bind(&listeners, DEFAULT_ADDRESS);
+        TRY(listeners_bind(&listeners, DEFAULT_ADDRESS));
     for (int i = 0; i < config.listen.count; i++)
         TRY(listeners_bind(&listeners, config.listen.values[i]));
-    return STATUS_OK;
+    return listeners_add_own(&listeners);
 }
 
 static void announce(void)
@@ -35,7 +35,8 @@ static void announce(void)
                         engine.device.backend->name, "device_name", engine.device.info.name, "device_reason",
                         text_to_json(config.device_reason, strlen(config.device_reason)), "restarts", restart_count()));
     for (int i = 0; i < listeners.count && restart_count() == 0; i++)
-        printf("listening on %s\n", listeners.all[i].url);
+        if (listeners.all[i].url != listeners_own_url())
+            printf("listening on %s\n", listeners.all[i].url);
     fflush(stdout);
     service_tell_ready(engine.device.info.name);
 }

@@ -124,6 +124,22 @@ static Status add_part(Message *message, Buffer *body, Span part, size_t *json_l
     return status;
 }
 
+/* A part that states its length, and is followed by a boundary there, need not be searched. */
+static const char *find_end(Span rest, const char *delimiter)
+{
+    enum { MOST_HEADER_BYTES = 2048 };
+    const char *gap = find(
+        (Span){rest.at, rest.end - rest.at > MOST_HEADER_BYTES ? rest.at + MOST_HEADER_BYTES : rest.end}, "\r\n\r\n");
+    if (!gap || find((Span){rest.at, gap}, delimiter))
+        return find(rest, delimiter);
+    Span stated = find_header((Span){rest.at, gap + 2}, "content-length:");
+    size_t length = 0, left = (size_t)(rest.end - gap - 4);
+    for (; stated.at < stated.end && length <= left; stated.at++)
+        length = *stated.at >= '0' && *stated.at <= '9' ? 10 * length + (size_t)(*stated.at - '0') : length;
+    bool fits = length > 0 && length <= left && starts_with((Span){gap + 4 + length, rest.end}, delimiter);
+    return fits ? gap + 4 + length : find(rest, delimiter);
+}
+
 Status multipart_decode(Buffer *body, const char *content_type, size_t most_json, Message *message)
 {
     char delimiter[256] = "\r\n--";
@@ -138,7 +154,7 @@ Status multipart_decode(Buffer *body, const char *content_type, size_t most_json
         return INVALID("the multipart body does not contain its boundary");
     rest.at = first + strlen(delimiter + 2);
     while (!starts_with(rest, "--")) {
-        const char *end = find(rest, delimiter);
+        const char *end = find_end(rest, delimiter);
         if (!end)
             return INVALID("the multipart body is cut off: its last boundary is missing");
         TRY(add_part(message, body, (Span){rest.at, end}, &most_json));

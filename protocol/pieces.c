@@ -14,6 +14,16 @@ Status pieces_add(Pieces *pieces, Buffer *piece)
     return STATUS_OK;
 }
 
+Status pieces_empty(Pieces *pieces, int position)
+{
+    Buffer *empty;
+    TRY(buffer_borrow("", 0, &empty));
+    pieces->size -= pieces->pieces[position]->size;
+    buffer_release(pieces->pieces[position]);
+    pieces->pieces[position] = empty;
+    return STATUS_OK;
+}
+
 void pieces_release(Pieces *pieces)
 {
     for (int i = 0; i < pieces->count; i++)

@@ -9,5 +9,6 @@ typedef struct {
     size_t size;
 } Pieces;
 
-Status pieces_add(Pieces *pieces, Buffer *piece); /* takes over the reference, even on failure */
+Status pieces_add(Pieces *pieces, Buffer *piece);  /* takes over the reference, even on failure */
+Status pieces_empty(Pieces *pieces, int position); /* leaves a piece of no bytes in its place */
 void pieces_release(Pieces *pieces);

@@ -128,3 +128,8 @@ const char *geomd_get_file_name(geomd_answer *answer)
 {
     return answer && answer->file_name[0] ? answer->file_name : NULL;
 }
+
+int geomd_was_written(geomd_answer *answer)
+{
+    return answer && answer->was_written;
+}

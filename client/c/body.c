@@ -4,6 +4,7 @@
 #include "protocol/safetensors.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/random.h>
 
 typedef struct {
@@ -46,12 +47,21 @@ static Writer begin_part(const Form *form, const char *path)
     return out;
 }
 
+/* The length spares the daemon a search, and blanks before it align the content, which spares it a copy. */
+static void end_headers(const Form *form, Writer *head, size_t length)
+{
+    char text[32];
+    size_t digits = (size_t)snprintf(text, sizeof text, "%zu\r\n\r\n", length);
+    writer_text(head, "\r\nContent-Length: ");
+    writer_printf(head, "%*s%s", (int)(-(form->pieces->size + head->size + digits) % sizeof(double)), "", text);
+}
+
 static Status add_files(const Form *form, const char *path, const Attachment *attachment)
 {
     for (const File *file = attachment->files; file < attachment->files + attachment->file_count; file++) {
         Writer head = begin_part(form, path);
         write_parameter(&head, "filename", file->name);
-        writer_text(&head, "\r\n\r\n");
+        end_headers(form, &head, file->content->size);
         TRY(add_text(form, &head));
         TRY(pieces_add(form->pieces, buffer_retain(file->content)));
     }
@@ -116,4 +126,39 @@ Status body_encode(const geomd_request *request, json_t *json, Body *body)
     Writer end = {0};
     writer_printf(&end, "\r\n--%s--\r\n", form.boundary.text);
     return add_text(&form, &end);
+}
+
+Status body_with_gaps(const geomd_request *request, const Body *whole, Body *body)
+{
+    memcpy(body->content_type, whole->content_type, sizeof body->content_type);
+    body->offers = request->offers;
+    body->offer_count = request->offer_count;
+    json_t *gaps = json_array(), *outputs = json_array();
+    Status status = STATUS_OK;
+    size_t at = 0;
+    for (int i = 0; i < whole->pieces.count && status == STATUS_OK; at += whole->pieces.pieces[i++]->size) {
+        Buffer *piece = whole->pieces.pieces[i];
+        int offer = 0;
+        while (offer < body->offer_count && body->offers[offer].content != piece)
+            offer++;
+        if (offer < body->offer_count)
+            json_array_append_new(gaps, json_pack("[IIii]", (json_int_t)at, (json_int_t)piece->size, offer, 0));
+        else
+            status = pieces_add(&body->pieces, buffer_retain(piece));
+    }
+    for (int i = 0; i < body->offer_count; i++)
+        if (!body->offers[i].content)
+            json_array_append_new(outputs, json_pack("{si ss*}", "descriptor", i, "member",
+                                                     body->offers[i].member[0] ? body->offers[i].member : NULL));
+    json_t *header = json_pack("{si so so}", "descriptors", body->offer_count, "gaps", gaps, "outputs", outputs);
+    body->handover = json_dumps(header, JSON_COMPACT | JSON_ENSURE_ASCII);
+    json_decref(header);
+    TRY(status);
+    return body->handover ? STATUS_OK : FAIL(STATUS_RESOURCE_EXHAUSTED, "there is no memory for the request");
+}
+
+void body_release(Body *body)
+{
+    pieces_release(&body->pieces);
+    free(body->handover);
 }

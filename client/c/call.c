@@ -23,6 +23,7 @@ typedef struct {
     size_t part_bytes; /* of the part that is arriving, once known */
     bool has_given_part;
     geomd_answer *last_part;
+    Body gapped; /* if the request has something to hand over */
 } Call;
 
 static Status raise_json_error(const json_t *json)
@@ -44,8 +45,10 @@ static Status read_response(Transfer *transfer, geomd_answer **answer)
     TRY(transfer->summary.status);
     TRY(writer_finish(&transfer->received, &content));
     Status status = answer_decode(content, transfer->is_safetensors, (const char *)transfer->summary.data, answer);
-    if (status == STATUS_OK)
+    if (status == STATUS_OK) {
         memcpy((*answer)->file_name, transfer->file_name, sizeof transfer->file_name);
+        (*answer)->was_written = transfer->was_written;
+    }
     if (transfer->http_code < 300)
         return status;
     if (status != STATUS_OK) { /* from a proxy, say */
@@ -70,7 +73,10 @@ static Status exchange_once(geomd_client *client, Transfer *transfer, geomd_answ
 geomd_code geomd_status(geomd_client *client, geomd_answer **answer)
 {
     *answer = NULL;
-    return (geomd_code)exchange_once(client, &(Transfer){.path = "/v1/status"}, answer);
+    Status status = exchange_once(client, &(Transfer){.path = "/v1/status"}, answer);
+    if (status == STATUS_OK)
+        client_learn_reach(client, (*answer)->message.json);
+    return (geomd_code)status;
 }
 
 static Status tell_progress(const Call *call, double fraction, const char *stage)
@@ -95,7 +101,7 @@ static Status report_progress(void *context)
         geomd_get_string(answer, "result.stage", &stage);
     }
     Status status = tell_progress(call, fraction, stage);
-    pieces_release(&body.pieces);
+    body_release(&body);
     geomd_answer_free(answer);
     geomd_request_free(query);
     return status;
@@ -183,6 +189,37 @@ static Status pause_before_retry(const Call *call, int attempt)
     return STATUS_OK;
 }
 
+static bool can_hand_over(geomd_client *client)
+{
+    geomd_answer *status = NULL;
+    if (client_reach(client) == REACH_UNKNOWN)
+        geomd_status(client, &status);
+    geomd_answer_free(status);
+    return client_reach(client) == REACH_HANDOVER;
+}
+
+/* With a handover if that reaches the daemon, and otherwise as bytes. */
+static Status attempt_call(Call *call, Transfer *transfer, bool has_parts, geomd_answer **answer)
+{
+    const Body *gapped = &call->gapped;
+    if (gapped->handover && can_hand_over(call->client)) {
+        for (int i = 0; i < gapped->offer_count; i++)
+            if (!gapped->offers[i].content && ftruncate(gapped->offers[i].descriptor, 0) != 0)
+                return INVALID("an output that was offered is not open for writing");
+        Transfer handed = *transfer;
+        handed.body = gapped;
+        Status status =
+            has_parts ? exchange_parts(call, &handed, answer) : exchange_once(call->client, &handed, answer);
+        if (!handed.was_refused &&
+            !(status == STATUS_UNIMPLEMENTED && strcmp(error_last()->field, HANDOVER_FIELD) == 0)) {
+            *transfer = handed;
+            return status;
+        }
+        client_forget_reach(call->client);
+    }
+    return has_parts ? exchange_parts(call, transfer, answer) : exchange_once(call->client, transfer, answer);
+}
+
 static Status send_with_retries(Call *call, const json_t *json, const Body *body, geomd_answer **answer)
 {
     char path[96];
@@ -197,8 +234,7 @@ static Status send_with_retries(Call *call, const json_t *json, const Body *body
         Transfer transfer = {path, body, call, call->request->on_progress ? report_progress : NULL, .job = call->job};
         if (attempt > 0)
             transfer.on_tick = watch_retry;
-        Status status =
-            has_parts ? exchange_parts(call, &transfer, answer) : exchange_once(call->client, &transfer, answer);
+        Status status = attempt_call(call, &transfer, has_parts, answer);
         lost += !transfer.was_refused && transfer.http_code != 503;
         bool was_never_there = transfer.was_refused && attempt == 0 && !client_has_connected(call->client);
         if (status != STATUS_UNAVAILABLE || attempt >= client_retries(call->client) || call->has_given_part ||
@@ -233,9 +269,12 @@ static Status make_call(geomd_client *client, geomd_request *request, geomd_answ
     Body body = {0};
     Status status = json ? body_encode(request, json, &body)
                          : FAIL(STATUS_RESOURCE_EXHAUSTED, "there is no memory for the request");
+    if (status == STATUS_OK && request->offer_count)
+        status = body_with_gaps(request, &body, &call.gapped);
     if (status == STATUS_OK)
         status = send_with_retries(&call, json, &body, answer);
-    pieces_release(&body.pieces);
+    body_release(&body);
+    body_release(&call.gapped);
     json_decref(json);
     return status;
 }

@@ -11,6 +11,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* A smaller file is sent faster than it is handed over. */
+enum { LEAST_HANDED_BYTES = 256 << 10 };
+
 geomd_request *geomd_request_new(const char *method)
 {
     geomd_request *request;
@@ -27,6 +30,9 @@ geomd_request *geomd_request_new(const char *method)
 
 void geomd_request_free(geomd_request *request)
 {
+    for (int i = 0; request && i < request->offer_count; i++)
+        if (request->offers[i].content)
+            close(request->offers[i].descriptor);
     if (request)
         message_release(&request->message);
     host_free(request);
@@ -146,7 +152,10 @@ static Status add_regular_file(geomd_request *request, const char *path, const c
         status = INVALID("%s is not a regular file", name);
     else
         status = buffer_map(descriptor, (size_t)facts.st_size, &content);
-    if (descriptor >= 0)
+    if (status == STATUS_OK && content->size >= LEAST_HANDED_BYTES &&
+        request->offer_count < COUNT_OF(request->offers) / 2)
+        request->offers[request->offer_count++] = (Offer){descriptor, content};
+    else if (descriptor >= 0)
         close(descriptor);
     return status == STATUS_OK ? add_file(request, path, name, content) : status;
 }
@@ -229,6 +238,25 @@ static Status set_file(geomd_request *request, const char *path, const char *nam
 geomd_code geomd_set_file(geomd_request *request, const char *path, const char *file_name)
 {
     return remember(request, path, set_file(request, path, file_name));
+}
+
+static Status offer_output(geomd_request *request, int descriptor, const char *member)
+{
+    TRY(usable(request, "format"));
+    struct stat facts;
+    if (fstat(descriptor, &facts) != 0 || !S_ISREG(facts.st_mode) || facts.st_size > 0)
+        return INVALID("an output must be an empty regular file");
+    if (request->offer_count == COUNT_OF(request->offers))
+        return INVALID("there are too many outputs");
+    Offer *offer = &request->offers[request->offer_count++];
+    *offer = (Offer){descriptor};
+    snprintf(offer->member, sizeof offer->member, "%s", member ? member : "");
+    return STATUS_OK;
+}
+
+geomd_code geomd_offer_output(geomd_request *request, int descriptor, const char *member)
+{
+    return remember(request, "format", offer_output(request, descriptor, member));
 }
 
 void geomd_on_progress(geomd_request *request, geomd_progress_callback *callback, void *context)

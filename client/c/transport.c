@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #define DEFAULT_SERVER "127.0.0.1:7340"
@@ -29,6 +30,8 @@ typedef struct Channel {
     struct Channel *next;
     CURL *easy;
     CURLM *multi;
+    int socket;             /* of a Unix connection */
+    struct sockaddr_un own; /* the daemon's own socket, if the connection is to that */
 } Channel;
 
 struct geomd_client {
@@ -37,12 +40,15 @@ struct geomd_client {
     bool has_default_server;
     atomic_bool has_connected;
     pthread_mutex_t lock;
-    Channel *idle;
+    Channel *idle, *idle_own;
+    _Atomic Reach reach;
+    struct sockaddr_un own;
 };
 
 typedef struct {
     Transfer *transfer;
     CURL *easy;
+    const Channel *channel;
     int piece;
     size_t offset;
     Status stopped; /* by a callback of ours */
@@ -62,6 +68,12 @@ static void choose_text(char *chosen, const char *given, const char *variable, c
 static bool is_unix(const geomd_client *client)
 {
     return strncmp(client->server, UNIX_PREFIX, strlen(UNIX_PREFIX)) == 0;
+}
+
+static bool is_on_loopback(const geomd_client *client)
+{
+    return strstr(client->base_url, "://127.") || strstr(client->base_url, "://localhost") ||
+           strstr(client->base_url, "://[::1]");
 }
 
 static Status new_client(const geomd_options *given, geomd_client **made)
@@ -89,6 +101,7 @@ static Status new_client(const geomd_options *given, geomd_client **made)
     int length = (int)strlen(address);
     snprintf(client->base_url, TEXT_LIMIT, "%s%.*s", strstr(address, "://") ? "" : "http://",
              length - (length && address[length - 1] == '/'), address);
+    client_forget_reach(client);
     *made = client;
     return STATUS_OK;
 }
@@ -106,13 +119,45 @@ static void close_channel(Channel *channel)
     host_free(channel);
 }
 
-void geomd_client_free(geomd_client *client)
+static void close_channels(Channel *channel)
 {
-    for (Channel *channel = client ? client->idle : NULL, *next; channel; channel = next) {
+    for (Channel *next; channel; channel = next) {
         next = channel->next;
         close_channel(channel);
     }
+}
+
+void geomd_client_free(geomd_client *client)
+{
+    if (client) {
+        close_channels(client->idle);
+        close_channels(client->idle_own);
+    }
     host_free(client);
+}
+
+Reach client_reach(const geomd_client *client)
+{
+    return client->reach;
+}
+
+void client_forget_reach(geomd_client *client)
+{
+    client->reach = is_on_loopback(client) ? REACH_UNKNOWN : REACH_BYTES_ONLY;
+}
+
+void client_learn_reach(geomd_client *client, const json_t *status)
+{
+    const json_t *handover = json_object_get(status, "handover");
+    const char *url = json_string_value(json_object_get(handover, "socket"));
+    bool has_own = url && strncmp(url, UNIX_PREFIX "@", strlen(UNIX_PREFIX) + 1) == 0;
+    pthread_mutex_lock(&client->lock);
+    client->own = (struct sockaddr_un){AF_UNIX};
+    if (has_own)
+        snprintf(client->own.sun_path + 1, sizeof client->own.sun_path - 1, "%s", url + strlen(UNIX_PREFIX) + 1);
+    pthread_mutex_unlock(&client->lock);
+    client->reach =
+        handover && is_on_loopback(client) && (has_own || is_unix(client)) ? REACH_HANDOVER : REACH_BYTES_ONLY;
 }
 
 int64_t client_retries(const geomd_client *client)
@@ -157,12 +202,32 @@ static const char *header_value(const char *line, size_t length, const char *nam
     return length > strlen(name) && strncasecmp(line, name, strlen(name)) == 0 ? line + strlen(name) : NULL;
 }
 
+static bool send_descriptors(int socket, const Body *body)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(HANDOVER_MOST_DESCRIPTORS * sizeof(int))] = {0};
+    size_t bytes = (size_t)body->offer_count * sizeof(int);
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = CMSG_SPACE(bytes)};
+    struct cmsghdr *part = (struct cmsghdr *)control;
+    *part = (struct cmsghdr){.cmsg_len = CMSG_LEN(bytes), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    for (int i = 0; i < body->offer_count; i++)
+        memcpy(CMSG_DATA(part) + (size_t)i * sizeof(int), &body->offers[i].descriptor, sizeof(int));
+    /* If they cannot be sent, the byte alone makes the daemon ask for the whole body. */
+    return sendmsg(socket, &message, MSG_NOSIGNAL) == 1 || send(socket, "", 1, MSG_NOSIGNAL) == 1;
+}
+
 static size_t receive_header(char *line, size_t size, size_t count, void *context)
 {
     Progress *progress = context;
     Transfer *transfer = progress->transfer;
     const char *value;
-    if (header_value(line, count, "content-type: " SAFETENSORS_MEDIA_TYPE)) {
+    if (transfer->body && transfer->body->handover && header_value(line, count, "HTTP/1.1 102 ")) {
+        return send_descriptors(progress->channel->socket, transfer->body) ? count : 0;
+    } else if (header_value(line, count, HANDOVER_HEADER ":")) {
+        transfer->was_written = memmem(line, count, "\"written\"", 9);
+    } else if (header_value(line, count, "content-type: " SAFETENSORS_MEDIA_TYPE)) {
         transfer->is_safetensors = true;
     } else if ((value = header_value(line, count, "geomd-summary:"))) {
         writer_bytes(&transfer->summary, value, (size_t)(line + count - value));
@@ -191,10 +256,12 @@ static size_t receive_block(char *block, size_t size, size_t count, void *contex
 }
 
 /* A Unix socket's buffer does not grow by itself, and a small one makes both ends sleep in turn. */
-static int widen_socket(void *unused, curl_socket_t descriptor, curlsocktype purpose)
+static int widen_socket(void *context, curl_socket_t descriptor, curlsocktype purpose)
 {
+    Channel *channel = context;
+    channel->socket = descriptor;
     setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &(int){UNIX_SEND_BUFFER}, sizeof(int));
-    return CURL_SOCKOPT_OK;
+    return channel->own.sun_family ? CURL_SOCKOPT_ALREADY_CONNECTED : CURL_SOCKOPT_OK;
 }
 
 /* Below the first ordinary user, or in the range from which systemd gives services their users. */
@@ -222,8 +289,25 @@ static curl_socket_t open_if_trusted(void *context, curlsocktype purpose, struct
     return CURL_SOCKET_BAD;
 }
 
-static void configure(const geomd_client *client, CURL *easy)
+/* Behind a tunnel that name is free here, and any user could take it. */
+static curl_socket_t connect_to_own(void *context, curlsocktype purpose, struct curl_sockaddr *unused)
 {
+    const struct sockaddr_un *address = &((const Progress *)context)->channel->own;
+    int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    socklen_t length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
+    struct ucred peer;
+    if (connect(descriptor, (const struct sockaddr *)address, length) == 0 &&
+        getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+        (peer.uid == geteuid() || is_system_account(peer.uid)))
+        return descriptor;
+    if (descriptor >= 0)
+        close(descriptor);
+    return CURL_SOCKET_BAD;
+}
+
+static void configure(const geomd_client *client, Channel *channel)
+{
+    CURL *easy = channel->easy;
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -234,14 +318,15 @@ static void configure(const geomd_client *client, CURL *easy)
     curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, rewind_body);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, receive_header);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive_block);
-    if (client->has_default_server)
-        curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_if_trusted);
-    if (is_unix(client)) {
-        curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, client->server + strlen(UNIX_PREFIX));
+    bool is_own = channel->own.sun_family;
+    if (is_own || client->has_default_server)
+        curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, is_own ? connect_to_own : open_if_trusted);
+    if (is_own || is_unix(client)) {
+        curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, is_own ? "own" : client->server + strlen(UNIX_PREFIX));
+        curl_easy_setopt(easy, CURLOPT_SOCKOPTDATA, channel);
         curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, widen_socket);
     }
-    if (strstr(client->base_url, "://127.") || strstr(client->base_url, "://localhost") ||
-        strstr(client->base_url, "://[::1]"))
+    if (is_on_loopback(client))
         curl_easy_setopt(easy, CURLOPT_PROXY, "");
     if (client->ca_file[0])
         curl_easy_setopt(easy, CURLOPT_CAINFO, client->ca_file);
@@ -251,20 +336,25 @@ static void configure(const geomd_client *client, CURL *easy)
     }
 }
 
-static Status take_channel(geomd_client *client, Channel **taken)
+static Status take_channel(geomd_client *client, bool is_own, Channel **taken)
 {
     pthread_mutex_lock(&client->lock);
-    Channel *channel = client->idle;
-    client->idle = channel ? channel->next : NULL;
+    Channel **idle = is_own ? &client->idle_own : &client->idle, *channel = *idle;
+    *idle = channel ? channel->next : NULL;
+    struct sockaddr_un own = is_own ? client->own : (struct sockaddr_un){0};
     pthread_mutex_unlock(&client->lock);
+    if (channel && memcmp(&channel->own, &own, sizeof own) != 0) { /* another daemon has taken the port */
+        close_channel(channel);
+        channel = NULL;
+    }
     if (!channel) {
         TRY(host_alloc(sizeof *channel, &channel));
-        *channel = (Channel){NULL, curl_easy_init(), curl_multi_init()};
+        *channel = (Channel){NULL, curl_easy_init(), curl_multi_init(), .own = own};
         if (!channel->easy || !channel->multi) {
             close_channel(channel);
             return FAIL(STATUS_RESOURCE_EXHAUSTED, "libcurl cannot start a connection");
         }
-        configure(client, channel->easy);
+        configure(client, channel);
     }
     *taken = channel;
     return STATUS_OK;
@@ -273,8 +363,9 @@ static Status take_channel(geomd_client *client, Channel **taken)
 static void give_channel(geomd_client *client, Channel *channel)
 {
     pthread_mutex_lock(&client->lock);
-    channel->next = client->idle;
-    client->idle = channel;
+    Channel **idle = channel->own.sun_family ? &client->idle_own : &client->idle;
+    channel->next = *idle;
+    *idle = channel;
     pthread_mutex_unlock(&client->lock);
 }
 
@@ -284,7 +375,8 @@ static struct curl_slist *describe_request(const geomd_client *client, Progress 
     char text[2 * TEXT_LIMIT];
     CURL *easy = progress->easy;
     const Body *body = progress->transfer->body;
-    snprintf(text, sizeof text, "%s%s", client->base_url, progress->transfer->path);
+    snprintf(text, sizeof text, "%s%s", progress->channel->own.sun_family ? "http://localhost" : client->base_url,
+             progress->transfer->path);
     curl_easy_setopt(easy, CURLOPT_URL, text);
     static const CURLoption contexts[] = {CURLOPT_READDATA, CURLOPT_SEEKDATA, CURLOPT_HEADERDATA, CURLOPT_WRITEDATA,
                                           CURLOPT_OPENSOCKETDATA};
@@ -303,6 +395,10 @@ static struct curl_slist *describe_request(const geomd_client *client, Progress 
     const char *job = progress->transfer->job;
     if (job && !strpbrk(job, "\r\n")) {
         snprintf(text, sizeof text, "Geomd-Job: %.200s", job);
+        headers = curl_slist_append(headers, text);
+    }
+    if (body->handover) {
+        snprintf(text, sizeof text, HANDOVER_HEADER ": %s", body->handover);
         headers = curl_slist_append(headers, text);
     }
     snprintf(text, sizeof text, "Content-Type: %s", body->content_type);
@@ -342,9 +438,9 @@ static Status explain(const geomd_client *client, Transfer *transfer, CURLcode c
 Status transport_run(geomd_client *client, Transfer *transfer)
 {
     Channel *channel;
-    TRY(take_channel(client, &channel));
+    TRY(take_channel(client, transfer->body && transfer->body->handover && !is_unix(client), &channel));
     char joined[JOINED_BODY_BYTES];
-    Progress progress = {transfer, channel->easy};
+    Progress progress = {transfer, channel->easy, channel};
     struct curl_slist *headers = describe_request(client, &progress, joined);
     curl_easy_setopt(channel->easy, CURLOPT_HTTPHEADER, headers);
     curl_multi_add_handle(channel->multi, channel->easy);

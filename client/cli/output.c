@@ -126,6 +126,54 @@ Status output_unpack(const char *folder, const void *tar, size_t size)
     return replace_end(files, count, status);
 }
 
+void output_offer(const Command *command, const char *format, Drafts *drafts)
+{
+    bool is_model = output_is_folder(command->output);
+    const char *const *stems = NAMES("cameras", "images", "points3D", "rigs", "frames");
+    for (drafts->count = 0; drafts->count < (is_model ? COUNT_OF(drafts->members) : 1); drafts->count++) {
+        char *member = drafts->members[drafts->count], path[PATH_MAX];
+        snprintf(member, sizeof *drafts->members, "%s.%s", stems[drafts->count],
+                 strcasestr(format, "text") ? "txt" : "bin");
+        member[0] = is_model ? member[0] : '\0';
+        snprintf(path, sizeof path, "%s%s%s", command->output, is_model ? "/" : "", member);
+        if ((drafts->descriptors[drafts->count] = replace_open_nameless(path)) < 0)
+            return;
+        geomd_offer_output(command->request, drafts->descriptors[drafts->count], member);
+    }
+}
+
+static Status adopt_drafts(const char *output, Drafts *drafts, Replacement *files, int *count)
+{
+    bool is_model = drafts->members[0][0];
+    const char *written[MOST_MODEL_FILES + 1] = {0};
+    if (is_model)
+        TRY(make_folders(output));
+    for (int i = 0; i < drafts->count; i++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s%s%s", output, is_model ? "/" : "", drafts->members[i]);
+        if (is_model && lseek(drafts->descriptors[i], 0, SEEK_END) == 0)
+            continue;
+        TRY(replace_adopt(path, drafts->descriptors[i], &files[*count]));
+        drafts->descriptors[i] = -1;
+        written[(*count)++] = drafts->members[i];
+    }
+    return is_model ? visit_files(output, refuse_leftover, written) : STATUS_OK;
+}
+
+Status output_take(const Command *command, Drafts *drafts, bool were_written, Status outcome)
+{
+    Replacement files[MOST_MODEL_FILES];
+    int count = 0;
+    if (outcome == STATUS_OK && were_written) {
+        outcome = adopt_drafts(command->output, drafts, files, &count);
+        outcome = replace_end(files, count, outcome);
+    }
+    for (int i = 0; i < drafts->count; i++)
+        if (drafts->descriptors[i] >= 0)
+            close(drafts->descriptors[i]);
+    return outcome;
+}
+
 Status output_format(const Command *command, bool holds_bundle, FormatName *format)
 {
     const char *const by_extension[][2] = {

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -68,14 +69,19 @@ Status replace_check(const char *name)
     return find_writable_target(name, (Path){""}.text, &(bool){false});
 }
 
+static void next_draft_name(const char *target, char *name)
+{
+    static unsigned serial;
+    char unique[48];
+    snprintf(unique, sizeof unique, ".geom-%d-%u", getpid(), serial++);
+    snprintf(name, PATH_MAX, "%s", beside(target, unique).text);
+}
+
 /* A name beside `target` that no other file has, held by an empty file. */
 static int open_unique(const char *target, char *name, mode_t mode)
 {
-    static unsigned serial;
     for (;;) {
-        char unique[48];
-        snprintf(unique, sizeof unique, ".geom-%d-%u", getpid(), serial++);
-        snprintf(name, PATH_MAX, "%s", beside(target, unique).text);
+        next_draft_name(target, name);
         int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         if (descriptor >= 0 || errno != EEXIST)
             return descriptor;
@@ -111,6 +117,45 @@ Status replace_begin(const char *name, Replacement *file)
         copy_permissions(file->target, &old, descriptor);
     file->stream = fdopen(descriptor, "w");
     return file->stream ? STATUS_OK : cannot_write(name);
+}
+
+int replace_open_nameless(const char *name)
+{
+    Path target, folder;
+    bool is_in_place = false;
+    struct rlimit size; /* which would not bind the other process */
+    if (getrlimit(RLIMIT_FSIZE, &size) != 0 || size.rlim_cur != RLIM_INFINITY || access("/proc/self/fd", F_OK) != 0)
+        return -1;
+    if (find_target(name, target.text, &is_in_place) != STATUS_OK)
+        snprintf(target.text, PATH_MAX, "%s", name);
+    do {
+        snprintf(folder.text, PATH_MAX, "%s", dirname(target.text));
+        target = folder;
+    } while (access(folder.text, F_OK) != 0 && strlen(folder.text) > 1);
+    return is_in_place ? -1 : open(folder.text, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+}
+
+Status replace_adopt(const char *name, int nameless, Replacement *file)
+{
+    bool is_in_place;
+    struct stat old;
+    char source[32];
+    *file = (Replacement){0};
+    TRY(find_writable_target(name, file->target, &is_in_place));
+    if (stat(file->target, &old) == 0)
+        copy_permissions(file->target, &old, nameless);
+    snprintf(source, sizeof source, "/proc/self/fd/%d", nameless);
+    int linked;
+    do {
+        next_draft_name(file->target, file->draft);
+        linked = linkat(AT_FDCWD, source, AT_FDCWD, file->draft, AT_SYMLINK_FOLLOW);
+    } while (linked != 0 && errno == EEXIST);
+    if (linked == 0 && (file->stream = fdopen(nameless, "w")))
+        return STATUS_OK;
+    Status status = cannot_write(name);
+    if (linked == 0)
+        unlink(file->draft);
+    return status;
 }
 
 /* Only a file that displaces another is worth the wait for the disk. */

@@ -20,6 +20,14 @@ Status replace_check(const char *name);
 
 Status replace_begin(const char *name, Replacement *file);
 
+/* An empty file without a name, for new content that another process writes. Whatever happens to geom, nothing of it
+ * is left behind. It is in the folder of `name`, or in the nearest one above that exists. Negative if there can be
+ * none. */
+int replace_open_nameless(const char *name);
+
+/* As replace_begin, with such a file as the new content. It takes over the descriptor if it succeeds. */
+Status replace_adopt(const char *name, int nameless, Replacement *file);
+
 /* If `outcome` is a success, all the files take their places, or else none does. Returns the outcome. */
 Status replace_end(Replacement *files, int count, Status outcome);
 

@@ -56,14 +56,13 @@ static Status run_through_handle(geomd_client *client, const Command *command, g
     return status == STATUS_OK ? STATUS_OK : error_raise(&error);
 }
 
-static Status ask_for_format(geomd_client *client, const Command *command)
+static Status ask_for_format(geomd_client *client, const Command *command, FormatName *format)
 {
-    FormatName format;
     if (command_is(command, "get") && command->object)
-        TRY(convert_choose_format(client, command, (Source){command->object}, &format));
+        TRY(convert_choose_format(client, command, (Source){command->object}, format));
     else
-        TRY(output_format(command, command_is(command, "bundle_adjust"), &format));
-    return from_library(geomd_set_string(command->request, "format", format.text));
+        TRY(output_format(command, command_is(command, "bundle_adjust"), format));
+    return from_library(geomd_set_string(command->request, "format", format->text));
 }
 
 static Status run_to_format(geomd_client *client, const Command *command, geomd_answer **answer)
@@ -75,10 +74,16 @@ static Status run_to_format(geomd_client *client, const Command *command, geomd_
     }
     if (wants_picture || command->keeps)
         return run_through_handle(client, command, answer);
+    FormatName format;
     if (!command->format)
-        TRY(ask_for_format(client, command));
-    TRY(call_send(client, command->request, answer));
-    return command->is_background ? STATUS_OK : convert_save(command, *answer);
+        TRY(ask_for_format(client, command, &format));
+    if (command->is_background)
+        return call_send(client, command->request, answer);
+    Drafts drafts;
+    output_offer(command, command->format ? command->format : format.text, &drafts);
+    Status status = call_send(client, command->request, answer);
+    TRY(output_take(command, &drafts, geomd_was_written(*answer), status));
+    return geomd_was_written(*answer) ? STATUS_OK : convert_save(command, *answer);
 }
 
 /* Whether a file that the daemon calls `name` may be written as it is. A pipe or a device asks for no format. */

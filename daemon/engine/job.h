@@ -54,6 +54,8 @@ struct Job {
     const Tuning *tuning; /* the device's */
     Cache *cache;         /* likewise */
 
+    struct Outlet *outlet; /* or NULL */
+
     Request request;
     struct {
         const char *text;

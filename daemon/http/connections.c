@@ -3,6 +3,7 @@
 #include "common/clock.h"
 #include "common/host_memory.h"
 #include "daemon/http/linger.h"
+#include "daemon/queue/queue.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -141,6 +142,7 @@ void connections_notify(void *listener, struct MHD_Connection *http, void **cont
             linger(connection->descriptor);
         live_count -= !connection->is_dropped;
         TAILQ_REMOVE(&all, connection, in_list);
+        mappings_release(connection->mappings, queue_phase() == SERVING);
         host_free(connection);
     }
 }

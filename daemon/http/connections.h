@@ -1,6 +1,7 @@
 /* Open connections, and the rules that keep a few bad clients from holding them all. Only the loop thread uses this. */
 #pragma once
 
+#include "daemon/queue/mappings.h"
 #include "daemon/system/listeners.h"
 
 #include <microhttpd.h>
@@ -22,6 +23,7 @@ typedef struct Connection {
     bool is_spare, is_dropped;
     bool has_unread_body, is_of_allowed_user;
     struct Exchange *suspended; /* the exchange that waits for its call */
+    Mappings *mappings;
 } Connection;
 
 /* libmicrohttpd's connection callback; its closure is the Listener. */

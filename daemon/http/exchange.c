@@ -4,6 +4,7 @@
 #include "daemon/http/call_log.h"
 #include "daemon/http/metrics.h"
 #include "daemon/http/pages.h"
+#include "daemon/http/prompt.h"
 #include "protocol/methods/all.h"
 #include "protocol/safetensors.h"
 
@@ -26,7 +27,8 @@ struct Exchange {
     Call *call;
     Reply own_reply;   /* a page, or a refusal; it goes before the call's */
     const Reply *sent; /* NULL until a response is queued, and for a stream that its call ends */
-    bool has_whole_body, is_preflight, is_abandoned, is_streaming;
+    Prompt *prompt;    /* while the descriptors of a handover are awaited */
+    bool has_prompted, has_whole_body, is_preflight, is_abandoned, is_streaming;
     int piece; /* how far the oldest part has been sent */
     size_t piece_offset, received_bytes, sent_bytes;
 };
@@ -44,14 +46,22 @@ static void on_update(void *client)
     connection_resume(exchange->connection);
 }
 
+static void stop_prompting(Exchange *exchange)
+{
+    prompt_end(exchange->prompt);
+    exchange->prompt = NULL;
+}
+
 void exchange_hang_up(Exchange *exchange)
 {
+    stop_prompting(exchange);
     exchange->is_abandoned = true;
     connection_resume(exchange->connection);
 }
 
 void exchange_give_up(Exchange *exchange)
 {
+    stop_prompting(exchange);
     if (!exchange->call->is_done) {
         ticket_interrupt(&exchange->call->ticket, INTERRUPTED_BY_SHUTDOWN);
         queue_check_ready();
@@ -109,6 +119,8 @@ static void add_reply_headers(const Reply *reply, struct MHD_Response *response)
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_DISPOSITION, disposition);
         MHD_add_response_header(response, "Geomd-Summary", (const char *)reply->summary_header->data);
     }
+    if (reply->handover_header)
+        MHD_add_response_header(response, HANDOVER_HEADER, (const char *)reply->handover_header->data);
     if (reply->summary_bytes) {
         char count[24];
         snprintf(count, sizeof count, "%zu", reply->summary_bytes);
@@ -190,6 +202,9 @@ static Status begin_call(Exchange *exchange, const char *name, const char *verb)
         TRY(connection_admit(exchange->connection));
     if (*header(exchange, "Content-Encoding") && strcasecmp(header(exchange, "Content-Encoding"), "identity") != 0)
         return INVALID("a body with a Content-Encoding is not read; send it plain, or send gzipped files in a form");
+    const char *handover = header(exchange, HANDOVER_HEADER);
+    if (*handover && (!exchange->connection->listener->is_unix || method_never_queues(exchange->method)))
+        return INVALID_FIELD(HANDOVER_FIELD, "needs a Unix socket, and a method that takes or gives data");
     Caller caller = {exchange->method,
                      exchange->space,
                      .claimed_bytes = strtoull(header(exchange, "Content-Length"), NULL, 10),
@@ -199,7 +214,10 @@ static Status begin_call(Exchange *exchange, const char *name, const char *verb)
                      .client = exchange};
     snprintf(caller.content_type, sizeof caller.content_type, "%s", header(exchange, "Content-Type"));
     snprintf(caller.job, sizeof caller.job, "%s", exchange->method->computes ? header(exchange, "Geomd-Job") : "");
-    return queue_begin(&caller, &exchange->call);
+    TRY(queue_begin(&caller, &exchange->call));
+    if (*handover)
+        queue_expect_handover(exchange->call, handover);
+    return STATUS_OK;
 }
 
 static Status begin(Exchange *exchange, const char *path, const char *verb)
@@ -257,11 +275,33 @@ static enum MHD_Result on_data(Exchange *exchange, const char *data, size_t size
     return exchange->received_bytes / 2 > max_size(config.max_body, 1 << 28) ? MHD_NO : MHD_YES;
 }
 
+static void on_descriptors(void *owner, const int *descriptors, int count)
+{
+    Exchange *exchange = owner;
+    exchange->prompt = NULL;
+    exchange->is_abandoned |= count < 0;
+    if (count >= 0)
+        queue_take_descriptors(exchange->call, descriptors, count, &exchange->connection->mappings);
+    connection_resume(exchange->connection);
+}
+
+/* The descriptors count as the end of the body, so they must come within --client-timeout. */
+static enum MHD_Result await_descriptors(Exchange *exchange)
+{
+    exchange->has_prompted = true;
+    if (prompt_begin(exchange->connection->descriptor, on_descriptors, exchange, &exchange->prompt) != STATUS_OK)
+        return MHD_NO;
+    connection_suspend(exchange->connection, exchange);
+    return MHD_YES;
+}
+
 /* Once the body has come, and again after each resumption. */
 static enum MHD_Result on_turn(Exchange *exchange)
 {
     Call *call = exchange->call;
-    if (call && !exchange->has_whole_body) {
+    if (call && call->handover && !exchange->has_prompted && call->error.code == STATUS_OK)
+        return await_descriptors(exchange);
+    if (call && !exchange->has_whole_body && !exchange->is_abandoned && !exchange->own_reply.http_code) {
         exchange->has_whole_body = true;
         connection_enter(exchange->connection, WORKING);
         queue_end_body(call);
@@ -312,8 +352,11 @@ void exchange_completed(void *unused, struct MHD_Connection *http, void **contex
         return;
     *context = NULL;
     report(exchange, why == MHD_REQUEST_TERMINATED_COMPLETED_OK);
-    if (exchange->call)
+    stop_prompting(exchange);
+    if (exchange->call) {
+        queue_return_mappings(exchange->call, &exchange->connection->mappings);
         queue_leave(exchange->call);
+    }
     if (exchange->is_streaming)
         MHD_set_connection_option(http, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)ceil(config.client_timeout));
     exchange->connection->suspended = NULL;

@@ -21,7 +21,7 @@ typedef struct {
     uv_poll_t poll;
 } Server;
 
-static Server servers[MOST_LISTENERS];
+static Server servers[MOST_LISTENERS + 1];
 static int server_count;
 static uv_idle_t at_once;
 static uv_timer_t later;

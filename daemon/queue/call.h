@@ -9,6 +9,7 @@
 #pragma once
 
 #include "daemon/engine/scheduler.h"
+#include "daemon/queue/handover.h"
 #include "daemon/queue/reply.h"
 #include "daemon/queue/upload.h"
 #include "daemon/store/stored_job.h"
@@ -56,6 +57,7 @@ typedef struct Call {
     double began_ms, deadline_ms;
 
     Upload upload;
+    Handover *handover; /* or NULL */
     Buffer *body;
     Message message;
     bool is_decoded, wants_heavy;

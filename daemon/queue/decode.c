@@ -27,6 +27,13 @@ static Status decode_message(Call *call)
     const char *content_type = call->caller.content_type;
     if (call->delivery == DELIVER_TO_DISK)
         TRY(job_read_request(&call->stored, call->caller.content_type, &call->body));
+    if (call->handover) {
+        TRY(handover_fill(call->handover, &call->body));
+        call->job.outlet = &call->handover->outlet;
+    }
+    if (content_type_is_json(content_type) && call->body->size > config.max_json && call->handover)
+        return FAIL(STATUS_RESOURCE_EXHAUSTED, "the JSON is larger than the %s of --max-json",
+                    size_text(config.max_json).text);
     if (content_type_is_json(content_type))
         return json_text_decode(call->body, &call->message);
     if (has_media_type(content_type, SAFETENSORS_MEDIA_TYPE))
@@ -69,7 +76,8 @@ bool decode_suits_loop(const Call *call)
 {
     const Method *method = call->caller.method;
     return (method == &project_points_method || method == &winding_number_method || method == &cast_rays_method) &&
-           !call->message.json && call->delivery != DELIVER_TO_DISK && call->body->size <= LOOP_BODY_BYTES;
+           !call->message.json && !call->handover && call->delivery != DELIVER_TO_DISK &&
+           call->body->size <= LOOP_BODY_BYTES;
 }
 
 static bool is_light(const Call *call, const Object *object)

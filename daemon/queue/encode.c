@@ -85,9 +85,10 @@ static Status build_answer(Call *call, const char *format, Message *answer)
 
 static Status reply_with(Call *call, const Message *answer)
 {
-    return json_object_get(answer->json, "file")
-               ? reply_file(&call->reply, answer, call->caller.wants_whole_summary)
-               : reply_message(&call->reply, 200, answer, call->caller.accepts_safetensors);
+    TRY(json_object_get(answer->json, "file")
+            ? reply_file(&call->reply, answer, call->caller.wants_whole_summary)
+            : reply_message(&call->reply, 200, answer, call->caller.accepts_safetensors));
+    return call->handover ? handover_write(call->handover, &call->reply) : STATUS_OK;
 }
 
 /* ---- Parts ---- */
@@ -239,7 +240,8 @@ size_t encode_answer_bytes(const Call *call)
     if (options->format)
         return SIZE_MAX;
     bool shares_arrays = call->delivery == DELIVER_PARTS || call->caller.accepts_safetensors;
-    return shares_arrays ? object_bytes_off_host(job->result) : object_bytes(job->result);
+    size_t handed = call->handover ? handover_bytes_to_write(call->handover, job->result) : 0;
+    return shares_arrays ? object_bytes_off_host(job->result) + handed : object_bytes(job->result);
 }
 
 Status encode_answer(Call *call)
@@ -294,6 +296,7 @@ void encode_call(Call *call)
         message_release(&call->message);
         buffer_release(call->body);
         call->body = NULL;
+        handover_close(call->handover);
     }
     disk_draw_on(NULL);
 }

@@ -70,6 +70,9 @@ static void free_call(Call *call)
     set_holding_memory(call, false);
     TAILQ_REMOVE(&calls, call, in_list);
     upload_discard(&call->upload);
+    if (call->handover)
+        mappings_release(call->handover->mappings, phase == SERVING);
+    handover_free(call->handover);
     reply_release(&call->reply);
     for (int i = 0; i < COUNT_OF(call->parts); i++)
         pieces_release(&call->parts[i]);
@@ -315,6 +318,30 @@ void queue_receive(Call *call, const void *data, size_t size)
         refuse_body(call, status);
 }
 
+void queue_expect_handover(Call *call, const char *header)
+{
+    Status status = handover_new(header, &call->handover);
+    if (status != STATUS_OK)
+        refuse_body(call, status);
+}
+
+void queue_take_descriptors(Call *call, const int *descriptors, int count, Mappings **mappings)
+{
+    call->handover->mappings = *mappings;
+    *mappings = NULL;
+    Status status = handover_take(call->handover, descriptors, count);
+    if (status != STATUS_OK && call->error.code == STATUS_OK)
+        refuse_body(call, status);
+}
+
+void queue_return_mappings(Call *call, Mappings **mappings)
+{
+    if (call->is_done && call->handover && call->handover->mappings) {
+        *mappings = call->handover->mappings;
+        call->handover->mappings = NULL;
+    }
+}
+
 void queue_end_body(Call *call)
 {
     Status status =
@@ -323,7 +350,7 @@ void queue_end_body(Call *call)
         fail(call, status);
         return;
     }
-    call->wants_heavy = call->body->size > LIGHT_BYTES;
+    call->wants_heavy = call->body->size > LIGHT_BYTES || call->handover;
     begin_decoding(call);
 }
 

@@ -26,6 +26,12 @@ Status queue_begin(const Caller *caller, Call **call);
 void queue_receive(Call *call, const void *data, size_t size);
 void queue_end_body(Call *call);
 
+/* For a call with a handover: its header, at first; and its descriptors, before the end of the body. The call borrows
+ * the connection's mappings, and gives them back if it ends before the connection does. */
+void queue_expect_handover(Call *call, const char *header);
+void queue_take_descriptors(Call *call, const int *descriptors, int count, Mappings **mappings);
+void queue_return_mappings(Call *call, Mappings **mappings);
+
 /* The oldest message of a stream, or NULL; and having done with it. */
 const Pieces *queue_peek_part(const Call *call);
 void queue_pop_part(Call *call);

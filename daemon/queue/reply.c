@@ -124,6 +124,7 @@ void reply_error(Reply *reply, const Error *error)
 void reply_release(Reply *reply)
 {
     buffer_release(reply->summary_header);
+    buffer_release(reply->handover_header);
     pieces_release(&reply->body);
     *reply = (Reply){0};
 }

@@ -12,8 +12,9 @@ typedef struct {
     Status code;
     char media_type[64];
     char file_name[64];
-    Buffer *summary_header; /* NUL-ended, with a file */
-    size_t summary_bytes;   /* if not 0, so many at the end of the body are the whole summary */
+    Buffer *summary_header;  /* NUL-ended, with a file */
+    size_t summary_bytes;    /* if not 0, so many at the end of the body are the whole summary */
+    Buffer *handover_header; /* NUL-ended, if there was a handover */
     Pieces body;
 } Reply;
 

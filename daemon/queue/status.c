@@ -2,6 +2,7 @@
 
 #include "daemon/engine/cache.h"
 #include "daemon/system/config.h"
+#include "daemon/system/listeners.h"
 #include "daemon/system/restart.h"
 
 static json_t *cuda_version(int version)
@@ -34,6 +35,7 @@ json_t *status_describe(const Space *space, int connections)
                                json_pack("{so so so}", "driver_version", cuda_version(info->driver_version),
                                          "runtime_version", cuda_version(info->runtime_version), "compute_capability",
                                          json_sprintf("%d.%d", info->capability_major, info->capability_minor)));
+    json_object_set_new(status, "handover", json_pack("{ss*}", "socket", listeners_own_url()));
     QueueLoad load = queue_load();
     const Gauge counts[] = {
         {"free_bytes", device_free_bytes(device)},

@@ -8,11 +8,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #define UNIX_PREFIX "unix:"
+#define OWN_NAME "geomd-own-"
 
 typedef union {
     struct sockaddr any;
@@ -22,11 +24,15 @@ typedef union {
     struct sockaddr_storage room;
 } Address;
 
+static const Listener *own;
+
 static void describe_address(const Address *address, Listener *listener)
 {
     listener->is_unix = listener->is_loopback = address->any.sa_family == AF_UNIX;
     if (listener->is_unix) {
-        snprintf(listener->url, sizeof listener->url, UNIX_PREFIX "%s", address->local.sun_path);
+        const char *path = address->local.sun_path;
+        snprintf(listener->url, sizeof listener->url, UNIX_PREFIX "%s%s", *path ? "" : "@", path + !*path);
+        own = !*path && strncmp(path + 1, OWN_NAME, strlen(OWN_NAME)) == 0 ? listener : own;
         return;
     }
     bool is_v6 = address->any.sa_family == AF_INET6;
@@ -41,7 +47,8 @@ static void describe_address(const Address *address, Listener *listener)
 Status listeners_adopt(Listeners *listeners, int descriptor, bool owns_path)
 {
     Address address = {0};
-    if (listeners->count == MOST_LISTENERS || getsockname(descriptor, &address.any, &(socklen_t){sizeof address}) != 0)
+    if (listeners->count == COUNT_OF(listeners->all) ||
+        getsockname(descriptor, &address.any, &(socklen_t){sizeof address}) != 0)
         return INVALID("descriptor %d is not a socket to listen on", descriptor);
     fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK);
     Listener *listener = &listeners->all[listeners->count++];
@@ -64,7 +71,7 @@ static Status listen_at(Listeners *listeners, const char *text, const struct soc
     umask(mask);
     if (!bound || listen(descriptor, SOMAXCONN) != 0)
         return INVALID("cannot listen on %s: %s", text, strerror(errno));
-    return listeners_adopt(listeners, descriptor, address->sa_family == AF_UNIX);
+    return listeners_adopt(listeners, descriptor, address->sa_family == AF_UNIX && address->sa_data[0]);
 }
 
 /* The socket file of a daemon that was killed stays behind. */
@@ -109,6 +116,25 @@ Status listeners_bind(Listeners *listeners, const char *text)
     Status status = listen_at(listeners, text, found->ai_addr, found->ai_addrlen);
     freeaddrinfo(found);
     return status;
+}
+
+Status listeners_add_own(Listeners *listeners)
+{
+    bool is_wanted = false;
+    for (int i = 0; i < listeners->count; i++)
+        is_wanted |= listeners->all[i].is_loopback && !listeners->all[i].is_unix;
+    unsigned long long bits[2];
+    if (!is_wanted || getrandom(bits, sizeof bits, 0) != sizeof bits)
+        return STATUS_OK;
+    Address address = {.local.sun_family = AF_UNIX};
+    char *name = address.local.sun_path + 1;
+    int length = snprintf(name, sizeof address.local.sun_path - 1, OWN_NAME "%016llx%016llx", bits[0], bits[1]);
+    return listen_at(listeners, name, &address.any, (socklen_t)(name + length - (char *)&address));
+}
+
+const char *listeners_own_url(void)
+{
+    return own ? own->url : NULL;
 }
 
 void listeners_remove_paths(const Listeners *listeners)

@@ -111,12 +111,19 @@ GEOMD_API geomd_code geomd_set_json(geomd_request *request, const char *path, co
 GEOMD_API geomd_code geomd_set_array(geomd_request *request, const char *path, geomd_dtype dtype, int rank,
                                      const int64_t *shape, const void *data);
 
-/* A file, which the daemon reads by its extension, or the folder of a COLMAP model. */
+/* A file, which the daemon reads by its extension, or the folder of a COLMAP model. A large one stays open until
+ * the request is freed, and a daemon on this machine reads it itself. */
 GEOMD_API geomd_code geomd_set_file(geomd_request *request, const char *path, const char *file_name);
 
 /* A file in memory, not copied. For several files, repeat it with the same path. */
 GEOMD_API geomd_code geomd_set_file_content(geomd_request *request, const char *path, const char *file_name,
                                             const void *content, size_t size);
+
+/* Offers an empty regular file, open for writing, for the file that `format` asks for. A daemon on this machine writes
+ * straight into it, which geomd_was_written tells; any other sends the content as usual. With a `member`, the offer is
+ * for that file of a tar, such as "cameras.bin"; a tar is written only if each of its files has an offer. The
+ * descriptor stays the caller's. It is emptied before each attempt, and holds nothing of use after a failure. */
+GEOMD_API geomd_code geomd_offer_output(geomd_request *request, int descriptor, const char *member);
 
 /* Callbacks run on the thread of geomd_call. Returning non-zero cancels the call. */
 
@@ -167,6 +174,9 @@ GEOMD_API const void *geomd_get_content(geomd_answer *answer, size_t *size);
 
 /* If the content is a file, a name whose extension tells its format: "result.ply". Otherwise NULL. */
 GEOMD_API const char *geomd_get_file_name(geomd_answer *answer);
+
+/* Whether the file went into what geomd_offer_output offered. The content is empty then. */
+GEOMD_API int geomd_was_written(geomd_answer *answer);
 
 GEOMD_API void geomd_answer_free(geomd_answer *answer);
 

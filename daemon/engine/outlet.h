@@ -1,0 +1,27 @@
+/* Memory that the client has shared for the arrays of its answer. It is given out from the front. The client can change
+ * it at any time, so an array may lie there only if the daemon will do nothing with it but send it. */
+#pragma once
+
+#include "common/buffer.h"
+
+enum { OUTLET_ALIGNMENT = 256 };
+
+typedef struct Outlet {
+    Buffer *memory; /* NULL if there is none */
+    size_t used;
+} Outlet;
+
+/* False if so much is not left. */
+static inline bool outlet_claim(Outlet *outlet, size_t size, size_t *offset)
+{
+    if (!outlet->memory || outlet->used > outlet->memory->size || size > outlet->memory->size - outlet->used)
+        return false;
+    *offset = outlet->used;
+    outlet->used += (size + OUTLET_ALIGNMENT - 1) / OUTLET_ALIGNMENT * OUTLET_ALIGNMENT;
+    return true;
+}
+
+static inline bool outlet_holds(const Outlet *outlet, const Buffer *buffer)
+{
+    return buffer_is_on_host(buffer) && outlet->memory && buffer->parent == outlet->memory;
+}

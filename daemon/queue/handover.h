@@ -1,0 +1,56 @@
+/* What a client has handed over in place of bytes (protocol/handover.h).
+ *
+ * Nothing of it is trusted. The gaps of a body are filled by copying, so all that is checked, kept or stored later is
+ * the daemon's own memory, and the call goes on as if the bytes had come over the socket. Files are read and written
+ * with pread and pwrite, since they can shrink; only sealed memory is mapped. Any use of a descriptor may block, so all
+ * but handover_new and handover_take belongs on the pool. */
+#pragma once
+
+#include "daemon/engine/outlet.h"
+#include "daemon/queue/mappings.h"
+#include "daemon/queue/reply.h"
+#include "protocol/handover.h"
+#include "protocol/object.h"
+
+typedef struct {
+    size_t at, size;
+    int descriptor;
+    size_t offset;
+} Gap;
+
+typedef struct {
+    int number;
+    struct stat facts;
+    Buffer *memory; /* if it is sealed memory */
+    bool is_output;
+    const char *member; /* an output for that file of a tar alone */
+} Handed;
+
+typedef struct {
+    json_t *header;
+    Handed descriptors[HANDOVER_MOST_DESCRIPTORS];
+    int count, open_count;
+    Gap gaps[HANDOVER_MOST_GAPS];
+    int gap_count;
+    size_t gap_bytes;
+    Mappings *mappings;
+    Outlet outlet; /* the output, if that is memory */
+} Handover;
+
+Status handover_new(const char *header, Handover **handover);
+
+/* Takes over the descriptors, even on failure. */
+Status handover_take(Handover *handover, const int *numbers, int count);
+
+/* Checks the descriptors, and replaces `*body` with the whole one. */
+Status handover_fill(Handover *handover, Buffer **body);
+
+/* Moves what suits the outputs out of a good reply, and gives that the header which tells so. */
+Status handover_write(Handover *handover, Reply *reply);
+
+/* How many of the object's bytes handover_write would have to copy. */
+size_t handover_bytes_to_write(const Handover *handover, const Object *result);
+
+/* These take NULL. The first leaves only `mappings`, which the second leaves to the caller. */
+void handover_close(Handover *handover);
+void handover_free(Handover *handover);

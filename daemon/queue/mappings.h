@@ -1,0 +1,19 @@
+/* A client's shared memory, as the daemon has mapped it. Clients use the same few blocks again and again, and mapping
+ * one costs more than copying it, so a connection keeps its mappings from call to call. One thread has them at a time.
+ */
+#pragma once
+
+#include "common/buffer.h"
+
+#include <sys/stat.h>
+
+typedef struct Mappings Mappings; /* starts as NULL */
+
+/* Whether it is a memfd that cannot shrink, and so can be mapped without the risk of a SIGBUS. */
+bool is_sealed_memory(int descriptor);
+
+/* The whole of such memory. The client can change it at any time. `*memory` is a reference for the caller. */
+Status mappings_get(Mappings **mappings, int descriptor, const struct stat *facts, Buffer **memory);
+
+/* On the loop. Unmapping takes long, so the pool does it if `may_wait`. */
+void mappings_release(Mappings *mappings, bool may_wait);
