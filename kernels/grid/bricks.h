@@ -39,10 +39,11 @@ KERNEL_DECLARE(bricks_linear, BricksArgs);
 KERNEL_DECLARE(bricks_cubic, BricksArgs);
 
 /* Leaves `bricks` without cells where they cannot serve, or would not pay. Its cells are on the host. */
-Status bricks_plan(Arena *arena, const Sampler *sampler, const Affine *to_source, Block whole, Bricks *bricks);
+Status bricks_plan(const Tuning *tuning, Arena *arena, const Sampler *sampler, const Affine *to_source, Block whole,
+                   Bricks *bricks);
 
-/* `args` has the block of its tiling, and `bricks` has cells. */
-Status bricks_resample(Compute *compute, ResampleGridArgs grid, const Bricks *bricks, FloatOutput *target);
+/* `args` comes with the block of its tiling. Without `bricks` that have cells, the taps are read in place. */
+Status resample_block(Compute *compute, ResampleGridArgs args, const Bricks *bricks, FloatOutput *target);
 
 /* The most that resampling a block allocates, in bricks or without. */
 size_t resample_block_bytes(const Bricks *bricks, Block block);

@@ -1,7 +1,10 @@
 #include "kernels/grid/cells.h"
 
 #include "kernels/backend/compute.h"
-#include "kernels/grid/dispatch.h"
+
+#define MOVE_ENTRY(bits) GPU_ONLY_KERNEL(move_tiles_##bits)
+EACH_WORD(MOVE_ENTRY)
+GPU_ONLY_KERNEL(move_words)
 
 CellView view_cells(const void *data, size_t cell_bytes, Block held, const int32_t cell[3])
 {
@@ -19,7 +22,18 @@ Status move_cells(Compute *compute, CellView from, CellView to, const int32_t si
     while (cell_bytes % (size_t)args.word_bytes)
         args.word_bytes /= 2;
     args.cell_words = (int64_t)cell_bytes / args.word_bytes;
-    return grid_kernels(compute->tuning)->move(compute, args, target);
+    if (!compute->tuning->has_warps) {
+        args.tiling = tiling_of(block, MOVE_CPU_WIDTH, MOVE_TILE, 1);
+        LAUNCH(compute, move_rows, tile_count(&args.tiling), &args);
+    } else if (args.cell_words > 1) {
+        LAUNCH(compute, move_words, block_cells(block) * args.cell_words, &args);
+    } else {
+#define MOVE_BY_BYTES(bits) [(bits) / 8] = &kernel_move_tiles_##bits,
+        static Kernel *const by_bytes[] = {EACH_WORD(MOVE_BY_BYTES)};
+        const TileShape shape = {MOVE_TILE, MOVE_TILE, 1, TILE_GROUPS};
+        TRY(launch_tiles(compute, by_bytes[args.word_bytes], &args, &args.tiling, shape, target));
+    }
+    return STATUS_OK;
 }
 
 Status channel_as_floats(Compute *compute, const Volume *input, int64_t channel, Block window, Volume *floats)

@@ -1,8 +1,10 @@
-/* A pair of tiles is stored by z, y and x, and each row as complex vectors: a vector of neighbouring cells of the one
+/* The CPU's transform for overlap_save.h. It transforms along y and z alone, and convolves along x with taps between
+ * the forward transform and the inverse. So every step works on whole rows, and nothing moves within a vector.
+ *
+ * A pair of tiles is stored by z, y and x, and each row as complex vectors: a vector of neighbouring cells of the one
  * tile, then the same cells of the other. A butterfly combines whole rows. */
-#include "kernels/grid/column_fft.h"
-
 #include "kernels/backend/compute.h"
+#include "kernels/grid/overlap_save.h"
 #include "kernels/grid/rows_cpu.h"
 
 typedef struct {
@@ -340,7 +342,7 @@ static FftCost cost_of(const FftTiling *tiling)
     const double taps = (double)TAP_COST * kernel_width * tiling->step[0] / side[0];
     const double time = (double)divide_up(fft_tile_count(tiling), 2) * (double)pair * (transform + taps) +
                         (double)spectrum * transform / 2 + (double)(pair + spectrum) * FRESH_COST;
-    return (FftCost){time, pair, spectrum, (size_t)(side[1] + side[2]) * sizeof(Complex)};
+    return (FftCost){time, pair, spectrum, {side[1], side[2]}};
 }
 
 /* The next number that is a product of twos and threes. */
@@ -371,16 +373,6 @@ static void propose_sides(FftPlan *plan)
                 fft_consider(plan, outputs + kernel[0] - 1, y, z, cost_of);
 }
 
-/* exp(-2πi k / n) for the side along y, and then for that along z. The CPU's device memory is the host's. */
-static void make_roots(Compute *compute, const FftTiling *tiling, Complex *roots)
-{
-    for (int axis = 1; axis < 3; axis++)
-        for (int k = 0; k < tiling->side[axis]; k++) {
-            const double angle = -2 * PI * k / tiling->side[axis];
-            *roots++ = (Complex){(float)cos(angle), (float)sin(angle)};
-        }
-}
-
 static void run(Compute *compute, FftBatch batch, int64_t pairs)
 {
     if (!batch.spectrum) /* the kernel's spectrum is only as wide as the kernel */
@@ -391,4 +383,4 @@ static void run(Compute *compute, FftBatch batch, int64_t pairs)
         LAUNCH(compute, column_fft_inverse, pairs * batch.tiling.step[2], &batch);
 }
 
-const Fft column_fft = {propose_sides, make_roots, run};
+const Fft column_fft = {propose_sides, run};

@@ -1,7 +1,6 @@
 #include "kernels/grid/convolution.h"
 
 #include "kernels/backend/compute.h"
-#include "kernels/grid/dispatch.h"
 
 /* A kernel counts as a product of lines if it differs from one by this share of its weights, which rounding explains.
  */
@@ -38,19 +37,13 @@ static Status add_line(Arena *arena, Line line, int axis, const Volume *input, T
     return STATUS_OK;
 }
 
-static void choose_stencil(const Tuning *tuning, Convolution *convolution)
-{
-    const GridKernels *kernels = grid_kernels(tuning);
-    convolution->stencil = kernels->stencil_for ? kernels->stencil_for(&convolution->taps) : NULL;
-}
-
 Status convolution_of_lines(const Tuning *tuning, Arena *arena, const Line lines[3], const Volume *input,
                             Convolution *convolution)
 {
     *convolution = (Convolution){.taps.separable = true};
     for (int axis = 2; axis >= 0; axis--)
         TRY(add_line(arena, lines[axis], axis, input, &convolution->taps));
-    choose_stencil(tuning, convolution);
+    convolution->stencil = stencil_for(tuning, &convolution->taps);
     return STATUS_OK;
 }
 
@@ -109,7 +102,7 @@ static Status list_taps(Arena *arena, const float *weights, Block kernel, int64_
 /* Takes the first of the device's FFTs that has a tile which fits, if any has. */
 static void choose_fft(const Tuning *tuning, Block whole, size_t room, Convolution *convolution)
 {
-    for (const Fft *const *fft = grid_kernels(tuning)->ffts; *fft && !convolution->fft; fft++) {
+    for (const Fft *const *fft = device_ffts(tuning); *fft && !convolution->fft; fft++) {
         convolution->fft_bytes = overlap_save_bytes(tuning, *fft, convolution->size, whole, room);
         convolution->fft = convolution->fft_bytes ? *fft : NULL;
     }
@@ -129,17 +122,15 @@ Status convolution_of_kernel(const Tuning *tuning, Arena *arena, const float *we
         if (is_product_of(lines, weights, kernel))
             return convolution_of_lines(tuning, arena, lines, input, convolution);
     }
-    *convolution = (Convolution){.taps.reach = {size[0] / 2, size[1] / 2, size[2] / 2},
-
-                                 .weights = weights,
-                                 .size = {size[0], size[1], size[2]}};
+    *convolution = (Convolution){
+        .taps.reach = {size[0] / 2, size[1] / 2, size[2] / 2}, .weights = weights, .size = {size[0], size[1], size[2]}};
     if (radius > DENSE_MOST_RADIUS && count > tuning->most_taps)
         choose_fft(tuning, volume_whole(input), room, convolution);
     if (convolution->fft)
         return STATUS_OK;
     convolution->taps.pass_count = 1;
     TRY(list_taps(arena, weights, kernel, count, &convolution->taps.passes[0]));
-    choose_stencil(tuning, convolution);
+    convolution->stencil = stencil_for(tuning, &convolution->taps);
     return STATUS_OK;
 }
 
@@ -152,8 +143,7 @@ Status convolution_run(Compute *compute, const Convolution *convolution, const V
     bool done = false;
     if (convolution->stencil)
         TRY(stencil_run(compute, convolution->stencil, &convolution->taps, input, block, target, &done));
-    return done ? STATUS_OK
-                : grid_kernels(compute->tuning)->taps(compute, &convolution->taps, *input, block, target->values);
+    return done ? STATUS_OK : taps_run(compute, &convolution->taps, *input, block, target->values);
 }
 
 static int64_t tap_count(const Convolution *convolution)

@@ -14,9 +14,6 @@ enum { DERIVATIVES_TILE_WIDTH = 64, DERIVATIVES_TILE_HEIGHT = 16, DERIVATIVES_HA
 
 enum { DERIVATIVES_CPU_WIDTH = 256, DERIVATIVES_CPU_HEIGHT = 16, DERIVATIVES_CPU_DEPTH = 16 };
 
-enum { GRADIENT_VECTOR, GRADIENT_MAGNITUDE };
-enum { CURVATURE_MEAN, CURVATURE_GAUSSIAN, CURVATURE_K1, CURVATURE_K2, DERIVATIVES_MOST_OUTPUTS };
-
 /* A field's first and second derivatives at a point. */
 typedef struct {
     Vec3 gradient;
@@ -41,6 +38,9 @@ typedef struct {
     Jet scales;           /* for axes at right angles */
     float *outputs[DERIVATIVES_MOST_OUTPUTS]; /* NULL where not wanted. They have as many channels as the input */
 } DerivativesArgs;
+
+/* `args` comes with the block of its tiling. */
+Status derivatives_run(Compute *compute, DerivativesArgs args, FloatOutput *target);
 
 /* The first three want plain floats in planes of fewer than 2³¹ cells, and the first of them axes at right angles. */
 KERNEL_DECLARE(mean_curvature_of_floats, DerivativesArgs);

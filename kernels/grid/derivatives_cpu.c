@@ -10,13 +10,13 @@ enum {
     PLANE = PITCH * (HEIGHT + 2)
 };
 
-/* Replaces the third cells, which the border has put beside those on an edge. The grid goes on `inward` from there. */
-static void extrapolate(bool curved, double *rim, ptrdiff_t inward, int count, ptrdiff_t apart)
+/* Replaces the third cells, which the border has put in `rim`, beside those on an edge along `axis`. */
+static void extrapolate(const DerivativesArgs *args, int axis, double *rim, const double *edge, const double *next,
+                        int count, ptrdiff_t apart)
 {
-    for (ptrdiff_t i = 0; i < count * apart; i += apart) {
-        double edge = rim[i + inward], step = edge - rim[i + 2 * inward];
-        rim[i] = curved ? fma(3, step, rim[i]) : edge + step;
-    }
+    const bool curved = args->curved && args->input.size[axis] > 2;
+    for (ptrdiff_t i = 0; i < count * apart; i += apart)
+        rim[i] = curved ? fma(3, edge[i] - next[i], rim[i]) : edge[i] + (edge[i] - next[i]);
 }
 
 static void read_cells(const Volume *input, int64_t first, int count, double *to)
@@ -54,22 +54,13 @@ static void read_plane(const DerivativesArgs *args, const Block *cells, int32_t 
         plane[y * PITCH + size[0] + 1] = dtype_load(input->dtype, input->data, (row + right) * input->channels);
     }
     for (int axis = 0; axis < 2; axis++) {
-        const bool curved = args->curved && input->size[axis] > 2;
         const ptrdiff_t along = axis ? PITCH : 1, across = axis ? 1 : PITCH;
+        double *last = plane + (size[axis] + 1) * along;
         if (first[axis] == 0)
-            extrapolate(curved, plane, along, size[!axis] + 2, across);
+            extrapolate(args, axis, plane, plane + along, plane + 2 * along, size[!axis] + 2, across);
         if (first[axis] + size[axis] == input->size[axis])
-            extrapolate(curved, plane + (size[axis] + 1) * along, -along, size[!axis] + 2, across);
+            extrapolate(args, axis, last, last - along, last - 2 * along, size[!axis] + 2, across);
     }
-}
-
-static void extrapolate_plane(const DerivativesArgs *args, const Block *cells, double *rim, const double *edge,
-                              const double *next)
-{
-    const bool curved = args->curved && args->input.size[2] > 2;
-    for (int y = 0; y < cells->size[1] + 2; y++)
-        for (int i = y * PITCH; i < y * PITCH + cells->size[0] + 2; i++)
-            rim[i] = curved ? fma(3, edge[i] - next[i], rim[i]) : edge[i] + (edge[i] - next[i]);
 }
 
 /* A row of cells in three planes, and where its results go. */
@@ -188,9 +179,9 @@ static void derive_tile(const DerivativesArgs *args, Block tile, double planes[3
         double *before = depth > 1 ? planes[step % 3] : after, *here = depth > 1 ? planes[(step + 1) % 3] : after;
         read_plane(args, &cells, z + 1, after);
         if (depth > 1 && z == 0)
-            extrapolate_plane(args, &cells, before, here, after);
+            extrapolate(args, 2, before, here, after, PITCH * (tile.size[1] + 2), 1);
         if (depth > 1 && z == depth - 1)
-            extrapolate_plane(args, &cells, after, here, before);
+            extrapolate(args, 2, after, here, before, PITCH * (tile.size[1] + 2), 1);
         for (int y = 0, first = PITCH + 1; y < tile.size[1]; y++, first += PITCH)
             derive_row(
                 args,

@@ -35,7 +35,9 @@ static FftCost cost_of(const FftTiling *tiling)
     const int bits = __builtin_ctz(tiling->side[0] * tiling->side[1] * tiling->side[2]);
     const double transforms = (double)(2 * divide_up(fft_tile_count(tiling), 2) + 1);
     return (FftCost){ldexp(transforms, bits) * (bits + PASS_COST * (outer_pass_count(bits) + 1)),
-                     sizeof(Complex) << bits, sizeof(Complex) << bits, sizeof(Complex) * longest_side(tiling)};
+                     sizeof(Complex) << bits,
+                     sizeof(Complex) << bits,
+                     {longest_side(tiling)}};
 }
 
 static void propose_sides(FftPlan *plan)
@@ -44,12 +46,6 @@ static void propose_sides(FftPlan *plan)
         for (int x = bits; x >= 0; x--)
             for (int y = bits - x; y >= 0; y--)
                 fft_consider(plan, 1 << x, 1 << y, 1 << (bits - x - y), cost_of);
-}
-
-static void make_roots(Compute *compute, const FftTiling *tiling, Complex *roots)
-{
-    FftRootsArgs args = {roots, longest_side(tiling)};
-    LAUNCH(compute, fft_roots, args.count, &args);
 }
 
 /* The lowest bit of the axis that `bit` belongs to. */
@@ -111,4 +107,4 @@ static void run(Compute *compute, FftBatch batch, int64_t pairs)
     }
 }
 
-const Fft radix2_fft = {propose_sides, make_roots, run};
+const Fft radix2_fft = {propose_sides, run};

@@ -14,8 +14,6 @@
 
 #include "kernels/grid/overlap_save.h"
 
-extern const Fft radix2_fft;
-
 enum { FFT_STEP_BITS = 4, FFT_THREAD_CELLS = 16, FFT_GROUP_STEPS = 3, FFT_GROUP_BITS = 12 };
 
 /* A butterfly's twiddle factor is a root that its thread looks up, times one of `turns`, by its place in the thread. */
@@ -45,10 +43,3 @@ typedef struct {
 KERNEL_DECLARE(fft_outer_forward, FftArgs);
 KERNEL_DECLARE(fft_inner, FftArgs);
 KERNEL_DECLARE(fft_outer_inverse, FftArgs);
-
-/* exp(-2πi k / count), for the longest side. */
-typedef struct {
-    Complex *roots;
-    int32_t count;
-} FftRootsArgs;
-KERNEL_DECLARE(fft_roots, FftRootsArgs);

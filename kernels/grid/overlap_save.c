@@ -2,11 +2,18 @@
 
 #include "kernels/backend/compute.h"
 
+const Fft *const *device_ffts(const Tuning *tuning)
+{
+    static const Fft *const gpu[] = {&radix2_fft, NULL}, *const cpu[] = {&column_fft, &radix2_fft, NULL};
+    return tuning->has_warps ? gpu : cpu;
+}
+
 /* All but the pairs: the weights, their spectrum, the roots and a flag. */
 static size_t fixed_bytes(const int32_t kernel_size[3], FftCost cost)
 {
     size_t weights = (size_t)kernel_size[0] * kernel_size[1] * kernel_size[2] * sizeof(float);
-    return weights + cost.spectrum_bytes + cost.roots_bytes + sizeof(uint32_t);
+    return weights + cost.spectrum_bytes + (size_t)(cost.root_counts[0] + cost.root_counts[1]) * sizeof(Complex) +
+           sizeof(uint32_t);
 }
 
 void fft_consider(FftPlan *plan, int32_t x, int32_t y, int32_t z, FftCost (*cost_of)(const FftTiling *))
@@ -73,16 +80,20 @@ Status overlap_save(Compute *compute, const Fft *fft, const float *weights, cons
     memcpy(kernel.input.size, kernel_size, sizeof kernel.input.size);
     kernel.input.held = volume_whole(&kernel.input);
     FftBatch batch = {plan.tiling, .input = *input, .block = block, .output = output};
+    const int32_t *counts = plan.cost.root_counts;
     Complex *roots;
     uint32_t has_gaps;
     TRY(compute_upload_new(compute, "weights", weights, block_cells(kernel.input.held) * sizeof *weights,
                            &kernel.input.data));
     TRY(compute_alloc(compute, "kernel spectrum", plan.cost.spectrum_bytes, &kernel.pairs));
     TRY(compute_alloc(compute, "FFT tiles", (size_t)pairs * plan.cost.pair_bytes, &batch.pairs));
-    TRY(compute_alloc(compute, "FFT roots", plan.cost.roots_bytes, &roots));
+    TRY(DEVICE_NEW(compute, "FFT roots", counts[0] + counts[1], &roots));
     TRY(DEVICE_NEW(compute, "gap flag", 1, &batch.has_gaps));
     compute_fill(compute, batch.has_gaps, 0, sizeof has_gaps);
-    fft->make_roots(compute, &plan.tiling, roots);
+    for (int i = 0; i < 2 && counts[i]; i++) {
+        FftRootsArgs args = {roots + i * counts[0], counts[i]};
+        LAUNCH(compute, fft_roots, args.count, &args);
+    }
     kernel.roots = batch.roots = roots;
     kernel.has_gaps = batch.has_gaps;
     batch.spectrum = kernel.pairs;

@@ -6,7 +6,7 @@
  *     tile 1                   [ wrapped | outputs      ]
  *
  * The kernel is real, so a pair of tiles travels as the real and imaginary parts of one transform. Pairs go in batches,
- * which bounds the memory whatever the size of the grid. The transforms are in fft.h and column_fft.h. */
+ * which bounds the memory whatever the size of the grid. The transforms are in fft.h and column_fft.c. */
 #pragma once
 
 #include "common/status.h"
@@ -52,7 +52,8 @@ typedef struct {
 
 typedef struct {
     double time; /* in any unit; infinite if the transform cannot take such tiles */
-    size_t pair_bytes, spectrum_bytes, roots_bytes;
+    size_t pair_bytes, spectrum_bytes;
+    int32_t root_counts[2]; /* it is given the roots of unity of each, in a row; the second may be 0 */
 } FftCost;
 
 /* The search for the fastest tiling that fits in `room`. */
@@ -69,11 +70,20 @@ void fft_consider(FftPlan *plan, int32_t x, int32_t y, int32_t z, FftCost (*cost
 
 /* One way to transform tiles. */
 typedef struct {
-    void (*propose_sides)(FftPlan *plan); /* calls fft_consider for each */
-    void (*make_roots)(Compute *compute, const FftTiling *tiling, Complex *roots);
-    void (*run)(Compute *compute, FftBatch batch,
-                int64_t pairs); /* forward; with a spectrum, also times that and back */
+    void (*propose_sides)(FftPlan *plan);                         /* calls fft_consider for each */
+    void (*run)(Compute *compute, FftBatch batch, int64_t pairs); /* forward; with a spectrum, times that and back */
 } Fft;
+extern const Fft column_fft, radix2_fft;
+
+/* Those that a device can run, the faster first. The list ends with NULL. */
+const Fft *const *device_ffts(const Tuning *tuning);
+
+/* exp(-2πi k / count) */
+typedef struct {
+    Complex *roots;
+    int32_t count;
+} FftRootsArgs;
+KERNEL_DECLARE(fft_roots, FftRootsArgs);
 
 /* The device memory, of at most `room`, that is best for this block; 0 if no tile fits. Smaller blocks need no more. */
 size_t overlap_save_bytes(const Tuning *tuning, const Fft *fft, const int32_t kernel_size[3], Block block, size_t room);

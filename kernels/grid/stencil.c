@@ -25,10 +25,10 @@ struct Stencil {
 #define SEPARABLE_STENCIL(radius) {&kernel_separable_##radius, radius, true},
 static const Stencil stencils[] = {EACH_DENSE_RADIUS(DENSE_STENCILS) EACH_SEPARABLE_RADIUS(SEPARABLE_STENCIL)};
 
-const Stencil *stencil_for(const TapPasses *taps)
+const Stencil *stencil_for(const Tuning *tuning, const TapPasses *taps)
 {
     const int32_t *reach = taps->reach;
-    for (int i = 0; i < COUNT_OF(stencils); i++)
+    for (int i = 0; tuning->has_warps && i < COUNT_OF(stencils); i++)
         if (stencils[i].separable == taps->separable && (!stencils[i].flat || reach[2] == 0) &&
             stencils[i].radius >= max_i(reach[0], max_i(reach[1], reach[2])))
             return &stencils[i];

@@ -47,8 +47,8 @@ EACH_SEPARABLE_RADIUS(DECLARE_SEPARABLE)
 
 typedef struct Stencil Stencil;
 
-/* The smallest that holds these taps, or NULL. */
-const Stencil *stencil_for(const TapPasses *taps);
+/* The smallest that holds these taps, or NULL. The CPU has none. */
+const Stencil *stencil_for(const Tuning *tuning, const TapPasses *taps);
 
 /* On the terms of convolution_run. The padding's zeros would spread a NaN too far, so a padded stencil gives up if it
  * meets one. It then leaves `*done` false, as it does for planes of 2³¹ cells or more. */

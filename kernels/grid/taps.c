@@ -5,16 +5,11 @@
 /* The cells that one of the CPU's threads keeps in its cache between two passes. */
 enum { LAYER_CELLS = 1 << 17 };
 
-typedef Tiling CutTiles(Block block, const int32_t reach[3]);
-
-static Tiling gpu_tiles(Block block, const int32_t reach[3])
+/* The CPU's are long where the taps reach, so that each copies little more than its own cells. */
+static Tiling cut_tiles(const Tuning *tuning, Block block, const int32_t reach[3])
 {
-    return tiling_of(block, TAPS_GPU_WIDTH, 1, 1);
-}
-
-/* These are long where the taps reach, so that each copies little more than its own cells. */
-static Tiling cpu_tiles(Block block, const int32_t reach[3])
-{
+    if (tuning->has_warps)
+        return tiling_of(block, TAPS_GPU_WIDTH, 1, 1);
     int32_t height = !reach[2] ? TAPS_CPU_ROWS : reach[1] ? 2 * TAPS_CPU_BAND : TAPS_CPU_BAND;
     return tiling_of(block, TAPS_CPU_WIDTH, height, TAPS_CPU_ROWS / height);
 }
@@ -52,8 +47,8 @@ static void follow_pass(const TapList *list, const TapsArgs *pass, Volume *input
 
 /* Passes write to `between` and `output` in turn, and end in `output`. Each covers the whole of the axes still to come.
  */
-static Status run_passes(Compute *compute, const TapPasses *taps, CutTiles *cut_tiles, Volume input, Block block,
-                         float *between, float *output)
+static Status run_passes(Compute *compute, const TapPasses *taps, Volume input, Block block, float *between,
+                         float *output)
 {
     const int count = taps->pass_count;
     for (int pass = 0; pass < count; pass++) {
@@ -66,35 +61,24 @@ static Status run_passes(Compute *compute, const TapPasses *taps, CutTiles *cut_
             args.tiling.block.first[axis] = 0;
             args.tiling.block.size[axis] = input.size[axis];
         }
-        args.tiling = cut_tiles(args.tiling.block, args.reach);
+        args.tiling = cut_tiles(compute->tuning, args.tiling.block, args.reach);
         TRY(run_pass(compute, list, args));
         follow_pass(list, &args, &input, &block);
     }
     return STATUS_OK;
 }
 
-Status taps_on_gpu(Compute *compute, const TapPasses *taps, Volume input, Block block, float *output)
-{
-    const int64_t mark = compute_mark(compute);
-    float *between = NULL;
-    if (taps->pass_count > 1)
-        TRY(DEVICE_NEW(compute, "between passes", block_cells(block), &between));
-    TRY(run_passes(compute, taps, gpu_tiles, input, block, between, output));
-    compute_free_since(compute, mark);
-    return STATUS_OK;
-}
-
-/* Takes the block in layers, so that each pass finds the output of the one before in the cache. No later pass reaches
- * along the first one's axis, so the layers need not overlap. */
-Status taps_on_cpu(Compute *compute, const TapPasses *taps, Volume input, Block block, float *output)
+/* The CPU takes the block in layers, so that each pass finds the output of the one before in the cache. No later pass
+ * reaches along the first one's axis, so the layers need not overlap. */
+Status taps_run(Compute *compute, const TapPasses *taps, Volume input, Block block, float *output)
 {
     if (taps->pass_count == 1)
-        return run_passes(compute, taps, cpu_tiles, input, block, NULL, output);
+        return run_passes(compute, taps, input, block, NULL, output);
     const int axis = taps->passes[0].axis;
     const int32_t size = block.size[axis];
     const int64_t area = block_cells(block) / size;
     int64_t depth = size;
-    if (axis == 2 || block.size[2] == 1) {
+    if (!compute->tuning->has_warps && (axis == 2 || block.size[2] == 1)) {
         int64_t tile = axis == 2 ? TAPS_CPU_ROWS / TAPS_CPU_BAND : TAPS_CPU_ROWS;
         depth = min_i64(tile * divide_up((int64_t)LAYER_CELLS * compute->tuning->processors, tile * area), size);
     }
@@ -104,7 +88,7 @@ Status taps_on_cpu(Compute *compute, const TapPasses *taps, Volume input, Block 
         Block layer = block;
         layer.first[axis] += (int32_t)done;
         layer.size[axis] = (int32_t)min_i64(depth, size - done);
-        TRY(run_passes(compute, taps, cpu_tiles, input, layer, between, output + done * area));
+        TRY(run_passes(compute, taps, input, layer, between, output + done * area));
     }
     compute_free(compute, between);
     return STATUS_OK;

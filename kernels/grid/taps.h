@@ -26,9 +26,8 @@ typedef struct {
     int pass_count;
 } TapPasses;
 
-/* These run all the passes, on the terms of convolution_run. */
-Status taps_on_gpu(Compute *compute, const TapPasses *taps, Volume input, Block block, float *output);
-Status taps_on_cpu(Compute *compute, const TapPasses *taps, Volume input, Block block, float *output);
+/* Runs all the passes, on the terms of convolution_run. */
+Status taps_run(Compute *compute, const TapPasses *taps, Volume input, Block block, float *output);
 
 /* Launched over some of the tiling's tiles. It gathers no moments. */
 typedef struct {

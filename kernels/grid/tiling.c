@@ -2,7 +2,7 @@
 
 #include "kernels/backend/compute.h"
 
-enum { LEAST_WIDTH = 32, LEAST_HEIGHT = 8, MOST_GROUPS = 8192, TALLY_GROUP_VALUES = 1 << 15 };
+enum { LEAST_WIDTH = 32, LEAST_HEIGHT = 8, TALLY_GROUP_VALUES = 1 << 15 };
 
 Tiling tiling_of(Block block, int32_t width, int32_t height, int32_t depth)
 {
@@ -40,12 +40,12 @@ Status launch_tiles(Compute *compute, Kernel *kernel, const void *args, Tiling *
 size_t tiling_bytes(Block block)
 {
     int64_t tiles = divide_up(block.size[0], LEAST_WIDTH) * divide_up(block.size[1], LEAST_HEIGHT);
-    return (size_t)min_i64(tiles * block.size[2], max_i64(tiles, MOST_GROUPS)) * sizeof(Moments);
+    return (size_t)min_i64(tiles * block.size[2], max_i64(tiles, TILE_GROUPS)) * sizeof(Moments);
 }
 
 static int64_t tally_groups(int64_t count)
 {
-    return min_i64(divide_up(count, TALLY_GROUP_VALUES), MOST_GROUPS);
+    return min_i64(divide_up(count, TALLY_GROUP_VALUES), TILE_GROUPS);
 }
 
 Status output_tally(Compute *compute, FloatOutput *target, int64_t count)

@@ -3,14 +3,16 @@
  *
  * The GPU's kernels also sum up the moments for the result's summary, since a second pass would cost half as much as
  * the kernel. Each thread keeps a tally, each group merges its tallies into a partial, and one more group merges the
- * partials. The order is fixed, so the sums are the same in every run. */
+ * partials. The order is fixed, so the sums are the same in every run. The CPU's kernels work along rows in vector
+ * registers, and leave the moments to a second pass. */
 #pragma once
 
 #include "common/arena.h"
 #include "kernels/grid/volume.h"
 #include "kernels/sites/moments.h"
 
-enum { TILE_THREADS = 256 };
+/* So many groups fill a GPU many times over, and their partial moments are still quick to merge. */
+enum { TILE_THREADS = 256, TILE_GROUPS = 8192 };
 
 typedef struct {
     Block block;               /* the output */
@@ -89,7 +91,7 @@ typedef struct {
 typedef struct {
     int32_t width, height;
     int32_t least_depth; /* a group's depth is a multiple of this */
-    int32_t groups;      /* z is cut until there are about so many; at most 8192 */
+    int32_t groups;      /* z is cut until there are about so many; at most TILE_GROUPS */
 } TileShape;
 
 /* One with tiles of the given size, and no partials. */

@@ -8,6 +8,7 @@
  * within `held`. So a slab of a large grid gives the same values as the whole. */
 #pragma once
 
+#include "common/grid_names.h"
 #include "kernels/math/scalar.h"
 
 /* Marks a device function that is compiled anew for each caller's constants, on either backend. */
@@ -19,9 +20,6 @@
 
 /* Twice an axis, and an index that is one axis past either end, fit in 32 bits. */
 enum { VOLUME_LONGEST_AXIS = 1000000000 };
-
-/* As in scipy.ndimage; and BORDER_THIRD, the third cell from the edge, from which derivatives extrapolate. */
-typedef enum { BORDER_REFLECT, BORDER_NEAREST, BORDER_MIRROR, BORDER_WRAP, BORDER_CONSTANT, BORDER_THIRD } Border;
 
 typedef struct {
     int32_t first[3], size[3];

@@ -1,5 +1,7 @@
 #include "protocol/methods/grid.h"
 
+#include "common/grid_names.h"
+
 #define INPUT_FIELDS(Struct)                                                                                    \
     {"grid", offsetof(Struct, input.grid), FIELD_OBJECT, "A 2D or 3D grid.", .required = true, .kinds = GRIDS}, \
     {                                                                                                           \
@@ -12,8 +14,8 @@
     .outputs = (its_outputs)
 
 static const char *const borders[] = {
-    [GRID_BORDER_REFLECT] = "reflect", [GRID_BORDER_NEAREST] = "nearest",   [GRID_BORDER_MIRROR] = "mirror",
-    [GRID_BORDER_WRAP] = "wrap",       [GRID_BORDER_CONSTANT] = "constant", NULL};
+    [BORDER_REFLECT] = "reflect", [BORDER_NEAREST] = "nearest",   [BORDER_MIRROR] = "mirror",
+    [BORDER_WRAP] = "wrap",       [BORDER_CONSTANT] = "constant", NULL};
 
 static const Field grid_fields[] = {INPUT_FIELDS(GridRequest), {0}};
 static const Output same_type[] = {{"values", "as the field", "The new grid's values."}, {0}};
@@ -41,10 +43,10 @@ const Method convolve_method = {
 };
 
 static const Output gradient_outputs[] = {
-    [GRADIENT_OUTPUT_GRADIENT] =
+    [GRADIENT_VECTOR] =
         {"gradient", "f32 [sites, 2 or 3]",
          "Along the world's x, y and z, per true length on the ground; per metre for a grid in degrees."},
-    [GRADIENT_OUTPUT_MAGNITUDE] = {"magnitude", "f32 [sites]", "Its length."},
+    [GRADIENT_MAGNITUDE] = {"magnitude", "f32 [sites]", "Its length."},
     {0},
 };
 
@@ -58,10 +60,10 @@ const Method gradient_method = {
 };
 
 static const Output curvature_outputs[] = {
-    [CURVATURE_OUTPUT_MEAN] = {"mean", "f32 [sites]", "The mean of the principal curvatures, per world unit."},
-    [CURVATURE_OUTPUT_GAUSSIAN] = {"gaussian", "f32 [sites]", "Their product."},
-    [CURVATURE_OUTPUT_K1] = {"k1", "f32 [sites]", "The greater one."},
-    [CURVATURE_OUTPUT_K2] = {"k2", "f32 [sites]", "The lesser one."},
+    [CURVATURE_MEAN] = {"mean", "f32 [sites]", "The mean of the principal curvatures, per world unit."},
+    [CURVATURE_GAUSSIAN] = {"gaussian", "f32 [sites]", "Their product."},
+    [CURVATURE_K1] = {"k1", "f32 [sites]", "The greater one."},
+    [CURVATURE_K2] = {"k2", "f32 [sites]", "The lesser one."},
     {0},
 };
 

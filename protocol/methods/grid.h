@@ -3,10 +3,6 @@
 
 #include "protocol/method.h"
 
-enum { GRID_BORDER_REFLECT, GRID_BORDER_NEAREST, GRID_BORDER_MIRROR, GRID_BORDER_WRAP, GRID_BORDER_CONSTANT };
-enum { GRADIENT_OUTPUT_GRADIENT, GRADIENT_OUTPUT_MAGNITUDE };
-enum { CURVATURE_OUTPUT_MEAN, CURVATURE_OUTPUT_GAUSSIAN, CURVATURE_OUTPUT_K1, CURVATURE_OUTPUT_K2 };
-
 /* The field that a method works on. */
 typedef struct {
     const Object *grid;
@@ -20,7 +16,7 @@ typedef struct {
 typedef struct {
     GridInput input;
     Array kernel, sigma;
-    int border; /* a GRID_BORDER */
+    int border; /* a Border */
     double border_value;
 } ConvolveRequest;
 

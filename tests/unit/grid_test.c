@@ -1,6 +1,5 @@
 /* The CPU's second FFT serves only kernels too large for a quick request, so each FFT is run by name here. */
 #include "kernels/grid/convolution.h"
-#include "kernels/grid/dispatch.h"
 #include "unit.h"
 
 enum { NX = 133, NY = 35, NZ = 5, CELLS = NX * NY * NZ, MOST_WIDTH = 25 };
@@ -42,7 +41,7 @@ static void check_fft(const int32_t size[3], Border border, size_t room)
     ASSERT_OK(DEVICE_NEW(compute, "output", CELLS, &output.values));
     ASSERT_OK(convolution_run(compute, &taps, &input, input.held, &output));
     ASSERT_OK(compute_download(compute, results[0], output.values, sizeof values));
-    for (const Fft *const *fft = grid_kernels(compute->tuning)->ffts; *fft; fft++) {
+    for (const Fft *const *fft = device_ffts(compute->tuning); *fft; fft++) {
         compute_fill(compute, output.values, 0, sizeof values);
         ASSERT_OK(overlap_save(compute, *fft, weights, size, room, &input, input.held, output.values));
         ASSERT_OK(compute_download(compute, results[1], output.values, sizeof values));

@@ -1,15 +1,9 @@
 /* gradient and curvature. */
+#include "kernels/grid/derivatives.h"
 #include "daemon/engine/placement.h"
 #include "daemon/methods/grid/grid_input.h"
-#include "kernels/grid/dispatch.h"
 #include "protocol/object_check.h"
 
-_Static_assert((int)GRADIENT_OUTPUT_GRADIENT == GRADIENT_VECTOR &&
-                   (int)GRADIENT_OUTPUT_MAGNITUDE == GRADIENT_MAGNITUDE &&
-                   (int)CURVATURE_OUTPUT_MEAN == CURVATURE_MEAN &&
-                   (int)CURVATURE_OUTPUT_GAUSSIAN == CURVATURE_GAUSSIAN && (int)CURVATURE_OUTPUT_K1 == CURVATURE_K1 &&
-                   (int)CURVATURE_OUTPUT_K2 == CURVATURE_K2,
-               "the kernels number the outputs as the methods do");
 _Static_assert((int)DERIVATIVES_MOST_OUTPUTS <= SLAB_MOST_OUTPUTS, "a slab has room for them all");
 
 /* A raster's scale on the ground changes from row to row in degrees, and in most maps of the world. It is taken in
@@ -30,7 +24,7 @@ static Status derive_block(Compute *compute, Slab *slab, const Derivatives *deri
         for (int output = 0; output < DERIVATIVES_MOST_OUTPUTS; output++)
             if (slab->outputs[output])
                 args.outputs[output] = (float *)slab->outputs[output] + channel * derivatives->components[output];
-        TRY(grid_kernels(compute->tuning)->derivatives(compute, args, &slab->summarized));
+        TRY(derivatives_run(compute, args, &slab->summarized));
     }
     return STATUS_OK;
 }

@@ -30,6 +30,11 @@ Volume field_volume(const Array *field, int rank)
     return volume;
 }
 
+static size_t tiling_scratch_bytes(const Slab *slab, const void *context)
+{
+    return tiling_bytes(slab->block);
+}
+
 Status grid_query(const GridInput *input, SlabQuery *query)
 {
     const Grid *grid = &input->grid->grid;
@@ -62,9 +67,4 @@ Status read_cell(const Array *given, const Grid *grid, int32_t cell[3])
         cell[axis] = (int32_t)index;
     }
     return STATUS_OK;
-}
-
-size_t tiling_scratch_bytes(const Slab *slab, const void *context)
-{
-    return tiling_bytes(slab->block);
 }

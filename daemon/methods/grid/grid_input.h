@@ -5,16 +5,11 @@
 #include "daemon/engine/slabs.h"
 #include "protocol/methods/grid.h"
 
-_Static_assert((int)GRID_BORDER_REFLECT == BORDER_REFLECT && (int)GRID_BORDER_NEAREST == BORDER_NEAREST &&
-                   (int)GRID_BORDER_MIRROR == BORDER_MIRROR && (int)GRID_BORDER_WRAP == BORDER_WRAP &&
-                   (int)GRID_BORDER_CONSTANT == BORDER_CONSTANT,
-               "the kernels number the borders as the requests do");
-
 /* The time of one read and one write of a float. */
 #define COPY_CELL_NS 0.003
 
 /* A query whose result lies on the input's grid, with one output of the field's type and channels, and which reads each
- * row's own cells. */
+ * row's own cells. It allocates only what launch_tiles does. */
 Status grid_query(const GridInput *input, SlabQuery *query);
 
 /* Refuses an axis that is too long for the kernels. */
@@ -26,9 +21,6 @@ Array field_cell(const Array *field, int rank);
 
 /* Reads a request's cell, which is in NumPy order, into x, y, z. Axes that it leaves out stay as they are. */
 Status read_cell(const Array *given, const Grid *grid, int32_t cell[3]);
-
-/* For queries that allocate only what launch_tiles does. */
-size_t tiling_scratch_bytes(const Slab *slab, const void *context);
 
 /* Ends the file of a method whose plan gives the driver all that it needs. */
 #define SLAB_HANDLER(name, RequestType)                                            \

@@ -1,16 +1,13 @@
+/* Plans the bricks, and launches the resampling of a block with them or without. */
 #include "kernels/grid/bricks.h"
 
 #include "kernels/backend/compute.h"
 
-enum {
-    BRICKS_LEAST_CELLS = 1 << 15,
-    BRICKS_FARTHEST_CELL = 1 << 29,
-    BANKS = 32,
-    WARP = 32,
-    SAMPLED_WARPS = 8,
-    GROUPS = 8192
-};
+enum { BRICKS_LEAST_CELLS = 1 << 15, BRICKS_FARTHEST_CELL = 1 << 29, BANKS = 32, WARP = 32, SAMPLED_WARPS = 8 };
 
+GPU_ONLY_KERNEL(resample_nearest)
+GPU_ONLY_KERNEL(resample_linear)
+GPU_ONLY_KERNEL(resample_cubic)
 GPU_ONLY_KERNEL(bricks_linear)
 GPU_ONLY_KERNEL(bricks_cubic)
 
@@ -148,7 +145,8 @@ static Status list_cells(Arena *arena, const Affine *steps, int order, const Vol
     return STATUS_OK;
 }
 
-Status bricks_plan(Arena *arena, const Sampler *sampler, const Affine *to_source, Block whole, Bricks *bricks)
+Status bricks_plan(const Tuning *tuning, Arena *arena, const Sampler *sampler, const Affine *to_source, Block whole,
+                   Bricks *bricks)
 {
     const Volume *source = &sampler->source;
     DBox reached = block_after(to_source, whole);
@@ -156,7 +154,7 @@ Status bricks_plan(Arena *arena, const Sampler *sampler, const Affine *to_source
     for (int axis = 0; axis < 3; axis++)
         steps.m[axis][3] = 0;
     *bricks = (Bricks){0};
-    bool serves = sampler->order > 0 && sampler->rank == 3 && volume_is_plain_float(source) &&
+    bool serves = tuning->has_warps && sampler->order > 0 && sampler->rank == 3 && volume_is_plain_float(source) &&
                   block_cells(volume_whole(source)) <= UINT32_MAX &&
                   dvec3_length(dbox_corner(reached, 0)) + dvec3_length(dbox_corner(reached, 7)) < BRICKS_FARTHEST_CELL;
     bool pays = whole.size[2] >= BRICK_DEPTH && block_cells(whole) >= BRICKS_LEAST_CELLS;
@@ -166,17 +164,33 @@ Status bricks_plan(Arena *arena, const Sampler *sampler, const Affine *to_source
     return list_cells(arena, &steps, sampler->order, source, bricks);
 }
 
-Status bricks_resample(Compute *compute, ResampleGridArgs grid, const Bricks *bricks, FloatOutput *target)
+static Status resample_in_bricks(Compute *compute, ResampleGridArgs grid, const Bricks *bricks, FloatOutput *target)
 {
     BricksArgs args = {grid, *bricks};
     const Block brick = brick_block(bricks);
-    const TileShape shape = {brick.size[0], brick.size[1], BRICK_DEPTH, GROUPS};
+    const TileShape shape = {brick.size[0], brick.size[1], BRICK_DEPTH, TILE_GROUPS};
     TRY(compute_upload_new(compute, "brick cells", bricks->cells, (size_t)bricks->cell_count * sizeof(BrickCell),
                            &args.bricks.cells));
     Kernel *kernel = grid.sampler.order == 3 ? &kernel_bricks_cubic : &kernel_bricks_linear;
     TRY(launch_tiles(compute, kernel, &args, &args.grid.tiling, shape, target));
     compute_free(compute, args.bricks.cells);
     return STATUS_OK;
+}
+
+Status resample_block(Compute *compute, ResampleGridArgs args, const Bricks *bricks, FloatOutput *target)
+{
+    const Block block = args.tiling.block;
+    if (bricks && bricks->cells)
+        return resample_in_bricks(compute, args, bricks, target);
+    if (!compute->tuning->has_warps) {
+        args.tiling = tiling_of(block, RESAMPLE_CPU_WIDTH, RESAMPLE_CPU_SIDE, RESAMPLE_CPU_SIDE);
+        LAUNCH(compute, resample_rows, tile_count(&args.tiling), &args);
+        return STATUS_OK;
+    }
+    /* The tiles of a single slice are higher, so that a group has more to do than to merge its moments. */
+    static Kernel *const by_order[] = {&kernel_resample_nearest, &kernel_resample_linear, NULL, &kernel_resample_cubic};
+    const TileShape shape = {RESAMPLE_TILE_WIDTH, RESAMPLE_TILE_HEIGHT * (block.size[2] > 1 ? 1 : 8), 8, TILE_GROUPS};
+    return launch_tiles(compute, by_order[args.sampler.order], &args, &args.tiling, shape, target);
 }
 
 size_t resample_block_bytes(const Bricks *bricks, Block block)
