@@ -1,16 +1,85 @@
 /* STL, binary and text. Corners at the same position become one vertex. */
+#include "common/interruption.h"
 #include "protocol/formats/cursor.h"
 #include "protocol/formats/frame_note.h"
 #include "protocol/formats/geometry/face_groups.h"
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/polygons.h"
-#include "protocol/formats/geometry/weld.h"
 #include "protocol/formats/vector.h"
 #include "protocol/number_text.h"
+#include "protocol/writer.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <strings.h>
+
+/* Numbers the distinct positions of a triangle soup, in the order that they first appear. */
+typedef struct {
+    size_t size; /* of a position */
+    Writer *positions, *slots;
+    int32_t count;
+} Weld;
+
+/* SplitMix64's finaliser. */
+static inline uint64_t mix_bits(uint64_t bits)
+{
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9u;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebu;
+    return bits ^ bits >> 31;
+}
+
+enum { EMPTY = -1, FIRST_SLOTS = 1024 };
+
+/* `size` is that of three floats or three doubles. */
+static Status weld_begin(Arena *arena, size_t size, Weld *weld)
+{
+    *weld = (Weld){.size = size};
+    TRY(writer_new(arena, &weld->positions));
+    return writer_new(arena, &weld->slots);
+}
+
+/* Where the position is, or belongs, in an open-addressed table. */
+static int32_t *find_slot(const Weld *weld, const void *position)
+{
+    uint64_t words[3] = {0};
+    memcpy(words, position, weld->size);
+    int32_t *slots = (int32_t *)weld->slots->data;
+    size_t mask = weld->slots->size / sizeof *slots - 1;
+    size_t at = mix_bits(mix_bits(mix_bits(words[0]) + words[1]) + words[2]) & mask;
+    while (slots[at] != EMPTY &&
+           memcmp(weld->positions->data + (size_t)slots[at] * weld->size, position, weld->size) != 0)
+        at = (at + 1) & mask;
+    return &slots[at];
+}
+
+static Status grow(Weld *weld)
+{
+    if (weld->count == INT32_MAX / 2 + 1)
+        return FAIL(STATUS_RESOURCE_EXHAUSTED, "it has more than %d vertices; split it", weld->count);
+    if (!writer_extend(weld->slots, weld->slots->size ? weld->slots->size : FIRST_SLOTS * sizeof(int32_t)))
+        return weld->slots->status;
+    memset(weld->slots->data, EMPTY, weld->slots->size);
+    for (int32_t vertex = 0; vertex < weld->count && !is_interrupted(interruption_watched); vertex++)
+        *find_slot(weld, weld->positions->data + (size_t)vertex * weld->size) = vertex;
+    return interruption_check();
+}
+
+/* Positions are the same if their bytes are. */
+static Status weld_add(Weld *weld, const void *position, int32_t *vertex)
+{
+    if ((size_t)weld->count * 2 * sizeof(int32_t) >= weld->slots->size)
+        TRY(grow(weld));
+    int32_t *slot = find_slot(weld, position);
+    if (*slot == EMPTY) {
+        writer_bytes(weld->positions, position, weld->size);
+        TRY(weld->positions->status);
+        *slot = weld->count++;
+    }
+    *vertex = *slot;
+    return STATUS_OK;
+}
+
+/* ---- The file ---- */
 
 enum { TITLE_BYTES = 80, FACET_BYTES = 50, SNIFFED_BYTES = 512 };
 

@@ -1,14 +1,140 @@
+/* NRRD files with their data attached, up to NRRD0005. */
 #include "protocol/formats/attributes.h"
+#include "protocol/formats/cursor.h"
+#include "protocol/formats/format.h"
 #include "protocol/formats/frame_note.h"
 #include "protocol/formats/grid/cells.h"
 #include "protocol/formats/grid/lattice.h"
-#include "protocol/formats/grid/nrrd.h"
+#include "protocol/formats/gzip.h"
 #include "protocol/formats/number.h"
 #include "protocol/formats/vector.h"
+#include "protocol/number_text.h"
 #include "protocol/object_check.h"
 
+#include <bzlib.h>
 #include <ctype.h>
+#include <inttypes.h>
+#include <limits.h>
 #include <math.h>
+
+typedef struct {
+    Dtype dtype;
+    bool is_unsigned_64;
+    const char *const *names; /* the first is written */
+} NrrdType;
+
+enum { NRRD_TYPE_COUNT = 10 };
+static const NrrdType nrrd_types[NRRD_TYPE_COUNT] = {
+    {DTYPE_I8, false, NAMES("int8", "int8_t", "signed char")},
+    {DTYPE_U8, false, NAMES("uint8", "uint8_t", "uchar", "unsigned char")},
+    {DTYPE_I16, false, NAMES("int16", "int16_t", "short", "short int", "signed short", "signed short int")},
+    {DTYPE_U16, false, NAMES("uint16", "uint16_t", "ushort", "unsigned short", "unsigned short int")},
+    {DTYPE_I32, false, NAMES("int32", "int32_t", "int", "signed int")},
+    {DTYPE_U32, false, NAMES("uint32", "uint32_t", "uint", "unsigned int")},
+    {DTYPE_I64, false,
+     NAMES("int64", "int64_t", "long long", "long long int", "signed long long", "signed long long int")},
+    {DTYPE_I64, true, NAMES("uint64", "uint64_t", "ulonglong", "unsigned long long", "unsigned long long int")},
+    {DTYPE_F32, false, NAMES("float")},
+    {DTYPE_F64, false, NAMES("double")},
+};
+
+typedef struct {
+    Cursor name; /* of the encoding */
+    bool big_endian;
+    int64_t line_skip, byte_skip;
+} NrrdEncoding;
+
+/* ---- The data's encodings ---- */
+
+static Status read_text(Cursor *text, Array layout, Object *object)
+{
+    void *values;
+    TRY(cursor_require_words(text, array_count(&layout), 1, "values"));
+    TRY(object_add(object, "values", layout, &values));
+    for (int64_t i = 0, count = array_count(&layout); i < count; i++) {
+        double value = 0;
+        TRY(layout.dtype == DTYPE_I64 ? cursor_integer(text, "a value", (int64_t *)values + i)
+                                      : cursor_number(text, "a value", &value));
+        if (!dtype_holds(layout.dtype, value))
+            return INVALID_AT_LINE(text, "%g does not fit the type, %s", value, dtype_name(layout.dtype));
+        if (layout.dtype != DTYPE_I64)
+            dtype_store(layout.dtype, values, i, value);
+    }
+    return STATUS_OK;
+}
+
+static Status unpack_hex(Cursor *text, Writer *out)
+{
+    for (int digits = 0, byte = 0; cursor_skip_blanks(text); text->at++) {
+        if (!isxdigit(*text->at))
+            return INVALID_AT_LINE(text, "expected hexadecimal digits, found \"%s\"", cursor_excerpt(text).text);
+        byte = (byte & 15) << 4 | (isdigit(*text->at) ? *text->at - '0' : tolower(*text->at) - 'a' + 10);
+        digits ^= 1;
+        if (digits == 0)
+            WRITER_PUT(out, uint8_t, byte);
+    }
+    return STATUS_OK;
+}
+
+static Status unpack_bzip2(Cursor *data, Writer *out)
+{
+    enum { STEP_BYTES = 1 << 16 };
+    bz_stream stream = {0};
+    int outcome = BZ2_bzDecompressInit(&stream, 0, false);
+    while (outcome == BZ_OK && (stream.next_out = writer_extend(out, STEP_BYTES))) {
+        stream.avail_out = STEP_BYTES;
+        stream.next_in = (char *)data->at;
+        stream.avail_in = cursor_left(data) < UINT_MAX ? (unsigned)cursor_left(data) : UINT_MAX;
+        outcome = BZ2_bzDecompress(&stream);
+        data->at = (const uint8_t *)stream.next_in;
+        out->size -= stream.avail_out;
+        if (outcome == BZ_OK && stream.avail_out > 0 && cursor_left(data) == 0)
+            outcome = BZ_UNEXPECTED_EOF;
+    }
+    BZ2_bzDecompressEnd(&stream);
+    TRY(out->status);
+    return outcome == BZ_STREAM_END ? STATUS_OK : INVALID_AT_BYTE(data, "the bzip2 data is damaged or cut off");
+}
+
+static Status unpack(Arena *arena, Cursor *data, const Cursor *encoding, Buffer **bytes)
+{
+    if (cursor_is(encoding, "gzip") || cursor_is(encoding, "gz"))
+        return gzip_unpack(data->at, cursor_left(data), bytes);
+    Writer *out;
+    TRY(writer_new(arena, &out));
+    if (cursor_is(encoding, "hex"))
+        TRY(unpack_hex(data, out));
+    else if (cursor_is(encoding, "bzip2") || cursor_is(encoding, "bz2"))
+        TRY(unpack_bzip2(data, out));
+    else
+        return INVALID_AT_LINE(encoding, "the encoding \"%s\" is not supported; save it as raw or gzip",
+                               cursor_excerpt(encoding).text);
+    return writer_finish(out, bytes);
+}
+
+/* Sets `values` from what follows the header. */
+static Status nrrd_read_data(Reading *reading, Cursor data, const NrrdEncoding *encoding, Array layout, Object *object)
+{
+    const Cursor *name = &encoding->name;
+    Cursor line;
+    for (int64_t i = 0; i < encoding->line_skip && cursor_line(&data, &line);)
+        i++;
+    Buffer *bytes = reading->content;
+    bool is_text = cursor_is(name, "ascii") || cursor_is(name, "text") || cursor_is(name, "txt");
+    if (!is_text && !cursor_is(name, "raw")) {
+        TRY(unpack(reading->arena, &data, name, &bytes));
+        TRY(buffer_defer(reading->arena, bytes));
+        data = cursor_over(bytes);
+    }
+    if (encoding->byte_skip >= 0)
+        cursor_take(&data, (size_t)encoding->byte_skip);
+    else if (cursor_left(&data) > array_bytes(&layout)) /* -1: the data ends the file */
+        data.at = data.end - array_bytes(&layout);
+    data.big_endian = encoding->big_endian;
+    return is_text ? read_text(&data, layout, object) : cells_load(bytes, &data, layout, object);
+}
+
+/* ---- Reading ---- */
 
 typedef enum {
     TYPE,
@@ -277,7 +403,7 @@ static Status read_encoding(Header *header, NrrdEncoding *encoding)
     return STATUS_OK;
 }
 
-Status nrrd_read(Reading *reading, Object *object)
+static Status nrrd_read(Reading *reading, Object *object)
 {
     Cursor file;
     Header header = {0};
@@ -300,3 +426,84 @@ Status nrrd_read(Reading *reading, Object *object)
     TRY(remember_kind(&header, kinds, object));
     return place(&header, object);
 }
+
+/* ---- Writing ---- */
+
+static void write_vector(Writer *out, const double vector[3], int length)
+{
+    for (int i = 0; i < length; i++) {
+        writer_text(out, i == 0 ? " (" : ",");
+        write_double(out, vector[i]);
+    }
+    writer_text(out, ")");
+}
+
+static void write_space(Writer *out, const Object *object, bool has_channels)
+{
+    Lattice lattice = lattice_of(&object->grid);
+    const char *space = object_text(object, "space"), *crs = object_text(object, "crs");
+    const char *units = object_text(object, "units"), *up = object_text(object, "up");
+    if (units && object_meta(object, "nifti") && strcmp(units, "angstrom") != 0) {
+        /* ITK and 3D Slicer convert a NIfTI's units, but take any NRRD's for millimetres. */
+        lattice_scale(&lattice, metres_per_unit(units) / metres_per_unit("mm"));
+        units = "mm";
+    }
+    bool flat = object->grid.rank == 2 && !space && !lattice.origin[2] && !lattice.steps[0][2] && !lattice.steps[1][2];
+    int length = flat ? 2 : 3;
+    if (space)
+        writer_printf(out, "\nspace: %s-superior", strcmp(space, "LPS") == 0 ? "left-posterior" : "right-anterior");
+    else
+        writer_printf(out, "\nspace dimension: %d", length);
+    writer_text(out, has_channels ? "\nspace directions: none" : "\nspace directions:");
+    for (int axis = 0; axis < object->grid.rank; axis++)
+        write_vector(out, lattice.steps[axis], length);
+    writer_text(out, "\nspace origin:");
+    write_vector(out, lattice.origin, length);
+    for (int i = 0; units && i < length; i++)
+        writer_printf(out, "%s \"%s\"", i ? "" : "\nspace units:", units);
+    if (up)
+        writer_printf(out, "\nup:=%s", up);
+    if (crs)
+        writer_text(out, "\ncrs:=");
+    for (; crs && *crs; crs++) /* on one line, and in ASCII as the header must be */
+        WRITER_PUT(out, char, isprint((uint8_t)*crs) ? *crs : ' ');
+}
+
+static const char *channel_kind(const Object *object, int64_t channels)
+{
+    const char *kind = json_string_value(object_meta(object, "nrrd_kind"));
+    bool colour =
+        (kind && strstr(kind, "RGB")) || json_is_true(json_object_get(object_meta(object, "nifti"), "colour"));
+    if (colour && values_of(object) && (channels == 3 || channels == 4))
+        return channels == 3 ? " RGB-color" : " RGBA-color";
+    return channels == 1 ? "" : kind && strcmp(kind, "list") == 0 ? " list" : " vector";
+}
+
+static Status write_nrrd(Writing *writing, const Object *object)
+{
+    Object *gathered;
+    int64_t channels;
+    TRY(cells_gather(writing, object, &gathered, &channels));
+    const Array *values = values_of(gathered);
+    const NrrdType *type = nrrd_types;
+    while (type->dtype != values->dtype)
+        type++;
+    Writer *out = writing->out;
+    writer_printf(out, "NRRD0004\ntype: %s\ndimension: %d\nsizes:", type->names[0], values->rank);
+    for (int axis = values->rank - 1; axis >= 0; axis--)
+        writer_printf(out, " %" PRId64, values->shape[axis]);
+    write_space(out, object, channels > 1);
+    writer_printf(out, "\nkinds:%s domain domain%s\nendian: little\nencoding: raw\n\n", channel_kind(object, channels),
+                  object->grid.rank == 3 ? " domain" : "");
+    writer_bytes(out, array_data(values), array_bytes(values));
+    return STATUS_OK;
+}
+
+const Format nrrd_format = {
+    .names = NAMES("nrrd"),
+    .extensions = NAMES("nrrd", "nhdr"),
+    .media_type = "application/octet-stream",
+    .writes = GRIDS,
+    .read = nrrd_read,
+    .write = write_nrrd,
+};
