@@ -73,10 +73,12 @@ typedef enum {
     ROLE_MOVES_TARGET, /* one in the first input's */
     ROLE_DIRECTION,
     ROLE_HEIGHT,
-    ROLE_Z_SCALE,     /* replaces the unit of heights */
-    ROLE_MASK,        /* if it is a grid with a place, it is matched by position */
-    ROLE_LOOSE_SITES, /* the sites, which may lie anywhere since the method finds their pose */
-    ROLE_PATCH,       /* a grid that is placed by index */
+    ROLE_Z_SCALE,         /* replaces the unit of heights */
+    ROLE_MASK,            /* if it is a grid with a place, it is matched by position */
+    ROLE_LOOSE_SITES,     /* the sites, which may lie anywhere since the method finds their pose */
+    ROLE_POSE,            /* a 4×4 matrix from the first input's coordinates to a camera's */
+    ROLE_SEEN_FROM_ABOVE, /* an input that is stood upright, unless the request says from where to look */
+    ROLE_PATCH,           /* a grid that is placed by index */
 } Role;
 
 /* What a method needs of its inputs' coordinates, beyond their being in one frame. Each includes the one before. */

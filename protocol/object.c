@@ -1,5 +1,7 @@
 #include "protocol/object.h"
 
+#include "protocol/text_field.h"
+
 static const char *const kind_names[KIND_LIMIT] = {"array", "mesh", "cloud", "polyline", "grid", "bundle", "weather"};
 
 const char *kind_name(Kind kind)
@@ -224,7 +226,7 @@ size_t object_bytes(const Object *object)
 {
     size_t bytes = 0;
     for (int i = 0; i < object->member_count; i++)
-        bytes += array_bytes(&object->members[i].array);
+        bytes += array_bytes(&object->members[i].array) + text_field_bytes(&object->members[i].array);
     return bytes;
 }
 

@@ -10,6 +10,7 @@
 typedef struct {
     Buffer buffer;
     json_t *strings;
+    size_t mean_bytes; /* of an entry as JSON, rounded up; 0 until it is asked for */
     int32_t indices[];
 } TextBuffer;
 
@@ -18,12 +19,32 @@ static void release_strings(Buffer *buffer)
     json_decref(((TextBuffer *)buffer)->strings);
 }
 
-json_t *text_field_strings(const Array *array)
+static TextBuffer *text_buffer(const Array *array)
 {
-    const Buffer *whole = array->buffer;
+    Buffer *whole = array->buffer;
     while (whole && whole->parent)
         whole = whole->parent;
-    return whole && whole->release == release_strings ? ((const TextBuffer *)whole)->strings : NULL;
+    return whole && whole->release == release_strings ? (TextBuffer *)whole : NULL;
+}
+
+json_t *text_field_strings(const Array *array)
+{
+    const TextBuffer *text = text_buffer(array);
+    return text ? text->strings : NULL;
+}
+
+size_t text_field_bytes(const Array *array)
+{
+    TextBuffer *text = text_buffer(array);
+    size_t count = text ? (size_t)array_count(array) : 0;
+    size_t mean = count ? __atomic_load_n(&text->mean_bytes, __ATOMIC_RELAXED) : 0, sum = 0;
+    if (count && !mean) {
+        for (size_t i = 0; i < count; i++)
+            sum += json_string_length(text_field_get(array, (int64_t)i)) + strlen("\"\",");
+        mean = (sum + count - 1) / count;
+        __atomic_store_n(&text->mean_bytes, mean, __ATOMIC_RELAXED);
+    }
+    return count * mean;
 }
 
 json_t *text_field_get(const Array *array, int64_t index)
@@ -39,6 +60,7 @@ Status text_field_allocate(json_t *strings, int64_t count, Array *array)
     TRY(host_alloc(sizeof *made + array_bytes(array), &made));
     made->buffer = (Buffer){(uint8_t *)made->indices, array_bytes(array), .references = 1, .release = release_strings};
     made->strings = json_incref(strings);
+    made->mean_bytes = 0;
     array->buffer = &made->buffer;
     return STATUS_OK;
 }

@@ -10,6 +10,9 @@
 /* The distinct strings, or NULL if the array holds numbers. */
 json_t *text_field_strings(const Array *array);
 
+/* About what its text takes in a message or on disk; 0 if the array holds numbers. It must be filled. */
+size_t text_field_bytes(const Array *array);
+
 /* One entry: a JSON string, or null. */
 json_t *text_field_get(const Array *array, int64_t index);
 

@@ -188,7 +188,7 @@ static Status add_sidecar(geomd_request *request, const char *path, const char *
     return STATUS_OK;
 }
 
-/* A raster goes with its world file and its .prj. */
+/* A raster goes with its world file, its .prj and its .aux.xml. */
 static Status add_with_sidecars(geomd_request *request, const char *path, const char *name)
 {
     const struct {
@@ -207,6 +207,7 @@ static Status add_with_sidecars(geomd_request *request, const char *path, const 
         if (stem > 0 && strncasecmp(name + stem, rasters[i].extension, (size_t)(length - stem)) == 0) {
             TRY(add_sidecar(request, path, name, stem, rasters[i].world_files));
             TRY(add_sidecar(request, path, name, stem, NAMES("prj")));
+            TRY(add_sidecar(request, path, name, length, NAMES("aux.xml")));
         }
     }
     return STATUS_OK;

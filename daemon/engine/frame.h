@@ -14,11 +14,14 @@ typedef struct {
     double unit;        /* metres in the unit of x and y; 1 for degrees, which are measured in metres. 0 if not known */
     double height_unit; /* 0 unless it is declared by itself */
     DVec3 centre;       /* of the data, once frames_settle has found it */
+    bool geocentric;    /* its crs counts from the Earth's centre, so no axis is up */
 } Frame;
 
 /* Refuses a `crs` that PROJ does not know. `meets_earth`: another input is tied to the Earth, so GeoJSON that fits
  * longitude and latitude is WGS 84. */
 Status frame_of(const Object *object, bool meets_earth, Frame *frame);
+
+Status frame_require_heights(const Frame *frame); /* refuses a geocentric one */
 
 /* What makes a height a length in the unit of x and y. */
 double frame_height_scale(const Frame *frame);
@@ -32,8 +35,14 @@ Status frame_exact_ground(const Frame *frame, DVec3 position, Affine *to_ground)
 /* The greatest change from one such map to another, as a share of the first. */
 double ground_difference(const Affine *one, const Affine *other);
 
+/* Refuses a `crs` whose scale at the middle of `what` cannot stand for that at its edge. */
+Status ground_require_even(const Affine *middle, const Affine *edge, const char *what);
+
 /* In the frame's unit; infinite unless it is tied to the Earth. */
 double frame_earth_radius(const Frame *frame);
+
+/* Gives an object that was moved by `move` the `up`, `units` or `space` that this converted it to. */
+Status frame_follow_move(const Affine *move, Object *moved);
 
 /* Whether a grid says where it is, and is not only an array or an image. */
 bool grid_is_placed(const Object *grid);

@@ -2,6 +2,7 @@
 
 #include "daemon/engine/conversion.h"
 #include "daemon/engine/placement.h"
+#include "protocol/formats/attributes.h"
 #include "protocol/json_tree.h"
 
 /* Two inputs are far apart when the gap is more than both of these. */
@@ -11,7 +12,6 @@
 #define SAME_PLACE_METRES 1e-3
 #define LOCAL_METRES 500e3    /* within which one local map serves every call on a target */
 #define MOST_LOCAL_METRES 2e6 /* from its origin, where a local map's scale is 2.5% off */
-#define MOST_SCALE_CHANGE 0.025
 
 enum { MOST_INPUTS = 9 };
 
@@ -35,7 +35,8 @@ struct Frames {
     Input *anchor;  /* whose frame is shared */
     Input *subject; /* in whose frame the result is: the sites, else the first input */
     bool lays_grid, has_matrix;
-    double z_scale; /* NaN unless the request replaces the unit of heights */
+    bool ups_differ; /* one input says that y is up, and another z */
+    double z_scale;  /* NaN unless the request replaces the unit of heights */
     Frame shared;
     const char *local_map; /* on which degrees are measured; NULL if they are only scaled */
     Affine to_lengths;
@@ -118,9 +119,32 @@ static void borrow(Input *input, const Frame *shared)
     if (!frame->up && !frame->crs)
         frame->up = shared->up;
     if (!frame->unit)
-        *frame = (Frame){shared->crs, frame->space, frame->up, shared->in_degrees, shared->unit, shared->height_unit};
+        *frame =
+            (Frame){shared->crs,        frame->space, frame->up,
+                    shared->in_degrees, shared->unit, frame->height_unit ? frame->height_unit : shared->height_unit};
     else if (frame->crs && !frame->height_unit && same_unit(frame, shared))
         frame->height_unit = shared->height_unit;
+}
+
+static bool says_up(const Object *object, const char *axis)
+{
+    return object_text(object, "up") && strcmp(object_text(object, "up"), axis) == 0;
+}
+
+static bool any_says_up(const Frames *frames, const char *axis)
+{
+    bool any = false;
+    for (int i = 0; i < frames->count; i++)
+        any |= says_up(frames->inputs[i].given, axis);
+    return any;
+}
+
+static Status refuse_geocentric(const Frames *frames, bool meets_earth)
+{
+    for (const Input *input = frames->inputs; input < frames->inputs + frames->count; input++)
+        if (meets_earth || frames->measure == MEASURE_GROUND || input->role == ROLE_SEEN_FROM_ABOVE)
+            TRY_FIELD(input->name, frame_require_heights(&input->frame));
+    return STATUS_OK;
 }
 
 static Status choose_shared(Frames *frames)
@@ -132,6 +156,8 @@ static Status choose_shared(Frames *frames)
         meets_earth |= input->frame.crs != NULL;
     if (meets_earth)
         TRY(read_frames(frames, true));
+    TRY(refuse_geocentric(frames, meets_earth));
+    frames->ups_differ = !frames->has_matrix && any_says_up(frames, "y") && any_says_up(frames, "z");
     for (Input *input = frames->inputs; input < end; input++)
         if (input->frame.crs && (!anchor->frame.crs || (is_grid(input) && !is_grid(anchor))))
             anchor = input;
@@ -154,12 +180,17 @@ static Status choose_shared(Frames *frames)
 /* ---- Each input's way into it ---- */
 
 /* (x, y, z) with y up and −z north becomes (x, −z, y). */
+static Affine y_up_to_z_up(void)
+{
+    return affine_from_columns(dvec3(1, 0, 0), dvec3(0, 0, 1), dvec3(0, -1, 0), dvec3(0, 0, 0));
+}
+
 static Affine upright(const Frames *frames, const Input *input)
 {
     bool is_flat = is_grid(input) ? input->given->grid.rank == 2 : !has_heights(input);
-    if (frames->measure < MEASURE_UPRIGHT || is_flat || !input->frame.up || strcmp(input->frame.up, "y") != 0)
-        return affine_identity();
-    return affine_from_columns(dvec3(1, 0, 0), dvec3(0, 0, 1), dvec3(0, -1, 0), dvec3(0, 0, 0));
+    bool matters = frames->measure >= MEASURE_UPRIGHT || frames->ups_differ;
+    return matters && !is_flat && input->frame.up && strcmp(input->frame.up, "y") == 0 ? y_up_to_z_up()
+                                                                                       : affine_identity();
 }
 
 static DBox upright_box(const Input *input)
@@ -235,6 +266,17 @@ static Status compare_crs(Frames *frames, Input *input)
     return STATUS_OK;
 }
 
+/* Longitudes run from −180 or from 0. This is the whole turn, if any, that brings an input to the anchor's. */
+static double longitude_shift(const Frames *frames, const Input *input)
+{
+    DBox own = input->box, shared = frames->anchor->box;
+    if (!frames->shared.in_degrees || !input->frame.in_degrees || frames->local_map || input->borrows_crs ||
+        dbox_is_empty(own) || dbox_is_empty(shared))
+        return 0;
+    return 360 * nearbyint((dbox_centre(shared).x - dbox_centre(own).x) / 360) *
+           (own.high.x < shared.low.x || own.low.x > shared.high.x);
+}
+
 static Status plan_conversion(Frames *frames, Input *input)
 {
     Conversion *conversion = &input->conversion;
@@ -244,6 +286,7 @@ static Status plan_conversion(Frames *frames, Input *input)
     if (input->changes_map && is_grid(input))
         TRY_FIELD("crs", require_unmoved(frames, input));
     Affine to_shared = rescaling(&input->frame, &frames->shared);
+    to_shared.m[0][3] = longitude_shift(frames, input);
     conversion->after = affine_compose(&frames->to_lengths, &to_shared);
     return conversion_finish(conversion, input->box);
 }
@@ -294,11 +337,7 @@ static Status scale_to_ground(Frames *frames, Affine *to_ground)
     for (int i = 0; i < 4 && !is_picture; i++) {
         Affine there;
         TRY(frame_ground(&frames->shared, dbox_corner(upright_box(anchor), i), &there));
-        if (ground_difference(to_ground, &there) > MOST_SCALE_CHANGE)
-            return INVALID_FIELD("crs",
-                                 "changes its scale by %.0f%% from the middle of this %s to its edge, too much to "
-                                 "measure with; cut it into tiles, or reproject it",
-                                 100 * ground_difference(to_ground, &there), kind_name(anchor->given->kind));
+        TRY(ground_require_even(to_ground, &there, kind_name(anchor->given->kind)));
     }
     /* The centre stays near the origin, where a move by the request's matrix is a move on the ground. */
     if (frames->shared.in_degrees)
@@ -415,16 +454,35 @@ static Status turn_directions(Frames *frames, Array *array)
     return STATUS_OK;
 }
 
-static Status convert_request(Frames *frames)
+/* The camera keeps its place in the scene and its bearing, and measures true lengths. */
+static Status convert_pose(Frames *frames, const Field *field, Array *array)
 {
-    Request *request = frames->request;
-    for (Input *input = frames->inputs; input < frames->inputs + frames->count; input++)
-        if (conversion_changes(&input->conversion))
-            TRY_FIELD(input->name, object_converted(&request->arena, input->given, &input->conversion, input->slot));
-    request_list_objects(request);
-    for (const Field *field = request->method->fields; field->name; field++) {
-        Array *array = (Array *)((char *)request->fields + field->offset);
-        if (field->role == ROLE_DIRECTION)
+    const Conversion *conversion = &frames->inputs->conversion;
+    if (!array_given(array) || !conversion_changes(conversion))
+        return STATUS_OK;
+    Affine pose;
+    TRY(affine_from_field(array, field->name, &pose));
+    Affine given = affine_inverse(&pose), to_world = affine_compose(&conversion->turn, &given);
+    DVec3 centre = affine_point(&conversion->linear, affine_column(&given, 3));
+    for (int row = 0; row < 3; row++)
+        to_world.m[row][3] = dvec3_at(centre, row);
+    pose = affine_inverse(&to_world);
+    double *numbers;
+    TRY(renew_array(&frames->request->arena, array, &numbers));
+    memcpy(numbers, pose.m, sizeof pose.m);
+    return STATUS_OK;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): groups nest only as deep as the table of methods has them. */
+static Status convert_fields(Frames *frames, const Field *fields, char *values)
+{
+    for (const Field *field = fields; field->name; field++) {
+        Array *array = (Array *)(values + field->offset);
+        if (field->type == FIELD_GROUP)
+            TRY_FIELD(field->name, convert_fields(frames, field->members, values + field->offset));
+        else if (field->role == ROLE_POSE)
+            TRY(convert_pose(frames, field, array));
+        else if (field->role == ROLE_DIRECTION)
             TRY(turn_directions(frames, array));
         else if (field->role >= ROLE_POSITION && field->role <= ROLE_MOVES_TARGET)
             TRY(convert_field(frames, field, array));
@@ -432,12 +490,51 @@ static Status convert_request(Frames *frames)
     return STATUS_OK;
 }
 
+static Status convert_request(Frames *frames)
+{
+    Request *request = frames->request;
+    for (Input *input = frames->inputs; input < frames->inputs + frames->count; input++)
+        if (conversion_changes(&input->conversion))
+            TRY_FIELD(input->name, object_converted(&request->arena, input->given, &input->conversion, input->slot));
+    request_list_objects(request);
+    return convert_fields(frames, request->method->fields, request->fields);
+}
+
+/* A raster of heights has z up, so this is for good: the result does not go back. */
+static Status stand_upright(Request *request)
+{
+    const Object **slot = NULL;
+    bool has_view = false;
+    for (const Field *field = request->method->fields; field->name; field++) {
+        void *member = (char *)request->fields + field->offset;
+        if (field->role == ROLE_SEEN_FROM_ABOVE)
+            slot = member;
+        if (field->role == ROLE_DIRECTION || field->role == ROLE_POSITION)
+            has_view |= array_given(member);
+        if (field->type == FIELD_GROUP && strcmp(field->name, "camera") == 0)
+            has_view |= ((const Group *)member)->given;
+    }
+    if (!slot || has_view || !says_up(*slot, "y") || object_positions(*slot)->shape[1] != 3)
+        return STATUS_OK;
+    Conversion conversion = {y_up_to_z_up(), affine_identity()};
+    const Object *turned;
+    Object *standing;
+    TRY(conversion_finish(&conversion, dbox_empty()));
+    TRY(object_converted(&request->arena, *slot, &conversion, &turned));
+    TRY(object_new_in(&request->arena, turned->kind, &standing));
+    TRY(object_copy(standing, turned));
+    standing->has_handle = turned->has_handle;
+    *slot = standing;
+    request_list_objects(request);
+    return object_set_attribute(standing, "up", json_string("z"));
+}
+
 static bool says_anything(const Object *object)
 {
     for (const char *const *name = NAMES("crs", "units", "up", "space"); *name; name++)
         if (object_text(object, *name))
             return true;
-    return object_meta(object, "lonlat") != NULL;
+    return object_meta(object, "lonlat") || object_meta(object, "height_units");
 }
 
 static bool needs_settling(const Request *request)
@@ -452,6 +549,7 @@ static bool needs_settling(const Request *request)
 Status frames_settle(Request *request, Frames **settled)
 {
     *settled = NULL;
+    TRY(stand_upright(request));
     if (!needs_settling(request))
         return STATUS_OK;
     Frames *frames;

@@ -2,6 +2,7 @@
 
 #include "common/prefetch.h"
 #include "daemon/engine/poses.h"
+#include "protocol/text.h"
 
 enum { BOUNDS_UNKNOWN, BOUNDS_BEING_WRITTEN, BOUNDS_KNOWN };
 
@@ -184,6 +185,21 @@ static Status reverse_elements(const Object *object, const char *name, Object *m
     return STATUS_OK;
 }
 
+/* The texture coordinates of each face's corners go with them. */
+static Status reverse_faces(const Object *object, Object *moved)
+{
+    const Array *corners = object_find(object, "face_texcoord");
+    if (corners && corners->rank == 2 && corners->shape[1] == 6) {
+        TRY(buffer_fetch(corners->buffer));
+        uint8_t *to;
+        TRY(object_add(moved, "face_texcoord", *corners, &to));
+        size_t size = 2 * (size_t)dtype_size(corners->dtype);
+        for (int64_t i = 0; i < 3 * corners->shape[0]; i++)
+            memcpy(to + i * size, (const uint8_t *)array_data(corners) + (i - i % 3 + (3 - i % 3) % 3) * size, size);
+    }
+    return reverse_elements(object, "faces", moved);
+}
+
 /* Float32 stays only while it still resolves the object's own size: not after a move to map coordinates. */
 static Status moved_dtype(const Object *object, const Affine *affine, Dtype *dtype)
 {
@@ -193,6 +209,17 @@ static Status moved_dtype(const Object *object, const Affine *affine, Dtype *dty
     bool resolves = dbox_is_empty(box) || dvec3_length(dbox_centre(box)) <= 8 * dvec3_length(dbox_size(box));
     *dtype = resolves ? object_positions(object)->dtype : DTYPE_F64;
     return STATUS_OK;
+}
+
+size_t object_moved_bytes(const Object *object)
+{
+    size_t bytes = object_bytes(object);
+    for (const Member *member = object->members; member < object->members + object->member_count; member++)
+        if (&member->array == object_positions(object) ||
+            names_find(NAMES("normals", "face_normals"), member->name) >= 0)
+            bytes += max_size((size_t)member->array.shape[0] * sizeof(DVec3), array_bytes(&member->array)) -
+                     array_bytes(&member->array);
+    return bytes;
 }
 
 Status object_move(const Object *object, const Affine *affine, Object *moved)
@@ -217,7 +244,7 @@ Status object_move(const Object *object, const Affine *affine, Object *moved)
             TRY(move_vectors(object, *name, &for_normals, normals->dtype, true, moved));
     }
     if (object->kind == KIND_MESH && affine_determinant(affine) < 0)
-        return reverse_elements(object, "faces", moved);
+        return reverse_faces(object, moved);
     bool mirrors_plane = affine->m[0][0] * affine->m[1][1] < affine->m[0][1] * affine->m[1][0];
     if (object->kind == KIND_POLYLINE && object_positions(moved)->shape[1] == 2 && mirrors_plane)
         return reverse_elements(object, "segments", moved);

@@ -24,3 +24,6 @@ Status object_bounds(const Object *object, DBox *bounds);
 /* Fills a new object with `object` after `affine`: positions, normals, poses and a grid's frame move, and a mirror
  * reverses faces so that the inside stays inside. Everything else is shared. */
 Status object_move(const Object *object, const Affine *affine, Object *moved);
+
+/* The most that object_move can make of it: positions may become 3D and float64. */
+size_t object_moved_bytes(const Object *object);

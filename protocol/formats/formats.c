@@ -3,6 +3,8 @@
 #include "common/interruption.h"
 #include "protocol/formats/array/list.h"
 #include "protocol/formats/bundle/list.h"
+#include "protocol/formats/crs/wkt.h"
+#include "protocol/formats/encoding.h"
 #include "protocol/formats/geometry/list.h"
 #include "protocol/formats/grid/list.h"
 #include "protocol/formats/gzip.h"
@@ -10,8 +12,7 @@
 #include "protocol/formats/weather/list.h"
 #include "protocol/text_field.h"
 
-#include <errno.h>
-#include <iconv.h>
+#include <math.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -65,34 +66,6 @@ static Status find_reader(const Reading *reading, const Format **found)
     return STATUS_OK;
 }
 
-/* A binary file may begin with a byte-order mark by chance, but its counts then hold a character 0. */
-static bool is_utf16(const Buffer *content)
-{
-    bool fits =
-        content->size >= 2 && (memcmp(content->data, "\xff\xfe", 2) == 0 || memcmp(content->data, "\xfe\xff", 2) == 0);
-    for (size_t i = 0; fits && i + 1 < content->size && i < 1024; i += 2)
-        fits = content->data[i] || content->data[i + 1];
-    return fits;
-}
-
-static Status recode_utf16(Arena *arena, Buffer **content)
-{
-    enum { STEP_BYTES = 256 << 10 };
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return FAIL(STATUS_UNIMPLEMENTED, "this system's iconv lacks UTF-16; save the text as UTF-8");
-    Writer out = {0};
-    char *from = (char *)(*content)->data, *to;
-    for (size_t left = (*content)->size, room; left && (to = writer_extend(&out, room = STEP_BYTES)); out.size -= room)
-        if (iconv(converter, &from, &left, &to, &room) == (size_t)-1 && errno != E2BIG) {
-            out.status = INVALID("byte %zu: the UTF-16 text is damaged or cut off", (*content)->size - left);
-            break;
-        }
-    iconv_close(converter);
-    TRY(writer_finish(&out, content));
-    return buffer_defer(arena, *content);
-}
-
 static Status unpack(Arena *arena, const File *sent, File *file)
 {
     const char *name = sent->name;
@@ -131,9 +104,10 @@ static Status choose_leader(Reading *reading, const Format **format)
             return status;
     }
     reading->name = NULL;
-    return INVALID("got %d files; send one, with any world file and .prj, or the cameras, images and points3D files of "
-                   "a COLMAP model",
-                   reading->file_count);
+    return INVALID(
+        "got %d files; send one, with any world file, .prj and .aux.xml, or the cameras, images and points3D files of "
+        "a COLMAP model",
+        reading->file_count);
 }
 
 static Status read_files(Reading *reading, const File *sent, const FileOptions *options, Object *object)
@@ -143,8 +117,7 @@ static Status read_files(Reading *reading, const File *sent, const FileOptions *
     for (int i = 0; i < reading->file_count; i++) {
         reading->name = sent[i].name;
         TRY(unpack(reading->arena, &sent[i], &files[i]));
-        if (is_utf16(files[i].content))
-            TRY(recode_utf16(reading->arena, &files[i].content));
+        TRY(recode_utf16(reading->arena, &files[i].content));
     }
     reading->files = files;
     const Format *format;
@@ -225,14 +198,37 @@ static Status leave_out_text(const Writing *writing, const Format *format, const
     return STATUS_OK;
 }
 
+/* Only a table's header and GeoJSON imply longitude and latitude; other files must say so. The object may have been
+ * moved since it was read. */
+static Status state_implied_crs(const Writing *writing, const Object **object)
+{
+    const Object *given = *object;
+    const char *lonlat = json_string_value(object_meta(given, "lonlat"));
+    if (!lonlat || strcmp(lonlat, "named") != 0 || object_text(given, "crs"))
+        return STATUS_OK;
+    const Array *positions = object_positions(given);
+    bool fits = positions || (fabs(given->grid.origin[0]) <= 360 && fabs(given->grid.origin[1]) <= 90);
+    for (int64_t i = 0; positions && fits && i < array_count(positions); i += positions->shape[1])
+        fits = !(fabs(array_get(positions, i)) > 360 || fabs(array_get(positions, i + 1)) > 90);
+    if (!fits)
+        return STATUS_OK;
+    Object *copy;
+    TRY(object_new_in(writing->arena, given->kind, &copy));
+    TRY(object_copy(copy, given));
+    *object = copy;
+    return crs_set_epsg(copy, 4326);
+}
+
 static Status write_file(const char *name, const Object *object, Writing *writing, Buffer **content)
 {
     const Format *format;
     TRY(formats_find_writer(name, &format));
     TRY(formats_require_kind(format, object->kind));
     TRY(object_fetch(object));
-    if (!format->holds_text)
+    if (!format->holds_text) {
         TRY(leave_out_text(writing, format, &object));
+        TRY(state_implied_crs(writing, &object));
+    }
     TRY(writer_new(writing->arena, &writing->out));
     TRY_FIELD("format", format->write(writing, object));
     TRY(interruption_check());

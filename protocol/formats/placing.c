@@ -1,8 +1,10 @@
 #include "protocol/formats/placing.h"
 
 #include "protocol/formats/attributes.h"
+#include "protocol/formats/aux_xml.h"
 #include "protocol/formats/crs/wkt.h"
 #include "protocol/formats/cursor.h"
+#include "protocol/formats/grid/lattice.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -20,9 +22,14 @@ static bool is_projection_file(const char *name)
     return has_extension(name, "prj");
 }
 
+static bool is_aux_file(const char *name)
+{
+    return has_extension(name, "aux.xml");
+}
+
 bool is_sidecar(const char *name)
 {
-    return is_world_file(name) || is_projection_file(name);
+    return is_world_file(name) || is_projection_file(name) || is_aux_file(name);
 }
 
 /* Points `name` at the file, so that an error names it. */
@@ -36,21 +43,12 @@ static bool open_sidecar(Reading *reading, bool (*fits)(const char *name), Curso
     return false;
 }
 
-/* Six numbers: the step to the next column, the step to the next row, and the first cell's centre, each as x and y. */
 static Status read_world_file(Cursor *text, Grid *grid)
 {
     double pairs[3][2];
     for (int i = 0; i < 6; i++)
         TRY(cursor_local_number(text, "one of a world file's six numbers", &pairs[i / 2][i % 2]));
-    if (!isnormal(pairs[0][0] * pairs[1][1] - pairs[0][1] * pairs[1][0]))
-        return INVALID("it gives no usable cell size");
-    for (int axis = 0; axis < 2; axis++) {
-        grid->origin[axis] = pairs[2][axis];
-        grid->spacing[axis] = copysign(hypot(pairs[axis][0], pairs[axis][1]), pairs[axis][axis]);
-        for (int world = 0; world < 2; world++)
-            grid->axes[world][axis] = pairs[axis][world] / grid->spacing[axis] + 0;
-    }
-    return STATUS_OK;
+    return lattice_place_raster(pairs, grid);
 }
 
 static Status read_projection_file(Cursor *text, Object *object)
@@ -95,6 +93,8 @@ Status place_object(Reading *reading, const FileOptions *options, Object *object
 {
     const char *name = reading->name;
     Cursor text;
+    if (object->kind == KIND_GRID && object->grid.rank == 2 && open_sidecar(reading, is_aux_file, &text))
+        TRY(aux_xml_apply(reading, text, object));
     if (reading->lacks_spacing && object->kind == KIND_GRID && open_sidecar(reading, is_world_file, &text)) {
         TRY(read_world_file(&text, &object->grid));
         reading->lacks_spacing = false;

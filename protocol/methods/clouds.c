@@ -243,7 +243,8 @@ const Method cloud_to_volume_method = {
 };
 
 static const Field rasterize_fields[] = {
-    {FIELD(RasterizeRequest, cloud, FIELD_OBJECT), "3D points.", .required = true, .kinds = CLOUDS},
+    {FIELD(RasterizeRequest, cloud, FIELD_OBJECT), "3D points. With `up: \"y\"`, they are first stood upright.",
+     .required = true, .kinds = CLOUDS, .role = ROLE_SEEN_FROM_ABOVE},
     {FIELD(RasterizeRequest, spacing, FIELD_NUMBER), "The width of a cell; in metres for a cloud in degrees.",
      .required = true, .range = ABOVE(0)},
     {FIELD(RasterizeRequest, reduce, FIELD_CHOICE), "Whether a cell takes the highest, lowest or mean z of its points.",
@@ -353,7 +354,8 @@ const Method transform_method = {
     .name = "transform",
     .summary = "Move a mesh, cloud or polyline.",
     .details = "Normals turn with it, and other fields stay as they are. A mirror reverses the faces, so that the "
-               "inside stays inside.",
+               "inside stays inside. A matrix that turns `up` from y to z or back, converts `units`, or is exactly the "
+               "flip between RAS and LPS, changes that attribute too.",
     .fields = transform_fields,
     .request_size = sizeof(TransformRequest),
     .computes = true,

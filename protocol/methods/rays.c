@@ -58,15 +58,17 @@ static const Field camera_fields[] = {
     {FIELD(CameraRequest, cy, FIELD_NUMBER), "As `cx`, downwards.", .required = true},
     {FIELD(CameraRequest, pose, FIELD_ARRAY),
      "From the world to the camera, whose x is right, y down and z forward. The default is the identity.",
-     .dtype = DTYPE_F64, .shapes = "[4,4]"},
+     .dtype = DTYPE_F64, .shapes = "[4,4]", .role = ROLE_POSE},
     {0},
 };
 
 static const Field distance_map_fields[] = {
-    SCENE_FIELD(DistanceMapRequest),
+    {FIELD(DistanceMapRequest, scene, FIELD_OBJECT), "The mesh that the rays may hit.", .required = true,
+     .kinds = MESHES, .role = ROLE_SEEN_FROM_ABOVE},
     {FIELD(DistanceMapRequest, direction, FIELD_ARRAY),
-     "Of the parallel rays, of any length. The default is straight down, `[0, 0, -1]`.", .dtype = DTYPE_F64,
-     .shapes = "[3]"},
+     "Of the parallel rays, of any length. The default is straight down, `[0, 0, -1]`. Without this, `corner` and "
+     "`camera`, a mesh with `up: \"y\"` is first stood upright.",
+     .dtype = DTYPE_F64, .shapes = "[3]", .role = ROLE_DIRECTION},
     {FIELD(DistanceMapRequest, spacing, FIELD_ARRAY), "The size of a cell: one number, or x and y.", .dtype = DTYPE_F64,
      .shapes = "[] [1] [2]", .range = ABOVE(0)},
     {FIELD(DistanceMapRequest, shape, FIELD_ARRAY), "In place of `spacing`: the number of rows and of columns.",

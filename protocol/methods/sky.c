@@ -97,7 +97,7 @@ static const Field sunlight_fields[] = {
      .kinds = WEATHERS},
     {FIELD(SunlightRequest, start, FIELD_STRING),
      "When the period begins, in ISO 8601: `2025-06-21` or `2025-06-21T08:00+02:00`. With `weather`, the default is "
-     "the start of its year, or of the year of `end`."},
+     "the start of its year, or of the year of `end`. Without either, weather of less than a year gives its own span."},
     {FIELD(SunlightRequest, end, FIELD_STRING),
      "The period runs up to this; a date means the start of that day. With `weather`, the default is the end of the "
      "year."},

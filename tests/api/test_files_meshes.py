@@ -202,6 +202,29 @@ def test_glb_applies_nodes_and_keeps_mirrored_solids_outward(geomd):
     assert_allclose(volume(mesh), 4, rtol=1e-6)
 
 
+def test_glb_takes_the_shape_that_its_morph_weights_and_its_skin_give(geomd):
+    rng = np.random.default_rng(0)
+    moves, share = rng.normal(size=(8, 3)).astype("f4"), rng.random((8, 1))
+    joints, weights = np.tile(np.array([0, 1, 9, 9], "u1"), (8, 1)), np.c_[share, 1 - share, np.zeros((8, 2))]
+    binds = np.array([np.eye(4), np.eye(4)], "f4")
+    binds[1, 3, :3] = -1, 0, 0  # columns first
+    primitive = {"attributes": {"POSITION": 0, "JOINTS_0": 3, "WEIGHTS_0": 4}, "indices": 1}
+    nodes = [{"mesh": 0, "skin": 0, "translation": [0, 9, 0]}, {"scale": [2, 2, 2], "children": [2]}]
+    nodes += [{"translation": [0, 0, 3]}, {"mesh": 0, "weights": [1], "translation": [5, 0, 0]}]
+    content = files.mesh_glb(
+        CUBE,
+        arrays=[moves, joints, weights.astype("f4"), binds.reshape(2, 16)],
+        meshes=[{"primitives": [primitive | {"targets": [{"POSITION": 2}]}], "weights": [0.5]}],
+        nodes=nodes,
+        skins=[{"joints": [1, 2], "inverseBindMatrices": 5}],
+        scenes=[{"nodes": [0, 1, 3]}],
+    )
+    morphed = CUBE["vertices"] + 0.5 * moves
+    skinned = 2 * (morphed + (1 - share) * [-1, 0, 3])
+    expected = np.r_[skinned, CUBE["vertices"] + moves + [5, 0, 0]]
+    assert_allclose(read(geomd, "a.glb", content)["vertices"], expected, atol=1e-5)
+
+
 def test_glb_takes_gpu_instances(geomd):
     shifts = np.array([[0, 0, 0], [3, 0, 0], [0, 4, 0]], "f4")
     node = {"mesh": 0, "extensions": {"EXT_mesh_gpu_instancing": {"attributes": {"TRANSLATION": 2}}}}

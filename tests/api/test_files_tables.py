@@ -55,7 +55,8 @@ SAME = {
 @pytest.mark.parametrize("form", SAME)
 def test_a_table_reads_the_same_however_it_was_saved(geomd, form):
     cloud = read(geomd, "Relevé 1.TXT", SAME[form])
-    assert cloud["points"].tolist() == POINTS and cloud.result.keys() == {"kind", "points"} and not warnings(cloud)
+    assert cloud["points"].tolist() == POINTS and cloud.result.keys() - {"units"} == {"kind", "points"}
+    assert not warnings(cloud)
 
 
 def test_named_columns_become_fields(geomd):
@@ -147,9 +148,11 @@ def test_the_coordinates_are_found(geomd, text):
     assert read(geomd, "a.asc", text)["points"].tolist() == POINTS
 
 
-def test_text_in_another_encoding_is_pointed_out(geomd):
-    cloud = read(geomd, "a.csv", "x,y,name\n1,2,Zürich\n".encode("cp1252"))
-    assert cloud["name"] == ["Z?rich"] and "not UTF-8" in warnings(cloud)
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_a_table_reads_the_same_in_excels_encoding(geomd, encoding):
+    name = "Zürich " + bytes(range(128, 256)).decode("cp1252", "ignore")
+    cloud = read(geomd, "a.csv", f"x,y,Höhe,Größe,name\n1,2,3,4,{name}\n".encode(encoding))
+    assert (cloud["points"].tolist(), cloud["Größe"].tolist(), cloud["name"]) == ([[1, 2, 3]], [4], [name])
 
 
 def test_whole_numbers_can_be_coordinates(geomd):

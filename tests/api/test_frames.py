@@ -263,7 +263,7 @@ def test_y_is_up_in_a_glb(geomd):
             geomd.call(method, scene=glb, at=sites @ Y_UP.T, **fields)[output], expected, atol=5e-3
         )
     with refused(field="scene.up"):
-        geomd.sky_view(scene=geomd.distance_map(scene=glb, spacing=1, outputs="height").result)
+        geomd.sky_view(scene=geomd.distance_map(scene=glb, spacing=1, direction=[0, 0, -1], outputs="height").result)
     spread = {"at": {"spacing": 2}, "orientation": "surface", "keep": True}
     upright, lying = (geomd.get(object=geomd.sky_view(scene=scene, **spread)["handle"]) for scene in (mesh, glb))
     assert lying["up"] == "y"
@@ -423,3 +423,97 @@ def test_a_mask_is_read_by_position_and_its_nodata_is_off(geomd):
     assert answered(shifted, at=sites).tolist() == [True, False]
     with refused(field="mask.crs"):
         answered(geotiff(mask, transform, "EPSG:32632"))
+
+
+def test_a_y_up_model_gives_the_heights_of_the_upright_one(geomd):
+    mesh = as_mesh(town(12, 14))
+    lying = mesh | {"vertices": np.asarray(mesh["vertices"], "f8") @ Y_UP.T, "up": "y"}
+    expected = geomd.distance_map(scene=mesh, spacing=0.7, outputs="height")["height"]
+    for scene in (lying, geomd.put(object=lying)["handle"]):
+        raster = geomd.distance_map(scene=scene, spacing=0.7, outputs="height")
+        np.testing.assert_allclose(raster["height"], expected, atol=1e-4)
+    points = np.random.default_rng(0).uniform(0, 9, (200, 3))
+    cloud = {"points": points @ Y_UP.T, "up": "y"}
+    raster = geomd.rasterize(cloud=cloud, spacing=2)
+    np.testing.assert_array_equal(raster["values"], geomd.rasterize(cloud=points, spacing=2)["values"])
+    read = [geomd.resample(grid=raster.result, at=at, order=0)["values"] for at in (points, cloud)]
+    np.testing.assert_array_equal(*read)
+
+
+@pytest.mark.parametrize(
+    ("attribute", "before", "after", "linear"),
+    [
+        ("up", "y", "z", Y_UP.T),
+        ("up", "z", "y", Y_UP),
+        ("units", "mm", "m", np.eye(3) / 1000),
+        ("units", "in", "mm", np.eye(3) * 25.4),
+        ("space", "RAS", "LPS", np.diag([-1, -1, 1])),
+    ],
+)
+def test_a_conversion_by_transform_is_not_made_twice(geomd, attribute, before, after, linear):
+    cloud = {"points": np.random.default_rng(0).uniform(1, 9, (20, 3)), attribute: before}
+    matrix = np.eye(4)
+    matrix[:3, :3] = linear
+    converted = geomd.transform(object=cloud, transform=matrix).result
+    assert converted[attribute] == after
+    assert geomd.project_points(target=cloud, at=converted)["distance"].max() < 1e-5
+    assert geomd.transform(object=cloud, transform=np.diag([2, 2, 2, 1]))[attribute] == before
+
+
+@every_system
+def test_a_camera_stays_where_it_is(geomd, crs, place, height_unit):
+    floor = saved(crs, place, height_unit, np.array([[-90.0, -90, 100], [90, -90, 100], [0, 90, 100]]))
+    pose = np.diag([1.0, -1, -1, 1])
+    pose[:3, 3] = -pose[:3, :3] @ saved(crs, place, height_unit, np.array([[0.0, 0, 130]]))[0]
+    camera = {"width": 3, "height": 3, "fx": 9, "fy": 9, "cx": 1.5, "cy": 1.5, "pose": pose}
+    depth = geomd.distance_map(scene={"vertices": floor, "faces": [[0, 1, 2]], "crs": crs}, camera=camera)["depth"]
+    np.testing.assert_allclose(depth * length_unit(crs), 30, rtol=1e-4)
+
+
+def test_longitudes_from_0_meet_those_from_minus_180(geomd):
+    raster = geotiff(np.arange(9.0).reshape(3, 3), rasterio.Affine(1, 0, 250, 0, -1, 45), "EPSG:4326")
+    assert geomd.resample(grid=raster, at=Upload("a.csv", b"lon,lat\n-107.5,43.5\n"))["values"] == pytest.approx([5])
+
+
+@pytest.mark.parametrize("format", ["las", "ply"])
+def test_longitude_and_latitude_stay_so_in_a_written_file(geomd, format):
+    table = Upload("a.csv", b"lon,lat,z\n9.16,48.76,0\n9.17,48.76,0\n")
+    written = Upload(f"a.{format}", geomd.get(object=table, format=format).content)
+    distance = geomd.project_points(target=written, at=written, skip_same_index=True)["distance"]
+    np.testing.assert_allclose(distance, GEOD.inv(9.16, 48.76, 9.17, 48.76)[2], rtol=1e-4)
+
+
+def test_the_units_in_a_header_count_beside_another_input(geomd):
+    for target, table in [
+        ({"points": [[1000.0, 0, 0]], "units": "mm"}, b"x (m),y (m),z (m)\n1,0,0\n"),
+        ({"points": [[5e5, 5e6, 30.48]]} | UTM, b"Easting,Northing,Elev (ft)\n500000,5000000,100\n"),
+    ]:
+        assert geomd.project_points(target=target, at=Upload("a.csv", table))["distance"][0] < 1e-3
+
+
+def test_systems_that_would_give_a_wrong_answer_are_refused(geomd):
+    here = {"points": [[5e5, 5e6, 0]]}
+    with refused(field="at.crs"):
+        unshifted = pyproj.CRS("+proj=utm +zone=33 +ellps=bessel").to_wkt()
+        geomd.project_points(target=here | UTM, at=here | {"crs": unshifted})
+    alike = here | {"crs": pyproj.CRS("+proj=utm +zone=33 +ellps=GRS80").to_wkt()}
+    assert geomd.project_points(target=here | UTM, at=alike)["distance"][0] < 1e-3
+    with refused(field="at.crs"):
+        geomd.project_points(target=here | UTM, at=here | {"crs": "EPSG:4978"})
+    with refused(field="cloud.crs"):
+        geomd.rasterize(cloud=here | {"crs": "EPSG:4978"}, spacing=1)
+    with refused(field="grid.crs"):
+        geomd.gradient(grid=geotiff(np.ones((9, 9)), rasterio.Affine(1e5, 0, 1e6, 0, -1e5, 6e6), "ESRI:54008"))
+
+
+@pytest.mark.parametrize(("name", "crs"), [("a.png", "EPSG:32633"), ("a.tif", "+proj=eqearth +lon_0=11")])
+def test_what_gdal_keeps_in_aux_xml_is_read(geomd, tmp_path, name, crs):
+    transform, values = rasterio.Affine(2, 0, 5e5, 0, -3, 5e6), np.arange(12, dtype="u2").reshape(3, 4)
+    layout = {"height": 3, "width": 4, "count": 1, "dtype": "uint16", "nodata": 5}
+    with rasterio.open(tmp_path / name, "w", crs=crs, transform=transform, **layout) as file:
+        file.write(values, 1)
+        file.scales, file.offsets = [0.5], [100]
+    grid = geomd.get(object=[Upload(path.name, path.read_bytes()) for path in tmp_path.glob("a.*")])
+    assert pyproj.CRS(grid["crs"]) == pyproj.CRS(crs)
+    assert (list(grid["origin"]), list(grid["spacing"])) == ([500001, 4999998.5], [2, -3])
+    np.testing.assert_array_equal(grid["values"], np.where(values == 5, np.nan, 100 + values / 2))

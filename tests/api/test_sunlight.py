@@ -176,13 +176,31 @@ def test_periods_add_up_whatever_the_step(geomd):
     assert energy(geomd, year, step=1) == pytest.approx(energy(geomd, year), rel=1e-3)
 
 
-def test_gaps_in_the_weather_and_a_far_station_are_reported(geomd):
-    year = weather()
-    year["direct_normal"][4000:4048] = np.nan
-    answer = geomd.sunlight(scene=plain(), at=ORIGIN, weather=year, latitude=10, outputs="direct")
-    far, gaps = answer.summary["warnings"]
+def test_a_far_station_is_reported(geomd):
+    answer = geomd.sunlight(scene=plain(), at=ORIGIN, weather=weather(), latitude=10, outputs="direct")
+    (far,) = answer.summary["warnings"]
     assert "far from" in far
-    assert "no readings" in gaps
+
+
+def test_short_gaps_in_the_weather_are_filled_and_long_ones_refused(geomd):
+    hours = np.arange(8760)
+    steady = weather() | {"direct_normal": np.zeros(8760), "diffuse_horizontal": 10.0 * (hours % 24) + hours / 24}
+    june = {"start": "2023-06-10", "end": "2023-07-10"}
+
+    def lacking(first, count):
+        return steady | {"direct_normal": np.where((hours >= first) & (hours < first + count), np.nan, 0)}
+
+    for count in (2, 5, 14 * 24):
+        assert energy(geomd, lacking(4018, count), **june) == pytest.approx(energy(geomd, steady, **june), rel=1e-5)
+    for first in (4018, 8760 - 20 * 24):
+        with refused(field="weather"):
+            energy(geomd, lacking(first, 20 * 24))
+
+
+def test_weather_of_a_few_days_has_its_own_period(geomd):
+    year = weather()
+    days = year | {name: year[name][24:72] for name in ("time", "direct_normal", "diffuse_horizontal")}
+    assert energy(geomd, days) == pytest.approx(energy(geomd, year, start="2023-01-02", end="2023-01-04"), rel=1e-5)
 
 
 def test_the_crs_gives_the_place_and_north(geomd):

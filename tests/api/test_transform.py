@@ -43,3 +43,16 @@ def test_bad_requests(geomd):
             geomd.transform(object=cube(), transform=transform)
     with refused(field="object"):
         geomd.transform(object={"values": np.zeros((4, 4))}, transform=np.eye(4))
+
+
+def test_a_mirror_keeps_each_corners_texture_coordinates(geomd):
+    vertices, faces = np.random.default_rng(0).random((4, 3)), np.array([[0, 1, 2], [1, 3, 2]])
+    mesh = {"vertices": vertices, "faces": faces, "face_texcoord": vertices[faces, :2].reshape(-1, 6)}
+    mirrored = geomd.transform(object=mesh, transform=np.diag([1, 1, -1, 1]))
+    np.testing.assert_array_equal(mirrored["face_texcoord"], vertices[mirrored["faces"], :2].reshape(-1, 6))
+
+
+def test_the_estimate_allows_for_wider_points_and_for_text(geomd):
+    cloud = {"points": np.ones((100, 2), "f4"), "name": ["a long name" * 10] * 100}
+    summary = geomd.transform(object=cloud, transform=np.eye(4), estimate=True).summary
+    assert summary["result_bytes"] >= 100 * (24 + 110)

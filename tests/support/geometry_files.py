@@ -103,7 +103,7 @@ def glb(arrays, **document):
     binary, views, accessors = b"", [], []
     for array in arrays:
         code = {"i1": 5120, "u1": 5121, "i2": 5122, "u2": 5123, "u4": 5125, "f4": 5126}[array.dtype.str[1:]]
-        kind = "SCALAR" if array.ndim == 1 else f"VEC{array.shape[1]}"
+        kind = "SCALAR" if array.ndim == 1 else "MAT4" if array.shape[1] == 16 else f"VEC{array.shape[1]}"
         accessors.append({"bufferView": len(views), "componentType": code, "count": len(array), "type": kind})
         views.append({"buffer": 0, "byteOffset": len(binary), "byteLength": array.nbytes})
         binary += array.tobytes() + b"\0" * (-array.nbytes % 4)

@@ -225,10 +225,10 @@ def _read_files(place: Path, path: str) -> Files:
 
 
 def _sidecars(place: Path) -> Iterator[Path]:
-    """A raster's world file and its .prj."""
+    """A raster's world file, its .prj and its .aux.xml."""
     raster = place.with_suffix("") if place.suffix.lower() == ".gz" else place
     if raster.suffix.lower() in WORLD_FILES:
-        for extensions in (WORLD_FILES[raster.suffix.lower()], ["prj"]):
+        for extensions in (WORLD_FILES[raster.suffix.lower()], ["prj"], [f"{raster.suffix[1:]}.aux.xml"]):
             files = (raster.with_suffix(f".{case}") for name in extensions for case in (name, name.upper()))
             yield from itertools.islice(filter(Path.is_file, files), 1)
 

@@ -610,7 +610,7 @@ class Methods:
         Parameters
         ----------
         cloud
-            3D points.
+            3D points. With `up: "y"`, they are first stood upright.
         spacing
             The width of a cell; in metres for a cloud in degrees.
         reduce
@@ -725,7 +725,8 @@ class Methods:
         """Move a mesh, cloud or polyline.
 
         Normals turn with it, and other fields stay as they are. A mirror reverses the faces, so that the inside stays
-        inside.
+        inside. A matrix that turns `up` from y to z or back, converts `units`, or is exactly the flip between RAS and
+        LPS, changes that attribute too.
 
         Parameters
         ----------
@@ -1051,7 +1052,8 @@ class Methods:
         scene
             The mesh that the rays may hit.
         direction
-            Of the parallel rays, of any length. The default is straight down, `[0, 0, -1]`.
+            Of the parallel rays, of any length. The default is straight down, `[0, 0, -1]`. Without this, `corner` and
+            `camera`, a mesh with `up: "y"` is first stood upright.
         spacing
             The size of a cell: one number, or x and y.
         shape
@@ -1318,7 +1320,8 @@ class Methods:
             Hourly irradiance, such as an EPW file. It is matched by month, day and hour, whatever its year.
         start
             When the period begins, in ISO 8601: `2025-06-21` or `2025-06-21T08:00+02:00`. With `weather`, the default
-            is the start of its year, or of the year of `end`.
+            is the start of its year, or of the year of `end`. Without either, weather of less than a year gives its own
+            span.
         end
             The period runs up to this; a date means the start of that day. With `weather`, the default is the end of
             the year.

@@ -62,6 +62,7 @@ static Status size_cells(const RasterizeRequest *request, DBox box, RasterCells 
     Status known = frame_of(request->cloud, false, &frame);
     if (known != STATUS_INVALID_ARGUMENT) /* a crs that is only a label */
         TRY(known);
+    TRY(frame_require_heights(&frame));
     if (frame.in_degrees) {
         Affine ground;
         DVec3 centre = dbox_centre(box);

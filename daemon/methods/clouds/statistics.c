@@ -157,7 +157,7 @@ static Status select_ranks(const ValueStream *stream, const int64_t *ranks, int 
     return STATUS_OK;
 }
 
-enum { MOST_PERCENTILES = 1001, MOST_BINS = 1 << 16, TOLERANCE_BINS = 3 };
+enum { MOST_PERCENTILES = 1001, MOST_BINS = 1 << 16, TOLERANCE_BINS = 3, NUMBER_TEXT_BYTES = 26 };
 
 typedef struct {
     const Member *field;
@@ -206,6 +206,8 @@ static Status statistics_plan(Job *job, const StatisticsRequest *request)
     job->prepared = prepared;
     plan_passes(job, &prepared->field->array, max_i(prepared->bins, TOLERANCE_BINS),
                 2 * (int)array_count(&request->percentiles));
+    job->plan.result_bytes =
+        (2 * (size_t)prepared->bins + (size_t)array_count(&request->percentiles)) * NUMBER_TEXT_BYTES;
     return STATUS_OK;
 }
 

@@ -72,11 +72,11 @@ static DerivativesArgs args_on_ground(const Grid *grid, const Affine *ground, do
     return args;
 }
 
-/* At the middle of a row, with the map's own x, also where that is mirrored. */
-static Status ground_at_row(const Frame *frame, const Grid *grid, double row, Affine *ground)
+/* At a share of a row's length, with the map's own x, also where that is mirrored. */
+static Status ground_at(const Frame *frame, const Grid *grid, double share, double row, Affine *ground)
 {
     Affine to_map = grid_affine(grid);
-    TRY(frame_ground(frame, affine_point(&to_map, dvec3((double)(grid->size[0] - 1) / 2, row, 0)), ground));
+    TRY(frame_ground(frame, affine_point(&to_map, dvec3(share * (double)(grid->size[0] - 1), row, 0)), ground));
     ground->m[0][0] = fmax(fabs(ground->m[0][0]), 1e-9 * ground->m[1][1]); /* a pole has no width */
     ground->m[2][2] = grid->rank == 3 ? frame_height_scale(frame) : 1;
     return STATUS_OK;
@@ -88,11 +88,23 @@ static Status choose_band_rows(const Frame *frame, const Grid *grid, int64_t *ba
     for (int end = 0; end < 2 && grid->rank == 2 && last > 0; end++) {
         double rows = fmax(last / 8, 1);
         Affine outer, inner;
-        TRY(ground_at_row(frame, grid, end * last, &outer));
-        TRY(ground_at_row(frame, grid, end ? last - rows : rows, &inner));
+        TRY(ground_at(frame, grid, 0.5, end * last, &outer));
+        TRY(ground_at(frame, grid, 0.5, end ? last - rows : rows, &inner));
         per_row = fmax(per_row, ground_difference(&outer, &inner) / rows);
     }
     *band_rows = (int64_t)fmax(fmin(BAND_SCALE_CHANGE / per_row, last + 1), 1);
+    return STATUS_OK;
+}
+
+static Status require_even_rows(const Frame *frame, const Grid *grid)
+{
+    for (int corner = 0; corner < 4; corner++) {
+        double row = corner < 2 ? 0 : (double)grid->size[1] - 1;
+        Affine middle, end;
+        TRY(ground_at(frame, grid, 0.5, row, &middle));
+        TRY(ground_at(frame, grid, corner % 2, row, &end));
+        TRY(ground_require_even(&middle, &end, "raster"));
+    }
     return STATUS_OK;
 }
 
@@ -103,13 +115,14 @@ static Status measure_bands(Job *job, const GridRequest *request, bool curved, D
     const Member *field;
     TRY(object_pick_field(request->input.grid, request->input.field, &field));
     bool of_heights = !curved && grid->rank == 2 && names_find(NAMES("values", "height"), field->name) >= 0;
+    TRY(require_even_rows(frame, grid));
     TRY(choose_band_rows(frame, grid, &derivatives->band_rows));
     derivatives->band_count = divide_up(grid->size[1], derivatives->band_rows);
     TRY(ARENA_NEW(&job->arena, derivatives->band_count, &derivatives->bands));
     for (int64_t band = 0; band < derivatives->band_count; band++) {
         int64_t first = band * derivatives->band_rows, end = min_i64(first + derivatives->band_rows, grid->size[1]);
         Affine ground;
-        TRY(ground_at_row(frame, grid, (double)(first + end - 1) / 2, &ground));
+        TRY(ground_at(frame, grid, 0.5, (double)(first + end - 1) / 2, &ground));
         derivatives->bands[band] = args_on_ground(grid, &ground, of_heights ? frame_height_scale(frame) : 1);
         derivatives->bands[band].curved = curved;
     }

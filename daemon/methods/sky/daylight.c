@@ -64,8 +64,8 @@ static void add_steps(const Binning *binning, const Period *period, Place place,
         const WeatherHour *hour = weather ? weather_at(weather, &when) : &darkness;
         DVec3 direction = sun_direction(&tracker, middle);
         add_step(binning, direction, hours, hour, when.day);
-        binning->daylight->hours_read += hour->readings ? hours : 0;
-        binning->daylight->daytime_unread += !hour->readings && direction.z > 0 ? hours : 0;
+        binning->daylight->hours_read += hour->is_known ? hours : 0;
+        binning->daylight->daytime_unread += !hour->is_known && direction.z > 0 ? hours : 0;
     }
 }
 

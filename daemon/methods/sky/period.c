@@ -78,9 +78,22 @@ static double new_year(const WeatherYear *weather, int year)
     return (double)timegm(&(struct tm){.tm_year = year - 1900, .tm_mday = 1}) - weather->utc_offset * SECONDS_PER_HOUR;
 }
 
-/* Takes what is missing from the year of what was given, else from the weather's. */
+static double start_of_hour(const WeatherYear *weather, double time)
+{
+    return (floor(time / SECONDS_PER_HOUR + weather->utc_offset) - weather->utc_offset) * SECONDS_PER_HOUR;
+}
+
+/* Weather whose records run over less than a year has that span. Otherwise this takes what is missing from the year of
+ * what was given, else from the weather's. */
 static void complete_from_weather(const SunlightRequest *request, const WeatherYear *weather, Period *period)
 {
+    double span = weather->last - weather->first;
+    bool is_part = span < 364.0 * SECONDS_PER_DAY;
+    if (is_part && !request->start && !request->end) {
+        period->start = start_of_hour(weather, weather->first);
+        period->end = start_of_hour(weather, weather->last) + SECONDS_PER_HOUR;
+        return;
+    }
     WeatherTime when = {NAN, .year = weather->year};
     if (request->start || request->end)
         weather_time_set(&when, weather, request->start ? period->start : period->end - 1);

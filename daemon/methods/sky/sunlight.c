@@ -36,9 +36,10 @@ static Status gather_daylight(Job *job, const SunlightRequest *request, SunBins 
         return STATUS_OK;
     if (daylight->hours_read == 0)
         return INVALID_FIELD("weather", "has no reading for any month, day and hour of the period");
-    JOB_WARN(job, "The weather has no readings for %.4g of the period's hours of daylight; they add no energy.",
-             daylight->daytime_unread);
-    return STATUS_OK;
+    return INVALID_FIELD("weather",
+                         "has no readings for %.4g of the period's hours of daylight, in gaps too long to fill; choose "
+                         "`start` and `end` within its readings",
+                         daylight->daytime_unread);
 }
 
 static Status sunlight_plan(Job *job, const SunlightRequest *request)

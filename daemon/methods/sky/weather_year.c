@@ -7,6 +7,8 @@
 #define MOST_SECONDS 2.5e11    /* the year 9892 */
 #define MOST_IRRADIANCE 2000.0 /* well above what reaches the earth */
 
+enum { WEATHER_HOURS = 24 * WEATHER_DAYS, LONGEST_GAP_HOURS = 2, LONGEST_GAP_DAYS = 14 };
+
 double weather_attribute(const Object *weather, const char *name)
 {
     const json_t *value = weather ? json_object_get(weather->attributes, name) : NULL;
@@ -43,6 +45,35 @@ static Status read_irradiance(const Object *weather, const char *name, int64_t i
     return STATUS_OK;
 }
 
+/* The nearest hour with readings, within `most` steps of `stride` hours around the year. Returns the steps, or 0. */
+static int find_read_hour(const WeatherYear *year, int hour, int stride, int most, const WeatherHour **found)
+{
+    for (int steps = 1; steps <= most; steps++) {
+        int other = (hour + steps * stride + WEATHER_HOURS) % WEATHER_HOURS;
+        *found = &year->hours[other / 24][other % 24];
+        if ((*found)->readings)
+            return steps;
+    }
+    return 0;
+}
+
+/* Interpolates across gaps of up to `longest` steps. */
+static void fill_gaps(WeatherYear *year, int stride, int longest)
+{
+    for (int i = 0; i < WEATHER_HOURS; i++) {
+        WeatherHour *hour = &year->hours[i / 24][i % 24];
+        const WeatherHour *before, *after;
+        int back = hour->is_known ? 0 : find_read_hour(year, i, -stride, longest, &before);
+        int ahead = back ? find_read_hour(year, i, stride, longest + 1 - back, &after) : 0;
+        if (!ahead)
+            continue;
+        double share = (double)back / (back + ahead);
+        hour->direct_normal = (1 - share) * before->direct_normal + share * after->direct_normal;
+        hour->diffuse_horizontal = (1 - share) * before->diffuse_horizontal + share * after->diffuse_horizontal;
+        hour->is_known = true;
+    }
+}
+
 Status weather_year_read(Arena *arena, const Object *weather, double utc_offset, WeatherYear **year_pointer)
 {
     const Array *times = object_find(weather, "time");
@@ -63,13 +94,18 @@ Status weather_year_read(Arena *arena, const Object *weather, double utc_offset,
         weather_time_set(&when, year, time);
         if (i == 0)
             year->year = when.year;
+        year->first = i ? fmin(year->first, time) : time;
+        year->last = i ? fmax(year->last, time) : time;
         if (isnan(direct) || isnan(diffuse))
             continue;
         WeatherHour *hour = &year->hours[when.day][when.hour];
         hour->readings++;
+        hour->is_known = true;
         hour->direct_normal += (direct - hour->direct_normal) / hour->readings;
         hour->diffuse_horizontal += (diffuse - hour->diffuse_horizontal) / hour->readings;
         year->has_leap_day |= when.day == WEATHER_LEAP_DAY;
     }
+    fill_gaps(year, 1, LONGEST_GAP_HOURS);
+    fill_gaps(year, 24, LONGEST_GAP_DAYS);
     return STATUS_OK;
 }

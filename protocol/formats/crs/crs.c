@@ -10,6 +10,7 @@
 #include <strings.h>
 
 #define DEGREES_PER_RADIAN (180 / M_PI)
+#define SAME_ELLIPSOID_METRES 10
 
 enum { SYSTEMS_REMEMBERED = 16, POINTS_PER_TURN = 1 << 14 };
 
@@ -76,6 +77,7 @@ static Status read_system(ProjSession *session, const char *text, System *system
     *system = (System){strdup(text),
                        {.geographic = geographic,
                         .on_earth = geographic || proj_get_type(horizontal) == PJ_TYPE_PROJECTED_CRS,
+                        .geocentric = proj_get_type(horizontal) == PJ_TYPE_GEOCENTRIC_CRS,
                         .metres_per_unit = geographic ? 0 : unit}};
     if (!system->text)
         return FAIL(STATUS_RESOURCE_EXHAUSTED, "no memory is left for a crs");
@@ -302,6 +304,15 @@ static PJ *best_operation(ProjSession *session, const System *from, const System
     return best ? best : session_own(session, proj_create_crs_to_crs_from_pj(context, from->map, to->map, NULL, NULL));
 }
 
+/* Where no shift between two datums is known, PROJ takes them as one. That is right to a few metres for those on the
+ * ellipsoid of GPS, and by convention for a sphere. Between two ellipsoids it is hundreds of metres off. */
+static bool lacks_datum_shift(ProjSession *session, const PJ *operation, const System *from, const System *to)
+{
+    bool has_sphere = from->major == from->minor || to->major == to->minor;
+    return !has_sphere && fabs(from->major - to->major) + fabs(from->minor - to->minor) > SAME_ELLIPSOID_METRES &&
+           proj_coordoperation_has_ballpark_transformation(session->context, operation);
+}
+
 static Status choose_operation(ProjSession *session, const System *from, const char *text, double x, double y,
                                Arena *arena, Reprojection *reprojection)
 {
@@ -310,6 +321,10 @@ static Status choose_operation(ProjSession *session, const System *from, const c
     TRY(find_system(session, text, &to));
     TRY(find_place(from, x, y, &place));
     PJ *best = to->map ? best_operation(session, from, to, &place) : NULL;
+    if (best && lacks_datum_shift(session, best, from, to))
+        return INVALID("no shift is known here from the datum \"%.60s\" to \"%.60s\", and they may be hundreds of "
+                       "metres apart; give each input's `crs` as an EPSG code, or as WKT with TOWGS84",
+                       proj_get_name(from->globe), proj_get_name(to->globe));
     if (best) {
         double accuracy = proj_coordoperation_get_accuracy(session->context, best);
         reprojection->accuracy = accuracy >= 0 ? accuracy : proj_get_type(best) == PJ_TYPE_CONVERSION ? 0 : NAN;

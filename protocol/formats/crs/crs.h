@@ -10,6 +10,7 @@
 typedef struct {
     bool geographic;               /* x is longitude and y latitude */
     bool on_earth;                 /* false for a local system, which has no latitude */
+    bool geocentric;               /* x, y and z count from the Earth's centre */
     double metres_per_unit;        /* of x and y; 0 if geographic, where it depends on the place */
     double metres_per_height_unit; /* 0 unless the crs has a vertical part */
 } CrsUnits;

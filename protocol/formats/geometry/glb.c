@@ -3,7 +3,7 @@
 #include "protocol/formats/attributes.h"
 #include "protocol/formats/format.h"
 #include "protocol/formats/geometry/face_groups.h"
-#include "protocol/formats/geometry/gltf_scene.h"
+#include "protocol/formats/geometry/gltf_deform.h"
 #include "protocol/formats/vector.h"
 #include "protocol/message.h"
 
@@ -16,6 +16,8 @@ enum { MOST_PARTS = 1 << 22 };
 
 /* The accessors of normals, colours, texture coordinates and indices have no width if they are absent. */
 typedef struct {
+    const json_t *primitive;
+    bool is_deformed;
     int mode;
     Accessor positions, normals, colors, texcoords, indices;
     int64_t triangles;
@@ -23,6 +25,7 @@ typedef struct {
 
 typedef struct {
     Gltf gltf;
+    const GltfMatrix *worlds; /* of each node */
     Writer *placements, *numbers, *objects;
     bool is_mesh; /* or else the points of a cloud are wanted */
     int64_t parts, skipped, vertices, triangles;
@@ -109,7 +112,7 @@ static Status open_part(const Scene *scene, const json_t *primitive, Part *part)
     const Gltf *gltf = &scene->gltf;
     const json_t *attributes = json_object_get(primitive, "attributes"), *mode = json_object_get(primitive, "mode"),
                  *positions = json_object_get(attributes, "POSITION"), *indices = json_object_get(primitive, "indices");
-    *part = (Part){.mode = mode ? (int)json_integer_value(mode) : MODE_TRIANGLES};
+    *part = (Part){primitive, .mode = mode ? (int)json_integer_value(mode) : MODE_TRIANGLES};
     if (!positions ||
         (scene->is_mesh ? part->mode < MODE_TRIANGLES || part->mode > MODE_FAN : part->mode != MODE_POINTS))
         return STATUS_OK;
@@ -134,7 +137,7 @@ static void start_object(Scene *scene, const Placement *placement)
     face_groups_start(scene->objects, (Cursor){text, text, text + json_string_length(name)}, scene->triangles);
 }
 
-typedef Status PartWork(Scene *scene, const Part *part, const GltfMatrix *to_world);
+typedef Status PartWork(Scene *scene, const Part *part, const Placement *placement);
 
 static Status for_each_part(Scene *scene, PartWork *work)
 {
@@ -147,8 +150,9 @@ static Status for_each_part(Scene *scene, PartWork *work)
         for (size_t k = 0; k < json_array_size(primitives); k++) {
             Part part;
             TRY(open_part(scene, json_array_get(primitives, k), &part));
+            part.is_deformed = gltf_is_deformed(placement, part.primitive);
             if (part.positions.width)
-                TRY(work(scene, &part, &placement->to_world));
+                TRY(work(scene, &part, placement));
             scene->skipped += !part.positions.width;
             scene->vertices += part.positions.count;
             scene->triangles += part.triangles;
@@ -160,13 +164,13 @@ static Status for_each_part(Scene *scene, PartWork *work)
     return STATUS_OK;
 }
 
-static Status survey_part(Scene *scene, const Part *part, const GltfMatrix *to_world)
+static Status survey_part(Scene *scene, const Part *part, const Placement *placement)
 {
-    scene->all_have_normals &= part->normals.width > 0;
+    scene->all_have_normals &= part->normals.width > 0 && !part->is_deformed;
     scene->all_have_colors &= part->colors.width > 0;
     scene->has_texcoords |= part->texcoords.width > 0;
     for (int i = 0; i < 12; i++)
-        scene->moved |= to_world->m[i / 4][i % 4] != (i % 5 == 0);
+        scene->moved |= part->is_deformed || placement->to_world.m[i / 4][i % 4] != (i % 5 == 0);
     return STATUS_OK;
 }
 
@@ -226,13 +230,17 @@ static Status copy_faces(Scene *scene, const Part *part, bool mirrored)
     return STATUS_OK;
 }
 
-static Status copy_part(Scene *scene, const Part *part, const GltfMatrix *to_world)
+static Status copy_part(Scene *scene, const Part *part, const Placement *placement)
 {
+    const GltfMatrix *to_world = &placement->to_world;
     TRY(accessor_decode(&scene->gltf, &part->positions, scene->numbers));
+    double *numbers = (double *)scene->numbers->data;
+    if (part->is_deformed)
+        TRY(gltf_deform(&scene->gltf, scene->worlds, placement, part->primitive, part->positions.count, numbers));
     for (int64_t i = 0; i < 3 * part->positions.count; i++)
         dtype_store(scene->dtype, scene->positions, 3 * scene->vertices + i,
-                    vector_dot(to_world->m[i % 3], (const double *)scene->numbers->data + i / 3 * 3) +
-                        to_world->m[i % 3][3]);
+                    part->is_deformed ? numbers[i]
+                                      : vector_dot(to_world->m[i % 3], numbers + i / 3 * 3) + to_world->m[i % 3][3]);
     double cofactors[3][3], sign = find_cofactors(to_world, cofactors);
     if (scene->normals)
         TRY(copy_normals(scene, part, cofactors, sign));
@@ -274,7 +282,7 @@ static Status read_glb(Reading *reading, Object *object)
     TRY(writer_new(reading->arena, &scene.placements));
     TRY(writer_new(reading->arena, &scene.numbers));
     TRY(writer_new(reading->arena, &scene.objects));
-    TRY(gltf_place_meshes(reading->arena, &scene.gltf, scene.placements));
+    TRY(gltf_place_meshes(reading->arena, &scene.gltf, scene.placements, &scene.worlds));
     TRY(for_each_part(&scene, survey_part));
     if (scene.vertices == 0) {
         scene.is_mesh = false;

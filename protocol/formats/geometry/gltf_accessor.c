@@ -71,6 +71,8 @@ Status accessor_open(const Gltf *gltf, const json_t *index, int least_width, int
     TRY(component_type(json, &accessor->dtype));
     const char *type = json_string_value(json_object_get(json, "type"));
     accessor->width = type ? names_find(NAMES("SCALAR", "VEC2", "VEC3", "VEC4"), type) + 1 : 0;
+    if (type && strcmp(type, "MAT4") == 0)
+        accessor->width = 16;
     size_t count = size_member(json, "count");
     if (accessor->width < least_width || accessor->width > most_width || count > INT32_MAX)
         return INVALID("accessors[%g] has the wrong type or count for its use", json_number_value(index));

@@ -11,12 +11,13 @@ typedef struct {
     const Gltf *gltf;
     const json_t *nodes;
     bool *reached;
+    GltfMatrix *worlds;
     Pending *stack; /* with room for every node, since none may be reached twice */
     size_t depth;
     Writer *placements, *instances[3];
 } Walk;
 
-static GltfMatrix compose(const GltfMatrix *outer, const GltfMatrix *inner)
+GltfMatrix gltf_compose(const GltfMatrix *outer, const GltfMatrix *inner)
 {
     GltfMatrix product = {0};
     for (int row = 0; row < 3; row++) {
@@ -98,7 +99,7 @@ static Status place_instances(Walk *walk, const json_t *attributes, const Placem
             for (int k = 0; k < parts[i].width; k++)
                 pose.parts[i][k] = ((const double *)walk->instances[i]->data)[copy * parts[i].width + k];
         GltfMatrix within = pose_matrix(&pose);
-        Placement placement = {node->mesh, compose(&node->to_world, &within), node->node};
+        Placement placement = {node->mesh, gltf_compose(&node->to_world, &within), node->node};
         writer_bytes(walk->placements, &placement, sizeof placement);
     }
     return walk->placements->status;
@@ -125,7 +126,8 @@ static Status visit_next(Walk *walk)
     const json_t *node = json_array_get(walk->nodes, pending.node), *mesh = json_object_get(node, "mesh");
     GltfMatrix own;
     TRY(node_matrix(node, &own));
-    Placement placement = {.to_world = compose(&pending.parent, &own), .node = node};
+    Placement placement = {.to_world = gltf_compose(&pending.parent, &own), .node = node};
+    walk->worlds[pending.node] = placement.to_world;
     if (mesh) {
         const json_t *instancing = json_object_get(json_object_get(node, "extensions"), "EXT_mesh_gpu_instancing");
         TRY(gltf_entry(walk->gltf, "meshes", mesh, &placement.mesh));
@@ -149,7 +151,7 @@ static void push_roots(Walk *walk)
             walk->stack[walk->depth++] = (Pending){i, identity};
 }
 
-Status gltf_place_meshes(Arena *arena, const Gltf *gltf, Writer *placements)
+Status gltf_place_meshes(Arena *arena, const Gltf *gltf, Writer *placements, const GltfMatrix **worlds)
 {
     Walk walk = {gltf, json_object_get(gltf->root, "nodes"), .placements = placements};
     size_t count = json_array_size(walk.nodes);
@@ -158,6 +160,10 @@ Status gltf_place_meshes(Arena *arena, const Gltf *gltf, Writer *placements)
         writer_bytes(placements, &(Placement){json_array_get(meshes, i), identity}, sizeof(Placement));
     TRY(ARENA_ZEROED(arena, count, &walk.reached));
     TRY(ARENA_NEW(arena, count, &walk.stack));
+    TRY(ARENA_NEW(arena, count, &walk.worlds));
+    for (size_t i = 0; i < count; i++)
+        walk.worlds[i] = identity;
+    *worlds = walk.worlds;
     for (int i = 0; i < 3; i++)
         TRY(writer_new(arena, &walk.instances[i]));
     const json_t *scene = json_array_get(json_object_get(gltf->root, "scenes"), 0);

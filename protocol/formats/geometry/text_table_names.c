@@ -173,5 +173,8 @@ Status text_table_apply_units(const Table *table, Object *object)
     double scale = plan && height ? metres_per_unit(height) / metres_per_unit(plan) : 1;
     for (int64_t row = 0; axes[2] && scale != 1 && row < object_site_count(object); row++)
         column_set(axes[2], row, column_get(axes[2], row) * scale);
-    return plan && strcmp(plan, "m") != 0 ? object_set_attribute(object, "units", json_string(plan)) : STATUS_OK;
+    if (height && !plan)
+        return object_set_meta(object, "height_units", json_string(height));
+    return plan && !object_meta(object, "lonlat") ? object_set_attribute(object, "units", json_string(plan))
+                                                  : STATUS_OK;
 }

@@ -1,4 +1,5 @@
 #include "protocol/formats/colors.h"
+#include "protocol/formats/encoding.h"
 #include "protocol/formats/geometry/text_table.h"
 #include "protocol/formats/number.h"
 #include "protocol/text_field.h"
@@ -16,7 +17,7 @@ typedef struct {
     Dictionary *dictionaries; /* by column */
     Writer *scratch;
     bool has_gaps; /* among the coordinates */
-    bool has_text, met_text_late, lost_letters;
+    bool has_text, met_text_late;
 } Reader;
 
 /* A row may end early, as rows without a remark do. Between blanks, or with no header, it still needs its numbers. */
@@ -128,10 +129,7 @@ static Status store_text(Reader *reader, const Column *column, const Cursor *cel
     char *text = writer_extend(reader->scratch, cursor_left(cell));
     TRY(reader->scratch->status);
     size_t length = cell_text(cell, text, cursor_left(cell));
-    TRY(dictionary_index(&reader->dictionaries[column - reader->file.table.columns], text, length, index));
-    reader->lost_letters |=
-        strncmp(json_string_value(json_array_get(column->strings, (size_t)*index)), text, length) != 0;
-    return STATUS_OK;
+    return dictionary_index(&reader->dictionaries[column - reader->file.table.columns], text, length, index);
 }
 
 static Status store_cells(Reader *reader)
@@ -223,6 +221,10 @@ Status text_table_read(Reading *reading, Object *object)
 {
     Reader reader = {.reading = reading, .object = object};
     TextTable *file = &reader.file;
+    const Buffer *sent = reading->content;
+    TRY(recode_windows_1252(reading->arena, &reading->content));
+    if (reading->content != sent)
+        warn(reading->warnings, "%s is not UTF-8, so it was read as Windows-1252.", reading->name);
     TRY(text_table_find_layout(reading, file));
     TRY(ARENA_NEW(reading->arena, (size_t)file->table.count, &reader.dictionaries));
     TRY(writer_new(reading->arena, &reader.scratch));
@@ -234,9 +236,6 @@ Status text_table_read(Reading *reading, Object *object)
         *file = at_top;
         TRY(read_rows(&reader));
     }
-    if (reader.lost_letters)
-        warn(reading->warnings, "%s is not UTF-8, so some letters of its text became \"?\"; save it as UTF-8.",
-             reading->name);
     if (reader.has_gaps)
         warn(reading->warnings, "%s: some points lack a coordinate, and are NaN.", reading->name);
     TRY(keep_rows(object, reader.rows));

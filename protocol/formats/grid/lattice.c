@@ -58,3 +58,16 @@ bool lattice_is_aligned(const Lattice *lattice)
             leaning += fabs(lattice->steps[axis][world]) > 1e-9 * vector_length(lattice->steps[axis]);
     return leaning == 3;
 }
+
+Status lattice_place_raster(double pairs[3][2], Grid *grid)
+{
+    if (!isnormal(pairs[0][0] * pairs[1][1] - pairs[0][1] * pairs[1][0]))
+        return INVALID("it gives no usable cell size");
+    for (int axis = 0; axis < 2; axis++) {
+        grid->origin[axis] = pairs[2][axis];
+        grid->spacing[axis] = copysign(hypot(pairs[axis][0], pairs[axis][1]), pairs[axis][axis]);
+        for (int world = 0; world < 2; world++)
+            grid->axes[world][axis] = pairs[axis][world] / grid->spacing[axis] + 0;
+    }
+    return STATUS_OK;
+}

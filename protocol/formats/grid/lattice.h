@@ -21,3 +21,6 @@ void lattice_swap_space(Lattice *lattice);
 
 /* Whether each step runs along one of the world's axes, forwards or backwards. */
 bool lattice_is_aligned(const Lattice *lattice);
+
+/* From the step to the next column, the step to the next row, and the first cell's centre, each as x and y. */
+Status lattice_place_raster(double pairs[3][2], Grid *grid);
