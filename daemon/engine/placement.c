@@ -1,6 +1,5 @@
 #include "daemon/engine/placement.h"
 
-#include "common/prefetch.h"
 #include "daemon/engine/poses.h"
 #include "protocol/text.h"
 
@@ -70,7 +69,6 @@ enum { LANES = 24, LANE_ROWS = 256 };
         memcpy(low, values, sizeof low);                                                \
         memcpy(high, values, sizeof high);                                              \
         for (int row = 0; row < LANE_ROWS; row++, values += LANES) {                    \
-            prefetch_ahead(values, sizeof low);                                         \
             _Pragma("GCC unroll 12") for (int i = 0; i < LANES; i++)                    \
             {                                                                           \
                 low[i] = low[i] < values[i] ? low[i] : values[i];                       \

@@ -1,4 +1,3 @@
-#include "common/prefetch.h"
 #include "protocol/formats/geometry/laz.h"
 #include "protocol/formats/geometry/strided.h"
 #include "protocol/formats/parallel.h"
@@ -148,8 +147,6 @@ static uint16_t decode_positions(Reader *reader, const uint8_t *from, int64_t fi
     double(*points)[3] = reader->points + first;
     uint16_t seen = 0, *packed = reader->packed + first;
     for (int64_t i = 0; i < count; i++, from += header.point_size) {
-        prefetch_ahead(from, 1);
-        prefetch_ahead(points[i], 1);
 #pragma GCC unroll 3
         for (int axis = 0; axis < 3; axis++)
             points[i][axis] = LOAD_UNALIGNED(int32_t, from + 4 * axis) * header.scale[axis] + header.offset[axis];

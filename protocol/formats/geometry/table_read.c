@@ -1,5 +1,4 @@
 /* From columns to arrays. */
-#include "common/prefetch.h"
 #include "protocol/formats/geometry/strided.h"
 #include "protocol/formats/geometry/table.h"
 #include "protocol/object_check.h"
@@ -233,12 +232,10 @@ void table_unpack(const Table *table, Cursor *records, int64_t first, int64_t co
 {
     for (int64_t done = 0; done < count; done += STRIDED_BLOCK) {
         int64_t block = count - done < STRIDED_BLOCK ? count - done : STRIDED_BLOCK;
-        prefetch_ahead(records->at, (size_t)block * table->record_size);
         for (const Column *column = table->columns;
              column < table_end(table) && !is_interrupted(interruption_watched);) {
             int run = column->data && !records->big_endian ? plain_run(table, column) : 0;
             if (run) {
-                prefetch_ahead(column_at(column, first + done), (size_t)block * column->stride);
                 copy_strided(column_at(column, first + done), column->stride, records->at + column->offset,
                              table->record_size, run * dtype_size(column->held), block);
             } else if (column->data) {
