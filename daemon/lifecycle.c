@@ -7,7 +7,9 @@
 #include "daemon/http/server.h"
 #include "daemon/system/log.h"
 #include "daemon/system/restart.h"
-#include "daemon/system/service_manager.h"
+
+#include <inttypes.h>
+#include <systemd/sd-daemon.h>
 
 enum {
     BUSY_TICK_MS = 10,
@@ -16,17 +18,21 @@ enum {
     EXPIRY_EVERY_MS = 60000,
     FAREWELL_MS = 300, /* for `unavailable` to reach the calls in flight */
     LAST_WORK_MS = 3000,
+    FEEDS_PER_WATCHDOG_PERIOD = 4,
 };
+
+/* Without systemd, sd_notify does nothing. Its variables stay set: a successor has the same pid, and needs them. */
+#define RELOADING "RELOADING=1\nMONOTONIC_USEC=%" PRIu64
 
 static uv_timer_t ticker;
 static uv_signal_t signals[3];
-static double phase_began_ms, give_up_ms, active_ms, expired_ms;
+static double phase_began_ms, give_up_ms, active_ms, expired_ms, fed_ms;
 static bool is_trimmed, has_given_up, has_drained;
 
 static void begin_restart(void *unused)
 {
     phase_began_ms = clock_ms();
-    service_tell_reloading();
+    sd_notifyf(false, RELOADING, uv_hrtime() / 1000);
     server_stop_accepting();
     lifecycle_note_activity();
 }
@@ -44,10 +50,10 @@ static void on_device_lost(const char *cause)
 
 static void reload(void)
 {
-    service_tell_reloading();
+    sd_notifyf(false, RELOADING, uv_hrtime() / 1000);
     bool loaded = credentials_load() == STATUS_OK;
     log_event(loaded ? "reloaded" : "reload_failed", loaded ? NULL : error_to_json(error_last()));
-    service_tell_ready(queue_engine()->device.info.name);
+    sd_notifyf(false, "READY=1\nSTATUS=Serving on %s", queue_engine()->device.info.name);
 }
 
 static void tick_serving(double now)
@@ -82,7 +88,12 @@ static void tick_draining(double now)
 static void tick(uv_timer_t *timer)
 {
     double now = clock_ms();
-    service_feed_watchdog(now);
+    uint64_t period_us; /* if the loop hangs, the watchdog goes hungry */
+    if (sd_watchdog_enabled(false, &period_us) > 0 &&
+        now - fed_ms >= (double)period_us / 1e3 / FEEDS_PER_WATCHDOG_PERIOD) {
+        fed_ms = now;
+        sd_notify(false, "WATCHDOG=1");
+    }
     connections_review(exchange_hang_up);
     queue_review();
     if (queue_phase() == SERVING) {
@@ -110,7 +121,7 @@ static void on_stop_signal(uv_signal_t *handle, int number)
 {
     bool is_first = queue_leave_serving(DRAINING) == SERVING;
     give_up_ms = clock_ms() + (is_first ? 1e3 * config.grace : 0);
-    service_tell_stopping();
+    sd_notify(false, "STOPPING=1\nSTATUS=Finishing the calls in flight");
     log_event("draining", json_pack("{si}", "calls", queue_load().calls));
     lifecycle_note_activity();
     tick(&ticker);

@@ -5,10 +5,10 @@
 #include "daemon/resources.h"
 #include "daemon/system/log.h"
 #include "daemon/system/restart.h"
-#include "daemon/system/service_manager.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #define DEFAULT_ADDRESS "127.0.0.1:7340"
@@ -20,7 +20,12 @@ static Status open_listeners(void)
 {
     if (listeners.count > 0)
         return STATUS_OK;
-    TRY(service_take_sockets(&listeners));
+    int passed = sd_listen_fds(true);
+    for (int descriptor = SD_LISTEN_FDS_START; descriptor < SD_LISTEN_FDS_START + passed; descriptor++) {
+        if (sd_is_socket(descriptor, AF_UNSPEC, SOCK_STREAM, true) <= 0)
+            return INVALID("systemd passed something other than a listening socket; use ListenStream= and Accept=no");
+        TRY(listeners_adopt(&listeners, descriptor, false));
+    }
     if (listeners.count + config.listen.count == 0)
         TRY(listeners_bind(&listeners, DEFAULT_ADDRESS));
     for (int i = 0; i < config.listen.count; i++)
@@ -38,7 +43,7 @@ static void announce(void)
         if (listeners.all[i].url != listeners_own_url())
             printf("listening on %s\n", listeners.all[i].url);
     fflush(stdout);
-    service_tell_ready(engine.device.info.name);
+    sd_notifyf(false, "READY=1\nSTATUS=Serving on %s", engine.device.info.name);
 }
 
 static Status start(int argc, char **argv)

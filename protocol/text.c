@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { MOST_WARNINGS = 32, LONGEST_COMPARED = 48 };
 
@@ -39,11 +40,6 @@ void warn(json_t *warnings, const char *format, ...)
     json_decref(warning);
 }
 
-static int least(int a, int b)
-{
-    return a < b ? a : b;
-}
-
 /* Levenshtein's, ignoring case. */
 static int edit_distance(const char *a, const char *b)
 {
@@ -55,7 +51,7 @@ static int edit_distance(const char *a, const char *b)
         for (int j = 1; j <= columns; j++) {
             int replaced = diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]));
             diagonal = row[j];
-            row[j] = least(replaced, least(row[j], row[j - 1]) + 1);
+            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
         }
     }
     return row[columns];

@@ -1,6 +1,7 @@
 #include "daemon/engine/conversion.h"
 
 #include "daemon/engine/placement.h"
+#include "protocol/json_tree.h"
 
 #include <pthread.h>
 
@@ -139,15 +140,11 @@ static void keep_copy(Object *object, json_t *how, Object *copy)
     object_release(replaced);
 }
 
-static void release_json(void *json)
-{
-    json_decref(json);
-}
-
 Status object_converted(Arena *arena, const Object *object, const Conversion *conversion, const Object **converted)
 {
     json_t *how = object->has_handle ? describe(conversion) : NULL;
-    TRY(arena_defer(arena, release_json, how));
+    if (how)
+        TRY(json_defer(arena, how));
     Object *copy = how ? find_copy(object, how) : NULL;
     if (copy) {
         *converted = copy;

@@ -2,10 +2,10 @@
 
 #include "protocol/json_tree.h"
 
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { LIGHT_THREADS = 2, LEAST_HEAVY_THREADS = 6, MOST_HEAVY_THREADS = 32, STACK_BYTES = 8 << 20 };
 
@@ -81,11 +81,7 @@ static void on_bell(uv_async_t *handle)
 
 void pool_start(void)
 {
-    cpu_set_t usable;
-    int cores = sched_getaffinity(0, sizeof usable, &usable) == 0 ? CPU_COUNT(&usable) : 1;
-    heavy_room = cores < LEAST_HEAVY_THREADS  ? LEAST_HEAVY_THREADS
-                 : cores > MOST_HEAVY_THREADS ? MOST_HEAVY_THREADS
-                                              : cores;
+    heavy_room = MIN(MAX((int)uv_available_parallelism(), LEAST_HEAVY_THREADS), MOST_HEAVY_THREADS);
     char size[16];
     snprintf(size, sizeof size, "%d", heavy_room + LIGHT_THREADS);
     setenv("UV_THREADPOOL_SIZE", size, true);

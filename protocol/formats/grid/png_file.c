@@ -1,6 +1,7 @@
 /* PNG through libpng. A text chunk keeps the grid's place in the world, for which the format has no room. */
 #include "protocol/formats/attributes.h"
 #include "protocol/formats/grid/cells.h"
+#include "protocol/json_text.h"
 
 #include <math.h>
 #include <png.h>
@@ -167,12 +168,6 @@ static Status read_png(Reading *reading, Object *object)
     return status;
 }
 
-static int append_text(const char *text, size_t size, void *writer)
-{
-    writer_bytes(writer, text, size);
-    return 0;
-}
-
 /* Leaves `text` empty for a plain image. */
 static Status write_placement(const Object *object, Writer *text)
 {
@@ -191,7 +186,8 @@ static Status write_placement(const Object *object, Writer *text)
         needed |= value != NULL;
         failed |= value && json_object_set(placement, placement_attributes[i], value);
     }
-    failed |= needed && json_dump_callback(placement, append_text, text, JSON_ENSURE_ASCII | JSON_COMPACT);
+    if (needed)
+        json_text_write(text, NULL, placement, JSON_TEXT_ASCII);
     json_decref(placement);
     WRITER_PUT(text, char, '\0');
     return failed ? no_memory() : text->status;

@@ -5,6 +5,7 @@
 #include "protocol/formats/parallel.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 typedef struct {
     uint32_t width, height, block_width, block_height;
@@ -139,11 +140,6 @@ static Status read_block(TiffFile *file, const Image *image, uint32_t block, siz
     return tiff_check(file, got == size);
 }
 
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 static Status turn_to(TiffFile *file, uint64_t page, Image *image)
 {
     while (TIFFCurrentDirOffset(file->tiff) != page)
@@ -175,14 +171,14 @@ static Status read_task(void *context, int number, int64_t task)
     }
     size_t left = block % pixels->across * image->block_width, band = block / pixels->across / pixels->down;
     size_t top = block / pixels->across % pixels->down * image->block_height;
-    size_t rows = least(image->block_height, image->height - top), size = (size_t)dtype_size(image->dtype);
+    size_t rows = MIN(image->block_height, image->height - top), size = (size_t)dtype_size(image->dtype);
     bool present = TIFFGetStrileByteCount(worker->file->tiff, (uint32_t)block) > 0;
     if (present)
         TRY(read_block(worker->file, image, (uint32_t)block, image->tiled ? image->block_height : rows,
                        worker->scratch));
     for (size_t row = 0; row < rows; row++)
         place_row(image, present ? worker->scratch + row * image->row_bytes : NULL,
-                  least(image->block_width, image->width - left), pixels->absent,
+                  MIN(image->block_width, image->width - left), pixels->absent,
                   pixels->values +
                       (((page * image->height + top + row) * image->width + left) * image->bands + band) * size);
     return STATUS_OK;
@@ -204,7 +200,7 @@ Status tiff_read_pixels(Arena *arena, const Buffer *source, const uint64_t *page
     pixels.blocks_per_page = pixels.across * pixels.down * (size_t)(image.bands / image.block_bands);
     TRY(object_add(object, "values", layout, &pixels.values));
     size_t tasks = pixels.blocks_per_page * (size_t)page_count;
-    int workers = parallel_workers((int64_t)least(tasks, array_bytes(&layout) / BYTES_PER_WORKER));
+    int workers = parallel_workers((int64_t)MIN(tasks, array_bytes(&layout) / BYTES_PER_WORKER));
     TRY(ARENA_NEW(arena, (size_t)workers, &pixels.workers));
     for (int i = 0; i < workers; i++) {
         pixels.workers[i] = (Worker){file, -1};

@@ -3,6 +3,7 @@
 #include "protocol/formats/parallel.h"
 
 #include <isa-l/igzip_lib.h>
+#include <sys/param.h>
 
 enum { LONGEST_SIDE = 256, SIDE_STEP = 16, MOST_TILE_BYTES = 1 << 22, TILES_PER_ROUND = 16 };
 
@@ -22,11 +23,6 @@ typedef struct {
     uint8_t *packed;
     size_t *sizes, room;
 } Tiles;
-
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 #define DIFFERENCES(type)                                 \
     for (size_t i = 0; i < bands; i++)                    \
@@ -79,8 +75,8 @@ static Status compress_tile(void *context, int number, int64_t slot)
     Worker *worker = &tiles->workers[number];
     size_t index = (size_t)(tiles->first + slot), size = tiles->sample_bytes, pixel = tiles->bands * size;
     size_t left = index % tiles->across * tiles->tile_width, top = index / tiles->across * tiles->tile_height;
-    size_t rows = least(tiles->tile_height, tiles->height - top), row_bytes = tiles->tile_width * pixel;
-    size_t filled = least(tiles->tile_width, tiles->width - left) * pixel;
+    size_t rows = MIN(tiles->tile_height, tiles->height - top), row_bytes = tiles->tile_width * pixel;
+    size_t filled = MIN(tiles->tile_width, tiles->width - left) * pixel;
     for (size_t row = 0; row < rows; row++) {
         uint8_t *to = worker->tile + row * row_bytes;
         uint8_t *padded = tiles->predictor == PREDICTOR_HORIZONTAL ? worker->row : to;
@@ -104,7 +100,7 @@ static size_t tile_side(size_t extent, size_t pixel_bytes)
     size_t side = LONGEST_SIDE;
     while (side > SIDE_STEP && side * side * pixel_bytes > MOST_TILE_BYTES)
         side /= 2;
-    return least(side, (extent + SIDE_STEP - 1) / SIDE_STEP * SIDE_STEP);
+    return MIN(side, (extent + SIDE_STEP - 1) / SIDE_STEP * SIDE_STEP);
 }
 
 Status tiff_write_tiles(Arena *arena, TiffFile *file, const Grid *grid, const Array *values)
@@ -127,10 +123,10 @@ Status tiff_write_tiles(Arena *arena, TiffFile *file, const Grid *grid, const Ar
 
     int64_t count = TIFFNumberOfTiles(file->tiff);
     int workers = parallel_workers(count / 4);
-    size_t round = least((size_t)count, (size_t)workers * TILES_PER_ROUND);
+    size_t round = MIN((size_t)count, (size_t)workers * TILES_PER_ROUND);
     size_t tile_bytes = tiles.tile_width * tiles.tile_height * pixel;
     tiles.room = tile_bytes + tile_bytes / 1024 + 64; /* noise is stored as it is, in blocks with short headers */
-    round = least(round, array_bytes(values) / 8 / tiles.room + (size_t)workers);
+    round = MIN(round, array_bytes(values) / 8 / tiles.room + (size_t)workers);
     TRY(ARENA_NEW(arena, round * tiles.room, &tiles.packed));
     TRY(ARENA_NEW(arena, round, &tiles.sizes));
     TRY(ARENA_ZEROED(arena, (size_t)workers, &tiles.workers));
@@ -139,7 +135,7 @@ Status tiff_write_tiles(Arena *arena, TiffFile *file, const Grid *grid, const Ar
         TRY(ARENA_NEW(arena, tile_bytes, &tiles.workers[i].tile));
     }
     for (; tiles.first < count; tiles.first += (int64_t)round) {
-        size_t now = least(round, (size_t)(count - tiles.first));
+        size_t now = MIN(round, (size_t)(count - tiles.first));
         TRY(parallel_blocks((int64_t)now, workers, compress_tile, &tiles));
         for (size_t slot = 0; slot < now; slot++)
             TRY(tiff_check(file, TIFFWriteRawTile(file->tiff, (uint32_t)((size_t)tiles.first + slot),
