@@ -1,9 +1,5 @@
 #include "kernels/grid/move.h"
 
-/* A transposition writes so many columns at a time. The cache lines that it reads then stay in the L1 cache, even if
- * they all fall in the same set. */
-enum { STRIP = 8 };
-
 SPECIALIZED void move_tile(const MoveArgs *args, const Block *tile, int32_t z, size_t cell_bytes)
 {
     const int64_t bytes = (int64_t)cell_bytes;
@@ -17,15 +13,8 @@ SPECIALIZED void move_tile(const MoveArgs *args, const Block *tile, int32_t z, s
             memcpy(to + y * to_y, from + y * from_y, (size_t)width * cell_bytes);
         return;
     }
-    int left = 0;
-    for (; move_is_transposed(args) && left + STRIP <= width; left += STRIP)
-        for (int y = 0; y < height; y++) {
-            UNROLL
-            for (int x = 0; x < STRIP; x++)
-                memcpy(to + y * to_y + (left + x) * to_x, from + y * from_y + (left + x) * from_x, cell_bytes);
-        }
     for (int y = 0; y < height; y++)
-        for (int x = left; x < width; x++)
+        for (int x = 0; x < width; x++)
             memcpy(to + y * to_y + x * to_x, from + y * from_y + x * from_x, cell_bytes);
 }
 

@@ -163,26 +163,12 @@ static void convolve_sheet(const TapsArgs *args, int axis, Block sheet, const fl
     }
 }
 
-/* A row's last tile, if it is narrower than a strip, takes a strip from the one before. */
-static Block in_whole_strips(Block tile, int32_t width)
-{
-    const int32_t end = tile.first[0] + tile.size[0];
-    if (tile.size[0] < STRIP) {
-        tile.first[0] -= STRIP;
-        tile.size[0] += STRIP;
-    } else if (end < width && width - end < STRIP) {
-        tile.size[0] -= STRIP;
-    }
-    return tile;
-}
-
 static void convolve_tile_along_line(const TapsArgs *args, Block tile)
 {
     const int axis = args->reach[2] ? 2 : 1, across = 3 - axis;
     float border_row[TAPS_CPU_WIDTH];
     for (int x = 0; x < TAPS_CPU_WIDTH; x++)
         border_row[x] = args->input.border_value;
-    tile = in_whole_strips(tile, args->input.size[0]);
     for (Block sheet = tile; sheet.first[across] < tile.first[across] + tile.size[across]; sheet.first[across]++)
         convolve_sheet(args, axis, sheet, border_row);
 }
@@ -192,13 +178,13 @@ static bool is_line_across_rows(const TapsArgs *args)
 {
     const int32_t *reach = args->reach, first = args->tiling.block.first[0], width = args->tiling.block.size[0];
     return !reach[0] && !(reach[1] && reach[2]) && args->tap_count == 2 * (reach[1] + reach[2]) + 1 &&
-           args->tap_count >= BAND && args->tap_count <= MOST_TERMS && first == 0 && width == args->input.size[0] &&
-           width >= STRIP;
+           args->tap_count >= BAND && args->tap_count <= MOST_TERMS && first == 0 && width == args->input.size[0];
 }
 
 CPU_KERNEL(apply_taps, args, begin, end, 1)
 {
-    void (*convolve)(const TapsArgs *, Block) = is_line_across_rows(args) ? convolve_tile_along_line : convolve_tile;
-    for (int64_t tile = begin; tile < end; tile++)
-        convolve(args, tile_at(&args->tiling, args->first_tile + tile));
+    for (int64_t group = begin; group < end; group++) {
+        const Block tile = tile_at(&args->tiling, args->first_tile + group);
+        (is_line_across_rows(args) && tile.size[0] >= STRIP ? convolve_tile_along_line : convolve_tile)(args, tile);
+    }
 }
