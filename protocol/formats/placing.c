@@ -2,6 +2,7 @@
 
 #include "protocol/formats/attributes.h"
 #include "protocol/formats/aux_xml.h"
+#include "protocol/formats/crs/arcinfo.h"
 #include "protocol/formats/crs/wkt.h"
 #include "protocol/formats/cursor.h"
 #include "protocol/formats/grid/lattice.h"
@@ -54,7 +55,7 @@ static Status read_world_file(Cursor *text, Grid *grid)
 static Status read_projection_file(Cursor *text, Object *object)
 {
     if (!memchr(text->at, '[', cursor_left(text)))
-        return INVALID("it is not WKT; give the file's `crs`, such as EPSG:28992");
+        return crs_read_arcinfo(*text, object);
     cursor_trim(text);
     return crs_read_wkt((const char *)text->at, cursor_left(text), object);
 }

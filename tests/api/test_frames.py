@@ -517,3 +517,26 @@ def test_what_gdal_keeps_in_aux_xml_is_read(geomd, tmp_path, name, crs):
     assert pyproj.CRS(grid["crs"]) == pyproj.CRS(crs)
     assert (list(grid["origin"]), list(grid["spacing"])) == ([500001, 4999998.5], [2, -3])
     np.testing.assert_array_equal(grid["values"], np.where(values == 5, np.nan, 100 + values / 2))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "Projection UTM\nZone 33\nDatum WGS84\nUnits METERS",
+        "Projection UTM\nZone 12\nDatum NAD27\nUnits METERS",
+        "Projection GEOGRAPHIC\nDatum NAD83\nUnits DD",
+    ],
+)
+def test_an_arcinfo_prj_is_read_as_gdal_does(geomd, tmp_path, lines):
+    (tmp_path / "a.asc").write_text("ncols 2\nnrows 1\nxllcorner 0\nyllcorner 0\ncellsize 1\n1 2\n")
+    (tmp_path / "a.prj").write_text(f"{lines}\nZunits FEET\nXshift 0.000\nYshift 0.000\nParameters\n")
+    grid = geomd.get(object=[Upload(path.name, path.read_bytes()) for path in tmp_path.glob("a.*")])
+    with rasterio.open(tmp_path / "a.asc") as file:
+        assert (grid["crs"], grid["units"]) == (f"EPSG:{file.crs.to_epsg()}", "ft")
+
+
+def test_names_in_windows_1252_keep_their_letters(geomd):
+    obj = "o Gebäude\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n"
+    assert geomd.get(object=Upload("a.obj", obj.encode("cp1252")))["object_names"] == ["Gebäude"]
+    point = '{"type": "Feature", "properties": {"a": "Gebäude"}, "geometry": {"type": "Point", "coordinates": [1, 2]}}'
+    assert geomd.get(object=Upload("a.geojson", point.encode("cp1252")))["a"] == ["Gebäude"]

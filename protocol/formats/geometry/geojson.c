@@ -1,6 +1,7 @@
 /* GeoJSON (RFC 7946, and the `crs` member of its 2008 form). */
 #include "protocol/formats/crs/wkt.h"
 #include "protocol/formats/cursor.h"
+#include "protocol/formats/encoding.h"
 #include "protocol/formats/geometry/features.h"
 #include "protocol/formats/geometry/table.h"
 #include "protocol/json_text.h"
@@ -168,6 +169,7 @@ static Status replace_non_finite(Arena *arena, const char **text, size_t *size)
 
 static Status geojson_read(Reading *reading, Object *object)
 {
+    TRY(recode_windows_1252(reading->arena, &reading->content));
     const char *text = (const char *)reading->content->data;
     size_t size = reading->content->size;
     TRY(replace_non_finite(reading->arena, &text, &size));
