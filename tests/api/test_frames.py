@@ -306,6 +306,13 @@ def test_the_scale_follows_the_rows_of_a_wide_raster(geomd, tight, crs):
     assert slope.summary["magnitude"]["max"] == pytest.approx(expected.max(), rel=3e-4)
 
 
+@pytest.mark.parametrize("format", ["tif", "nrrd"])
+def test_converting_an_image_gives_it_no_cell_size(geomd, format):
+    image = Upload("a.png", geomd.get(object={"values": np.ones((4, 5), "u1")}, format="png").content)
+    with refused(field="scene.spacing"):
+        geomd.sky_view(scene=Upload(f"a.{format}", geomd.get(object=image, format=format).content))
+
+
 def test_a_raster_whose_cells_are_not_known_is_refused(geomd):
     with pytest.warns(rasterio.errors.NotGeoreferencedWarning), refused(field="scene.spacing"):
         geomd.sky_view(scene=geotiff(street(), None))

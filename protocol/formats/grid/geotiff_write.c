@@ -45,6 +45,8 @@ static Status set_georeferencing(Writing *writing, const Object *object, const L
     if (keys.ascii_length)
         TIFFSetField(tiff, TIFFTAG_GEOASCIIPARAMS, keys.ascii);
 
+    if (json_is_false(object_meta(object, "has_spacing")))
+        return STATUS_OK; /* cells of 1 would pass for its true ones */
     const double *across = lattice->steps[0], *down = lattice->steps[1];
     double centre = geokeys_code(&keys, GTRasterTypeGeoKey) == RasterPixelIsPoint ? 0 : 0.5;
     double x = lattice->origin[0] - centre * (across[0] + down[0]),

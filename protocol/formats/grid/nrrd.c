@@ -411,6 +411,8 @@ static Status nrrd_read(Reading *reading, Object *object)
     NrrdEncoding encoding;
     TRY(cursor_over_text(reading->content, &file));
     TRY(read_fields(&file, &header));
+    reading->lacks_spacing =
+        !header.fields[DIRECTIONS].at && !header.fields[SPACINGS].at && !header.fields[AXIS_MAXS].at;
     TRY(find_type(&header.fields[TYPE], &type));
     Cursor kinds = header.fields[KINDS];
     TRY(read_axes(&header));
@@ -492,7 +494,8 @@ static Status write_nrrd(Writing *writing, const Object *object)
     writer_printf(out, "NRRD0004\ntype: %s\ndimension: %d\nsizes:", type->names[0], values->rank);
     for (int axis = values->rank - 1; axis >= 0; axis--)
         writer_printf(out, " %" PRId64, values->shape[axis]);
-    write_space(out, object, channels > 1);
+    if (!json_is_false(object_meta(object, "has_spacing"))) /* cells of 1 would pass for its true ones */
+        write_space(out, object, channels > 1);
     writer_printf(out, "\nkinds:%s domain domain%s\nendian: little\nencoding: raw\n\n", channel_kind(object, channels),
                   object->grid.rank == 3 ? " domain" : "");
     writer_bytes(out, array_data(values), array_bytes(values));
