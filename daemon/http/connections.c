@@ -2,12 +2,72 @@
 
 #include "common/clock.h"
 #include "common/host_memory.h"
-#include "daemon/http/linger.h"
 #include "daemon/queue/queue.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <unistd.h>
+#include <uv.h>
+
+/* Closing a socket with unread data resets it, and a client that sends its whole body before it reads would lose an
+ * early refusal. So the rest of such a body is read and thrown away, for a few seconds. */
+enum { MOST_LINGERING = 32, LINGER_MS = 5000 };
+
+typedef struct {
+    uv_poll_t poll;
+    int descriptor;
+    bool taken;
+    double until_ms;
+} Lingering;
+
+static Lingering sockets[MOST_LINGERING];
+
+static void on_closed(uv_handle_t *handle)
+{
+    Lingering *socket = handle->data;
+    close(socket->descriptor);
+    socket->taken = false;
+}
+
+static void stop_lingering(Lingering *socket)
+{
+    if (!uv_is_closing((uv_handle_t *)&socket->poll))
+        uv_close((uv_handle_t *)&socket->poll, on_closed);
+}
+
+static void on_readable(uv_poll_t *poll, int status, int events)
+{
+    static char discarded[256 << 10];
+    Lingering *socket = poll->data;
+    ssize_t got = read(socket->descriptor, discarded, sizeof discarded);
+    if (status < 0 || got == 0 || (got < 0 && errno != EAGAIN))
+        stop_lingering(socket);
+}
+
+/* Keeps a copy of a socket that is about to be closed. */
+static void linger(int descriptor)
+{
+    Lingering *socket = sockets;
+    while (socket < sockets + MOST_LINGERING && socket->taken)
+        socket++;
+    int copy = socket < sockets + MOST_LINGERING ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0) : -1;
+    if (copy < 0)
+        return;
+    *socket = (Lingering){.poll.data = socket, .descriptor = copy, .taken = true, .until_ms = clock_ms() + LINGER_MS};
+    uv_poll_init(uv_default_loop(), &socket->poll, copy);
+    uv_poll_start(&socket->poll, UV_READABLE, on_readable);
+}
+
+void connections_end_lingering(bool at_once)
+{
+    double now = clock_ms();
+    for (Lingering *socket = sockets; socket < sockets + MOST_LINGERING; socket++)
+        if (socket->taken && (at_once || now > socket->until_ms))
+            stop_lingering(socket);
+}
 
 /* A body may take --client-timeout, and a second more for each 16 KiB that has come. */
 #define LEAST_BYTES_PER_MS 16.384
@@ -176,7 +236,7 @@ void connections_review(void (*on_hang_up)(struct Exchange *exchange))
         }
     }
     find_hang_ups(batch, count, on_hang_up);
-    linger_review(false);
+    connections_end_lingering(false);
 }
 
 void connections_visit_suspended(void (*visit)(struct Exchange *exchange))

@@ -49,6 +49,9 @@ Status connection_admit(Connection *connection);
 /* Drops clients that drip, and calls `on_hang_up` with the exchanges of those that have hung up. */
 void connections_review(void (*on_hang_up)(struct Exchange *exchange));
 
+/* Closes the sockets that only wait for the rest of a refused body: those whose time is up, or all at once. */
+void connections_end_lingering(bool at_once);
+
 /* Calls `visit` with each exchange that is suspended. */
 void connections_visit_suspended(void (*visit)(struct Exchange *exchange));
 

@@ -1,8 +1,7 @@
 #include "daemon/http/exchange.h"
 
 #include "common/clock.h"
-#include "daemon/http/call_log.h"
-#include "daemon/http/metrics.h"
+#include "daemon/http/monitoring.h"
 #include "daemon/http/pages.h"
 #include "daemon/http/prompt.h"
 #include "protocol/methods/all.h"
@@ -340,9 +339,8 @@ static void report(const Exchange *exchange, bool was_delivered)
     if (!exchange->method && code == STATUS_OK)
         return; /* probes and scrapes would drown the calls */
     double ms = clock_ms() - exchange->began_ms;
-    metrics_count_call(exchange->method, code, ms);
-    call_log_add(&(CallLine){exchange->method, exchange->space, call, exchange->request_id, code, ms,
-                             exchange->received_bytes, exchange->sent_bytes});
+    monitoring_note_call(&(CallLine){exchange->method, exchange->space, call, exchange->request_id, code, ms,
+                                     exchange->received_bytes, exchange->sent_bytes});
 }
 
 void exchange_completed(void *unused, struct MHD_Connection *http, void **context, enum MHD_RequestTerminationCode why)

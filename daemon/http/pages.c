@@ -2,7 +2,7 @@
 
 #include "common/fault.h"
 #include "daemon/console/console.h"
-#include "daemon/http/metrics.h"
+#include "daemon/http/monitoring.h"
 #include "daemon/queue/status.h"
 #include "protocol/openapi.h"
 

@@ -1,11 +1,10 @@
 #include "daemon/http/server.h"
 
 #include "daemon/http/access.h"
-#include "daemon/http/call_log.h"
 #include "daemon/http/connections.h"
 #include "daemon/http/credentials.h"
 #include "daemon/http/exchange.h"
-#include "daemon/http/linger.h"
+#include "daemon/http/monitoring.h"
 
 #include <math.h>
 #include <uv.h>
@@ -131,7 +130,7 @@ void server_stop(void)
     }
     uv_close((uv_handle_t *)&at_once, NULL);
     uv_close((uv_handle_t *)&later, NULL);
-    linger_review(true);
+    connections_end_lingering(true);
     call_log_flush();
     credentials_close();
 }

@@ -3,13 +3,12 @@
 #include "daemon/queue/queue.h"
 
 #include "common/clock.h"
-#include "daemon/methods/handlers.h"
+#include "daemon/engine/step.h"
 #include "daemon/queue/background.h"
 #include "daemon/queue/decode.h"
 #include "daemon/queue/encode.h"
 #include "daemon/queue/job_methods.h"
 #include "daemon/system/config.h"
-#include "protocol/methods/all.h"
 
 #include <malloc.h>
 #include <stdlib.h>
@@ -268,6 +267,19 @@ static void after_decode(void *owner)
     } else {
         begin_encoding(call);
     }
+}
+
+OBJECT_METHODS(DECLARE_HANDLER)
+
+/* NULL for the methods about jobs, which the queue serves itself. */
+static const Handler *handler_of(const Method *method)
+{
+#define RETURN_IF_NAMED(name)     \
+    if (method == &name##_method) \
+        return &name##_handler;
+    COMPUTE_METHODS(RETURN_IF_NAMED)
+    OBJECT_METHODS(RETURN_IF_NAMED)
+    return NULL;
 }
 
 /* ---- Receive ---- */

@@ -1,4 +1,4 @@
-/* Each call's line of the log. The lines of one turn of the loop are written together. Only that thread uses this. */
+/* What is told of the calls that have ended: metrics, and a line each in the log. Only the loop thread uses this. */
 #pragma once
 
 #include "daemon/queue/call.h"
@@ -13,5 +13,10 @@ typedef struct {
     size_t bytes_in, bytes_out;
 } CallLine;
 
-void call_log_add(const CallLine *line);
+void monitoring_note_call(const CallLine *line);
+
+/* The lines of one turn of the loop are written together. */
 void call_log_flush(void);
+
+/* In Prometheus's text format. */
+void metrics_write(Writer *out);
