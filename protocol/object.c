@@ -82,7 +82,7 @@ void object_release(Object *object)
     host_free(object);
 }
 
-static Member *find_member(const Object *object, const char *name)
+Member *object_member(const Object *object, const char *name)
 {
     for (int i = 0; i < object->member_count; i++)
         if (strcmp(object->members[i].name, name) == 0)
@@ -92,14 +92,14 @@ static Member *find_member(const Object *object, const char *name)
 
 const Array *object_find(const Object *object, const char *name)
 {
-    const Member *member = find_member(object, name);
+    const Member *member = object_member(object, name);
     return member ? &member->array : NULL;
 }
 
 Status object_put(Object *object, const char *name, const Array *array)
 {
     Array given = *array; /* it may be one of this object's members, which are about to move */
-    Member *member = find_member(object, name);
+    Member *member = object_member(object, name);
     if (!member) {
         if (object->member_count == OBJECT_MAX_MEMBERS)
             return FAIL(STATUS_RESOURCE_EXHAUSTED, "an object holds at most %d arrays", OBJECT_MAX_MEMBERS);
@@ -141,7 +141,7 @@ Status object_adopt(Object *object, const char *name, Array layout, Writer *cont
 
 void object_remove(Object *object, const char *name)
 {
-    Member *member = find_member(object, name);
+    Member *member = object_member(object, name);
     if (!member)
         return;
     member_release(member);

@@ -69,6 +69,7 @@ void object_release(Object *object);               /* NULL is allowed */
 Status object_defer(Arena *arena, Object *object); /* hands a reference to an arena, even on failure */
 
 const Array *object_find(const Object *object, const char *name); /* NULL if absent; stale after the object changes */
+Member *object_member(const Object *object, const char *name);
 
 /* Each replaces a member of the same name. */
 Status object_put(Object *object, const char *name, const Array *array);               /* shares `array` */

@@ -1,4 +1,4 @@
-/* Users' text on its way into names, messages and warnings. */
+/* Users' text on its way into names, messages, warnings and errors. */
 #pragma once
 
 #include "common/status.h"
@@ -30,3 +30,9 @@ typedef struct {
     char text[400];
 } NamesText;
 NamesText names_text(const char *const *names);
+
+/* An error as it crosses the wire: {"code", "message", "field"?}. The message begins with the field, if it has one. */
+json_t *error_to_json(const Error *error);
+
+/* Never STATUS_OK, whatever `json` holds. */
+void error_from_json(const json_t *json, Error *error);

@@ -1,9 +1,9 @@
 /* A call from end to end: progress, parts and retries. */
 #include "client/c/transport.h"
 #include "common/clock.h"
-#include "protocol/error_json.h"
 #include "protocol/methods/all.h"
 #include "protocol/safetensors.h"
+#include "protocol/text.h"
 
 #include <math.h>
 #include <stdio.h>

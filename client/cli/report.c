@@ -1,7 +1,7 @@
 #include "client/cli/report.h"
 
-#include "protocol/error_json.h"
 #include "protocol/safetensors.h"
+#include "protocol/text.h"
 
 #include <math.h>
 #include <stdio.h>

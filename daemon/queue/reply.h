@@ -1,8 +1,8 @@
 /* What goes back over HTTP. */
 #pragma once
 
-#include "protocol/error_json.h"
 #include "protocol/message.h"
+#include "protocol/text.h"
 
 #define JSON_MEDIA_TYPE "application/json"
 

@@ -2,9 +2,9 @@
 
 #include "common/clock.h"
 #include "daemon/store/checked_file.h"
-#include "protocol/error_json.h"
 #include "protocol/methods/all.h"
 #include "protocol/safetensors.h"
+#include "protocol/text.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,7 +1,6 @@
 /* The CPU backend: every call does its work before it returns, on OpenMP's threads. */
 #include "common/block_pool.h"
 #include "common/clock.h"
-#include "common/host_memory.h"
 #include "kernels/backend/backend.h"
 #include "kernels/backend/cpu_primitives.h"
 
@@ -106,11 +105,6 @@ static DeviceResult event_new(bool timed, Event **event)
     return *event ? DEVICE_OK : DEVICE_OUT_OF_MEMORY;
 }
 
-static void event_free(void *event)
-{
-    free(event);
-}
-
 static DeviceResult event_record(Event *event, Stream *stream)
 {
     event->ms = clock_ms();
@@ -193,7 +187,7 @@ const Backend cpu_backend = {
     .stream_wait = stream_wait,
     .stream_follow = stream_follow,
     .event_new = event_new,
-    .event_free = event_free,
+    .event_free = free,
     .event_record = event_record,
     .event_wait = event_wait,
     .event_interval = event_interval,

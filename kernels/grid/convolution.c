@@ -1,7 +1,5 @@
 #include "kernels/grid/convolution.h"
 
-#include "kernels/backend/compute.h"
-
 /* A kernel counts as a product of lines if it differs from one by this share of its weights, which rounding explains.
  */
 static const double SEPARABLE_TOLERANCE = 1e-6;

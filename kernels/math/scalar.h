@@ -85,3 +85,10 @@ PORTABLE float multiply_unfused(float a, float b)
     return a * b;
 #endif
 }
+
+/* a · b − c · d, without cancellation, and so with its exact sign (Kahan). */
+DEVICE float difference_of_products(float a, float b, float c, float d)
+{
+    float rounded = multiply_unfused(c, d);
+    return fmaf(a, b, -rounded) + fmaf(-c, d, rounded);
+}

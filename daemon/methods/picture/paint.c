@@ -15,20 +15,12 @@ static int64_t channels_of(const Object *object, const Member *field)
     return channels;
 }
 
-static const Member *find_member(const Object *object, const char *name)
-{
-    for (int i = 0; i < object->member_count; i++)
-        if (strcmp(object->members[i].name, name) == 0)
-            return &object->members[i];
-    return NULL;
-}
-
 /* A measure that one of the methods has added. */
 static const Member *find_result(const Object *object)
 {
     for (const Method *const *method = method_table; *method; method++)
         for (const Output *output = (*method)->outputs; output && output->name; output++) {
-            const Member *field = object_is_field(object, output->name) ? find_member(object, output->name) : NULL;
+            const Member *field = object_is_field(object, output->name) ? object_member(object, output->name) : NULL;
             if (field && channels_of(object, field) == 1 && field->array.dtype != DTYPE_I32)
                 return field;
         }
@@ -37,9 +29,9 @@ static const Member *find_result(const Object *object)
 
 static const Member *default_field(const Object *object)
 {
-    const Member *found = find_member(object, object->kind == KIND_WEATHER ? "direct_normal" : "values");
+    const Member *found = object_member(object, object->kind == KIND_WEATHER ? "direct_normal" : "values");
     found = found ? found : find_result(object);
-    found = found ? found : find_member(object, "colors");
+    found = found ? found : object_member(object, "colors");
     if (found)
         return found;
     int count = 0;
@@ -62,7 +54,7 @@ static PaintKind kind_of_field(const Member *field, int64_t channels)
 
 static Status find_field(const Object *object, const char *name, const Member **field)
 {
-    *field = name ? find_member(object, name) : default_field(object);
+    *field = name ? object_member(object, name) : default_field(object);
     if (object->kind == KIND_WEATHER && *field)
         return STATUS_OK;
     if (object->kind == KIND_BUNDLE && name && strcmp(name, "residuals") == 0)

@@ -23,18 +23,11 @@ DEVICE EdgeDistance edge_distance(Vec3 edge, Vec3 from_start, Vec3 from_end)
     return distance;
 }
 
-/* a·b - c·d without cancellation (Kahan). */
-DEVICE float product_difference(float a, float b, float c, float d)
-{
-    float rounded = multiply_unfused(c, d);
-    return fmaf(a, b, -rounded) + fmaf(-c, d, rounded);
-}
-
 /* A cross product whose direction is right even for a sliver. */
 DEVICE Vec3 cross_exactly(Vec3 a, Vec3 b)
 {
-    return vec3(product_difference(a.y, b.z, a.z, b.y), product_difference(a.z, b.x, a.x, b.z),
-                product_difference(a.x, b.y, a.y, b.x));
+    return vec3(difference_of_products(a.y, b.z, a.z, b.y), difference_of_products(a.z, b.x, a.x, b.z),
+                difference_of_products(a.x, b.y, a.y, b.x));
 }
 
 /* The least of the edges' distances, or the plane's if the point is over the interior. Past a sliver's tip, rounding

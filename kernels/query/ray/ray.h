@@ -98,13 +98,6 @@ DEVICE ShearedTriangle triangle_shear(const RayTriangle *permuted, const RayHead
     return sheared;
 }
 
-/* a · b − c · d, whose sign is exact (Kahan). */
-DEVICE float difference_of_products(float a, float b, float c, float d)
-{
-    float rounded = multiply_unfused(c, d);
-    return fmaf(a, b, -rounded) + fmaf(-c, d, rounded);
-}
-
 /* The corners' weights, not yet divided by their sum. */
 DEVICE Vec3 sheared_weights(const ShearedTriangle *t)
 {
