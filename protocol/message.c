@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_ATTACHMENTS = 4096, MOST_FILES = 64 };
+enum { MOST_ATTACHMENTS = 4096, MOST_FILES = 1024 };
 
 Status message_init(Message *message)
 {

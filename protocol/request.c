@@ -24,23 +24,25 @@ static const char *handle_in(const Parser *parser, const json_t *value)
     return message_attachment(parser->message, value) ? NULL : json_string_value(value);
 }
 
+typedef struct {
+    const char *crs, *units, *up, *columns;
+    Array spacing;
+} GivenOptions;
+
+static const Field file_option_fields[] = {
+    {FIELD(GivenOptions, crs, FIELD_STRING)},
+    {FIELD(GivenOptions, units, FIELD_STRING)},
+    {FIELD(GivenOptions, up, FIELD_STRING)},
+    {FIELD(GivenOptions, columns, FIELD_STRING)},
+    {FIELD(GivenOptions, spacing, FIELD_ARRAY), .shapes = "[] [2] [3]"},
+    {0},
+};
+
 static Status read_fields_of_file(const Parser *parser, const json_t *value, FileOptions *options)
 {
-    typedef struct {
-        const char *crs, *units, *up, *columns;
-        Array spacing;
-    } Given;
-    static const Field fields[] = {
-        {FIELD(Given, crs, FIELD_STRING)},
-        {FIELD(Given, units, FIELD_STRING)},
-        {FIELD(Given, up, FIELD_STRING)},
-        {FIELD(Given, columns, FIELD_STRING)},
-        {FIELD(Given, spacing, FIELD_ARRAY), .shapes = "[] [2] [3]"},
-        {0},
-    };
-    Given given = {0};
-    TRY(refuse_unknown(value, fields, (const Field[]){{.name = "file"}, {0}}));
-    TRY(read_fields(parser, fields, value, &given));
+    GivenOptions given = {0};
+    TRY(refuse_unknown(value, file_option_fields, (const Field[]){{.name = "file"}, {0}}));
+    TRY(read_fields(parser, file_option_fields, value, &given));
     *options = (FileOptions){given.crs, given.units, given.up, given.columns};
     for (; array_given(&given.spacing) && options->spacing_count < array_count(&given.spacing);
          options->spacing_count++)
@@ -115,6 +117,13 @@ static Status hide_zero_normals(Arena *arena, Object **object)
     return STATUS_OK;
 }
 
+static void take_object(Request *request, const Object *object, const Object **member)
+{
+    if (request->object_count < COUNT_OF(request->objects))
+        request->objects[request->object_count++] = object;
+    *member = object;
+}
+
 static Status read_object(const Parser *parser, const json_t *value, KindSet wanted, bool as_sites,
                           const Object **member)
 {
@@ -122,12 +131,145 @@ static Status read_object(const Parser *parser, const json_t *value, KindSet wan
     TRY(find_object(parser, value, wanted, as_sites, &object));
     if (parser->request->method->computes)
         TRY(hide_zero_normals(parser->arena, &object));
-    Request *request = parser->request;
-    if (request->object_count < COUNT_OF(request->objects))
-        request->objects[request->object_count++] = object;
-    *member = object;
+    take_object(parser->request, object, member);
     return STATUS_OK;
 }
+
+/* ---- Several objects for one field ---- */
+
+bool field_joins(const Field *field)
+{
+    return field->type == FIELD_OBJECT && !(field->kinds & (BUNDLES | WEATHERS));
+}
+
+static Status add_part(const Parser *parser, Object *object, const char *name, Writer *parts)
+{
+    TRY(hide_zero_normals(parser->arena, &object));
+    writer_bytes(parts, &(Part){object, name}, sizeof(Part));
+    return parts->status;
+}
+
+/* Each file that leads others, or stands alone, is a part. */
+static Status read_parts_of_files(const Parser *parser, const json_t *value, KindSet wanted, Writer *parts)
+{
+    const Resolver *resolver = parser->resolver;
+    const Attachment *sent = message_files(parser->message, value);
+    FileOptions options = {0};
+    if (json_is_object(value))
+        TRY(read_fields_of_file(parser, value, &options));
+    File *group;
+    TRY(ARENA_NEW(parser->arena, (size_t)sent->file_count, &group));
+    for (int leader = 0; leader < sent->file_count; leader++) {
+        int count = 0;
+        for (int file = 0; file < sent->file_count; file++)
+            if (resolver->goes_with(sent->files, sent->file_count, file, leader))
+                group[count++] = sent->files[file];
+        if (count == 0)
+            continue;
+        Object *object;
+        TRY(object_new_in(parser->arena, KIND_NONE, &object));
+        TRY(resolver->read_files(resolver->context, group, count, &options, wanted, parser->request->warnings, object));
+        Status status = object_check(object, wanted);
+        if (status != STATUS_OK)
+            error_prefix("%s", sent->files[leader].name);
+        TRY(status);
+        TRY(add_part(parser, object, sent->files[leader].name, parts));
+    }
+    return STATUS_OK;
+}
+
+static Status read_part(const Parser *parser, const json_t *value, const char *name, KindSet wanted, Writer *parts)
+{
+    if (message_files(parser->message, value))
+        return read_parts_of_files(parser, value, wanted, parts);
+    Object *object;
+    TRY(find_object(parser, value, wanted, false, &object));
+    return add_part(parser, object, name, parts);
+}
+
+static bool is_number_text(const char *key)
+{
+    return *key && !key[strspn(key, "0123456789")];
+}
+
+/* A file among numbered members gets the options that stand beside those. */
+static Status with_shared_options(const Parser *parser, const json_t *members, const json_t **value)
+{
+    const char *key;
+    json_t *option, *own = NULL;
+    json_object_foreach ((json_t *)members, key, option) {
+        if (is_number_text(key))
+            continue;
+        if (!message_files(parser->message, *value))
+            return INVALID_FIELD(key, "is an option for files, but not all of these are files");
+        if (!own) {
+            own = json_is_object(*value) ? json_copy((json_t *)*value) : json_pack("{sO}", "file", *value);
+            TRY(json_defer(parser->arena, own));
+            *value = own;
+        }
+        if (!json_object_get(own, key))
+            json_object_set(own, key, option);
+    }
+    return STATUS_OK;
+}
+
+/* 0 unless the value lists objects. A list of numbers, or of lists, is an array. */
+static size_t count_listed(const json_t *value)
+{
+    const json_t *first = json_array_get(value, 0);
+    if (json_is_string(first) || json_is_object(first))
+        return json_array_size(value);
+    size_t count = 0;
+    const char *key;
+    json_t *member;
+    json_object_foreach ((json_t *)value, key, member) {
+        if (is_number_text(key))
+            count++;
+        else if (!fields_find(file_option_fields, key))
+            return 0;
+    }
+    return count;
+}
+
+static Status read_listed(const Parser *parser, const json_t *list, size_t index, KindSet wanted, Writer *parts)
+{
+    json_t *name = json_sprintf("input %zu", index);
+    TRY(json_defer(parser->arena, name));
+    const char *key = json_string_value(name) + strlen("input ");
+    const json_t *value = json_is_array(list) ? json_array_get(list, index) : json_object_get(list, key);
+    if (!value)
+        return INVALID_FIELD(key, "is missing; number the inputs from 0");
+    TRY(with_shared_options(parser, list, &value));
+    Status status = read_part(parser, value, json_string_value(name), wanted, parts);
+    if (status == STATUS_INVALID_ARGUMENT && !message_files(parser->message, value))
+        error_prefix("%s", json_string_value(name));
+    return status;
+}
+
+static Status read_joined(const Parser *parser, const Field *field, const json_t *value, const Object **member)
+{
+    const Attachment *sent = message_files(parser->message, value);
+    size_t listed = count_listed(value);
+    if (!listed && (!sent || sent->file_count == 1))
+        return read_object(parser, value, field->kinds, false, member);
+    Writer *list;
+    TRY(writer_new(parser->arena, &list));
+    if (!listed)
+        TRY(read_parts_of_files(parser, value, field->kinds, list));
+    for (size_t i = 0; i < listed; i++)
+        TRY(read_listed(parser, value, i, field->kinds, list));
+    const Part *parts = (const Part *)list->data;
+    int count = (int)(list->size / sizeof *parts);
+    Object *joined = NULL;
+    if (count > 1) {
+        TRY(object_new_in(parser->arena, KIND_NONE, &joined));
+        TRY(parser->resolver->join(parser->resolver->context, parser->request, field->name, parts, count, joined));
+    }
+    take_object(parser->request, joined ? joined : parts->object, member);
+    return STATUS_OK;
+}
+
+/* ---- Other fields ---- */
 
 /* Where an array is asked for, a file or a handle gives its one array, or else its one field. */
 static Status read_array_of_object(const Parser *parser, const Field *field, const json_t *value, Array *array)
@@ -266,7 +408,8 @@ static Status read_field(const Parser *parser, const Field *field, const json_t 
     case FIELD_LABELS:
         return read_labels(parser, value, member);
     case FIELD_OBJECT:
-        return read_object(parser, value, field->kinds, false, member);
+        return field_joins(field) ? read_joined(parser, field, value, member)
+                                  : read_object(parser, value, field->kinds, false, member);
     case FIELD_SITES:
         return read_sites(parser, field, value, member);
     case FIELD_GROUP:
@@ -372,6 +515,7 @@ Status request_parse_fields(const Message *message, const Resolver *resolver, Re
     request->object_count = 0;
     request->mask_grid = NULL;
     request->frames = NULL;
+    request->joining = NULL;
     request->is_settled = false;
     TRY(arena_alloc_zeroed(&request->arena, request->method->request_size, &request->fields));
     TRY(read_fields(&(Parser){message, resolver, request, &request->arena}, request->method->fields, message->json,

@@ -4,16 +4,30 @@
 #include "protocol/message.h"
 #include "protocol/method.h"
 
+typedef struct Request Request;
+
+/* One of several objects that were given for one field. */
+typedef struct {
+    const Object *object;
+    const char *name; /* of its file, or its place in the list */
+} Part;
+
+/* Whether the field takes several objects, and joins them. They come as several files, as a list, or as the members
+ * "0", "1" and so on, beside which file options count for all. */
+bool field_joins(const Field *field);
+
 /* How a request reaches what lies outside its message. */
 typedef struct {
     void *context;
     Status (*find_handle)(void *context, const char *handle, Object **object); /* a new reference */
     Status (*read_files)(void *context, const File *files, int count, const FileOptions *options, KindSet wanted,
                          json_t *warnings, Object *object);
+    bool (*goes_with)(const File *files, int count, int file, int leader); /* see formats_go_together */
+    Status (*join)(void *context, Request *request, const char *field, const Part *parts, int count, Object *joined);
 } Resolver;
 
 /* Starts as {0}. Its strings point into the message, which must outlive it. */
-typedef struct {
+struct Request {
     const Method *method;
     void *fields; /* the method's request struct */
     CallOptions options;
@@ -25,7 +39,8 @@ typedef struct {
     const Object *mask_grid; /* whose values the `mask` is, if that was given as a grid */
     struct Frames *frames;   /* the daemon's, once it has settled these fields */
     bool is_settled;
-} Request;
+    json_t *joining; /* what the joining of objects adds to the summary, or NULL */
+};
 
 /* The options come first, and need nothing from outside. The fields may be parsed again after a failure. */
 Status request_parse_options(const Method *method, const Message *message, Request *request);

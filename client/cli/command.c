@@ -2,6 +2,7 @@
 
 #include "client/cli/value.h"
 #include "protocol/methods/all.h"
+#include "protocol/request.h"
 #include "protocol/text.h"
 
 #include <limits.h>
@@ -68,7 +69,34 @@ static Status set_field(Command *command, const Field *field, const char *path, 
     if (!value_is_text(field))
         TRY(note_input(command, value));
     note_field(command, path, value);
-    return value_set(command->request, field, path, value);
+    if (!field_joins(field))
+        return value_set(command->request, field, path, value);
+    if (command->part_count == COMMAND_MOST_INPUTS)
+        return INVALID("a command takes at most %d objects", COMMAND_MOST_INPUTS);
+    command->parts[command->part_count].field = field;
+    command->parts[command->part_count++].value = value;
+    return STATUS_OK;
+}
+
+static int count_parts(const Command *command, const Field *field, int end)
+{
+    int count = 0;
+    for (int i = 0; i < end; i++)
+        count += command->parts[i].field == field;
+    return count;
+}
+
+/* Several values of one field are its members 0, 1 and so on. */
+static Status set_parts(Command *command)
+{
+    for (int i = 0; i < command->part_count; i++) {
+        const Field *field = command->parts[i].field;
+        char path[sizeof(Dashed)];
+        snprintf(path, sizeof path, count_parts(command, field, command->part_count) > 1 ? "%s.%d" : "%s", field->name,
+                 count_parts(command, field, i));
+        TRY(value_set(command->request, field, path, command->parts[i].value));
+    }
+    return STATUS_OK;
 }
 
 typedef struct {
@@ -142,6 +170,26 @@ static Status parse_word(Command *command, const char *word, int position)
     return set_field(command, command->method->fields, command->method->fields->name, word);
 }
 
+static bool has_flag(int argc, char **argv, const char *name)
+{
+    for (int i = 1; i < argc; i++)
+        if (strncmp(argv[i], "--", 2) == 0 &&
+            strcmp(replaced(argv[i] + 2, strcspn(argv[i] + 2, "="), '-', '_').text, name) == 0)
+            return true;
+    return false;
+}
+
+/* A bare word straight after an object is joined to it, as in `--cloud *.laz`, unless the first field still needs it.
+ */
+static const Field *continued_field(const Command *command, int argc, char **argv, const char *previous)
+{
+    if (command->part_count == 0 || command->parts[command->part_count - 1].value != previous)
+        return NULL;
+    const Field *first = command->method->fields;
+    bool has_first = has_flag(argc, argv, first->name) || count_parts(command, first, command->part_count) > 0;
+    return has_first ? command->parts[command->part_count - 1].field : NULL;
+}
+
 Status command_parse(int argc, char **argv, Command *command)
 {
     int words = 0;
@@ -149,13 +197,15 @@ Status command_parse(int argc, char **argv, Command *command)
         const char *argument = *arguments.next++;
         argument = strcmp(argument, "-o") == 0 ? "--output" : strcmp(argument, "-h") == 0 ? "--help" : argument;
         if (strncmp(argument, "--", 2) != 0) {
-            TRY(parse_word(command, argument, words++));
+            const Field *field = continued_field(command, argc, argv, arguments.next[-2]);
+            TRY(field ? set_field(command, field, field->name, argument) : parse_word(command, argument, words++));
             continue;
         }
         size_t length = strcspn(argument + 2, "=");
         arguments.attached = argument[2 + length] ? argument + 3 + length : NULL;
         TRY(parse_flag(command, replaced(argument + 2, length, '-', '_').text, &arguments));
     }
+    TRY(set_parts(command));
     command->wants_help |= words == 0;
     if (command->printed && command->wants_json)
         return INVALID("--print and --json both want standard output; give one of them");

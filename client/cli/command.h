@@ -3,7 +3,7 @@
 
 #include "client/cli/value.h"
 
-enum { COMMAND_MOST_INPUTS = 64 };
+enum { COMMAND_MOST_INPUTS = 1024 };
 
 /* Starts as {0}. Its strings are the arguments'. */
 typedef struct {
@@ -14,6 +14,11 @@ typedef struct {
     const char *object;                      /* the value of the field `object` */
     const char *inputs[COMMAND_MOST_INPUTS]; /* the files and folders that it reads */
     int input_count;
+    struct {
+        const Field *field;
+        const char *value;
+    } parts[COMMAND_MOST_INPUTS]; /* given for fields that join several */
+    int part_count;
     bool wants_json, wants_help, overwrites;
     bool keeps, is_background, has_parts, is_estimate;
     bool has_text_model; /* a folder of COLMAP's text files was given */

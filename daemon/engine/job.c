@@ -33,6 +33,8 @@ Status job_plan(Job *job)
     if (!request->is_settled)
         TRY(frames_settle(request, &request->frames));
     request->is_settled = true;
+    if (request->joining)
+        json_object_update(job->summary, request->joining);
     frames_report(request->frames, job->summary);
     for (int i = 0; i < job->request.object_count && job->handler->inputs == INPUTS_ON_HOST; i++)
         TRY(object_fetch(job->request.objects[i]));

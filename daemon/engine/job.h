@@ -45,7 +45,7 @@ typedef struct {
     Status (*serve)(Job *job, const void *request);
 } Handler;
 
-enum { JOB_MOST_OUTPUTS = 8, JOB_MOST_HANDLES = 16 };
+enum { JOB_MOST_OUTPUTS = 8, JOB_MOST_HANDLES = 256 };
 
 struct Job {
     const Handler *handler;

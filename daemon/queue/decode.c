@@ -1,5 +1,6 @@
 #include "daemon/queue/decode.h"
 
+#include "daemon/engine/join.h"
 #include "daemon/system/config.h"
 #include "protocol/json_text.h"
 #include "protocol/methods/all.h"
@@ -119,6 +120,12 @@ static Status read_files(void *context, const File *files, int count, const File
     return formats_read(files, count, options, wanted, warnings, object);
 }
 
+static Status join(void *context, Request *request, const char *field, const Part *parts, int count, Object *joined)
+{
+    TRY(require_heavy(context));
+    return objects_join(request, field, parts, count, joined);
+}
+
 static Status plan(Job *job)
 {
     TRY(job_plan(job));
@@ -144,7 +151,8 @@ Status decode_call(Call *call)
     }
     Pass pass = {call};
     job->handle_count = 0;
-    Status status = request_parse_fields(&call->message, &(Resolver){&pass, find_handle, read_files}, &job->request);
+    Status status = request_parse_fields(
+        &call->message, &(Resolver){&pass, find_handle, read_files, formats_go_together, join}, &job->request);
     call->wants_heavy |= pass.met_heavy && !call->is_on_loop;
     if (pass.met_heavy)
         return STATUS_OK;

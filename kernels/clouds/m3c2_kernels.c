@@ -40,14 +40,13 @@ DEVICE Patch measure_patch(const M3c2Args *args, const Epoch *epoch, DVec3 site,
     Cylinder cylinder = {local_site(epoch, site), normal, local_length(epoch, args->radius),
                          local_length(epoch, args->depth)};
     double count = 0, sum = 0, squares = 0;
-    FOR_EACH_WITHIN_CYLINDER(point, position, &epoch->tree, &cylinder)
-    {
+    FOR_EACH_WITHIN_CYLINDER (point, position, &epoch->tree, &cylinder) {
         double height = cylinder_height(&cylinder, point.a.at);
         count++;
         sum += height;
         squares += height * height;
     }
-    double scatter = fmax(squares - sum * sum / count, 0) / (epoch->scale * epoch->scale);
+    double scatter = fmax(squares - sum * sum / count, 0.0) / (epoch->scale * epoch->scale);
     Patch patch = {sum / count / epoch->scale, count > 1 ? scatter / (count * (count - 1)) : NAN};
     return patch;
 }

@@ -42,3 +42,13 @@ typedef struct {
 KERNEL_DECLARE(raster_extremes, RasterBand); /* over points */
 KERNEL_DECLARE(raster_sums, RasterBand);     /* over points, once all the extremes are in */
 KERNEL_DECLARE(raster_values, RasterBand);   /* over cells */
+
+/* Over cells. The arrays are of one type. */
+typedef struct {
+    Dtype dtype;
+    void *canopy; /* at first the highest point of the trees */
+    const void *ground;
+    const void *any; /* NaN where a cell has no point at all, which then stays NaN; or NULL */
+} CanopyArgs;
+KERNEL_DECLARE(canopy_heights, CanopyArgs);
+KERNEL_DECLARE(clear_canopy_holes, CanopyArgs);

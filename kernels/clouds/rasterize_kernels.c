@@ -67,3 +67,16 @@ KERNEL(raster_values, band, cell)
                  ((double)band->sums[cell] / ((double)band->counts[cell] * band->sum_unit));
     dtype_store(band->points.is_double ? DTYPE_F64 : DTYPE_F32, band->values, cell, isnan(value) ? NAN : value);
 }
+
+KERNEL(canopy_heights, args, cell)
+{
+    double height = dtype_load(args->dtype, args->canopy, cell) - dtype_load(args->dtype, args->ground, cell);
+    bool is_hole = args->any && isnan(dtype_load(args->dtype, args->any, cell)) && isnan(height);
+    dtype_store(args->dtype, args->canopy, cell, is_hole ? NAN : height > 0 ? height : 0);
+}
+
+KERNEL(clear_canopy_holes, args, cell)
+{
+    if (isnan(dtype_load(args->dtype, args->canopy, cell)))
+        dtype_store(args->dtype, args->canopy, cell, 0);
+}

@@ -1,5 +1,5 @@
 find_package(ZLIB REQUIRED)
-pkg_check_modules(CONTAINERS REQUIRED IMPORTED_TARGET GLOBAL libisal libarchive sqlite3)
+pkg_check_modules(CONTAINERS REQUIRED IMPORTED_TARGET GLOBAL libisal libarchive sqlite3 expat)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(geomd_formats STATIC ${sources})

@@ -145,6 +145,30 @@ Status formats_read(const File *files, int file_count, const FileOptions *option
     return status;
 }
 
+static void stem_of(const File *file, char stem[sizeof file->name])
+{
+    memcpy(stem, file->name, sizeof file->name);
+    drop_gz(stem);
+    if (strrchr(stem, '.'))
+        *strrchr(stem, '.') = '\0';
+}
+
+bool formats_go_together(const File *files, int count, int file, int leader)
+{
+    int leaders = 0;
+    for (int i = 0; i < count && leaders < 2; i++)
+        leaders += !is_sidecar(files[i].name);
+    if (leaders < 2)
+        return leader == 0;
+    if (is_sidecar(files[leader].name) || !is_sidecar(files[file].name))
+        return file == leader && !is_sidecar(files[leader].name);
+    char own[sizeof files->name], led[sizeof files->name];
+    stem_of(&files[file], own);
+    stem_of(&files[leader], led);
+    size_t length = strlen(files[leader].name);
+    return strcmp(own, led) == 0 || (strncmp(own, files[leader].name, length) == 0 && strchr(".", own[length]));
+}
+
 Status formats_find_writer(const char *name, const Format **format)
 {
     char plain[64];

@@ -7,6 +7,10 @@
 Status formats_read(const File *files, int file_count, const FileOptions *options, KindSet wanted, json_t *warnings,
                     Object *object);
 
+/* Whether, among the files of a field that joins several objects, `file` is read with `leader`. A file leads itself and
+ * the sidecars of its name. Where there is nothing to join, the first leads all. */
+bool formats_go_together(const File *files, int count, int file, int leader);
+
 /* The format that `name` writes, in any letter case. With ".gz" after it, the file is gzipped. */
 Status formats_find_writer(const char *name, const Format **format);
 

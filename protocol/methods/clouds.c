@@ -253,6 +253,22 @@ static const Field rasterize_fields[] = {
      "Use only the points whose `classification` is one of these. In LAS, 2 is the ground and 6 a building. "
      "The default is all but noise, which is 7 and 18.",
      .dtype = DTYPE_I32, .shapes = "[] [N]"},
+    {FIELD(RasterizeRequest, fill, FIELD_NUMBER),
+     "The widest hole to interpolate across, in the unit of `spacing`. Wider ones stay empty.", .fallback = "0",
+     .range = AT_LEAST(0)},
+    {FIELD(RasterizeRequest, canopy_classes, FIELD_ARRAY), "The classes of the trees, for the output `canopy`.",
+     .fallback = "[3, 4, 5]", .dtype = DTYPE_I32, .shapes = "[] [N]"},
+    {0},
+};
+
+static const Output rasterize_outputs[] = {
+    {"values", "f32 or f64 [ny, nx]",
+     "Heights, of the points' type; NaN in a cell without points, unless it is filled."},
+    {"ground", "f32 or f64 [ny, nx]", "The mean height of class 2, whatever `classes` is. Every hole is filled."},
+    {"canopy", "f32 or f64 [ny, nx]",
+     "The highest point of `canopy_classes` above `ground`, and 0 where there is none. `fill` closes the gaps that "
+     "have "
+     "no points at all."},
     {0},
 };
 
@@ -265,9 +281,26 @@ const Method rasterize_method = {
     .fields = rasterize_fields,
     .request_size = sizeof(RasterizeRequest),
     .computes = true,
-    .outputs =
-        (const Output[]){
-            {"values", "f32 or f64 [ny, nx]", "Heights, of the points' type; NaN in a cell without points."}, {0}},
+    .outputs = rasterize_outputs,
+};
+
+static const Field merge_fields[] = {
+    {FIELD(MergeRequest, objects, FIELD_OBJECT), "Several files, handles or objects of one kind.", .required = true,
+     .kinds = CLOUDS | MESHES | POLYLINES | GRIDS},
+    {0},
+};
+
+const Method merge_method = {
+    .name = "merge",
+    .summary = "Join clouds, meshes, polylines or aligned raster tiles into one.",
+    .details =
+        "Any other field that takes only such objects joins several in the same way, so this is needed only to keep or "
+        "save the whole. The order stays, and so does every field: an input that lacks one gets NaN, null, or 0 for "
+        "whole numbers. All are brought into the coordinate system of the first that has one. Where tiles overlap, the "
+        "last that has a value wins; between them there is NaN.",
+    .fields = merge_fields,
+    .request_size = sizeof(MergeRequest),
+    .computes = true,
 };
 
 static const Field outliers_fields[] = {

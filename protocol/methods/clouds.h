@@ -3,10 +3,11 @@
 
 #include "protocol/method.h"
 
-#define CLOUD_METHODS(X)                                                                                             \
-    X(project_points)                                                                                                \
-    X(neighbors) X(estimate_normals) X(align) X(m3c2) X(cloud_to_volume) X(rasterize) X(select) X(thin) X(transform) \
-        X(statistics)
+#define CLOUD_METHODS(X) \
+    X(project_points)    \
+    X(neighbors)         \
+    X(estimate_normals)  \
+    X(align) X(m3c2) X(cloud_to_volume) X(rasterize) X(merge) X(select) X(thin) X(transform) X(statistics)
 
 typedef enum { SIGN_NONE, SIGN_WINDING, SIGN_NORMAL } Sign;
 
@@ -39,6 +40,10 @@ typedef struct {
     SitesRequest sites;
     double normal_radius, radius, depth, registration_error;
 } M3c2Request;
+
+typedef struct {
+    const Object *objects;
+} MergeRequest;
 
 typedef struct {
     Group group;
@@ -83,9 +88,9 @@ enum { RASTERIZE_MAX, RASTERIZE_MIN, RASTERIZE_MEAN };
 
 typedef struct {
     const Object *cloud;
-    double spacing;
+    double spacing, fill;
     int reduce;
-    Array classes;
+    Array classes, canopy_classes;
 } RasterizeRequest;
 
 typedef struct {

@@ -8,6 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 from bench.workloads import blob
+from oracles.change import m3c2
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from support.places import GEOM, ROOT, facts, public_file
@@ -29,9 +30,9 @@ class Desk:
         assert done.returncode == 0, done.stderr
         return done.stdout + done.stderr
 
-    def follow(self, guide):
+    def follow(self, guide, blocks=slice(None), edit=str):
         text = (ROOT / "docs" / "guides" / f"{guide}.md").read_text()
-        return self.run("".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)))
+        return self.run(edit("".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)[blocks])))
 
     def write(self, name, thing):
         (self.folder / name).write_bytes(self.daemon.get(object=thing, format=name.split(".")[1]).content)
@@ -140,32 +141,55 @@ def test_reconstruction(desk, name):
 
 
 def test_lidar_of_a_street(desk):
-    """The street is as high as it is wide, and 20 widths long. A tree stands in it."""
-    rng = np.random.default_rng(0)
-    places = rng.uniform(0, [40, 400], (250_000, 2))
+    """The street is as high as it is wide, and 20 widths long. A tree stands in it, and hides the ground."""
+    places = np.random.default_rng(0).uniform(0, [40, 400], (60_000, 2))
     is_roof = np.abs(places[:, 0] - 20.5) > 9.5
-    is_tree = (np.linalg.norm(places - [20, 200], axis=1) < 5) & (rng.random(len(places)) < 0.3)
-    survey = {
-        "points": np.c_[places, 20 * is_roof + 12 * is_tree] + [476_000, 4_205_000, 100],
-        "classification": np.select([is_roof, is_tree], [6, 5], 2).astype("u1"),
-        "crs": "EPSG:2100",
-    }
-    desk.write("survey.las", survey)
+    is_tree = np.linalg.norm(places - [20, 60], axis=1) < 5
+    points = np.c_[places, 20 * is_roof + 12 * is_tree] + [476_000, 4_205_000, 100]
+    classes = np.select([is_roof, is_tree], [6, 5], 2).astype("u1")
+    (desk.folder / "tiles").mkdir()
+    for name, part in {"a": places[:, 1] < 60, "b": places[:, 1] >= 60}.items():
+        desk.write(f"tiles/{name}.laz", {"points": points[part], "classification": classes[part], "crs": "EPSG:2100"})
 
-    desk.follow("lidar")
-    sky = desk.read("sky_view.tif")
-    (values,) = (array for array in sky.values() if isinstance(array, np.ndarray))
+    desk.follow("lidar", slice(2))
+    ground, surface, canopy, sky = (desk.read(f"{name}.tif") for name in ("ground", "surface", "canopy", "sky_view"))
     x, y, _ = np.moveaxis(grid_centres(sky) - [476_000, 4_205_000, 0], -1, 0)
-    assert sky["crs"] == desk.read("surface.tif")["crs"] == "EPSG:2100"
-    assert values[(x == 20.5) & (y == 200.5)] == pytest.approx([0.44721], abs=0.015)
-    assert np.nanmin(values[x < 10]) == pytest.approx(1)
+    from_trunk = np.hypot(x - 20, y - 60)
+    assert sky["crs"] == surface["crs"] == desk.read("sparse.laz")["crs"] == "EPSG:2100"
+    np.testing.assert_allclose(ground["values"], 100)
+    np.testing.assert_allclose(surface["values"][abs(x - 20.5) < 8], 100, atol=1)
+    np.testing.assert_allclose(canopy["values"][from_trunk < 3.5], 12)
+    assert not canopy["values"][from_trunk > 8].any() and np.isfinite(sky["values"]).all()
+    assert sky["values"][(x == 20.5) & (y == 200.5)] == pytest.approx([0.44721], abs=0.015)
+    assert sky["values"][from_trunk < 2].max() < 0.1
+    assert len(desk.read("ground.laz")["points"]) == np.sum(classes == 2)
 
 
-def test_lidar_of_a_real_survey(desk):
-    (desk.folder / "survey.las").symlink_to(public_file("points/warsaw_1_2.las"))
-    desk.follow("lidar")
-    surface, survey = desk.read("surface.tif"), desk.read("survey.las")
-    (values,) = (array for array in desk.read("sky_view.tif").values() if isinstance(array, np.ndarray))
-    assert np.nanmax(surface["values"]) == survey["points"][np.isin(survey["classification"], [2, 6]), 2].max()
-    assert np.array_equal(np.isnan(values), np.isnan(surface["values"]))
-    assert 0.9 < np.nanmean(values) < 1  # open ground, once its trees are left out
+def test_lidar_of_real_tiles(desk):
+    (desk.folder / "tiles").mkdir()
+    for name in ("delft_1.laz", "delft_2.laz"):
+        (desk.folder / "tiles" / name).symlink_to(public_file(f"lidar/{name}"))
+
+    def for_delft(script):
+        script = script.replace("*.laz", "*.laz --objects.crs EPSG:28992").replace("--spacing 1", "--spacing 3")
+        return script.replace("--outputs canopy", "--outputs canopy --canopy-classes 1")
+
+    desk.follow("lidar", slice(1), for_delft)
+    ground, surface, canopy, sky = (
+        desk.read(f"{it}.tif")["values"] for it in ("ground", "surface", "canopy", "sky_view")
+    )
+    assert np.isfinite([ground, surface, canopy, sky]).all() and abs(ground).max() < 3 and surface.max() > 20
+    street = surface - ground < 0.5
+    assert np.median(sky[street & (canopy > 8)]) < 0.5 * np.median(sky[street & (canopy == 0)])
+
+
+def test_change_between_real_surveys(desk):
+    for name, year in {"before": "1_4", "after": "2023"}.items():
+        (desk.folder / f"{name}.las").symlink_to(public_file(f"points/autzen_bmx_{year}.las"))
+    desk.follow("lidar", slice(2, None))
+    before, after = (desk.read(f"{name}.las")["points"] * [1, 1, 1200 / 3937] for name in ("before", "after"))
+    distance, uncertainty, _ = m3c2(before, after, before, 3, 2, 5, 0.02)
+    significant, found = abs(distance) > uncertainty, desk.read("significant.las")
+    np.testing.assert_array_equal(found["points"], desk.read("before.las")["points"][significant])
+    np.testing.assert_allclose(found["distance"], distance[significant], atol=1e-4)
+    assert np.nanmax(desk.read("significant.tif")["distance"]) == pytest.approx(np.nanmax(distance), abs=0.1)

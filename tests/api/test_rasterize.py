@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 from support.client import refused
 
 
@@ -104,3 +105,67 @@ def test_the_spacing_of_a_cloud_in_degrees_is_in_metres(geomd):
     grid = geomd.rasterize(cloud={"points": points, "crs": "EPSG:4326"}, spacing=5).result
     assert grid["spacing"] == pytest.approx([5 / 55_800, -5 / 111_412], rel=1e-4)
     np.testing.assert_array_equal(grid["values"], binned(points, grid, "max"))
+
+
+def tilted(mask):
+    """A point on a plane at the centre of each cell of the mask, and the plane."""
+    y, x = np.mgrid[: len(mask), : len(mask[0])][:, ::-1] + 0.5
+    heights = 100 + 0.3 * x - 0.2 * y
+    return np.stack([x, y, heights], -1)[mask], heights
+
+
+@pytest.mark.parametrize("fill", [1, 3, 4.5, 40])
+def test_fill_closes_the_holes_that_no_wider_square_fits(geomd, fill):
+    rng = np.random.default_rng(0)
+    holes = rng.random((50, 60)) < 0.3
+    for row, column, size in rng.integers([0, 0, 2], [45, 55, 9], (12, 3)):
+        holes[row : row + size, column : column + size + 2] = True
+    holes[[0, -1]] = holes[:, [0, -1]] = False
+    points, heights = tilted(~holes)
+    wide = ndimage.binary_opening(holes, np.ones((int(fill) + 1,) * 2))
+    assert wide.any() == (fill < 40)
+    found = geomd.rasterize(cloud=points, spacing=1, fill=fill)["values"]
+    np.testing.assert_allclose(found, np.where(wide, np.nan, heights), atol=1e-9)
+
+
+def test_ground_and_canopy(geomd, tight):
+    house, tree = np.zeros((2, 30, 40), bool)
+    house[5:15, 5:20], tree[20:27, 22:30] = True, True
+    gap = np.zeros_like(tree)
+    gap[23, 25] = True
+    ground, heights = tilted(~house & ~tree)
+    parts = [
+        ground,
+        tilted(house)[0] + [0, 0, 8],
+        tilted(tree & ~gap)[0] + [0, 0, 12],
+        tilted(tree & ~gap)[0] + [0, 0, 3],
+    ]
+    cloud = {"points": np.concatenate(parts), "classification": np.repeat([2, 6, 5, 3], [*map(len, parts)])}
+    request = {"cloud": cloud, "spacing": 1, "classes": [2, 6], "outputs": ["values", "ground", "canopy"]}
+    answer = tight.rasterize(**request, fill=20)
+    np.testing.assert_allclose(answer["values"], heights + 8 * house, atol=0.5)
+    np.testing.assert_allclose(answer["ground"], heights, atol=1e-9)
+    np.testing.assert_allclose(answer["canopy"], 12 * tree, atol=1e-9)
+    assert (
+        answer.usage["peak_device_bytes"]
+        <= tight.rasterize(**request, fill=20, estimate=True).summary["full_device_bytes"]
+    )
+    np.testing.assert_allclose(geomd.rasterize(**request)["canopy"], 12 * (tree & ~gap), atol=1e-9)
+
+    whole = geomd.rasterize(**request, fill=20, keep=True)["handle"]
+    apart = [{"values": answer[name], "origin": answer["origin"], "spacing": [1, -1]} for name in ("values", "canopy")]
+    expected = geomd.sky_view(scene=apart[0], canopy=apart[1])["sky_view"]
+    np.testing.assert_array_equal(geomd.sky_view(scene=whole, canopy=whole)["sky_view"], expected)
+
+
+def test_the_ground_of_one_point_reaches_everywhere(geomd):
+    cloud = {"points": [[0.5, 0.5, 1], [9.5, 6.5, 5], [3.5, 2.5, 2]], "classification": [1, 1, 2]}
+    np.testing.assert_allclose(
+        geomd.rasterize(cloud=cloud, spacing=1, outputs=["ground"])["ground"], np.full((7, 10), 2)
+    )
+    with refused(field="canopy_classes", saying="has the classes 1, 2"):
+        geomd.rasterize(cloud=cloud, spacing=1, outputs=["canopy"])
+    with refused(field="cloud", saying="class 2, the ground; the cloud has the classes 1, 6"):
+        geomd.rasterize(cloud=cloud | {"classification": [1, 1, 6]}, spacing=1, outputs=["ground"])
+    with refused(field="cloud", saying="classification"):
+        geomd.rasterize(cloud=cloud["points"], spacing=1, outputs=["ground"])

@@ -20,6 +20,12 @@ static Status find_nothing(void *context, const char *handle, Object **object)
     return FAIL(STATUS_NOT_FOUND, "there is no object %s", handle);
 }
 
+static Status take_first(void *context, Request *request, const char *field, const Part *parts, int count,
+                         Object *joined)
+{
+    return object_copy(joined, parts->object);
+}
+
 static Status decode(Buffer *body, Message *message)
 {
     if (strcmp(fuzz_target, "request-json") == 0)
@@ -38,7 +44,8 @@ void fuzz_input(Buffer *input)
         Request request = {0};
         Status parsing = request_parse_options(*method, &message, &request);
         if (parsing == STATUS_OK)
-            parsing = request_parse_fields(&message, &(Resolver){NULL, find_nothing, read_files}, &request);
+            parsing = request_parse_fields(
+                &message, &(Resolver){NULL, find_nothing, read_files, formats_go_together, take_first}, &request);
         expect_no_fault(parsing);
         request_release(&request);
     }

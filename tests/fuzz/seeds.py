@@ -18,6 +18,7 @@ from PIL import Image
 from support import geometry_files as files
 from support import wire
 from support.daemon import Daemon
+from support.e57_files import e57, e57_examples
 from support.shapes import cube
 
 Seeds = Iterator[tuple[str, bytes | str]]
@@ -72,6 +73,7 @@ def geometry() -> Seeds:
     yield "glb", files.mesh_glb(cube(), nodes=[{"children": [1], "rotation": [0, 1, 0, 0], "mesh": 0}, instanced])
     records = np.ones(3, [("x", "f4"), ("y", "f4"), ("z", "f8"), ("_", "u1", 2), ("rgb", "u4"), ("a", "i2", 2)])
     yield from (("pcd", files.pcd(records, encoding)) for encoding in ("ascii", "binary", "binary_compressed"))
+    yield "e57", e57(e57_examples())
     yield "csv", 'Title 1\n# a\n"X (m)";Y;Z;name\n1.234,5;2;3;"a""b"\n4;5;NA;c\n'
     yield "pts", "2\n1 2 3 4 5 6 7\n1.5 2 3e1 4 5 6 7\n"
     ring = [[0, 0], [4, 0], [4, 4], [0, 0]]

@@ -117,3 +117,15 @@ def test_text_is_stored(tmp_path):
         handle = client.put(cloud).handle
     with Daemon("--state-dir", str(tmp_path)) as daemon, Client(daemon.url) as client:
         assert client.get(handle).name == NAMES
+
+
+def test_a_list_of_objects_is_joined(geomd, tmp_path):
+    for folder, row in {"a": "1 2 3", "b": "6 5 4"}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "scan.xyz").write_text(f"{row}\n")
+    with Client(geomd.url) as client:
+        parts = [str(tmp_path / "a/scan.xyz"), File(tmp_path / "b/scan.xyz", columns="z,y,x"), client.put([[7, 8, 9]])]
+        assert_array_equal(
+            client.merge([*parts, np.zeros((1, 3))])["points"], [[1, 2, 3], [4, 5, 6], [7, 8, 9], [0] * 3]
+        )
+        assert client.neighbors([np.eye(3), np.ones((2, 3))], at=[[1, 1, 1]])["index"].tolist() == [[3]]

@@ -69,12 +69,27 @@ class File:
 def with_paths(method: str, fields: Mapping[str, Any]) -> dict[str, Any]:
     """The fields that are given. Where data is asked for, text that is no handle becomes an absolute path."""
     given = {name: value for name, value in fields.items() if value is not None}
-    for name in DATA_FIELDS.get(method, ()):
-        value = given.get(name)
-        names_file = isinstance(value, str) and (not HANDLE.fullmatch(value) or os.path.exists(value))
-        if names_file or (isinstance(value, os.PathLike) and not isinstance(value, File)):
-            given[name] = Path(given[name]).expanduser().absolute()
+    for name, kind in DATA_FIELDS.get(method, {}).items():
+        if kind == "object" and _lists_objects(name, given.get(name)):
+            given[name] = {str(number): _with_path(part) for number, part in enumerate(given[name])}
+        elif name in given:
+            given[name] = _with_path(given[name])
     return given
+
+
+def _with_path(value: Any) -> Any:
+    names_file = isinstance(value, str) and (not HANDLE.fullmatch(value) or os.path.exists(value))
+    is_path = names_file or (isinstance(value, os.PathLike) and not isinstance(value, File))
+    return Path(value).expanduser().absolute() if is_path else value
+
+
+def _lists_objects(name: str, value: Any) -> bool:
+    """Several objects, to be joined. Where a grid could be meant, a list of arrays is one of its slices."""
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    if isinstance(value[0], np.ndarray):
+        return value[0].ndim == 2 and name in ("objects", "cloud", "target", "before", "after")
+    return isinstance(value[0], str | os.PathLike | Mapping | Result) or hasattr(value[0], "vertices")
 
 
 def files_in(value: Any) -> Iterator[Path]:

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 COMPUTE_METHODS = {
-    "project_points", "neighbors", "estimate_normals", "align", "m3c2", "cloud_to_volume", "rasterize", "select",
-    "thin", "transform", "statistics", "winding_number", "self_intersections", "isosurface", "offset", "thickness",
-    "cast_rays", "distance_map", "back_project", "sample", "sky_view", "sunlight", "bundle_adjust", "convolve",
-    "gradient", "curvature", "resample", "reorient", "crop", "paste", "fill", "negate", "picture",
+    "project_points", "neighbors", "estimate_normals", "align", "m3c2", "cloud_to_volume", "rasterize", "merge",
+    "select", "thin", "transform", "statistics", "winding_number", "self_intersections", "isosurface", "offset",
+    "thickness", "cast_rays", "distance_map", "back_project", "sample", "sky_view", "sunlight", "bundle_adjust",
+    "convolve", "gradient", "curvature", "resample", "reorient", "crop", "paste", "fill", "negate", "picture",
 }
 
 # The fields of each method that take data, and so a file, with their types.
@@ -34,7 +34,8 @@ DATA_FIELDS: dict[str, dict[str, str]] = {
     "align": {"target": "object", "at": "object", "transform": "array"},
     "m3c2": {"before": "object", "after": "object", "at": "sites", "mask": "array"},
     "cloud_to_volume": {"cloud": "object", "at": "sites"},
-    "rasterize": {"cloud": "object", "classes": "array"},
+    "rasterize": {"cloud": "object", "classes": "array", "canopy_classes": "array"},
+    "merge": {"objects": "object"},
     "select": {"object": "object", "box": "array", "zones": "object", "range": "array", "classes": "array"},
     "thin": {"cloud": "object"},
     "transform": {"object": "object", "transform": "array"},
@@ -600,6 +601,8 @@ class Methods:
         *,
         reduce: Literal["max", "min", "mean"] = "max",
         classes: ArrayInput | None = None,
+        fill: float = 0,
+        canopy_classes: ArrayInput = (3, 4, 5),
         **options: Unpack[Options],
     ) -> Any:
         """Turn a cloud into a north-up grid of heights.
@@ -618,15 +621,46 @@ class Methods:
         classes
             Use only the points whose `classification` is one of these. In LAS, 2 is the ground and 6 a building. The
             default is all but noise, which is 7 and 18.
+        fill
+            The widest hole to interpolate across, in the unit of `spacing`. Wider ones stay empty.
+        canopy_classes
+            The classes of the trees, for the output `canopy`.
         **options
             Any of `outputs`, `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
 
         Outputs
         -------
         values : f32 or f64 [ny, nx]
-            Heights, of the points' type; NaN in a cell without points.
+            Heights, of the points' type; NaN in a cell without points, unless it is filled.
+        ground : f32 or f64 [ny, nx]
+            The mean height of class 2, whatever `classes` is. Every hole is filled.
+        canopy : f32 or f64 [ny, nx]
+            The highest point of `canopy_classes` above `ground`, and 0 where there is none. `fill` closes the gaps that
+            have no points at all.
         """
         return self._invoke("rasterize", locals())
+
+    @computes
+    def merge(
+        self,
+        objects: ObjectInput,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Join clouds, meshes, polylines or aligned raster tiles into one.
+
+        Any other field that takes only such objects joins several in the same way, so this is needed only to keep or
+        save the whole. The order stays, and so does every field: an input that lacks one gets NaN, null, or 0 for whole
+        numbers. All are brought into the coordinate system of the first that has one. Where tiles overlap, the last
+        that has a value wins; between them there is NaN.
+
+        Parameters
+        ----------
+        objects
+            Several files, handles or objects of one kind.
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+        """
+        return self._invoke("merge", locals())
 
     @computes
     def select(

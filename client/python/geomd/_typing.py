@@ -29,7 +29,8 @@ class HasGeometry(Protocol):
 
 
 ArrayInput = ArrayLike | str | os.PathLike[str] | Result
-ObjectInput = ArrayInput | Mapping[str, Any] | HasVertices | HasGeometry
+OneObject = ArrayInput | Mapping[str, Any] | HasVertices | HasGeometry
+ObjectInput = OneObject | Sequence[OneObject]
 Labels = Sequence[int | str] | ArrayLike
 
 Fields = ParamSpec("Fields")

@@ -10,15 +10,17 @@
 
 enum { DATUM_SAMPLES = 997 };
 
-/* `values`, else `height` as distance_map makes it, else the only field. */
-static Status find_heights(const Object *raster, const Array **heights)
+/* The field `preferred`, else `values`, else `height` as distance_map makes it, else the only field. */
+static Status find_heights(const Object *raster, const char *preferred, const Array **heights)
 {
     const Grid *grid = &raster->grid;
     if (grid->rank != 2)
         return INVALID("is a 3D grid, not a raster of heights; `crop` takes a slice, and `isosurface` makes a mesh");
     const Member *field;
-    if (object_pick_field(raster, object_find(raster, "values") || !object_find(raster, "height") ? NULL : "height",
-                          &field) != STATUS_OK)
+    const char *name = NULL;
+    for (const char *const *each = NAMES(preferred, "values", "height"); *each && !name; each++)
+        name = object_find(raster, *each) ? *each : NULL;
+    if (object_pick_field(raster, name, &field) != STATUS_OK)
         return INVALID("must have its heights in `values`, or in its only field");
     *heights = &field->array;
     if (array_count(*heights) != object_site_count(raster))
@@ -83,7 +85,7 @@ static Status read_canopy(const Job *job, const SkyScene *request, RasterScene *
 {
     const Grid *own = &request->canopy->grid, *wanted = &request->scene->grid;
     const Array *trees;
-    TRY(find_heights(request->canopy, &trees));
+    TRY(find_heights(request->canopy, "canopy", &trees));
     if (!same_shape(request->canopy, request->scene) ||
         misfit(scene, request->canopy, dvec3(0, 0, 0)) > CANOPY_TOLERANCE)
         return INVALID("does not line up with the scene: it has %lld × %lld cells of %g × %g from (%.10g, %.10g), and "
@@ -234,7 +236,7 @@ Status raster_scene_read(Job *job, const SkyScene *request, RasterScene *scene)
 {
     *scene = (RasterScene){0};
     Affine map;
-    TRY_FIELD("scene", find_heights(request->scene, &scene->heights));
+    TRY_FIELD("scene", find_heights(request->scene, "values", &scene->heights));
     TRY_FIELD("scene", map_of(request->scene, &map));
     const Frame *frame = job_frame(job);
     TRY_FIELD("scene", require_known_cells(request, frame));
