@@ -1,4 +1,4 @@
-find_package(CURL REQUIRED)
+find_package(CURL 7.80 REQUIRED)
 
 file(GLOB library_sources CONFIGURE_DEPENDS c/*.c)
 add_library(geomd_client SHARED ${library_sources})

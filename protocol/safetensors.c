@@ -11,7 +11,7 @@ enum { LENGTH_BYTES = 8, HEADER_ALIGNMENT = 8, LONGEST_PATH = 1024 };
 static const char *const dtype_codes[DTYPE_LIMIT] = {"",    "BOOL", "U8",  "I8",  "U16", "I16",
                                                      "U32", "I32",  "I64", "F32", "F64"};
 
-static Status read_layout(const json_t *entry, Array *array)
+Status safetensors_read_layout(const json_t *entry, Array *array)
 {
     const char *code = json_string_value(json_object_get(entry, "dtype"));
     for (int dtype = DTYPE_BOOL; code && dtype < DTYPE_LIMIT; dtype++)
@@ -41,7 +41,7 @@ static int64_t data_offset(const json_t *entry, size_t which)
 /* `unclaimed` keeps tensors from overlapping so much that copies of them outgrow the body. */
 static Status read_tensor(Buffer *body, size_t data_start, const json_t *entry, size_t *unclaimed, Array *array)
 {
-    TRY(read_layout(entry, array));
+    TRY(safetensors_read_layout(entry, array));
     int64_t begin = data_offset(entry, 0), end = data_offset(entry, 1);
     if (begin < 0 || end < begin || (size_t)(end - begin) != array_bytes(array))
         return INVALID("the tensor's data_offsets do not fit its shape %s and dtype", array_shape_text(array).text);

@@ -13,3 +13,6 @@ Status safetensors_encode(const Message *message, int flags, Pieces *pieces);
 
 /* For a stream of messages: how long the first is, or 0 if `size` bytes do not tell yet. */
 Status safetensors_measure(const uint8_t *data, size_t size, size_t *length);
+
+/* The `dtype` and `shape` of one entry of a header. */
+Status safetensors_read_layout(const json_t *entry, Array *array);

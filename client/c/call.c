@@ -210,7 +210,8 @@ static Status attempt_call(Call *call, Transfer *transfer, bool has_parts, geomd
         handed.body = gapped;
         Status status =
             has_parts ? exchange_parts(call, &handed, answer) : exchange_once(call->client, &handed, answer);
-        if (!handed.was_refused &&
+        bool needs_proxy = status == STATUS_UNAUTHENTICATED || status == STATUS_PERMISSION_DENIED;
+        if (!handed.was_refused && !needs_proxy &&
             !(status == STATUS_UNIMPLEMENTED && strcmp(error_last()->field, HANDOVER_FIELD) == 0)) {
             *transfer = handed;
             return status;

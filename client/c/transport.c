@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #define DEFAULT_SERVER "127.0.0.1:7340"
@@ -22,6 +21,7 @@ enum {
     BLOCK_BYTES = 256 << 10,
     UNIX_SEND_BUFFER = 1 << 20,
     TEXT_LIMIT = 4096,
+    NAME_LIMIT = 108,
     JOINED_BODY_BYTES = 32 << 10
 };
 
@@ -30,8 +30,8 @@ typedef struct Channel {
     struct Channel *next;
     CURL *easy;
     CURLM *multi;
-    int socket;             /* of a Unix connection */
-    struct sockaddr_un own; /* the daemon's own socket, if the connection is to that */
+    int socket;           /* of a Unix connection */
+    char own[NAME_LIMIT]; /* the daemon's own socket, if the connection is to that */
 } Channel;
 
 struct geomd_client {
@@ -42,7 +42,7 @@ struct geomd_client {
     pthread_mutex_t lock;
     Channel *idle, *idle_own;
     _Atomic Reach reach;
-    struct sockaddr_un own;
+    char own[NAME_LIMIT];
 };
 
 typedef struct {
@@ -150,11 +150,10 @@ void client_learn_reach(geomd_client *client, const json_t *status)
 {
     const json_t *handover = json_object_get(status, "handover");
     const char *url = json_string_value(json_object_get(handover, "socket"));
-    bool has_own = url && strncmp(url, UNIX_PREFIX "@", strlen(UNIX_PREFIX) + 1) == 0;
+    bool has_own = url && strncmp(url, UNIX_PREFIX "@", strlen(UNIX_PREFIX) + 1) == 0 && url[strlen(UNIX_PREFIX) + 1];
     pthread_mutex_lock(&client->lock);
-    client->own = (struct sockaddr_un){AF_UNIX};
     if (has_own)
-        snprintf(client->own.sun_path + 1, sizeof client->own.sun_path - 1, "%s", url + strlen(UNIX_PREFIX) + 1);
+        snprintf(client->own, sizeof client->own, "%s", url + strlen(UNIX_PREFIX) + 1);
     pthread_mutex_unlock(&client->lock);
     client->reach =
         handover && is_on_loopback(client) && (has_own || is_unix(client)) ? REACH_HANDOVER : REACH_BYTES_ONLY;
@@ -261,7 +260,7 @@ static int widen_socket(void *context, curl_socket_t descriptor, curlsocktype pu
     Channel *channel = context;
     channel->socket = descriptor;
     setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &(int){UNIX_SEND_BUFFER}, sizeof(int));
-    return channel->own.sun_family ? CURL_SOCKOPT_ALREADY_CONNECTED : CURL_SOCKOPT_OK;
+    return CURL_SOCKOPT_OK;
 }
 
 /* Below the first ordinary user, or in the range from which systemd gives services their users. */
@@ -290,19 +289,15 @@ static curl_socket_t open_if_trusted(void *context, curlsocktype purpose, struct
 }
 
 /* Behind a tunnel that name is free here, and any user could take it. */
-static curl_socket_t connect_to_own(void *context, curlsocktype purpose, struct curl_sockaddr *unused)
+static int check_own_socket(void *context, char *peer_host, char *host, int peer_port, int port)
 {
-    const struct sockaddr_un *address = &((const Progress *)context)->channel->own;
-    int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    socklen_t length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
+    const Progress *progress = context;
     struct ucred peer;
-    if (connect(descriptor, (const struct sockaddr *)address, length) == 0 &&
-        getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
-        (peer.uid == geteuid() || is_system_account(peer.uid)))
-        return descriptor;
-    if (descriptor >= 0)
-        close(descriptor);
-    return CURL_SOCKET_BAD;
+    bool is_trusted =
+        getsockopt(progress->channel->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+        (peer.uid == geteuid() || is_system_account(peer.uid));
+    progress->transfer->was_refused = !is_trusted;
+    return is_trusted ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
 }
 
 static void configure(const geomd_client *client, Channel *channel)
@@ -318,11 +313,15 @@ static void configure(const geomd_client *client, Channel *channel)
     curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, rewind_body);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, receive_header);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive_block);
-    bool is_own = channel->own.sun_family;
-    if (is_own || client->has_default_server)
-        curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, is_own ? connect_to_own : open_if_trusted);
-    if (is_own || is_unix(client)) {
-        curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, is_own ? "own" : client->server + strlen(UNIX_PREFIX));
+    if (channel->own[0]) {
+        curl_easy_setopt(easy, CURLOPT_ABSTRACT_UNIX_SOCKET, channel->own);
+        curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, check_own_socket);
+    } else if (is_unix(client)) {
+        curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, client->server + strlen(UNIX_PREFIX));
+    } else if (client->has_default_server) {
+        curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_if_trusted);
+    }
+    if (channel->own[0] || is_unix(client)) {
         curl_easy_setopt(easy, CURLOPT_SOCKOPTDATA, channel);
         curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, widen_socket);
     }
@@ -341,15 +340,17 @@ static Status take_channel(geomd_client *client, bool is_own, Channel **taken)
     pthread_mutex_lock(&client->lock);
     Channel **idle = is_own ? &client->idle_own : &client->idle, *channel = *idle;
     *idle = channel ? channel->next : NULL;
-    struct sockaddr_un own = is_own ? client->own : (struct sockaddr_un){0};
+    char own[NAME_LIMIT];
+    snprintf(own, sizeof own, "%s", is_own ? client->own : "");
     pthread_mutex_unlock(&client->lock);
-    if (channel && memcmp(&channel->own, &own, sizeof own) != 0) { /* another daemon has taken the port */
+    if (channel && strcmp(channel->own, own) != 0) { /* another daemon has taken the port */
         close_channel(channel);
         channel = NULL;
     }
     if (!channel) {
         TRY(host_alloc(sizeof *channel, &channel));
-        *channel = (Channel){NULL, curl_easy_init(), curl_multi_init(), .own = own};
+        *channel = (Channel){NULL, curl_easy_init(), curl_multi_init()};
+        memcpy(channel->own, own, sizeof own);
         if (!channel->easy || !channel->multi) {
             close_channel(channel);
             return FAIL(STATUS_RESOURCE_EXHAUSTED, "libcurl cannot start a connection");
@@ -363,7 +364,7 @@ static Status take_channel(geomd_client *client, bool is_own, Channel **taken)
 static void give_channel(geomd_client *client, Channel *channel)
 {
     pthread_mutex_lock(&client->lock);
-    Channel **idle = channel->own.sun_family ? &client->idle_own : &client->idle;
+    Channel **idle = channel->own[0] ? &client->idle_own : &client->idle;
     channel->next = *idle;
     *idle = channel;
     pthread_mutex_unlock(&client->lock);
@@ -375,11 +376,11 @@ static struct curl_slist *describe_request(const geomd_client *client, Progress 
     char text[2 * TEXT_LIMIT];
     CURL *easy = progress->easy;
     const Body *body = progress->transfer->body;
-    snprintf(text, sizeof text, "%s%s", progress->channel->own.sun_family ? "http://localhost" : client->base_url,
+    snprintf(text, sizeof text, "%s%s", progress->channel->own[0] ? "http://localhost" : client->base_url,
              progress->transfer->path);
     curl_easy_setopt(easy, CURLOPT_URL, text);
-    static const CURLoption contexts[] = {CURLOPT_READDATA, CURLOPT_SEEKDATA, CURLOPT_HEADERDATA, CURLOPT_WRITEDATA,
-                                          CURLOPT_OPENSOCKETDATA};
+    static const CURLoption contexts[] = {CURLOPT_READDATA,  CURLOPT_SEEKDATA,       CURLOPT_HEADERDATA,
+                                          CURLOPT_WRITEDATA, CURLOPT_OPENSOCKETDATA, CURLOPT_PREREQDATA};
     for (int i = 0; i < COUNT_OF(contexts); i++)
         curl_easy_setopt(easy, contexts[i], progress);
     if (!body) {
@@ -424,7 +425,7 @@ static CURLcode drive(Channel *channel, Progress *progress)
 
 static Status explain(const geomd_client *client, Transfer *transfer, CURLcode code)
 {
-    transfer->was_refused =
+    transfer->was_refused |=
         code == CURLE_COULDNT_CONNECT || code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_OPERATION_TIMEDOUT;
     if (transfer->was_refused)
         return FAIL(STATUS_UNAVAILABLE, "no daemon answers at %s (%s); start geomd, or name another server",

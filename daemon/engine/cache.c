@@ -155,21 +155,21 @@ static Status download(Cache *cache, Buffer *buffer, const Entry *entry, Buffer 
     return status;
 }
 
-static Status fetch(Buffer *buffer)
+/* Holds the array's entry, outside any job. A buffer that has none is on the host. */
+static Entry *begin_fetch(Cache *cache, const Buffer *buffer)
 {
-    Cache *cache = (Cache *)buffer->keeper;
-    Buffer *room;
-    TRY(spool_or_allocate(buffer->size, &room));
     lock_take(&cache->lock);
-    Entry *entry = find_array(cache, buffer); /* gone only if another thread has fetched it since */
+    Entry *entry = find_array(cache, buffer);
     if (entry) {
         hold(cache, entry);
         cache->fetches++;
     }
     lock_drop(&cache->lock);
+    return entry;
+}
 
-    Status status = entry ? download(cache, buffer, entry, room) : STATUS_OK;
-    buffer_release(room);
+static void end_fetch(Cache *cache, Entry *entry)
+{
     if (entry) {
         lock_take(&cache->lock);
         unhold(cache, entry);
@@ -177,6 +177,17 @@ static Status fetch(Buffer *buffer)
         pthread_cond_broadcast(&cache->fetch_ended);
         lock_drop(&cache->lock);
     }
+}
+
+static Status fetch(Buffer *buffer)
+{
+    Cache *cache = (Cache *)buffer->keeper;
+    Buffer *room;
+    TRY(spool_or_allocate(buffer->size, &room));
+    Entry *entry = begin_fetch(cache, buffer);
+    Status status = entry ? download(cache, buffer, entry, room) : STATUS_OK;
+    buffer_release(room);
+    end_fetch(cache, entry);
     return status;
 }
 
@@ -384,6 +395,52 @@ Status cache_adopt(Job *job, const void *device, Array *array)
     Status status = publish_array(job, array, device);
     if (status != STATUS_OK)
         array_release(array);
+    return status;
+}
+
+static Status copy_now(const Device *device, void *to, const void *from, size_t bytes, CopyDirection direction)
+{
+    TRY(device_check(device, device->backend->copy(device->idle_stream, to, from, bytes, direction), "copying"));
+    return device_check(device, device->backend->stream_wait(device->idle_stream), "copying");
+}
+
+static Status fill_import(Cache *cache, const void *device, Array *array, Entry *entry)
+{
+    Allocation copy = {.bytes = array_bytes(array)};
+    TRY(host_alloc(sizeof copy, &entry->allocations));
+    TRY(device_alloc(cache->device, cache->device->idle_stream, copy.bytes, &copy.memory));
+    entry->allocations[entry->allocation_count++] = copy;
+    entry->bytes = copy.bytes;
+    lock_take(&cache->lock);
+    entry->holders = 1;
+    cache->fetches++;
+    lock_drop(&cache->lock);
+    TRY(copy_now(cache->device, copy.memory, device, copy.bytes, COPY_WITHIN_DEVICE));
+    TRY(buffer_borrow(NULL, copy.bytes, &array->buffer));
+    publish(cache, entry, &(CacheKey){array_name, {array}});
+    return STATUS_OK;
+}
+
+Status cache_import(Cache *cache, const void *device, Array *array)
+{
+    Entry *entry;
+    TRY(host_alloc_zeroed(sizeof *entry, &entry));
+    cache->device->backend->enter_thread();
+    Status status = fill_import(cache, device, array, entry);
+    if (entry->holders)
+        end_fetch(cache, entry);
+    else
+        destroy(cache, entry);
+    return status;
+}
+
+Status cache_export(Cache *cache, const Buffer *buffer, void *device)
+{
+    cache->device->backend->enter_thread();
+    Entry *entry = begin_fetch(cache, buffer);
+    Status status = copy_now(cache->device, device, entry ? entry->allocations[0].memory : buffer->data, buffer->size,
+                             entry ? COPY_WITHIN_DEVICE : COPY_TO_DEVICE);
+    end_fetch(cache, entry);
     return status;
 }
 

@@ -4,11 +4,13 @@
 
 #include "common/buffer.h"
 
-enum { OUTLET_ALIGNMENT = 256 };
+/* A smaller array goes over the socket. */
+enum { OUTLET_ALIGNMENT = 256, OUTLET_LEAST_BYTES = 128 << 10 };
 
 typedef struct Outlet {
     Buffer *memory; /* NULL if there is none */
     size_t used;
+    struct Cache *cache; /* if the memory is on the GPU, which only cache_export can write to */
 } Outlet;
 
 /* False if so much is not left. */

@@ -1,6 +1,7 @@
 #include "daemon/engine/placement.h"
 
 #include "daemon/engine/poses.h"
+#include "protocol/formats/parallel.h"
 #include "protocol/text.h"
 
 enum { BOUNDS_UNKNOWN, BOUNDS_BEING_WRITTEN, BOUNDS_KNOWN };
@@ -96,21 +97,43 @@ static inline void widen(DBox *box, DVec3 p)
 DEFINE_WIDEN(widen_by_floats, float)
 DEFINE_WIDEN(widen_by_doubles, double)
 
-static DBox measure_positions(const Array *array)
+enum { BOX_PARTS = 64, LEAST_PART_POINTS = 1 << 17 };
+
+typedef struct {
+    const Array *array;
+    int64_t each;
+    DBox boxes[BOX_PARTS];
+} Measuring;
+
+static void measure_part(void *context, int64_t start, int64_t end)
 {
-    Positions positions = positions_of(array, array_data(array));
+    Measuring *measuring = context;
+    Positions positions = positions_of(measuring->array, array_data(measuring->array));
     int columns = positions.columns;
     DBox box = dbox_empty();
-    for (int64_t first = 0, block = LANES * LANE_ROWS / columns; first < array->shape[0]; first += block) {
-        if (first + block <= array->shape[0] &&
+    for (int64_t first = start, block = LANES * LANE_ROWS / columns; first < end; first += block) {
+        if (first + block <= end &&
             (positions.is_double ? widen_by_doubles((const double *)positions.data + first * columns, columns, &box)
                                  : widen_by_floats((const float *)positions.data + first * columns, columns, &box)))
             continue;
-        for (int64_t i = first; i < first + block && i < array->shape[0]; i++)
+        for (int64_t i = first; i < first + block && i < end; i++)
             if (dvec3_is_finite(positions_get(positions, i)))
                 widen(&box, positions_get(positions, i));
     }
-    return box;
+    measuring->boxes[start / measuring->each] = box;
+}
+
+static Status measure_positions(const Array *array, DBox *box)
+{
+    Measuring measuring = {array, array->shape[0] / BOX_PARTS + LEAST_PART_POINTS};
+    TRY(parallel_spans(array->shape[0], measuring.each, measure_part, &measuring));
+    *box = dbox_empty();
+    for (const DBox *part = measuring.boxes; (part - measuring.boxes) * measuring.each < array->shape[0]; part++)
+        if (!dbox_is_empty(*part)) {
+            widen(box, part->low);
+            widen(box, part->high);
+        }
+    return STATUS_OK;
 }
 
 static DBox measure_grid(const Object *object)
@@ -131,7 +154,7 @@ Status object_bounds(const Object *object, DBox *bounds)
         memcpy(bounds, object->bounds, sizeof *bounds);
     } else {
         TRY(buffer_fetch(positions->buffer));
-        *bounds = measure_positions(positions);
+        TRY(measure_positions(positions, bounds));
         if (__sync_bool_compare_and_swap(&memo->bounds_state, BOUNDS_UNKNOWN, BOUNDS_BEING_WRITTEN)) {
             memcpy(memo->bounds, bounds, sizeof *bounds);
             __atomic_store_n(&memo->bounds_state, BOUNDS_KNOWN, __ATOMIC_RELEASE);

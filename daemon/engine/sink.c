@@ -82,6 +82,20 @@ static Status allocate_on_host(Job *job, Array *array)
     return buffer_defer(&job->compute->arena, array->buffer);
 }
 
+/* A method that can stream its rows as parts never reads them again, so they can go straight to the client. */
+static Status allocate_for_sending(Job *job, Array *array)
+{
+    const CallOptions *options = &job->request.options;
+    size_t offset, size = array_bytes(array);
+    bool is_only_sent = job->request.method->has_parts && !options->keep && !options->format &&
+                        !options->parts.group.given && !frames_change_result(job->request.frames);
+    if (!is_only_sent || !job->outlet || job->outlet->cache || size < OUTLET_LEAST_BYTES ||
+        !outlet_claim(job->outlet, size, &offset))
+        return allocate_on_host(job, array);
+    TRY(buffer_slice(job->outlet->memory, offset, size, &array->buffer));
+    return buffer_defer(&job->compute->arena, array->buffer);
+}
+
 static Status keep_on_device(Job *job, const void *device, Array *array)
 {
     TRY(cache_adopt(job, device, array));
@@ -90,7 +104,7 @@ static Status keep_on_device(Job *job, const void *device, Array *array)
 
 Status deliver_array(Job *job, Object *result, const char *name, Array layout, const void *device)
 {
-    if (job->request.options.keep && array_bytes(&layout) > 0) {
+    if (job_keeps_outputs(job) && array_bytes(&layout) > 0) {
         TRY(keep_on_device(job, device, &layout));
     } else {
         TRY(allocate_on_host(job, &layout));
@@ -108,7 +122,7 @@ Status sink_open(Sink *sink, Job *job, const char *name, Array layout, SinkShape
     if (shape.on_device && array_bytes(&layout) > 0) {
         TRY(compute_alloc(job->compute, name, array_bytes(&layout), &sink->whole));
     } else {
-        TRY(allocate_on_host(job, &sink->array));
+        TRY(allocate_for_sending(job, &sink->array));
         TRY(pipeline_alloc_slots(job->compute, name, shape.sites, shape.chunk_sites, sink->site_bytes, sink->slots));
     }
     if (sink->summarized && (sink->whole || shape.sites > MOST_SUMMARIZED_ON_HOST))

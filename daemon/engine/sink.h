@@ -3,7 +3,14 @@
 #pragma once
 
 #include "daemon/engine/job.h"
+#include "daemon/engine/outlet.h"
 #include "kernels/backend/pipeline.h"
+
+/* Whether outputs should stay on the device: they will be kept, or copied to a client's GPU memory. */
+static inline bool job_keeps_outputs(const Job *job)
+{
+    return job->request.options.keep || (job->outlet && job->outlet->cache && !job->request.options.format);
+}
 
 /* For an array that was computed in one go, in a whole allocation of the job's, which this takes over. It is not
  * summarized. `layout` is an ARRAY_OF or an object_field_layout. */

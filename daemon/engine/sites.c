@@ -78,7 +78,7 @@ static double cut_bytes(const Job *job, const SitePlan *plan, SiteCut cut)
 static SiteCut roomiest_cut(const Job *job, const SitePlan *plan, int64_t sites)
 {
     bool sorted = plan->query.sorted && plan->sources[SOURCE_POINTS].site_bytes && sites >= LEAST_SORTED_SITES;
-    SiteCut cut = {sites, sites, true, job->request.options.keep, sorted};
+    SiteCut cut = {sites, sites, true, job_keeps_outputs(job), sorted};
 
     double streamed = 0;
     for (const SiteSource *source = plan->sources; source < plan->sources + SOURCE_COUNT; source++)

@@ -152,7 +152,7 @@ Status slabs_plan(Job *job, const SlabQuery *query)
     if (job->plan.result_bytes == 0)
         return STATUS_OK;
 
-    driver->best.kept = job->request.options.keep;
+    driver->best.kept = job_keeps_outputs(job);
     for (int i = 0; i < SLAB_MOST_INPUTS && query->inputs[i].array; i++, driver->input_count++)
         driver->best.resident[i] = is_worth_holding(job, query->inputs[i].array);
     driver->best.rows = preferred_rows(driver, driver->best);

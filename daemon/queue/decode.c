@@ -1,6 +1,7 @@
 #include "daemon/queue/decode.h"
 
 #include "daemon/engine/join.h"
+#include "daemon/queue/gpu_arrays.h"
 #include "daemon/system/config.h"
 #include "protocol/json_text.h"
 #include "protocol/methods/all.h"
@@ -55,6 +56,8 @@ static Status read_options(Call *call)
 {
     const CallOptions *options = &call->job.request.options;
     TRY(decode_message(call));
+    if (call->handover)
+        TRY(gpu_arrays_take(call->handover, &call->job, call->caller.method, &call->message));
     TRY(request_parse_options(call->caller.method, &call->message, &call->job.request));
     if (!options->job || call->delivery == DELIVER_TO_DISK)
         return STATUS_OK;

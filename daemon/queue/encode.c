@@ -1,6 +1,7 @@
 #include "daemon/queue/encode.h"
 
 #include "common/clock.h"
+#include "daemon/engine/sink.h"
 #include "kernels/backend/profile.h"
 #include "protocol/object_message.h"
 #include "protocol/safetensors.h"
@@ -66,7 +67,8 @@ static Status add_result(Call *call, const char *format, Message *answer)
     if (!job->result)
         return STATUS_OK;
     if (!job->request.options.keep) {
-        TRY(object_fetch(job->result));
+        if (!job_keeps_outputs(job) || !call->caller.accepts_safetensors || call->delivery != DELIVER_REPLY)
+            TRY(object_fetch(job->result)); /* otherwise the handover takes them from the device */
         return object_to_message(job->result, answer, result);
     }
     Handle *kept = &call->stored.kept;

@@ -1,10 +1,9 @@
 #include "daemon/queue/handover.h"
 
-#include "common/copy.h"
 #include "common/interruption.h"
+#include "daemon/engine/cache.h"
 #include "daemon/store/spool.h"
 #include "daemon/system/config.h"
-#include "kernels/math/scalar.h"
 #include "protocol/formats/bundle/tar.h"
 #include "protocol/formats/parallel.h"
 #include "protocol/json_text.h"
@@ -18,9 +17,8 @@
 
 enum {
     BLOCK_BYTES = 1 << 20,
-    WRITTEN_BYTES = 16 << 20,     /* between two looks for an interruption */
-    LEAST_MOVED_BYTES = 16 << 10, /* a smaller array goes over the socket */
-    MOST_OPEN = 512,              /* of all calls together, which leaves the daemon descriptors for its own work */
+    WRITTEN_BYTES = 16 << 20, /* between two looks for an interruption */
+    MOST_OPEN = 512,          /* of all calls together, which leaves the daemon descriptors for its own work */
 };
 
 static atomic_int open_everywhere;
@@ -70,6 +68,12 @@ static Status read_header(Handover *handover, const char *text)
             return INVALID("each output must be {\"descriptor\": its position}, perhaps with a \"member\"");
         handover->descriptors[position] = (Handed){.is_output = true, .member = member};
     }
+    handover->gpu = json_object_get(handover->header, "gpu");
+    const json_t *position = json_object_get(handover->gpu, "descriptor");
+    if (handover->gpu && !(json_is_integer(position) && is_descriptor(handover, json_integer_value(position))))
+        return INVALID("`gpu` must have a `descriptor`");
+    if (handover->gpu)
+        handover->descriptors[json_integer_value(position)] = (Handed){.is_gpu = true, .is_output = true};
     return read_gaps(handover, gaps);
 }
 
@@ -126,7 +130,8 @@ static Status check_descriptor(Handover *handover, Handed *handed)
 static Status check_descriptors(Handover *handover)
 {
     for (int i = 0; i < handover->count; i++) {
-        Status status = check_descriptor(handover, &handover->descriptors[i]);
+        Status status =
+            handover->descriptors[i].is_gpu ? STATUS_OK : check_descriptor(handover, &handover->descriptors[i]);
         if (status != STATUS_OK) {
             error_prefix("descriptor %d", i);
             return status;
@@ -168,14 +173,10 @@ static Status changed(void)
     return FAIL(STATUS_FAILED_PRECONDITION, "a file has changed since it was opened; try again once it is complete");
 }
 
-static Status copy_block(void *context, int worker, int64_t block)
+static Status read_block(void *context, int worker, int64_t block)
 {
     const Copy *copy = context;
     size_t done = (size_t)block * BLOCK_BYTES, end = min_size(done + BLOCK_BYTES, copy->size);
-    if (copy->from) {
-        copy_past_cache(copy->to + done, copy->from + done, end - done);
-        return STATUS_OK;
-    }
     while (done < end) {
         ssize_t got = pread(copy->file, copy->to + done, end - done, (off_t)(copy->offset + done));
         if (got == 0)
@@ -189,8 +190,12 @@ static Status copy_block(void *context, int worker, int64_t block)
 
 static Status run_copy(Copy copy)
 {
+    if (copy.from) {
+        parallel_copy(copy.to, copy.from, copy.size);
+        return interruption_check();
+    }
     int64_t blocks = (int64_t)((copy.size + BLOCK_BYTES - 1) / BLOCK_BYTES);
-    return parallel_blocks(blocks, parallel_workers(blocks / 2), copy_block, &copy);
+    return parallel_blocks(blocks, parallel_workers(blocks / 2), read_block, &copy);
 }
 
 /* ---- The body ---- */
@@ -355,24 +360,30 @@ static Status move_arrays(Handover *handover, Pieces *body, json_t *header)
 {
     json_t *gaps = json_array();
     json_object_set_new(header, "gaps", gaps);
+    Outlet *outlet = &handover->outlet;
     int position = 0;
     while (handover->descriptors[position].memory != handover->outlet.memory)
         position++;
     size_t at = body->pieces[0]->size, offset;
-    for (int i = 1; i < body->count && json_array_size(gaps) < HANDOVER_MOST_GAPS; i++) {
+    for (int i = 1; i < body->count; i++) {
         const Buffer *piece = body->pieces[i];
         size_t size = piece->size;
         at += size;
         if (outlet_holds(&handover->outlet, piece))
             offset = (size_t)(piece->data - handover->outlet.memory->data);
-        else if (size >= LEAST_MOVED_BYTES && outlet_claim(&handover->outlet, size, &offset))
-            TRY(run_copy((Copy){handover->outlet.memory->data + offset, piece->data, size}));
-        else
+        else if (json_array_size(gaps) >= HANDOVER_MOST_GAPS || (size < OUTLET_LEAST_BYTES && !outlet->cache) ||
+                 !outlet_claim(outlet, size, &offset))
             continue;
+        else if (outlet->cache)
+            TRY(cache_export(outlet->cache, piece, outlet->memory->data + offset));
+        else
+            TRY(run_copy((Copy){outlet->memory->data + offset, piece->data, size}));
         json_array_append_new(
             gaps, json_pack("[IIiI]", (json_int_t)(at - size), (json_int_t)size, position, (json_int_t)offset));
         TRY(pieces_empty(body, i));
     }
+    for (int i = 1; i < body->count; i++)
+        TRY(buffer_fetch(body->pieces[i]));
     return STATUS_OK;
 }
 

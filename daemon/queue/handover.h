@@ -22,12 +22,12 @@ typedef struct {
     int number;
     struct stat facts;
     Buffer *memory; /* if it is sealed memory */
-    bool is_output;
+    bool is_output, is_gpu;
     const char *member; /* an output for that file of a tar alone */
 } Handed;
 
 typedef struct {
-    json_t *header;
+    json_t *header, *gpu; /* the second is a part of the first, for gpu_arrays.h */
     Handed descriptors[HANDOVER_MOST_DESCRIPTORS];
     int count, open_count;
     Gap gaps[HANDOVER_MOST_GAPS];

@@ -11,7 +11,8 @@
 
 enum { MOST_MAPPINGS = 6 };
 
-#define LARGEST_MAPPING ((off_t)1 << 34)
+#define LARGEST_MAPPING ((size_t)1 << 34)
+#define ON_GPU ((dev_t)-1)
 
 typedef struct {
     Buffer *memory; /* while it is mapped, no other memory can get its inode */
@@ -37,40 +38,78 @@ static void unmap(Buffer *memory)
     munmap(memory->data, memory->size);
 }
 
-static Status map(int descriptor, off_t size, Buffer **memory)
+static Status map(int descriptor, size_t size, Buffer **memory)
 {
     if (size > LARGEST_MAPPING)
         return INVALID("shared memory may have %s at most", size_text(LARGEST_MAPPING).text);
-    void *data = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (data == MAP_FAILED)
         return FAIL(errno == ENOMEM ? STATUS_UNIMPLEMENTED : STATUS_INVALID_ARGUMENT,
                     "the shared memory cannot be mapped for reading and writing: %s", strerror(errno));
-    Status status = buffer_borrow(data, (size_t)size, memory);
+    Status status = buffer_borrow(data, size, memory);
     if (status == STATUS_OK)
         (*memory)->release = unmap;
     else
-        munmap(data, (size_t)size);
+        munmap(data, size);
     return status;
+}
+
+static const Backend *_Atomic gpu;
+
+static void unmap_gpu(Buffer *memory)
+{
+    gpu->enter_thread();
+    gpu->unmap_shared(memory->data, memory->size);
+}
+
+static Status map_gpu(int descriptor, size_t size, Buffer **memory)
+{
+    void *data;
+    if (!gpu->map_shared)
+        return FAIL(STATUS_UNIMPLEMENTED, "this daemon has no GPU; send the bytes");
+    if (gpu->enter_thread() != DEVICE_OK || gpu->map_shared(descriptor, size, &data) != DEVICE_OK)
+        return FAIL(STATUS_UNIMPLEMENTED, "the descriptor is not %zu bytes of this GPU's memory (%s); send the bytes",
+                    size, gpu->last_error());
+    Status status = buffer_borrow(data, size, memory);
+    if (status == STATUS_OK)
+        (*memory)->release = unmap_gpu;
+    else
+        gpu->unmap_shared(data, size);
+    return status;
+}
+
+static Status get(Mappings **mappings, Mapping wanted, int descriptor, size_t size, Buffer **memory)
+{
+    if (!*mappings)
+        TRY(host_alloc_zeroed(sizeof **mappings, mappings));
+    Mapping *recent = (*mappings)->recent;
+    int slot = 0; /* ends at the same memory, at the one block of GPU memory that is kept, or at the oldest */
+    while (slot < MOST_MAPPINGS - 1 &&
+           !(recent[slot].device == wanted.device && (recent[slot].inode == wanted.inode || wanted.device == ON_GPU)))
+        slot++;
+    if (recent[slot].memory && recent[slot].device == wanted.device && recent[slot].inode == wanted.inode &&
+        recent[slot].memory->size == size) {
+        wanted = recent[slot];
+    } else {
+        TRY((wanted.device == ON_GPU ? map_gpu : map)(descriptor, size, &wanted.memory));
+        buffer_release(recent[slot].memory);
+    }
+    memmove(recent + 1, recent, (size_t)slot * sizeof *recent);
+    recent[0] = wanted;
+    *memory = buffer_retain(wanted.memory);
+    return STATUS_OK;
 }
 
 Status mappings_get(Mappings **mappings, int descriptor, const struct stat *facts, Buffer **memory)
 {
-    if (!*mappings)
-        TRY(host_alloc_zeroed(sizeof **mappings, mappings));
-    Mapping *recent = (*mappings)->recent, wanted = {NULL, facts->st_dev, facts->st_ino};
-    int slot = 0;
-    for (; slot < MOST_MAPPINGS && !wanted.memory; slot++)
-        if (recent[slot].memory && recent[slot].device == wanted.device && recent[slot].inode == wanted.inode &&
-            recent[slot].memory->size == (size_t)facts->st_size)
-            wanted = recent[slot];
-    if (!wanted.memory) {
-        TRY(map(descriptor, facts->st_size, &wanted.memory));
-        buffer_release(recent[slot - 1].memory);
-    }
-    memmove(recent + 1, recent, (size_t)(slot - 1) * sizeof *recent);
-    recent[0] = wanted;
-    *memory = buffer_retain(wanted.memory);
-    return STATUS_OK;
+    return get(mappings, (Mapping){NULL, facts->st_dev, facts->st_ino}, descriptor, (size_t)facts->st_size, memory);
+}
+
+Status mappings_get_gpu(Mappings **mappings, const Device *device, int descriptor, uint64_t id, size_t size,
+                        Buffer **memory)
+{
+    gpu = device->backend;
+    return get(mappings, (Mapping){NULL, ON_GPU, id}, descriptor, size, memory);
 }
 
 static void unmap_all(void *owner)

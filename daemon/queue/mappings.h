@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/buffer.h"
+#include "kernels/backend/device.h"
 
 #include <sys/stat.h>
 
@@ -14,6 +15,11 @@ bool is_sealed_memory(int descriptor);
 
 /* The whole of such memory. The client can change it at any time. `*memory` is a reference for the caller. */
 Status mappings_get(Mappings **mappings, int descriptor, const struct stat *facts, Buffer **memory);
+
+/* The same for memory on the GPU, so its `data` is not for the host to read. Its descriptors cannot be told apart, so
+ * the client gives each block an id. */
+Status mappings_get_gpu(Mappings **mappings, const Device *device, int descriptor, uint64_t id, size_t size,
+                        Buffer **memory);
 
 /* On the loop. Unmapping takes long, so the pool does it if `may_wait`. */
 void mappings_release(Mappings *mappings, bool may_wait);

@@ -45,6 +45,8 @@ Status digest_pieces(const Pieces *pieces, Digest *digest)
 
 static void write_content(Writer *out, const Buffer *content, bool whole)
 {
+    if (!buffer_is_on_host(content)) /* from a client's GPU memory; no background job has such */
+        return;
     size_t counted = whole || content->size < SAMPLED_BYTES ? content->size : SAMPLED_BYTES;
     writer_printf(out, "%zu %s", content->size, digest_bytes(content->data, counted).text);
     if (counted < content->size)

@@ -136,26 +136,44 @@ static bool take_name(DiskPath path, const char *successor)
     return taken;
 }
 
-static Status write_through(DiskPath unfinished, DiskPath path, const Pieces *content)
+static bool is_durable(DiskPath path)
 {
-    bool durable = strncmp(path.text, "temp/", 5) != 0;
-    Status status = write_new_file(unfinished.text, content, durable);
-    if (status == STATUS_OK && !take_name(path, unfinished.text))
-        status = disk_failure("naming a file");
-    if (status != STATUS_OK)
-        unlinkat(directory, unfinished.text, 0);
-    else if (durable)
-        disk_sync_parent(path);
+    return strncmp(path.text, "temp/", 5) != 0;
+}
+
+Status disk_end_draft(DiskPath draft, const DiskPath *path, size_t size)
+{
+    Status status = path && !take_name(*path, draft.text) ? disk_failure("naming a file") : STATUS_OK;
+    if (!path || status != STATUS_OK) {
+        unlinkat(directory, draft.text, 0);
+        disk_unreserve(draft.space, disk_blocks(size));
+    } else if (is_durable(*path)) {
+        disk_sync_parent(*path);
+    }
     return status;
+}
+
+static Status write_draft(Space *space, const Pieces *content, bool durable, DiskPath *draft)
+{
+    TRY(disk_reserve(space, disk_blocks(content->size)));
+    *draft = disk_temp_path();
+    draft->space = space;
+    Status status = write_new_file(draft->text, content, durable);
+    if (status != STATUS_OK)
+        disk_end_draft(*draft, NULL, content->size);
+    return status;
+}
+
+Status disk_write_draft(Space *space, const Pieces *content, DiskPath *draft)
+{
+    return write_draft(space, content, true, draft);
 }
 
 Status disk_write(DiskPath path, const Pieces *content)
 {
-    TRY(disk_reserve(path.space, disk_blocks(content->size)));
-    Status status = write_through(disk_temp_path(), path, content);
-    if (status != STATUS_OK)
-        disk_unreserve(path.space, disk_blocks(content->size));
-    return status;
+    DiskPath draft;
+    TRY(write_draft(path.space, content, is_durable(path), &draft));
+    return disk_end_draft(draft, &path, content->size);
 }
 
 static Status read_open_file(int file, Buffer **content)
@@ -306,8 +324,10 @@ static Status adopt_if_empty(void)
     char text[16];
     Buffer *version = &(Buffer){(uint8_t *)text, (size_t)snprintf(text, sizeof text, "%d\n", FORMAT_VERSION)};
     unlinkat(directory, FORMAT_DRAFT, 0);
-    return write_through(disk_path(NULL, FORMAT_DRAFT), disk_path(NULL, "format"),
-                         &(Pieces){&version, 1, version->size});
+    DiskPath draft = disk_path(NULL, FORMAT_DRAFT), path = disk_path(NULL, "format");
+    Status status = write_new_file(draft.text, &(Pieces){&version, 1, version->size}, true);
+    Status naming = disk_end_draft(draft, status == STATUS_OK ? &path : NULL, 0);
+    return status == STATUS_OK ? naming : status;
 }
 
 static Status check_version(void)

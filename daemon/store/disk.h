@@ -39,6 +39,11 @@ Status disk_write_all(int descriptor, const void *data, size_t size);
 /* The file appears whole or not at all, replacing any other. Outside temp/, it has reached the disk on return. */
 Status disk_write(DiskPath path, const Pieces *content);
 
+/* The same in two steps, for a file whose name is not known yet. The second gives the draft its name, or with a NULL
+ * `path` drops it. */
+Status disk_write_draft(Space *space, const Pieces *content, DiskPath *draft);
+Status disk_end_draft(DiskPath draft, const DiskPath *path, size_t size);
+
 /* `not_found` if there is no such file. What does not fit in memory is mapped. */
 Status disk_read(DiskPath path, Buffer **content);
 

@@ -5,6 +5,7 @@
 #include "daemon/store/checked_file.h"
 #include "daemon/store/digest.h"
 #include "daemon/system/lock.h"
+#include "protocol/formats/parallel.h"
 #include "protocol/json_text.h"
 #include "protocol/object_message.h"
 
@@ -16,6 +17,8 @@
 
 /* What an object takes beside its arrays: in memory, and as the header of a file. */
 enum { OBJECT_OVERHEAD_BYTES = 2 << 10, HEADER_BYTES = 8 << 10 };
+
+enum { LARGE_BYTES = 1 << 20 };
 
 /* What was promised to a kept result. It has either memory or disk until it is spilled, and so it can always be
  * fetched. */
@@ -236,21 +239,65 @@ static Status twin_of(const Pieces *content, Object **twin)
     return status;
 }
 
+/* The three passes over a large object's bytes, which need not wait for each other. */
+typedef struct {
+    Space *space;
+    const Pieces *content;
+    Digest digest;
+    Object *twin; /* NULL if it will be read from the disk when it is needed */
+    bool has_draft;
+    DiskPath draft;
+} Putting;
+
+/* Otherwise the object is new for certain, and can be written before its name is known. */
+static bool holds_one_of_size(const Space *space, size_t bytes)
+{
+    bool found = false;
+    lock_take(&lock);
+    for (int i = 0; i < space->objects.count && !found; i++)
+        found = ((const Item *)space->objects.items[i])->bytes == bytes;
+    lock_drop(&lock);
+    return found;
+}
+
+static Status run_pass(void *context, int worker, int64_t pass)
+{
+    Putting *putting = context;
+    const Pieces *content = putting->content;
+    if (pass == 0)
+        return digest_pieces(content, &putting->digest);
+    if (pass == 1 && content->size >= LARGE_BYTES && !holds_one_of_size(putting->space, content->size)) {
+        TRY(disk_write_draft(putting->space, content, &putting->draft));
+        putting->has_draft = true;
+    }
+    if (pass == 2 && (content->size > host_limit() / 4 || twin_of(content, &putting->twin) != STATUS_OK))
+        putting->twin = NULL;
+    return STATUS_OK;
+}
+
 static Status put_encoded(Space *space, Kind kind, const Pieces *content, Handle *handle)
 {
-    Digest digest;
-    TRY(digest_pieces(content, &digest));
+    Putting putting = {space, content};
     TRY(disk_prepare(space));
-    *handle = make_handle(kind, digest);
+    Status status = parallel_blocks(3, content->size >= LARGE_BYTES ? parallel_workers(3) : 1, run_pass, &putting);
+    if (status != STATUS_OK) {
+        if (putting.has_draft)
+            disk_end_draft(putting.draft, NULL, content->size);
+        object_release(putting.twin);
+        return status;
+    }
+    *handle = make_handle(kind, putting.digest);
     Item item = {*handle, space, .stored = true, .bytes = content->size,
                  .path = stored_path(disk_path(space, "objects"), handle->text)};
-    if (content->size > host_limit() / 4 || twin_of(content, &item.object) != STATUS_OK)
-        item.object = NULL; /* it will be read from the disk when it is needed */
-    else
+    if ((item.object = putting.twin))
         item.object->has_handle = true;
 
     pthread_mutex_lock(writer_of(handle->text));
-    Status status = file_is_sound(item.path, content) ? STATUS_OK : disk_write(item.path, content);
+    bool is_sound = file_is_sound(item.path, content);
+    if (putting.has_draft)
+        status = disk_end_draft(putting.draft, is_sound ? NULL : &item.path, content->size);
+    else if (!is_sound)
+        status = disk_write(item.path, content);
     if (status == STATUS_OK)
         status = add_item(item);
     pthread_mutex_unlock(writer_of(handle->text));

@@ -77,6 +77,10 @@ typedef struct {
     DeviceResult (*graph_end)(Stream *stream, Graph **graph);
     DeviceResult (*graph_launch)(Stream *stream, Graph *graph);
     void (*graph_free)(void *graph);
+
+    /* Memory that another process has exported, for copies within the device. NULL on the CPU. */
+    DeviceResult (*map_shared)(int descriptor, size_t bytes, void **memory);
+    void (*unmap_shared)(void *memory, size_t bytes);
 } Backend;
 
 extern const Backend cpu_backend;

@@ -1,6 +1,7 @@
 /* The CUDA backend: a module that the daemon opens at run time. */
 #include "kernels/backend/cuda_primitives.h"
 
+#include <cuda.h>
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -250,6 +251,42 @@ static void graph_free(void *graph)
     judge(cudaGraphExecDestroy((cudaGraphExec_t)graph));
 }
 
+/* The runtime has no calls for shared memory. It has loaded the driver, which the module does not link. */
+#ifndef DRIVER
+static void *driver_function(const char *name)
+{
+    static void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    return dlsym(driver, name);
+}
+#define DRIVER(name) ((decltype(&name))driver_function(#name))
+#endif
+
+static void unmap_shared(void *memory, size_t bytes)
+{
+    DRIVER(cuMemUnmap)((CUdeviceptr)memory, bytes);
+    DRIVER(cuMemAddressFree)((CUdeviceptr)memory, bytes);
+}
+
+/* The mapping keeps the memory alive, whatever becomes of the process that made it. */
+static DeviceResult map_shared(int descriptor, size_t bytes, void **memory)
+{
+    CUmemGenericAllocationHandle handle;
+    CUdeviceptr address = 0;
+    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, device_ordinal}, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUresult result = DRIVER(cuMemImportFromShareableHandle)(&handle, (void *)(intptr_t)descriptor,
+                                                             CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    if (result == CUDA_SUCCESS) {
+        bool is_reserved = (result = DRIVER(cuMemAddressReserve)(&address, bytes, 0, 0, 0)) == CUDA_SUCCESS;
+        if (is_reserved && ((result = DRIVER(cuMemMap)(address, bytes, 0, handle, 0)) != CUDA_SUCCESS ||
+                            (result = DRIVER(cuMemSetAccess)(address, bytes, &access, 1)) != CUDA_SUCCESS))
+            unmap_shared((void *)address, bytes);
+        DRIVER(cuMemRelease)(handle);
+    }
+    *memory = (void *)address;
+    snprintf(error_text, sizeof error_text, "the driver's error %d", (int)result);
+    return result == CUDA_SUCCESS ? DEVICE_OK : DEVICE_REFUSED;
+}
+
 extern "C" __attribute__((visibility("default"))) const Backend *geomd_cuda_backend(void *module)
 {
     static const Backend backend = {
@@ -282,6 +319,8 @@ extern "C" __attribute__((visibility("default"))) const Backend *geomd_cuda_back
         .graph_end = graph_end,
         .graph_launch = graph_launch,
         .graph_free = graph_free,
+        .map_shared = map_shared,
+        .unmap_shared = unmap_shared,
     };
     this_module = module;
     return &backend;

@@ -3,7 +3,9 @@
 #include <isa-l/igzip_lib.h>
 
 /* ISA-L counts in 32 bits, and the writer looks for an interruption as it grows, so both ends are fed in steps. */
-enum { STEP_BYTES = 256 << 10 };
+enum { STEP_BYTES = 256 << 10, LEAST_STEP_BYTES = 4 << 10 };
+
+enum { MOST_RATIO = 1032 }; /* of deflate */
 
 static uint32_t next_step(const uint8_t *at, const uint8_t *end)
 {
@@ -23,11 +25,13 @@ static Status inflate_member(const uint8_t *start, const uint8_t **at, const uin
     while (state.block_state != ISAL_BLOCK_FINISH) {
         state.next_in = (uint8_t *)*at;
         state.avail_in = next_step(*at, end);
-        state.next_out = writer_extend(out, state.avail_out = STEP_BYTES);
+        size_t room = out->allocated - out->size;
+        uint32_t step = room >= LEAST_STEP_BYTES && room < STEP_BYTES ? (uint32_t)room : STEP_BYTES;
+        state.next_out = writer_extend(out, state.avail_out = step);
         TRY(out->status);
         int outcome = isal_inflate(&state);
         out->size -= state.avail_out;
-        bool is_stuck = state.next_in == *at && state.avail_out == STEP_BYTES && state.block_state != ISAL_BLOCK_FINISH;
+        bool is_stuck = state.next_in == *at && state.avail_out == step && state.block_state != ISAL_BLOCK_FINISH;
         *at = state.next_in;
         if (outcome != ISAL_DECOMP_OK || is_stuck)
             return INVALID("the gzip data is %s at byte %td", outcome ? "damaged" : "cut off", *at - start);
@@ -39,6 +43,15 @@ Status gzip_unpack(const uint8_t *data, size_t size, Buffer **content)
 {
     Writer out = {0};
     const uint8_t *at = data, *end = data + size;
+    /* The last bytes state the last member's size, which mostly is the whole. Growing would cost fresh pages. */
+    uint32_t stated = 0;
+    if (size > STEP_BYTES && gzip_has_magic(data, size))
+        memcpy(&stated, end - sizeof stated, sizeof stated);
+    HostPolicy policy = host_set_policy(HOST_REFUSE);
+    if (stated > size && stated / MOST_RATIO < size && stated < host_limit() / 4 &&
+        !writer_grow(&out, stated + (size_t)LEAST_STEP_BYTES))
+        writer_discard(&out);
+    host_set_policy(policy);
     do /* bgzip and `cat` join several members */
         out.status = inflate_member(data, &at, end, &out);
     while (out.status == STATUS_OK && gzip_has_magic(at, (size_t)(end - at)));

@@ -1,12 +1,17 @@
-"""What Python adds to a large call: its time over the C client's, on the same daemon and socket."""
+"""The wall time of large calls from Python, with a resident target; and what Python adds to the C client's."""
 
+import importlib
 import time
 
 import geomd
 import numpy as np
 
-from bench.harness import Row, alone
+from bench.harness import Row, alone, show_stages, wall_ms
 from bench.rows_daemon import Load
+from bench.rows_nearest import mesh_of, queries_of
+
+OUTPUTS = ["distance", "closest", "index", "weights"]
+MESHLIB = "MeshLib"
 
 
 def python_times(client, load, calls):
@@ -19,7 +24,60 @@ def python_times(client, load, calls):
     return times, correct
 
 
+def timed_call(bench, client, method, **fields):
+    """The wall time, and the last result. Each is held while the next is made, as in a user's loop."""
+    results = [None]
+    ms = wall_ms(lambda: results.append(client.call(method, **fields)) or results.pop(0), bench.runs + 2)
+    if bench.show_stages:
+        profiled = client.call(method, **fields, profile=True)
+        show_stages(f"{method}, {profiled.usage['total_ms']} in the daemon, {profiled.usage['compute_ms']}", profiled)
+    return ms, results[0]
+
+
+def same_as_http(found, expected, names):
+    def on_host(array):
+        return array.cpu().numpy() if hasattr(array, "cpu") else array.get() if hasattr(array, "get") else array
+
+    correct = all(np.array_equal(on_host(found[name]), expected[name]) for name in names)
+    return {"check": "the same bits as over plain HTTP", "correct": correct}
+
+
+def measure_gpu_arrays(bench, client, target, points, expected):
+    for name, to_gpu in (("torch", lambda torch: torch.tensor(points).cuda()), ("cupy", lambda cp: cp.asarray(points))):
+        try:
+            at = to_gpu(importlib.import_module(name))
+        except ImportError:
+            continue
+        beyond = []
+        with alone():
+            for _ in range(4 * bench.runs + 3):
+                began = time.perf_counter()
+                result = client.project_points(target, at, outputs=OUTPUTS)
+                beyond.append(1e3 * (time.perf_counter() - began) - result.usage["compute_ms"])
+        case = f"a {name} array in and out, beyond its `compute_ms` of {result.usage['compute_ms']:.1f}"
+        yield Row(case, np.median(beyond[3:]), "ms", 1, 0.2, **same_as_http(result, expected, OUTPUTS))
+
+
+def measure_arrays(bench):
+    with geomd.Client(bench.daemon.url, progress=False) as client:
+        target = bench.daemon.store(mesh_of(bench, "terrain"))
+        for kind, must, goal, peer in (("uniform", 18, 9, 147), ("near", 16, 8, 64)):
+            points = queries_of(bench, "terrain", kind).copy()
+            ms, result = timed_call(bench, client, "project_points", target=target, at=points, outputs=OUTPUTS)
+            expected = bench.daemon.project_points(target=target, at=points, outputs=OUTPUTS)
+            case = f"NumPy in, four outputs back: `terrain`, {kind}"
+            yield Row(case, ms, "ms", must, goal, MESHLIB, peer, **same_as_http(result, expected, OUTPUTS))
+        if bench.on_gpu:
+            yield from measure_gpu_arrays(bench, client, target, points, expected)
+        fields = {"mesh": bench.daemon.store(mesh_of(bench, "blob")), "at": queries_of(bench, "blob", "uniform")}
+        ms, result = timed_call(bench, client, "winding_number", **fields)
+        expected = bench.daemon.winding_number(**fields)
+        same = same_as_http(result, expected, set(expected.result) - {"kind"})
+        yield Row("`winding_number` on `blob`, from NumPy", ms, "ms", 10, 6, MESHLIB, 41, **same)
+
+
 def measure(bench):
+    yield from measure_arrays(bench)
     load, c_ms, python_ms, correct = Load(bench), [], [], True
     # With a bar, as in a notebook, except on a CPU, where the calls are long enough to draw it.
     with geomd.Client(bench.daemon.url, progress=bench.on_gpu) as client, alone():

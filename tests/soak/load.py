@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 from support.client import ApiError, Client
 from support.daemon import Daemon
+from support.handover import hand_over
+from support.raw import eventually
 
-from soak.mixed import MIX
+from soak.mixed import HANDOVERS, MIX
 
 CLIENTS = 64
 WARM_AFTER_CALLS = 20_000  # a shorter run ends while pools and caches are still filling
@@ -21,12 +23,14 @@ OVERHEAD_MIB = {"cpu": 128, "cuda": 512}
 def be_a_client(url, first_seed, calls):
     client, made, retried = Client(url), 0, 0
 
-    def call(method, **fields):
+    own_socket = client.status()["handover"]["socket"]
+
+    def call(method, *handover, **fields):
         nonlocal made, retried
         made += 1
         for _ in range(500):
             try:
-                return client.call(method, **fields)
+                return hand_over(own_socket, method, *handover, **fields) if handover else client.call(method, **fields)
             except ApiError as error:
                 if error.code != "unavailable":
                     raise
@@ -36,7 +40,7 @@ def be_a_client(url, first_seed, calls):
 
     rng = np.random.default_rng(first_seed)
     while made < calls:
-        MIX[rng.integers(len(MIX))](call, first_seed + made)
+        (MIX + HANDOVERS)[rng.integers(len(MIX + HANDOVERS))](call, first_seed + made)
     return made, retried
 
 
@@ -58,6 +62,7 @@ def run(calls):
         Daemon("--host-memory", f"{HOST_MIB}M", "--device-memory", f"{DEVICE_MIB}M") as daemon,
         concurrent.futures.ProcessPoolExecutor(workers) as processes,
     ):
+        descriptors = len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
         shares = [range(worker, CLIENTS, workers) for worker in range(workers)]
         futures = [processes.submit(be_clients, daemon.url, share, -(-calls // CLIENTS)) for share in shares]
         resident = [resident_mib(daemon)]
@@ -65,6 +70,8 @@ def run(calls):
             resident.append(resident_mib(daemon))
         made, retried = np.sum([counts for future in futures for counts in future.result()], 0)
         status = daemon.status()
+        eventually(lambda: "memfd:test" not in Path(f"/proc/{daemon.process.pid}/maps").read_text())
+        eventually(lambda: len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < descriptors + CLIENTS)
         sanitized = "san.so" in Path(f"/proc/{daemon.process.pid}/maps").read_text()
 
     peaks = [max(quarter, default=0) for quarter in np.array_split(resident, 4)]

@@ -1,12 +1,17 @@
 """A mixed load in which every answer is checked against a closed form."""
 
 import contextlib
+import os
+import tempfile
 
 import numpy as np
+from support import wire
 from support.client import ApiError, Upload, refused
+from support.handover import form_around, sealed_memory
 from support.shapes import cube, cube_distance
 
 TRIANGLE = Upload("triangle.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
+CUBE = {name: array.tolist() for name, array in cube().items()}
 
 
 def points_of(seed):
@@ -66,5 +71,30 @@ def run_out_of_time(call, seed):
         call("project_points", target=cube(), at={"shape": [64, 64, 64]}, timeout=1e-3)
 
 
+def share_memory(call, seed):
+    points = np.resize(points_of(seed), (20_000, 3))
+    whole = wire.encode({"target": CUBE, "at": points, "sign": "normal", "outputs": ["distance", "closest"]})
+    header = {"gaps": [[len(whole) - points.nbytes, points.nbytes, 0, 0]], "outputs": [{"descriptor": 1}]}
+    with sealed_memory(points.tobytes()) as given, sealed_memory(size=1 << 20) as out:
+        _, content = call("project_points", whole[: -points.nbytes], [given, out], **header)
+    check_distances(wire.decode(content)["result"]["distance"], points)
+
+
+def hand_over_files(call, seed):
+    body, gap = form_around("target", TRIANGLE.name, len(TRIANGLE.content), at=[[0, 0, seed % 100]], format="csv")
+    with tempfile.TemporaryFile(buffering=0) as given, tempfile.TemporaryFile(buffering=0) as out:
+        given.write(TRIANGLE.content)
+        call("project_points", body, [given, out], gaps=[gap], outputs=[{"descriptor": 1}])
+        assert float(out.read().split(b",")[-1]) == seed % 100
+
+
+def hand_over_a_pipe(call, seed):
+    body, gap = form_around("object", TRIANGLE.name, 100)
+    reading, writing = os.pipe()
+    with open(reading) as given, open(writing, "w"), refused(field="handover"):
+        call("describe", body, [given], gaps=[gap])
+
+
+HANDOVERS = [share_memory, hand_over_files, hand_over_a_pipe]  # whose `call` also takes a body and open files
 MIX = [ask_inline] * 6 + [ask_by_handle] * 3
 MIX += [keep_and_chain, convert_a_file, see_the_sky, run_in_the_background, make_a_mistake, run_out_of_time]

@@ -12,10 +12,15 @@ import secrets
 import time
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from http.client import HTTPResponse
 from typing import Any
 
-from ._errors import DeadlineExceeded, FailedPrecondition, Unavailable, error_from, warn_caller
+import numpy as np
+
+from ._errors import DeadlineExceeded, Error, FailedPrecondition, Unavailable, error_from, warn_caller
+from ._gpu import GpuArray
+from ._handover import Handover, Handovers
 from ._inputs import files_in, fingerprint, to_message, with_paths
 from ._jobs import Job, JobWatcher
 from ._methods import COMPUTE_METHODS, DATA_FIELDS, Methods
@@ -24,11 +29,13 @@ from ._private_daemon import PrivateDaemon
 from ._progress import ProgressBar, is_watched
 from ._result import Origin, Result, Sites
 from ._transport import DEFAULT_SERVER, Lost, Refused, Transport
-from ._wire import SAFETENSORS, Body, encode, read_message
+from ._wire import SAFETENSORS, Body, Message, encode, read_message
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 4.0
 THREAD_WORTHY_BYTES = 1 << 20
 MOST_LOST_CONNECTIONS = 3  # the request may itself be what brings the daemon down
+
+Reader = Callable[[HTTPResponse], dict[str, Any]]
 
 
 class Client(Methods):
@@ -73,6 +80,7 @@ class Client(Methods):
         if private or not (server or self._transport.accepts_connections()):
             self._daemon = PrivateDaemon()
             self._transport = Transport(self._daemon.server, None, None)
+        self._handovers = Handovers(self._transport)
 
     @property
     def server(self) -> str:
@@ -83,6 +91,7 @@ class Client(Methods):
         """Closes the connections, and ends a private daemon."""
         self._is_closed = True
         self._transport.close()
+        self._handovers.close()
         if self._daemon:
             self._daemon.stop()
 
@@ -120,13 +129,16 @@ class Client(Methods):
         watched = message.plain.get("job") if method in COMPUTE_METHODS or method == "job_result" else None
         timeout = message.plain.get("timeout")
         deadline = time.monotonic() + timeout if isinstance(timeout, int | float) else math.inf
-        body = encode(message)
-        body.job = watched if method in COMPUTE_METHODS else None
-        await_sites = _note_sites(method, fields, body)
+        on_gpu = _sites_on_gpu(method, message)
+        gives_arrays = method in COMPUTE_METHODS or method in ("get", "job_result")
+        gives_arrays &= not any(fields.get(name) for name in ("keep", "format", "parts", "background", "estimate"))
+        handover = None if self._is_closed else self._handovers.prepare(method, message, gives_arrays, on_gpu)
+        await_sites = _note_sites(method, fields, message, handover)
 
         with contextlib.closing(ProgressBar(self, method, watched)) as bar:
             on_tick = bar.update if watched and self.progress else None
-            messages = self._messages(f"/v1/{method}", body, on_tick, deadline)
+            job = watched if method in COMPUTE_METHODS else None
+            messages = self._answers(f"/v1/{method}", message, job, handover, on_tick, deadline)
             answer = next(messages)
         if "parts" in fields and not fields.get("estimate"):
             return Parts(self, ProgressBar(self, method, watched), answer, messages)
@@ -134,7 +146,38 @@ class Client(Methods):
         origin = Origin(await_sites(), frozenset(files_in(fields)))
         if "job" in answer:
             return self._watcher.watch(Job(self, method, answer["job"], origin))
+        for name, member in answer.get("result", {}).items() if on_gpu else ():
+            answer["result"][name] = on_gpu.beside(member) if on_gpu and isinstance(member, np.ndarray) else member
         return Result(self, answer, origin)
+
+    def _answers(
+        self,
+        path: str,
+        message: Message,
+        job: str | None,
+        handover: Handover | None,
+        on_tick: Callable[[], None] | None,
+        deadline: float,
+    ) -> Generator[dict[str, Any], None, None]:
+        """A handover is tried once. If bytes may still work, the call is made with those."""
+        has_answered = False
+        try:
+            if handover:
+                with (
+                    handover.sending() as body,
+                    handover.way.exchange(path, replace(body, job=job), on_tick) as response,
+                ):
+                    for answer in _read_answers(response, handover.read_message):
+                        has_answered = True
+                        yield answer
+                return
+        except (Error, Refused, Lost) as failure:
+            if has_answered or not _bytes_may_work(failure):
+                raise failure if isinstance(failure, Error) else Unavailable(str(failure)) from None
+            if isinstance(failure, Unavailable | Lost) and not self.retries:
+                raise Unavailable(str(failure)) from None
+            self._handovers.forget_way()
+        yield from self._messages(path, replace(encode(message), job=job), on_tick, deadline)
 
     def _messages(
         self, path: str, body: Body | None, on_tick: Callable[[], None] | None, deadline: float
@@ -146,12 +189,10 @@ class Client(Methods):
                 raise FailedPrecondition("this client is closed")
             try:
                 with self._transport.exchange(path, body, on_tick) as response:
-                    while True:
-                        message = _read_answer(response)
+                    for message in _read_answers(response, read_message):
                         has_answered = True
                         yield message
-                        if "offset" not in message:
-                            return
+                    return
             except (Unavailable, Refused, Lost) as failure:
                 lost += isinstance(failure, Lost)
                 if isinstance(failure, Refused) and self._daemon:
@@ -162,7 +203,24 @@ class Client(Methods):
                 _pause(attempt, deadline, failure)
 
 
-def _note_sites(method: str, fields: dict[str, Any], body: Body) -> Callable[[], Sites | None]:
+def _bytes_may_work(failure: Exception) -> bool:
+    """A proxy on this machine may be what adds the token."""
+    if not isinstance(failure, Error) or failure.code in ("unavailable", "unauthenticated", "permission_denied"):
+        return True
+    return (failure.code, failure.field) == ("unimplemented", "handover")
+
+
+def _sites_on_gpu(method: str, message: Message) -> GpuArray | None:
+    """If the sites are on the GPU, so will the outputs be."""
+    given = {path.partition(".")[0] for path in (*message.plain, *message.arrays, *message.files)}
+    name = next((name for name in ("at", *DATA_FIELDS.get(method, ())) if name in given), None)
+    sites = (message.arrays.get(f"{name}{member}") for member in ("", ".points", ".vertices", ".values"))
+    return next((array for array in sites if isinstance(array, GpuArray)), None)
+
+
+def _note_sites(
+    method: str, fields: dict[str, Any], message: Message, handover: Handover | None
+) -> Callable[[], Sites | None]:
     """The sites are `at`, or else the method's first object. Large ones get their fingerprint while the call runs."""
     source = next((fields[name] for name in ("at", *DATA_FIELDS.get(method, ())) if name in fields), None)
     if source is None:
@@ -170,11 +228,14 @@ def _note_sites(method: str, fields: dict[str, Any], body: Body) -> Callable[[],
     given = {"source": source, "transform": fields.get("transform")}
     comes_whole = method not in COMPUTE_METHODS or any(fields.get(name) for name in ("keep", "format", "parts"))
 
+    copies = handover.copies if handover else {}
+    large = (a for a in message.arrays.values() if isinstance(a, np.ndarray) and a.nbytes >= THREAD_WORTHY_BYTES)
+
     def note() -> Sites:
-        before = None if comes_whole else fingerprint(given)
+        before = None if comes_whole else fingerprint(given, copies)
         return Sites(source, given["transform"], fingerprint, before)
 
-    if comes_whole or sum(map(len, body.pieces)) < THREAD_WORTHY_BYTES:
+    if comes_whole or all((array.ctypes.data, array.nbytes) in copies for array in large):
         return note
     thread = ThreadPoolExecutor(1)
     noted = thread.submit(note)
@@ -191,14 +252,20 @@ def _pause(attempt: int, deadline: float, failure: Exception) -> None:
     time.sleep(seconds)
 
 
-def _read_answer(response: HTTPResponse) -> dict[str, Any]:
+def _read_answers(response: HTTPResponse, read: Reader) -> Generator[dict[str, Any], None, None]:
+    while "offset" in (answer := _read_answer(response, read)):
+        yield answer
+    yield answer
+
+
+def _read_answer(response: HTTPResponse, read: Reader) -> dict[str, Any]:
     answer: dict[str, Any]
     if report := response.getheader("Geomd-Summary"):
         body = response.read()  # only a read of all notices that it was cut off
         end = len(body) - int(response.getheader("Geomd-Summary-Bytes", "0"))  # a long summary follows the file
         answer = json.loads(body[end:] or report) | {"content": body[:end]}
     elif response.getheader("Content-Type") == SAFETENSORS:
-        answer = read_message(response)
+        answer = read(response)
     elif response.headers.get_content_type() == "application/json":
         answer = json.loads(response.read())
     else:

@@ -16,11 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import InvalidArgument
+from ._gpu import GpuArray, gpu_array_of
 from ._jobs import Job
 from ._methods import DATA_FIELDS
 from ._result import GEOMETRY, Result
 from ._saving import files_at
-from ._wire import DTYPE_NAMES, Files, Message, Piece
+from ._wire import DTYPE_NAMES, Files, MappedFile, Message, Piece
 
 HANDLE = re.compile(rf"({'|'.join(GEOMETRY)})-[^./\\]+")
 WORLD_FILES = {".tif": ["tfw", "tifw", "wld"], ".tiff": ["tfw", "tiffw", "wld"], ".png": ["pgw", "pngw", "wld"]}
@@ -103,14 +104,32 @@ def files_in(value: Any) -> Iterator[Path]:
             yield from files_in(inner)
 
 
-def fingerprint(value: Any) -> object:
-    """Something that differs once an input has changed."""
+class _Copy:
+    """Stands for the checksum of an array that cannot change, which is taken only if it is ever compared."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __int__(self) -> int:
+        return zlib.crc32(np.asarray(gpu_array_of(self._array) or self._array).data)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, int | _Copy) and int(self) == int(other)
+
+
+def fingerprint(value: Any, copies: Mapping[tuple[int, int], NDArray[np.uint8]] | None = None) -> object:
+    """Something that differs once an input has changed. `copies` are of arrays, by their address and size."""
     if isinstance(value, os.PathLike):
         return [(facts.st_ino, facts.st_size, facts.st_mtime_ns) for facts in map(Path.stat, files_at(Path(value)))]
     value = dict(value) if isinstance(value, Result) else simplify(value, "at")
     if isinstance(value, Mapping):
-        return {name: fingerprint(inner) for name, inner in value.items() if name != "meta"}
-    return (value.shape, value.dtype, zlib.crc32(value.data)) if isinstance(value, np.ndarray) else repr(value)
+        return {name: fingerprint(inner, copies) for name, inner in value.items() if name != "meta"}
+    if isinstance(value, GpuArray):
+        return value.shape, value.dtype, _Copy(value.copy())
+    if not isinstance(value, np.ndarray):
+        return repr(value)
+    copy = copies.get((value.ctypes.data, value.nbytes)) if copies else None
+    return value.shape, value.dtype, zlib.crc32(value.data) if copy is None else _Copy(copy)
 
 
 def to_message(fields: Mapping[str, Any]) -> Message:
@@ -125,7 +144,7 @@ def _split(values: Mapping[str, Any], prefix: str, message: Message) -> dict[str
     for name, given in values.items():
         path = f"{prefix}{name}"
         value = simplify(given, path)
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray | GpuArray):
             message.arrays[path] = value
         elif isinstance(value, Files):
             message.files[path] = value
@@ -159,8 +178,12 @@ def simplify(value: Any, path: str) -> Any:
     if members := _from_trimesh(value):
         return members
     _refuse_labeled(value, path)
-    if hasattr(value, "__array__"):
-        return _from_array(np.asanyarray(value), path)
+    if getattr(value, "requires_grad", False):
+        value = value.detach()
+    if not isinstance(value, np.ndarray) and (on_gpu := gpu_array_of(value)):
+        return _from_gpu_array(on_gpu, path)
+    if hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
+        return _from_array(np.asanyarray(value) if hasattr(value, "__array__") else np.from_dlpack(value), path)
     raise InvalidArgument(f"{path}: a {type(value).__name__} cannot be sent; give an array, a dict or a path", path)
 
 
@@ -216,6 +239,13 @@ def _from_array(array: NDArray[Any], path: str) -> Any:
     return np.asarray(array, dtype, order="C")
 
 
+def _from_gpu_array(array: GpuArray, path: str) -> GpuArray:
+    if array.dtype in DTYPE_NAMES and not array.strides:
+        return array
+    fitting = array.copy() if array.dtype in DTYPE_NAMES else array.beside(_from_array(np.asarray(array), path))
+    return gpu_array_of(fitting) or array
+
+
 def _from_trimesh(value: Any) -> dict[str, Any] | None:
     trimesh = sys.modules.get("trimesh")
     if trimesh and isinstance(value, trimesh.Scene):
@@ -252,4 +282,6 @@ def _map_file(place: Path) -> Piece:
     with place.open("rb") as file:
         if os.fstat(file.fileno()).st_size == 0:  # empty, or a pipe
             return file.read()
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        mapped = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
+    mapped.path = place
+    return memoryview(mapped)

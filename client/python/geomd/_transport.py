@@ -21,6 +21,7 @@ from ._wire import SAFETENSORS, Body
 CONNECT_SECONDS = 10
 TICK_SECONDS = 0.2
 JOINED_BODY_BYTES = 32 << 10
+HANDOVER_PROMPT = b"HTTP/1.1 102 Processing\r\n\r\n"
 
 
 class _DefaultServer(str):
@@ -46,6 +47,8 @@ class _UnixConnection(HTTPConnection):
     def connect(self) -> None:
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.connect(self._path)
+        if self._path.startswith("\0"):  # behind a tunnel that name is free here, and any user could take it
+            _check_user(struct.unpack("iII", self.sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
 
 
 def _listening_user(host: str, port: int) -> int:
@@ -65,7 +68,10 @@ def _listening_user(host: str, port: int) -> int:
 
 def _check_listener(host: str, port: int) -> None:
     """Any user can listen on the default port first, and would get the files and the token."""
-    user = _listening_user(host, port)
+    _check_user(_listening_user(host, port))
+
+
+def _check_user(user: int) -> None:
     is_system_account = user < 1000 or 61184 <= user <= 65519  # the range from which systemd gives services their users
     if user != os.geteuid() and not is_system_account:
         raise OSError(f"what listens there belongs to another user, uid {user}; to trust it, name it in GEOMD_SERVER")
@@ -75,6 +81,13 @@ def _is_readable(connection: HTTPConnection, seconds: float) -> bool:
     with selectors.DefaultSelector() as selector:
         selector.register(connection.sock, selectors.EVENT_READ)
         return bool(selector.select(seconds))
+
+
+def _send_descriptors(connection: HTTPConnection, descriptors: list[int]) -> None:
+    """If the daemon prompts for them, and does not refuse the call instead."""
+    if connection.sock.recv(len(HANDOVER_PROMPT), socket.MSG_PEEK) == HANDOVER_PROMPT:
+        connection.sock.recv(len(HANDOVER_PROMPT))
+        socket.send_fds(connection.sock, [b"\0"], descriptors)
 
 
 def _close_all(connections: list[HTTPConnection]) -> None:
@@ -109,6 +122,18 @@ class Transport:
 
     def close(self) -> None:
         _close_all(self._idle)
+
+    @property
+    def may_be_local(self) -> bool:
+        return self._url.hostname in ("localhost", "::1") or str(self._url.hostname).startswith("127.")
+
+    def for_handovers(self, own_socket: str | None) -> "Transport | None":
+        """A way to the same daemon that can carry descriptors. `own_socket` is the one that its status names."""
+        if self._socket_path or not str(own_socket).startswith("unix:@"):
+            return self if self._socket_path else None
+        way = Transport(str(own_socket).replace("@", "\0", 1), None, None)
+        way._headers = self._headers
+        return way
 
     def accepts_connections(self) -> bool:
         try:
@@ -161,10 +186,14 @@ class Transport:
         headers = self._headers | {"Content-Type": body.content_type, "Content-Length": str(size)}
         if isinstance(body.job, str) and body.job.isascii() and body.job.isprintable():
             headers["Geomd-Job"] = body.job
+        if body.handover:
+            headers["Geomd-Handover"] = body.handover
         with contextlib.suppress(BrokenPipeError, ConnectionResetError):  # an early refusal is still there to read
             connection.request(
                 "POST", path, b"".join(body.pieces) if size <= JOINED_BODY_BYTES else body.pieces, headers
             )
+            if body.handover:
+                _send_descriptors(connection, body.descriptors)
 
     @contextlib.contextmanager
     def exchange(self, path: str, body: Body | None, on_tick: Callable[[], None] | None) -> Iterator[HTTPResponse]:

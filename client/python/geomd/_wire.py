@@ -1,15 +1,20 @@
 """Messages as safetensors, or as a form when they hold files. Arrays go to and from the socket without a copy."""
 
 import json
+import mmap
 import secrets
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from http.client import HTTPResponse, IncompleteRead
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ._gpu import GpuArray
 
 SAFETENSORS = "application/x-safetensors"
 DTYPES = {"BOOL": "?", "U8": "u1", "I8": "i1", "U16": "<u2", "I16": "<i2", "U32": "<u4", "I32": "<i4", "I64": "<i8"}
@@ -18,6 +23,10 @@ DTYPE_NAMES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 HEADER_LENGTH = struct.Struct("<Q")
 
 Piece = bytes | memoryview
+
+
+class MappedFile(mmap.mmap):
+    path: Path
 
 
 @dataclass
@@ -32,7 +41,7 @@ class Message:
     """JSON values, with the arrays and files that belong among them by their dotted paths."""
 
     plain: dict[str, Any] = field(default_factory=dict)
-    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    arrays: dict[str, NDArray[Any] | GpuArray] = field(default_factory=dict)
     files: dict[str, Files] = field(default_factory=dict)
 
 
@@ -41,10 +50,13 @@ class Body:
     content_type: str
     pieces: list[Piece]
     job: str | None = None  # the id under which the daemon shows the call while this arrives
+    handover: str | None = None  # the header that says what the descriptors are for
+    descriptors: list[int] = field(default_factory=list)
 
 
 def encode(message: Message) -> Body:
-    return _form(message) if message.files else Body(SAFETENSORS, _safetensors(message.plain, message.arrays))
+    arrays = {path: np.asarray(array) for path, array in message.arrays.items()}
+    return _form(message, arrays) if message.files else Body(SAFETENSORS, _safetensors(message.plain, arrays))
 
 
 def _bytes_of(array: NDArray[Any]) -> memoryview:
@@ -67,17 +79,20 @@ def _quoted(name: str) -> str:
     return '"' + "".join(c if c.isprintable() and c not in '"\\' else quote(c, errors="replace") for c in name) + '"'
 
 
-def _form(message: Message) -> Body:
+def _form(message: Message, arrays: dict[str, NDArray[Any]]) -> Body:
     boundary = secrets.token_hex(16)
     pieces: list[Piece] = []
 
     def add_part(path: str, more_headers: str, *content: Piece) -> None:
-        head = f"--{boundary}\r\nContent-Disposition: form-data; name={_quoted(path)}{more_headers}\r\n\r\n"
-        pieces.extend([head.encode(), *content, b"\r\n"])
+        head = f"--{boundary}\r\nContent-Disposition: form-data; name={_quoted(path)}{more_headers}\r\n".encode()
+        # The length spares the daemon a search, and blanks before it align the content, which spares it a copy.
+        length = f"{sum(map(len, content))}\r\n\r\n".encode()
+        blanks = -(sum(map(len, pieces)) + len(head) + len(b"Content-Length: ") + len(length)) % 8
+        pieces.extend([head + b"Content-Length: " + b" " * blanks + length, *content, b"\r\n"])
 
     for path, value in message.plain.items():
         add_part(path, "", json.dumps(value).encode())
-    for path, array in message.arrays.items():
+    for path, array in arrays.items():
         add_part(path, f"\r\nContent-Type: {SAFETENSORS}", *_safetensors({}, {"array": array}))
     for path, files in message.files.items():
         for name, content in files.contents.items():
@@ -96,8 +111,11 @@ def _read_array(stream: HTTPResponse, shape: list[int], dtype: str) -> NDArray[A
     return array
 
 
-def read_message(stream: HTTPResponse) -> dict[str, Any]:
-    """The next safetensors message, with each array read straight into memory of its own."""
+def read_message(stream: HTTPResponse, find: Callable[[int, list[int], str], Any] | None = None) -> dict[str, Any]:
+    """The next safetensors message, with each array read straight into memory of its own.
+
+    `find` gives an array that was handed over, by its place in the message, its shape and its type; or else None.
+    """
     (length,) = HEADER_LENGTH.unpack(_read_array(stream, [HEADER_LENGTH.size], "u1").tobytes())
     header = json.loads(_read_array(stream, [length], "u1").tobytes())
     message: dict[str, Any] = json.loads(header.pop("__metadata__")["json"])
@@ -106,5 +124,7 @@ def read_message(stream: HTTPResponse) -> dict[str, Any]:
         node = message
         for parent in parents:
             node = node.setdefault(parent, {})
-        node[name] = _read_array(stream, entry["shape"], DTYPES[entry["dtype"]])
+        layout = entry["shape"], DTYPES[entry["dtype"]]
+        found = find and find(HEADER_LENGTH.size + length + entry["data_offsets"][0], *layout)
+        node[name] = _read_array(stream, *layout) if found is None else found
     return message

@@ -1,6 +1,8 @@
 #include "protocol/formats/bundle/arrays.h"
 
+#include "common/interruption.h"
 #include "protocol/formats/colors.h"
+#include "protocol/formats/parallel.h"
 #include "protocol/formats/rotation.h"
 
 #include <inttypes.h>
@@ -11,10 +13,12 @@ static Status copy_doubles(Arena *arena, const Array *array, void *pointer)
     double *values;
     int64_t count = array_count(array);
     TRY(ARENA_NEW(arena, (size_t)count, &values));
-    for (int64_t i = 0; i < count; i++)
+    if (array->dtype == DTYPE_F64)
+        parallel_copy(values, array_data(array), array_bytes(array));
+    for (int64_t i = 0; array->dtype != DTYPE_F64 && i < count; i++)
         values[i] = array_get(array, i);
     memcpy(pointer, &values, sizeof values);
-    return STATUS_OK;
+    return interruption_check();
 }
 
 static Status load_lenses(Arena *arena, BundleArrays *bundle)
@@ -45,6 +49,10 @@ static Status load_colors(Arena *arena, BundleArrays *bundle)
     TRY(ARENA_ZEROED(arena, (size_t)bundle->point_count, &bundle->colors));
     if (!colors || colors->rank != 2 || colors->shape[1] < 3)
         return STATUS_OK;
+    if (colors->dtype == DTYPE_U8 && colors->shape[1] == 3) {
+        memcpy(bundle->colors, array_data(colors), array_bytes(colors));
+        return STATUS_OK;
+    }
     double scale = UINT8_MAX / colors_full_scale(colors);
     for (int64_t point = 0; point < bundle->point_count; point++)
         for (int channel = 0; channel < 3; channel++)

@@ -1,6 +1,7 @@
 #include "protocol/formats/bundle/tar.h"
 
 #include "common/interruption.h"
+#include "protocol/formats/parallel.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -53,7 +54,9 @@ Status tar_list(const Reading *reading, const File **files, int *count)
 
 static la_ssize_t append(struct archive *tar, void *out, const void *bytes, size_t size)
 {
-    writer_bytes(out, bytes, size); /* which remembers a failure */
+    void *room = writer_extend(out, size); /* which remembers a failure */
+    if (room)
+        parallel_copy(room, bytes, size);
     return (la_ssize_t)size;
 }
 
@@ -61,7 +64,11 @@ Status tar_write(const Writing *writing, const File *files, int count)
 {
     struct archive *tar = archive_write_new();
     TRY(defer_archive(writing->arena, tar));
-    archive_write_set_bytes_in_last_block(tar, 1);
+    archive_write_set_bytes_per_block(tar, 0); /* so that it passes a file on whole */
+    size_t size = 2 * BLOCK_BYTES;
+    for (int i = 0; i < count; i++)
+        size += files[i].content->size + 2 * BLOCK_BYTES;
+    writer_grow(writing->out, size);
     struct archive_entry *entry = archive_entry_new();
     bool works = entry && archive_write_set_format_pax_restricted(tar) == ARCHIVE_OK &&
                  archive_write_open(tar, writing->out, NULL, append, NULL) == ARCHIVE_OK;

@@ -5,6 +5,7 @@
 #include "protocol/formats/geometry/laz.h"
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/strided.h"
+#include "protocol/formats/parallel.h"
 
 #include <float.h>
 #include <math.h>
@@ -301,7 +302,7 @@ static Status write_records(Las *las)
     return write_record(las, LAS_LASZIP_USER, LAS_LASZIP_RECORD, laszip->data, laszip->size);
 }
 
-static void write_point(Las *las, int64_t row, uint8_t *record)
+static void write_point(const Las *las, int64_t row, uint8_t *record)
 {
     memset(record, 0, (size_t)las->layout.size);
     for (int axis = 0; axis < 3; axis++)
@@ -320,8 +321,19 @@ static void write_point(Las *las, int64_t row, uint8_t *record)
         else
             store_unaligned(dimension->dtype, record + dimension->offset, value);
     }
-    if (record[14] & 15)
-        las->header.by_return[(record[14] & 15) - 1]++;
+}
+
+typedef struct {
+    const Las *las;
+    uint8_t *records;
+} Records;
+
+static void fill_records(void *context, int64_t first, int64_t end)
+{
+    const Records *all = context;
+    for (int64_t row = first; row < end; row++)
+        if (has_position(all->las, row))
+            write_point(all->las, row, all->records + (size_t)row * all->las->table.record_size);
 }
 
 static Status write_points(Las *las)
@@ -335,9 +347,14 @@ static Status write_points(Las *las)
     if (!records)
         return out->status;
     table_pack(&las->table, records);
-    for (int64_t row = 0; row < las->table.rows && !is_interrupted(interruption_watched); row++)
-        if (has_position(las, row)) {
-            write_point(las, row, memmove(next, records + (size_t)row * size, size));
+    TRY(parallel_spans(las->table.rows, ROWS_PER_TASK, fill_records, &(Records){las, records}));
+    bool has_all = las->header.count == (uint64_t)las->table.rows;
+    for (int64_t row = 0; row < las->table.rows; row++)
+        if (has_all || has_position(las, row)) {
+            if (!has_all)
+                memmove(next, records + (size_t)row * size, size);
+            if (next[14] & 15)
+                las->header.by_return[(next[14] & 15) - 1]++;
             next += size;
         }
     out->size = start + las->header.count * size;

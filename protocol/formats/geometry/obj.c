@@ -6,6 +6,7 @@
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/polygons.h"
 #include "protocol/formats/number.h"
+#include "protocol/formats/parallel.h"
 #include "protocol/number_text.h"
 
 #include <inttypes.h>
@@ -411,6 +412,24 @@ static void write_head(Writer *out, const Object *mesh)
         write_named_line(out, "mtllib", library);
 }
 
+typedef struct {
+    const char *keyword;
+    const Array *vectors, *colors;
+    double full_scale;
+} VectorLines;
+
+static void write_vectors(void *context, Writer *out, int64_t first, int64_t end)
+{
+    const VectorLines *lines = context;
+    for (int64_t i = first; i < end; i++) {
+        writer_text(out, lines->keyword);
+        write_three(out, lines->vectors, i, 1);
+        if (lines->colors)
+            write_three(out, lines->colors, i, lines->full_scale);
+        writer_text(out, "\n");
+    }
+}
+
 static Status write_obj(Writing *writing, const Object *mesh)
 {
     Writer *out = writing->out;
@@ -422,19 +441,11 @@ static Status write_obj(Writing *writing, const Object *mesh)
                         NAMES("normals", colors ? "colors" : "", texcoords.names[0], texcoords.names[1],
                               face_groups_of_objects(mesh).index ? "face_object" : ""));
     write_head(out, mesh);
-    double full_scale = colors ? colors_full_scale(colors) : 1;
-    for (int64_t i = 0; i < vertices->shape[0] && out->status == STATUS_OK; i++) {
-        writer_text(out, "v");
-        write_three(out, vertices, i, 1);
-        if (colors)
-            write_three(out, colors, i, full_scale);
-        writer_text(out, "\n");
-    }
-    for (int64_t i = 0; normals && i < normals->shape[0] && out->status == STATUS_OK; i++) {
-        writer_text(out, "vn");
-        write_three(out, normals, i, 1);
-        writer_text(out, "\n");
-    }
+    enum { LINES_PER_TASK = 1 << 11 };
+    VectorLines lines = {"v", vertices, colors, colors ? colors_full_scale(colors) : 1};
+    TRY(parallel_write(out, vertices->shape[0], LINES_PER_TASK, write_vectors, &lines));
+    if (normals)
+        TRY(parallel_write(out, normals->shape[0], LINES_PER_TASK, write_vectors, &(VectorLines){"vn", normals}));
     write_faces(out, mesh, &texcoords, normals);
     return STATUS_OK;
 }

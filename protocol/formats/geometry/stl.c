@@ -5,6 +5,7 @@
 #include "protocol/formats/geometry/face_groups.h"
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/polygons.h"
+#include "protocol/formats/parallel.h"
 #include "protocol/formats/vector.h"
 #include "protocol/number_text.h"
 #include "protocol/writer.h"
@@ -274,12 +275,50 @@ static void write_facet(uint8_t *record, const Array *vertices, const int32_t *f
     memset(record + sizeof numbers, 0, FACET_BYTES - sizeof numbers);
 }
 
+enum { FACETS_PER_TASK = 1 << 14, ROUNDING_PARTS = 64 };
+
+typedef struct {
+    const Array *vertices;
+    const int32_t *faces;
+    uint8_t *records;
+} Facets;
+
+static void write_facets(void *context, int64_t first, int64_t end)
+{
+    const Facets *facets = context;
+    for (int64_t i = first; i < end; i++)
+        write_facet(facets->records + i * FACET_BYTES, facets->vertices, facets->faces + 3 * i);
+}
+
+typedef struct {
+    const Array *vertices;
+    int64_t each;
+    double worst[ROUNDING_PARTS], extent[ROUNDING_PARTS];
+} Rounding;
+
+static void measure_rounding(void *context, int64_t first, int64_t end)
+{
+    Rounding *rounding = context;
+    double worst = 0, extent = 0;
+    for (int axis = 0; axis < 3; axis++)
+        for (int64_t i = first; i < end; i++) {
+            double value = array_get(rounding->vertices, 3 * i + axis), error = fabs(value - (float)value);
+            double reach = fabs(value - array_get(rounding->vertices, axis));
+            worst = error > worst ? error : worst;
+            extent = reach > extent ? reach : extent;
+        }
+    rounding->worst[first / rounding->each] = worst;
+    rounding->extent[first / rounding->each] = extent;
+}
+
 static Status check_rounding(const Writing *writing, const Array *vertices)
 {
     double worst = 0, extent = 0;
-    for (int64_t i = 0; i < 3 * vertices->shape[0]; i++) {
-        worst = fmax(worst, fabs(array_get(vertices, i) - (float)array_get(vertices, i)));
-        extent = fmax(extent, fabs(array_get(vertices, i) - array_get(vertices, i % 3)));
+    Rounding rounding = {vertices, vertices->shape[0] / ROUNDING_PARTS + FACETS_PER_TASK};
+    TRY(parallel_spans(vertices->shape[0], rounding.each, measure_rounding, &rounding));
+    for (int part = 0; part < ROUNDING_PARTS; part++) {
+        worst = fmax(worst, rounding.worst[part]);
+        extent = fmax(extent, rounding.extent[part]);
     }
     if (isinf(worst))
         return INVALID("the coordinates are beyond the range of STL's float32; choose ply or obj");
@@ -340,9 +379,9 @@ static Status write_stl(Writing *writing, const Object *mesh)
     writer_bytes(writing->out, title, sizeof title);
     WRITER_PUT(writing->out, uint32_t, (uint32_t)faces->shape[0]);
     uint8_t *records = writer_extend(writing->out, (size_t)faces->shape[0] * FACET_BYTES);
-    for (int64_t i = 0; records && i < faces->shape[0] && !is_interrupted(interruption_watched); i++)
-        write_facet(records + i * FACET_BYTES, vertices, (const int32_t *)array_data(faces) + 3 * i);
-    return STATUS_OK;
+    TRY(writing->out->status);
+    return parallel_spans(faces->shape[0], FACETS_PER_TASK, write_facets,
+                          &(Facets){vertices, array_data(faces), records});
 }
 
 const Format stl_format = {

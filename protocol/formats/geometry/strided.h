@@ -8,6 +8,9 @@
 /* Rows to move at a time, so that their records stay in the cache from one column to the next. */
 enum { STRIDED_BLOCK = 64 };
 
+/* Rows for one core to take at a time. */
+enum { ROWS_PER_TASK = 1 << 15 };
+
 /* The usual sizes get loops of their own, in which the copy is a move or two. */
 static inline void copy_strided(uint8_t *to, size_t to_stride, const uint8_t *from, size_t from_stride, int size,
                                 int64_t count)

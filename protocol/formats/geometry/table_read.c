@@ -1,6 +1,7 @@
 /* From columns to arrays. */
 #include "protocol/formats/geometry/strided.h"
 #include "protocol/formats/geometry/table.h"
+#include "protocol/formats/parallel.h"
 #include "protocol/object_check.h"
 
 #include <ctype.h>
@@ -228,9 +229,20 @@ static void convert_column(const Column *column, const Cursor *records, size_t r
     }
 }
 
-void table_unpack(const Table *table, Cursor *records, int64_t first, int64_t count)
+typedef struct {
+    const Table *table;
+    Cursor records;
+    int64_t first;
+} Unpacking;
+
+static void unpack_rows(void *context, int64_t done, int64_t count)
 {
-    for (int64_t done = 0; done < count; done += STRIDED_BLOCK) {
+    const Unpacking *unpacking = context;
+    const Table *table = unpacking->table;
+    int64_t first = unpacking->first;
+    Cursor rest = unpacking->records, *records = &rest;
+    cursor_take(records, (size_t)done * table->record_size);
+    for (; done < count; done += STRIDED_BLOCK) {
         int64_t block = count - done < STRIDED_BLOCK ? count - done : STRIDED_BLOCK;
         for (const Column *column = table->columns;
              column < table_end(table) && !is_interrupted(interruption_watched);) {
@@ -245,6 +257,12 @@ void table_unpack(const Table *table, Cursor *records, int64_t first, int64_t co
         }
         cursor_take(records, (size_t)block * table->record_size);
     }
+}
+
+void table_unpack(const Table *table, Cursor *records, int64_t first, int64_t count)
+{
+    parallel_spans(count, ROWS_PER_TASK, unpack_rows, &(Unpacking){table, *records, first});
+    cursor_take(records, (size_t)count * table->record_size);
 }
 
 Status column_parse(const Column *column, int64_t row, Cursor *text)

@@ -1,6 +1,7 @@
 /* From arrays to columns. */
 #include "protocol/formats/geometry/strided.h"
 #include "protocol/formats/geometry/table.h"
+#include "protocol/formats/parallel.h"
 #include "protocol/object_check.h"
 #include "protocol/text_field.h"
 
@@ -146,11 +147,23 @@ static void pack_column(const Column *column, uint8_t *records, size_t record_si
         store_unaligned(column->dtype, to, column_get(column, first + i));
 }
 
-void table_pack(const Table *table, uint8_t *records)
+typedef struct {
+    const Table *table;
+    uint8_t *records;
+} Packing;
+
+static void pack_rows(void *context, int64_t first, int64_t end)
 {
-    for (int64_t first = 0; first < table->rows && !is_interrupted(interruption_watched); first += STRIDED_BLOCK)
+    const Packing *packing = context;
+    const Table *table = packing->table;
+    for (; first < end; first += STRIDED_BLOCK)
         for (int i = 0; i < table->count; i++)
             if (table->columns[i].dtype != DTYPE_NONE)
-                pack_column(&table->columns[i], records, table->record_size, first,
-                            table->rows - first < STRIDED_BLOCK ? table->rows - first : STRIDED_BLOCK);
+                pack_column(&table->columns[i], packing->records, table->record_size, first,
+                            end - first < STRIDED_BLOCK ? end - first : STRIDED_BLOCK);
+}
+
+void table_pack(const Table *table, uint8_t *records)
+{
+    parallel_spans(table->rows, ROWS_PER_TASK, pack_rows, &(Packing){table, records});
 }

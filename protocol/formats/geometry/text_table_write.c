@@ -1,8 +1,11 @@
 /* Sites and their fields as comma-separated values (RFC 4180), under a header. */
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/text_table.h"
+#include "protocol/formats/parallel.h"
 #include "protocol/number_text.h"
 #include "protocol/object_check.h"
+
+enum { CELLS_PER_TASK = 1 << 13 };
 
 /* An apostrophe goes before whatever a spreadsheet would run as a formula, wherever it might take a cell to begin. */
 static void write_text(Writer *out, const char *text, bool is_name)
@@ -35,6 +38,12 @@ static void write_row(Writer *out, const Table *table, int64_t row)
     }
 }
 
+static void write_rows(void *table, Writer *out, int64_t first, int64_t end)
+{
+    for (int64_t row = first; row < end; row++)
+        write_row(out, table, row);
+}
+
 static Status write_csv(Writing *writing, const Object *object)
 {
     Table table = {.arena = writing->arena};
@@ -47,9 +56,7 @@ static Status write_csv(Writing *writing, const Object *object)
         write_text(writing->out, in_degrees && i < 2 ? (i ? "lat" : "lon") : table.columns[i].name, true);
         writer_text(writing->out, i + 1 < table.count ? "," : "\n");
     }
-    for (int64_t row = 0; row < table.rows && writing->out->status == STATUS_OK; row++)
-        write_row(writing->out, &table, row);
-    return STATUS_OK;
+    return parallel_write(writing->out, table.rows, CELLS_PER_TASK / table.count + 1, write_rows, &table);
 }
 
 const Format csv_format = {

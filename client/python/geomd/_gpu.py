@@ -1,0 +1,226 @@
+"""Arrays on an NVIDIA GPU, whichever library owns them. This calls the driver itself, and imports no such library."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import itertools
+import math
+import os
+import sys
+import weakref
+from collections.abc import Iterator
+from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import FailedPrecondition
+
+DLPACK_CUDA_DEVICES = (2, 13)  # plain and managed memory
+DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
+POINTER_DEVICE_ORDINAL, PINNED, POSIX_DESCRIPTOR, ON_DEVICE, READ_AND_WRITE = 9, 1, 1, 1, 3
+GRANULE_BYTES = 2 << 20
+
+
+class DriverError(FailedPrecondition):
+    """A call of the CUDA driver has failed."""
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def _call(name: str, *arguments: Any) -> None:
+    if code := getattr(_driver(), name)(*arguments):
+        raise DriverError(f"an array on the GPU cannot be used: {name} gave the CUDA error {code}")
+
+
+@functools.cache
+def _context(device: int) -> c_void_p:
+    context = c_void_p()
+    _call("cuDevicePrimaryCtxRetain", byref(context), device)
+    return context
+
+
+@contextlib.contextmanager
+def _on(device: int) -> Iterator[None]:
+    """Waits for all of the device's streams before and after, since any of them may use the arrays."""
+    _call("cuCtxPushCurrent_v2", _context(device))
+    try:
+        _call("cuCtxSynchronize")
+        yield
+        _call("cuCtxSynchronize")
+    finally:
+        _call("cuCtxPopCurrent_v2", byref(c_void_p()))
+
+
+def _release(process: int, device: int, *calls: tuple[Any, ...]) -> None:
+    if process == os.getpid():
+        with contextlib.suppress(DriverError), _on(device):
+            for call in calls:
+                _call(*call)
+
+
+class _DLTensor(ctypes.Structure):
+    _fields_ = (
+        *(("data", c_uint64), ("device_type", c_int), ("device", c_int), ("rank", c_int)),
+        *(("code", ctypes.c_uint8), ("bits", ctypes.c_uint8), ("lanes", ctypes.c_uint16)),
+        *(("shape", ctypes.POINTER(ctypes.c_int64)), ("strides", ctypes.POINTER(ctypes.c_int64)), ("offset", c_uint64)),
+    )
+
+
+def _interface_of(capsule: object) -> dict[str, Any]:
+    get_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = _DLTensor.from_address(get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor"))
+    size = tensor.bits // 8
+    return {
+        "data": (tensor.data + tensor.offset, True),
+        "shape": tensor.shape[: tensor.rank],
+        "typestr": f"<{DLPACK_KINDS.get(tensor.code, 'V')}{size}",
+        "strides": [step * size for step in tensor.strides[: tensor.rank]] if tensor.strides else None,
+    }
+
+
+@dataclass(eq=False)
+class GpuArray:
+    """An array on the GPU. PyTorch, CuPy, JAX and Numba take it as it is, and `numpy.asarray` copies it to the host."""
+
+    address: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    device: int
+    library: str = ""  # in whose type the outputs are given back
+    strides: tuple[int, ...] | None = None  # unless it is in C order
+    owner: object = None
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        data = (self.address, False)
+        return {"version": 2, "data": data, "shape": self.shape, "typestr": self.dtype.str, "strides": self.strides}
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if not self.nbytes:
+            return np.empty(self.shape, self.dtype)
+        reaches = [(size - 1) * step for size, step in zip(self.shape, self.strides or (), strict=False)]
+        before = -sum(min(reach, 0) for reach in reaches)
+        span = np.empty(sum(map(abs, reaches)) + self.dtype.itemsize if self.strides else self.nbytes, np.uint8)
+        with _on(self.device):
+            _call("cuMemcpyDtoH_v2", c_void_p(span.ctypes.data), c_uint64(self.address - before), c_size_t(span.size))
+        return np.asarray(np.ndarray(self.shape, self.dtype, span.data, before, self.strides), dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (np.asarray(self),)
+
+    def copy(self) -> Any:
+        """A copy in C order, in the type of its library. It may still be under way on the current stream."""
+        if self.library == "torch":
+            torch = sys.modules["torch"]
+            return torch.as_tensor(self, device=f"cuda:{self.device}").clone(memory_format=torch.contiguous_format)
+        if self.library == "cupy":
+            with sys.modules["cupy"].cuda.Device(self.device):
+                return sys.modules["cupy"].array(self, order="C")
+        if self.library == "jax":
+            return sys.modules["jax"].numpy.array(self, copy=True).block_until_ready()
+        if self.strides:
+            return _upload(np.asarray(self), self.device)
+        copy = _allocate(self.shape, self.dtype, self.device)
+        with _on(self.device):
+            _call("cuMemcpyDtoD_v2", c_uint64(copy.address), c_uint64(self.address), c_size_t(self.nbytes))
+        return copy
+
+    def beside(self, array: NDArray[Any]) -> Any:
+        """An array of the host, on this one's device and in its library's type."""
+        uploaded = _upload(array, self.device)
+        uploaded.library = self.library
+        return uploaded.copy() if self.library else uploaded
+
+
+def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> GpuArray:
+    address, array = c_uint64(), GpuArray(0, shape, dtype, device)
+    with _on(device):
+        _call("cuMemAlloc_v2", byref(address), c_size_t(max(array.nbytes, 1)))
+    array.address = address.value
+    weakref.finalize(array, _release, os.getpid(), device, ("cuMemFree_v2", address)).atexit = False
+    return array
+
+
+def _upload(host: NDArray[Any], device: int) -> GpuArray:
+    host, array = np.asarray(host, order="C"), _allocate(host.shape, host.dtype, device)
+    with _on(device):
+        _call("cuMemcpyHtoD_v2", c_uint64(array.address), c_void_p(host.ctypes.data), c_size_t(host.nbytes))
+    return array
+
+
+def gpu_array_of(value: Any) -> GpuArray | None:
+    """None if the value is not on an NVIDIA GPU."""
+    if isinstance(value, GpuArray):
+        return value
+    is_on_gpu = hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in DLPACK_CUDA_DEVICES
+    owner = value
+    if is_on_gpu or not hasattr(value, "__dlpack_device__"):
+        interface = getattr(value, "__cuda_array_interface__", None)
+        if interface is None and is_on_gpu:
+            interface = _interface_of(owner := value.__dlpack__())
+    else:
+        interface = None
+    if interface is None:
+        return None
+    modules = {kind.__module__.partition(".")[0].removesuffix("lib") for kind in type(value).__mro__}
+    library = next((name for name in ("torch", "cupy", "jax") if name in modules), "")
+    array = GpuArray(interface["data"][0], tuple(interface["shape"]), np.dtype(interface["typestr"]), 0, library)
+    in_order = tuple(array.dtype.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(len(array.shape)))
+    strides = tuple(interface.get("strides") or in_order)
+    array.strides, array.owner = None if strides == in_order else strides, owner
+    device = c_int(value.__dlpack_device__()[1] if is_on_gpu else 0)
+    if not is_on_gpu and array.nbytes:
+        _call("cuPointerGetAttribute", byref(device), POINTER_DEVICE_ORDINAL, c_uint64(array.address))
+    array.device = device.value
+    return array
+
+
+class GpuBlock:
+    """GPU memory that the daemon can map too, by a descriptor. A call's arrays pass through it both ways."""
+
+    _ids = itertools.count(1)
+
+    def __init__(self, device: int, least_bytes: int) -> None:
+        self.device, self.size, self.id = device, least_bytes + -least_bytes % GRANULE_BYTES, next(self._ids)
+        self.process, undo = os.getpid(), list[tuple[Any, ...]]()
+        weakref.finalize(self, _release_block, self.process, device, undo).atexit = False
+        handle, address, descriptor, size, zero = c_uint64(), c_uint64(), c_int(), c_size_t(self.size), c_uint64(0)
+        with _on(device):
+            properties = (c_int * 8)(PINNED, POSIX_DESCRIPTOR, ON_DEVICE, device)  # a CUmemAllocationProp
+            _call("cuMemCreate", byref(handle), size, properties, zero)
+            undo.append(("cuMemRelease", handle))
+            _call("cuMemAddressReserve", byref(address), size, zero, zero, zero)
+            undo.append(("cuMemAddressFree", address, size))
+            _call("cuMemMap", address, size, zero, handle, zero)
+            undo.append(("cuMemUnmap", address, size))
+            _call("cuMemSetAccess", address, size, (c_int * 3)(ON_DEVICE, device, READ_AND_WRITE), c_size_t(1))
+            _call("cuMemExportToShareableHandle", byref(descriptor), handle, POSIX_DESCRIPTOR, zero)
+        self.address, self.descriptor = address.value, descriptor.value
+        os.set_inheritable(self.descriptor, False)
+        weakref.finalize(self, os.close, self.descriptor)
+
+    def write(self, arrays: dict[int, GpuArray]) -> None:
+        """Each at its offset."""
+        with _on(self.device):
+            for offset, array in arrays.items():
+                to = c_uint64(self.address + offset)
+                _call("cuMemcpyDtoD_v2", to, c_uint64(array.address), c_size_t(array.nbytes))
+
+    def read(self, offset: int, shape: list[int], dtype: str, library: str) -> Any:
+        return GpuArray(self.address + offset, tuple(shape), np.dtype(dtype), self.device, library).copy()
+
+
+def _release_block(process: int, device: int, undo: list[tuple[Any, ...]]) -> None:
+    _release(process, device, *reversed(undo))

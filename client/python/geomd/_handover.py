@@ -1,0 +1,185 @@
+"""Open files, shared memory and GPU memory in place of bytes, for a daemon on this machine.
+
+The body goes with gaps where its large pieces are, a header says in which descriptor each lies, and the descriptors
+follow when the daemon prompts for them. The answer's arrays come back the same way. docs/http.md has the details.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from http.client import HTTPResponse
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import Error
+from ._gpu import DriverError, GpuArray, GpuBlock
+from ._shared_memory import Block, BlockPool
+from ._transport import Lost, Refused, Transport
+from ._wire import DTYPE_NAMES, Body, MappedFile, Message, encode, read_message
+
+LEAST_HANDED_BYTES = 256 << 10  # a smaller piece is sent faster than it is handed over
+MOST_SHARED_BYTES = 1 << 30  # of inputs, which are held twice meanwhile
+MOST_GAPS, ALIGNMENT = 24, 256
+GPU_OUTPUTS_PER_INPUT = 4  # the first guess at the room that an answer needs; what does not fit comes as bytes
+
+
+def _aligned(size: int) -> int:
+    return size + -size % ALIGNMENT
+
+
+class Handovers:
+    """What a client keeps between handovers: the way to the daemon, and memory that is used again."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._given = transport
+        self._way: Transport | None = None
+        self._is_known, self._has_gpu = False, False
+        self.inputs, self.outputs = BlockPool(), BlockPool()
+        self.gpu_blocks: list[GpuBlock] = []
+        self.gpu_answer_bytes: dict[str, float] = {}  # for each byte of input, by method, as last seen
+
+    def forget_way(self) -> None:
+        self._is_known = False
+
+    def close(self) -> None:
+        if self._way:
+            self._way.close()
+        self.inputs.clear()
+        self.outputs.clear()
+        self.gpu_blocks.clear()
+
+    def _find_way(self) -> Transport | None:
+        if not self._is_known and sys.platform == "linux" and self._given.may_be_local:
+            self._way = None
+            with contextlib.suppress(Error, Refused, Lost, ValueError):  # the call itself will tell
+                with self._given.exchange("/v1/status", None, None) as response:
+                    status = json.loads(response.read())
+                if isinstance(status.get("handover"), dict):
+                    self._way = self._given.for_handovers(status["handover"].get("socket"))
+                self._is_known, self._has_gpu = True, status.get("device") == "cuda"
+        return self._way
+
+    def prepare(self, method: str, message: Message, gives_arrays: bool, sites: GpuArray | None) -> Handover | None:
+        """None if bytes are as fast, or if nothing else reaches the daemon."""
+        on_gpu = {path: array for path, array in message.arrays.items() if isinstance(array, GpuArray)}
+        files = [content for files in message.files.values() for content in files.contents.values()]
+        sizes = [*(array.nbytes for array in message.arrays.values()), *map(len, files)]
+        is_large = max(sizes, default=0) >= LEAST_HANDED_BYTES
+        if not (on_gpu or is_large or (gives_arrays and not message.arrays)) or not (way := self._find_way()):
+            return None
+        handover = Handover(self, way, method)
+        if on_gpu and self._has_gpu and not message.plain.get("background"):
+            with contextlib.suppress(DriverError):  # a GPU that cannot share memory, or has none left
+                message = handover.share_gpu_arrays(message, on_gpu, sites if gives_arrays else None)
+        handover.leave_gaps(encode(message))
+        if gives_arrays and not sites:
+            handover.offer_output()
+        return handover if handover.body.descriptors else None
+
+
+class Handover:
+    """That of one call. Unless the call ends well, its memory is not used again: the daemon might still write to it."""
+
+    def __init__(self, kept: Handovers, way: Transport, method: str) -> None:
+        self._kept, self.way, self._method = kept, way, method
+        self.body = Body("", [])
+        self.copies: dict[tuple[int, int], NDArray[np.uint8]] = {}  # of what was shared, by its address and size
+        self._header: dict[str, Any] = {"gaps": []}
+        self._files = contextlib.ExitStack()
+        self._output: Block | None = None
+        self._gpu_block: GpuBlock | None = None
+        self._gpu_input_bytes, self._library = 0, ""
+
+    def _add(self, descriptor: int) -> int:
+        if descriptor not in self.body.descriptors:
+            self.body.descriptors.append(descriptor)
+        return self.body.descriptors.index(descriptor)
+
+    def share_gpu_arrays(self, message: Message, arrays: dict[str, GpuArray], sites: GpuArray | None) -> Message:
+        """Returns the message without them."""
+        device = (sites or next(iter(arrays.values()))).device
+        placed, listed, end = {}, {}, 0
+        for path, array in arrays.items():
+            if array.device == device and array.nbytes:
+                placed[end] = array
+                listed[path] = {"dtype": DTYPE_NAMES[array.dtype], "shape": array.shape, "offset": end}
+                end += _aligned(array.nbytes)
+        ratio = self._kept.gpu_answer_bytes.get(self._method, GPU_OUTPUTS_PER_INPUT) if sites else 0
+        size, block = end + math.ceil(ratio * end) + 32 * ALIGNMENT, None
+        with contextlib.suppress(IndexError):
+            block = self._kept.gpu_blocks.pop()
+        if not block or (block.process, block.device) != (os.getpid(), device) or block.size < size:
+            block = GpuBlock(device, size + size // 4)
+        block.write(placed)
+        self._gpu_block, self._gpu_input_bytes, self._library = block, end, sites.library if sites else ""
+        self._header["gpu"] = {"descriptor": self._add(block.descriptor), "id": block.id, "bytes": block.size}
+        self._header["gpu"] |= {"arrays": listed} | ({"output": end} if sites else {})
+        return replace(message, arrays={path: array for path, array in message.arrays.items() if path not in listed})
+
+    def leave_gaps(self, whole: Body) -> None:
+        self.body.content_type = whole.content_type
+        gaps, shared, block, at, end = self._header["gaps"], {}, None, 0, 0
+        for piece in whole.pieces:
+            at += len(piece)
+            if not isinstance(piece, memoryview) or len(piece) < LEAST_HANDED_BYTES or len(gaps) == MOST_GAPS:
+                self.body.pieces.append(piece)
+            elif isinstance(piece.obj, MappedFile):
+                file = self._files.enter_context(piece.obj.path.open("rb", buffering=0))
+                gaps.append([at - len(piece), len(piece), self._add(file.fileno()), 0])
+            elif end + len(piece) <= MOST_SHARED_BYTES and (block := block or self._kept.inputs.take()):
+                block.write(end, piece)
+                gaps.append([at - len(piece), len(piece), self._add(block.descriptor), end])
+                shared[np.frombuffer(piece, np.uint8).ctypes.data, len(piece)] = end
+                end += _aligned(len(piece))
+            else:
+                self.body.pieces.append(piece)
+        if block:
+            memory = self._kept.inputs.lend(block, end)
+            self.copies = {key: memory[offset : offset + key[1]] for key, offset in shared.items()}
+
+    def offer_output(self) -> None:
+        self._output = self._kept.outputs.take()
+        if self._output:
+            self._header["outputs"] = [{"descriptor": self._add(self._output.descriptor)}]
+
+    @contextlib.contextmanager
+    def sending(self) -> Iterator[Body]:
+        self.body.handover = json.dumps(self._header | {"descriptors": len(self.body.descriptors)})
+        with self._files:
+            yield self.body
+
+    def read_message(self, response: HTTPResponse) -> dict[str, Any]:
+        gaps = json.loads(response.getheader("Geomd-Handover", "{}")).get("gaps", [])
+        offsets = {at: offset for at, _, _, offset in gaps}
+        memory, answer_bytes = None, 0
+        if self._output and gaps:
+            memory = self._kept.outputs.lend(self._output, max(offset + size for _, size, _, offset in gaps))
+        elif self._output:
+            self._kept.outputs.give(self._output)
+        self._output = None
+
+        def find(at: int, shape: list[int], dtype: str) -> Any:
+            nonlocal answer_bytes
+            size = math.prod(shape) * np.dtype(dtype).itemsize
+            answer_bytes += size
+            if at not in offsets or not size:
+                return None
+            if memory is not None:
+                return memory[offsets[at] : offsets[at] + size].view(dtype).reshape(shape)
+            return self._gpu_block and self._gpu_block.read(offsets[at], shape, dtype, self._library)
+
+        message = read_message(response, find)
+        if self._gpu_block:
+            if "output" in self._header["gpu"]:
+                self._kept.gpu_answer_bytes[self._method] = answer_bytes / max(self._gpu_input_bytes, 1)
+            self._kept.gpu_blocks[:] = [self._gpu_block]
+            self._gpu_block = None
+        return message

@@ -1,0 +1,105 @@
+"""Blocks of memory that the daemon can map too. They are reused, since fresh pages cost more than a copy."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import mmap
+import os
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import NDArray
+
+BLOCK_BYTES = 1 << 34  # of addresses; only the pages that are written take memory
+MOST_BLOCKS = 32  # in this process: each holds descriptors for as long as a result lies in it
+MOST_IDLE_BLOCKS, MOST_IDLE_BYTES = 2, 1 << 29
+MOST_COPIERS, LEAST_SHARE_BYTES = 8, 2 << 20
+
+_blocks: weakref.WeakSet[Block] = weakref.WeakSet()
+
+
+@functools.cache
+def _copiers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MOST_COPIERS - 1, "geomd copies")
+
+
+def _note_fork() -> None:
+    """Both processes have the results that lie in a block, so neither may write to it again."""
+    for block in list(_blocks):
+        block.is_private = False
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_note_fork, after_in_child=_copiers.cache_clear)
+
+
+class Block:
+    """A memfd that is sealed against shrinking, as the daemon demands."""
+
+    def __init__(self) -> None:
+        import fcntl  # which not every system has
+
+        self.descriptor = os.memfd_create("geomd", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        weakref.finalize(self, os.close, self.descriptor).atexit = False
+        os.ftruncate(self.descriptor, BLOCK_BYTES)
+        fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+        self._memory = mmap.mmap(self.descriptor, BLOCK_BYTES)
+        self.is_private, self.used = True, 0
+        _blocks.add(self)
+
+    def write(self, offset: int, content: memoryview) -> None:
+        """With several threads, since one cannot fill the memory's bandwidth."""
+        source = np.frombuffer(content, np.uint8)
+        target = np.frombuffer(self._memory, np.uint8, len(source), offset)
+        shares = max(1, min(len(source) // LEAST_SHARE_BYTES, len(os.sched_getaffinity(0)), MOST_COPIERS))
+        spans = [slice(len(source) * i // shares, len(source) * (i + 1) // shares) for i in range(shares)]
+        others = [_copiers().submit(np.copyto, target[span], source[span]) for span in spans[1:]]
+        np.copyto(target[spans[0]], source[spans[0]])
+        for other in others:
+            other.result()
+
+    def shed(self, kept_bytes: int) -> None:
+        """Frees the pages after those, also in the daemon's mapping."""
+        start = kept_bytes + -kept_bytes % mmap.PAGESIZE
+        if self.is_private and start < BLOCK_BYTES:
+            with contextlib.suppress(OSError):
+                self._memory.madvise(mmap.MADV_REMOVE, start)
+        self.used = kept_bytes
+
+
+class BlockPool:
+    """Any number of threads may use it at once."""
+
+    def __init__(self) -> None:
+        self._idle: list[Block] = []
+
+    def take(self) -> Block | None:
+        with contextlib.suppress(IndexError):
+            while not (block := self._idle.pop()).is_private:
+                pass
+            return block
+        with contextlib.suppress(OSError):  # a limit on descriptors, addresses or the size of files
+            return Block() if len(_blocks) < MOST_BLOCKS else None
+        return None
+
+    def give(self, block: Block) -> None:
+        if len(self._idle) < MOST_IDLE_BLOCKS and block.used <= MOST_IDLE_BYTES:
+            self._idle.append(block)
+        else:
+            block.shed(0)
+
+    def lend(self, block: Block, size: int) -> NDArray[np.uint8]:
+        """The block's first bytes, as memory of the caller's own. The block comes back when that is dropped."""
+        if block.used > 2 * size:
+            block.shed(size)
+        block.used = max(block.used, size)
+        memory = mmap.mmap(block.descriptor, size, access=mmap.ACCESS_COPY)
+        weakref.finalize(memory, self.give, block).atexit = False
+        return np.frombuffer(memory, np.uint8)
+
+    def clear(self) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._idle.pop().shed(0)

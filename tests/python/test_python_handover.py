@@ -1,0 +1,122 @@
+"""Large arrays through shared memory, and arrays on the GPU."""
+
+import os
+import pickle
+
+import geomd
+import numpy as np
+import pytest
+from support.shapes import cube, cube_distance
+
+POINTS = np.random.default_rng(20).normal(0.5, 1, (100_000, 3))
+
+
+def distances(client, at, **fields):
+    return client.project_points(cube(), at, sign="normal", **fields)
+
+
+def is_shared(array):
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return array is not None
+
+
+def test_results_in_shared_memory_are_ordinary_arrays_that_later_calls_leave_alone(client):
+    opened = len(os.listdir("/proc/self/fd"))
+    results = [distances(client, POINTS[:40_000] + shift).distance for shift in range(40)]
+    assert is_shared(results[0]) and len(os.listdir("/proc/self/fd")) - opened < 120
+    for shift, found in enumerate(results):
+        np.testing.assert_allclose(found, cube_distance(POINTS[:40_000] + shift), 1e-6, 1e-5)
+        found[:] = 0
+    del results, found
+    again = distances(client, POINTS)
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(again)).distance, cube_distance(POINTS), atol=1e-5)
+    assert is_shared(again.distance)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_keeps_its_results(client):
+    found = distances(client, POINTS).distance
+    expected, (wait, go) = found.copy(), os.pipe()
+    if not (child := os.fork()):
+        os.read(wait, 1)
+        os._exit(int(not np.array_equal(found, expected)))
+    del found
+    distances(client, POINTS + 1)
+    os.write(go, b"!")
+    assert os.waitpid(child, 0)[1] == 0
+    os.close(wait)
+    os.close(go)
+
+
+def test_a_result_is_not_saved_beside_large_sites_that_have_changed(client, tmp_path):
+    points = POINTS.copy()
+    result = distances(client, points)
+    distances(client, points + 1)
+    result.save(tmp_path / "same.ply")
+    np.testing.assert_array_equal(client.get(tmp_path / "same.ply").points, POINTS)
+    points[[5, 6]] = points[[6, 5]]
+    with pytest.raises(geomd.FailedPrecondition, match="has changed"):
+        result.save(tmp_path / "other.ply")
+
+
+class Exporter:
+    """Has only the members that it is given."""
+
+    def __init__(self, array, *members):
+        self.array = array
+        for name in members:
+            setattr(self, name, getattr(array, name))
+
+
+def test_anything_with_dlpack_is_taken(client):
+    found = distances(client, Exporter(POINTS, "__dlpack__", "__dlpack_device__")).distance
+    np.testing.assert_allclose(found, cube_distance(POINTS), atol=1e-5)
+
+
+@pytest.fixture(params=["torch", "cupy", "jax"])
+def to_gpu(request, client, monkeypatch):
+    if client.status()["device"] != "cuda" or os.environ.get("GEOMD_TEST_DEVICE") == "emulated":
+        pytest.skip("there is no GPU")
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    library = pytest.importorskip(request.param)
+    if request.param == "torch":
+        return lambda array: library.tensor(array, device="cuda")
+    return library.asarray if request.param == "cupy" else library.numpy.asarray
+
+
+def on_host(array):
+    return np.asarray(array.cpu() if hasattr(array, "cpu") else array.get() if hasattr(array, "get") else array)
+
+
+def test_gpu_sites_give_gpu_outputs_of_their_own_type(client, to_gpu, tmp_path):
+    points = POINTS.astype("f4")
+    at, outputs = to_gpu(points), ["distance", "closest", "index", "weights"]
+    expected = distances(client, points, outputs=outputs)
+    mesh = {"vertices": to_gpu(cube()["vertices"].astype("f4")), "faces": to_gpu(cube()["faces"].astype("i4"))}
+    results = [distances(client, at, outputs=outputs), client.project_points(mesh, at, sign="normal", outputs=outputs)]
+    strided = distances(client, at[::2]).distance
+    for result in results:
+        for name in outputs:
+            assert type(result[name]) is type(at)
+            np.testing.assert_array_equal(on_host(result[name]), expected[name])
+    np.testing.assert_array_equal(on_host(strided), expected.distance[::2])
+    assert distances(client, at[:0]).distance.shape == (0,)
+    results[0].save(tmp_path / "out.ply")
+    np.testing.assert_array_equal(client.get(tmp_path / "out.ply").points, points)
+    volume = np.random.default_rng(1).random((20, 30, 40), "f4")
+    smooth = client.convolve(to_gpu(volume), sigma=1).values
+    np.testing.assert_array_equal(on_host(smooth), client.convolve(volume, sigma=1).values)
+
+
+def test_other_gpu_arrays_and_changed_ones(client, to_gpu, tmp_path):
+    at = to_gpu(POINTS.astype("f4"))
+    for members in (["__cuda_array_interface__"], ["__dlpack__", "__dlpack_device__"]):
+        found = distances(client, Exporter(at, *members)).distance
+        assert hasattr(found, "__cuda_array_interface__")
+        np.testing.assert_allclose(np.asarray(found), cube_distance(POINTS), atol=1e-5)
+    if not hasattr(at, "at"):  # JAX's cannot change
+        result = distances(client, at)
+        at[7, 0] += 1
+        with pytest.raises(geomd.FailedPrecondition, match="has changed"):
+            result.save(tmp_path / "out.ply")
