@@ -1,5 +1,5 @@
-/* The handover: how a client on a Unix socket gives open files and shared memory in place of bytes. docs/http.md has
- * the whole of it.
+/* The handover: how a client on a Unix socket gives open files and shared memory in place of bytes. docs/handover.md
+ * has the whole of it.
  *
  *     client                                            daemon
  *     POST, with the header, and a body with gaps  →

@@ -1,7 +1,7 @@
 """Open files, shared memory and GPU memory in place of bytes, for a daemon on this machine.
 
 The body goes with gaps where its large pieces are, a header says in which descriptor each lies, and the descriptors
-follow when the daemon prompts for them. The answer's arrays come back the same way. docs/http.md has the details.
+follow when the daemon prompts for them. The answer's arrays come back the same way. docs/handover.md has the details.
 """
 
 from __future__ import annotations
