@@ -42,7 +42,7 @@ function(geomd_install_program program section)
 endfunction()
 
 geomd_install_program(geom 1)
-install(FILES LICENSE CHANGELOG.md TYPE DOC)
+install(FILES LICENSE CHANGELOG.md daemon/methods/picture/FONT-LICENSE TYPE DOC)
 install(DIRECTORY docs/ TYPE DOC)
 
 if(GEOMD_DAEMON)

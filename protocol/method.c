@@ -2,7 +2,7 @@
 
 const char *const format_names[] = {"ply",     "obj",    "stl",         "csv",         "las",        "geojson", "tif",
                                     "png",     "nrrd",   "nii",         "mrc",         "colmap_map", "bal",     "nvm",
-                                    "bundler", "colmap", "colmap_text", "safetensors", "npy",        NULL};
+                                    "bundler", "colmap", "colmap_text", "safetensors", "npy",        "html",    NULL};
 
 static const Field parts_fields[] = {
     {FIELD(Parts, size, FIELD_INTEGER), "Entries of the first axis in each part.", .required = true,

@@ -513,6 +513,7 @@ Status request_parse_options(const Method *method, const Message *message, Reque
 Status request_parse_fields(const Message *message, const Resolver *resolver, Request *request)
 {
     request->object_count = 0;
+    request->message = message;
     request->mask_grid = NULL;
     request->frames = NULL;
     request->joining = NULL;
@@ -525,7 +526,7 @@ Status request_parse_fields(const Message *message, const Resolver *resolver, Re
 
 Status request_of_defaults(const Method *method, Request *request)
 {
-    const Message none = {0};
+    static const Message none;
     TRY(request_parse_options(method, &none, request));
     return request_parse_fields(&none, NULL, request);
 }
@@ -541,6 +542,16 @@ void request_list_objects(Request *request)
         if (object && request->object_count < COUNT_OF(request->objects))
             request->objects[request->object_count++] = object;
     }
+}
+
+const char *request_file_name(const Request *request, const char *field)
+{
+    const Attachment *sent = message_files(request->message, json_object_get(request->message->json, field));
+    const char *name = sent ? sent->files[0].name : NULL;
+    for (const char *at = name; at && *at; at++)
+        if (*at == '/' || *at == '\\')
+            name = at + 1;
+    return name;
 }
 
 void request_release(Request *request)

@@ -29,6 +29,7 @@ typedef struct {
 /* Starts as {0}. Its strings point into the message, which must outlive it. */
 struct Request {
     const Method *method;
+    const Message *message;
     void *fields; /* the method's request struct */
     CallOptions options;
     uint32_t outputs; /* a bit for each wanted position in the method's outputs; the first if none were named */
@@ -50,5 +51,8 @@ Status request_parse_fields(const Message *message, const Resolver *resolver, Re
  * request_list_objects fills `objects`. */
 Status request_of_defaults(const Method *method, Request *request);
 void request_list_objects(Request *request);
+
+/* The name of the file that was sent for a field, without its folder; or NULL. */
+const char *request_file_name(const Request *request, const char *field);
 
 void request_release(Request *request);

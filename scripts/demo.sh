@@ -28,7 +28,8 @@ awk -v what=scan -f "$samples/part.awk" >scan.xyz
 awk -f "$samples/town.awk" >town.asc
 awk -f "$samples/bundle.awk" >bundle.txt
 
-show geom project-points --target part.obj --at scan.xyz --sign normal -o deviation.ply
+show geom inspect --part part.obj --scan scan.xyz --tolerance 0.1 -o report.html
+geom inspect --part part.obj --scan scan.xyz --tolerance 0.1 -o deviation.ply >/dev/null
 show geom sky-view --scene town.asc -o sky_view.tif
 show geom bundle-adjust --bundle bundle.txt --loss huber -o refined.txt
 for result in deviation.ply sky_view.tif refined.txt; do

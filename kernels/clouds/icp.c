@@ -1,136 +1,101 @@
-/* Point-to-plane ICP (Chen and Medioni 1992) with graduated robust weights: their scale starts wide, so that every
- * point pulls, and is halved whenever the pose has settled, down to that of the noise. */
 #include "kernels/clouds/icp.h"
 
 #include "kernels/backend/compute.h"
-#include "kernels/sites/order.h"
+#include "kernels/math/eigen.h"
 
-enum { SUM_PARTS = 1024, BIN_SHIFT = 19, BIN_COUNT = 1 << (31 - BIN_SHIFT) };
+enum { MOST_SUMS = ICP_MOST_MATCHES / ICP_RUN + ICP_MOST_POSES };
 
-static const double RESOLUTION = 1e-6;   /* of distances in the local frame */
-static const double MOST_TURN = 0.3;     /* radians in one step, within which the linear model holds */
-static const double DAMPING = 1e-7;      /* keeps still what the shape leaves free, such as a slide along a plane */
-static const double NOISE_QUARTILES = 9; /* three deviations of Gaussian noise, in lower quartiles of its size */
-static const double INLIER_SCALES = 1.5;
+static const double MOST_TURN = 0.3; /* radians in one step, within which the linear model holds */
+static const double DAMPING = 1e-4;  /* keeps still what the shape leaves free, such as a slide along a plane */
 
 typedef struct {
-    Compute *compute;
-    SiteChunk chunk;
-    Projection projection;
-    IcpSumsArgs args;
-    DVec3 centre; /* before the pose */
-    float *distances;
-    IcpSums *sums; /* these two on the host */
-} Icp;
+    double rows[6][7];
+    DVec3 offsets;
+    double weight, squared_offsets, gaps, score;
+} Totals;
 
-/* How many points found the target, and the least and the first scale of the weights that their distances suggest. */
-typedef struct {
-    int64_t matched;
-    double noise_scale, wide_scale;
-} Spread;
-
-size_t icp_bytes(int64_t count)
+size_t icp_bytes(int count)
 {
-    size_t each = 2 * sizeof(DVec3) + sizeof(Vec3) + sizeof(float) + sizeof(uint32_t) + PROJECT_SITE_BYTES;
-    return max_size((size_t)count * each + SUM_PARTS * sizeof(IcpSums) + 64,
-                    (size_t)count * sizeof(DVec3) + site_order_bytes(count));
+    return (size_t)count * sizeof(Surfel) + ICP_MOST_POSES * sizeof(Pose) + ICP_MOST_MATCHES * sizeof(Match) +
+           MOST_SUMS * sizeof(IcpSums);
 }
 
-static void measure_points(Icp *icp, const IcpProblem *problem)
+Status icp_open(Compute *compute, const Surfel *points, int count, Icp *icp)
 {
-    for (int64_t i = 0; i < problem->count; i++)
-        icp->centre = dvec3_add_scaled(icp->centre, problem->points[i], 1.0 / (double)problem->count);
-    double sum = 0;
-    for (int64_t i = 0; i < problem->count; i++)
-        sum += dvec3_length(dvec3_sub(problem->points[i], icp->centre));
-    icp->args.radius = fmax(sum / (double)problem->count, RESOLUTION);
-    /* A stray point far away must not set the pivot: those that count end up by the target. */
-    if (icp->args.radius > 2) {
-        icp->args.radius = 2;
-        icp->centre = dvec3(0, 0, 0);
-    }
+    *icp = (Icp){compute, {.count = count, .max_distance = INFINITY}};
+    TRY(compute_upload_new(compute, "points to align", points, (size_t)count * sizeof *points, &icp->args.points));
+    TRY(DEVICE_NEW(compute, "poses", ICP_MOST_POSES, &icp->args.poses));
+    TRY(DEVICE_NEW(compute, "matches", ICP_MOST_MATCHES, &icp->args.matches));
+    TRY(DEVICE_NEW(compute, "sums", MOST_SUMS, &icp->args.sums));
+    return ARENA_NEW(&compute->arena, MOST_SUMS, &icp->sums);
 }
 
-static Status icp_open(Compute *compute, const IcpProblem *problem, Icp *icp)
+static Status match_points(Icp *icp, const Pose *poses, int count)
 {
-    int64_t count = problem->count;
-    Affine same = affine_identity();
-    *icp = (Icp){compute,
-                 {.count = count, .threads = count, .to_local = same, .points = {NULL, true, 3}},
-                 {{problem->tree, search_limits(problem->max_distance, 0, 1), 1, (float)problem->max_distance},
-                  .to_world = same,
-                  .normals_to_world = same,
-                  .columns = 3,
-                  .closest_is_double = true,
-                  .normals = problem->normals,
-                  .normals_to_local = same},
-                 {.count = count, .parts = min_i64(count, SUM_PARTS), .pose = same, .to_mesh = !problem->normals.data}};
-    measure_points(icp, problem);
-    IcpSumsArgs *args = &icp->args;
-    TRY(compute_upload_new(compute, "points to align", problem->points, (size_t)count * sizeof(DVec3), &args->points));
-    icp->chunk.points.data = args->points;
-    TRY(site_order(compute, (Box){vec3(-4, -4, -4), vec3(4, 4, 4)}, &icp->chunk));
-    TRY(DEVICE_NEW(compute, "closest", count, &args->closest));
-    TRY(DEVICE_NEW(compute, "normals", count, &args->normals));
-    TRY(DEVICE_NEW(compute, "sums", args->parts, &args->sums));
-    TRY(compute_alloc(compute, "distances", (size_t)count * sizeof(float), &icp->chunk.outputs[PROJECT_DISTANCE]));
-    icp->chunk.outputs[PROJECT_CLOSEST] = (void *)args->closest;
-    icp->chunk.outputs[PROJECT_NORMAL] = (void *)args->normals;
-    TRY(ARENA_NEW(&compute->arena, count, &icp->distances));
-    return ARENA_NEW(&compute->arena, args->parts, &icp->sums);
-}
-
-/* The distance of a given rank, from a histogram of float bits. It is interpolated within its bin: a scale that jumped
- * between bins would keep the pose from settling. */
-static double ranked_distance(const int32_t *bins, int64_t rank)
-{
-    uint32_t bin = 0;
-    while (rank >= bins[bin] && bin + 1 < BIN_COUNT)
-        rank -= bins[bin++];
-    return float_from_bits((bin << BIN_SHIFT) + (uint32_t)((rank << BIN_SHIFT) / max_i(bins[bin], 1)));
-}
-
-/* Finds the closest points. The lower quartile of the distances estimates the noise even where most of the points have
- * no counterpart. */
-static Status match_points(Icp *icp, Spread *spread)
-{
-    icp->chunk.to_local = icp->args.pose;
-    TRY(project_chunk(icp->compute, &icp->chunk, &icp->projection, 0));
-    TRY(compute_download(icp->compute, icp->distances, icp->chunk.outputs[PROJECT_DISTANCE],
-                         (size_t)icp->chunk.count * sizeof(float)));
-    int32_t bins[BIN_COUNT] = {0};
-    *spread = (Spread){0};
-    for (int64_t i = 0; i < icp->chunk.count; i++)
-        if (isfinite(icp->distances[i])) {
-            bins[float_bits(fabsf(icp->distances[i])) >> BIN_SHIFT]++;
-            spread->matched++;
-        }
-    if (spread->matched > 0) {
-        spread->noise_scale = fmax(NOISE_QUARTILES * ranked_distance(bins, spread->matched / 4), RESOLUTION);
-        spread->wide_scale = fmin(2 * ranked_distance(bins, spread->matched * 99 / 100), 1);
-    }
+    TRY(compute_progress(icp->compute, 0));
+    TRY(compute_upload(icp->compute, icp->args.poses, poses, (size_t)count * sizeof *poses));
+    LAUNCH(icp->compute, icp_match, (int64_t)count * icp->args.count, &icp->args);
     return STATUS_OK;
 }
 
-static Status add_up_equations(Icp *icp, IcpSums *total)
+Status icp_matches(Icp *icp, const Pose *pose, Match *matches)
 {
-    compute_stage(icp->compute, "sums");
-    LAUNCH(icp->compute, icp_sums, icp->args.parts, &icp->args);
-    TRY(compute_download(icp->compute, icp->sums, icp->args.sums, (size_t)icp->args.parts * sizeof(IcpSums)));
-    *total = (IcpSums){0};
-    for (int64_t part = 0; part < icp->args.parts; part++)
+    TRY(match_points(icp, pose, 1));
+    return compute_download(icp->compute, matches, icp->args.matches, (size_t)icp->args.count * sizeof *matches);
+}
+
+static int64_t runs_of(const Icp *icp)
+{
+    return divide_up(icp->args.count, ICP_RUN);
+}
+
+static Status sum_matches(Icp *icp, const Pose *poses, int count)
+{
+    TRY(match_points(icp, poses, count));
+    LAUNCH(icp->compute, icp_sums, count * runs_of(icp), &icp->args);
+    return compute_download(icp->compute, icp->sums, icp->args.sums, (size_t)(count * runs_of(icp)) * sizeof(IcpSums));
+}
+
+static Totals add_up(const Icp *icp, int pose)
+{
+    Totals totals = {0};
+    for (const IcpSums *sums = icp->sums + pose * runs_of(icp), *end = sums + runs_of(icp); sums < end; sums++) {
         for (int j = 0; j < 6; j++)
             for (int k = j; k < 7; k++)
-                total->rows[j][k] += icp->sums[part].rows[j][k];
-    return STATUS_OK;
+                totals.rows[j][k] += sums->rows[j][k];
+        totals.offsets = dvec3_add(totals.offsets, dvec3_from(sums->offsets));
+        totals.weight += sums->weight;
+        totals.squared_offsets += sums->squared_offsets;
+        totals.gaps += sums->gaps;
+        totals.score += sums->score;
+    }
+    return totals;
+}
+
+static Eigen stiffness_of(const Totals *totals)
+{
+    double matrix[EIGEN_MOST][EIGEN_MOST];
+    for (int j = 0; j < 6; j++)
+        for (int k = j; k < 6; k++)
+            matrix[j][k] = matrix[k][j] = totals->rows[j][k] / (totals->weight + 1e-30);
+    return eigen_of(6, matrix);
+}
+
+static void hold_free_motions(Totals *totals, double least_stiffness)
+{
+    Eigen eigen = stiffness_of(totals);
+    for (int i = 5; i >= 0 && eigen.values[i] < least_stiffness; i--)
+        for (int j = 0; j < 6; j++)
+            for (int k = j; k < 6; k++)
+                totals->rows[j][k] += totals->weight * eigen.vectors[i][j] * eigen.vectors[i][k];
 }
 
 /* By elimination, which needs no pivoting on a positive definite matrix. */
-static void solve_equations(IcpSums *sums, double step[6])
+static void solve_equations(Totals *totals, double step[6])
 {
-    double(*rows)[7] = sums->rows, damping = DAMPING * (rows[3][3] + rows[4][4] + rows[5][5]) + 1e-300;
+    double(*rows)[7] = totals->rows;
     for (int j = 0; j < 6; j++) {
-        rows[j][j] += damping;
+        rows[j][j] = fmax(rows[j][j], 0) + DAMPING * totals->weight;
         for (int below = j + 1; below < 6; below++)
             for (int k = below; k < 7; k++)
                 rows[below][k] -= rows[j][below] / rows[j][j] * rows[j][k];
@@ -142,8 +107,7 @@ static void solve_equations(IcpSums *sums, double step[6])
     }
 }
 
-/* The turn is by 2 atan(|turn| / 2), about `centre`. */
-static Affine rigid_motion(DVec3 turn, DVec3 centre, DVec3 shift)
+Affine rigid_motion(DVec3 turn, DVec3 centre, DVec3 shift)
 {
     DVec3 gibbs = dvec3_scale(turn, 0.5), axes[3] = {dvec3(1, 0, 0), dvec3(0, 1, 0), dvec3(0, 0, 1)};
     for (int axis = 0; axis < 3; axis++)
@@ -152,53 +116,64 @@ static Affine rigid_motion(DVec3 turn, DVec3 centre, DVec3 shift)
                                dvec3_sub(dvec3_add(centre, shift), gibbs_rotate_f64(gibbs, centre)));
 }
 
-/* `moved` is about how far it took the points. */
-static Status take_step(Icp *icp, double *moved)
+static Affine solve_motion(Totals *totals, Pose *pose)
 {
-    IcpSumsArgs *args = &icp->args;
-    IcpSums sums;
     double step[6];
-    args->centre = affine_point(&args->pose, icp->centre);
-    TRY(add_up_equations(icp, &sums));
-    solve_equations(&sums, step);
+    solve_equations(totals, step);
     DVec3 turn = dvec3(step[0], step[1], step[2]), shift = dvec3(step[3], step[4], step[5]);
-    double share = fmin(MOST_TURN * args->radius / dvec3_length(turn), 1);
-    Affine motion = rigid_motion(dvec3_scale(turn, share / args->radius), args->centre, dvec3_scale(shift, share));
-    args->pose = affine_compose(&motion, &args->pose);
-    *moved = share * hypot(dvec3_length(turn), dvec3_length(shift));
+    double length = hypot(dvec3_length(turn), dvec3_length(shift));
+    if (!isfinite(length))
+        return affine_identity();
+    double share = fmin(fmin(MOST_TURN * pose->radius / dvec3_length(turn), ICP_REACH * pose->scale / length), 1);
+    pose->step = (float)(share * length);
+    return rigid_motion(dvec3_scale(turn, share / pose->radius), dvec3_from(pose->pivot), dvec3_scale(shift, share));
+}
+
+static void update_pose(Totals *totals, bool moves, Pose *pose)
+{
+    pose->score = (float)totals->score;
+    pose->mean_gap = (float)(totals->gaps / totals->weight);
+    pose->step = 0;
+    if (totals->weight == 0)
+        return;
+    Affine motion = moves ? solve_motion(totals, pose) : affine_identity();
+    DVec3 mean = dvec3_scale(totals->offsets, 1 / totals->weight);
+    double variance = totals->squared_offsets / totals->weight - dvec3_dot(mean, mean);
+    pose->move = affine_compose(&motion, &pose->move);
+    pose->pivot = vec3_from(affine_point(&motion, dvec3_add(dvec3_from(pose->pivot), mean)));
+    pose->radius = (float)fmax(sqrt(fmax(variance, 0)), 0.1 * pose->radius + 1e-6);
+}
+
+static Status update_poses(Icp *icp, Pose *poses, int count, bool moves)
+{
+    int batch = min_i(ICP_MOST_MATCHES / icp->args.count, ICP_MOST_POSES);
+    for (int first = 0; first < count; first += batch) {
+        int here = min_i(batch, count - first);
+        TRY(sum_matches(icp, poses + first, here));
+        for (int i = 0; i < here; i++) {
+            Totals totals = add_up(icp, i);
+            if (moves && icp->least_stiffness > 0)
+                hold_free_motions(&totals, icp->least_stiffness);
+            update_pose(&totals, moves, &poses[first + i]);
+        }
+    }
     return STATUS_OK;
 }
 
-static void measure_fit(const Icp *icp, double most, IcpResult *result)
+Status icp_score(Icp *icp, Pose *poses, int count)
 {
-    double inliers = 0, squares = 0;
-    for (int64_t i = 0; i < icp->chunk.count; i++)
-        if (icp->distances[i] <= most) {
-            inliers++;
-            squares += (double)icp->distances[i] * icp->distances[i];
-        }
-    result->pose = icp->args.pose;
-    result->rms = inliers > 0 ? sqrt(squares / inliers) : NAN;
-    result->inlier_share = inliers / (double)icp->chunk.count;
+    return update_poses(icp, poses, count, false);
 }
 
-Status icp_run(Compute *compute, const IcpProblem *problem, IcpResult *result)
+Status icp_step(Icp *icp, Pose *poses, int count)
 {
-    Icp icp;
-    Spread spread;
-    TRY(icp_open(compute, problem, &icp));
-    TRY(match_points(&icp, &spread));
-    double scale = spread.wide_scale, moved;
-    for (*result = (IcpResult){0};
-         spread.matched && !result->converged && result->iterations < problem->max_iterations;) {
-        bool at_noise = scale <= spread.noise_scale;
-        icp.args.scale = fmax(scale, spread.noise_scale);
-        TRY(take_step(&icp, &moved));
-        TRY(match_points(&icp, &spread));
-        result->converged = moved < RESOLUTION / 4 + (at_noise ? 1e-3 * spread.noise_scale : 0);
-        scale = moved < 0.1 * icp.args.scale ? icp.args.scale / 2 : icp.args.scale;
-        TRY(compute_progress(compute, (double)++result->iterations / (double)problem->max_iterations));
-    }
-    measure_fit(&icp, isfinite(problem->max_distance) ? INFINITY : INLIER_SCALES * spread.noise_scale, result);
+    return update_poses(icp, poses, count, true);
+}
+
+Status icp_stiffness(Icp *icp, const Pose *pose, double stiffness[6])
+{
+    TRY(sum_matches(icp, pose, 1));
+    Totals totals = add_up(icp, 0);
+    memcpy(stiffness, stiffness_of(&totals).values, 6 * sizeof *stiffness);
     return STATUS_OK;
 }

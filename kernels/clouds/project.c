@@ -8,9 +8,9 @@ Status project_chunk(Compute *compute, const SiteChunk *chunk, const Projection 
 {
     ProjectArgs args = {{*chunk, projection->query, .distances = chunk->outputs[PROJECT_DISTANCE]},
                         *projection,
-                        .distance_only = projection->sign == UNSIGNED};
+                        .distance_only = projection->sign == UNSIGNED && !projection->by_facing};
     NearestArgs *search = &args.search;
-    for (int output = PROJECT_CLOSEST; output <= PROJECT_NORMAL; output++)
+    for (int output = PROJECT_CLOSEST; output <= PROJECT_PLANE_DISTANCE; output++)
         args.distance_only &= !chunk->outputs[output];
     TRY(transfer_alloc_items(compute, "nearest primitives", chunk->count, sizeof *search->results, &search->results));
 

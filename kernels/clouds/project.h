@@ -6,7 +6,7 @@
 
 #include "kernels/query/nearest/nearest.h"
 
-enum { PROJECT_DISTANCE, PROJECT_CLOSEST, PROJECT_INDEX, PROJECT_WEIGHTS, PROJECT_NORMAL };
+enum { PROJECT_DISTANCE, PROJECT_CLOSEST, PROJECT_INDEX, PROJECT_WEIGHTS, PROJECT_NORMAL, PROJECT_PLANE_DISTANCE };
 
 typedef enum { UNSIGNED, SIGNED_BY_NORMAL, SIGNED_BY_RINGS } SignRule;
 
@@ -14,6 +14,8 @@ typedef struct {
     NearestQuery query;
     SignRule sign;
     float threshold; /* of the rings' winding number */
+    bool by_facing;  /* only primitives whose normal has at least this cosine with the site's count: */
+    float least_cosine;
 
     Affine to_world, normals_to_world;
     int columns; /* of `closest` and `normal` */

@@ -1,5 +1,6 @@
 #include "kernels/clouds/project.h"
 #include "kernels/clouds/pseudonormal.h"
+#include "kernels/query/nearest/facing.h"
 #include "kernels/query/winding/rings.h"
 
 DEVICE void write_positions(const ProjectArgs *args, const Site *site, int output, bool is_double, int columns,
@@ -34,6 +35,7 @@ DEVICE DVec3 local_normal(const Projection *projection, const Primitive *primiti
         return affine_vector(&projection->normals_to_local,
                              positions_get(projection->normals, primitive_index(&primitive->a)));
     DVec3 normal = primitive_normal(primitive, projection->query.tree.corners);
+    for_sign &= !projection->by_facing; /* the faces around an edge need not all count */
     return for_sign || dvec3_dot(normal, normal) == 0 ? pseudonormal(&projection->query.tree, primitive, point)
                                                       : normal;
 }
@@ -85,6 +87,29 @@ DEVICE void finish_site(const ProjectArgs *args, const Site *site, uint32_t posi
         normal = dvec3_unit(
             affine_vector(&projection->normals_to_world, local_normal(projection, &primitive, &point, false)));
     write_outputs(args, site, (int32_t)index, closest, weights, normal);
+    if (args->search.chunk.outputs[PROJECT_PLANE_DISTANCE]) {
+        DVec3 along = dvec3_unit(local_normal(projection, &primitive, &point, false));
+        site_write_f32(&args->search.chunk, site, PROJECT_PLANE_DISTANCE,
+                       (float)(dvec3_dot(along, dvec3_sub(site->exact, point.at)) * projection->query.unit));
+    }
+}
+
+/* The nearest primitive usually faces the right way. Otherwise the site searches again. */
+DEVICE uint32_t facing_position(const ProjectArgs *args, const Site *site, uint32_t nearest)
+{
+    const Projection *projection = &args->projection;
+    const NearestTree *tree = &projection->query.tree;
+    PointNormals normals = {projection->normals, projection->normals_to_local};
+    Vec3 own = site_normal(&args->search.chunk, site);
+    if (!(vec3_dot(own, own) > 0))
+        return NO_PRIMITIVE;
+    Primitive primitive = primitive_load(tree, nearest, tree->corners);
+    Vec3 other = unit_normal_of(&primitive, tree->corners, &normals);
+    if (vec3_dot(other, other) > 0 && vec3_dot(own, other) >= projection->least_cosine)
+        return nearest;
+    return nearest_facing(tree, &normals, vec3_from(clamp_far_point(site->exact)), own, projection->least_cosine,
+                          projection->query.limits.most_squared, skipped_index(&args->search, site))
+        .position;
 }
 
 DEVICE void finish_thread(const ProjectArgs *args, int64_t thread)
@@ -100,11 +125,19 @@ DEVICE void finish_thread(const ProjectArgs *args, int64_t thread)
     else if (args->distance_only)
         return;
 
-    DVec3 none = dvec3(NAN, NAN, NAN);
-    if (position == NO_PRIMITIVE)
-        write_outputs(args, &site, -1, none, none, none);
-    else
+    if (position != NO_PRIMITIVE && args->projection.by_facing) {
+        uint32_t nearest = position;
+        position = facing_position(args, &site, nearest);
+        in_f64 |= position != nearest;
+    }
+    if (position != NO_PRIMITIVE) {
         finish_site(args, &site, position, in_f64);
+        return;
+    }
+    DVec3 none = dvec3(NAN, NAN, NAN);
+    write_outputs(args, &site, -1, none, none, none);
+    site_write_f32(&args->search.chunk, &site, PROJECT_DISTANCE, NAN);
+    site_write_f32(&args->search.chunk, &site, PROJECT_PLANE_DISTANCE, NAN);
 }
 
 /* Checks a thread's results without loading their sites, which are scattered in memory. */

@@ -9,6 +9,7 @@
 #include "protocol/formats/grid/list.h"
 #include "protocol/formats/gzip.h"
 #include "protocol/formats/placing.h"
+#include "protocol/formats/report/list.h"
 #include "protocol/formats/weather/list.h"
 #include "protocol/text_field.h"
 
@@ -16,7 +17,8 @@
 #include <stdio.h>
 #include <strings.h>
 
-#define EACH_FORMAT(X) ARRAY_FORMATS(X) GEOMETRY_FORMATS(X) GRID_FORMATS(X) WEATHER_FORMATS(X) BUNDLE_FORMATS(X)
+#define EACH_FORMAT(X) \
+    ARRAY_FORMATS(X) GEOMETRY_FORMATS(X) GRID_FORMATS(X) WEATHER_FORMATS(X) BUNDLE_FORMATS(X) REPORT_FORMATS(X)
 #define DECLARE(name) extern const Format name##_format;
 #define ADDRESS(name) &name##_format,
 

@@ -17,6 +17,10 @@ static const Field project_fields[] = {
      .range = AT_LEAST(0)},
     {FIELD(ProjectRequest, min_distance, FIELD_NUMBER), "Any point nearer than this will do.", .fallback = "0",
      .range = AT_LEAST(0)},
+    {FIELD(ProjectRequest, max_angle, FIELD_NUMBER),
+     "Only surfaces whose normal is within so many degrees of the site's own count, as for a thin wall. Give "
+     "`max_distance` too: a site that no surface faces searches that far.",
+     .range = BETWEEN(0, 180)},
     TRANSFORM_FIELD(ProjectRequest),
     {FIELD(ProjectRequest, target_transform, FIELD_ARRAY), "An affine matrix, rows first, that moves the target.",
      .dtype = DTYPE_F64, .shapes = "[4,4]", .role = ROLE_MOVES_TARGET},
@@ -44,6 +48,10 @@ static const Output project_outputs[] = {
         {"normal", "f32 [sites, 3 or 2]",
          "The unit normal of that face, of that point of a cloud with `normals`, or to the right of that 2D segment.",
          .role = ROLE_DIRECTION},
+    [PROJECT_OUTPUT_PLANE_DISTANCE] =
+        {"plane_distance", "f32 [sites]",
+         "From the closest point to the site, along that normal. Against a cloud, it does "
+         "not depend on the gaps between the points."},
     {0},
 };
 
@@ -123,18 +131,36 @@ const Method estimate_normals_method = {
     .measure = MEASURE_LENGTHS,
 };
 
+static const Field pairs_fields[] = {
+    {FIELD(AlignPairs, target, FIELD_ARRAY), "Points picked on the target.", .required = true, .dtype = DTYPE_F64,
+     .shapes = "[N,3] [N,2]"},
+    {FIELD(AlignPairs, at, FIELD_ARRAY), "The same places on `at`, in the same order.", .required = true,
+     .dtype = DTYPE_F64, .shapes = "[N,3] [N,2]"},
+    {0},
+};
+
 static const Field align_fields[] = {
     {FIELD(AlignRequest, target, FIELD_OBJECT),
-     "The mesh or cloud that stays in place. A cloud's normals are estimated if it has none.", .required = true,
-     .kinds = MESHES | CLOUDS},
+     "The mesh, cloud or 2D polyline that stays in place. A cloud's normals are estimated if it has none.",
+     .required = true, .kinds = MESHES | CLOUDS | POLYLINES},
     {FIELD(AlignRequest, at, FIELD_OBJECT), "The cloud, mesh or polyline to move.", .required = true,
      .kinds = CLOUDS | MESHES | POLYLINES, .role = ROLE_LOOSE_SITES},
+    {FIELD(AlignRequest, start, FIELD_CHOICE),
+     "`given` only refines the pose that it is given. `auto` also searches everywhere, and takes another pose if that "
+     "fits clearly better.",
+     .fallback = "\"auto\"", .choices = NAMES("auto", "given")},
     {FIELD(AlignRequest, transform, FIELD_ARRAY), "A first guess: an affine matrix, rows first, that moves `at`.",
      .dtype = DTYPE_F64, .shapes = "[4,4]", .role = ROLE_MOVES_SITES},
+    {FIELD(AlignRequest, pairs, FIELD_GROUP), "A first guess from three or more pairs of picked points.",
+     .members = pairs_fields},
     {FIELD(AlignRequest, max_distance, FIELD_NUMBER), "Sites farther than this from the target are ignored.",
      .range = ABOVE(0)},
-    {FIELD(AlignRequest, max_iterations, FIELD_INTEGER), "The most steps to take; 0 only measures the fit.",
-     .fallback = "50", .range = BETWEEN(0, 100000)},
+    {FIELD(AlignRequest, min_overlap, FIELD_NUMBER),
+     "The call fails unless this share of the sites fits. With 0, the best pose is given however poor it is.",
+     .fallback = "0.1", .range = BETWEEN(0, 1)},
+    {FIELD(AlignRequest, max_iterations, FIELD_INTEGER),
+     "The most steps of the last refinement; 0 moves nothing, and only measures the fit.", .fallback = "50",
+     .range = BETWEEN(0, 100000)},
     {0},
 };
 
@@ -142,20 +168,25 @@ static const Output align_figures[] = {
     {"transform", "[4, 4]", "The whole move from `at` as it was given, the first guess included.",
      .role = ROLE_MOVES_SITES},
     {"rms", "number", "The root mean square of the inliers' distances to the target."},
-    {"inlier_share", "number",
-     "The share of the sites within `max_distance`; without it, within about four times the noise."},
-    {"iterations", "integer", "The steps taken."},
-    {"converged", "bool", "Whether the steps died down. It does not prove that this is the best fit: look at `rms`."},
+    {"inlier_share", "number", "The share of the sites within `inlier_distance` of the target's surface."},
+    {"inlier_distance", "number",
+     "Three times the noise plus half the spacing of the points, both measured before aligning; at most "
+     "`max_distance`."},
+    {"unconstrained", "integer",
+     "How many motions the shapes leave free: 3 for a plane or a sphere, 2 for a cylinder, 0 for most parts."},
+    {"iterations", "integer", "The steps of the last refinement."},
+    {"converged", "bool", "Whether those steps died down."},
     {0},
 };
 
 const Method align_method = {
     .name = "align",
-    .summary = "Move a scan rigidly onto a mesh or another scan.",
+    .summary = "Move a scan rigidly onto a mesh or another scan, from any pose.",
     .details =
-        "The result is `at`, moved. This is point-to-plane ICP with weights that discount outliers and parts that "
-        "do not overlap. It finds the nearest fit, so give a `transform` if the two are more than about 30° "
-        "apart. Of more than 131,072 sites, an even sample is fitted and measured.",
+        "The result is `at`, moved, with the target's `crs`. The two may overlap only partly, and the scan may show a "
+        "table or a clamp. Matches on the target's boundary, or whose normals oppose, are left out. Of more than "
+        "32,768 sites, an even sample is fitted and measured. A pose counts as a fit only if the sites lie on the "
+        "target more closely than surfaces that cross by chance; if none does, the call is `failed_precondition`.",
     .fields = align_fields,
     .request_size = sizeof(AlignRequest),
     .computes = true,

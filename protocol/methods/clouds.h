@@ -16,7 +16,8 @@ enum {
     PROJECT_OUTPUT_CLOSEST,
     PROJECT_OUTPUT_INDEX,
     PROJECT_OUTPUT_WEIGHTS,
-    PROJECT_OUTPUT_NORMAL
+    PROJECT_OUTPUT_NORMAL,
+    PROJECT_OUTPUT_PLANE_DISTANCE
 };
 
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
     SitesRequest sites;
     Array target_transform, offsets;
     int sign;
-    double threshold, max_distance, min_distance;
+    double threshold, max_distance, min_distance, max_angle;
     bool skip_same_index;
 } ProjectRequest;
 
@@ -71,11 +72,21 @@ typedef struct {
     Array viewpoint;
 } NormalsRequest;
 
+enum { START_AUTO, START_GIVEN };
+
+typedef struct {
+    Group group;
+    Array target, at;
+} AlignPairs;
+
 typedef struct {
     const Object *target, *at;
+    int start;
     Array transform;
-    double max_distance;
+    AlignPairs pairs;
+    double max_distance, min_overlap;
     int64_t max_iterations;
+    bool for_inspection; /* no field: as a step of `inspect`, its errors name that method's fields */
 } AlignRequest;
 
 typedef struct {

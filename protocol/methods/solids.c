@@ -127,3 +127,52 @@ const Method thickness_method = {
         (const Output[]){{"thickness", "f32 [sites]", "The ray's length; NaN if it leaves through a hole."}, {0}},
     .measure = MEASURE_LENGTHS,
 };
+
+static const Field inspect_fields[] = {
+    {FIELD(InspectRequest, part, FIELD_OBJECT), "The design.", .required = true, .kinds = MESHES},
+    {FIELD(InspectRequest, scan, FIELD_OBJECT),
+     "The scan of the real part, in any pose. It may be partial, and may show a table or a clamp.", .required = true,
+     .kinds = CLOUDS | MESHES, .role = ROLE_LOOSE_SITES},
+    {FIELD(InspectRequest, tolerance, FIELD_NUMBER),
+     "How far a point may be from the design, either way, in its units.", .required = true, .range = ABOVE(0)},
+    {FIELD(InspectRequest, align, FIELD_BOOL),
+     "Whether to find the best fit first. Turn it off for a scan that is in place.", .fallback = "true"},
+    {FIELD(InspectRequest, max_distance, FIELD_NUMBER),
+     "Points farther than this from the part get no answer, unless they are a deep defect. The default is 20 times "
+     "`tolerance`.",
+     .range = ABOVE(0)},
+    {FIELD(InspectRequest, min_within, FIELD_NUMBER),
+     "The share of the answered points that must be within `tolerance` for the part to pass.", .fallback = "0.99",
+     .range = BETWEEN(0, 1)},
+    {0},
+};
+
+static const Output inspect_figures[] = {
+    {"passed", "bool", "Whether `min_within` of the answered points are within `tolerance`."},
+    {"within", "number", "The share of all points that are within it. With the next three it sums to 1."},
+    {"above", "number", "The share with too much material."},
+    {"below", "number", "The share with too little."},
+    {"unanswered", "number", "The share that is no part of the part, such as the table."},
+    {"coverage", "number",
+     "The share of the part's surface that the scan has seen. The verdict says nothing of the rest."},
+    {"transform", "[4, 4]", "The move of the scan.", .role = ROLE_MOVES_SITES},
+    {"unconstrained", "integer", "How many motions the shapes leave free, as from `align`."},
+    {"max_distance", "number", "The one that was used."},
+    {0},
+};
+
+const Method inspect_method = {
+    .name = "inspect",
+    .summary = "Compare a scan with its design, and say whether the part passes.",
+    .details =
+        "The scan is aligned as by `align`, and each point is measured to the nearest surface that faces the same "
+        "way. Its normals are estimated if it has no sound ones. A point beyond `max_distance` is still measured "
+        "if it lies straight over or under a parallel face that the scan does not show there: that is a deep "
+        "pit or a tall bump. The result is the moved scan. With `format: \"html\"` it is a report in one file.",
+    .fields = inspect_fields,
+    .request_size = sizeof(InspectRequest),
+    .computes = true,
+    .outputs = (const Output[]){{"deviation", "f32 [sites]", "Positive where there is too much material."}, {0}},
+    .figures = inspect_figures,
+    .measure = MEASURE_LENGTHS,
+};

@@ -3,7 +3,7 @@
 
 #include "protocol/method.h"
 
-#define SOLID_METHODS(X) X(winding_number) X(self_intersections) X(isosurface) X(offset) X(thickness)
+#define SOLID_METHODS(X) X(winding_number) X(self_intersections) X(isosurface) X(offset) X(thickness) X(inspect)
 
 typedef struct {
     const Object *mesh;
@@ -34,3 +34,10 @@ typedef struct {
     const Object *mesh;
     SitesRequest sites;
 } ThicknessRequest;
+
+typedef struct {
+    const Object *part, *scan;
+    double tolerance;
+    bool align;
+    double max_distance, min_within;
+} InspectRequest;

@@ -1,9 +1,14 @@
-# A fluted ring as OBJ (-v what=part), or a noisy scan of it, with a dent and a bulge, as XYZ (-v what=scan).
+# A fluted ring as OBJ (-v what=part), or as XYZ a noisy scan of it, turned and moved, with a dent and a bulge (-v what=scan).
 
-function place(around, across, offset,    tube, reach) {
+function place(around, across, offset,    tube, reach, x, y, z) {
     tube = 14 + 1.5 * cos(9 * around) + offset
     reach = 40 + tube * cos(across)
-    return sprintf("%.4f %.4f %.4f", reach * cos(around), reach * sin(around), tube * sin(across))
+    x = reach * cos(around)
+    y = reach * sin(around)
+    z = tube * sin(across)
+    if (what == "scan")
+        return sprintf("%.4f %.4f %.4f", x + 120, 0.8 * y - 0.6 * z - 45, 0.6 * y + 0.8 * z + 300)
+    return sprintf("%.4f %.4f %.4f", x, y, z)
 }
 
 function bump(around, across, at_around, at_across) {

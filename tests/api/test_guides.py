@@ -79,15 +79,15 @@ def test_inspection(desk, name):
     points, normals = points[seen], normals[seen]
     deviation = rng.normal(0, 0.05, len(points)) + 0.6 * (np.linalg.norm(points - points[0], axis=1) < 10)
     true_scan = np.r_[points + deviation[:, None] * normals, rng.normal([0, 0, 90], 3, (100, 3))]
-    turn = Rotation.from_rotvec(np.radians(10) * np.array([2, -1, 2]) / 3)
+    turn = Rotation.from_rotvec(np.radians(140) * np.array([2, -1, 2]) / 3)
     desk.write("part.stl", part)
     desk.write("scan.ply", turn.apply(true_scan) + [3, -4, 0])
 
-    assert "converged: yes" in desk.follow("inspection")
+    assert "passed: no" in desk.follow("inspection") and ">FAIL<" in (desk.folder / "report.html").read_text()
     found = desk.read("deviation.ply")
     assert np.linalg.norm(found["points"] - true_scan, axis=1).max() < 0.05
-    assert np.percentile(np.abs(found["distance"][:-100] - deviation), 99) < 0.03
-    shares = json.loads((desk.folder / "report.json").read_text())["summary"]["distance"]
+    assert np.percentile(np.abs(found["deviation"][:-100] - deviation), 99) < 0.03
+    shares = json.loads((desk.folder / "figures.json").read_text())["summary"]
     assert shares["unanswered"] == 100 / len(true_scan)
     assert shares["within"] == pytest.approx(np.sum(np.abs(deviation) <= 0.2) / len(true_scan), abs=0.002)
     assert shares["above"] == pytest.approx(np.sum(deviation > 0.2) / len(true_scan), abs=0.002)

@@ -25,7 +25,7 @@ CALLS = {
     "probes": ("resample", {"grid": VOLUME, "at": SCAN, "transform": MIRROR}),
     "normals": ("estimate_normals", {"cloud": SCAN}),
     "faces": ("self_intersections", {"mesh": cube()}),
-    "aligned": ("align", {"target": cube(), "at": SCAN, "transform": MIRROR, "max_iterations": 2}),
+    "aligned": ("align", {"target": cube(), "at": SCAN, "transform": MIRROR, "max_iterations": 2, "min_overlap": 0}),
     "raster": ("sky_view", {"scene": scenes.town(9, 8), "azimuths": 4}),
     "samples": ("sky_view", {"scene": cube(), "at": {"spacing": 0.5}, "rays": 8}),
     "surface": ("isosurface", {"grid": {"values": np.pad(np.zeros((2, 2, 2)), 1, constant_values=1)}, "level": 0.5}),

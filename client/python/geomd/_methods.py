@@ -18,8 +18,9 @@ if TYPE_CHECKING:
 COMPUTE_METHODS = {
     "project_points", "neighbors", "estimate_normals", "align", "m3c2", "cloud_to_volume", "rasterize", "merge",
     "select", "thin", "transform", "statistics", "winding_number", "self_intersections", "isosurface", "offset",
-    "thickness", "cast_rays", "distance_map", "back_project", "sample", "sky_view", "sunlight", "bundle_adjust",
-    "convolve", "gradient", "curvature", "resample", "reorient", "crop", "paste", "fill", "negate", "picture",
+    "thickness", "inspect", "cast_rays", "distance_map", "back_project", "sample", "sky_view", "sunlight",
+    "bundle_adjust", "convolve", "gradient", "curvature", "resample", "reorient", "crop", "paste", "fill", "negate",
+    "picture",
 }
 
 # The fields of each method that take data, and so a file, with their types.
@@ -45,6 +46,7 @@ DATA_FIELDS: dict[str, dict[str, str]] = {
     "isosurface": {"grid": "object"},
     "offset": {"mesh": "object"},
     "thickness": {"mesh": "object", "at": "sites"},
+    "inspect": {"part": "object", "scan": "object"},
     "cast_rays": {"scene": "object", "at": "sites", "directions": "array", "mask": "array"},
     "distance_map": {"scene": "object", "direction": "array", "spacing": "array", "shape": "array", "corner": "array",
         "x_range": "array", "y_range": "array"},
@@ -310,6 +312,7 @@ class Methods:
         threshold: float = 0.5,
         max_distance: float | None = None,
         min_distance: float = 0,
+        max_angle: float | None = None,
         transform: ArrayInput | None = None,
         target_transform: ArrayInput | None = None,
         skip_same_index: bool = False,
@@ -341,6 +344,9 @@ class Methods:
             There is no answer beyond this, which also saves time.
         min_distance
             Any point nearer than this will do.
+        max_angle
+            Only surfaces whose normal is within so many degrees of the site's own count, as for a thin wall. Give
+            `max_distance` too: a site that no surface faces searches that far.
         transform
             An affine matrix, rows first, that moves the sites.
         target_transform
@@ -368,6 +374,9 @@ class Methods:
             The weights of that face's or segment's vertices that give the closest point.
         normal : f32 [sites, 3 or 2]
             The unit normal of that face, of that point of a cloud with `normals`, or to the right of that 2D segment.
+        plane_distance : f32 [sites]
+            From the closest point to the site, along that normal. Against a cloud, it does not depend on the gaps
+            between the points.
         """
         return self._invoke("project_points", locals())
 
@@ -457,29 +466,42 @@ class Methods:
         target: ObjectInput,
         at: ObjectInput,
         *,
+        start: Literal["auto", "given"] = "auto",
         transform: ArrayInput | None = None,
+        pairs: Mapping[str, Any] | None = None,
         max_distance: float | None = None,
+        min_overlap: float = 0.1,
         max_iterations: int = 50,
         **options: Unpack[Options],
     ) -> Any:
-        """Move a scan rigidly onto a mesh or another scan.
+        """Move a scan rigidly onto a mesh or another scan, from any pose.
 
-        The result is `at`, moved. This is point-to-plane ICP with weights that discount outliers and parts that do not
-        overlap. It finds the nearest fit, so give a `transform` if the two are more than about 30° apart. Of more than
-        131,072 sites, an even sample is fitted and measured.
+        The result is `at`, moved, with the target's `crs`. The two may overlap only partly, and the scan may show a
+        table or a clamp. Matches on the target's boundary, or whose normals oppose, are left out. Of more than 32,768
+        sites, an even sample is fitted and measured. A pose counts as a fit only if the sites lie on the target more
+        closely than surfaces that cross by chance; if none does, the call is `failed_precondition`.
 
         Parameters
         ----------
         target
-            The mesh or cloud that stays in place. A cloud's normals are estimated if it has none.
+            The mesh, cloud or 2D polyline that stays in place. A cloud's normals are estimated if it has none.
         at
             The cloud, mesh or polyline to move.
+        start
+            `given` only refines the pose that it is given. `auto` also searches everywhere, and takes another pose if
+            that fits clearly better.
         transform
             A first guess: an affine matrix, rows first, that moves `at`.
+        pairs
+            A first guess from three or more pairs of picked points.
+            - `target`: Points picked on the target.
+            - `at`: The same places on `at`, in the same order.
         max_distance
             Sites farther than this from the target are ignored.
+        min_overlap
+            The call fails unless this share of the sites fits. With 0, the best pose is given however poor it is.
         max_iterations
-            The most steps to take; 0 only measures the fit.
+            The most steps of the last refinement; 0 moves nothing, and only measures the fit.
         **options
             Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
 
@@ -490,11 +512,16 @@ class Methods:
         rms : number
             The root mean square of the inliers' distances to the target.
         inlier_share : number
-            The share of the sites within `max_distance`; without it, within about four times the noise.
+            The share of the sites within `inlier_distance` of the target's surface.
+        inlier_distance : number
+            Three times the noise plus half the spacing of the points, both measured before aligning; at most
+            `max_distance`.
+        unconstrained : integer
+            How many motions the shapes leave free: 3 for a plane or a sphere, 2 for a cylinder, 0 for most parts.
         iterations : integer
-            The steps taken.
+            The steps of the last refinement.
         converged : bool
-            Whether the steps died down. It does not prove that this is the best fit: look at `rms`.
+            Whether those steps died down.
         """
         return self._invoke("align", locals())
 
@@ -1006,6 +1033,71 @@ class Methods:
             The ray's length; NaN if it leaves through a hole.
         """
         return self._invoke("thickness", locals())
+
+    @computes
+    def inspect(
+        self,
+        part: ObjectInput,
+        scan: ObjectInput,
+        tolerance: float,
+        *,
+        align: bool = True,
+        max_distance: float | None = None,
+        min_within: float = 0.99,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Compare a scan with its design, and say whether the part passes.
+
+        The scan is aligned as by `align`, and each point is measured to the nearest surface that faces the same way.
+        Its normals are estimated if it has no sound ones. A point beyond `max_distance` is still measured if it lies
+        straight over or under a parallel face that the scan does not show there: that is a deep pit or a tall bump. The
+        result is the moved scan. With `format: "html"` it is a report in one file.
+
+        Parameters
+        ----------
+        part
+            The design.
+        scan
+            The scan of the real part, in any pose. It may be partial, and may show a table or a clamp.
+        tolerance
+            How far a point may be from the design, either way, in its units.
+        align
+            Whether to find the best fit first. Turn it off for a scan that is in place.
+        max_distance
+            Points farther than this from the part get no answer, unless they are a deep defect. The default is 20 times
+            `tolerance`.
+        min_within
+            The share of the answered points that must be within `tolerance` for the part to pass.
+        **options
+            Any of `outputs`, `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Outputs
+        -------
+        deviation : f32 [sites]
+            Positive where there is too much material.
+
+        Summary
+        -------
+        passed : bool
+            Whether `min_within` of the answered points are within `tolerance`.
+        within : number
+            The share of all points that are within it. With the next three it sums to 1.
+        above : number
+            The share with too much material.
+        below : number
+            The share with too little.
+        unanswered : number
+            The share that is no part of the part, such as the table.
+        coverage : number
+            The share of the part's surface that the scan has seen. The verdict says nothing of the rest.
+        transform : [4, 4]
+            The move of the scan.
+        unconstrained : integer
+            How many motions the shapes leave free, as from `align`.
+        max_distance : number
+            The one that was used.
+        """
+        return self._invoke("inspect", locals())
 
     @computes
     def cast_rays(

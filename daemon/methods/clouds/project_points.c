@@ -7,12 +7,21 @@
 
 #define SAME_OUTPUT(name) ((int)PROJECT_##name == (int)PROJECT_OUTPUT_##name)
 _Static_assert(SAME_OUTPUT(DISTANCE) && SAME_OUTPUT(CLOSEST) && SAME_OUTPUT(INDEX) && SAME_OUTPUT(WEIGHTS) &&
-                   SAME_OUTPUT(NORMAL),
+                   SAME_OUTPUT(NORMAL) && SAME_OUTPUT(PLANE_DISTANCE),
                "the kernel numbers its outputs as the method's table does");
 
 static bool is_flat(const Target *target)
 {
     return target->positions->shape[1] == 2;
+}
+
+/* What asks for the target's normals, to end "…, which"; or NULL. */
+static const char *use_of_normals(const Job *job, const ProjectRequest *request)
+{
+    return !isnan(request->max_angle)               ? "`max_angle` needs"
+           : job_wants(job, PROJECT_NORMAL)         ? "the output `normal` needs"
+           : job_wants(job, PROJECT_PLANE_DISTANCE) ? "the output `plane_distance` needs"
+                                                    : NULL;
 }
 
 static Status check_plane(const Target *target, const Object *at)
@@ -41,8 +50,10 @@ static Status check_polyline(const Job *job, const ProjectRequest *request, cons
     if (array_given(&request->offsets) && request->offsets.shape[0] != target->count)
         return INVALID_FIELD("offsets", "has %lld entries for %lld segments; give one for each",
                              (long long)request->offsets.shape[0], (long long)target->count);
-    if (job_wants(job, PROJECT_NORMAL) && !is_flat(target))
-        return INVALID_FIELD("outputs", "a 3D polyline has no `normal`; ask for `closest` to get a direction");
+    if (use_of_normals(job, request) && !is_flat(target))
+        return INVALID_FIELD(isnan(request->max_angle) ? "outputs" : "max_angle",
+                             "a 3D polyline has no normals, which %s; ask for `closest` to get a direction",
+                             use_of_normals(job, request));
     return request->sign == SIGN_NONE ? STATUS_OK : require_rings(target);
 }
 
@@ -60,8 +71,8 @@ static Status check_cloud(const Job *job, const ProjectRequest *request, const T
         return INVALID_FIELD("outputs", "a cloud has no faces or segments to give `weights` of; ask for `index`");
     if (request->sign == SIGN_NORMAL)
         return target_require_normals(target, "target", "`sign: \"normal\"` needs");
-    return job_wants(job, PROJECT_NORMAL) ? target_require_normals(target, "target", "the output `normal` needs")
-                                          : STATUS_OK;
+    const char *use = use_of_normals(job, request);
+    return use ? target_require_normals(target, "target", use) : STATUS_OK;
 }
 
 /* Refuses the options and outputs that do not go with the target. */
@@ -75,6 +86,11 @@ static Status check_request(const Job *job, const ProjectRequest *request, const
                              "is for a cloud against itself, but the target is a %s; give its "
                              "vertices as a cloud",
                              kind);
+    const Object *at = request->sites.at.object;
+    if (!isnan(request->max_angle) && !(at && object_positions(at) && object_find(at, "normals")))
+        return INVALID_FIELD("at", "has no `normals`, which `max_angle` needs; estimate_normals makes them");
+    if (!isnan(request->max_angle) && array_given(&request->offsets))
+        return INVALID_FIELD("max_angle", "does not go with `offsets`; leave out one of them");
     if (is_flat(target))
         TRY(check_plane(target, request->sites.at.object));
     if (target->corners == 3)
@@ -97,10 +113,11 @@ static void describe_projection(const Job *job, const ProjectRequest *request, P
     bool by_rings = sign == SIGN_WINDING && target->corners == 2;
     double max_distance = isnan(request->max_distance) ? INFINITY : request->max_distance;
     prepared->recipe.offsets = array_given(&request->offsets) ? &request->offsets : NULL;
-    prepared->recipe.copies = by_rings ? COPIES_KEPT : COPIES_DROPPED;
+    bool by_facing = request->max_angle < 180; /* copies of a face may face opposite ways */
+    prepared->recipe.copies = by_rings || by_facing ? COPIES_KEPT : COPIES_DROPPED;
     prepared->signed_as_solid = sign == SIGN_WINDING && target->corners == 3;
     prepared->needs_points = target->corners == 1 && (job_wants(job, PROJECT_CLOSEST) || target->has_strays);
-    prepared->needs_normals = target->corners == 1 && (sign == SIGN_NORMAL || job_wants(job, PROJECT_NORMAL));
+    prepared->needs_normals = target->corners == 1 && (sign == SIGN_NORMAL || use_of_normals(job, request));
     prepared->projection = (Projection){
         .query = {.limits = search_limits(max_distance, request->min_distance, target->scale),
                   .unit = 1 / target->scale,
@@ -110,6 +127,8 @@ static void describe_projection(const Job *job, const ProjectRequest *request, P
                 : sign == SIGN_NORMAL ? SIGNED_BY_NORMAL
                                       : UNSIGNED,
         .threshold = (float)request->threshold,
+        .by_facing = by_facing,
+        .least_cosine = (float)fmax(cos(request->max_angle * RADIANS_PER_DEGREE) - 2e-7, -1),
         .to_world = target->to_world,
         .normals_to_world = affine_for_normals(&target->to_world),
         .columns = (int)target->positions->shape[1],
@@ -140,11 +159,13 @@ static Status project_points_plan(Job *job, const ProjectRequest *request)
         .target_box = target->box,
         .dimensions = columns,
         .sorted = true,
+        .with_normals = prepared->projection.by_facing,
         .outputs = {[PROJECT_DISTANCE] = {DTYPE_F32},
                     [PROJECT_CLOSEST] = {prepared->projection.closest_is_double ? DTYPE_F64 : DTYPE_F32, columns},
                     [PROJECT_INDEX] = {DTYPE_I32},
                     [PROJECT_WEIGHTS] = {DTYPE_F32, target->corners},
-                    [PROJECT_NORMAL] = {DTYPE_F32, columns}},
+                    [PROJECT_NORMAL] = {DTYPE_F32, columns},
+                    [PROJECT_PLANE_DISTANCE] = {DTYPE_F32}},
         .site_bytes = PROJECT_SITE_BYTES,
         .site_ns = 0.3 * target->corners,
         .least_chunk_sites = 1 << 18,

@@ -15,13 +15,14 @@ static int64_t channels_of(const Object *object, const Member *field)
     return channels;
 }
 
-/* A measure that one of the methods has added. */
+/* A measure that one of the methods has added. A sample's `area` only comes with it. */
 static const Member *find_result(const Object *object)
 {
     for (const Method *const *method = method_table; *method; method++)
         for (const Output *output = (*method)->outputs; output && output->name; output++) {
             const Member *field = object_is_field(object, output->name) ? object_member(object, output->name) : NULL;
-            if (field && channels_of(object, field) == 1 && field->array.dtype != DTYPE_I32)
+            if (field && channels_of(object, field) == 1 && field->array.dtype != DTYPE_I32 &&
+                *method != &sample_method)
                 return field;
         }
     return NULL;

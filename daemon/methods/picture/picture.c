@@ -14,14 +14,6 @@ typedef struct {
 
 static const double TALLEST = 1.25; /* a drawing's height over its width */
 
-/* Where the viewer stands: clockwise from +y, and above the horizontal. */
-static const struct {
-    double azimuth, elevation;
-} standpoints[] = {
-    [VIEW_OBLIQUE] = {150, 35}, [VIEW_TOP] = {180, 90}, [VIEW_BOTTOM] = {0, -90}, [VIEW_FRONT] = {180, 0},
-    [VIEW_BACK] = {0, 0},       [VIEW_LEFT] = {270, 0}, [VIEW_RIGHT] = {90, 0},
-};
-
 static bool is_map(const Object *object)
 {
     return object->kind == KIND_GRID || object->kind == KIND_WEATHER;
@@ -32,7 +24,6 @@ static bool is_flat(const Object *object)
     return is_map(object) || object_positions(object)->shape[1] == 2;
 }
 
-/* The viewer's right, down and forward. */
 static Affine viewer_axes(const PictureRequest *request)
 {
     const PictureView *view = &request->view;
@@ -40,11 +31,7 @@ static Affine viewer_axes(const PictureRequest *request)
                 : is_flat(request->object)                   ? VIEW_TOP
                                                              : VIEW_OBLIQUE;
     bool by_angles = view->group.given && view->group.choice < 0;
-    double azimuth = (by_angles ? view->azimuth : standpoints[named].azimuth) * RADIANS_PER_DEGREE;
-    double elevation = (by_angles ? view->elevation : standpoints[named].elevation) * RADIANS_PER_DEGREE;
-    DVec3 forward = dvec3(-sin(azimuth) * cos(elevation), -cos(azimuth) * cos(elevation), -sin(elevation));
-    DVec3 right = dvec3(-cos(azimuth), sin(azimuth), 0);
-    return affine_from_columns(right, dvec3_cross(forward, right), forward, dvec3(0, 0, 0));
+    return by_angles ? axes_from(view->azimuth, view->elevation) : axes_of_view(named);
 }
 
 static Status picture_plan(Job *job, const PictureRequest *request)

@@ -1,5 +1,26 @@
 #include "daemon/methods/picture/stage.h"
 
+#include "protocol/methods/picture.h"
+
+enum { ROWS_PER_PROGRESS = 128 };
+
+Affine axes_from(double azimuth, double elevation)
+{
+    double around = azimuth * RADIANS_PER_DEGREE, above = elevation * RADIANS_PER_DEGREE;
+    DVec3 forward = dvec3(-sin(around) * cos(above), -cos(around) * cos(above), -sin(above));
+    DVec3 right = dvec3(-cos(around), sin(around), 0);
+    return affine_from_columns(right, dvec3_cross(forward, right), forward, dvec3(0, 0, 0));
+}
+
+Affine axes_of_view(int view)
+{
+    static const double standpoints[][2] = {
+        [VIEW_OBLIQUE] = {150, 35}, [VIEW_TOP] = {180, 90}, [VIEW_BOTTOM] = {0, -90}, [VIEW_FRONT] = {180, 0},
+        [VIEW_BACK] = {0, 0},       [VIEW_LEFT] = {270, 0}, [VIEW_RIGHT] = {90, 0},
+    };
+    return axes_from(standpoints[view][0], standpoints[view][1]);
+}
+
 Status stage_open(Arena *arena, const Affine *axes, DBox box, Area area, Stage *stage)
 {
     *stage = (Stage){.width = area.width * STAGE_FINENESS, .height = area.height * STAGE_FINENESS};
@@ -13,6 +34,7 @@ Status stage_open(Arena *arena, const Affine *axes, DBox box, Area area, Stage *
 
     size_t count = (size_t)stage->width * (size_t)stage->height;
     TRY(ARENA_NEW(arena, count, &stage->spots));
+#pragma omp parallel for if (count > 65536)
     for (size_t i = 0; i < count; i++)
         stage->spots[i] = (Spot){INFINITY, PAPER};
     return STATUS_OK;
@@ -91,21 +113,27 @@ static double hollowness(const Stage *stage, int x, int y)
     return sum / COUNT_OF(offsets);
 }
 
+static void draw_pixel(const Stage *stage, double relief, Canvas *canvas, Area area, int x, int y)
+{
+    Mixture mixture = {0};
+    for (int row = y * STAGE_FINENESS; row < (y + 1) * STAGE_FINENESS; row++)
+        for (int column = x * STAGE_FINENESS; column < (x + 1) * STAGE_FINENESS; column++) {
+            Spot spot = stage->spots[(size_t)row * (size_t)stage->width + (size_t)column];
+            if (relief > 0 && spot.depth < INFINITY)
+                spot.color = color_dimmed(spot.color, 1 - relief * hollowness(stage, column, row));
+            mixture_add(&mixture, canvas, x, y, spot.color);
+        }
+    mixture_put(&mixture, canvas, area.left + x, area.top + y);
+}
+
 Status stage_draw(Job *job, const Stage *stage, double relief, Canvas *canvas, Area area)
 {
-    for (int y = 0; y < area.height; y++) {
-        TRY(compute_progress(job->compute, (double)y / area.height));
-        for (int x = 0; x < area.width; x++) {
-            Mixture mixture = {0};
-            for (int row = y * STAGE_FINENESS; row < (y + 1) * STAGE_FINENESS; row++)
-                for (int column = x * STAGE_FINENESS; column < (x + 1) * STAGE_FINENESS; column++) {
-                    Spot spot = stage->spots[(size_t)row * (size_t)stage->width + (size_t)column];
-                    if (relief > 0 && spot.depth < INFINITY)
-                        spot.color = color_dimmed(spot.color, 1 - relief * hollowness(stage, column, row));
-                    mixture_add(&mixture, canvas, x, y, spot.color);
-                }
-            mixture_put(&mixture, canvas, area.left + x, area.top + y);
-        }
+    for (int top = 0; top < area.height; top += ROWS_PER_PROGRESS) {
+        TRY(compute_progress(job->compute, (double)top / area.height));
+#pragma omp parallel for schedule(dynamic)
+        for (int y = top; y < min_i(top + ROWS_PER_PROGRESS, area.height); y++)
+            for (int x = 0; x < area.width; x++)
+                draw_pixel(stage, relief, canvas, area, x, y);
     }
     return STATUS_OK;
 }

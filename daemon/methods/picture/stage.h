@@ -18,6 +18,10 @@ typedef struct {
     Spot *spots;
 } Stage;
 
+/* The right, down and forward of a viewer who stands clockwise from +y, and above the horizontal, in degrees. */
+Affine axes_from(double azimuth, double elevation);
+Affine axes_of_view(int view); /* VIEW_TOP and so on */
+
 /* Shows `box`, which is measured along `axes`: right, down and forward. */
 Status stage_open(Arena *arena, const Affine *axes, DBox box, Area area, Stage *stage);
 

@@ -3,7 +3,7 @@
 #include "daemon/methods/rays/scene.h"
 #include "daemon/methods/rays/view.h"
 
-enum { STRIP_SPOTS = 1 << 15 };
+enum { STRIP_SPOTS = 1 << 17 };
 
 /* What the rays of some rows have found. */
 typedef struct {
@@ -25,6 +25,7 @@ static void shade_strip(const Strip *strip, const Target *mesh, const Paint *pai
 {
     const int32_t *corners = array_data(mesh->indices);
     double spots_per_unit = stage_scale(stage);
+#pragma omp parallel for schedule(static, 1024)
     for (int64_t i = 0; i < count; i++) {
         int64_t face = strip->faces[i];
         if (face < 0)

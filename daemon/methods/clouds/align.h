@@ -1,0 +1,14 @@
+/* What `align` finds out about a scan, for a recipe that has it as a step. */
+#pragma once
+
+#include "daemon/engine/job.h"
+
+/* Lengths are the target's. */
+typedef struct {
+    double noise;
+    double point_area; /* of the surface that each of the scan's points stands for */
+    float normal_sign; /* 1 or -1 if the scan has sound normals, which face outward or inward; otherwise 0 */
+} ScanFacts;
+
+/* After the step has run. */
+ScanFacts align_scan_facts(const Job *step);

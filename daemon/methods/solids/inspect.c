@@ -1,0 +1,264 @@
+/* A scan against its part, from any pose to a verdict:
+ *
+ *     align  →  normals  →  measure a sample  →  what was seen  →  measure every point  →  figures  →  pictures
+ *
+ * The sample settles which way the normals face, and which places of the part the scan has seen. Those give the
+ * coverage, and tell a deep defect from clutter. */
+#include "daemon/engine/placement.h"
+#include "daemon/engine/step.h"
+#include "daemon/engine/target.h"
+#include "daemon/methods/clouds/align.h"
+#include "daemon/methods/clouds/even_sample.h"
+#include "daemon/methods/picture/verdict.h"
+#include "daemon/methods/solids/deviation.h"
+#include "daemon/methods/solids/mesh_facts.h"
+#include "protocol/formats/report/inspection.h"
+
+enum { MAX_DISTANCE_TOLERANCES = 20, SAMPLED = 1 << 17, COVERAGE_SAMPLE = 1 << 14, LEAST_POINTS = 16 };
+enum { BINS_PER_TOLERANCE = 8, BINS_EACH_SIDE = 3 * BINS_PER_TOLERANCE };
+
+static const double SEEN_SPACINGS = 1.5; /* how far around it a point has seen the part */
+static const double MOST_OPPOSED = 0.25; /* of estimated normals, beyond which their signs mean nothing */
+
+typedef struct {
+    Job *job;
+    const InspectRequest *request;
+    Job *alignment;
+    const Object *scan; /* aligned, with sound normals if it can have any */
+    ScanFacts facts;
+    DeviationRequest measuring;
+} Inspection;
+
+static bool wants_report(const Job *job)
+{
+    const Format *format;
+    const char *name = job->request.options.format;
+    return name && formats_find_writer(name, &format) == STATUS_OK && format == &inspection_format;
+}
+
+static Status inspect_plan(Job *job, const InspectRequest *request)
+{
+    Target part;
+    TRY(target_open(request->part, "part", NULL, &part));
+    if (object_positions(request->scan)->shape[1] != 3)
+        return INVALID_FIELD("scan", "has points with 2 coordinates, but the part is 3D; add z");
+    if (request->max_distance <= request->tolerance)
+        return INVALID_FIELD("max_distance", "is not above `tolerance`, so no point could fail; raise it");
+    int64_t count = object_site_count(request->scan);
+    job->plan = (Plan){.result_bytes = object_bytes(request->scan) + (size_t)count * sizeof(float),
+                       .gpu_ms = 100 + 2e-5 * (double)count};
+    return STATUS_OK;
+}
+
+static Status align_scan(Inspection *work)
+{
+    AlignRequest *align;
+    TRY(STEP_NEW(work->job, align, &work->alignment, &align));
+    align->target = work->request->part;
+    align->at = work->request->scan;
+    align->max_iterations = work->request->align ? align->max_iterations : 0;
+    align->min_overlap = 0.05;
+    align->for_inspection = true;
+    TRY(step_run(work->alignment, 0.4));
+    work->scan = work->alignment->result;
+    work->facts = align_scan_facts(work->alignment);
+    return STATUS_OK;
+}
+
+/* From enough neighbours to reach well past the noise. */
+static Status estimate_scan_normals(Inspection *work)
+{
+    Job *estimating;
+    NormalsRequest *normals;
+    Object *points;
+    TRY(object_new_in(&work->job->arena, KIND_CLOUD, &points));
+    TRY(object_put(points, "points", object_positions(work->scan)));
+    work->scan = points;
+    if (object_site_count(points) < LEAST_POINTS)
+        return STATUS_OK;
+    TRY(STEP_NEW(work->job, estimate_normals, &estimating, &normals));
+    normals->cloud = points;
+    normals->neighbors = (int64_t)fmin(fmax(PI * pow(4 * work->facts.noise, 2) / work->facts.point_area, 16), 128);
+    TRY(step_run(estimating, 0.3));
+    work->scan = estimating->result;
+    return STATUS_OK;
+}
+
+static Status measure(Inspection *work, const Object *sites, uint32_t outputs, double share, Job **step)
+{
+    DeviationRequest *request;
+    TRY(STEP_NEW(work->job, deviation, step, &request));
+    *request = work->measuring;
+    request->sites.at.object = sites;
+    (*step)->request.outputs = outputs;
+    return step_run(*step, share);
+}
+
+static Status measure_sample(Inspection *work, const Object **measured)
+{
+    Job *step;
+    TRY(measure(work, work->measuring.sample, (1 << (DEVIATION_AGREEMENT + 1)) - 1, 0.02, &step));
+    *measured = step->result;
+    return object_fetch(*measured);
+}
+
+/* Estimated normals face outward if most of those that lie on the part agree with it. */
+static float sign_by_vote(Inspection *work, const Object *measured)
+{
+    const float *agreements = array_data(object_find(measured, "agreement"));
+    double alike = 0, opposed = 0;
+    for (int64_t i = 0; i < object_site_count(measured); i++) {
+        alike += agreements[i] > 0.7f;
+        opposed += agreements[i] < -0.7f;
+    }
+    if (fmin(alike, opposed) <= MOST_OPPOSED * (alike + opposed))
+        return opposed > alike ? -1 : 1;
+    JOB_WARN(work->job, "The scan's normals could not be made to face one way, so points were measured to the nearer "
+                        "side of each wall. For dents deeper than half a wall, export the scan with normals.");
+    return 0;
+}
+
+/* The feet of the sample's answered points, with the part's normals. */
+static Status collect_seen(Inspection *work, const Object *measured)
+{
+    const DVec3 *feet = array_data(object_find(measured, "foot"));
+    const Vec3 *normals = array_data(object_find(measured, "foot_normal"));
+    int64_t count = object_site_count(measured), answered = 0;
+    for (int64_t i = 0; i < count; i++)
+        answered += dvec3_is_finite(feet[i]);
+    if (answered == 0)
+        return FAIL(STATUS_FAILED_PRECONDITION, "no point of the scan is within `max_distance` (%g) of the part; %s",
+                    work->measuring.max_distance, work->request->align ? "raise it" : "raise it, or turn `align` on");
+    Object *seen;
+    DVec3 *seen_points;
+    Vec3 *seen_normals;
+    TRY(object_new_in(&work->job->arena, KIND_CLOUD, &seen));
+    TRY(object_add(seen, "points", ARRAY_OF(DTYPE_F64, answered, 3), &seen_points));
+    TRY(object_add(seen, "normals", ARRAY_OF(DTYPE_F32, answered, 3), &seen_normals));
+    for (int64_t i = 0; i < count; i++)
+        if (dvec3_is_finite(feet[i])) {
+            *seen_points++ = feet[i];
+            *seen_normals++ = normals[i];
+        }
+    work->measuring.seen = seen;
+    work->measuring.seen_radius =
+        SEEN_SPACINGS * sqrt(work->facts.point_area * (double)object_site_count(work->scan) / (double)count);
+    return STATUS_OK;
+}
+
+static Status find_seen(Inspection *work)
+{
+    Object *taken;
+    const Object *measured;
+    TRY(sample_of_sites(&work->job->arena, work->scan, SAMPLED, &taken, &(int64_t){0}));
+    work->measuring.sample = taken;
+    work->measuring.sign = work->facts.normal_sign ? work->facts.normal_sign * work->measuring.outward : 1;
+    TRY(measure_sample(work, &measured));
+    if (work->facts.normal_sign == 0 && (work->measuring.sign = sign_by_vote(work, measured)) != 1)
+        TRY(measure_sample(work, &measured));
+    return collect_seen(work, measured);
+}
+
+static Status measure_coverage(Inspection *work)
+{
+    Object *places;
+    TRY(sample_of_surface(&work->job->arena, work->request->part, COVERAGE_SAMPLE, &places));
+    DVec3 *normals = array_data(object_find(places, "normals"));
+    for (int64_t i = 0; i < object_site_count(places); i++)
+        normals[i] = dvec3_scale(normals[i], work->measuring.outward);
+    Job *search;
+    ProjectRequest *project;
+    TRY(STEP_NEW(work->job, project_points, &search, &project));
+    project->target = work->measuring.seen;
+    project->sites.at.object = places;
+    project->max_distance = work->measuring.seen_radius;
+    project->max_angle = 60;
+    TRY(step_run(search, 0.02));
+    double share = (double)search->output_moments[0].moments.count / (double)object_site_count(places);
+    json_object_set_new(work->job->summary, "coverage", json_real(share));
+    return STATUS_OK;
+}
+
+/* The figures of `deviation` stand under that name, and the shares beside it. */
+static Status add_figures(Inspection *work, const Object *measured)
+{
+    Job *counting, *job = work->job;
+    StatisticsRequest *statistics;
+    Object *arrays;
+    double *edges, *tolerance;
+    TRY(object_new_in(&job->arena, KIND_NONE, &arrays));
+    TRY(object_add(arrays, "edges", ARRAY_OF(DTYPE_F64, 2 * BINS_EACH_SIDE + 1), &edges));
+    TRY(object_add(arrays, "tolerance", ARRAY_OF(DTYPE_F64, 2), &tolerance));
+    tolerance[1] = work->request->tolerance;
+    tolerance[0] = -tolerance[1];
+    for (int i = 0; i <= 2 * BINS_EACH_SIDE; i++)
+        edges[i] = tolerance[1] * (i - BINS_EACH_SIDE) / BINS_PER_TOLERANCE;
+    TRY(STEP_NEW(job, statistics, &counting, &statistics));
+    *statistics = (StatisticsRequest){measured, "deviation", statistics->percentiles, *object_find(arrays, "edges"),
+                                      *object_find(arrays, "tolerance")};
+    TRY(step_run(counting, 0.03));
+
+    json_t *all = job_summary(counting), *figures = json_object_get(all, "deviation");
+    for (const char *const *name = NAMES("within", "above", "below", "unanswered"); *name; name++) {
+        json_object_set(job->summary, *name, json_object_get(figures, *name));
+        json_object_del(figures, *name);
+    }
+    double within = json_number_value(json_object_get(job->summary, "within")) * (double)object_site_count(measured);
+    double answered = json_number_value(json_object_get(figures, "count"));
+    json_object_set_new(job->summary, "passed", json_boolean(round(within) >= work->request->min_within * answered));
+    json_object_set_new(job->summary, "max_distance", json_real(work->measuring.max_distance));
+    for (const char *const *name = NAMES("transform", "unconstrained"); *name; name++)
+        json_object_set(job->summary, *name, json_object_get(work->alignment->summary, *name));
+    json_object_set(job->summary, "deviation", figures);
+    json_decref(all);
+    return json_check_memory();
+}
+
+static Status add_report(Inspection *work, Object *result)
+{
+    const InspectRequest *request = work->request;
+    const Object *measured;
+    TRY(measure_sample(work, &measured));
+    Job *drawing;
+    VerdictRequest *verdict;
+    TRY(STEP_NEW(work->job, verdict, &drawing, &verdict));
+    *verdict = (VerdictRequest){request->part, measured, request->tolerance, work->measuring.seen_radius};
+    TRY(step_run(drawing, 0.1));
+    for (int i = 0; i < drawing->result->member_count; i++)
+        TRY(object_put(result, drawing->result->members[i].name, &drawing->result->members[i].array));
+
+    const char *units = object_text(request->part, "units");
+    json_t *report = json_pack("{sf sf sb ss* sI}", "tolerance", request->tolerance, "min_within", request->min_within,
+                               "aligned", request->align, "units", units ? units : object_text(result, "units"),
+                               "faces", (json_int_t)object_find(request->part, "faces")->shape[0]);
+    for (const char *const *field = NAMES("part", "scan"); *field; field++) /* a name that is not UTF-8 is left out */
+        json_object_set_new(report, *field, json_string(request_file_name(&work->job->request, *field)));
+    json_object_update(report, work->job->summary);
+    json_object_set(report, "warnings", work->job->request.warnings);
+    return object_set_meta(result, "inspection", report);
+}
+
+static Status inspect_run(Job *job, const InspectRequest *request, Object *result)
+{
+    MeshMeasures part;
+    TRY(mesh_measure(request->part, &part));
+    Inspection work = {job, request,
+                       .measuring = {request->part, .tolerance = request->tolerance,
+                                     .max_distance = isnan(request->max_distance)
+                                                         ? MAX_DISTANCE_TOLERANCES * request->tolerance
+                                                         : request->max_distance,
+                                     .outward = part.is_closed && part.volume < 0 ? -1 : 1}};
+    Job *measuring;
+    TRY(align_scan(&work));
+    if (work.facts.normal_sign == 0)
+        TRY(estimate_scan_normals(&work));
+    TRY(find_seen(&work));
+    TRY(measure(&work, work.scan, 1 << DEVIATION_VALUE, 0.1, &measuring));
+    TRY(add_figures(&work, measuring->result));
+    TRY(measure_coverage(&work));
+    TRY(object_copy(result, work.alignment->result));
+    TRY(object_put(result, "deviation", object_find(measuring->result, "deviation")));
+    return wants_report(job) ? add_report(&work, result) : STATUS_OK;
+}
+
+COMPUTE_HANDLER(inspect, InspectRequest, INPUTS_ANYWHERE);

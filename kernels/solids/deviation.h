@@ -1,0 +1,39 @@
+/* How far each point of an aligned scan is from the surface of the part that it stands for.
+ *
+ * That is the nearest face which faces the same way as the point, so a dent in a thin wall is not measured to the
+ * wall's other side. A point with no such face within `max_distance` is clutter, with one exception. If it lies
+ * straight over or under a parallel face, and the scan has not seen that face there, then it is what the scanner saw in
+ * its place: a deep defect, unless it is a lone speck. */
+#pragma once
+
+#include "kernels/query/nearest/facing.h"
+#include "kernels/query/ray/tree.h"
+
+enum {
+    DEVIATION_VALUE,
+    DEVIATION_FOOT,      /* the place on the part */
+    DEVIATION_NORMAL,    /* the part's, there */
+    DEVIATION_AGREEMENT, /* of a point within `tolerance` of any face: the cosine between their normals */
+};
+
+/* Lengths are in the part's frame. */
+typedef struct {
+    SiteChunk chunk;
+    NearestTree tree;
+    float outward; /* 1, or -1 for a mesh that is wound inside out */
+    float sign;    /* what makes the scan's normals face outward; 0 if they face both ways */
+    float tolerance, max_distance;
+    Affine to_world;
+
+    /* For deep defects, if `deepest` is above 0: */
+    float deepest;
+    RayTree rays;
+    NearestTree seen; /* feet of answered points, in a frame of their own */
+    PointNormals seen_normals;
+    Affine to_seen;
+    float seen_radius;  /* in that frame */
+    NearestTree sample; /* of the scan, in another */
+    Affine to_sample;
+    float sample_radius;
+} DeviationArgs;
+KERNEL_DECLARE(measure_deviation, DeviationArgs);

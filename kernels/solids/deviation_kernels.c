@@ -1,0 +1,131 @@
+#include "kernels/clouds/pseudonormal.h"
+#include "kernels/rays/successive_hits.h"
+#include "kernels/solids/deviation.h"
+
+#define FACING_COSINE 0.5f
+#define PARALLEL_COSINE 0.87f
+#define OPPOSED_COSINE (-0.5f)
+
+enum { MOST_FACES_PASSED = 3, LEAST_COMPANY = 6 };
+
+typedef struct {
+    float deviation; /* NaN if there is none */
+    DVec3 at;
+    Vec3 normal;
+    float aside; /* how far the point is from being straight over the face */
+} Foot;
+
+DEVICE Foot no_foot(void)
+{
+    Foot none = {NAN, {NAN, NAN, NAN}, {NAN, NAN, NAN}, NAN};
+    return none;
+}
+
+/* Only around the nearest point of all do the neighbouring faces tell the side. */
+DEVICE Foot foot_on(const DeviationArgs *args, uint32_t position, DVec3 point, bool is_nearest)
+{
+    Primitive face = primitive_load(&args->tree, position, 3);
+    ClosestPoint closest = closest_on_primitive(&face, 3, point);
+    DVec3 gap = dvec3_sub(point, closest.at), own = primitive_normal(&face, 3);
+    DVec3 around = is_nearest || dvec3_length(own) == 0 ? pseudonormal(&args->tree, &face, &closest) : own;
+    DVec3 normal = dvec3_scale(dvec3_unit(dvec3_length(own) > 0 ? own : around), args->outward);
+    Foot foot = {(float)copysign(dvec3_length(gap), args->outward * dvec3_dot(gap, around)), closest.at,
+                 vec3_from(normal), (float)dvec3_length(dvec3_cross(gap, normal))};
+    return foot;
+}
+
+/* `normal` is zero if the point has none. */
+DEVICE Foot facing_foot(const DeviationArgs *args, const Site *site, Vec3 normal, Foot nearest)
+{
+    float cosine = vec3_dot(normal, nearest.normal), distance = fabsf(nearest.deviation);
+    if (args->sign == 0 && cosine < 0) {
+        normal = vec3_scale(normal, -1);
+        cosine = -cosine;
+    }
+    /* Normals blend across an edge, so a point that is in tolerance only has to be on the right side of the wall. */
+    bool is_close = distance <= args->tolerance;
+    if (vec3_dot(normal, normal) == 0 || cosine >= FACING_COSINE || (is_close && cosine > -PARALLEL_COSINE))
+        return nearest;
+    Candidate found = nearest_facing(&args->tree, NULL, site->position, vec3_scale(normal, args->outward),
+                                     FACING_COSINE, args->max_distance * args->max_distance, NO_PRIMITIVE);
+    if (found.position != NO_PRIMITIVE) {
+        Foot facing = foot_on(args, found.position, site->exact, false);
+        if (fabsf(facing.deviation) <= 1.001f * distance) { /* the two faces share the nearest edge */
+            nearest.normal = facing.normal;
+            return nearest;
+        }
+        if (facing.aside <= 0.3f * fabsf(facing.deviation) && (facing.deviation < 0 || nearest.deviation > 0) &&
+            (nearest.deviation < 0 || cosine < OPPOSED_COSINE || facing.deviation > 0))
+            return facing;
+    }
+    /* A table comes near the part's sides, but not into it. */
+    return is_close || nearest.deviation < 0 ? nearest : no_foot();
+}
+
+DEVICE bool was_seen(const DeviationArgs *args, DVec3 place, Vec3 normal)
+{
+    return nearest_facing(&args->seen, &args->seen_normals, vec3_from(affine_point(&args->to_seen, place)), normal,
+                          FACING_COSINE, args->seen_radius * args->seen_radius, NO_PRIMITIVE)
+               .position != NO_PRIMITIVE;
+}
+
+DEVICE bool has_company(const DeviationArgs *args, DVec3 point)
+{
+    Vec3 centre = vec3_from(affine_point(&args->to_sample, point));
+    int count = 0;
+    FOR_EACH_WITHIN_RADIUS (other, position, &args->sample, 1, centre, args->sample_radius * args->sample_radius)
+        if (++count == LEAST_COMPANY)
+            return true;
+    return false;
+}
+
+/* Looks inward for the face that a bump hides, and outward for the one that a pit has taken. */
+DEVICE Foot deep_foot(const DeviationArgs *args, const Site *site, Vec3 normal)
+{
+    Foot deep = no_foot();
+    float reach = args->deepest;
+    for (int way = -1; way <= 1; way += 2) {
+        Vec3 direction = vec3_scale(normal, (float)way);
+        SuccessiveHits hits = hits_along(site->exact, direction, reach);
+        for (int passed = 0; passed < MOST_FACES_PASSED && next_hit(&args->rays, &hits); passed++) {
+            Vec3 outward = vec3_scale(hits.normal, args->outward);
+            float cosine = vec3_dot(outward, normal);
+            if ((args->sign == 0 ? fabsf(cosine) : cosine) < PARALLEL_COSINE)
+                continue;
+            Foot foot = {-(float)hits.distance * vec3_dot(direction, outward),
+                         dvec3_add_scaled(site->exact, dvec3_from(direction), hits.distance), outward, 0};
+            if (was_seen(args, foot.at, outward))
+                return no_foot();
+            deep = hits.distance < reach ? foot : deep;
+            reach = min_f((float)hits.distance, reach);
+        }
+    }
+    return !isnan(deep.deviation) && has_company(args, site->exact) ? deep : no_foot();
+}
+
+KERNEL(measure_deviation, args, thread)
+{
+    const SiteChunk *chunk = &args->chunk;
+    Site site;
+    if (!site_load(chunk, thread, &site))
+        return;
+    Foot foot = no_foot();
+    float agreement = NAN;
+    if (site.asked && ray_is_near(site.position)) {
+        Vec3 normal = chunk->normals.data ? site_normal(chunk, &site) : vec3(0, 0, 0);
+        normal = vec3_is_finite(normal) ? vec3_scale(normal, args->sign < 0 ? -1 : 1) : vec3(0, 0, 0);
+        Candidate found = nearest_within(&args->tree, site.position, args->max_distance * args->max_distance);
+        if (found.position != NO_PRIMITIVE) {
+            Foot nearest = foot_on(args, found.position, site.exact, true);
+            agreement = fabsf(nearest.deviation) <= args->tolerance ? vec3_dot(normal, nearest.normal) : NAN;
+            foot = facing_foot(args, &site, normal, nearest);
+        }
+        if (isnan(foot.deviation) && args->deepest > 0 && vec3_dot(normal, normal) > 0)
+            foot = deep_foot(args, &site, normal);
+    }
+    site_write_f32(chunk, &site, DEVIATION_VALUE, (float)(foot.deviation * args->to_world.m[0][0]));
+    site_write_vec3(chunk, &site, DEVIATION_NORMAL, foot.normal);
+    site_write_f32(chunk, &site, DEVIATION_AGREEMENT, agreement);
+    if (chunk->outputs[DEVIATION_FOOT])
+        positions_set(chunk->outputs[DEVIATION_FOOT], true, 3, site.slot, affine_point(&args->to_world, foot.at));
+}

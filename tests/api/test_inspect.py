@@ -1,0 +1,131 @@
+"""inspect, and what project_points knows of normals."""
+
+import base64
+import io
+import re
+
+import numpy as np
+import pytest
+from bench import scans
+from PIL import Image
+from scipy.spatial import KDTree
+from support.client import Upload, refused
+from support.shapes import box, moved
+
+SHEET, BLOCK = box([100, 60, 1]), box([100, 60, 30])
+
+
+def top_of(part, count=6000):
+    height = part["vertices"][:, 2].max()
+    return np.c_[np.random.default_rng(0).uniform([2, 2], [98, 58], (count, 2)), np.full(count, height)]
+
+
+def facing_up(points):
+    return {"points": points, "normals": np.tile([0.0, 0, 1], (len(points), 1))}
+
+
+@pytest.mark.parametrize("depth", [0.6, 0.9, 1.2])
+def test_a_thin_sheet_is_measured_to_its_own_side(geomd, depth):
+    scan = facing_up(top_of(SHEET) - [0, 0, depth])
+    answer = geomd.inspect(part=SHEET, scan=scan, tolerance=0.15, align=False)
+    np.testing.assert_allclose(answer["deviation"], -depth, atol=1e-4)
+    assert (answer.summary["passed"], answer.summary["below"]) == (False, 1)
+    distance = geomd.project_points(target=SHEET, at=scan, max_angle=45, sign="normal")["distance"]
+    np.testing.assert_allclose(distance, -depth, atol=1e-4)
+
+
+def test_a_dent_in_a_sheet_without_normals(geomd):
+    scan = top_of(SHEET, 20_000)
+    dent = -1.2 * np.exp(-((scan[:, :2] - [30, 30]) ** 2).sum(1) / 60)
+    answer = geomd.inspect(part=SHEET, scan=scan + np.outer(dent, [0, 0, 1]), tolerance=0.1)
+    np.testing.assert_allclose(answer["deviation"], dent, atol=0.01)
+
+
+@pytest.mark.parametrize(("name", "bump"), [("plate", 0), ("shaft", 0.5)])
+def test_a_cluttered_scan_from_anywhere(geomd, name, bump):
+    rng, part = np.random.default_rng(2), scans.PARTS[name](geomd)
+    scan = scans.scan_from_one_side(geomd, part, rng, noise=0.02)
+    centre = scan.true_points[scan.on_part][0]
+    true = bump * np.exp(-((scan.true_points - centre) ** 2).sum(1) / 80) * scan.on_part
+    points = moved(scan.points + true[:, None] * scan.normals, scans.random_pose(rng))
+    answer = geomd.inspect(part=part, scan=points, tolerance=0.1)
+    summary, errors = answer.summary, np.abs(answer["deviation"] - true)[scan.on_part]
+    assert summary["passed"] == (bump == 0)
+    assert np.nanmax(errors) < 0.12 and np.isnan(errors).mean() < 0.002
+    assert summary["unanswered"] == pytest.approx(1 - scan.on_part.mean(), abs=0.02)
+    assert summary["within"] + summary["above"] + summary["below"] + summary["unanswered"] == pytest.approx(1)
+    assert 0.3 < summary["coverage"] < 0.6
+    np.testing.assert_allclose(moved(points, summary["transform"]), answer["points"], atol=1e-6)
+
+
+@pytest.mark.parametrize("part", [SHEET, BLOCK])
+@pytest.mark.parametrize("height", [-8, 8])
+def test_a_defect_beyond_max_distance_does_not_pass(geomd, part, height):
+    scan = top_of(part, 20_000)
+    radius = np.linalg.norm(scan[:, :2] - [50, 30], axis=1)
+    scan[radius < 10, 2] += height
+    answer = geomd.inspect(part=part, scan=facing_up(scan), tolerance=0.1, max_distance=1, align=False)
+    assert not answer.summary["passed"]
+    np.testing.assert_allclose(answer["deviation"][radius < 8], height, atol=1e-4)
+
+
+def test_what_hangs_over_a_scanned_face_is_clutter(geomd):
+    scan = top_of(BLOCK)
+    scan = np.r_[scan, scan[:600] + [0, 0, 8]]
+    summary = geomd.inspect(part=BLOCK, scan=facing_up(scan), tolerance=0.1, align=False).summary
+    assert summary["passed"] and summary["unanswered"] == pytest.approx(600 / 6600)
+    assert summary["coverage"] == pytest.approx(6000 / 21600, abs=0.02)
+
+
+def test_the_report_stands_alone_and_keeps_names_as_text(geomd):
+    scan = top_of(BLOCK)
+    scan[scan[:, 0] < 20, 2] += 0.5
+    part = Upload("<img src=x>&Ø.stl", geomd.get(object=BLOCK, format="stl").content)
+    page = geomd.inspect(part=part, scan=facing_up(scan), tolerance=0.1, align=False, format="html").content.decode()
+    assert ">FAIL<" in page and "&#60;img src=x&#62;&#38;Ø.stl" in page and "<img src=x" not in page
+    assert f"<b>{np.floor(1e4 * np.mean(scan[:, 0] >= 20)) / 100:.2f}%</b>" in page
+    assert not re.search(r"<script|http:|https:|href|url\(", re.sub("base64,[^']*", "", page))
+    views = [Image.open(io.BytesIO(base64.b64decode(data))) for data in re.findall("base64,([^']*)", page)]
+    top, bottom = (np.asarray(views[index]).astype(int)[views[0].height // 2] for index in (0, 3))
+    assert len(views) == 6 and (top[60].argmax(), top[400].argmax()) == (0, 1) and np.ptp(bottom, axis=1).max() < 10
+
+
+def test_refusals(geomd):
+    with refused(field="scan.units", saying='`scan.units` as "m"'):
+        geomd.inspect(part=BLOCK, scan=top_of(BLOCK) / 1000, tolerance=0.1)
+    with refused("failed_precondition", saying="`align`"):
+        geomd.inspect(part=BLOCK, scan=top_of(BLOCK) + 500, tolerance=0.1, align=False)
+    with refused(field="max_distance"):
+        geomd.inspect(part=BLOCK, scan=top_of(BLOCK), tolerance=0.1, max_distance=0.1)
+    with refused(field="format", saying="`inspect`"):
+        geomd.get(object=BLOCK, format="html")
+
+
+def test_max_angle_and_plane_distance_against_brute_force(geomd, tight):
+    rng = np.random.default_rng(0)
+    points, sites, normals, own = (
+        rng.random((500, 3)),
+        rng.random((3000, 3)),
+        *(
+            vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+            for vectors in (rng.normal(size=(n, 3)) for n in (500, 3000))
+        ),
+    )
+    lengths = np.linalg.norm(sites[:, None] - points, axis=-1)
+    lengths[(own @ normals.T < np.cos(np.radians(30))) | (lengths > 0.2)] = np.inf
+    index, found = lengths.argmin(1), np.isfinite(lengths.min(1))
+    request = {"target": {"points": points, "normals": normals}, "at": {"points": sites, "normals": own}}
+    answer = tight.project_points(
+        **request, max_angle=30, max_distance=0.2, outputs=["distance", "index", "plane_distance"]
+    )
+    np.testing.assert_array_equal(answer["index"], np.where(found, index, -1))
+    np.testing.assert_allclose(answer["distance"], np.where(found, lengths.min(1), np.nan), atol=1e-6)
+    heights = ((sites - points[index]) * normals[index]).sum(1)
+    np.testing.assert_allclose(answer["plane_distance"], np.where(found, heights, np.nan), atol=1e-6)
+    index = KDTree(points).query(sites)[1]
+    heights = ((sites - points[index]) * normals[index]).sum(1)
+    np.testing.assert_allclose(
+        geomd.project_points(**request, outputs=["plane_distance"])["plane_distance"], heights, atol=1e-6
+    )
+    with refused(field="at", saying="normals"):
+        geomd.project_points(target=BLOCK, at=sites, max_angle=30)

@@ -1,0 +1,141 @@
+"""Alignment from anywhere, inspection, offsets and pictures. Open3D is measured beside `align` if it is installed."""
+
+import importlib.util
+import io
+import time
+
+import numpy as np
+from support.client import ApiError
+from support.shapes import moved
+from support.surfaces import volume
+
+from bench import scans
+from bench.harness import Row, wall_ms
+from bench.rows_nearest import mesh_of
+
+NOISE = 0.0002
+
+
+def open3d_pose(target, points):
+    """As in Open3D's tutorial on global registration: FPFH, RANSAC, and point-to-plane ICP."""
+    import open3d
+
+    registration, within = open3d.pipelines.registration, open3d.geometry.KDTreeSearchParamHybrid
+    voxel = np.linalg.norm(np.ptp(target["points"], axis=0)) / 50
+    fixed, moving = (open3d.geometry.PointCloud(open3d.utility.Vector3dVector(p)) for p in (target["points"], points))
+    fixed.normals = open3d.utility.Vector3dVector(target["normals"].astype("f8"))
+    thinned = [cloud.voxel_down_sample(voxel) for cloud in (moving, fixed)]
+    for cloud in thinned:
+        cloud.estimate_normals(within(2 * voxel, 30))
+    features = [registration.compute_fpfh_feature(cloud, within(5 * voxel, 100)) for cloud in thinned]
+    checks = [
+        registration.CorrespondenceCheckerBasedOnEdgeLength(0.9),
+        registration.CorrespondenceCheckerBasedOnDistance(1.5 * voxel),
+    ]
+    to_points, to_planes = (
+        registration.TransformationEstimationPointToPoint,
+        registration.TransformationEstimationPointToPlane,
+    )
+    criteria = registration.RANSACConvergenceCriteria(100_000, 0.999)
+    rough = registration.registration_ransac_based_on_feature_matching(
+        *thinned, *features, True, 1.5 * voxel, to_points(), 3, checks, criteria
+    )
+    return registration.registration_icp(moving, fixed, 0.4 * voxel, rough.transformation, to_planes()).transformation
+
+
+def recovery_rows(bench, name):
+    """Each trial has its own view, noise and pose. Open3D gets five times the noise as its margin."""
+    daemon, trials, noise = bench.daemon, bench.sized(100, 2), 0.05
+    part = scans.PARTS[name](daemon)
+    target = daemon.store(part)
+    samples = daemon.sample(mesh=target, spacing=0.7).result if importlib.util.find_spec("open3d") else None
+    ours, theirs, wrong, our_ms, their_ms = 0, 0, 0, [], []
+    for seed in range(trials):
+        rng = np.random.default_rng(seed)
+        scan, pose = scans.scan_from_one_side(daemon, part, rng, noise=noise), scans.random_pose(rng)
+        points = moved(scan.points, pose)
+        try:
+            answer = daemon.align(target=target, at=points)
+            is_right = scans.misfit(daemon, target, scan, answer.summary["transform"] @ pose) < 2 * noise
+            ours, wrong = ours + is_right, wrong + (not is_right)
+            our_ms.append(answer.usage["compute_ms"])
+        except ApiError as error:
+            if error.code != "failed_precondition":
+                raise
+        if samples:
+            began = time.perf_counter()
+            found = open3d_pose(samples, points)
+            their_ms.append(1e3 * (time.perf_counter() - began))
+            theirs += scans.misfit(daemon, target, scan, found @ pose) < 5 * noise
+
+    def peer(value):
+        return {"peer": "Open3D", "peer_value": value, "peer_measured": True} if samples else {}
+
+    case, check = (
+        f"align, {name} on a table: {trials} poses, recovered",
+        f"{wrong} wrong; {trials - ours - wrong} refused",
+    )
+    share = {"must": 98, "goal": 100, "higher_is_better": True, "on_any_machine": True}
+    yield Row(
+        case,
+        100 * ours / trials,
+        "%",
+        **share,
+        **peer(100 * theirs / trials),
+        check=check,
+        correct=wrong <= 0.02 * trials,
+    )
+    yield Row("the time of one", np.median(our_ms), **peer(np.median(their_ms or [0])))
+
+
+def scan_rows(bench, mesh):
+    daemon, rng = bench.daemon, np.random.default_rng(1)
+    target = daemon.store(mesh)
+    points = daemon.sample(mesh=target, spacing=0.002 * (bench.sized(5_300_000, 50_000) / 5.3e6) ** -0.5)["points"]
+    pose = scans.random_pose(rng, reach=2)
+    scan = daemon.store(moved(points + rng.normal(0, NOISE, points.shape), pose).astype("f4"))
+
+    def error(answer):
+        back = moved(points[::97], answer.summary["transform"] @ pose)
+        return daemon.project_points(target=target, at=back)["distance"].max()
+
+    ms, answer = bench.compute_ms("align", target=target, at=scan)
+    case, off = f"align {len(points) / 1e6:.2g} M points to blob, from a random pose", error(answer)
+    yield Row(case, ms, must=150, goal=30, check=f"off by {off:.1g} at most", correct=off < NOISE)
+    ms, answer = bench.compute_ms("inspect", part=target, scan=scan, tolerance=4 * NOISE)
+    summary = answer.summary
+    check = f"{summary['within']:.4f} within; coverage {summary['coverage']:.2f}"
+    correct = error(answer) < NOISE and summary["passed"] and summary["within"] > 0.999 and summary["coverage"] > 0.97
+    yield Row("inspect, the same", ms, must=250, goal=50, check=check, correct=correct)
+
+
+def offset_row(bench, mesh):
+    size, cells = np.ptp(mesh["vertices"], axis=0).max(), bench.sized(512, 96, axes=3)
+    target, distance, spacing = bench.daemon.store(mesh), 0.02 * float(size), 1.04 * float(size) / cells
+    ms, answer = bench.compute_ms("offset", mesh=target, distance=distance, spacing=spacing)
+    found = bench.daemon.project_points(target=target, at=answer["handle"]).summary["distance"]
+    off = max(found["max"] - distance, distance - found["min"]) / spacing
+    grown = bench.daemon.get(object=answer["handle"]).result
+    correct = off < 0.75 and bench.daemon.describe(object=answer["handle"]).summary["closed"] and volume(grown) > 4.4
+    return Row(
+        f"offset blob by 2%, {cells}³", ms, must=150, goal=25, check=f"closed; off by {off:.2f} cells", correct=correct
+    )
+
+
+def picture_row(bench):
+    terrain, drawn = bench.daemon.store(mesh_of(bench, "terrain")), io.BytesIO()
+    ms = wall_ms(lambda: drawn.write(bench.daemon.picture(object=terrain).content), bench.runs)
+    size = drawn.tell() // (bench.runs + 1)
+    correct = drawn.getvalue().startswith(b"\x89PNG") and size > 30_000
+    return Row(
+        "picture of terrain, wall time", ms, must=60, goal=15, check=f"a PNG of {size // 1000} KB", correct=correct
+    )
+
+
+def measure(bench):
+    mesh = mesh_of(bench, "blob")
+    yield from scan_rows(bench, mesh)
+    yield offset_row(bench, mesh)
+    yield picture_row(bench)
+    for name in scans.PARTS:
+        yield from recovery_rows(bench, name)
