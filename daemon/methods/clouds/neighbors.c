@@ -28,7 +28,7 @@ static Status neighbors_plan(Job *job, const NeighborsRequest *request)
         .outputs = {[NEIGHBORS_INDEX] = {DTYPE_I32, request->k}, [NEIGHBORS_DISTANCE] = {DTYPE_F32, request->k}},
         .site_bytes = neighbor_heap_bytes((int)request->k),
         .site_ns = 0.3 * (double)request->k,
-        .least_chunk_sites = (1 << 22) / max_i64(request->k, 16),
+        .least_chunk_sites = (1 << 24) / max_i64(request->k, 16),
     };
     target_tree_plan(job, recipe, &query);
     query.held_bytes += array_bytes(target->positions);
@@ -51,11 +51,12 @@ static Status neighbors_run(Job *job, const NeighborsRequest *request, Object *r
     const Target *target = &recipe->target;
     const NearestTree *tree;
     TRY(target_tree(job, recipe, &tree));
-    NeighborsArgs args = {.tree = *tree,
-                          .points = {positions_of(target->positions, NULL), target->own_to_local},
-                          .k = (int)request->k,
-                          .most = isnan(request->max_distance) ? INFINITY : request->max_distance * target->scale,
-                          .unit = 1 / target->scale};
+    NeighborsArgs args = {
+        .tree = *tree,
+        .points = {positions_of(target->positions, NULL), target->scale, affine_column(&target->own_to_local, 3)},
+        .k = (int)request->k,
+        .most = isnan(request->max_distance) ? INFINITY : request->max_distance * target->scale,
+        .unit = 1 / target->scale};
     TRY(cache_array(job, target->positions, &args.points.given.data));
     if (tree->count < request->k && job->rows.first == 0)
         JOB_WARN(job, "The target has only %u points, so the other entries are -1 and NaN.", tree->count);

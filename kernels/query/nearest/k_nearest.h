@@ -27,7 +27,8 @@ DEVICE uint64_t *neighbor_entries(uint64_t *own, uint64_t *heaps, int64_t thread
 
 typedef struct {
     Positions given;
-    Affine to_local;
+    double scale; /* and then the shift, into the tree's frame */
+    DVec3 shift;
 } ExactPoints;
 
 typedef struct {
@@ -58,7 +59,7 @@ DEVICE float neighbor_distance_squared(const Neighbors *heap, int entry)
 
 DEVICE DVec3 exact_point_at(const ExactPoints *exact, uint32_t index)
 {
-    return affine_point(&exact->to_local, positions_get(exact->given, index));
+    return dvec3_add_scaled(exact->shift, positions_get(exact->given, index), exact->scale);
 }
 
 DEVICE double exact_distance_squared(const Neighbors *heap, uint32_t index)
@@ -87,17 +88,20 @@ DEVICE bool is_nearer_entry(const Neighbors *heap, uint64_t entry, uint64_t othe
     return entry < other;
 }
 
+/* Which child is the farther cannot be predicted, so it is chosen without a branch. */
 DEVICE void neighbors_replace_farthest(const Neighbors *heap, uint64_t entry)
 {
     int hole = 0;
     for (int child = 1; child < heap->count; child = 2 * hole + 1) {
-        if (child + 1 < heap->count)
-            child += is_nearer_entry(heap, heap->entries[child], heap->entries[child + 1]);
-        uint64_t farther = heap->entries[child];
+        uint64_t left = heap->entries[child], right = child + 1 < heap->count ? heap->entries[child + 1] : 0;
+        bool goes_right = right > left;
+        if (__builtin_expect(left >> 32 == right >> 32, 0))
+            goes_right = child + 1 < heap->count && wins_tie(heap, (uint32_t)left, (uint32_t)right);
+        uint64_t farther = goes_right ? right : left;
         if (!is_nearer_entry(heap, entry, farther))
             break;
         heap->entries[hole] = farther;
-        hole = child;
+        hole = child + goes_right;
     }
     heap->entries[hole] = entry;
 }
@@ -151,18 +155,46 @@ DEVICE float neighbors_reach_squared(const Neighbors *heap, float until_full)
     return heap->count == heap->most ? neighbor_distance_squared(heap, 0) : until_full;
 }
 
+/* A bit for each of a leaf's next points, up to 32, that is within the limit. Testing them all first takes no branch,
+ * and lets the threads of a warp go on to offer theirs together. `*next` moves on, to TRAVERSAL_ENDED after the last.
+ */
+DEVICE uint32_t points_within(const Neighbors *heap, float limit, uint32_t *next)
+{
+    const Corner *points = heap->tree->primitives + *next;
+    uint32_t within = 0;
+    for (int i = 0; i < 32; i++) {
+        Corner point = points[i];
+        within |= (uint32_t)(vec3_distance_squared(point.at, heap->point) <= limit) << i;
+        if (point.tag & LAST_IN_LEAF) {
+            *next = TRAVERSAL_ENDED;
+            return within;
+        }
+    }
+    *next += 32;
+    return within;
+}
+
+DEVICE uint32_t lowest_bit(uint32_t bits)
+{
+    return (uint32_t)count_ones_u32(~bits & (bits - 1));
+}
+
+/* The `position` of each point that was within the limit when its leaf was opened. */
+#define FOR_EACH_CANDIDATE(position, heap, limit)                                                   \
+    FOR_EACH_LEAF (next_, (heap)->tree, distance_to_neighbors_box, heap, limit)                     \
+        while (next_ != TRAVERSAL_ENDED)                                                            \
+            for (uint32_t first_ = next_, bits_ = points_within(heap, limit, &next_), position = 0; \
+                 bits_ && (position = first_ + lowest_bit(bits_), true); bits_ &= bits_ - 1)
+
 /* Finds heap->most neighbours, or all the points if there are fewer. */
 DEVICE void k_nearest(Neighbors *heap)
 {
     float reach = INFINITY;
-    FOR_EACH_LEAF (position, heap->tree, distance_to_neighbors_box, heap, pruning_limit(reach))
-        FOR_EACH_IN_LEAF (other, position, heap->tree, 1) {
-            float squared = vec3_distance_squared(other.a.at, heap->point);
-            if (squared <= reach) {
-                neighbors_offer(heap, neighbor_entry(squared, position));
-                reach = neighbors_reach_squared(heap, reach);
-            }
-        }
+    FOR_EACH_CANDIDATE (position, heap, pruning_limit(reach)) {
+        float squared = vec3_distance_squared(heap->tree->primitives[position].at, heap->point);
+        neighbors_offer(heap, neighbor_entry(squared, position));
+        reach = neighbors_reach_squared(heap, reach);
+    }
 }
 
 /* ---- Off a line ---- */
@@ -219,14 +251,12 @@ DEVICE float limit_despite_rounding(float squared, float margin)
     return pruning_limit(reach * reach);
 }
 
-DEVICE void k_nearest_nearby(Neighbors *heap, double most_squared)
+DEVICE __attribute__((always_inline)) void k_nearest_nearby(Neighbors *heap, double most_squared)
 {
     float margin = ROUNDING * vec3_length(heap->point), most = (float)fmin(most_squared, 1e30);
     float limit = limit_despite_rounding(most, margin);
-    FOR_EACH_LEAF (position, heap->tree, distance_to_neighbors_box, heap, limit) {
-        FOR_EACH_IN_LEAF (other, position, heap->tree, 1)
-            if (vec3_distance_squared(other.a.at, heap->point) <= limit)
-                offer_exactly(heap, position, primitive_index(&other.a), most_squared);
+    FOR_EACH_CANDIDATE (position, heap, limit) {
+        offer_exactly(heap, position, primitive_index(&heap->tree->primitives[position]), most_squared);
         limit = limit_despite_rounding(neighbors_reach_squared(heap, most), margin);
     }
 }
