@@ -31,12 +31,5 @@ KERNEL(find_neighbors, args, thread)
 
 KERNEL(mean_neighbor_distances, args, i)
 {
-    Corner point = args->tree.primitives[args->first + i];
-    uint64_t own[OWN_NEIGHBORS];
-    Neighbors neighbors = neighbors_of(&args->tree, point.at, neighbor_entries(own, args->heaps, i, args->k), args->k);
-    k_nearest(&neighbors);
-    float sum = 0;
-    for (int entry = 0; entry < neighbors.count; entry++)
-        sum += sqrtf(neighbor_distance_squared(&neighbors, entry));
-    args->means[primitive_index(&point)] = sum / (float)max_i(neighbors.count - 1, 1);
+    args->means[primitive_index(&args->tree.primitives[args->first + i])] = mean_neighbor_distance(args, i);
 }

@@ -83,10 +83,11 @@ def test_a_site_must_pass_every_test(geomd, invert):
     assert_rows(found.result, cloud, np.flatnonzero((passes != invert) & np.isfinite(x)))
 
 
-@pytest.mark.parametrize("options", [{}, {"neighbors": 40, "sigma": 0.5}])
+@pytest.mark.parametrize("options", [{}, {"neighbors": 3}, {"neighbors": 40, "sigma": 0.5}])
 def test_outliers(geomd, options):
     cloud = survey(4000)
     cloud["points"][20:50, 2] *= 8
+    cloud["points"][1000:2000] = cloud["points"][1000:2000].round()  # ties and copies
     rows = np.delete(np.arange(4000), 7)
     means = (
         KDTree(cloud["points"][rows]).query(cloud["points"][rows], options.get("neighbors", 16) + 1)[0][:, 1:].mean(1)
