@@ -13,6 +13,7 @@ enum {
 
 /* Launched over band_count(). */
 KERNEL_DECLARE(beam_horizons, Horizons);
+KERNEL_DECLARE(beam_crowns, Horizons); /* after the tangents */
 
 /* The scene's column (axis 0) or row (axis 1) where the chunk begins. */
 PORTABLE int32_t chunk_corner(const SiteChunk *chunk, int axis)
@@ -48,7 +49,7 @@ PORTABLE Band band_at(const SiteChunk *chunk, int64_t number)
 PORTABLE Walk beam_walk(const SkyChunk *sky, const Band *band, int beam, Heading heading)
 {
     Observer middle = {band->x + beam * BEAM_WIDTH, band->y};
-    return walk_from(&sky->terrain, &middle, heading, sky->max_distance, BEAM_MARGIN);
+    return walk_from(&sky->land.terrain, &middle, heading, sky->land.max_distance, BEAM_MARGIN);
 }
 
 /* The entry in the chunk's arrays of a band's cell, which may overhang. */
@@ -77,6 +78,47 @@ PORTABLE int32_t beam_cell_offset(const Terrain *terrain, int x, int y)
     return (y - BEAM_HEIGHT / 2) * terrain->pitch + x - BEAM_WIDTH / 2;
 }
 
+/* For observers who share their steps: a step's crossings, as crown_span takes them. NaN where there is none. */
+typedef struct __attribute__((aligned(16))) {
+    float weight, per_along, side_weight, per_side_along;
+} CrownStep;
+
+/* Step 0 is the observer's own cell. */
+PORTABLE CrownStep crown_step(Step step)
+{
+    CrownStep made = {step.weight, step.along == 0 ? PER_ALONG_AT_EYE : 1 / step.along, step.side_weight,
+                      1 / step.side_along};
+    return made;
+}
+
+/* As crown_stretch, with the `cells` and `steps` of the step before and of the stretch's own. A side crossing begins at
+ * the cell where the main crossing before it ended. */
+DEVICE void shade_stretch(const Tree *trees, const int32_t cells[STRETCH_STEPS + 1], int32_t minor_stride,
+                          const CrownStep *steps, float trunk_share, float z, Shade *shade)
+{
+    Tree own[STRETCH_STEPS + 1], next[STRETCH_STEPS + 1];
+    UNROLL
+    for (int i = 0; i <= STRETCH_STEPS; i++) {
+        own[i] = trees[cells[i]];
+        next[i] = trees[cells[i] + minor_stride];
+    }
+    Span before = crown_span(own[0], next[0], steps[0].weight, steps[0].per_along, trunk_share, z);
+    UNROLL
+    for (int i = 1; i <= STRETCH_STEPS; i++) {
+        CrownStep step = steps[i];
+        if (!isnan(step.per_side_along)) {
+            Span side = crown_span(next[i - 1], own[i], step.side_weight, step.per_side_along, trunk_share, z);
+            shade_add(shade, before, side);
+            before = side;
+        }
+        if (!isnan(step.per_along)) {
+            Span ahead = crown_span(own[i], next[i], step.weight, step.per_along, trunk_share, z);
+            shade_add(shade, before, ahead);
+            before = ahead;
+        }
+    }
+}
+
 /* The ceiling of level 0 over the middle cell's stretch. */
 PORTABLE int32_t stretch_corner(const Terrain *terrain, const Walk *walk, int32_t step)
 {
@@ -87,9 +129,9 @@ PORTABLE int32_t stretch_corner(const Terrain *terrain, const Walk *walk, int32_
 
 /* Over a whole beam's stretch of a level from 1 up, given the middle cell's walk_box. A short one's box, with the
  * margin, needs the next level's entry. */
-PORTABLE float beam_ceiling(const Terrain *terrain, int32_t x, int32_t y, int level)
+PORTABLE float beam_ceiling(const Terrain *terrain, const float *ceilings, int32_t x, int32_t y, int level)
 {
     int32_t wider = min_i(level + (level < 3), terrain->level_count - 1);
-    return ceiling_entry(terrain->ceilings, terrain->levels[wider], (x - BEAM_WIDTH / 2) >> wider,
+    return ceiling_entry(ceilings, terrain->levels[wider], (x - BEAM_WIDTH / 2) >> wider,
                          (y - BEAM_HEIGHT / 2) >> wider);
 }

@@ -15,12 +15,17 @@ typedef struct {
 typedef struct {
     int32_t first, corner, cells[STRETCH_STEPS];
     StepWeights weights[STRETCH_STEPS];
+    int32_t cell_before;
+    CrownStep crown_steps[STRETCH_STEPS + 1]; /* from the step before */
 } Stretch;
 
 typedef struct {
     const Terrain *terrain;
     Walk walk;
+    const float *ceilings;
     Cells z, rise;
+    Shade *shades; /* of each cell, while the crowns are looked for; else NULL */
+    float trunk_share;
 } Beam;
 
 static void lay_out_stretch(const Beam *beam, int32_t first, Stretch *stretch)
@@ -33,6 +38,10 @@ static void lay_out_stretch(const Beam *beam, int32_t first, Stretch *stretch)
         stretch->cells[i] = (int32_t)((uint32_t)step.cell - origin);
         stretch->weights[i] = step_weights(step);
     }
+    for (int i = 0; beam->shades && i <= STRETCH_STEPS; i++)
+        stretch->crown_steps[i] = crown_step(walk_step(&beam->walk, first - 1 + i));
+    if (beam->shades)
+        stretch->cell_before = (int32_t)((uint32_t)walk_step(&beam->walk, first - 1).cell - origin);
 }
 
 /* `ceilings` has one for each cell, in rows of `pitch`, or with a `spread` of 0 one for all. */
@@ -81,6 +90,24 @@ static inline void march_stretch(Beam *restrict beam, const Stretch *restrict st
     }
 }
 
+/* For the cells whose lines are below their `ceilings`. */
+static void march_crowns(Beam *beam, const Stretch *stretch, const float *ceilings)
+{
+    for (int y = 0; y < BEAM_HEIGHT; y++)
+        for (int x = 0; x < BEAM_WIDTH; x++) {
+            int32_t offset = y * beam->terrain->pitch + x;
+            Shade *shade = &beam->shades[y * BEAM_WIDTH + x];
+            if (!(ceilings[offset] - beam->z.of[y][x] > shade->shaded_to * (float)(stretch->first - 1)))
+                continue;
+            int32_t cells[STRETCH_STEPS + 1];
+            for (int i = 0; i <= STRETCH_STEPS; i++)
+                cells[i] = (int32_t)(beam->walk.origin + (uint32_t)(i ? stretch->cells[i - 1] : stretch->cell_before));
+            shade_stretch(beam->terrain->trees + offset, cells, beam->walk.minor_stride, stretch->crown_steps,
+                          beam->trunk_share, beam->z.of[y][x], shade);
+            beam->rise.of[y][x] = shade->shaded_to;
+        }
+}
+
 /* Marches the stretches from `first` up to `end`, but for those whose ceilings are below every line. */
 static void meet_stretches(Beam *beam, Stretch *kept, int32_t first, int32_t end)
 {
@@ -89,8 +116,12 @@ static void meet_stretches(Beam *beam, Stretch *kept, int32_t first, int32_t end
         Stretch *stretch = &kept[(uint32_t)step / STRETCH_STEPS % KEPT_STRETCHES];
         if (stretch->first != step)
             lay_out_stretch(beam, step, stretch);
-        const float *ceilings = terrain->ceilings + (int32_t)(beam->walk.origin + (uint32_t)stretch->corner);
-        if (any_line_below(beam, ceilings, 1, terrain->pitch, step, STRETCH_STEPS))
+        const float *ceilings = beam->ceilings + (int32_t)(beam->walk.origin + (uint32_t)stretch->corner);
+        if (!any_line_below(beam, ceilings, 1, terrain->pitch, step, STRETCH_STEPS))
+            continue;
+        if (beam->shades)
+            march_crowns(beam, stretch, ceilings);
+        else
             march_stretch(beam, stretch);
     }
 }
@@ -100,11 +131,11 @@ static void walk_beam(Beam *beam, Stretch *kept)
     const Terrain *terrain = beam->terrain;
     const Walk *walk = &beam->walk;
     int top_level = max_i(terrain->level_count - 1, LEAST_SKIPPED_LEVEL);
-    float top = terrain_top(terrain, terrain->ceilings);
+    float top = terrain_top(terrain, beam->ceilings);
     for (Seeker seeker = {walk->first, LEAST_SKIPPED_LEVEL}; seeker.step <= walk->last;) {
         int32_t steps = STRETCH_STEPS << seeker.level, x, y;
         walk_box(walk, seeker.step, steps, &x, &y);
-        float ceiling = beam_ceiling(terrain, x, y, seeker.level);
+        float ceiling = beam_ceiling(terrain, beam->ceilings, x, y, seeker.level);
         if (!any_line_below(beam, &ceiling, 0, 0, seeker.step, steps)) {
             if (!any_line_below(beam, &top, 0, 0, seeker.step, walk->last))
                 return;
@@ -144,6 +175,26 @@ static void find_beam_horizons(const Horizons *args, const Band *band, int numbe
     }
 }
 
+static void find_beam_crowns(const Horizons *args, const Band *band, int number, int azimuth, Beam *beam, Stretch *kept)
+{
+    const SiteChunk *chunk = &args->sky.chunk;
+    float step_length = beam->walk.heading.step_length;
+    Shade shades[BEAM_HEIGHT * BEAM_WIDTH];
+    for (int y = 0; y < BEAM_HEIGHT; y++)
+        for (int x = 0; x < BEAM_WIDTH; x++) {
+            bool is_asked = eye_is_asked(beam->z.of[y][x]);
+            int32_t slot = is_asked ? band_slot(chunk, band, number * BEAM_WIDTH + x, y) : 0;
+            beam->rise.of[y][x] = is_asked ? max_f(args->tangents[azimuth * chunk->count + slot], 0) * step_length : 0;
+            shades[y * BEAM_WIDTH + x] =
+                (Shade){crowns_of(args, azimuth, slot), 1 / step_length, beam->rise.of[y][x], span_none()};
+        }
+    beam->shades = shades;
+    walk_beam(beam, kept);
+    beam->shades = NULL;
+    for (int i = 0; i < BEAM_HEIGHT * BEAM_WIDTH; i++)
+        shade_flush(&shades[i]);
+}
+
 /* Returns a bit for each beam that has any. */
 static uint32_t load_eyes(const SkyChunk *sky, const Band *band, Cells eyes[BAND_BEAMS])
 {
@@ -156,25 +207,30 @@ static uint32_t load_eyes(const SkyChunk *sky, const Band *band, Cells eyes[BAND
     return asked;
 }
 
-static void find_band_horizons(const Horizons *args, Band band)
+static void walk_band(const Horizons *args, Band band, bool of_crowns)
 {
     const SkyChunk *sky = &args->sky;
     Cells eyes[BAND_BEAMS];
     uint32_t asked = load_eyes(sky, &band, eyes);
-    Metric metric = metric_at_row(sky->metric, band.y);
+    Metric metric = metric_at_row(sky->land.metric, band.y);
     for (int i = 0; asked && i < args->azimuth_count; i++) {
         const Azimuth *azimuth = &args->azimuths[i];
-        Heading heading = heading_of(&metric, azimuth->east, azimuth->north);
+        Heading heading = walk_heading(&metric, azimuth->east, azimuth->north);
         Stretch kept[KEPT_STRETCHES];
         for (int k = 0; k < KEPT_STRETCHES; k++)
             kept[k].first = 0;
         for (uint32_t rest = asked; rest; rest &= rest - 1) {
             int number = __builtin_ctz(rest);
             Beam beam;
-            beam.terrain = &sky->terrain;
+            beam.terrain = &sky->land.terrain;
             beam.walk = beam_walk(sky, &band, number, heading);
+            beam.ceilings = of_crowns ? beam.terrain->crown_ceilings : beam.terrain->ceilings;
             beam.z = eyes[number];
-            if (!args->resumes || beam.walk.first <= beam.walk.last)
+            beam.shades = NULL;
+            beam.trunk_share = sky->land.trunk_share;
+            if (of_crowns)
+                find_beam_crowns(args, &band, number, i, &beam, kept);
+            else if (!args->resumes || beam.walk.first <= beam.walk.last)
                 find_beam_horizons(args, &band, number, azimuth->lowest, &beam, kept,
                                    args->tangents + i * sky->chunk.count);
         }
@@ -184,5 +240,11 @@ static void find_band_horizons(const Horizons *args, Band band)
 CPU_KERNEL(beam_horizons, args, begin, end, 1)
 {
     for (int64_t number = begin; number < end; number++)
-        find_band_horizons(args, band_at(&args->sky.chunk, number));
+        walk_band(args, band_at(&args->sky.chunk, number), false);
+}
+
+CPU_KERNEL(beam_crowns, args, begin, end, 1)
+{
+    for (int64_t number = begin; number < end; number++)
+        walk_band(args, band_at(&args->sky.chunk, number), true);
 }

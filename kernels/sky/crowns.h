@@ -1,23 +1,31 @@
-/* The elevations at which tree crowns stand before the sky, along one azimuth. A crown is solid from one crossing to
- * the next, so a steep ray cannot slip between them. */
+/* The elevations at which tree crowns stand before the sky, along one azimuth. Each crossing that lies in a crown
+ * shades a span of elevations. A crown is solid from one crossing to the next, so a steep ray cannot slip between them.
+ */
 #pragma once
 
 #include "kernels/sky/walk.h"
 
 enum { CROWN_MOST_SPANS = 6 };
 
-/* Crowns that reach less than this tangent above what is already shaded are not looked for. */
-#define CROWN_TOLERANCE 1e-3f
+#define PER_ALONG_AT_EYE 1e12f /* stands for 1 / 0 */
 
-/* Of tangents of the elevation. Empty unless high > low. */
-typedef struct {
+/* Of tangents of the elevation, or of rises. Empty unless high > low. */
+typedef struct __attribute__((aligned(8))) {
     float low, high;
 } Span;
 
+/* One observer's spans along one azimuth, as tangents: apart, and the lowest first. */
 typedef struct {
-    int count;
-    Span spans[CROWN_MOST_SPANS]; /* apart, the lowest first */
-} Crowns;
+    uint8_t *count;
+    Span *spans;
+    int64_t stride;
+} CrownList;
+
+PORTABLE Span span_none(void)
+{
+    Span none = {INFINITY, -INFINITY};
+    return none;
+}
 
 PORTABLE Span span_union(Span a, Span b)
 {
@@ -25,19 +33,25 @@ PORTABLE Span span_union(Span a, Span b)
     return both;
 }
 
-/* When there is no room, the narrowest gap closes. */
-PORTABLE void crowns_add(Crowns *crowns, Span added)
+/* When there is no room, the narrowest gap closes. Few spans come this far, so it is kept out of the walks' loops. */
+#ifdef __CUDACC__
+__device__ __noinline__
+#else
+__attribute__((noinline))
+#endif
+    static __attribute__((unused)) void
+    crown_list_merge(CrownList list, Span added)
 {
     Span spans[CROWN_MOST_SPANS + 1];
-    int count = 0, next = 0;
-    for (; next < crowns->count && crowns->spans[next].high < added.low; next++)
-        spans[count++] = crowns->spans[next];
-    for (; next < crowns->count && crowns->spans[next].low <= added.high; next++)
-        added = span_union(added, crowns->spans[next]);
-    for (spans[count++] = added; next < crowns->count; next++)
-        spans[count++] = crowns->spans[next];
+    int count = 0, next = 0, old_count = *list.count;
+    for (; next < old_count && list.spans[next * list.stride].high < added.low; next++)
+        spans[count++] = list.spans[next * list.stride];
+    for (; next < old_count && list.spans[next * list.stride].low <= added.high; next++)
+        added = span_union(added, list.spans[next * list.stride]);
+    for (spans[count++] = added; next < old_count; next++)
+        spans[count++] = list.spans[next * list.stride];
 
-    int closed = -1;
+    int closed = -1, kept = 0;
     float narrowest = INFINITY;
     for (int i = 1; count > CROWN_MOST_SPANS && i < count; i++) {
         float gap = atanf(spans[i].low) - atanf(spans[i - 1].high);
@@ -46,77 +60,124 @@ PORTABLE void crowns_add(Crowns *crowns, Span added)
             closed = i;
         }
     }
-    crowns->count = 0;
     for (int i = 0; i < count; i++)
         if (i == closed)
-            crowns->spans[crowns->count - 1].high = spans[i].high;
+            list.spans[(kept - 1) * list.stride].high = spans[i].high;
         else
-            crowns->spans[crowns->count++] = spans[i];
+            list.spans[kept++ * list.stride] = spans[i];
+    *list.count = (uint8_t)kept;
 }
 
-/* Gathers the spans of unbroken runs of crown. */
-typedef struct {
-    Crowns *crowns;
-    Span run;
-    float z, step_length, trunk_share, lowest;
-} CrownRun;
-
-PORTABLE void crown_run_end(CrownRun *run)
+/* The rises that a crossing shades, `weight` of the way from one cell to the other. `eye` is the observer's height plus
+ * the Earth's drop there. A tree tapers at its crown's edge, but the trunk's share of its whole height stays clear. */
+PORTABLE Span crown_span(Tree one, Tree other, float weight, float per_along, float trunk_share, float eye)
 {
-    run->run.low = max_f(run->run.low, run->lowest);
-    if (run->run.high > run->run.low)
-        crowns_add(run->crowns, run->run);
-    run->run.low = INFINITY;
-    run->run.high = -INFINITY;
+    float height = lerp_f(one.height, other.height, weight), base = lerp_f(one.base, other.base, weight) - eye;
+    float bottom = trunk_share * (min_f(one.height, other.height) > 0 ? height : one.height + other.height);
+    Span span = {(base + bottom) * per_along, (base + height) * per_along};
+    return height > bottom && !is_void(base) ? span : span_none();
 }
 
-/* `tree` tapers at a crown's edge, and `whole_tree` does not, so that the trunk's share stays clear there too. */
-PORTABLE void crown_run_extend(CrownRun *run, float along, float ground, float tree, float whole_tree)
+/* The crown over an observer, as if it were a crossing next to the eye. */
+PORTABLE Span crown_overhead(const Observer *observer, float trunk_share)
 {
-    float bottom = run->trunk_share * whole_tree, inverse = quick_inverse(along * run->step_length);
-    if (tree > bottom && !is_void(ground)) {
-        Span span = {(ground + bottom - run->z) * inverse, (ground + tree - run->z) * inverse};
-        run->run = span_union(run->run, span);
-    } else {
-        crown_run_end(run);
+    return crown_span(observer->tree, observer->tree, 0, PER_ALONG_AT_EYE, trunk_share, observer->z);
+}
+
+/* The spans of a stretch's crossings in their order, after that of the crossing before them. A crossing that does not
+ * exist repeats the one before. */
+enum { STRETCH_SPANS = 2 * STRETCH_STEPS + 1 };
+DEVICE void crown_stretch(const Landscape *land, const Walk *walk, const Observer *observer, int32_t first,
+                          Span spans[STRETCH_SPANS])
+{
+    const Tree *trees = land->terrain.trees;
+    Span span = first == 1 ? crown_overhead(observer, land->trunk_share) : span_none();
+    UNROLL
+    for (int i = 0; i <= STRETCH_STEPS; i++) {
+        Step step = walk_step(walk, first - 1 + i);
+        if (i > 0 && !isnan(step.side_along))
+            span = crown_span(trees[step.cell - walk->major_stride], trees[step.cell], step.side_weight,
+                              quick_inverse(step.side_along), land->trunk_share,
+                              observer->z + walk_drop(walk, step.side_along));
+        if (i > 0)
+            spans[2 * i - 1] = span;
+        if (first + i > 1 && !isnan(step.along))
+            span = crown_span(trees[step.cell], trees[step.cell + walk->minor_stride], step.weight,
+                              quick_inverse(step.along), land->trunk_share, observer->z + walk_drop(walk, step.along));
+        spans[2 * i] = span;
     }
 }
 
-PORTABLE void crown_run_cross(CrownRun *run, const Terrain *terrain, const Walk *walk, int32_t from, int32_t to,
-                              float weight, float along)
+/* Gathers a walk's spans, as rises. Each mostly overlaps those just before it, and only the others reach the list. */
+typedef struct {
+    CrownList list;
+    float per_step_length;
+    float shaded_to; /* everything below is behind the ground or a crown */
+    Span recent;
+} Shade;
+
+DEVICE void shade_flush(Shade *shade)
 {
-    if (isnan(along))
+    Span tangents = {shade->recent.low * shade->per_step_length, shade->recent.high * shade->per_step_length};
+    if (!(tangents.high > tangents.low))
         return;
-    float one = terrain->trees[from], other = terrain->trees[to], tree = lerp_f(one, other, weight);
-    crown_run_extend(run, along, lerp_f(terrain->heights[from], terrain->heights[to], weight) - walk_drop(walk, along),
-                     tree, one > 0 && other > 0 ? tree : one + other);
+    if (*shade->list.count) {
+        crown_list_merge(shade->list, tangents);
+    } else {
+        *shade->list.spans = tangents;
+        *shade->list.count = 1;
+    }
 }
 
-/* The tangent up to which all is shaded, from `lowest` on. */
-PORTABLE float crowns_shaded_to(const Crowns *crowns, float lowest)
+/* Adds the crown from one crossing to the next. */
+DEVICE void shade_add(Shade *shade, Span before, Span span)
 {
-    return crowns->count > 0 && crowns->spans[0].low <= lowest ? max_f(crowns->spans[0].high, lowest) : lowest;
+    Span piece = span_union(before, span);
+    if (!(piece.high > shade->shaded_to))
+        return;
+    if (piece.low > shade->recent.high || piece.high < shade->recent.low) {
+        shade_flush(shade);
+        shade->recent = piece;
+    }
+    shade->recent = span_union(shade->recent, piece);
+    shade->shaded_to = shade->recent.low <= shade->shaded_to ? shade->recent.high : shade->shaded_to;
 }
 
 /* Adds the crowns that reach above the tangent `lowest`. */
-PORTABLE void find_crowns(const Terrain *terrain, const Walk *walk, const Observer *observer, float trunk_share,
-                          float lowest, Crowns *crowns)
+DEVICE void find_crowns(const Landscape *land, const Walk *walk, const Observer *observer, float lowest, CrownList list)
 {
-    float step_length = walk->heading.step_length;
-    CrownRun run = {crowns, {INFINITY, -INFINITY}, observer->z, step_length, trunk_share, lowest};
+    const Terrain *terrain = &land->terrain;
+    Shade shade = {list, 1 / walk->heading.step_length, lowest * walk->heading.step_length, span_none()};
+    shade_add(&shade, span_none(), crown_overhead(observer, land->trunk_share)); /* at the edge, there are no steps */
     Seeker seeker = {walk->first, 0};
-    while (walk_seek(terrain, terrain->crown_ceilings, walk, observer->z,
-                     (crowns_shaded_to(crowns, lowest) + CROWN_TOLERANCE) * step_length, &seeker)) {
-        if (seeker.step == 1)
-            crown_run_extend(&run, WALK_SNAP, observer->ground, observer->tree, observer->tree);
-        for (int32_t number = max_i(seeker.step - 1, 1); number < seeker.step + STRETCH_STEPS; number++) {
-            Step step = walk_step(walk, number);
-            if (number >= seeker.step)
-                crown_run_cross(&run, terrain, walk, step.cell - walk->major_stride, step.cell, step.side_weight,
-                                step.side_along);
-            crown_run_cross(&run, terrain, walk, step.cell, step.cell + walk->minor_stride, step.weight, step.along);
-        }
-        crown_run_end(&run);
+    while (walk_seek(terrain, terrain->crown_ceilings, walk, observer->z, shade.shaded_to, &seeker)) {
+        Span spans[STRETCH_SPANS];
+        crown_stretch(land, walk, observer, seeker.step, spans);
+        UNROLL
+        for (int i = 1; i < STRETCH_SPANS; i++)
+            shade_add(&shade, spans[i - 1], spans[i]);
         seeker_pass(&seeker, walk, terrain->level_count - 1);
     }
+    shade_flush(&shade);
+}
+
+/* How many steps along one ray first passes through a crown, to within one; infinite if it does not before `end`. */
+DEVICE float first_crown(const Landscape *land, const Walk *whole, const Observer *observer, float rise, float end)
+{
+    const Terrain *terrain = &land->terrain;
+    Walk walk = *whole;
+    walk.last = (int32_t)min_f(end + 2, (float)walk.last);
+    Seeker seeker = {walk.first, 0};
+    Span overhead = crown_overhead(observer, land->trunk_share);
+    float met = min_f(overhead.low, 1e4f) <= rise && overhead.high > rise ? 0 : INFINITY;
+    while (isinf(met) && walk_seek(terrain, terrain->crown_ceilings, &walk, observer->z, rise, &seeker)) {
+        Span spans[STRETCH_SPANS];
+        crown_stretch(land, &walk, observer, seeker.step, spans);
+        UNROLL
+        for (int i = STRETCH_SPANS - 1; i > 0; i--)
+            if (min_f(spans[i - 1].low, spans[i].low) <= rise && max_f(spans[i - 1].high, spans[i].high) > rise)
+                met = (float)(seeker.step - 1 + ((i - 1) >> 1)) - walk.major_past;
+        seeker_pass(&seeker, &walk, terrain->level_count - 1);
+    }
+    return met;
 }

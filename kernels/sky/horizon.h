@@ -1,40 +1,35 @@
 /* The kernels of the sky over a raster. Observers are placed; their horizons are found, a batch of azimuths at a time;
- * the light above those is added to their sums; and the sums become outputs. */
+ * and the light above those is added to their sums. */
 #pragma once
 
-#include "kernels/sites/site.h"
-#include "kernels/sky/crowns.h"
-#include "kernels/sky/sky_rays.h"
+#include "kernels/sky/bounce.h"
+#include "kernels/sky/terrain_ray.h"
 
-/* The horizon's tangent where a ray meets nothing at all. */
+/* The horizon's tangent where a ray meets nothing at all, and one that stands for the zenith. */
 #define NO_HORIZON (-1e10f)
-
-/* Where the brightened band along the horizon is looked for: 0.1° up. */
-#define HORIZON_BAND_TANGENT 0.00175f
-
-enum { SUM_VIEW, SUM_HOURS, SUM_DIRECT, SUM_DIFFUSE };
-
-typedef struct __attribute__((aligned(16))) {
-    float of[SKY_SUMS];
-} Sums;
+#define STEEPEST 1e9f
 
 typedef struct {
     float east, north;
-    float lowest;    /* a horizon below this tangent is reported as this */
-    Heading heading; /* across a scene that is swept */
+    float lowest; /* a horizon below this tangent is reported as this */
 
-    /* Its suns, as a table: entry 0 has them all, the last none, and those between are for horizons at even steps of
-     * steepness, SUN_ENTRIES_PER_STEEPNESS to the unit, from the lowest sun's on. */
-    int32_t first_entry, entry_count;
+    /* Its suns: a column of a table for each period that has any. */
+    int32_t first_column, column_count;
     float least_steepness;
 } Azimuth;
 
-enum { SUN_ENTRIES_PER_STEEPNESS = 400 }; /* 0.15° to 0.3° each */
+/* A horizon's level is 0 below an azimuth's lowest sun, and from there rises in even steps of steepness. */
+enum { SUN_LEVELS_PER_STEEPNESS = 400 }; /* 0.15° to 0.3° each */
 
-/* The suns above some elevation. Energies are on a horizontal surface, and on a wall that faces the azimuth. */
+/* Its first entry, for horizons up to `first_level`, has all its suns; the last has none. */
 typedef struct __attribute__((aligned(16))) {
-    float hours, direct_up, diffuse_up, unused;
-    float direct_forward, diffuse_forward;
+    int32_t period, first_level, first_entry, entry_count;
+} SunColumn;
+
+/* The suns above some level. Energies are on surfaces that face up, east and north. */
+typedef struct __attribute__((aligned(16))) {
+    float hours, direct_up, circumsolar_up, unused;
+    float direct_east, direct_north, circumsolar_east, circumsolar_north;
 } SunEntry;
 
 /* From 0 to 1, nearly as the elevation grows, and far cheaper. */
@@ -46,22 +41,21 @@ PORTABLE float steepness_of(float tangent)
 /* What all these kernels take. Arrays have an entry for each site of the chunk. */
 typedef struct {
     SiteChunk chunk; /* its frame is the scene's cells, and the terrain's heights */
-    Terrain terrain;
-    Metric metric;
-    bool is_mirrored; /* the map's x runs against the ground's */
-    float drop;       /* of the ground below the horizontal, over the square of the distance */
-    float max_distance, trunk_share, transmissivity;
+    Landscape land;
     Observer *observers;
     Vec3 *normals; /* NULL for horizontal observers */
-    Sums *sums;
+    LightSums sums;
 } SkyChunk;
 
-/* Places the observers of some rows of the scene. The terrain must hold one row more before them and two after. */
+/* Places the observers of some rows of the scene. The terrain must hold so many more rows before and after them. */
+enum { PLACING_ROWS_BEFORE = 2, PLACING_ROWS_AFTER = 3 };
 typedef struct {
     SkyChunk sky;
     int32_t first_row, end_row;
     bool on_surface; /* their own z is ignored */
     float lift;
+    float tolerance;  /* how far a site may lie below the cells around it */
+    uint64_t *counts; /* of those that are answered, and of those that lie deeper; NULL `on_surface` */
 } PlaceArgs;
 KERNEL_DECLARE(place_observers, PlaceArgs);
 
@@ -69,39 +63,64 @@ typedef struct {
     SkyChunk sky;
     const Azimuth *azimuths;
     int azimuth_count;
-    bool resumes;    /* other strips of the scene have been searched already */
-    float *tangents; /* [azimuths, sites] */
-    Crowns *crowns;  /* likewise; NULL without a canopy */
+    bool resumes;          /* other strips of the scene have been searched already */
+    float *tangents;       /* [azimuths, sites] */
+    uint8_t *crown_counts; /* likewise; NULL without a canopy */
+    Span *crowns;          /* [azimuths, CROWN_MOST_SPANS, sites] */
 } Horizons;
 
 KERNEL_DECLARE(walk_horizons, Horizons);
 KERNEL_DECLARE(walk_crowns, Horizons); /* after the tangents */
 
-/* Nearly the same tangents, where they are positive, for observers on whole rows of the scene and with unlimited reach.
- * Those of azimuths whose major axis is x are transposed. Launched over azimuth_count · groups_each groups. */
-enum { SWEEP_THREADS = 128 };
-typedef struct {
-    Horizons horizons;
-    const float *transposed_heights;
-    float lift;
-    int groups_each;
-} SweepArgs;
-KERNEL_DECLARE(sweep_horizons, SweepArgs);
+PORTABLE CrownList crowns_of(const Horizons *horizons, int azimuth, int64_t slot)
+{
+    int64_t sites = horizons->sky.chunk.count;
+    CrownList list = {horizons->crown_counts + (azimuth * sites + slot),
+                      horizons->crowns + (azimuth * CROWN_MOST_SPANS * sites + slot), sites};
+    return list;
+}
 
 typedef struct {
     Horizons horizons;
-    bool swept;
-    const SunEntry *suns; /* NULL to measure the dome: */
-    bool by_cosine;
-    float view_weight, band_weight; /* of one azimuth, in SUM_VIEW and SUM_DIFFUSE */
-    float *angles;                  /* the batch's first column of a [sites, angle_count] output, or NULL */
+    const SunColumn *columns; /* for gather_suns */
+    const SunEntry *entries;
+    DomeWeighting weighting; /* the rest is for gather_dome */
+    float view_weight;       /* of one azimuth */
+    float *angles;           /* the batch's first column of a [sites, angle_count] output, or NULL */
     int angle_count;
 } GatherArgs;
-KERNEL_DECLARE(gather_light, GatherArgs);
+KERNEL_DECLARE(gather_dome, GatherArgs);
+KERNEL_DECLARE(gather_suns, GatherArgs);
 
-/* The same for the dome alone over horizontal observers without trees, in runs of sites that a CPU takes as vectors. */
-enum { DOME_RUN = 16 };
-KERNEL_DECLARE(gather_level_dome, GatherArgs);
+/* A path of bounce light, between two of its turns. */
+typedef struct {
+    Path path;
+    Observer from;
+    Vec3 normal; /* there */
+    uint32_t lit_number;
+    float lit_weight; /* of the light on `from`; 0 at the site itself */
+
+    int shades; /* what the turn has found: two bits for each lamp, the first crown, and the next hit */
+    float crown_along, hit_along, hit_length;
+    GroundHit hit;
+} RasterPath;
+
+/* An observer takes one path along each azimuth. A steep one gets more of its light that way, and takes several. */
+#define STEEP_NORMAL 0.7f
+enum { STEEP_ROUNDS = 8 };
+
+typedef struct {
+    Horizons horizons; /* of the dome */
+    BounceLight light;
+    int first_azimuth, azimuth_total, rounds;
+
+    RasterPath *paths; /* for a scene in strips: [azimuths, sites] of one round */
+    int round, turn;
+    uint32_t *any_alive;
+} BounceArgs;
+KERNEL_DECLARE(bounce_on_raster, BounceArgs);
+KERNEL_DECLARE(turn_paths, BounceArgs); /* begins them, or ends the turn before */
+KERNEL_DECLARE(trace_paths, BounceArgs);
 
 enum { PATCH_BATCH = 8 }; /* one byte of `visible` */
 
@@ -124,15 +143,20 @@ typedef struct {
 KERNEL_DECLARE(walk_patches, PatchArgs);
 KERNEL_DECLARE(gather_patches, PatchArgs);
 
-typedef struct {
-    SkyChunk sky;
-    SkyOutput outputs[SITE_MOST_OUTPUTS];
-} FinishArgs;
-KERNEL_DECLARE(finish_sums, FinishArgs);
-
-/* A thread's entry in the chunk's arrays, or -1. */
+/* A thread's entry in the chunk's arrays, or -1. Unlike site_load, it does not work out where the site is. */
 PORTABLE int64_t sky_slot(const SkyChunk *sky, int64_t thread)
 {
-    Site site;
-    return site_load(&sky->chunk, thread, &site) ? site.slot : -1;
+    const SiteChunk *chunk = &sky->chunk;
+    if (chunk->points.data)
+        return chunk->order ? chunk->order[thread] : thread;
+    int32_t cell[3];
+    return site_cell(chunk, thread, cell) ? ((int64_t)cell[2] * chunk->size[1] + cell[1]) * chunk->size[0] + cell[0]
+                                          : -1;
+}
+
+/* The same, and -1 also for a site that has no answer. */
+PORTABLE int64_t answered_slot(const SkyChunk *sky, int64_t thread)
+{
+    int64_t slot = sky_slot(sky, thread);
+    return slot >= 0 && !isnan(sky->sums.dome[slot].view) ? slot : -1;
 }

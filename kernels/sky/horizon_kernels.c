@@ -12,20 +12,18 @@ typedef struct {
 DEVICE bool walker_load(const SkyChunk *sky, int64_t thread, Walker *walker)
 {
     walker->sky = sky;
-    walker->slot = sky_slot(sky, thread);
+    walker->slot = answered_slot(sky, thread);
     if (walker->slot < 0)
         return false;
     walker->observer = sky->observers[walker->slot];
-    walker->metric = metric_at_cell(&sky->metric, walker->observer.x, walker->observer.y);
-    return !isnan(walker->observer.z);
+    walker->metric = metric_at_cell(&sky->land.metric, walker->observer.x, walker->observer.y);
+    return true;
 }
 
-DEVICE Walk walk_towards(const Walker *walker, float east, float north)
+DEVICE Walk walk_along_azimuth(const Walker *walker, const Azimuth *azimuth)
 {
-    Walk walk = walk_from(&walker->sky->terrain, &walker->observer, heading_of(&walker->metric, east, north),
-                          walker->sky->max_distance, 0);
-    walk.drop = walker->sky->drop * walk.heading.step_length * walk.heading.step_length;
-    return walk;
+    const Landscape *land = &walker->sky->land;
+    return walk_towards(land, &walker->metric, &walker->observer, azimuth->east, azimuth->north, land->max_distance);
 }
 
 /* Its entry for one ray of the batch. */
@@ -66,10 +64,10 @@ KERNEL(walk_horizons, args, thread)
     int32_t summit = 0;
     for (int i = 0; i < args->azimuth_count; i++) {
         Azimuth azimuth = args->azimuths[i];
-        Walk walk = walk_towards(&walker, azimuth.east, azimuth.north);
+        Walk walk = walk_along_azimuth(&walker, &azimuth);
         float *tangent = &args->tangents[walker_entry(&walker, i)];
-        *tangent = find_horizon(&args->sky.terrain, &walk, walker.observer.z, args->resumes ? *tangent : azimuth.lowest,
-                                &summit);
+        *tangent = find_horizon(&args->sky.land.terrain, &walk, walker.observer.z,
+                                args->resumes ? *tangent : azimuth.lowest, &summit);
     }
 }
 
@@ -79,75 +77,49 @@ KERNEL(walk_crowns, args, thread)
     if (!walker_load(&args->sky, thread, &walker))
         return;
     for (int i = 0; i < args->azimuth_count; i++) {
-        int64_t entry = walker_entry(&walker, i);
-        Walk walk = walk_towards(&walker, args->azimuths[i].east, args->azimuths[i].north);
-        Crowns crowns = {0};
-        if (args->resumes)
-            crowns = args->crowns[entry];
-        find_crowns(&args->sky.terrain, &walk, &walker.observer, args->sky.trunk_share, max_f(args->tangents[entry], 0),
-                    &crowns);
-        args->crowns[entry] = crowns;
+        Walk walk = walk_along_azimuth(&walker, &args->azimuths[i]);
+        find_crowns(&args->sky.land, &walk, &walker.observer, max_f(args->tangents[walker_entry(&walker, i)], 0),
+                    crowns_of(args, i, walker.slot));
     }
 }
 
-DEVICE void note_hit(const Terrain *terrain, float distance, int32_t cell, PatchHit *hit)
+/* A cell of the terrain's arrays, counted row by row in the scene. */
+DEVICE int32_t scene_cell(const Terrain *terrain, int32_t cell)
 {
-    if (distance < hit->distance) {
-        hit->distance = distance;
-        int64_t row = cell / terrain->pitch - TERRAIN_PAD + terrain->first_row;
-        hit->cell = (int32_t)(row * terrain->columns + cell % terrain->pitch - TERRAIN_PAD);
-    }
-}
-
-/* `ray_step` is the ray's own length over one step. */
-DEVICE void find_first_hit(const Terrain *terrain, const Walk *walk, float z, float rise, float ray_step, PatchHit *hit)
-{
-    Seeker seeker = {walk->first, 0};
-    while ((float)(seeker.step - 2) * ray_step < hit->distance &&
-           walk_seek(terrain, terrain->ceilings, walk, z, rise, &seeker)) {
-        for (int32_t number = seeker.step; number < seeker.step + STRETCH_STEPS; number++) {
-            Step step = walk_step(walk, number);
-            if (side_height(terrain->heights, walk, step) - z > rise * step.side_along)
-                note_hit(terrain, step.side_along * ray_step,
-                         step.cell - (step.side_weight < 0.5f ? walk->major_stride : 0), hit);
-            if (main_height(terrain->heights, walk, step) - z > rise * step.along)
-                note_hit(terrain, step.along * ray_step, step.cell + (step.weight > 0.5f ? walk->minor_stride : 0),
-                         hit);
-        }
-        seeker_pass(&seeker, walk, terrain->level_count - 1);
-    }
+    int64_t row = cell / terrain->pitch - TERRAIN_PAD + terrain->first_row;
+    return (int32_t)(row * terrain->columns + cell % terrain->pitch - TERRAIN_PAD);
 }
 
 /* A vertical ray crosses no line: it meets only what is at the observer's feet. */
-DEVICE void cast_vertically(const SkyChunk *sky, const Observer *observer, bool upward, PatchHit *hit)
+DEVICE void cast_vertically(const Landscape *land, const Observer *observer, bool upward, PatchHit *hit)
 {
     if (is_void(observer->ground))
         return;
-    float depth = observer->ground - observer->z;
-    hit->shaded = upward && observer->tree > 0 && sky->trunk_share < 1 && depth + observer->tree > 0;
-    if (upward ? depth > 1e-5f * fabsf(observer->ground) : depth <= 0) {
-        hit->distance = fabsf(depth);
-        hit->cell = (int32_t)observer->ground_cell;
+    Span crown = crown_overhead(observer, land->trunk_share);
+    hit->shaded = upward && crown.high > 0;
+    if (!upward) {
+        int corner = nearest_corner(observer);
+        hit->distance = max_f(observer->z - observer->ground, 0);
+        hit->cell = (int32_t)((int64_t)(observer->y + corner / 2) * land->terrain.columns + observer->x + corner % 2);
     }
 }
 
 DEVICE void cast_patch(const Walker *walker, Vec3 direction, PatchHit *hit)
 {
-    const SkyChunk *sky = walker->sky;
+    const Landscape *land = &walker->sky->land;
     const Observer *observer = &walker->observer;
-    float level = hypotf(direction.x, direction.y);
-    if (level < 1e-6f) {
-        cast_vertically(sky, observer, direction.z > 0, hit);
+    if (hypotf(direction.x, direction.y) < 1e-6f) {
+        cast_vertically(land, observer, direction.z > 0, hit);
         return;
     }
-    Walk walk = walk_towards(walker, direction.x / level, direction.y / level);
-    float tangent = direction.z / level, step_length = walk.heading.step_length;
-    find_first_hit(&sky->terrain, &walk, observer->z, tangent * step_length, step_length / level, hit);
-    if (sky->terrain.trees && isinf(hit->distance) && !hit->shaded) {
-        Crowns crowns = {0};
-        find_crowns(&sky->terrain, &walk, observer, sky->trunk_share, tangent, &crowns);
-        hit->shaded = crowns_shaded_to(&crowns, tangent) > tangent;
+    TerrainRay ray = terrain_ray(land, &walker->metric, observer, direction, land->max_distance);
+    Crossing met;
+    if (meets_ground(&land->terrain, &ray, observer->z, &met) && met.along * ray.length < hit->distance) {
+        hit->distance = met.along * ray.length;
+        hit->cell = scene_cell(&land->terrain, met.cell);
     }
+    if (land->terrain.trees && isinf(hit->distance) && !hit->shaded)
+        hit->shaded = first_crown(land, &ray.walk, observer, ray.rise, INFINITY) < INFINITY;
 }
 
 KERNEL(walk_patches, args, thread)

@@ -1,115 +1,135 @@
-/* From sites to observers on a raster, and from their sums to outputs. */
+/* From sites to observers on a raster. */
 #include "kernels/sky/horizon.h"
+#include "kernels/sky/slope.h"
 
-DEVICE void split_coordinate(double coordinate, int32_t *cell, float *past)
+/* The length on the ground of a move across the cells. */
+DEVICE Vec3 on_ground(const Metric *metric, float along_x, float along_y)
 {
-    const double side = (double)TERRAIN_MOST_SIDE;
-    double bounded = coordinate > -side ? (coordinate < 2 * side ? coordinate : 2 * side) : -side;
-    double whole = floor(bounded + 2 * WALK_SNAP);
-    *cell = (int32_t)whole;
-    *past = bounded - whole < 2 * WALK_SNAP ? 0 : (float)(bounded - whole);
+    float determinant = metric->per_east[0] * metric->per_north[1] - metric->per_north[0] * metric->per_east[1];
+    return vec3((along_x * metric->per_north[1] - along_y * metric->per_north[0]) / determinant,
+                (along_y * metric->per_east[0] - along_x * metric->per_east[1]) / determinant, 0);
 }
 
-/* A central difference, or one-sided beside nodata. */
-DEVICE float slope_at(const float *heights, int32_t cell, int32_t stride)
+/* Interpolates the slopes of the centres around an observer that stands on the ground. */
+DEVICE Vec3 slope_normal(const Terrain *terrain, const Metric *metric, const Observer *observer)
 {
-    float before = heights[cell - stride], here = heights[cell], after = heights[cell + stride];
-    int steps = !is_void(before) + !is_void(after);
-    return steps ? ((is_void(after) ? here : after) - (is_void(before) ? here : before)) / (float)steps : 0;
-}
-
-/* Interpolates the ground, its slope per cell and the trees at an observer's feet, from the centres around it that have
- * data. False if the cell that it stands in has none. */
-DEVICE bool read_ground(const Terrain *terrain, Observer *observer, bool with_slope, float slope[2])
-{
-    int32_t row = observer->y - terrain->first_row;
-    if (observer->x < -1 || observer->x >= terrain->columns || row < -1 || row >= terrain->rows)
-        return false;
-    int32_t origin = terrain_index(terrain, observer->x, observer->y);
-    const float *past = observer->past;
-    int32_t nearest_x = observer->x + (past[0] > 0.5f), nearest_y = observer->y + (past[1] > 0.5f);
-    float nearest = terrain->heights[terrain_index(terrain, nearest_x, nearest_y)];
-    if (is_void(nearest))
-        return false;
-
-    float total = 0, above_nearest = 0, tree = 0;
+    float rises[2] = {0, 0}, total = 0;
     for (int corner = 0; corner < 4; corner++) {
-        int32_t cell = origin + corner % 2 + corner / 2 * terrain->pitch;
-        float weight = (corner % 2 ? past[0] : 1 - past[0]) * (corner / 2 ? past[1] : 1 - past[1]);
-        if (weight == 0 || is_void(terrain->heights[cell]))
+        const float *cell = terrain->heights + corner_index(terrain, observer, corner);
+        float weight = corner_weight(observer, corner);
+        if (weight == 0 || is_void(*cell))
             continue;
         total += weight;
-        above_nearest += weight * (terrain->heights[cell] - nearest);
-        tree += terrain->trees ? weight * terrain->trees[cell] : 0;
-        for (int axis = 0; with_slope && axis < 2; axis++)
-            slope[axis] += weight * slope_at(terrain->heights, cell, axis ? terrain->pitch : 1);
+        UNROLL
+        for (int axis = 0; axis < 2; axis++) {
+            float line[5];
+            UNROLL
+            for (int i = 0; i < 5; i++) {
+                float height = cell[(i - 2) * (axis ? terrain->pitch : 1)];
+                line[i] = is_void(height) ? NAN : height;
+            }
+            rises[axis] += weight * cell_rise(line, vec3_length(on_ground(metric, (float)!axis, (float)axis)));
+        }
     }
-    observer->ground = nearest + above_nearest / total;
-    observer->tree = tree / total;
-    observer->ground_cell = (uint32_t)nearest_y * (uint32_t)terrain->columns + (uint32_t)nearest_x;
-    slope[0] /= total;
-    slope[1] /= total;
-    return true;
+    return ground_normal(metric, rises[0] / total, rises[1] / total);
 }
 
-DEVICE Vec3 ground_normal(const Metric *metric, const float slope[2])
+/* The first place on the way from an observer to a centre at which the ground is no higher than `level`. */
+DEVICE Observer way_out(const Terrain *terrain, const Observer *from, float along_x, float along_y, float level,
+                        float *share)
 {
-    return vec3_unit(vec3(-(slope[0] * metric->per_east[0] + slope[1] * metric->per_east[1]),
-                          -(slope[0] * metric->per_north[0] + slope[1] * metric->per_north[1]), 1));
+    Observer out = *from;
+    float inside = 0, tried = *share = 1;
+    for (int i = 0; i < 12; i++, tried = (inside + *share) / 2) {
+        Observer there = observer_at((double)from->x + (from->past[0] + tried * along_x),
+                                     (double)from->y + (from->past[1] + tried * along_y), level);
+        if ((read_ground(terrain, &there) && there.ground <= level) || i == 0) {
+            out = there;
+            *share = tried;
+        } else {
+            inside = tried;
+        }
+    }
+    out.z = max_f(out.ground, level);
+    return out;
+}
+
+/* A site below the surface comes out by the shortest way: up, as a LiDAR point does, or sideways, as a window does from
+ * the ramp that stands for its wall. False if it is lower than all the cells around it. */
+DEVICE bool bring_to_surface(const PlaceArgs *args, const Metric *metric, Vec3 normal, Observer *observer)
+{
+    const Terrain *terrain = &args->sky.land.terrain;
+    const Observer buried = *observer;
+    int nearest = nearest_corner(&buried);
+    const float *middle = terrain->heights + corner_index(terrain, &buried, nearest);
+    float shortest = buried.ground - buried.z;
+    bool is_near = shortest <= args->tolerance;
+    observer->z = buried.ground;
+    for (int i = 0; i < 9 && buried.ground - buried.z > args->tolerance; i++) {
+        int x = i % 3 - 1, y = i / 3 - 1;
+        float height = middle[y * terrain->pitch + x], share;
+        if (is_void(height) || height > buried.z + args->tolerance)
+            continue;
+        is_near = true;
+        float along_x = (float)(nearest % 2 + x) - buried.past[0],
+              along_y = (float)((nearest >> 1) + y) - buried.past[1];
+        Observer out = way_out(terrain, &buried, along_x, along_y, max_f(height, buried.z), &share);
+        Vec3 move = on_ground(metric, share * along_x, share * along_y);
+        float length = vec3_length(move) * (vec3_dot(move, normal) < 0 ? 4.0f : 1.0f) + (out.z - buried.z);
+        if (length < shortest) {
+            shortest = length;
+            *observer = out;
+        }
+    }
+    return is_near;
 }
 
 /* As it was given, in the world: the chunk's frame is no place for directions. */
 DEVICE Vec3 own_normal(const SkyChunk *sky, const Site *site)
 {
     Vec3 normal = vec3_from(dvec3_unit(positions_get(sky->chunk.normals, site->slot)));
-    normal.x = sky->is_mirrored ? -normal.x : normal.x;
+    normal.x = sky->land.is_mirrored ? -normal.x : normal.x;
     return normal;
 }
 
 KERNEL(place_observers, args, thread)
 {
     const SkyChunk *sky = &args->sky;
+    const Terrain *terrain = &sky->land.terrain;
     Site site;
     if (!site_load(&sky->chunk, thread, &site))
         return;
-    Observer observer = {0, 0, {0, 0}, NAN, TERRAIN_VOID, 0};
-    split_coordinate(site.asked ? site.exact.x : 0, &observer.x, &observer.past[0]);
-    split_coordinate(site.asked ? site.exact.y : 0, &observer.y, &observer.past[1]);
-    if (observer.y < args->first_row || observer.y >= args->end_row) {
-        if (!site.asked)
-            sky->observers[site.slot] = observer;
-        return;
-    }
-
-    float slope[2] = {0, 0};
     bool has_normal = sky->chunk.normals.data != NULL;
-    bool has_ground = read_ground(&sky->terrain, &observer, sky->normals && !has_normal, slope);
-    Metric metric = metric_at_cell(&sky->metric, observer.x, observer.y);
-    Vec3 normal = has_normal ? own_normal(sky, &site) : sky->normals ? ground_normal(&metric, slope) : vec3(0, 0, 1);
-    bool placed = args->on_surface ? has_ground : fabs(site.exact.z) < MOST_HEIGHT;
-    if (site.asked && placed && vec3_dot(normal, normal) > 0.5f) {
-        Vec3 lift = has_normal ? vec3_scale(normal, args->lift) : vec3(0, 0, args->lift);
-        observer.z = (args->on_surface ? observer.ground : site.position.z) + lift.z;
-        if (has_normal) {
-            split_coordinate(site.exact.x + (lift.x * metric.per_east[0] + lift.y * metric.per_north[0]), &observer.x,
-                             &observer.past[0]);
-            split_coordinate(site.exact.y + (lift.x * metric.per_east[1] + lift.y * metric.per_north[1]), &observer.y,
-                             &observer.past[1]);
-        }
+    Vec3 normal = has_normal ? own_normal(sky, &site) : vec3(0, 0, 1);
+    bool has_direction = vec3_dot(normal, normal) > 0.5f;
+    bool answered =
+        site.asked && (has_direction || !sky->normals) && (args->on_surface || fabs(site.exact.z) < MOST_HEIGHT);
+    Observer feet = observer_at(answered ? site.exact.x : 0, answered ? site.exact.y : 0, NAN), observer = feet;
+    Metric metric = metric_at_cell(&sky->land.metric, feet.x, feet.y);
+    Vec3 lift = vec3_scale(has_direction ? normal : vec3(0, 0, 1), args->lift);
+    if (answered && has_normal)
+        observer = observer_at(site.exact.x + (lift.x * metric.per_east[0] + lift.y * metric.per_north[0]),
+                               site.exact.y + (lift.x * metric.per_east[1] + lift.y * metric.per_north[1]), NAN);
+    feet = args->on_surface ? feet : observer;
+    if (answered && (feet.y < args->first_row || feet.y >= args->end_row))
+        return;
+
+    bool has_ground = answered && read_ground(terrain, &feet);
+    if (has_ground && sky->normals && !has_normal)
+        normal = slope_normal(terrain, &metric, &feet);
+    observer.ground = feet.ground;
+    observer.tree = feet.tree;
+    observer.z = (args->on_surface ? feet.ground : site.position.z) + lift.z;
+    if (args->on_surface) {
+        answered = has_ground;
+    } else if (answered) {
+        answered = observer.z >= observer.ground || bring_to_surface(args, &metric, normal, &observer);
+        atomic_add_u64(&args->counts[!answered], 1);
     }
+    DomeSums sums = {answered ? 0 : NAN, 0, sky->normals ? normal.z : 1};
+    sky->sums.dome[site.slot] = sums;
+    observer.z = answered ? observer.z : NAN;
     sky->observers[site.slot] = observer;
     if (sky->normals)
         sky->normals[site.slot] = normal;
-}
-
-KERNEL(finish_sums, args, slot)
-{
-    const SkyChunk *sky = &args->sky;
-    bool answered = !isnan(sky->observers[slot].z);
-    double sums[SKY_SUMS];
-    for (int k = 0; k < SKY_SUMS; k++)
-        sums[k] = sky->sums[slot].of[k];
-    for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
-        if (sky->chunk.outputs[i] && args->outputs[i].kind == SKY_OUTPUT_SUM)
-            ((float *)sky->chunk.outputs[i])[slot] = answered ? sky_output_value(&args->outputs[i], sums) : NAN;
 }

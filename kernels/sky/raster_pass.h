@@ -3,31 +3,31 @@
 #pragma once
 
 #include "kernels/sky/horizon.h"
+#include "kernels/sky/light_sums.h"
 #include "kernels/sky/terrain_build.h"
 
 enum { RASTER_LEAST_STRIP_ROWS = 32 };
 
 /* Its arrays are on the device. */
 typedef struct {
-    SkyChunk sky; /* its terrain is the whole scene, or else room for a strip */
+    Landscape land; /* its terrain is the whole scene, or else room for a strip */
     TerrainSource source;
     int32_t strip_rows;
-    int batch;   /* azimuths at a time */
-    bool sweeps; /* with `transposed_heights` */
-    const float *transposed_heights;
+    int batch; /* azimuths at a time */
     bool on_surface, on_centres, tilted;
-    float lift;
+    float lift, tolerance;
+    uint64_t *counts; /* as in PlaceArgs */
 
     struct {
         const Azimuth *azimuths;
         int count;
-        bool by_cosine;
-        float view_weight, band_weight;
-        int angle_output; /* or -1 */
+        DomeWeighting weighting;
+        float view_weight;
     } dome;
     struct {
         const Azimuth *azimuths;
         int count;
+        const SunColumn *columns;
         const SunEntry *entries;
     } suns;
     struct {
@@ -35,13 +35,14 @@ typedef struct {
         int32_t count;
         bool by_cosine;
     } patches;
-    SkyOutput outputs[SITE_MOST_OUTPUTS];
+    BounceLight bounce;
+    LightMix mix;
 } RasterPass;
 
-/* Whether neighbouring observers cross the cells in the same way, as beams and sweeps need. */
+/* Whether neighbouring observers cross the cells in the same way, as beams need. */
 static inline bool raster_pass_shares_rays(const RasterPass *plan)
 {
-    return plan->on_centres && plan->sky.drop == 0 && !plan->sky.metric.changes;
+    return plan->on_centres && plan->land.drop == 0 && !plan->land.metric.changes;
 }
 
 /* What raster_pass_chunk allocates. */

@@ -24,11 +24,16 @@ typedef struct {
     int32_t start, pitch, rows;
 } CeilingLevel;
 
+/* A cell of the canopy. Its height is 0 where there is no tree. */
+typedef struct __attribute__((aligned(8))) {
+    float base, height;
+} Tree;
+
 /* Cell (x, y) of the scene is at (x + TERRAIN_PAD, y - first_row + TERRAIN_PAD) in `heights`, `trees` and level 0. */
 typedef struct {
     float *heights, *ceilings;
-    float *trees,
-        *crown_ceilings; /* NULL without a canopy. Trees stand on the heights, and are 0 where there is none */
+    Tree *trees; /* NULL without a canopy */
+    float *crown_ceilings;
     int32_t first_row, rows, columns, pitch;
     int32_t level_count; /* the first entry of the last level covers everything */
     CeilingLevel levels[CEILING_MOST_LEVELS];
@@ -69,6 +74,7 @@ typedef struct {
     double datum, scale;
     float least; /* also what stands for nodata */
     float *padded;
+    int stride; /* from cell to cell there */
 } PadRowsArgs;
 KERNEL_DECLARE(pad_rows, PadRowsArgs);
 
@@ -80,10 +86,3 @@ typedef struct {
 } CeilingArgs;
 KERNEL_DECLARE(lowest_ceilings, CeilingArgs);
 KERNEL_DECLARE(raise_ceilings, CeilingArgs);
-
-/* The padded heights with x and y exchanged, in rows of padded_pitch(terrain.rows). */
-typedef struct {
-    Terrain terrain;
-    float *transposed;
-} TransposeHeightsArgs;
-KERNEL_DECLARE(transpose_heights, TransposeHeightsArgs);

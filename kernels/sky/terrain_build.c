@@ -35,15 +35,18 @@ static int32_t staging_rows(const TerrainSource *source, int32_t rows)
 
 static size_t staging_bytes(const TerrainSource *source, int32_t rows)
 {
-    int widest = max_i(dtype_size(source->height_dtype), source->trees ? dtype_size(source->tree_dtype) : 0);
+    int widest = max_i(dtype_size(source->height_dtype),
+                       source->trees ? max_i(dtype_size(source->tree_dtype), sizeof(float)) : 0);
     return (size_t)staging_rows(source, rows) * (size_t)source->columns * (size_t)widest;
 }
 
 size_t terrain_bytes(const TerrainSource *source, int32_t rows)
 {
     Terrain terrain;
-    size_t floats = (size_t)(padded_cells(source->columns, rows) + lay_out(&terrain, source->columns, rows));
-    return floats * sizeof(float) * (source->trees ? 2 : 1) + staging_bytes(source, rows) + ALLOCATION_SLACK;
+    size_t cells = (size_t)padded_cells(source->columns, rows),
+           ceilings = (size_t)lay_out(&terrain, source->columns, rows);
+    size_t canopy = source->trees ? cells * sizeof(Tree) + ceilings * sizeof(float) : 0;
+    return (cells + ceilings) * sizeof(float) + canopy + staging_bytes(source, rows) + ALLOCATION_SLACK;
 }
 
 int32_t terrain_rows_within(const TerrainSource *source, size_t bytes)
@@ -85,13 +88,13 @@ static Status load_layer(Compute *compute, const TerrainSource *source, const Te
     args.pitch = terrain->pitch;
     args.given = NULL;
     LAUNCH(compute, pad_rows, TERRAIN_PAD * args.pitch / TERRAIN_RUN, &args);
-    args.padded += TERRAIN_PAD * args.pitch;
+    args.padded += TERRAIN_PAD * args.pitch * args.stride;
     args.given = staging;
     for (int32_t row = 0; row < terrain->rows; row += piece) {
         int64_t rows = min_i(piece, terrain->rows - row);
         TRY(compute_upload(compute, staging, host + (size_t)row * row_bytes, (size_t)rows * row_bytes));
         LAUNCH(compute, pad_rows, rows * args.pitch / TERRAIN_RUN, &args);
-        args.padded += rows * args.pitch;
+        args.padded += rows * args.pitch * args.stride;
     }
     args.given = NULL;
     LAUNCH(compute, pad_rows, TERRAIN_PAD * args.pitch / TERRAIN_RUN, &args);
@@ -111,27 +114,23 @@ Status terrain_load(Compute *compute, const TerrainSource *source, int32_t first
 {
     terrain->first_row = first_row;
     lay_out(terrain, source->columns, rows);
-    PadRowsArgs ground = {source->heights,          source->height_dtype,  .datum = source->datum,
-                          .scale = source->z_scale, .least = TERRAIN_VOID, .padded = terrain->heights};
+    PadRowsArgs ground = {source->heights,
+                          source->height_dtype,
+                          .datum = source->datum,
+                          .scale = source->z_scale,
+                          .least = TERRAIN_VOID,
+                          .padded = terrain->heights,
+                          .stride = 1};
     TRY(load_layer(compute, source, terrain, ground));
     build_ceilings(compute, terrain, false);
     if (source->trees) {
-        PadRowsArgs trees = {source->trees, source->tree_dtype, .scale = source->tree_scale, .padded = terrain->trees};
+        PadRowsArgs trees = {source->trees, source->tree_dtype, .scale = source->tree_scale,
+                             .padded = &terrain->trees->height, .stride = 2};
+        PadRowsArgs bases = {
+            source->bases, DTYPE_F32, .scale = 1, .least = TERRAIN_VOID, .padded = &terrain->trees->base, .stride = 2};
+        TRY(load_layer(compute, source, terrain, bases));
         TRY(load_layer(compute, source, terrain, trees));
         build_ceilings(compute, terrain, true);
     }
-    return STATUS_OK;
-}
-
-size_t terrain_transposed_bytes(const TerrainSource *source)
-{
-    return (size_t)padded_cells(source->rows, source->columns) * sizeof(float) + ALLOCATION_SLACK;
-}
-
-Status terrain_transpose(Compute *compute, const Terrain *terrain, float **transposed)
-{
-    int64_t cells = padded_cells(terrain->rows, terrain->columns);
-    TRY(DEVICE_NEW(compute, "transposed heights", cells, transposed));
-    LAUNCH(compute, transpose_heights, cells, &(TransposeHeightsArgs){*terrain, *transposed});
     return STATUS_OK;
 }

@@ -11,6 +11,7 @@ typedef struct {
     int32_t columns, rows;
     double datum, z_scale; /* the device holds (height - datum) · z_scale */
     double tree_scale;
+    const float *bases; /* what the trees stand on, as the device holds it; see tree_bases.h */
 } TerrainSource;
 
 /* For a terrain with room for so many rows, while it is being loaded. */
@@ -23,6 +24,3 @@ Status terrain_allocate(Compute *compute, const TerrainSource *source, int32_t r
 
 /* `rows` must be no more than it was allocated for. */
 Status terrain_load(Compute *compute, const TerrainSource *source, int32_t first_row, int32_t rows, Terrain *terrain);
-
-size_t terrain_transposed_bytes(const TerrainSource *source);
-Status terrain_transpose(Compute *compute, const Terrain *terrain, float **transposed);

@@ -11,20 +11,28 @@ KERNEL(pad_rows, args, run)
             if (fabs(given) < MOST_HEIGHT && fabs(scaled) < MOST_HEIGHT)
                 height = max_f((float)scaled, args->least);
         }
-        args->padded[first + i] = height;
+        args->padded[(int64_t)(first + i) * args->stride] = height;
     }
 }
 
-/* The greatest of `cells`, plus `added` unless that is NULL, in the squares of one run. A square at the end of a row
- * goes on into the next row's padding. */
-DEVICE void find_tops(const float *cells, const float *added, int32_t pitch, int span, float tops[TERRAIN_RUN])
+typedef enum { TOP_OF_GROUND, TOP_OF_CROWNS, TALLEST_TREE } Top;
+
+DEVICE float top_at(const Terrain *terrain, int64_t cell, Top top)
+{
+    if (top == TOP_OF_GROUND)
+        return terrain->heights[cell];
+    return terrain->trees[cell].height + (top == TOP_OF_CROWNS ? terrain->trees[cell].base : 0);
+}
+
+/* The greatest in the squares of one run. A square at the end of a row goes on into the next row's padding. */
+DEVICE void find_tops(const Terrain *terrain, int64_t first, Top top, int span, float tops[TERRAIN_RUN])
 {
     float columns[2 * TERRAIN_RUN];
     for (int x = 0; x < 2 * TERRAIN_RUN; x++)
         columns[x] = TERRAIN_VOID;
     for (int y = 0; y < span; y++)
         for (int x = 0; x < 2 * TERRAIN_RUN; x++)
-            columns[x] = max_f(cells[y * pitch + x] + (added ? added[y * pitch + x] : 0), columns[x]);
+            columns[x] = max_f(top_at(terrain, first + y * terrain->pitch + x, top), columns[x]);
     for (int x = 0; x < TERRAIN_RUN; x++) {
         tops[x] = columns[x];
         UNROLL
@@ -38,13 +46,13 @@ KERNEL(lowest_ceilings, args, run)
     const Terrain *terrain = &args->terrain;
     int64_t first = run * TERRAIN_RUN;
     if (!args->of_crowns) {
-        find_tops(terrain->heights + first, NULL, terrain->pitch, CEILING_SPAN, terrain->ceilings + first);
+        find_tops(terrain, first, TOP_OF_GROUND, CEILING_SPAN, terrain->ceilings + first);
         return;
     }
     /* One cell more: a crossing between a tree and the wall beside it must lie within one square. */
     float tops[TERRAIN_RUN], tallest[TERRAIN_RUN];
-    find_tops(terrain->heights + first, terrain->trees + first, terrain->pitch, CEILING_SPAN + 1, tops);
-    find_tops(terrain->trees + first, NULL, terrain->pitch, CEILING_SPAN + 1, tallest);
+    find_tops(terrain, first, TOP_OF_CROWNS, CEILING_SPAN + 1, tops);
+    find_tops(terrain, first, TALLEST_TREE, CEILING_SPAN + 1, tallest);
     for (int x = 0; x < TERRAIN_RUN; x++)
         terrain->crown_ceilings[first + x] = tallest[x] > 0 ? tops[x] : TERRAIN_VOID;
 }
@@ -58,13 +66,4 @@ KERNEL(raise_ceilings, args, index)
     for (int corner = 0; corner < 4; corner++)
         top = max_f(ceiling_entry(ceilings, below, x + corner % 2 * CEILING_SPAN, y + corner / 2 * CEILING_SPAN), top);
     ceilings[level.start + index] = top;
-}
-
-KERNEL(transpose_heights, args, index)
-{
-    const Terrain *terrain = &args->terrain;
-    int32_t pitch = padded_pitch(terrain->rows);
-    int64_t x = index / pitch, y = index % pitch;
-    args->transposed[index] =
-        y < terrain->rows + 2 * TERRAIN_PAD ? terrain->heights[y * terrain->pitch + x] : TERRAIN_VOID;
 }

@@ -24,12 +24,21 @@ typedef struct {
 } Metric;
 
 typedef struct {
-    int32_t x, y;         /* the cell at or before it */
-    float past[2];        /* how far beyond that cell's centre, from 0 up to 1 */
-    float z;              /* NaN where there is no answer */
-    float ground, tree;   /* at its feet */
-    uint32_t ground_cell; /* there, counted row by row */
+    int32_t x, y;  /* the cell at or before it */
+    float past[2]; /* how far beyond that cell's centre, from 0 up to 1 */
+    float z;       /* NaN where there is no answer */
+    float ground;  /* at its feet */
+    Tree tree;
 } Observer;
+
+/* A terrain, with what a ray over it needs to know. */
+typedef struct {
+    Terrain terrain;
+    Metric metric;
+    bool is_mirrored; /* the map's x runs against the ground's */
+    float drop;       /* of the ground below the horizontal, over the square of the distance */
+    float max_distance, trunk_share, transmissivity;
+} Landscape;
 
 typedef struct {
     bool x_major;
@@ -87,7 +96,7 @@ PORTABLE Metric metric_at_cell(const Metric *scene, int32_t column, int32_t row)
 }
 
 /* (east, north) is of unit length. */
-PORTABLE Heading heading_of(const Metric *metric, float east, float north)
+PORTABLE Heading walk_heading(const Metric *metric, float east, float north)
 {
     float x = metric->per_east[0] * east + metric->per_north[0] * north;
     float y = metric->per_east[1] * east + metric->per_north[1] * north;

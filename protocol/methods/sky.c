@@ -15,9 +15,10 @@
      "`{\"spacing\": s}` spreads points over the faces."},                                                             \
     MASK_FIELD(SkyScene),                                                                                              \
     {FIELD(SkyScene, orientation, FIELD_CHOICE),                                                                       \
-     "Which way the observers face: up, or along the sites' normals, for slopes and facades. On a raster, sites "      \
-     "without normals take the slope of the ground.",                                                                  \
-     .fallback = "\"horizontal\"", .choices = NAMES("horizontal", "surface")},                                         \
+     "Which way the observers face. `surface` follows the sites' `normals`, or their `tilt` and `azimuth` in degrees " \
+     "from true north, or else a raster's slope. `auto` is that for sites that have those fields, and in `sunlight` "  \
+     "for a raster's own cells with no `lift`; all others are `horizontal`.",                                          \
+     .fallback = "\"auto\"", .choices = NAMES("horizontal", "surface", "auto")},                                       \
     {FIELD(SkyScene, lift, FIELD_NUMBER),                                                                              \
      "How far off the surface the observers are. The default is 0 on a raster, and on a mesh just enough not to hit "  \
      "it.", .range = BETWEEN(0, 1e15)},                                                                                \
@@ -27,15 +28,31 @@
     {FIELD(SkyScene, z_scale, FIELD_NUMBER),                                                                           \
      "Multiplies a raster's heights, its canopy's and its sites', in place of the vertical unit that it declares.", \
      .range = ABOVE(0), .role = ROLE_Z_SCALE},                  \
+    {FIELD(SkyScene, terrain, FIELD_OBJECT),                                                                           \
+     "A raster of the bare ground around a mesh scene, which adds the ground and the far horizon.", .kinds = GRIDS},   \
     {FIELD(SkyScene, canopy, FIELD_OBJECT),                                                                            \
-     "Heights of trees above a raster scene that has none, on the same cells; 0 or nodata where there is no tree.",    \
-     .kinds = GRIDS},                                                                                                  \
+     "Heights of trees above the ground, on the cells of a raster scene or `terrain` that has none; 0 or nodata "      \
+     "where there is no tree.", .kinds = GRIDS},                                                                       \
+    {FIELD(SkyScene, canopy_base, FIELD_OBJECT),                                                                       \
+     "The ground that the trees stand on, on the same cells. Without it they stand on the scene, and a crown that "    \
+     "reaches up to 10 m over a wall stands on the lower side.", .kinds = GRIDS},                                      \
     {FIELD(SkyScene, trunk_share, FIELD_NUMBER),                                                                       \
      "The lowest share of a tree's height, which is clear.", .fallback = "0.25", .range = BETWEEN(0, 1)},              \
     {FIELD(SkyScene, transmissivity, FIELD_NUMBER),                                                                    \
      "The share of the light that passes the canopy, however many trees a ray meets.",                                 \
      .fallback = "0.03", .range = BETWEEN(0, 1)}
 /* clang-format on */
+
+static const Output sky_view_figures[] = {
+    {"buried", "integer", "How many sites lie too far below a raster's surface to be answered."},
+    {0},
+};
+
+static const Output sunlight_figures[] = {
+    {"buried", "integer", "As for `sky_view`."},
+    {"periods", "list", "With `every`: when each period starts, in ISO 8601."},
+    {0},
+};
 
 static const Field patch_fields[] = {
     {FIELD(Patches, directions, FIELD_ARRAY), "Towards each patch, of any length: x is east, y north and z up.",
@@ -48,12 +65,14 @@ static const Field patch_fields[] = {
 static const Field sky_view_fields[] = {
     SKY_SCENE_FIELDS,
     {FIELD(SkyViewRequest, weighting, FIELD_CHOICE),
-     "`cosine` gives the view factor, as in UMEP; `solid_angle` the visible share of the dome, as in RVT and GRASS.",
-     .fallback = "\"cosine\"", .choices = NAMES("cosine", "solid_angle")},
+     "`cosine` gives the view factor, as in UMEP; `solid_angle` the visible share of the dome, as in RVT and GRASS. "
+     "`overcast` is the CIE standard overcast sky, so a wall's value is its vertical sky component.",
+     .fallback = "\"cosine\"", .choices = NAMES("cosine", "solid_angle", "overcast")},
     {FIELD(SkyViewRequest, azimuths, FIELD_INTEGER),
      "On a raster, in how many directions the horizon is found. The kth of n is 360k/n degrees clockwise from +y.",
      .fallback = DEFAULT_OF(DEFAULT_AZIMUTHS), .range = BETWEEN(1, 36000)},
-    {FIELD(SkyViewRequest, rays, FIELD_INTEGER), "On a mesh, how many rays each site casts.",
+    {FIELD(SkyViewRequest, rays, FIELD_INTEGER),
+     "On a mesh, how many rays each site casts; four times as many under the `overcast` sky.",
      .fallback = DEFAULT_OF(DEFAULT_SKY_RAYS), .range = BETWEEN(1, 1000000)},
     {FIELD(SkyViewRequest, patches, FIELD_GROUP),
      "Cast one ray to each patch of sky instead, and answer with the visible share of their radiation. `tregenza` (145 "
@@ -79,14 +98,14 @@ const Method sky_view_method = {
     .details = "Only sky above the horizontal counts, and a tilted surface is measured against an open horizontal one. "
                "A raster's heights stand at its cell centres, and a ray is tested wherever it crosses a row or column "
                "of them. Nodata blocks nothing, and the sky is open past the edge. With a `crs`, far ground falls away "
-               "with the Earth. On a GPU, a raster of 2²¹ cells or "
-               "more with no `max_distance` is swept, which is much faster and differs from testing every crossing by "
-               "under 0.004 on average.",
+               "with the Earth. A site below a raster's surface is moved out by the shortest way, unless it is lower "
+               "than all 3 × 3 cells around it by more than half a cell and more than 0.25 m. Then it has no answer.",
     .fields = sky_view_fields,
     .request_size = sizeof(SkyViewRequest),
     .computes = true,
     .has_parts = true,
     .outputs = sky_view_outputs,
+    .figures = sky_view_figures,
     .measure = MEASURE_GROUND,
 };
 
@@ -101,12 +120,25 @@ static const Field sunlight_fields[] = {
     {FIELD(SunlightRequest, end, FIELD_STRING),
      "The period runs up to this; a date means the start of that day. With `weather`, the default is the end of the "
      "year."},
-    {FIELD(SunlightRequest, step, FIELD_NUMBER), "Minutes between the sun's positions; each is the middle of its step.",
+    {FIELD(SunlightRequest, every, FIELD_CHOICE),
+     "Gives each output a last axis, with an entry for each month, day or hour of local time. A GeoTIFF then has a "
+     "band "
+     "for each, and a CSV a row for each site and period.",
+     .choices = NAMES("month", "day", "hour")},
+    {FIELD(SunlightRequest, time, FIELD_STRING), "An instant in place of a period, for the output `lit`."},
+    {FIELD(SunlightRequest, min_elevation, FIELD_NUMBER),
+     "A sun below so many degrees gives no hours and no light of its own, as EN 17037 asks.", .fallback = "0",
+     .range = BETWEEN(0, 90)},
+    {FIELD(SunlightRequest, step, FIELD_NUMBER),
+     "Minutes between the sun's positions; each is the middle of its step. At most 60 are taken, and with `weather` "
+     "10.",
      .fallback = "10", .range = ABOVE(0)},
     {FIELD(SunlightRequest, utc_offset, FIELD_NUMBER),
      "Hours ahead of UTC, for a time that has no offset. The default is the weather's.", .range = BETWEEN(-24, 24)},
     {FIELD(SunlightRequest, latitude, FIELD_NUMBER),
-     "Degrees north. The default is the scene's centre, by its `crs`, else the weather's.", .range = BETWEEN(-90, 90)},
+     "Degrees north. The default is the scene's centre, by its `crs`, else the weather's. Without it, weather from "
+     "over 500 km away is refused.",
+     .range = BETWEEN(-90, 90)},
     {FIELD(SunlightRequest, longitude, FIELD_NUMBER), "Degrees east, with the same default.",
      .range = BETWEEN(-180, 360)},
     {FIELD(SunlightRequest, north, FIELD_NUMBER),
@@ -121,8 +153,12 @@ static const Output sunlight_outputs[] = {
     {"sun_hours", "f32 [sites]", "Hours with the sun in view, clouds aside. Under a canopy they count by its share."},
     {"irradiation", "f32 [sites]", "With `weather`: the sum of the next three, in kWh/m²."},
     {"direct", "f32 [sites]", "From the sun's disc."},
-    {"diffuse", "f32 [sites]", "From the sky of Perez (1990). Its circumsolar part is shaded like the sun."},
-    {"reflected", "f32 [sites]", "`albedo` × the global horizontal sum × (1 − the cosine sky view)."},
+    {"diffuse", "f32 [sites]",
+     "From the sky of Perez (1990). Three quarters of its circumsolar part are shaded like the sun."},
+    {"reflected", "f32 [sites]",
+     "From the surroundings, lit as they are, over one diffuse bounce or more. Below the horizon, what a ray does not "
+     "hit is open, lit ground. Crowns reflect nothing."},
+    {"lit", "f32 [sites]", "With `time`, whose default output it is: 1 in the sun and 0 in shade."},
     {0},
 };
 
@@ -136,5 +172,6 @@ const Method sunlight_method = {
     .computes = true,
     .has_parts = true,
     .outputs = sunlight_outputs,
+    .figures = sunlight_figures,
     .measure = MEASURE_GROUND,
 };

@@ -5,8 +5,9 @@
 
 #define SKY_METHODS(X) X(sky_view) X(sunlight)
 
-enum { ORIENTATION_HORIZONTAL, ORIENTATION_SURFACE };
-enum { WEIGHTING_COSINE, WEIGHTING_SOLID_ANGLE };
+enum { ORIENTATION_HORIZONTAL, ORIENTATION_SURFACE, ORIENTATION_AUTO };
+enum { WEIGHTING_COSINE, WEIGHTING_SOLID_ANGLE, WEIGHTING_OVERCAST };
+enum { EVERY_MONTH, EVERY_DAY, EVERY_HOUR };
 enum { PATCHES_TREGENZA, PATCHES_REINHART };
 
 #define DEFAULT_AZIMUTHS 64
@@ -14,7 +15,7 @@ enum { PATCHES_TREGENZA, PATCHES_REINHART };
 
 /* What both methods take: the scene, and who looks at its sky. */
 typedef struct {
-    const Object *scene, *canopy;
+    const Object *scene, *terrain, *canopy, *canopy_base;
     SitesRequest sites;
     int orientation;
     double lift, max_distance, z_scale, trunk_share, transmissivity;
@@ -37,8 +38,9 @@ enum { SKY_VIEW, SKY_VIEW_HORIZON, SKY_VIEW_VISIBLE, SKY_VIEW_HIT_DISTANCE, SKY_
 typedef struct {
     SkyScene sky;
     const Object *weather;
-    const char *start, *end;
-    double step, utc_offset, latitude, longitude, north, albedo;
+    const char *start, *end, *time;
+    int every;
+    double step, utc_offset, latitude, longitude, north, albedo, min_elevation;
 } SunlightRequest;
 
-enum { SUNLIGHT_HOURS, SUNLIGHT_IRRADIATION, SUNLIGHT_DIRECT, SUNLIGHT_DIFFUSE, SUNLIGHT_REFLECTED };
+enum { SUNLIGHT_HOURS, SUNLIGHT_IRRADIATION, SUNLIGHT_DIRECT, SUNLIGHT_DIFFUSE, SUNLIGHT_REFLECTED, SUNLIGHT_LIT };

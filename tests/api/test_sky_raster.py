@@ -43,6 +43,7 @@ def test_sites_between_above_and_beyond_the_cells(geomd):
     scene = with_holes(town(150, 170, spacing=[1.0, -1.5]))
     sites = np.random.default_rng(0).uniform([-100, -300, 3], [270, 80, 25], (400, 3))
     sites[:3] = [[1e5, -50, 0], [-1e30, 1e30, 0], [80, -1e9, 0]]
+    sites = sites[~(sites[:, 2] < horizons.highest_around(scene, sites))]
     angles = geomd.sky_view(scene=scene, at=sites, azimuths=20, outputs="horizon")["horizon"]
     np.testing.assert_allclose(np.maximum(angles[:3], 0), 0, atol=0.05)
     np.testing.assert_allclose(angles[3:], horizons.horizon(scene, sites[3:], 20), atol=0.05)
@@ -145,6 +146,7 @@ def test_tiles_with_a_halo_have_no_seams(geomd):
 def test_patches_stop_at_the_first_crossing_below_the_ground(geomd):
     scene, rng = town(spacing=[1.0, -1.3]), np.random.default_rng(1)
     sites = horizons.cell_sites(scene, rng.choice(60 * 70, 200)) + np.array([0.3, 0.2, 1.5])
+    sites = sites[sites[:, 2] >= horizons.highest_around(scene, sites)]
     directions = facing(rng.uniform(40, 100, 19), rng.uniform(0, 360, 19))
     patches = {"directions": directions, "radiation": rng.random(19)}
     answer = geomd.sky_view(scene=scene, at=sites, patches=patches, outputs="sky_view,visible,hit_distance,hit_index")
@@ -158,10 +160,12 @@ def test_patches_stop_at_the_first_crossing_below_the_ground(geomd):
 
 
 def test_a_ray_straight_down_meets_the_cell_of_its_site(geomd):
-    at = {"points": [[-10.0, -10, 3]], "normals": [[-1.0, 0, -1]]}  # the lift takes it past the edge
+    at = {"points": [[-10.0, -10, 3], [-8, -9, 3]], "normals": [[-1.0, 0, 0]] * 2}  # the lift takes one past the edge
     down = {"directions": [[0, 0, -1]], "radiation": [1]}
-    answer = geomd.sky_view(scene=plain(), at=at, orientation="surface", lift=2, patches=down, outputs="hit_index")
-    assert answer["hit_index"] == [[0]]
+    assert geomd.sky_view(scene=plain(), at=at, lift=2, patches=down, outputs="hit_index")["hit_index"].tolist() == [
+        [-1],
+        [21],
+    ]
 
 
 @pytest.mark.parametrize("rays", [{}, {"patches": "reinhart"}])
@@ -182,15 +186,59 @@ def test_a_ray_is_dimmed_once_and_gaps_between_crowns_stay_open(geomd):
     scene, trees = town(), np.maximum(town(seed=7)["values"] - 4, 0)
     sites = horizons.cell_sites(scene, np.flatnonzero(trees == 0)[::170])
     optics = {"trunk_share": 0.6, "transmissivity": 0.3}
-    view = geomd.sky_view(scene=scene, canopy={"values": trees}, at=sites, azimuths=7, **optics)["sky_view"]
+    view = geomd.sky_view(scene=scene, canopy={"values": trees}, canopy_base=scene, at=sites, azimuths=7, **optics)[
+        "sky_view"
+    ]
     expected = [horizons.view_through_trees(scene, trees, site, 7, **optics) for site in sites]
     np.testing.assert_allclose(view, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("fields", [{}, {"max_distance": 9}, {"orientation": "surface", "trunk_share": 0.7}])
+def test_cells_see_the_same_crowns_together_as_alone(geomd, fields):
+    scene = with_holes(town(29, 300, spacing=[1.0, -1.3]))
+    canopy = scene | {"values": np.maximum(town(29, 300, 7)["values"] - 3, 0)}
+    fields = fields | {"scene": scene, "canopy": canopy, "azimuths": 11}
+    alone = geomd.sky_view(**fields, at=horizons.cell_sites(scene)[:, :2].copy())["sky_view"]
+    np.testing.assert_allclose(geomd.sky_view(**fields)["sky_view"].ravel(), alone, atol=2e-4)
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_crown_over_a_roof_stands_on_the_ground(geomd, turns):
+    """The second tree is wholly on the roof."""
+    house, trees = np.zeros((2, 30, 30))
+    house[:20], house[20], trees[17:26, 5:14], trees[3:7, 20:24] = 10, 4, 8, 5
+    bases = np.where(trees == 8, 0, house)
+    scene, canopy, bases = ({"values": np.rot90(layer, turns).copy()} for layer in (house, trees, bases))
+    view = np.rot90(geomd.sky_view(scene=scene, canopy=canopy)["sky_view"], -turns)
+    assert view[18, 9] > 0.99 and view[5, 22] < 0.4 and view[23, 9] < 0.3
+    np.testing.assert_array_equal(
+        np.rot90(view, turns), geomd.sky_view(scene=scene, canopy=canopy, canopy_base=bases)["sky_view"]
+    )
+
+
+def test_a_forest_on_a_steep_slope_stands_on_it(geomd):
+    hill, trees = raster(lambda x, y: 1.2 * x, (0, 30), (0, 9)), raster(lambda x, y: 9, (0, 30), (0, 9))
+    views = [geomd.sky_view(scene=hill, canopy=trees, **base)["sky_view"] for base in ({}, {"canopy_base": hill})]
+    np.testing.assert_array_equal(*views)
+
+
+def test_sites_just_below_the_surface_come_out(geomd):
+    block = raster(lambda x, y: 100 + 20 * (y > 0), (-20, 20), (-20, 20))
+    lidar = geomd.sky_view(scene=block, at=np.array([[0.3, 9.3, 119.8], [0.3, 9.3, 119], [0.3, -9, 1.5]]))
+    np.testing.assert_allclose(lidar["sky_view"], [1, np.nan, np.nan], atol=1e-4)
+    assert lidar.summary["buried"] == 2
+    windows = {"points": [[0.3, y, z] for y in (0.4, 0.9, 1.4) for z in (101, 110, 119)], "normals": [[0.0, -1, 0]] * 9}
+    np.testing.assert_allclose(geomd.sky_view(scene=block, at=windows)["sky_view"], 0.5, atol=0.01)
+    with refused(field="at", saying="`lift`"):
+        geomd.sky_view(scene=block, at=np.array([[0, -9, 1.5]]))
 
 
 def test_opaque_trees_without_trunks_are_buildings(geomd):
     ground, trees = town()["values"], np.maximum(town(seed=7)["values"] - 4, 0)
     canopy = {"values": np.where(trees > 0, trees, np.nan)}
-    view = geomd.sky_view(scene={"values": ground}, canopy=canopy, trunk_share=0, transmissivity=0)["sky_view"]
+    view = geomd.sky_view(
+        scene={"values": ground}, canopy=canopy, canopy_base={"values": ground}, trunk_share=0, transmissivity=0
+    )["sky_view"]
     solid = geomd.sky_view(scene={"values": ground + trees})["sky_view"]
     np.testing.assert_allclose(view[trees == 0], solid[trees == 0], atol=2e-3)
 
@@ -233,15 +281,13 @@ def test_parts_add_up_to_the_whole(geomd):
 
 
 @pytest.mark.parametrize("ground", ["town", "hills"])
-def test_large_rasters_keep_the_stated_accuracy(geomd, ground):
-    """A GPU sweeps these."""
+def test_large_rasters_are_exact_too(geomd, ground):
     scene = {"values": town(1400, 1500)["values"] if ground == "town" else hills(1400, 1500), "spacing": [1.0, -1.2]}
     cells = np.random.default_rng(0).choice(1400 * 1500, 200)
     expected = horizons.sky_view(horizons.horizon(scene, horizons.cell_sites(scene, cells), 32))
     mask = np.isin(np.arange(1400 * 1500), cells)
     errors = np.abs(geomd.sky_view(scene=scene, azimuths=32, mask=mask)["sky_view"].ravel()[cells] - expected)
-    assert errors.mean() < 0.004
-    assert np.percentile(errors, 99) < 0.02
+    assert errors.max() < 1e-4
 
 
 def test_athens(geomd):

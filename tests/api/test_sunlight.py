@@ -5,28 +5,14 @@ import calendar
 import numpy as np
 import pytest
 from oracles import horizons
-from support.client import refused
+from support.client import Upload, refused
 from support.daemon import Daemon
 from support.places import facts, public_file
-from support.scenes import ORIGIN, as_mesh, either_kind, facing, observers, plain, raster, town
+from support.scenes import ORIGIN, as_mesh, either_kind, facing, observers, plain, raster, town, weather
+from support.shapes import cube
 
 EQUINOX = {"start": "2025-03-20", "end": "2025-03-21", "utc_offset": 0, "latitude": 0, "longitude": 0}
 ENERGIES = ["irradiation", "direct", "diffuse", "reflected"]
-
-
-def weather():
-    """Clear and dull days in no order."""
-    hours = np.arange(8760) + 0.5
-    daylight = np.maximum(np.cos((hours % 24 - 12) * np.pi / 12) - 0.45 * np.cos(hours * np.pi / 4380) - 0.05, 0)
-    clearness = np.repeat(np.random.default_rng(0).random(365), 24)
-    return {
-        "time": calendar.timegm((2023, 1, 1, 0, 0, 0)) + 3600 * (hours - 1),
-        "direct_normal": 800 * clearness**2 * np.sqrt(daylight),
-        "diffuse_horizontal": daylight * (260 - 170 * clearness),
-        "latitude": 48.0,
-        "longitude": 15.0,
-        "utc_offset": 1.0,
-    }
 
 
 def pvlib_sun(times, latitude, longitude):
@@ -104,7 +90,9 @@ def test_open_planes_match_pvlibs_perez(geomd, source):
     for scene in [plain(), as_mesh(plain())]:
         at = observers(facing(*planes.T))
         answer = geomd.sunlight(scene=scene, at=at, orientation="surface", weather=year, outputs=ENERGIES)
-        np.testing.assert_allclose(np.transpose([answer[name] for name in ENERGIES]), expected, rtol=0.03, atol=0.5)
+        found, expected = np.transpose([answer[name] for name in ENERGIES]), np.array(expected)
+        np.testing.assert_allclose(found[:, 0], expected[:, 0], rtol=0.01)
+        assert (np.abs(found - expected) <= 0.01 * expected[:, :1]).all()
 
 
 @either_kind
@@ -136,11 +124,7 @@ def test_a_mesh_and_a_raster_get_the_same_year(geomd):
         assert np.abs(on_raster[name] - on_mesh[name]).mean() < 0.015 * on_mesh[name].mean()
     for answer in [on_raster, on_mesh]:
         np.testing.assert_allclose(answer["irradiation"], sum(answer[name] for name in ENERGIES[1:]), rtol=1e-5)
-
-    view = geomd.sky_view(scene=scene, at=fields["at"], lift=0.5)["sky_view"]
-    np.testing.assert_allclose(
-        on_raster["reflected"], 0.3 * energy(geomd, weather()) * (1 - view), rtol=0.005, atol=1e-3
-    )
+    assert (np.abs(on_raster["reflected"] - on_mesh["reflected"]) < 0.05 * on_mesh["irradiation"] + 10).all()
 
 
 def test_a_closed_canopy_passes_its_share(geomd):
@@ -173,7 +157,8 @@ def test_periods_add_up_whatever_the_step(geomd):
     year = weather()
     halves = energy(geomd, year, end="2023-07-01") + energy(geomd, year, start="2023-07-01")
     assert halves == pytest.approx(energy(geomd, year), rel=1e-3)
-    assert energy(geomd, year, step=1) == pytest.approx(energy(geomd, year), rel=1e-3)
+    for step in [1, 7, 1440]:
+        assert energy(geomd, year, step=step) == pytest.approx(energy(geomd, year), rel=1e-3)
 
 
 def test_a_far_station_is_reported(geomd):
@@ -233,6 +218,11 @@ def test_the_same_sunlight_in_strips(geomd, tight):
         ({"start": "20/03/2025"}, "start", "ISO 8601"),
         ({"start": "2025-03-20T25:00"}, "start", "ISO 8601"),
         ({"step": 0}, "step", "above 0"),
+        ({"time": "2025-03-20T12:00"}, "time", "in place of a period"),
+        ({"outputs": "lit"}, "time", "required"),
+        ({"terrain": plain()}, "terrain", "mesh"),
+        ({"canopy_base": plain()}, "canopy_base", "canopy"),
+        ({"weather": weather(), "latitude": None, "longitude": 23}, "weather", "595 km"),
         ({"outputs": "irradiation"}, "weather", "required"),
         ({"weather": weather() | {"time": 1e9 * weather()["time"]}}, "weather.time", "seconds"),
         ({"weather": weather() | {"direct_normal": np.full(8760, 9999.0)}}, "weather.direct_normal", "W/m²"),
@@ -246,6 +236,120 @@ def test_the_same_sunlight_in_strips(geomd, tight):
 def test_refusals(geomd, fields, field, saying):
     with refused(field=field, saying=saying):
         geomd.sunlight(scene=plain(), **EQUINOX | fields)
+
+
+def test_planes_by_tilt_and_azimuth_and_the_slope_of_cells(geomd):
+    """A gable roof of 30° on walls of 6, whose ridge runs east between two rows."""
+    scene = raster(
+        lambda x, y: np.where((abs(x) < 6) & (abs(y) < 5), 9 - abs(y) * np.tan(np.pi / 6), 0), (-9, 9), (-8.5, 8.5)
+    )
+    fields = {"weather": geomd.store(weather()), "outputs": "direct"}
+    panels = {"points": np.tile([0.0, 0, 5], (3, 1)), "tilt": [30, 30, 0], "azimuth": np.array([180, 0, np.nan])}
+    south, north, level = geomd.sunlight(scene=plain(), at=panels, **fields)["direct"]
+    assert geomd.sunlight(scene=plain(), at=observers(facing([30], 180)), **fields)["direct"] == pytest.approx([south])
+    assert geomd.sunlight(scene=as_mesh(plain()), at=panels, north=70, **fields)["direct"][0] == pytest.approx(
+        south, rel=1e-3
+    )
+    roof = geomd.sunlight(scene=scene, **fields)["direct"][4:14, 4:15]
+    np.testing.assert_allclose(roof, np.repeat([south, north], 55).reshape(10, 11), rtol=0.005)
+    assert geomd.sunlight(scene=scene, lift=0.5, **fields)["direct"][8, 9] == pytest.approx(level, rel=1e-3)
+
+
+@pytest.mark.parametrize("wrong", [slice(0), slice(None), slice(0, None, 3)], ids=["none", "all", "some"])
+@pytest.mark.parametrize("welded", [True, False])
+def test_samples_of_a_closed_mesh_face_outward(geomd, wrong, welded):
+    box = cube()
+    faces = box["faces"].copy()
+    faces[wrong] = faces[wrong, ::-1]
+    mesh = (
+        box | {"faces": faces}
+        if welded
+        else {"vertices": box["vertices"][faces.ravel()], "faces": np.arange(36).reshape(-1, 3)}
+    )
+    answer = geomd.sky_view(scene=mesh, at={"spacing": 0.3})
+    assert (np.einsum("ij,ij->i", answer["normals"], answer["points"] - box["vertices"].mean(0)) > 0).all()
+    np.testing.assert_allclose(answer["sky_view"], (1 + answer["normals"][:, 2]) / 2, atol=0.005)
+
+
+@either_kind
+def test_the_vertical_sky_component(geomd, shape):
+    street = shape(
+        raster(lambda x, y: (5 + 10 * np.tan(np.radians(25))) * (y == -10), (-300, 300), (-11, 1), (20.0, 1.0))
+    )
+    view = geomd.sky_view(scene=street, at=observers(facing([90, 90, 0], [0, 180, 0])), weighting="overcast")[
+        "sky_view"
+    ]
+    assert view[:2] == pytest.approx([0.396, 0.273], abs=0.003)
+
+
+@either_kind
+def test_an_instant_and_a_least_elevation(geomd, shape):
+    wall = shape(raster(lambda x, y: 10 * (x == 0), (-12, 12), (-4, 4)))
+    at, place = np.array([[-3, 0, 0.0], [3, 0, 0]]), {"latitude": 0, "longitude": 0}
+    assert geomd.sunlight(scene=wall, at=at, time="2025-03-20T09:00Z", **place)["lit"].tolist() == [0, 1]
+    assert geomd.sunlight(scene=wall, at=at, time="2025-03-20T23:00Z", **place)["lit"].tolist() == [0, 0]
+    high = geomd.sunlight(scene=shape(plain()), at=ORIGIN, **EQUINOX, min_elevation=30, step=2)["sun_hours"]
+    assert high == pytest.approx([8], abs=0.05)
+
+
+@either_kind
+@pytest.mark.parametrize(("every", "count"), [("month", 12), ("day", 365), ("hour", 8760)])
+def test_periods_add_up_to_the_year(geomd, shape, every, count):
+    scene, names = town(24, 24), ["sun_hours", *ENERGIES]
+    at = {
+        "points": horizons.cell_sites(scene)[::190] + [0, 0, 1],
+        "normals": facing([0, 30, 90, 100], [0, 150, 270, 0]),
+    }
+    fields = {"scene": shape(scene), "at": at, "weather": geomd.store(weather()), "outputs": names}
+    whole, cut = geomd.sunlight(**fields), geomd.sunlight(**fields, every=every)
+    assert (len(cut.summary["periods"]), cut.summary["periods"][0]) == (count, "2023-01-01T00:00:00+01:00")
+    for name in names:
+        assert cut[name].shape == (4, count)
+        np.testing.assert_allclose(cut[name].sum(1, "f8"), whole[name], rtol=1e-3, atol=0.02)
+    start, end = cut.summary["periods"][count // 2 :][:2]
+    part = geomd.sunlight(**fields, start=start, end=end)
+    np.testing.assert_allclose(cut["irradiation"][:, count // 2], part["irradiation"], rtol=0.08)
+
+
+@either_kind
+def test_a_panels_hours_match_pvlib(geomd, shape):
+    pvlib, year = pytest.importorskip("pvlib"), weather()
+    sun = pvlib_sun((year["time"][:, None] + np.arange(-1500, 1800, 600)).ravel(), 48, 15)
+    direct, diffuse = (
+        np.repeat(year["direct_normal"], 6) * (sun.elevation > 0),
+        np.repeat(year["diffuse_horizontal"], 6),
+    )
+    light = {"dni": direct, "dhi": diffuse, "ghi": diffuse + direct * np.cos(np.radians(sun.zenith)), "albedo": 0.2}
+    light |= {"dni_extra": pvlib.irradiance.get_extra_radiation(sun.index), "model": "perez"}
+    power = pvlib.irradiance.get_total_irradiance(35, 200, sun.zenith, sun.azimuth, **light)["poa_global"]
+    at = observers(facing([35], 200))
+    found = geomd.sunlight(scene=shape(plain()), at=at, weather=year, every="hour", outputs="irradiation")[
+        "irradiation"
+    ]
+    sure = (sun.elevation.to_numpy() > 0.02).reshape(-1, 6).all(1)  # pvlib leaves out the diffuse light of twilight
+    expected = power.fillna(0).to_numpy().reshape(-1, 6).mean(1)
+    np.testing.assert_allclose(1000 * found[0, sure], expected[sure], rtol=0.02, atol=8)
+
+
+def test_every_hour_of_a_large_raster_is_refused_with_its_size(geomd):
+    fields = {"scene": {"values": np.zeros((3000, 3000), "u1")}, "weather": weather(), "every": "hour"}
+    with refused("resource_exhausted", saying="parts"):
+        geomd.sunlight(**fields)
+    fields["scene"] = town(5, 4)
+    *parts, _ = geomd.parts("sunlight", **fields, parts={"size": 2})
+    np.testing.assert_array_equal(
+        np.vstack([part["result"]["sun_hours"] for part in parts]), geomd.sunlight(**fields)["sun_hours"]
+    )
+
+
+def test_pvgis_readings_are_at_their_time_offset(geomd):
+    """Readings that are even about the true noon at 8° east on 21 March, which is 11:35 UTC."""
+    header = "LOCATION,a,-,b,c,d,45,8,1,250\nCOMMENTS 2,Irradiance Time Offset (h):-0.9167\n"
+    header += "DATA PERIODS,1,1,Data,Tuesday,3/21,3/21\n"
+    rows = "".join(f"2023,3,21,{hour},0,?" + ",0" * 8 + f",{600 * (8 <= hour <= 17)},0,0\n" for hour in range(1, 25))
+    fields = {"scene": plain(), "at": observers(facing(90, [90, 270])), "outputs": "direct"}
+    east, west = geomd.sunlight(**fields, weather=Upload("a.epw", (header + rows).encode()))["direct"]
+    assert east == pytest.approx(west, rel=0.005) and east > 1.5
 
 
 def test_absurdly_many_steps(geomd):

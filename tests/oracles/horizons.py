@@ -67,6 +67,14 @@ def view_through_trees(raster, trees, site, azimuths, trunk_share, transmissivit
     return light / azimuths
 
 
+def highest_around(raster, sites):
+    """Of the four centres around each site; NaN beyond the raster."""
+    values = np.pad(raster["values"].astype("f8"), 2, constant_values=np.nan)
+    cells = np.floor((sites[:, :2] - raster.get("origin", [0, 0])) / raster.get("spacing", 1.0)) + 2
+    x, y = np.clip(cells, 0, np.array(values.shape[::-1]) - 2).astype(int).T
+    return np.fmax.reduce([values[y + down, x + across] for down in (0, 1) for across in (0, 1)])
+
+
 def cell_sites(raster, cells=None):
     """[N, 3], of all cells or of those with these flat indices."""
     values = raster["values"]

@@ -1,5 +1,7 @@
 """Ground for the sky methods, as rasters and as meshes."""
 
+import calendar
+
 import numpy as np
 import pytest
 
@@ -59,3 +61,18 @@ def observers(normals):
 
 
 either_kind = pytest.mark.parametrize("shape", [dict, as_mesh], ids=["raster", "mesh"])
+
+
+def weather():
+    """Clear and dull days in no order."""
+    hours = np.arange(8760) + 0.5
+    daylight = np.maximum(np.cos((hours % 24 - 12) * np.pi / 12) - 0.45 * np.cos(hours * np.pi / 4380) - 0.05, 0)
+    clearness = np.repeat(np.random.default_rng(0).random(365), 24)
+    return {
+        "time": calendar.timegm((2023, 1, 1, 0, 0, 0)) + 3600 * (hours - 1),
+        "direct_normal": 800 * clearness**2 * np.sqrt(daylight),
+        "diffuse_horizontal": daylight * (260 - 170 * clearness),
+        "latitude": 48.0,
+        "longitude": 15.0,
+        "utc_offset": 1.0,
+    }

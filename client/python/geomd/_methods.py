@@ -52,8 +52,10 @@ DATA_FIELDS: dict[str, dict[str, str]] = {
         "x_range": "array", "y_range": "array"},
     "back_project": {"grid": "object"},
     "sample": {"mesh": "object"},
-    "sky_view": {"scene": "object", "at": "sites", "mask": "array", "canopy": "object"},
-    "sunlight": {"scene": "object", "at": "sites", "mask": "array", "canopy": "object", "weather": "object"},
+    "sky_view": {"scene": "object", "at": "sites", "mask": "array", "terrain": "object", "canopy": "object",
+        "canopy_base": "object"},
+    "sunlight": {"scene": "object", "at": "sites", "mask": "array", "terrain": "object", "canopy": "object",
+        "canopy_base": "object", "weather": "object"},
     "bundle_adjust": {"bundle": "object", "fixed_points": "array", "fixed_lenses": "array"},
     "convolve": {"grid": "object", "kernel": "array", "sigma": "array"},
     "gradient": {"grid": "object"},
@@ -1304,14 +1306,16 @@ class Methods:
         *,
         at: ObjectInput | None = None,
         mask: ArrayInput | None = None,
-        orientation: Literal["horizontal", "surface"] = "horizontal",
+        orientation: Literal["horizontal", "surface", "auto"] = "auto",
         lift: float | None = None,
         max_distance: float | None = None,
         z_scale: float | None = None,
+        terrain: ObjectInput | None = None,
         canopy: ObjectInput | None = None,
+        canopy_base: ObjectInput | None = None,
         trunk_share: float = 0.25,
         transmissivity: float = 0.03,
-        weighting: Literal["cosine", "solid_angle"] = "cosine",
+        weighting: Literal["cosine", "solid_angle", "overcast"] = "cosine",
         azimuths: int = 64,
         rays: int = 577,
         patches: Literal["tregenza", "reinhart"] | Mapping[str, Any] | None = None,
@@ -1321,9 +1325,9 @@ class Methods:
 
         Only sky above the horizontal counts, and a tilted surface is measured against an open horizontal one. A
         raster's heights stand at its cell centres, and a ray is tested wherever it crosses a row or column of them.
-        Nodata blocks nothing, and the sky is open past the edge. With a `crs`, far ground falls away with the Earth. On
-        a GPU, a raster of 2²¹ cells or more with no `max_distance` is swept, which is much faster and differs from
-        testing every crossing by under 0.004 on average.
+        Nodata blocks nothing, and the sky is open past the edge. With a `crs`, far ground falls away with the Earth. A
+        site below a raster's surface is moved out by the shortest way, unless it is lower than all 3 × 3 cells around
+        it by more than half a cell and more than 0.25 m. Then it has no answer.
 
         Parameters
         ----------
@@ -1338,8 +1342,9 @@ class Methods:
             One entry per site, or a raster or volume, which is read where the sites are. Where it is 0, false or nodata
             there is no answer.
         orientation
-            Which way the observers face: up, or along the sites' normals, for slopes and facades. On a raster, sites
-            without normals take the slope of the ground.
+            Which way the observers face. `surface` follows the sites' `normals`, or their `tilt` and `azimuth` in
+            degrees from true north, or else a raster's slope. `auto` is that for sites that have those fields, and in
+            `sunlight` for a raster's own cells with no `lift`; all others are `horizontal`.
         lift
             How far off the surface the observers are. The default is 0 on a raster, and on a mesh just enough not to
             hit it.
@@ -1347,19 +1352,25 @@ class Methods:
             Nothing farther away casts shade. On a raster it is measured on the level. The default is no limit.
         z_scale
             Multiplies a raster's heights, its canopy's and its sites', in place of the vertical unit that it declares.
+        terrain
+            A raster of the bare ground around a mesh scene, which adds the ground and the far horizon.
         canopy
-            Heights of trees above a raster scene that has none, on the same cells; 0 or nodata where there is no tree.
+            Heights of trees above the ground, on the cells of a raster scene or `terrain` that has none; 0 or nodata
+            where there is no tree.
+        canopy_base
+            The ground that the trees stand on, on the same cells. Without it they stand on the scene, and a crown that
+            reaches up to 10 m over a wall stands on the lower side.
         trunk_share
             The lowest share of a tree's height, which is clear.
         transmissivity
             The share of the light that passes the canopy, however many trees a ray meets.
         weighting
             `cosine` gives the view factor, as in UMEP; `solid_angle` the visible share of the dome, as in RVT and
-            GRASS.
+            GRASS. `overcast` is the CIE standard overcast sky, so a wall's value is its vertical sky component.
         azimuths
             On a raster, in how many directions the horizon is found. The kth of n is 360k/n degrees clockwise from +y.
         rays
-            On a mesh, how many rays each site casts.
+            On a mesh, how many rays each site casts; four times as many under the `overcast` sky.
         patches
             Cast one ray to each patch of sky instead, and answer with the visible share of their radiation. `tregenza`
             (145 patches) and `reinhart` (577) follow `weighting`; their rings run from the horizon up, each clockwise
@@ -1381,6 +1392,11 @@ class Methods:
             With `patches`: how far each ray gets.
         hit_index : i32 [sites, patches]
             With `patches`: the face that it meets, or the cell, counted row by row.
+
+        Summary
+        -------
+        buried : integer
+            How many sites lie too far below a raster's surface to be answered.
         """
         return self._invoke("sky_view", locals())
 
@@ -1391,16 +1407,21 @@ class Methods:
         *,
         at: ObjectInput | None = None,
         mask: ArrayInput | None = None,
-        orientation: Literal["horizontal", "surface"] = "horizontal",
+        orientation: Literal["horizontal", "surface", "auto"] = "auto",
         lift: float | None = None,
         max_distance: float | None = None,
         z_scale: float | None = None,
+        terrain: ObjectInput | None = None,
         canopy: ObjectInput | None = None,
+        canopy_base: ObjectInput | None = None,
         trunk_share: float = 0.25,
         transmissivity: float = 0.03,
         weather: ObjectInput | None = None,
         start: str | date | None = None,
         end: str | date | None = None,
+        every: Literal["month", "day", "hour"] | None = None,
+        time: str | None = None,
+        min_elevation: float = 0,
         step: float = 10,
         utc_offset: float | None = None,
         latitude: float | None = None,
@@ -1427,8 +1448,9 @@ class Methods:
             One entry per site, or a raster or volume, which is read where the sites are. Where it is 0, false or nodata
             there is no answer.
         orientation
-            Which way the observers face: up, or along the sites' normals, for slopes and facades. On a raster, sites
-            without normals take the slope of the ground.
+            Which way the observers face. `surface` follows the sites' `normals`, or their `tilt` and `azimuth` in
+            degrees from true north, or else a raster's slope. `auto` is that for sites that have those fields, and in
+            `sunlight` for a raster's own cells with no `lift`; all others are `horizontal`.
         lift
             How far off the surface the observers are. The default is 0 on a raster, and on a mesh just enough not to
             hit it.
@@ -1436,8 +1458,14 @@ class Methods:
             Nothing farther away casts shade. On a raster it is measured on the level. The default is no limit.
         z_scale
             Multiplies a raster's heights, its canopy's and its sites', in place of the vertical unit that it declares.
+        terrain
+            A raster of the bare ground around a mesh scene, which adds the ground and the far horizon.
         canopy
-            Heights of trees above a raster scene that has none, on the same cells; 0 or nodata where there is no tree.
+            Heights of trees above the ground, on the cells of a raster scene or `terrain` that has none; 0 or nodata
+            where there is no tree.
+        canopy_base
+            The ground that the trees stand on, on the same cells. Without it they stand on the scene, and a crown that
+            reaches up to 10 m over a wall stands on the lower side.
         trunk_share
             The lowest share of a tree's height, which is clear.
         transmissivity
@@ -1451,12 +1479,21 @@ class Methods:
         end
             The period runs up to this; a date means the start of that day. With `weather`, the default is the end of
             the year.
+        every
+            Gives each output a last axis, with an entry for each month, day or hour of local time. A GeoTIFF then has a
+            band for each, and a CSV a row for each site and period.
+        time
+            An instant in place of a period, for the output `lit`.
+        min_elevation
+            A sun below so many degrees gives no hours and no light of its own, as EN 17037 asks.
         step
-            Minutes between the sun's positions; each is the middle of its step.
+            Minutes between the sun's positions; each is the middle of its step. At most 60 are taken, and with
+            `weather` 10.
         utc_offset
             Hours ahead of UTC, for a time that has no offset. The default is the weather's.
         latitude
-            Degrees north. The default is the scene's centre, by its `crs`, else the weather's.
+            Degrees north. The default is the scene's centre, by its `crs`, else the weather's. Without it, weather from
+            over 500 km away is refused.
         longitude
             Degrees east, with the same default.
         north
@@ -1475,9 +1512,19 @@ class Methods:
         direct : f32 [sites]
             From the sun's disc.
         diffuse : f32 [sites]
-            From the sky of Perez (1990). Its circumsolar part is shaded like the sun.
+            From the sky of Perez (1990). Three quarters of its circumsolar part are shaded like the sun.
         reflected : f32 [sites]
-            `albedo` × the global horizontal sum × (1 − the cosine sky view).
+            From the surroundings, lit as they are, over one diffuse bounce or more. Below the horizon, what a ray does
+            not hit is open, lit ground. Crowns reflect nothing.
+        lit : f32 [sites]
+            With `time`, whose default output it is: 1 in the sun and 0 in shade.
+
+        Summary
+        -------
+        buried : integer
+            As for `sky_view`.
+        periods : list
+            With `every`: when each period starts, in ISO 8601.
         """
         return self._invoke("sunlight", locals())
 

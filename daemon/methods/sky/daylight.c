@@ -4,115 +4,172 @@
 
 #include <stdlib.h>
 
-enum { MOST_STEPS_APART = 720, HORIZON_BAND_RAYS = 36 };
+enum { MOST_STEPS_APART = 720 };
+
+/* ---- Gathering ---- */
 
 typedef struct {
+    const DaylightQuery *query;
     Daylight *daylight;
+    Writer *suns; /* each one's `bin` is at first its key: sector · rings + ring, or its own number */
     int sectors, rings;
-    int32_t *sun_numbers; /* of each bin, from 1; NULL if every step has a sun of its own */
-} Binning;
+    int32_t *latest;   /* by key: the number of its latest sun, from 1. NULL if every step has a sun of its own */
+    double least_sine; /* of the elevation */
+    SunTracker tracker;
+    WeatherTime when;
+} Gathering;
 
-static Sun *sun_towards(const Binning *binning, DVec3 direction)
+/* NULL if there is no memory for it. */
+static Sun *sun_towards(const Gathering *gathering, int32_t period, DVec3 direction)
 {
-    Daylight *daylight = binning->daylight;
-    if (!binning->sun_numbers) {
-        daylight->suns[daylight->sun_count].sector = daylight->sun_count;
-        return &daylight->suns[daylight->sun_count++];
+    int32_t count = (int32_t)(gathering->suns->size / sizeof(Sun)), own = 0, *number = &own;
+    Sun added = {.sector = count, .period = period, .bin = count};
+    if (gathering->latest) {
+        int sectors = gathering->sectors, rings = gathering->rings;
+        added.sector = min_i((int)((atan2(direction.x, direction.y) / (2 * PI) + 0.5) * sectors), sectors - 1);
+        added.bin = added.sector * rings + min_i((int)(asin(fmin(direction.z, 1)) / (PI / 2) * rings), rings - 1);
+        number = &gathering->latest[added.bin];
     }
-    int sector =
-        min_i((int)((atan2(direction.x, direction.y) / (2 * PI) + 0.5) * binning->sectors), binning->sectors - 1);
-    int ring = min_i((int)(asin(fmin(direction.z, 1)) / (PI / 2) * binning->rings), binning->rings - 1);
-    int32_t *number = &binning->sun_numbers[sector * binning->rings + ring];
-    if (!*number) {
-        daylight->suns[daylight->sun_count].sector = sector;
-        *number = (int32_t)++daylight->sun_count;
+    if (!*number || ((Sun *)gathering->suns->data)[*number - 1].period != period) {
+        writer_bytes(gathering->suns, &added, sizeof added);
+        *number = count + 1;
     }
-    return &daylight->suns[*number - 1];
+    return gathering->suns->status == STATUS_OK ? (Sun *)gathering->suns->data + *number - 1 : NULL;
 }
 
-static void add_step(const Binning *binning, DVec3 direction, double hours, const WeatherHour *weather, int day)
+static void add_to_sun(Sun *sun, DVec3 direction, double hours, double direct, double circumsolar)
 {
-    Daylight *daylight = binning->daylight;
-    double to_energy = hours / 1000;
-    DiffuseParts diffuse = perez_parts(weather->direct_normal, weather->diffuse_horizontal, direction.z, day);
-    daylight->isotropic += to_energy * diffuse.isotropic;
-    daylight->horizon_band += to_energy * diffuse.horizon;
-    daylight->global_horizontal +=
-        to_energy * (weather->diffuse_horizontal + weather->direct_normal * fmax(direction.z, 0));
-    if (direction.z <= 0)
-        return;
-    Sun *sun = sun_towards(binning, direction);
     sun->direction = dvec3_add_scaled(sun->direction, direction, hours);
     sun->hours += hours;
-    sun->direct += to_energy * weather->direct_normal;
-    sun->circumsolar += to_energy * diffuse.circumsolar;
+    sun->direct += direct;
+    sun->circumsolar += circumsolar;
 }
 
-static void add_steps(const Binning *binning, const Period *period, Place place, const WeatherYear *weather)
+static Status add_step(Gathering *gathering, int32_t period, double time, double hours)
 {
-    SunTracker tracker = sun_tracker(place);
-    WeatherTime when = {NAN};
+    const WeatherYear *year = gathering->query->weather;
     const WeatherHour darkness = {0};
+    if (year)
+        weather_time_set(&gathering->when, year, time);
+    if (gathering->query->period->skips_leap_day && gathering->when.day == WEATHER_LEAP_DAY)
+        return STATUS_OK;
+    const WeatherHour *weather = year ? weather_at(year, &gathering->when) : &darkness;
+    DVec3 direction = sun_direction(&gathering->tracker, time);
+    Daylight *daylight = gathering->daylight;
+    daylight->hours_read += weather->is_known ? hours : 0;
+    daylight->daytime_unread += !weather->is_known && direction.z > 0 ? hours : 0;
 
-    for (int64_t step = 0; step < period->steps; step++) {
-        double from = period->start + (double)step * period->step, seconds = fmin(period->step, period->end - from);
-        double middle = from + seconds / 2, hours = seconds / SECONDS_PER_HOUR;
-        if (weather)
-            weather_time_set(&when, weather, middle);
-        if (period->skips_leap_day && when.day == WEATHER_LEAP_DAY)
-            continue;
-        const WeatherHour *hour = weather ? weather_at(weather, &when) : &darkness;
-        DVec3 direction = sun_direction(&tracker, middle);
-        add_step(binning, direction, hours, hour, when.day);
-        binning->daylight->hours_read += hour->is_known ? hours : 0;
-        binning->daylight->daytime_unread += !hour->is_known && direction.z > 0 ? hours : 0;
-    }
+    double to_energy = hours / 1000, direct = to_energy * weather->direct_normal;
+    DiffuseParts diffuse =
+        perez_parts(weather->direct_normal, weather->diffuse_horizontal, direction.z, gathering->when.day);
+    bool shines = direction.z > gathering->least_sine;
+    DaylightSky *sky = &daylight->skies[period];
+    sky->isotropic += to_energy * diffuse.isotropic;
+    sky->band += to_energy * diffuse.horizon;
+    sky->global_horizontal +=
+        shines ? to_energy * weather->diffuse_horizontal + direct * direction.z : to_energy * diffuse.isotropic;
+    Sun *sun = shines ? sun_towards(gathering, period, direction) : NULL;
+    if (sun)
+        add_to_sun(sun, direction, hours, direct, to_energy * diffuse.circumsolar);
+    return gathering->suns->status;
 }
 
-static int compare_suns(const void *one, const void *other)
+/* The first multiple of `step` after `time`, counted from `origin`, that is more than rounding away. */
+static double next_multiple(double time, double origin, double step)
 {
-    const Sun *a = one, *b = other;
-    if (a->sector != b->sector)
-        return a->sector < b->sector ? -1 : 1;
-    return (a->direction.z > b->direction.z) - (a->direction.z < b->direction.z);
+    return origin + (floor((time - origin) / step + 1e-4) + 1) * step;
 }
 
-Status daylight_gather(Arena *arena, const Period *period, Place place, const WeatherYear *weather, SunBins bins,
-                       Daylight *daylight)
+/* A step is cut where a period or an hour of the weather ends. An instant counts as one hour. */
+static Status add_steps(Gathering *gathering)
 {
-    *daylight = (Daylight){0};
-    Binning binning = {daylight, (int)lround(360 / bins.azimuth), (int)lround(90 / bins.elevation)};
-    int64_t bin_count = binning.sectors * binning.rings;
-    if (period->steps > MOST_STEPS_APART)
-        TRY(ARENA_ZEROED(arena, bin_count, &binning.sun_numbers));
-    TRY(ARENA_ZEROED(arena, binning.sun_numbers ? min_i64(period->steps, bin_count) : period->steps, &daylight->suns));
-    add_steps(&binning, period, place, weather);
-    for (int64_t i = 0; i < daylight->sun_count; i++)
-        daylight->suns[i].direction = dvec3_unit(daylight->suns[i].direction);
-    qsort(daylight->suns, (size_t)daylight->sun_count, sizeof *daylight->suns, compare_suns);
+    const Period *period = gathering->query->period;
+    const WeatherYear *weather = gathering->query->weather;
+    if (period->end == period->start)
+        return add_step(gathering, 0, period->start, 1);
+    double step = fmax(period->step, 1);
+    for (int32_t number = 0; number < period->count; number++)
+        for (double from = period->starts[number], to; from < period->starts[number + 1]; from = to) {
+            to = fmin(next_multiple(from, period->start, step), period->starts[number + 1]);
+            if (weather)
+                to = fmin(to, next_multiple(from, -weather->utc_offset * SECONDS_PER_HOUR, SECONDS_PER_HOUR));
+            TRY(add_step(gathering, number, (from + to) / 2, (to - from) / SECONDS_PER_HOUR));
+        }
     return STATUS_OK;
 }
 
-Status daylight_rays(Arena *arena, const Daylight *daylight, bool with_sky, SkyRays *rays)
+/* Joins the periods' suns by their keys. */
+static Status fill_bins(Arena *arena, int32_t key_count, Daylight *daylight)
+{
+    int32_t *places;
+    TRY(ARENA_ZEROED(arena, key_count, &places));
+    for (int32_t i = 0; i < daylight->sun_count; i++)
+        places[daylight->suns[i].bin] = 1;
+    for (int32_t key = 0; key < key_count; key++)
+        places[key] = places[key] ? daylight->bin_count++ : -1;
+    TRY(ARENA_ZEROED(arena, daylight->bin_count, &daylight->bins));
+    for (Sun *sun = daylight->suns; sun < daylight->suns + daylight->sun_count; sun++) {
+        sun->bin = places[sun->bin];
+        sun->direction = dvec3_unit(sun->direction);
+        daylight->bins[sun->bin].sector = sun->sector;
+        add_to_sun(&daylight->bins[sun->bin], sun->direction, sun->hours, sun->direct, sun->circumsolar);
+    }
+    for (int32_t i = 0; i < daylight->bin_count; i++)
+        daylight->bins[i].direction = dvec3_unit(daylight->bins[i].direction);
+    return STATUS_OK;
+}
+
+Status daylight_gather(Arena *arena, const DaylightQuery *query, Daylight *daylight)
+{
+    *daylight = (Daylight){.period_count = query->period->count};
+    Gathering gathering = {query,
+                           daylight,
+                           .sectors = (int)lround(360 / query->azimuth_bin),
+                           .rings = (int)lround(90 / query->elevation_bin),
+                           .least_sine = sin(query->min_elevation * RADIANS_PER_DEGREE),
+                           .tracker = sun_tracker(query->place),
+                           .when = {NAN}};
+    TRY(writer_new(arena, &gathering.suns));
+    TRY(ARENA_ZEROED(arena, daylight->period_count, &daylight->skies));
+    if (query->period->steps > MOST_STEPS_APART)
+        TRY(ARENA_ZEROED(arena, gathering.sectors * gathering.rings, &gathering.latest));
+    TRY(add_steps(&gathering));
+    daylight->suns = (Sun *)gathering.suns->data;
+    daylight->sun_count = (int32_t)(gathering.suns->size / sizeof(Sun));
+    if (daylight->sun_count == 0)
+        return STATUS_OK;
+    return fill_bins(arena, gathering.latest ? gathering.sectors * gathering.rings : daylight->sun_count, daylight);
+}
+
+/* ---- As rays ---- */
+
+Status daylight_rays(Arena *arena, const Daylight *daylight, bool with_sky, SkyRays *rays, RaySuns *suns)
 {
     SkyRays dome = {0};
     if (with_sky)
-        TRY(rays_spread_evenly(arena, DEFAULT_SKY_RAYS, true, &dome));
+        TRY(rays_spread_evenly(arena, DEFAULT_SKY_RAYS, DOME_COSINE, &dome));
     *rays = (SkyRays){.by_cosine = true};
-    TRY(ARENA_ZEROED(arena, daylight->sun_count + dome.count + HORIZON_BAND_RAYS, &rays->rays));
-    for (const Sun *sun = daylight->suns; sun < daylight->suns + daylight->sun_count; sun++)
-        rays->rays[rays->count++] = (SkyRay){vec3_from(sun->direction),
-                                             {[SUM_HOURS] = (float)sun->hours,
-                                              [SUM_DIRECT] = (float)sun->direct,
-                                              [SUM_DIFFUSE] = (float)sun->circumsolar}};
+    TRY(ARENA_ZEROED(arena, daylight->bin_count + dome.count, &rays->rays));
+    for (int32_t i = 0; i < daylight->bin_count; i++)
+        rays->rays[rays->count++].direction = vec3_from(daylight->bins[i].direction);
     for (int64_t i = 0; i < dome.count; i++)
         rays->rays[rays->count++] = dome.rays[i];
-    for (int i = 0; with_sky && i < HORIZON_BAND_RAYS; i++)
-        rays->rays[rays->count++] =
-            (SkyRay){direction_at(2 * PI * (i + 0.5) / HORIZON_BAND_RAYS, HORIZON_BAND_TANGENT),
-                     {[SUM_DIFFUSE] = (float)(daylight->horizon_band * PI / HORIZON_BAND_RAYS)}};
+
+    *suns = (RaySuns){.count = daylight->sun_count, .ray_count = daylight->bin_count};
+    TRY(ARENA_NEW(arena, daylight->sun_count, &suns->suns));
+    TRY(ARENA_ZEROED(arena, daylight->period_count + 1, &suns->starts));
+    for (int32_t i = 0; i < daylight->sun_count; i++) {
+        const Sun *sun = &daylight->suns[i];
+        suns->suns[i] = (RaySun){vec3_from(sun->direction), sun->bin, (float)sun->hours, (float)sun->direct,
+                                 (float)sun->circumsolar};
+        suns->starts[sun->period + 1]++;
+    }
+    for (int32_t period = 0; period < daylight->period_count; period++)
+        suns->starts[period + 1] += suns->starts[period];
     return STATUS_OK;
 }
+
+/* ---- As a table ---- */
 
 /* Short of 1 even for the zenith, so that some horizon is below every sun. */
 static float sun_steepness(const Sun *sun)
@@ -120,63 +177,85 @@ static float sun_steepness(const Sun *sun)
     return fminf((float)(sun->direction.z / (sun->direction.z + hypot(sun->direction.x, sun->direction.y))), 0.9999f);
 }
 
-static Azimuth azimuth_of_sector(const Sun *suns, int count, int first_entry)
+/* The highest level of the horizon that leaves a sun in view. It is its bin's, so that periods add up to the whole. */
+static int32_t sun_level(const Daylight *daylight, const Azimuth *azimuth, const Sun *sun)
+{
+    float above_least = sun_steepness(&daylight->bins[sun->bin]) - azimuth->least_steepness;
+    return (int32_t)ceilf(above_least * SUN_LEVELS_PER_STEEPNESS - 0.5f);
+}
+
+static Azimuth azimuth_of_sector(const Sun *first, const Sun *end)
 {
     DVec3 mean = dvec3(0, 0, 0);
-    for (int i = 0; i < count; i++)
-        mean = dvec3_add_scaled(mean, suns[i].direction, suns[i].hours);
+    for (const Sun *bin = first; bin < end && bin->sector == first->sector; bin++)
+        mean = dvec3_add_scaled(mean, bin->direction, bin->hours);
     Vec3 level = direction_at(atan2(mean.x, mean.y), 0);
-    float least = sun_steepness(suns), below = fmaxf(least - 1e-3f, 0);
-    int steps = (int)ceilf((sun_steepness(&suns[count - 1]) - least) * SUN_ENTRIES_PER_STEEPNESS);
-    return (Azimuth){level.x,
-                     level.y,
-                     .lowest = below / (1 - below),
-                     .first_entry = first_entry,
-                     .entry_count = steps + 2,
-                     .least_steepness = least};
+    float least = sun_steepness(first), below = fmaxf(least - 1e-3f, 0);
+    return (Azimuth){level.x, level.y, .lowest = below / (1 - below), .least_steepness = least};
 }
 
-static void tabulate_sector(const Sun *suns, int count, const Azimuth *azimuth, SunEntry *entries)
+/* Adds the column of `count` suns that share a sector and a period, the lowest first. */
+static Status add_column(const Daylight *daylight, const Sun *suns, int32_t count, Writer *entries, SunTable *table)
 {
-    SunEntry above = {0};
+    Azimuth *azimuth = &table->azimuths[table->azimuth_count - 1];
+    SunColumn column = {suns->period, sun_level(daylight, azimuth, suns), table->entry_count};
+    column.entry_count = sun_level(daylight, azimuth, &suns[count - 1]) - column.first_level + 2;
+    SunEntry above = {0}, *own = (SunEntry *)writer_extend(entries, (size_t)column.entry_count * sizeof *own);
+    TRY(entries->status);
     const Sun *sun = suns + count;
-    for (int entry = azimuth->entry_count - 1; entry >= 0; entry--) {
-        double horizon = azimuth->least_steepness + (entry - 0.5) / SUN_ENTRIES_PER_STEEPNESS;
-        while (sun > suns && sun_steepness(sun - 1) > horizon) {
+    for (int32_t entry = column.entry_count - 1; entry >= 0; entry--) {
+        while (sun > suns && sun_level(daylight, azimuth, sun - 1) >= column.first_level + entry) {
             sun--;
-            double forward = hypot(sun->direction.x, sun->direction.y), up = sun->direction.z;
             above.hours += (float)sun->hours;
-            above.direct_up += (float)(sun->direct * up);
-            above.diffuse_up += (float)(sun->circumsolar * up);
-            above.direct_forward += (float)(sun->direct * forward);
-            above.diffuse_forward += (float)(sun->circumsolar * forward);
+            above.direct_east += (float)(sun->direct * sun->direction.x);
+            above.direct_north += (float)(sun->direct * sun->direction.y);
+            above.direct_up += (float)(sun->direct * sun->direction.z);
+            above.circumsolar_east += (float)(sun->circumsolar * sun->direction.x);
+            above.circumsolar_north += (float)(sun->circumsolar * sun->direction.y);
+            above.circumsolar_up += (float)(sun->circumsolar * sun->direction.z);
         }
-        entries[azimuth->first_entry + entry] = above;
+        own[entry] = above;
     }
+    table->columns[table->column_count++] = column;
+    table->entry_count += column.entry_count;
+    azimuth->column_count++;
+    return STATUS_OK;
 }
 
-static int sector_size(const Daylight *daylight, int first)
+static int compare_suns(const void *one, const void *other)
 {
-    int end = first + 1;
-    while (end < daylight->sun_count && daylight->suns[end].sector == daylight->suns[first].sector)
-        end++;
-    return end - first;
+    const Sun *a = one, *b = other;
+    return a->sector != b->sector   ? a->sector - b->sector
+           : a->period != b->period ? a->period - b->period
+                                    : a->bin - b->bin;
 }
 
 Status daylight_table(Arena *arena, const Daylight *daylight, SunTable *table)
 {
     *table = (SunTable){0};
-    TRY(ARENA_NEW(arena, daylight->sun_count, &table->azimuths));
-    for (int first = 0, count; first < daylight->sun_count; first += count) {
-        count = sector_size(daylight, first);
-        Azimuth azimuth = azimuth_of_sector(daylight->suns + first, count, table->entry_count);
-        table->azimuths[table->azimuth_count++] = azimuth;
-        table->entry_count += azimuth.entry_count;
+    if (daylight->sun_count == 0)
+        return STATUS_OK;
+    Sun *suns;
+    Writer *entries;
+    TRY(writer_new(arena, &entries));
+    TRY(ARENA_NEW(arena, daylight->sun_count, &suns));
+    TRY(ARENA_NEW(arena, daylight->bin_count, &table->azimuths));
+    TRY(ARENA_NEW(arena, daylight->sun_count, &table->columns));
+    memcpy(suns, daylight->suns, (size_t)daylight->sun_count * sizeof *suns);
+    qsort(suns, (size_t)daylight->sun_count, sizeof *suns, compare_suns);
+    const Sun *bin = daylight->bins;
+    for (int32_t first = 0, end = 0; first < daylight->sun_count; first = end) {
+        while (end < daylight->sun_count && suns[end].sector == suns[first].sector &&
+               suns[end].period == suns[first].period)
+            end++;
+        if (first == 0 || suns[first].sector != suns[first - 1].sector) {
+            while (bin->sector != suns[first].sector)
+                bin++;
+            table->azimuths[table->azimuth_count] = azimuth_of_sector(bin, daylight->bins + daylight->bin_count);
+            table->azimuths[table->azimuth_count++].first_column = table->column_count;
+        }
+        TRY(add_column(daylight, suns + first, end - first, entries, table));
     }
-    TRY(ARENA_NEW(arena, table->entry_count, &table->entries));
-    for (int i = 0, first = 0, count; i < table->azimuth_count; i++, first += count) {
-        count = sector_size(daylight, first);
-        tabulate_sector(daylight->suns + first, count, &table->azimuths[i], table->entries);
-    }
+    table->entries = (SunEntry *)entries->data;
     return STATUS_OK;
 }

@@ -1,7 +1,7 @@
-/* Sets of rays that cover the sky. Each ray's weight is in SUM_VIEW. */
+/* Sets of rays that cover the sky. */
 #pragma once
 
-#include "kernels/sky/horizon.h"
+#include "kernels/sky/light.h"
 #include "protocol/methods/sky.h"
 
 typedef struct {
@@ -13,7 +13,7 @@ typedef struct {
 /* Angles in radians; the azimuth runs clockwise from +y. */
 Vec3 direction_at(double azimuth, double elevation);
 
-Status rays_spread_evenly(Arena *arena, int64_t count, bool by_cosine, SkyRays *rays);
+Status rays_spread_evenly(Arena *arena, int64_t count, DomeWeighting weighting, SkyRays *rays);
 
-/* The caller's own patches ignore `by_cosine`. */
-Status rays_of_patches(Arena *arena, const Patches *patches, bool by_cosine, SkyRays *rays);
+/* The caller's own patches ignore `weighting`. */
+Status rays_of_patches(Arena *arena, const Patches *patches, DomeWeighting weighting, SkyRays *rays);

@@ -1,12 +1,13 @@
 #include "daemon/methods/sky/raster_scene.h"
 
-#include "daemon/methods/rays/vertex_normals.h"
+#include "daemon/engine/cache.h"
 #include "protocol/object_check.h"
 
 #define LEAST_CELL_SIZE 1e-9
 #define MOST_CELL_SIZE 1e12
 #define EVEN_SCALE 1e-3       /* a map whose scale changes less across the scene has one metric */
 #define CANOPY_TOLERANCE 0.05 /* cells */
+#define LEAST_DEPTH_METRES 0.25f
 
 enum { DATUM_SAMPLES = 997 };
 
@@ -81,34 +82,49 @@ static bool same_shape(const Object *one, const Object *other)
     return memcmp(one->grid.size, other->grid.size, sizeof one->grid.size) == 0;
 }
 
-static Status read_canopy(const Job *job, const SkyScene *request, RasterScene *scene)
+/* A raster that lies on the scene's cells, and what takes its values to the unit of the scene's. */
+static Status read_layer(const Job *job, const Object *layer, const char *name, const RasterScene *scene,
+                         const Array **values, double *scale)
 {
-    const Grid *own = &request->canopy->grid, *wanted = &request->scene->grid;
-    const Array *trees;
-    TRY(find_heights(request->canopy, "canopy", &trees));
-    if (!same_shape(request->canopy, request->scene) ||
-        misfit(scene, request->canopy, dvec3(0, 0, 0)) > CANOPY_TOLERANCE)
+    const Grid *own = &layer->grid, *wanted = &scene->raster->grid;
+    TRY(find_heights(layer, name, values));
+    if (!same_shape(layer, scene->raster) || misfit(scene, layer, dvec3(0, 0, 0)) > CANOPY_TOLERANCE)
         return INVALID("does not line up with the scene: it has %lld × %lld cells of %g × %g from (%.10g, %.10g), and "
                        "the scene %lld × %lld of %g × %g from (%.10g, %.10g); `resample` it at the scene",
                        (long long)own->size[0], (long long)own->size[1], own->spacing[0], own->spacing[1],
                        own->origin[0], own->origin[1], (long long)wanted->size[0], (long long)wanted->size[1],
                        wanted->spacing[0], wanted->spacing[1], wanted->origin[0], wanted->origin[1]);
+    *scale = frames_height_scale(job->request.frames, layer) / frames_height_scale(job->request.frames, scene->raster);
+    return STATUS_OK;
+}
+
+static Status read_canopy(const Job *job, const SkyScene *request, RasterScene *scene)
+{
+    const Array *trees;
+    double scale;
+    TRY_FIELD("canopy", read_layer(job, request->canopy, "canopy", scene, &trees, &scale));
+    if (request->canopy_base) {
+        TRY_FIELD("canopy_base",
+                  read_layer(job, request->canopy_base, "ground", scene, &scene->bases, &scene->tree_ground.scale));
+        scene->tree_ground.ground = array_data(scene->bases);
+        scene->tree_ground.dtype = scene->bases->dtype;
+    }
     if (request->transmissivity < 1 && request->trunk_share < 1) {
         scene->trees = trees;
         scene->source.trees = array_data(trees);
         scene->source.tree_dtype = trees->dtype;
-        scene->source.tree_scale = scene->source.z_scale * frames_height_scale(job->request.frames, request->canopy);
+        scene->source.tree_scale = scene->source.z_scale * scale;
     }
     return STATUS_OK;
 }
 
-static Status require_known_cells(const SkyScene *request, const Frame *frame)
+static Status require_known_cells(const SkyScene *request, const Object *raster, const Frame *frame)
 {
-    const Grid *grid = &request->scene->grid;
-    if (!grid_has_cell_size(request->scene))
+    const Grid *grid = &raster->grid;
+    if (!grid_has_cell_size(raster))
         return INVALID_FIELD("spacing", "is not in the file, and slopes depend on it; give the size of a cell, or send "
                                         "the world file too");
-    const char *up = object_text(request->scene, "up");
+    const char *up = object_text(raster, "up");
     if (up && strcmp(up, "y") == 0)
         return INVALID_FIELD("up", "is y, so this raster shows its model from the side; give the mesh itself as the "
                                    "scene, or give `up` as z if the values are heights");
@@ -181,6 +197,7 @@ static Status measure_ground(const Frame *frame, const Affine *map, RasterScene 
         scene->metric.per_east[axis] = (float)(east * narrowing);
         scene->metric.per_north[axis] = (float)north;
         scene->ground_per_unit[axis] = dvec3_length(affine_column(&ground, axis));
+        scene->tree_ground.widths[axis] = (float)cell_size;
         scene->diagonal = hypot(scene->diagonal, cell_size * (2 * dvec3_at(middle, axis) + 1));
     }
     return STATUS_OK;
@@ -226,38 +243,117 @@ static void relate_sites(const SkyScene *request, RasterScene *scene)
     DVec3 shift = dvec3(round(corner.x), round(corner.y), 0);
     double farthest = fmax(fabs(shift.x) + (double)at->grid.size[0], fabs(shift.y) + (double)at->grid.size[1]);
     bool moves_aside = request->orientation == ORIENTATION_SURFACE && object_find(at, "normals");
-    scene->on_centres = misfit(scene, at, shift) < WALK_SNAP && farthest <= TERRAIN_MOST_SIDE && !moves_aside;
-    scene->own_cells = scene->on_centres && shift.x == 0 && shift.y == 0 && same_shape(at, request->scene) &&
-                       (!values || values->buffer == scene->heights->buffer);
-    scene->on_surface = !values || scene->own_cells;
+    bool on_centres = misfit(scene, at, shift) < WALK_SNAP && farthest <= TERRAIN_MOST_SIDE;
+    scene->on_surface = !values || (on_centres && shift.x == 0 && shift.y == 0 && same_shape(at, request->scene) &&
+                                    values->buffer == scene->heights->buffer);
+    scene->on_centres = on_centres && scene->on_surface && !moves_aside;
+}
+
+/* A terrain comes with a mesh, so the frames have put it in true lengths already. */
+static Status read_raster(const Job *job, const SkyScene *request, Affine *map, RasterScene *scene)
+{
+    const Frame *frame = job_frame(job);
+    TRY(find_heights(scene->raster, request->terrain ? "ground" : "values", &scene->heights));
+    TRY(map_of(scene->raster, map));
+    TRY(require_known_cells(request, scene->raster, frame));
+    const int64_t *size = scene->raster->grid.size;
+    double z_scale = request->terrain          ? frames_height_scale(job->request.frames, request->terrain)
+                     : isnan(request->z_scale) ? frame_height_scale(frame)
+                                               : request->z_scale;
+    scene->source =
+        (TerrainSource){array_data(scene->heights), .height_dtype = scene->heights->dtype, .columns = (int32_t)size[0],
+                        .rows = (int32_t)size[1],   .datum = find_datum(scene->heights),   .z_scale = z_scale};
+    scene->to_cells = affine_inverse(map);
+    scene->to_cells.m[2][2] = request->terrain ? 1 : z_scale;
+    scene->to_cells.m[2][3] = -scene->source.datum * z_scale;
+    TRY(measure_ground(request->terrain ? &(Frame){0} : frame, map, scene));
+    const float *widths = scene->tree_ground.widths;
+    scene->tree_ground.metre = frame->unit ? (float)(1 / frame->unit) : 1;
+    scene->tolerance = fmaxf(fminf(widths[0], widths[1]) / 2, LEAST_DEPTH_METRES * scene->tree_ground.metre);
+    return STATUS_OK;
 }
 
 Status raster_scene_read(Job *job, const SkyScene *request, RasterScene *scene)
 {
-    *scene = (RasterScene){0};
+    *scene = (RasterScene){request->terrain ? request->terrain : request->scene};
     Affine map;
-    TRY_FIELD("scene", find_heights(request->scene, "values", &scene->heights));
-    TRY_FIELD("scene", map_of(request->scene, &map));
-    const Frame *frame = job_frame(job);
-    TRY_FIELD("scene", require_known_cells(request, frame));
-    const int64_t *size = request->scene->grid.size;
-    double z_scale = isnan(request->z_scale) ? frame_height_scale(frame) : request->z_scale;
-    scene->source =
-        (TerrainSource){array_data(scene->heights), .height_dtype = scene->heights->dtype, .columns = (int32_t)size[0],
-                        .rows = (int32_t)size[1],   .datum = find_datum(scene->heights),   .z_scale = z_scale};
-    scene->to_cells = affine_inverse(&map);
-    scene->to_cells.m[2][2] = z_scale;
-    scene->to_cells.m[2][3] = -scene->source.datum * z_scale;
-    TRY_FIELD("scene", measure_ground(frame, &map, scene));
+    TRY_FIELD(request->terrain ? "terrain" : "scene", read_raster(job, request, &map, scene));
     if (request->canopy)
-        TRY_FIELD("canopy", read_canopy(job, request, scene));
-
+        TRY(read_canopy(job, request, scene));
+    if (request->terrain)
+        return STATUS_OK;
     scene->at = request->sites.at.object ? request->sites.at.object : request->scene;
     if (request->sites.at.spacing_count)
         TRY_FIELD("at", respace(job, request, &map, scene));
-    if (request->orientation == ORIENTATION_SURFACE && scene->at->kind == KIND_MESH &&
-        !object_find(scene->at, "normals"))
-        TRY(with_vertex_normals(&job->arena, scene->at, &scene->at));
     relate_sites(request, scene);
     return STATUS_OK;
+}
+
+Landscape raster_scene_landscape(const Job *job, const SkyScene *request, const RasterScene *scene,
+                                 double least_degrees)
+{
+    double drop = 0.5 / frame_earth_radius(job_frame(job)), reach = fmin(request->max_distance, scene->diagonal);
+    Landscape land = {.metric = scene->metric,
+                      .is_mirrored = scene->is_mirrored,
+                      .drop = drop * reach > least_degrees * RADIANS_PER_DEGREE ? (float)drop : 0,
+                      .max_distance = isnan(request->max_distance) ? INFINITY : (float)request->max_distance,
+                      .trunk_share = (float)request->trunk_share,
+                      .transmissivity = (float)request->transmissivity};
+    /* Observers that walk alone anyway follow the scale too, so tiles of a wide scene agree with the whole. */
+    if (scene->wide_metric.changes && (scene->scale_changes || land.drop > 0))
+        land.metric = scene->wide_metric;
+    return land;
+}
+
+Status raster_scene_plant(Job *job, const RasterScene *scene, TerrainSource *source)
+{
+    float *bases;
+    if (!source->trees || source->bases)
+        return STATUS_OK;
+    TRY(ARENA_NEW(&job->arena, array_count(scene->heights), &bases));
+    find_tree_bases(source, &scene->tree_ground, bases);
+    source->bases = bases;
+    return STATUS_OK;
+}
+
+static Status build_terrain(Job *job, const void *scene, void *terrain)
+{
+    TerrainSource source = ((const RasterScene *)scene)->source;
+    compute_stage(job->compute, "terrain");
+    TRY(raster_scene_plant(job, scene, &source));
+    TRY(terrain_allocate(job->compute, &source, source.rows, terrain));
+    return terrain_load(job->compute, &source, 0, source.rows, terrain);
+}
+
+Status raster_scene_terrain(Job *job, const RasterScene *scene, Terrain *terrain)
+{
+    const TreeGround *ground = &scene->tree_ground;
+    const double parameters[] = {scene->source.z_scale, scene->source.tree_scale, scene->source.columns, ground->scale,
+                                 ground->widths[0],     ground->widths[1],        ground->metre};
+    CacheKey key = {
+        "terrain", {scene->heights, scene->trees, scene->trees ? scene->bases : NULL}, parameters, sizeof parameters};
+    const Terrain *cached;
+    TRY(cache_derive(job, &key, sizeof *cached, build_terrain, scene, &cached));
+    *terrain = *cached;
+    return STATUS_OK;
+}
+
+Status raster_scene_begin_counts(Job *job, const RasterScene *scene, uint64_t **counts)
+{
+    *counts = NULL;
+    if (scene->on_surface)
+        return STATUS_OK;
+    return compute_upload_new(job->compute, "counts", scene->counts, sizeof scene->counts, counts);
+}
+
+Status raster_scene_end_counts(Job *job, RasterScene *scene, const uint64_t *counts)
+{
+    if (!counts)
+        return STATUS_OK;
+    TRY(compute_download(job->compute, scene->counts, counts, sizeof scene->counts));
+    json_object_set_new(job->summary, "buried", json_integer((json_int_t)scene->counts[1]));
+    if (scene->counts[0] > 0 || scene->counts[1] == 0 || job->rows.first + job->rows.count < job->plan.rows)
+        return STATUS_OK;
+    return INVALID_FIELD("at", "has only sites that lie below the ground. If their heights count from the ground, give "
+                               "only x and y, and the height as `lift`");
 }

@@ -1,22 +1,14 @@
 #include "daemon/methods/sky/raster_sky.h"
 
-#include "daemon/engine/cache.h"
-#include "daemon/methods/sky/mesh_sky.h"
 #include "daemon/methods/sky/raster_scene.h"
 #include "kernels/sky/raster_pass.h"
 
 enum {
-    SWEEP_LEAST_CELLS = 1 << 21, /* below this, exact horizons are quick enough */
-    SWEEP_LEAST_SIDE = 256,      /* fewer lines than this leave a GPU idle */
-    SWEEP_LEAST_AZIMUTHS = 16,
-    SWEEP_MOST_PARTS = 16, /* each part sweeps the whole scene */
-    SWEEP_MOST_BATCH = 32,
-    SWEEP_ENOUGH_LINES = 1 << 18, /* to fill a GPU */
-    SWEEP_LEAST_BATCH = 4,
     WALK_BATCH = 16,
     STRIP_BATCH = 64, /* the whole scene passes through once for each batch */
-    CANOPY_COST = 4,  /* crowns take more room than horizons, so their batches are smaller by this */
-    TABLE_SLACK = 2048,
+    CANOPY_COST = 2,  /* crowns take more room than horizons, so their batches are smaller by this */
+    TABLE_SLACK = 4096,
+    FILLING_SITES = 1 << 20, /* fewer leave a GPU waiting for the slowest beams of each launch */
 };
 
 typedef struct {
@@ -28,135 +20,93 @@ typedef struct {
     bool fitted; /* to the bytes that were granted */
 } RasterPlan;
 
-static Status make_dome(Arena *arena, const SkyLight *light, Azimuth **dome)
+static Status make_dome(Arena *arena, const SkyLight *light, bool wants_angles, Azimuth **dome)
 {
     TRY(ARENA_NEW(arena, light->dome_azimuths, dome));
     for (int i = 0; i < light->dome_azimuths; i++) {
         Vec3 level = direction_at(2 * PI * i / light->dome_azimuths, 0);
-        (*dome)[i] = (Azimuth){level.x, level.y, .lowest = light->wants_angles ? NO_HORIZON : 0};
+        (*dome)[i] = (Azimuth){level.x, level.y, .lowest = wants_angles ? NO_HORIZON : 0};
     }
     return STATUS_OK;
 }
 
-static void add_headings(const Metric *metric, Azimuth *azimuths, int count)
-{
-    for (int i = 0; i < count; i++)
-        azimuths[i].heading = heading_of(metric, azimuths[i].east, azimuths[i].north);
-}
-
-/* How far the ground falls below the horizontal, over the square of the distance. It is left out where it lowers no
- * horizon by an angle that matters, which lets observers share their rays. */
-static float curvature_drop(const Job *job, const RasterPlan *plan)
-{
-    double drop = 0.5 / frame_earth_radius(job_frame(job));
-    double reach = fmin(plan->request->max_distance, plan->scene.diagonal);
-    double least_degrees = plan->light.wants_angles ? 0.005 : 0.05;
-    return drop * reach > least_degrees * RADIANS_PER_DEGREE ? (float)drop : 0;
-}
-
-static void describe_pass(const Job *job, RasterPlan *plan)
+static void describe_pass(const Job *job, bool wants_angles, RasterPlan *plan)
 {
     const SkyScene *request = plan->request;
     const SkyLight *light = &plan->light;
     const RasterScene *scene = &plan->scene;
+    float lift = isnan(request->lift) ? 0 : (float)request->lift;
     plan->pass = (RasterPass){
-        .sky = {.metric = scene->metric,
-                .is_mirrored = scene->is_mirrored,
-                .drop = curvature_drop(job, plan),
-                .max_distance = isnan(request->max_distance) ? INFINITY : (float)request->max_distance,
-                .trunk_share = (float)request->trunk_share,
-                .transmissivity = (float)request->transmissivity},
+        .land = raster_scene_landscape(job, request, scene, wants_angles ? 0.005 : 0.05),
         .source = scene->source,
         .on_surface = scene->on_surface,
         .on_centres = scene->on_centres,
-        .tilted = request->orientation == ORIENTATION_SURFACE,
-        .lift = isnan(request->lift) ? 0 : (float)request->lift,
+        .tilted = request->orientation == ORIENTATION_SURFACE ||
+                  (request->orientation == ORIENTATION_AUTO && light->follows_slope && scene->on_centres && lift == 0),
+        .lift = lift,
+        .tolerance = scene->tolerance,
         .dome = {.count = light->dome_azimuths,
-                 .by_cosine = light->by_cosine,
-                 .view_weight = light->rays.count ? 0 : 1,
-                 .band_weight = (float)(light->horizon_band * PI / max_i(light->dome_azimuths, 1)),
-                 .angle_output = light->wants_angles ? SKY_VIEW_HORIZON : -1},
+                 .weighting = light->weighting,
+                 .view_weight = light->rays.count ? 0 : 1},
         .suns.count = light->suns.azimuth_count,
         .patches = {.count = (int32_t)light->rays.count, .by_cosine = light->rays.by_cosine},
+        .mix = light->mix,
     };
-    /* Observers that walk alone anyway follow the scale too, so tiles of a wide scene agree with the whole. */
-    if (scene->wide_metric.changes && (scene->scale_changes || plan->pass.sky.drop > 0))
-        plan->pass.sky.metric = scene->wide_metric;
-    memcpy(plan->pass.outputs, light->outputs, sizeof light->outputs);
 }
 
-/* On the CPU, exact horizons are nearly as fast. */
-static bool can_sweep(const Job *job, const RasterPlan *plan)
+/* Rough nanoseconds for each site, on a large GPU. */
+static double site_ns(const RasterPlan *plan)
 {
-    const RasterScene *scene = &plan->scene;
-    const Parts *parts = &job->request.options.parts;
-    int64_t rows = scene->source.rows;
-    return job->tuning->has_warps && scene->own_cells && raster_pass_shares_rays(&plan->pass) && !scene->trees &&
-           scene->metric.latitude_per_row == 0 && isnan(plan->request->max_distance) && !plan->light.wants_angles &&
-           plan->pass.dome.count + plan->pass.suns.count >= SWEEP_LEAST_AZIMUTHS &&
-           rows * scene->source.columns >= SWEEP_LEAST_CELLS &&
-           min_i64(rows, scene->source.columns) >= SWEEP_LEAST_SIDE &&
-           (!parts->group.given || (parts->size - parts->overlap) * SWEEP_MOST_PARTS >= rows);
+    const RasterPass *pass = &plan->pass;
+    double horizon = (raster_pass_shares_rays(pass) ? 0.1 : 0.5) * (plan->scene.trees ? 2 : 1);
+    return horizon * (pass->dome.count + pass->suns.count) + 0.5 * pass->patches.count +
+           0.02 * plan->light.suns.column_count + (pass->mix.source_count ? 0.7 * pass->dome.count : 0);
 }
 
-/* Fills job->plan for one way of working. A `sweep_batch` of 0 finds exact horizons. */
-static Status plan_way(Job *job, RasterPlan *plan, int32_t strip_rows, int sweep_batch)
+/* Fills job->plan for strips of so many rows. */
+static Status plan_way(Job *job, RasterPlan *plan, int32_t strip_rows)
 {
     const RasterScene *scene = &plan->scene;
     const SkyLight *light = &plan->light;
     RasterPass *pass = &plan->pass;
     pass->strip_rows = strip_rows;
     bool in_strips = strip_rows < scene->source.rows;
-    int exact_batch = (in_strips ? STRIP_BATCH : WALK_BATCH) / (scene->trees ? CANOPY_COST : 1);
-    pass->batch = sweep_batch ? sweep_batch : exact_batch;
-    pass->sweeps = sweep_batch > 0;
-
-    double rays = (double)(pass->dome.count + pass->suns.count + pass->patches.count);
+    pass->batch = in_strips && !pass->mix.source_count ? STRIP_BATCH : WALK_BATCH;
+    pass->batch /= scene->trees ? CANOPY_COST : 1;
     SitesQuery query = {
         .request = &plan->request->sites,
         .at = scene->at,
         .dimensions = scene->on_surface ? 0 : 3,
         .sorted = true,
-        .with_normals = pass->tilted,
-        .held_bytes = terrain_bytes(&scene->source, strip_rows) +
-                      (sweep_batch ? terrain_transposed_bytes(&scene->source) : 0) +
+        .with_normals = plan->request->orientation == ORIENTATION_SURFACE,
+        .held_bytes = terrain_bytes(&scene->source, strip_rows) + sky_light_bytes(light) +
                       (size_t)(pass->dome.count + pass->suns.count) * sizeof(Azimuth) +
+                      (size_t)light->suns.column_count * sizeof(SunColumn) +
                       (size_t)light->suns.entry_count * sizeof(SunEntry) + (size_t)light->rays.count * sizeof(SkyRay) +
                       TABLE_SLACK,
         .site_bytes = raster_pass_site_bytes(pass),
         .setup_ms = 1e-6 * (double)array_count(scene->heights),
-        .site_ns = rays * (sweep_batch                                                              ? 0.02
-                           : raster_pass_shares_rays(pass) && !scene->trees && !pass->patches.count ? 0.05
-                                                                                                    : 0.5),
-        .largest_chunks = sweep_batch || in_strips,
+        .site_ns = site_ns(plan),
+        .largest_chunks = in_strips,
+        .least_chunk_sites = job->tuning->has_warps ? FILLING_SITES : 0,
     };
-    for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
-        query.outputs[i] = sky_output_layout(light->outputs[i].kind, light->rays.count);
-    if (light->wants_angles)
-        query.outputs[SKY_VIEW_HORIZON].channels = light->dome_azimuths;
+    sky_light_lay_out(light, query.outputs);
     return sites_plan(job, &query);
 }
 
-/* The fastest way that `bytes` allow: sweeping, else holding the whole scene, else passing it through in strips. */
+/* Holds the whole scene if `bytes` allow, and else passes it through in strips. */
 static Status plan_within(Job *job, RasterPlan *plan, size_t bytes)
 {
     const TerrainSource *source = &plan->scene.source;
     if (terrain_rows_within(source, bytes) == source->rows) {
-        int enough = (int)divide_up(SWEEP_ENOUGH_LINES, min_i(source->columns, source->rows));
-        for (int batch = min_i(enough, SWEEP_MOST_BATCH); can_sweep(job, plan) && batch >= SWEEP_LEAST_BATCH;
-             batch /= 2) {
-            TRY(plan_way(job, plan, source->rows, batch));
-            if (job->plan.full_bytes <= bytes)
-                return STATUS_OK;
-        }
-        TRY(plan_way(job, plan, source->rows, 0));
+        TRY(plan_way(job, plan, source->rows));
         if (job->plan.full_bytes <= bytes || job->plan.min_bytes <= bytes / 8 * 7)
             return STATUS_OK;
     }
     int32_t least_rows = min_i(RASTER_LEAST_STRIP_ROWS, source->rows);
-    TRY(plan_way(job, plan, least_rows, 0));
+    TRY(plan_way(job, plan, least_rows));
     size_t strip_bytes = terrain_bytes(source, least_rows) + (bytes - min_size(job->plan.min_bytes, bytes)) / 2;
-    return plan_way(job, plan, max_i(terrain_rows_within(source, strip_bytes), least_rows), 0);
+    return plan_way(job, plan, max_i(terrain_rows_within(source, strip_bytes), least_rows));
 }
 
 Status raster_sky_plan(Job *job, const SkyScene *request, const SkyLight *light)
@@ -164,54 +114,28 @@ Status raster_sky_plan(Job *job, const SkyScene *request, const SkyLight *light)
     RasterPlan *plan;
     TRY(ARENA_ZEROED(&job->arena, 1, &plan));
     job->prepared = plan;
-    plan->request = request;
     plan->light = *light;
+    plan->request = request;
+    bool wants_angles = light->mix.outputs[SKY_VIEW_HORIZON] == SKY_OUTPUT_HORIZON && job_wants(job, SKY_VIEW_HORIZON);
     TRY(raster_scene_read(job, request, &plan->scene));
-    TRY(make_dome(&job->arena, light, &plan->dome));
-    add_headings(&plan->scene.metric, plan->dome, light->dome_azimuths);
-    add_headings(&plan->scene.metric, light->suns.azimuths, light->suns.azimuth_count);
-    describe_pass(job, plan);
+    TRY(make_dome(&job->arena, light, wants_angles, &plan->dome));
+    describe_pass(job, wants_angles, plan);
 
-    TRY(plan_way(job, plan, min_i(RASTER_LEAST_STRIP_ROWS, plan->scene.source.rows), 0));
+    TRY(plan_way(job, plan, min_i(RASTER_LEAST_STRIP_ROWS, plan->scene.source.rows)));
     size_t min_bytes = job->plan.min_bytes;
     TRY(plan_within(job, plan, SIZE_MAX));
-    job->plan.min_bytes = min_bytes;
+    job->plan.min_bytes = min_size(min_bytes, job->plan.min_bytes);
     return STATUS_OK;
 }
 
-static Status build_terrain(Job *job, const void *context, void *terrain)
+static Status hold_terrain(Job *job, RasterPlan *plan, RasterPass *pass)
 {
-    const TerrainSource *source = context;
-    compute_stage(job->compute, "terrain");
-    TRY(terrain_allocate(job->compute, source, source->rows, terrain));
-    return terrain_load(job->compute, source, 0, source->rows, terrain);
+    if (pass->strip_rows == pass->source.rows)
+        return raster_scene_terrain(job, &plan->scene, &pass->land.terrain);
+    TRY(raster_scene_plant(job, &plan->scene, &plan->pass.source));
+    pass->source = plan->pass.source;
+    return terrain_allocate(job->compute, &pass->source, pass->strip_rows, &pass->land.terrain);
 }
-
-static Status build_transposed(Job *job, const void *terrain, void *transposed)
-{
-    return terrain_transpose(job->compute, terrain, transposed);
-}
-
-static Status hold_terrain(Job *job, const RasterScene *scene, RasterPass *pass)
-{
-    if (pass->strip_rows < scene->source.rows)
-        return terrain_allocate(job->compute, &scene->source, pass->strip_rows, &pass->sky.terrain);
-    const double parameters[] = {scene->source.z_scale, scene->source.tree_scale, scene->source.columns};
-    CacheKey key = {"terrain", {scene->heights, scene->trees}, parameters, sizeof parameters};
-    const Terrain *terrain;
-    TRY(cache_derive(job, &key, sizeof *terrain, build_terrain, &scene->source, &terrain));
-    pass->sky.terrain = *terrain;
-    if (pass->sweeps) {
-        float *const *transposed;
-        key.name = "transposed terrain";
-        TRY(cache_derive(job, &key, sizeof *transposed, build_transposed, terrain, &transposed));
-        pass->transposed_heights = *transposed;
-    }
-    return STATUS_OK;
-}
-
-#define UPLOAD_TABLE(compute, name, host, count, pointer) \
-    ((count) ? compute_upload_new(compute, name, host, (size_t)(count) * sizeof *(host), pointer) : STATUS_OK)
 
 Status raster_sky_run(Job *job, Object *result)
 {
@@ -225,10 +149,15 @@ Status raster_sky_run(Job *job, Object *result)
     Compute *compute = job->compute;
     const SkyLight *light = &plan->light;
     RasterPass pass = plan->pass;
-    TRY(hold_terrain(job, &plan->scene, &pass));
+    TRY(hold_terrain(job, plan, &pass));
+    TRY(sky_light_upload(compute, light, &pass.mix, &pass.bounce));
     TRY(UPLOAD_TABLE(compute, "dome azimuths", plan->dome, pass.dome.count, &pass.dome.azimuths));
     TRY(UPLOAD_TABLE(compute, "sun azimuths", light->suns.azimuths, pass.suns.count, &pass.suns.azimuths));
+    TRY(UPLOAD_TABLE(compute, "suns", light->suns.columns, light->suns.column_count, &pass.suns.columns));
     TRY(UPLOAD_TABLE(compute, "suns", light->suns.entries, light->suns.entry_count, &pass.suns.entries));
     TRY(UPLOAD_TABLE(compute, "patches", light->rays.rays, pass.patches.count, &pass.patches.rays));
-    return sites_run(job, &plan->scene.to_cells, raster_pass_chunk, &pass, result);
+    TRY(raster_scene_begin_counts(job, &plan->scene, &pass.counts));
+    TRY(sites_run(job, &plan->scene.to_cells, raster_pass_chunk, &pass, result));
+    TRY(raster_scene_end_counts(job, &plan->scene, pass.counts));
+    return sky_light_mark(light, result);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/engine/job.h"
-#include "daemon/methods/sky/daylight.h"
+#include "daemon/methods/sky/sky_light.h"
 
 /* Fills job->plan, and takes job->prepared. */
 Status raster_sky_plan(Job *job, const SkyScene *request, const SkyLight *light);

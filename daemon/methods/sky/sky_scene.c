@@ -1,30 +1,78 @@
 #include "daemon/methods/sky/sky_scene.h"
 
 #include "daemon/engine/step.h"
+#include "daemon/methods/rays/vertex_normals.h"
 #include "daemon/methods/sky/mesh_sky.h"
 #include "daemon/methods/sky/raster_sky.h"
+#include "daemon/methods/solids/mesh_facts.h"
+#include "protocol/text_field.h"
 
-Status sky_scene_plan(Job *job, const SkyScene *request, const SkyLight *light)
+static const Array *find_angles(const Object *at, const char *name)
 {
-    if (request->scene->kind == KIND_GRID)
-        return raster_sky_plan(job, request, light);
-    if (request->canopy)
-        return INVALID_FIELD("canopy", "needs a raster scene; put the trees in the mesh, or make it a raster with "
-                                       "`distance_map`");
-    if (!isnan(request->z_scale) && request->z_scale != 1)
+    const Array *angles = object_find(at, name);
+    return angles && array_count(angles) == object_site_count(at) && !text_field_strings(angles) ? angles : NULL;
+}
+
+static bool faces_by_angles(const Object *at)
+{
+    return at && !object_find(at, "normals") && find_angles(at, "tilt") && find_angles(at, "azimuth");
+}
+
+/* Gives sites that have a `tilt` and an `azimuth` the normals that those mean, along the scene's axes. */
+static Status with_angle_normals(Job *job, const SkyScene *request, double north, const Object **at)
+{
+    const Frame *frame = job_frame(job);
+    CrsPlace place = {.ground = {{1}}};
+    if (frame->crs)
+        TRY_FIELD("scene.crs", crs_place(frame->crs, frame->centre.x, frame->centre.y, &place));
+    north = isnan(north) ? place.north : north;
+    bool is_mirrored = request->scene->kind == KIND_GRID && place.ground[0][0] < 0;
+    const Array *tilts = find_angles(*at, "tilt"), *azimuths = find_angles(*at, "azimuth");
+    Object *facing;
+    Vec3 *normals;
+    TRY(object_new_in(&job->arena, (*at)->kind, &facing));
+    TRY(object_copy(facing, *at));
+    TRY(object_add(facing, "normals", object_field_layout(facing, DTYPE_F32, 3), &normals));
+    for (int64_t i = 0; i < array_count(tilts); i++) {
+        double tilt = array_get(tilts, i), azimuth = tilt == 0 ? 0 : array_get(azimuths, i) + north;
+        normals[i] =
+            direction_at((is_mirrored ? -azimuth : azimuth) * RADIANS_PER_DEGREE, (90 - tilt) * RADIANS_PER_DEGREE);
+    }
+    *at = facing;
+    return STATUS_OK;
+}
+
+/* Afterwards the sites have `normals` if they face any way of their own. It stays `auto` only for those that do not. */
+static Status settle_orientation(Job *job, const SkyLight *light, SkyScene *request)
+{
+    const Object **at = &request->sites.at.object;
+    if (request->orientation == ORIENTATION_HORIZONTAL || !*at)
+        return STATUS_OK;
+    if (faces_by_angles(*at))
+        TRY(with_angle_normals(job, request, light->north, at));
+    if (object_find(*at, "normals"))
+        request->orientation = ORIENTATION_SURFACE;
+    else if (request->orientation == ORIENTATION_SURFACE && (*at)->kind == KIND_MESH)
+        TRY(with_vertex_normals(&job->arena, *at, at));
+    return STATUS_OK;
+}
+
+Status sky_scene_plan(Job *job, const SkyScene *given, const SkyLight *light)
+{
+    bool is_raster = given->scene->kind == KIND_GRID;
+    if (is_raster && given->terrain)
+        return INVALID_FIELD("terrain", "goes around a mesh, and this scene is a raster; `merge` the two rasters");
+    if (!is_raster && given->canopy && !given->terrain)
+        return INVALID_FIELD("canopy", "needs a raster to stand on; give the ground around the mesh as `terrain`");
+    if (given->canopy_base && !given->canopy)
+        return INVALID_FIELD("canopy_base", "is the ground under a `canopy`, and none is given");
+    if (!is_raster && !isnan(given->z_scale) && given->z_scale != 1)
         return INVALID_FIELD("z_scale", "needs a raster scene; `transform` stretches a mesh");
-    MeshSky sky = {
-        .scene = request->scene,
-        .sites = &request->sites,
-        .lift = request->lift,
-        .max_distance = request->max_distance,
-        .tilted = request->orientation == ORIENTATION_SURFACE,
-        .rays = light->rays.rays,
-        .ray_count = light->rays.count,
-        .by_cosine = {[SUM_VIEW] = light->rays.by_cosine, [SUM_DIRECT] = true, [SUM_DIFFUSE] = true},
-    };
-    memcpy(sky.outputs, light->outputs, sizeof sky.outputs);
-    return mesh_sky_plan(job, &sky);
+    SkyScene *request;
+    TRY(ARENA_NEW(&job->arena, 1, &request));
+    *request = *given;
+    TRY(settle_orientation(job, light, request));
+    return is_raster ? raster_sky_plan(job, request, light) : mesh_sky_plan(job, request, light);
 }
 
 /* On a mesh, `{"spacing": s}` stands for samples of its faces. */
@@ -33,7 +81,7 @@ static Status run_on_samples(Job *job, const SkyScene *sky, Object *result)
     Job *sampling;
     SampleRequest *sample;
     TRY(STEP_NEW(job, sample, &sampling, &sample));
-    sample->mesh = sky->scene;
+    TRY(mesh_wound_outward(&job->arena, sky->scene, &sample->mesh));
     sample->spacing = sky->sites.at.spacing[0];
     TRY(step_run(sampling, 0));
 
@@ -49,7 +97,11 @@ static Status run_on_samples(Job *job, const SkyScene *sky, Object *result)
 
 Status sky_scene_run(Job *job, const SkyScene *request, Object *result)
 {
-    if (request->scene->kind == KIND_GRID)
-        return raster_sky_run(job, result);
-    return request->sites.at.object ? mesh_sky_run(job, result) : run_on_samples(job, request, result);
+    bool is_raster = request->scene->kind == KIND_GRID;
+    if (!is_raster && !request->sites.at.object)
+        return run_on_samples(job, request, result);
+    TRY(is_raster ? raster_sky_run(job, result) : mesh_sky_run(job, result));
+    if (faces_by_angles(request->sites.at.object))
+        object_remove(result, "normals");
+    return STATUS_OK;
 }

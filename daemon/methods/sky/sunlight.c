@@ -1,38 +1,50 @@
-/* Hours of sun and irradiation over a period. */
+/* Hours of sun and irradiation over a period, or the shade at an instant. */
 #include "daemon/engine/job.h"
+#include "daemon/methods/sky/lamps.h"
 #include "daemon/methods/sky/sky_scene.h"
+#include "protocol/json_tree.h"
 
-/* A raster pays for each azimuth alone, and a mesh for every bin. */
-static const SunBins raster_bins = {1.5, 0.25}, mesh_bins = {1.5, 1.5};
+/* In degrees. A raster pays for each azimuth alone, and a mesh for every bin. */
+#define AZIMUTH_BIN 1.5
+#define RASTER_ELEVATION_BIN 0.25
+#define MESH_ELEVATION_BIN 1.5
 
-/* `view_scale` turns SUM_VIEW into the sky view. */
-static void describe_outputs(const Daylight *daylight, double albedo, double view_scale, SkyOutput *outputs)
+static bool wants_energy(const Job *job)
 {
-    float reflected = (float)(albedo * daylight->global_horizontal);
-    float per_view = (float)(daylight->isotropic * view_scale), lost_per_view = reflected * (float)view_scale;
-    outputs[SUNLIGHT_HOURS] = (SkyOutput){SKY_OUTPUT_SUM, .factors[SUM_HOURS] = 1};
-    outputs[SUNLIGHT_DIRECT] = (SkyOutput){SKY_OUTPUT_SUM, .factors[SUM_DIRECT] = 1};
-    outputs[SUNLIGHT_DIFFUSE] = (SkyOutput){SKY_OUTPUT_SUM, .factors = {[SUM_VIEW] = per_view, [SUM_DIFFUSE] = 1}};
-    outputs[SUNLIGHT_REFLECTED] = (SkyOutput){SKY_OUTPUT_SUM, reflected, .factors[SUM_VIEW] = -lost_per_view};
-    outputs[SUNLIGHT_IRRADIATION] =
-        (SkyOutput){SKY_OUTPUT_SUM, reflected,
-                    .factors = {[SUM_VIEW] = per_view - lost_per_view, [SUM_DIRECT] = 1, [SUM_DIFFUSE] = 1}};
+    return job->request.outputs & ~(1u << SUNLIGHT_HOURS | 1u << SUNLIGHT_LIT);
 }
 
-static Status gather_daylight(Job *job, const SunlightRequest *request, SunBins bins, Daylight *daylight)
+static Status check_outputs(Job *job, const SunlightRequest *request)
 {
-    bool wants_energy = job->request.outputs >> SUNLIGHT_IRRADIATION;
-    if (wants_energy && !request->weather)
-        return INVALID_FIELD("weather", "is required for any output but `sun_hours`; give an EPW file");
+    if (request->time && !job->request.options.outputs)
+        job->request.outputs = 1u << SUNLIGHT_LIT;
+    if (request->time && job->request.outputs != 1u << SUNLIGHT_LIT)
+        return INVALID_FIELD("outputs",
+                             "can only be `lit` at a `time`; the others add up a period from `start` to `end`");
+    if (!request->time && job_wants(job, SUNLIGHT_LIT))
+        return INVALID_FIELD("time", "is required for the output `lit`");
+    if (wants_energy(job) && !request->weather)
+        return INVALID_FIELD("weather", "is required for any output but `sun_hours` and `lit`; give an EPW file");
+    return STATUS_OK;
+}
+
+static Status gather_daylight(Job *job, const SunlightRequest *request, Daylight *daylight, SkyLight *light)
+{
     WeatherYear *weather = NULL;
     Period period;
-    Place place;
     if (request->weather)
         TRY_FIELD("weather", weather_year_read(&job->arena, request->weather, request->utc_offset, &weather));
-    TRY(period_of(request, weather, &period));
-    TRY(place_of(request, job_frame(job), job->request.warnings, &place));
-    TRY(daylight_gather(&job->arena, &period, place, weather, bins, daylight));
-    if (!wants_energy || daylight->daytime_unread == 0)
+    DaylightQuery query = {&period, .weather = weather, request->min_elevation, AZIMUTH_BIN,
+                           request->sky.scene->kind == KIND_GRID ? RASTER_ELEVATION_BIN : MESH_ELEVATION_BIN};
+    TRY(period_of(&job->arena, request, weather, &period));
+    TRY(place_of(request, job_frame(job), job->request.warnings, &query.place));
+    TRY(daylight_gather(&job->arena, &query, daylight));
+    light->north = query.place.north;
+    if (request->every >= 0) {
+        TRY(json_defer(&job->arena, light->periods = period_starts(&period)));
+        json_object_set(job->summary, "periods", light->periods);
+    }
+    if (!wants_energy(job) || daylight->daytime_unread == 0)
         return STATUS_OK;
     if (daylight->hours_read == 0)
         return INVALID_FIELD("weather", "has no reading for any month, day and hour of the period");
@@ -42,23 +54,43 @@ static Status gather_daylight(Job *job, const SunlightRequest *request, SunBins 
                          daylight->daytime_unread);
 }
 
+static Status list_skies(Arena *arena, const Daylight *daylight, LightMix *mix)
+{
+    PeriodSky *skies;
+    TRY(ARENA_NEW(arena, daylight->period_count, &skies));
+    for (int32_t i = 0; i < daylight->period_count; i++)
+        skies[i] = (PeriodSky){(float)daylight->skies[i].isotropic, (float)daylight->skies[i].band};
+    mix->skies = skies;
+    return STATUS_OK;
+}
+
 static Status sunlight_plan(Job *job, const SunlightRequest *request)
 {
+    TRY(check_outputs(job, request));
     bool is_raster = request->sky.scene->kind == KIND_GRID;
-    bool with_sky =
-        job_wants(job, SUNLIGHT_IRRADIATION) || job_wants(job, SUNLIGHT_DIFFUSE) || job_wants(job, SUNLIGHT_REFLECTED);
+    bool with_bounce = job_wants(job, SUNLIGHT_IRRADIATION) || job_wants(job, SUNLIGHT_REFLECTED);
+    bool with_sky = job_wants(job, SUNLIGHT_IRRADIATION) || job_wants(job, SUNLIGHT_DIFFUSE);
+    SkyLight light = {.weighting = DOME_COSINE,
+                      .mix = {{SKY_OUTPUT_HOURS, SKY_OUTPUT_IRRADIATION, SKY_OUTPUT_DIRECT, SKY_OUTPUT_DIFFUSE,
+                               SKY_OUTPUT_REFLECTED, SKY_OUTPUT_HOURS},
+                              .view_scale = is_raster ? 1.0f / DEFAULT_AZIMUTHS : 1},
+                      .follows_slope = true};
     Daylight daylight;
-    TRY(gather_daylight(job, request, is_raster ? raster_bins : mesh_bins, &daylight));
+    TRY(gather_daylight(job, request, &daylight, &light));
+    light.mix.period_count = daylight.period_count;
+    if (with_sky)
+        TRY(list_skies(&job->arena, &daylight, &light.mix));
+    if (with_bounce)
+        TRY(lamps_of_daylight(&job->arena, &daylight, request->albedo, &light.bounce, &light.mix));
     if (job->request.outputs == 1u << SUNLIGHT_REFLECTED)
-        daylight.sun_count = 0;
+        daylight.sun_count = daylight.bin_count = 0;
+    light.mix.has_suns = daylight.sun_count > 0;
 
-    SkyLight light = {.by_cosine = true, .horizon_band = daylight.horizon_band};
-    describe_outputs(&daylight, request->albedo, is_raster ? 1.0 / DEFAULT_AZIMUTHS : 1, light.outputs);
     if (is_raster) {
-        light.dome_azimuths = with_sky ? DEFAULT_AZIMUTHS : 0;
+        light.dome_azimuths = with_sky || with_bounce ? DEFAULT_AZIMUTHS : 0;
         TRY(daylight_table(&job->arena, &daylight, &light.suns));
     } else {
-        TRY(daylight_rays(&job->arena, &daylight, with_sky, &light.rays));
+        TRY(daylight_rays(&job->arena, &daylight, with_sky, &light.rays, &light.ray_suns));
     }
     return sky_scene_plan(job, &request->sky, &light);
 }

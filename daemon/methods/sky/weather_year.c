@@ -83,6 +83,9 @@ Status weather_year_read(Arena *arena, const Object *weather, double utc_offset,
     WeatherYear *year = *year_pointer;
     double own_offset = weather_attribute(weather, "utc_offset");
     year->utc_offset = !isnan(own_offset) ? own_offset : !isnan(utc_offset) ? utc_offset : 0;
+    const json_t *time_offset = object_meta(weather, "irradiance_time_offset");
+    if (json_is_number(time_offset) && fabs(json_number_value(time_offset)) <= 24)
+        year->utc_offset = -json_number_value(time_offset) - 0.5; /* each reading is then in the middle of its hour */
 
     WeatherTime when = {NAN};
     for (int64_t i = 0; i < array_count(times); i++) {

@@ -12,7 +12,7 @@ typedef struct {
 } WeatherHour;
 
 typedef struct {
-    double utc_offset;  /* hours */
+    double utc_offset;  /* hours, of the clock by which the readings are filed */
     int year;           /* of the first reading */
     double first, last; /* the earliest and the latest time of a record, with or without a reading */
     bool has_leap_day;

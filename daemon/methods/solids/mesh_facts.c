@@ -192,3 +192,124 @@ Status mesh_topology(const Object *object, MeshTopology *topology)
     arena_release(&arena);
     return status;
 }
+
+/* ---- Winding ---- */
+
+#define UNPAIRED UINT32_MAX
+#define CROWDED (UINT32_MAX - 1)
+
+/* An edge in either direction, within one of the mesh's objects. */
+static uint64_t edge_key(const uint32_t *ends, const Array *objects, uint32_t corner)
+{
+    uint64_t from = ends[corner], to = ends[next_corner(corner)];
+    return mix(from < to ? from << 32 | to : to << 32 | from, objects ? bits_of(array_get(objects, corner / 3)) : 0);
+}
+
+static bool is_degenerate(const uint32_t *face)
+{
+    return face[0] == face[1] || face[1] == face[2] || face[2] == face[0];
+}
+
+/* Pairs the edges that have no partner yet, wherever just two of them have the same `ends`. */
+static Status pair_edges(Arena *arena, const Mesh *mesh, const uint32_t *ends, const uint32_t *welded,
+                         const Array *objects, uint32_t *partners)
+{
+    uint32_t *slots;
+    uint64_t mask;
+    TRY(new_table(arena, mesh->corner_count, &slots, &mask));
+    for (uint32_t corner = 0; corner < mesh->corner_count; corner++) {
+        if (corner % ITEMS_PER_CHECK == 0)
+            TRY(interruption_check());
+        if (partners[corner] != UNPAIRED || is_degenerate(welded + corner - corner % 3))
+            continue;
+        uint64_t key = edge_key(ends, objects, corner), slot = key & mask;
+        while (slots[slot] && edge_key(ends, objects, slots[slot] - 1) != key)
+            slot = (slot + 1) & mask;
+        uint32_t first = slots[slot] - 1;
+        if (!slots[slot]) {
+            slots[slot] = corner + 1;
+        } else if (partners[first] == UNPAIRED) {
+            partners[first] = corner;
+            partners[corner] = first;
+        } else if (partners[first] != CROWDED) {
+            partners[partners[first]] = CROWDED;
+            partners[first] = CROWDED;
+        }
+    }
+    return STATUS_OK;
+}
+
+/* Lists the faces that hang together with `shell[0]`, and gives each the sign that winds it as that one is. Returns how
+ * many they are, and their volume with those signs: NaN unless they are closed and can be wound alike. */
+static int64_t walk_shell(const Mesh *mesh, const uint32_t *welded, const uint32_t *partners, int8_t *signs,
+                          uint32_t *shell, double *volume)
+{
+    DVec3 origin = positions_get(mesh->positions, mesh->corners[3 * *shell]);
+    int64_t count = 1;
+    signs[*shell] = 1;
+    *volume = 0;
+    for (int64_t i = 0; i < count; i++) {
+        DVec3 at[3];
+        for (uint32_t face = shell[i], corner = 3 * face; corner < 3 * face + 3; corner++) {
+            at[corner % 3] = dvec3_sub(positions_get(mesh->positions, mesh->corners[corner]), origin);
+            uint32_t partner = partners[corner];
+            int sign = partner < CROWDED && welded[partner] == welded[corner] ? -signs[face] : signs[face];
+            if (partner >= CROWDED || signs[partner / 3] == -sign)
+                *volume = NAN;
+            else if (!signs[partner / 3])
+                signs[shell[count++] = partner / 3] = (int8_t)sign;
+        }
+        *volume += signs[shell[i]] * dvec3_dot(at[0], dvec3_cross(at[1], at[2]));
+    }
+    return count;
+}
+
+/* A sign for each face: -1 if it must be turned over. Edges are paired by their vertices, and what is left by their
+ * positions, so neither solids that touch nor a mesh that is not welded are taken for open. */
+static Status find_signs(Arena *arena, const Mesh *mesh, const Array *objects, int8_t *signs)
+{
+    uint32_t *welded, *partners, *shell;
+    TRY(ARENA_NEW(arena, mesh->corner_count, &welded));
+    TRY(ARENA_NEW(arena, mesh->corner_count, &partners));
+    TRY(ARENA_NEW(arena, mesh->corner_count / 3, &shell));
+    memset(partners, 0xff, (size_t)mesh->corner_count * sizeof *partners);
+    TRY(weld(arena, mesh, welded));
+    TRY(pair_edges(arena, mesh, (const uint32_t *)mesh->corners, welded, objects, partners));
+    TRY(pair_edges(arena, mesh, welded, welded, objects, partners));
+    for (uint32_t face = 0; face < mesh->corner_count / 3; face++) {
+        double volume;
+        *shell = face;
+        int64_t count = signs[face] ? 0 : walk_shell(mesh, welded, partners, signs, shell, &volume);
+        for (int64_t i = 0; i < count; i++)
+            signs[shell[i]] = (int8_t)(volume > 0 ? signs[shell[i]] : volume < 0 ? -signs[shell[i]] : 1);
+    }
+    return STATUS_OK;
+}
+
+Status mesh_wound_outward(Arena *arena, const Object *object, const Object **outward)
+{
+    Mesh mesh;
+    int8_t *signs;
+    *outward = object;
+    TRY(open_mesh(object, &mesh));
+    if (mesh.corner_count >= CROWDED)
+        return FAIL(STATUS_RESOURCE_EXHAUSTED, "the mesh has over %u faces, too many to orient", CROWDED / 3);
+    const Array *objects = object_find(object, "face_object");
+    size_t faces = (size_t)mesh.corner_count / 3;
+    TRY(ARENA_ZEROED(arena, faces, &signs));
+    Arena scratch = {0};
+    Status status = find_signs(&scratch, &mesh, objects && objects->rank == 1 ? objects : NULL, signs);
+    arena_release(&scratch);
+    if (status != STATUS_OK || !memchr(signs, -1, faces))
+        return status;
+
+    Object *turned;
+    int32_t *corners;
+    TRY(object_new_in(arena, KIND_MESH, &turned));
+    TRY(object_copy(turned, object));
+    TRY(object_add(turned, "faces", ARRAY_OF(DTYPE_I32, (int64_t)faces, 3), &corners));
+    for (size_t i = 0; i < 3 * faces; i++)
+        corners[i] = mesh.corners[signs[i / 3] < 0 ? i + 2 - 2 * (i % 3) : i];
+    *outward = turned;
+    return STATUS_OK;
+}

@@ -19,3 +19,6 @@ typedef struct {
 } MeshTopology;
 
 Status mesh_topology(const Object *mesh, MeshTopology *topology);
+
+/* The mesh with the faces of each closed shell wound outward: itself if they are, and else a copy in the arena. */
+Status mesh_wound_outward(Arena *arena, const Object *mesh, const Object **outward);

@@ -2,19 +2,27 @@
  *
  * Eight directions in a row are a fan, which gives one byte for a site, with a bit for each ray that is open: one that
  * reaches the sky. A thread takes one site and a batch of up to four fans, so that even a few sites fill the device.
- * sky_sum then adds up the weights of the open rays in their order, so no sum depends on how the work was divided. */
+ * A terrain around the mesh then closes more of them, and its canopy dims some. The sums add up the open rays in their
+ * order, so none depends on how the work was divided. */
 #pragma once
 
 #include "kernels/query/ray/trace.h"
 #include "kernels/sites/site.h"
-#include "kernels/sky/sky_rays.h"
+#include "kernels/sky/horizon.h"
 
-enum { FAN_RAYS = 8, BATCH_MOST_FANS = 4 };
+enum { FAN_RAYS = 8, BATCH_MOST_FANS = 4, MESH_PATHS = 512 };
 
 typedef struct {
     RayHeading heading;
-    float weights[SKY_SUMS];
+    float weight;
 } AimedRay;
+
+/* The suns of one period that share a ray. Energies are on a surface that faces their own mean direction. */
+typedef struct __attribute__((aligned(16))) {
+    Vec3 direction;
+    int32_t ray;
+    float hours, direct, circumsolar;
+} RaySun;
 
 typedef struct __attribute__((aligned(16))) {
     float x[FAN_RAYS], y[FAN_RAYS], z[FAN_RAYS];
@@ -31,21 +39,37 @@ typedef struct {
     double lift, world_per_unit;
     float max_distance;
     float blind_distance; /* the rays of a site without a normal start this far along */
-    bool tilted, by_cosine[SKY_SUMS];
-    SkyOutput outputs[SITE_MOST_OUTPUTS];
+    bool tilted, by_cosine;
+    int32_t first_dome_ray;    /* those before it are the suns' */
+    const RaySun *suns;        /* by period */
+    const int32_t *sun_starts; /* one more than there are periods */
+    BounceLight bounce;
+    int32_t first_path, path_count; /* of a launch */
+    LightSums sums;
+
+    Landscape land;       /* the terrain, if there is one: */
+    Observer *on_terrain; /* the sites there; else NULL */
+    Affine to_cells, from_cells;
+    uint8_t *dimmed; /* like `open`; NULL without a canopy */
+
+    uint8_t *visible;     /* [sites, fans], or NULL */
     float *hit_distances; /* [sites, rays], or NULL */
     int32_t *hit_faces;
     int64_t first_item; /* of a launch that traces */
     uint8_t *open;      /* [fans, sites] */
-} SkyArgs;
+} MeshSkyArgs;
 
-/* Either of the first two fills `open`, over sky_trace_items in all; the second also writes each ray's first hit. The
- * last runs over chunk.threads. */
-KERNEL_DECLARE(sky_trace_open, SkyArgs);
-KERNEL_DECLARE(sky_trace_hits, SkyArgs);
-KERNEL_DECLARE(sky_sum, SkyArgs);
+/* Either of the first two fills `open`, over sky_trace_items in all; the second also writes each ray's first hit. */
+KERNEL_DECLARE(sky_trace_open, MeshSkyArgs);
+KERNEL_DECLARE(sky_trace_hits, MeshSkyArgs);
+KERNEL_DECLARE(sky_trace_terrain, MeshSkyArgs); /* over the same, after either */
 
-static inline int64_t sky_trace_items(const SkyArgs *args)
+KERNEL_DECLARE(sky_sum_dome, MeshSkyArgs);   /* over chunk.threads */
+KERNEL_DECLARE(sky_sum_suns, MeshSkyArgs);   /* over chunk.threads × periods */
+KERNEL_DECLARE(bounce_on_mesh, MeshSkyArgs); /* over chunk.threads, after the dome */
+KERNEL_DECLARE(bounce_on_both, MeshSkyArgs); /* the same with a terrain */
+
+static inline int64_t sky_trace_items(const MeshSkyArgs *args)
 {
     return divide_up(args->chunk.threads, SITE_TILE_THREADS) * SITE_TILE_THREADS * args->batch_count;
 }
@@ -57,7 +81,7 @@ typedef struct {
     float blind_distance;
 } MeshObserver;
 
-DEVICE bool observer_load(const SkyArgs *args, int64_t thread, MeshObserver *observer)
+DEVICE bool observer_load(const MeshSkyArgs *args, int64_t thread, MeshObserver *observer)
 {
     if (thread >= args->chunk.threads || !site_load(&args->chunk, thread, &observer->site))
         return false;
@@ -77,7 +101,7 @@ DEVICE bool observer_is_far(const MeshObserver *observer)
 }
 
 /* Makes the observer's ray in the direction of that number. Returns false if it cannot hit anything. */
-DEVICE bool observer_ray(const SkyArgs *args, const MeshObserver *observer, int32_t number, RaySegment *segment)
+DEVICE bool observer_ray(const MeshSkyArgs *args, const MeshObserver *observer, int32_t number, RaySegment *segment)
 {
     const RayHeading *heading = &args->rays[number].heading;
     float start = observer->blind_distance;
@@ -94,7 +118,7 @@ typedef struct {
 } Batch;
 
 /* A run of 32 items takes neighbouring sites and the same rays; the next runs take the other rays of those sites. */
-DEVICE Batch batch_of(const SkyArgs *args, int64_t run)
+DEVICE Batch batch_of(const MeshSkyArgs *args, int64_t run)
 {
     Batch batch;
     batch.first_thread = run / args->batch_count * SITE_TILE_THREADS;
@@ -106,7 +130,7 @@ DEVICE Batch batch_of(const SkyArgs *args, int64_t run)
 }
 
 /* A bit for each of the batch's rays that is asked for and leaves the observer's front. */
-DEVICE uint32_t batch_facing(const SkyArgs *args, const Batch *batch, const MeshObserver *observer)
+DEVICE uint32_t batch_facing(const MeshSkyArgs *args, const Batch *batch, const MeshObserver *observer)
 {
     uint32_t rays = observer->site.asked ? UINT32_MAX >> (32 - batch->count) : 0;
     for (int i = 0; args->tilted && i < batch->count; i++)
@@ -115,7 +139,7 @@ DEVICE uint32_t batch_facing(const SkyArgs *args, const Batch *batch, const Mesh
     return rays;
 }
 
-DEVICE void batch_write(const SkyArgs *args, const Batch *batch, int64_t slot, uint32_t open)
+DEVICE void batch_write(const MeshSkyArgs *args, const Batch *batch, int64_t slot, uint32_t open)
 {
     for (int fan = 0; fan < batch->fan_count; fan++)
         args->open[(batch->first_fan + fan) * args->chunk.count + slot] = (uint8_t)(open >> FAN_RAYS * fan);

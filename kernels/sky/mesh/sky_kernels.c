@@ -24,45 +24,90 @@ KERNEL(sky_trace_hits, args, item)
     batch_write(args, &batch, observer.site.slot, open);
 }
 
-/* A fan is added up in float32, and the fans in float64. */
-DEVICE void add_fan(const SkyArgs *args, const AimedRay *rays, int count, uint32_t open, Vec3 normal,
-                    double sums[SKY_SUMS])
+KERNEL(sky_trace_terrain, args, item)
 {
-    float fan_sums[SKY_SUMS] = {0};
-    for (int i = 0; i < count; i++) {
-        float seen = (float)(open >> i & 1), cosine = seen * max_f(vec3_dot(normal, rays[i].heading.direction), 0);
-        UNROLL
-        for (int k = 0; k < SKY_SUMS; k++)
-            fan_sums[k] = fmaf(rays[i].weights[k], args->by_cosine[k] ? cosine : seen, fan_sums[k]);
+    Batch batch = batch_of(args, (args->first_item + item) / SITE_TILE_THREADS);
+    MeshObserver observer;
+    if (!observer_load(args, batch.first_thread + item % SITE_TILE_THREADS, &observer))
+        return;
+    const Observer place = args->on_terrain[observer.site.slot];
+    for (int32_t fan = batch.first_fan; fan < batch.first_fan + batch.fan_count; fan++) {
+        int64_t entry = fan * args->chunk.count + observer.site.slot;
+        uint32_t open = isnan(place.z) ? 0 : args->open[entry], dimmed = 0;
+        for (int i = 0; i < FAN_RAYS; i++) {
+            if (!(open >> i & 1))
+                continue;
+            int shade = terrain_shade(&args->land, &args->land.metric, &place,
+                                      args->rays[fan * FAN_RAYS + i].heading.direction);
+            open &= ~((uint32_t)(shade == BEHIND_GROUND) << i);
+            dimmed |= (uint32_t)(shade == BEHIND_CROWN) << i;
+        }
+        args->open[entry] = (uint8_t)open;
+        if (args->dimmed)
+            args->dimmed[entry] = (uint8_t)dimmed;
     }
-    UNROLL
-    for (int k = 0; k < SKY_SUMS; k++)
-        sums[k] += fan_sums[k];
 }
 
-DEVICE void write_visible(const SkyArgs *args, int64_t slot, uint8_t *visible)
+/* How much of a ray's light reaches a site. */
+DEVICE float ray_share(const MeshSkyArgs *args, int64_t slot, int32_t ray)
 {
-    for (int64_t fan = 0; fan < args->fan_count; fan++)
-        visible[slot * args->fan_count + fan] = args->open[fan * args->chunk.count + slot];
+    int64_t entry = (uint32_t)ray / FAN_RAYS * args->chunk.count + slot;
+    uint32_t bit = 1u << (uint32_t)ray % FAN_RAYS;
+    return !(args->open[entry] & bit) ? 0 : args->dimmed && args->dimmed[entry] & bit ? args->land.transmissivity : 1;
 }
 
-KERNEL(sky_sum, args, thread)
+/* Here and for the suns, so many rays are added up in float32, and those sums in float64. */
+enum { SUMMED_RAYS = 16 };
+
+KERNEL(sky_sum_dome, args, thread)
 {
     MeshObserver observer;
     if (!observer_load(args, thread, &observer))
         return;
-    double sums[SKY_SUMS] = {0};
-    for (int32_t fan = 0, first = 0; fan < args->fan_count; fan++, first += FAN_RAYS)
-        add_fan(args, args->rays + first, min_i(FAN_RAYS, args->ray_count - first),
-                args->open[fan * args->chunk.count + observer.site.slot], observer.normal, sums);
-
-    for (int position = 0; position < SITE_MOST_OUTPUTS; position++) {
-        const SkyOutput *output = &args->outputs[position];
-        if (output->kind == SKY_OUTPUT_SUM) {
-            float value = observer.site.asked ? sky_output_value(output, sums) : NAN;
-            site_write_f32(&args->chunk, &observer.site, position, value);
-        } else if (output->kind == SKY_OUTPUT_VISIBLE && args->chunk.outputs[position]) {
-            write_visible(args, observer.site.slot, (uint8_t *)args->chunk.outputs[position]);
+    int64_t slot = observer.site.slot;
+    double view = observer.site.asked ? args->sums.dome[slot].view : NAN, band = 0;
+    for (int32_t first = args->first_dome_ray; first < args->ray_count; first += SUMMED_RAYS) {
+        DomeSums sums = {0, 0, 0};
+        for (int32_t ray = first; ray < min_i(first + SUMMED_RAYS, args->ray_count); ray++) {
+            Vec3 direction = args->rays[ray].heading.direction;
+            float light = args->rays[ray].weight * ray_share(args, slot, ray) *
+                          (args->by_cosine ? max_f(vec3_dot(observer.normal, direction), 0) : 1);
+            sums.view += light;
+            sums.band = fmaf(light, 1 - direction.z, sums.band);
         }
+        view += sums.view;
+        band += sums.band;
     }
+    DomeSums sums = {(float)view, (float)band, observer.normal.z};
+    args->sums.dome[slot] = sums;
+    for (int64_t fan = 0; args->visible && fan < args->fan_count; fan++)
+        args->visible[slot * args->fan_count + fan] = args->open[fan * args->chunk.count + slot];
+}
+
+KERNEL(sky_sum_suns, args, item)
+{
+    MeshObserver observer;
+    if (!observer_load(args, item % args->chunk.threads, &observer))
+        return;
+    int64_t period = item / args->chunk.threads;
+    double hours = 0, direct = 0, circumsolar = 0, open_circumsolar = 0;
+    for (int32_t first = args->sun_starts[period], end = args->sun_starts[period + 1]; first < end;
+         first += SUMMED_RAYS) {
+        SunSums sums = {0, 0, 0, 0};
+        for (int32_t i = first; i < min_i(first + SUMMED_RAYS, end); i++) {
+            RaySun sun = args->suns[i];
+            float share = ray_share(args, observer.site.slot, sun.ray);
+            float cosine = max_f(vec3_dot(observer.normal, sun.direction), 0), by_cosine = share * cosine;
+            sums.open_circumsolar = fmaf(sun.circumsolar, cosine, sums.open_circumsolar);
+            sums.hours = fmaf(sun.hours, share, sums.hours);
+            sums.direct = fmaf(sun.direct, by_cosine, sums.direct);
+            sums.circumsolar = fmaf(sun.circumsolar, by_cosine, sums.circumsolar);
+        }
+        hours += sums.hours;
+        direct += sums.direct;
+        circumsolar += sums.circumsolar;
+        open_circumsolar += sums.open_circumsolar;
+    }
+    SunSums sums = {(float)hours, (float)direct, (float)circumsolar, (float)open_circumsolar};
+    args->sums.suns[period * args->chunk.count + observer.site.slot] = sums;
 }

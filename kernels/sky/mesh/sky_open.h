@@ -63,7 +63,7 @@ DEVICE float cone_depth(const Cone *cone, Vec3 direction)
 }
 
 /* Tests all of a batch's rays against the cones of a leaf's two triangles. */
-DEVICE void test_cones(const SkyArgs *args, const Batch *batch, const MeshObserver *observer, int32_t leaf,
+DEVICE void test_cones(const MeshSkyArgs *args, const Batch *batch, const MeshObserver *observer, int32_t leaf,
                        ConeResults *results)
 {
     const RayTriangle *triangles = ray_tree_leaf(&args->tree, leaf);
@@ -93,8 +93,8 @@ DEVICE void test_cones(const SkyArgs *args, const Batch *batch, const MeshObserv
 }
 
 /* Returns those of `rays` that are blocked. The ones in `skip_nearby` are known to miss the leaves in `nearby`. */
-DEVICE uint32_t trace_one_by_one(const SkyArgs *args, const Batch *batch, const MeshObserver *observer, uint32_t rays,
-                                 const NearbyLeaves *nearby, uint32_t skip_nearby)
+DEVICE uint32_t trace_one_by_one(const MeshSkyArgs *args, const Batch *batch, const MeshObserver *observer,
+                                 uint32_t rays, const NearbyLeaves *nearby, uint32_t skip_nearby)
 {
     uint32_t blocked = 0;
     int32_t leaf = NO_NODE; /* the one that blocked the ray before is tried first */

@@ -15,8 +15,8 @@ enum {
 
 /* Steps 1 and 2. Clears the blocked rays from `*open`, and returns how many of the batch's directions are decided. */
 template <bool HAS_END>
-DEVICE int trace_packets(const SkyArgs *args, const Batch *batch, const MeshObserver *observer, PacketMemory *memory,
-                         uint32_t *open)
+DEVICE int trace_packets(const MeshSkyArgs *args, const Batch *batch, const MeshObserver *observer,
+                         PacketMemory *memory, uint32_t *open)
 {
     Packet packet = packet_begin(&args->tree, memory, observer->origin, *open, FIRST_BUDGET);
     int count = packet_nearby_leaves(&packet);
@@ -45,7 +45,7 @@ DEVICE int trace_packets(const SkyArgs *args, const Batch *batch, const MeshObse
 }
 
 /* Step 3. It is not inlined, and loads its site again, so that it takes no registers from the packets. */
-static __device__ __noinline__ uint32_t trace_rest(const SkyArgs *args, int64_t run, uint32_t rays)
+static __device__ __noinline__ uint32_t trace_rest(const MeshSkyArgs *args, int64_t run, uint32_t rays)
 {
     Batch batch = batch_of(args, run);
     MeshObserver observer;
@@ -55,7 +55,7 @@ static __device__ __noinline__ uint32_t trace_rest(const SkyArgs *args, int64_t 
 
 /* Reorders the runs within each group of tiles, so that neighbouring warps take the same batch of neighbouring tiles.
  * They then end together and share the cache. */
-DEVICE int64_t run_of_warp(const SkyArgs *args, int64_t warp)
+DEVICE int64_t run_of_warp(const MeshSkyArgs *args, int64_t warp)
 {
     const int64_t first_tile = warp / args->batch_count / GROUP_TILES * GROUP_TILES;
     const int64_t tiles = min_i64(GROUP_TILES, divide_up(args->chunk.threads, LANES) - first_tile);
@@ -65,7 +65,7 @@ DEVICE int64_t run_of_warp(const SkyArgs *args, int64_t warp)
 
 template <bool HAS_END>
 static __global__ void __launch_bounds__(BLOCK_WARPS *LANES, 8)
-    sky_open_kernel(const __grid_constant__ SkyArgs args, int64_t count)
+    sky_open_kernel(const __grid_constant__ MeshSkyArgs args, int64_t count)
 {
     __shared__ PacketMemory memories[BLOCK_WARPS];
     int warp = own_warp();

@@ -1,4 +1,5 @@
-/* EnergyPlus weather files. Each record covers the interval that ends at its hour, in local standard time. */
+/* EnergyPlus weather files. Each record covers the interval that ends at its hour, in local standard time. PVGIS states
+ * an "Irradiance Time Offset" instead: its readings were taken at the record's hour plus that, in UTC. */
 #include "protocol/formats/attributes.h"
 #include "protocol/formats/format.h"
 #include "protocol/formats/text_cells.h"
@@ -15,6 +16,7 @@ typedef struct {
     uint8_t separator;
     Cursor cells[MOST_FIELDS]; /* of the row in hand */
     double utc_offset;
+    double time_offset; /* hours, or NaN */
     int64_t per_hour;
     int64_t end_month, end_day; /* 0 if the header's date makes no sense */
 
@@ -97,16 +99,36 @@ static void read_end_date(Weather *weather, Cursor date)
     }
 }
 
+/* "COMMENTS 2,Irradiance Time Offset (h):-0.8239" */
+static Status read_time_offset(Weather *weather, Cursor line)
+{
+    static const char label[] = "Irradiance Time Offset";
+    const uint8_t *found = memmem(line.at, cursor_left(&line), label, strlen(label));
+    const uint8_t *colon = found ? memchr(found, ':', (size_t)(line.end - found)) : NULL;
+    if (!colon)
+        return STATUS_OK;
+    const uint8_t *end = line.at = colon + 1;
+    while (end < line.end && *end != weather->separator && *end != '"')
+        end++;
+    line.end = end;
+    TRY(cursor_local_number(&line, "the irradiance time offset", &weather->time_offset));
+    return fabs(weather->time_offset) <= 24 ? STATUS_OK
+                                            : INVALID_AT_LINE(&line, "the irradiance time offset is over a day");
+}
+
 static Status read_data_periods(Weather *weather)
 {
     enum { PER_HOUR = 2 };
     Row row = {weather->cells, MOST_FIELDS};
-    while (next_row(weather, &row))
+    for (Cursor line = weather->text; next_row(weather, &row); line = weather->text) {
+        line.end = weather->text.at;
+        TRY(read_time_offset(weather, line));
         if (cursor_is(&row.cells[0], "DATA PERIODS") && row.filled > PER_HOUR) {
             read_end_date(weather, row.cells[row.filled - 1]);
             return cursor_bounded_integer(&row.cells[PER_HOUR], "the number of records an hour", 1, 60,
                                           &weather->per_hour);
         }
+    }
     return INVALID_AT_LINE(&weather->text, "the file is cut off, or its header lacks DATA PERIODS");
 }
 
@@ -126,7 +148,8 @@ static Status read_time(Weather *weather, Row *row)
                        .tm_mon = (int)date[MONTH] - 1,
                        .tm_mday = (int)date[DAY],
                        .tm_hour = (int)date[HOUR] - 1};
-    double hours = ((double)within_hour + 0.5) / (double)weather->per_hour - weather->utc_offset;
+    double hours = ((double)within_hour + 0.5) / (double)weather->per_hour +
+                   (isnan(weather->time_offset) ? -weather->utc_offset : weather->time_offset + 0.5);
     WRITER_PUT(weather->times, double, (double)timegm(&start) + hours * SECONDS_PER_HOUR);
     return STATUS_OK;
 }
@@ -166,7 +189,7 @@ static Status read_records(Weather *weather)
 
 static Status read_epw(Reading *reading, Object *object)
 {
-    Weather weather = {0};
+    Weather weather = {.time_offset = NAN};
     object->kind = KIND_WEATHER;
     TRY(cursor_over_text(reading->content, &weather.text));
     TRY(writer_new(reading->arena, &weather.times));
@@ -175,6 +198,8 @@ static Status read_epw(Reading *reading, Object *object)
     TRY(read_location(&weather, object));
     TRY(read_data_periods(&weather));
     TRY(read_records(&weather));
+    if (!isnan(weather.time_offset))
+        TRY(object_set_meta(object, "irradiance_time_offset", json_real(weather.time_offset)));
     if (weather.missing)
         warn(reading->warnings, "%s lacks %ld of its radiation readings.", reading->name, (long)weather.missing);
     Array layout = ARRAY_OF(DTYPE_F64, weather.count);

@@ -1,0 +1,94 @@
+/* Light that reaches a site by way of its surroundings, by path tracing (Kajiya 1986).
+ *
+ *                sun or sky       sun or sky
+ *                    :                :
+ *     site ------- a hit ------- the next hit ---- …        each surface is diffuse, and has the same albedo
+ *
+ * A path starts in a direction in which the site sees no sky. At each hit it looks towards two lamps, and goes on with
+ * a chance near the albedo. Lamps are directions of equal energy, drawn from the suns and the sky of the whole period.
+ * A path that leaves the scene downwards has met open, lit ground.
+ *
+ * Every choice follows from the path's number alone, by low-discrepancy sequences. So all sites take alike paths, which
+ * keeps a warp together, and no answer depends on the chunks, the tiles or the other sites. Nothing is cached, so no
+ * light leaks through a wall, and the size of the faces does not matter.
+ *
+ * Sums are kept by source, so that they can be shared out among periods: open ground, the sky, and groups of suns. */
+#pragma once
+
+#include "kernels/sky/light.h"
+
+enum { LAMP_BITS = 10, LAMPS = 1 << LAMP_BITS, LAMPS_PER_HIT = 2, MOST_BOUNCES = 8 };
+enum { SOURCE_OPEN_GROUND, SOURCE_SKY, SOURCE_SUNS };
+
+typedef struct __attribute__((aligned(16))) {
+    Vec3 direction;
+    int32_t source;
+} Lamp;
+
+typedef struct {
+    const Lamp *lamps; /* NULL if no bounce light is wanted. Neighbours are close in the sky */
+    float energy;      /* of them all, on surfaces that face them */
+    float albedo;
+} BounceLight;
+
+typedef struct {
+    uint32_t number;
+    float weight; /* of the light on the surface that it hits next; 0 once it has ended */
+    float reach;  /* that it has left */
+    Vec3 direction;
+} Path;
+
+typedef enum { CHOICE_AIM, CHOICE_LAMP, CHOICE_GO_ON, CHOICE_TILT, CHOICE_TURN, CHOICE_START } PathChoice;
+
+/* In units of 2⁻³². The multipliers are the fractions of the golden ratio and of √2, √3, √7, √11 and √13. */
+DEVICE uint32_t path_bits(uint32_t number, PathChoice choice)
+{
+    const uint32_t multipliers[] = {0x9e3779b9u, 0x6a09e667u, 0xbb67ae85u, 0xa54ff53au, 0x510e527fu, 0x9b05688cu};
+    return number * multipliers[choice] + 0x80000000u;
+}
+
+DEVICE float path_share(uint32_t number, PathChoice choice)
+{
+    return (float)(path_bits(number, choice) >> 8) * 0x1p-24f;
+}
+
+/* Even shares give directions whose density is the cosine to the normal. The frame is that of Duff et al. 2017. */
+DEVICE Vec3 diffuse_direction(Vec3 normal, float tilt_share, float turn_share)
+{
+    float sign = normal.z < -0.5f ? -1.0f : 1.0f, a = -1 / (sign + normal.z), b = normal.x * normal.y * a;
+    Vec3 one = vec3(1 + sign * normal.x * normal.x * a, sign * b, -sign * normal.x);
+    Vec3 other = vec3(b, sign + normal.y * normal.y * a, -normal.y);
+    float sine = sqrtf(tilt_share), turn = (float)(2 * PI) * turn_share;
+    Vec3 aside = vec3_add_scaled(vec3_scale(one, sine * cosf(turn)), other, sine * sinf(turn));
+    return vec3_add_scaled(aside, normal, sqrtf(1 - tilt_share));
+}
+
+DEVICE Lamp path_lamp(const BounceLight *light, const Path *path, int which)
+{
+    return light->lamps[path_bits(path->number, CHOICE_LAMP) / LAMPS_PER_HIT / (1u << (32 - LAMP_BITS)) +
+                        (uint32_t)which * (LAMPS / LAMPS_PER_HIT)];
+}
+
+/* What an unshaded lamp adds by way of a hit. */
+DEVICE float lamp_light(const BounceLight *light, const Path *path, Lamp lamp, Vec3 normal)
+{
+    return path->weight * light->energy / (float)LAMPS_PER_HIT * max_f(vec3_dot(normal, lamp.direction), 0);
+}
+
+/* From a hit into a new direction, or to its end. */
+DEVICE void path_go_on(const BounceLight *light, Vec3 normal, Path *path)
+{
+    float chance = clamp_f(light->albedo, 0.25f, 1);
+    path->weight *= path_share(path->number, CHOICE_GO_ON) < chance ? light->albedo / chance : 0;
+    if (path->weight == 0)
+        return;
+    path->direction =
+        diffuse_direction(normal, path_share(path->number, CHOICE_TILT), path_share(path->number, CHOICE_TURN));
+    path->number = (path->number ^ path->number >> 15) * 0x2c1b3c6du + 0x297a2d39u;
+}
+
+DEVICE void add_bounced(const LightSums *sums, const SiteChunk *chunk, int64_t slot, int source, float light)
+{
+    if (light > 0)
+        sums->bounced[source * chunk->count + slot] += light;
+}
