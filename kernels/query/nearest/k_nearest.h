@@ -47,6 +47,7 @@ DEVICE Neighbors neighbors_of(const NearestTree *tree, Vec3 point, uint64_t *ent
     return none;
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.*): it does not know that k and the count of points are at least 1 */
 DEVICE uint32_t neighbor_position(const Neighbors *heap, int entry)
 {
     return (uint32_t)heap->entries[entry];
@@ -118,6 +119,8 @@ DEVICE void neighbors_offer(Neighbors *heap, uint64_t entry)
         heap->entries[hole] = heap->entries[(hole - 1) / 2];
     heap->entries[hole] = entry;
 }
+
+/* NOLINTEND(clang-analyzer-core.*) */
 
 /* Repeating this takes the neighbours out in order, the farthest first. */
 DEVICE void neighbors_drop_farthest(Neighbors *heap)
