@@ -6,6 +6,7 @@
 #include "daemon/engine/frames.h"
 #include "daemon/engine/placement.h"
 #include "protocol/formats/colors.h"
+#include "protocol/formats/geometry/las.h"
 #include "protocol/json_tree.h"
 #include "protocol/object_check.h"
 #include "protocol/text_field.h"
@@ -231,7 +232,7 @@ typedef struct {
     const char *list; /* the attribute whose names it numbers, or NULL */
     Dictionary dictionary;
     uint8_t *data;
-} Column;
+} JoinedColumn;
 
 static int64_t channels_of(const Array *array, int site_rank)
 {
@@ -266,7 +267,7 @@ static Dtype wider_dtype(Dtype one, Dtype other)
     return high == DTYPE_I32 && low != DTYPE_U32 ? DTYPE_I32 : dtype_size(high) < 4 ? DTYPE_I32 : DTYPE_I64;
 }
 
-static Status widen_column(Column *column, const Array *array)
+static Status widen_column(JoinedColumn *column, const Array *array)
 {
     Array *layout = &column->layout;
     int64_t channels = channels_of(array, column->site_rank);
@@ -282,14 +283,14 @@ static Status widen_column(Column *column, const Array *array)
     return STATUS_OK;
 }
 
-static Status describe_column(const Joining *joining, const Member *first, Column *column)
+static Status describe_column(const Joining *joining, const Member *first, JoinedColumn *column)
 {
     const Object *joined = joining->joined;
     const char *name = first->name;
     bool is_grid = joined->kind == KIND_GRID;
-    *column =
-        (Column){name, first->array, is_grid ? joined->grid.rank : 1, .is_text = text_field_strings(&first->array),
-                 .is_color = strcmp(name, "colors") == 0 && !text_field_strings(&first->array)};
+    *column = (JoinedColumn){name, first->array, is_grid ? joined->grid.rank : 1,
+                             .is_text = text_field_strings(&first->array),
+                             .is_color = strcmp(name, "colors") == 0 && !text_field_strings(&first->array)};
     column->channels = channels_of(&first->array, column->site_rank);
     const char *list = strcmp(name, "face_object") == 0    ? "object_names"
                        : strcmp(name, "face_surface") == 0 ? "surface_names"
@@ -315,12 +316,12 @@ static Status describe_column(const Joining *joining, const Member *first, Colum
     return STATUS_OK;
 }
 
-static double absent_value(const Column *column)
+static double absent_value(const JoinedColumn *column)
 {
     return column->is_text ? -1 : dtype_is_float(column->layout.dtype) ? NAN : 0;
 }
 
-static void fill_rows(const Column *column, int64_t first, int64_t count, double value)
+static void fill_rows(const JoinedColumn *column, int64_t first, int64_t count, double value)
 {
     for (int64_t i = first * column->channels; i < (first + count) * column->channels; i++)
         dtype_store(column->layout.dtype, column->data, i, value);
@@ -336,7 +337,8 @@ typedef struct {
 } Source;
 
 /* With `over`, a value that is absent leaves what is there. */
-static void copy_rows(const Column *column, const Source *source, int64_t from, int64_t to, int64_t count, bool over)
+static void copy_rows(const JoinedColumn *column, const Source *source, int64_t from, int64_t to, int64_t count,
+                      bool over)
 {
     Dtype dtype = column->layout.dtype;
     size_t row_bytes = (size_t)(column->channels * dtype_size(dtype));
@@ -361,7 +363,7 @@ static void copy_rows(const Column *column, const Source *source, int64_t from, 
 }
 
 /* Objects of one name in two inputs stay two; strings and kinds of surface become one. */
-static Status number_name(const Column *column, json_t *name, int32_t *number)
+static Status number_name(const JoinedColumn *column, json_t *name, int32_t *number)
 {
     if (!column->list || strcmp(column->list, "object_names") != 0)
         return dictionary_index(&column->dictionary, json_string_value(name), json_string_length(name), number);
@@ -369,7 +371,8 @@ static Status number_name(const Column *column, json_t *name, int32_t *number)
     return json_array_append(column->dictionary.strings, name) == 0 ? STATUS_OK : json_out_of_memory();
 }
 
-static Status open_source(Arena *arena, const Column *column, const Array *array, const json_t *names, Source *source)
+static Status open_source(Arena *arena, const JoinedColumn *column, const Array *array, const json_t *names,
+                          Source *source)
 {
     *source = (Source){array, channels_of(array, column->site_rank), .gain = 1};
     if (column->is_color) {
@@ -389,7 +392,7 @@ static Status open_source(Arena *arena, const Column *column, const Array *array
 }
 
 /* Faces that have no name go by their input's, since 0 would put them into another object. */
-static Status fill_absent(const Column *column, const Piece *piece, int64_t first, int64_t count)
+static Status fill_absent(const JoinedColumn *column, const Piece *piece, int64_t first, int64_t count)
 {
     int32_t number;
     if (!column->list) {
@@ -405,7 +408,7 @@ static Status fill_absent(const Column *column, const Piece *piece, int64_t firs
     return STATUS_OK;
 }
 
-static Status add_column(const Joining *joining, Column *column)
+static Status add_column(const Joining *joining, JoinedColumn *column)
 {
     if (column->is_text || column->list)
         TRY(dictionary_new(joining->arena, &column->dictionary));
@@ -422,7 +425,7 @@ static Status add_column(const Joining *joining, Column *column)
 
 static Status join_member(const Joining *joining, const Member *first)
 {
-    Column column;
+    JoinedColumn column;
     TRY(describe_column(joining, first, &column));
     TRY(add_column(joining, &column));
     bool is_grid = joining->joined->kind == KIND_GRID;
@@ -455,6 +458,44 @@ static Status join_member(const Joining *joining, const Member *first)
     return STATUS_OK;
 }
 
+/* As `meta.las.first_point` has it; null without one. */
+static json_t *first_finite_point(const Object *cloud)
+{
+    const Array *points = object_positions(cloud);
+    for (int64_t i = 0; i < points->shape[0]; i++) {
+        DVec3 point = positions_get(positions_of(points, array_data(points)), i);
+        if (dvec3_is_finite(point))
+            return json_pack("[fff]", point.x, point.y, point.z);
+    }
+    return json_null();
+}
+
+/* The positions of LAS's withheld points stay known, unless a part has moved since it was read. */
+static Status join_withheld(const Joining *joining)
+{
+    Writer *positions;
+    TRY(writer_new(joining->arena, &positions));
+    FOR_EACH_PIECE (piece, joining) {
+        const Array *kept = object_find(piece->object, LAS_WITHHELD_POINTS);
+        if (!kept)
+            continue;
+        json_t *first = first_finite_point(piece->object);
+        TRY(json_defer(joining->arena, first));
+        if (kept->dtype != DTYPE_F64 ||
+            !json_equal(first, json_object_get(object_meta(piece->object, "las"), "first_point")))
+            return STATUS_OK;
+        writer_bytes(positions, array_data(kept), array_bytes(kept));
+    }
+    Object *joined = joining->joined;
+    if (positions->size == 0 || !json_is_object(object_meta(joined, "las")))
+        return positions->status;
+    json_t *las = json_copy(object_meta(joined, "las"));
+    json_object_set_new(las, "first_point", first_finite_point(joined));
+    TRY(object_set_meta(joined, "las", las));
+    return object_adopt(joined, LAS_WITHHELD_POINTS, ARRAY_OF(DTYPE_F64, (int64_t)(positions->size / sizeof(DVec3)), 3),
+                        positions);
+}
+
 static Status join_pieces(Joining *joining, const char *field, json_t *report)
 {
     Object *joined = joining->joined;
@@ -475,6 +516,8 @@ static Status join_pieces(Joining *joining, const char *field, json_t *report)
             if (strncmp(member->name, META_ARRAYS, strlen(META_ARRAYS)) != 0 && !object_find(joined, member->name))
                 TRY(join_member(joining, member));
     }
+    if (joined->kind == KIND_CLOUD)
+        TRY(join_withheld(joining));
     return json_check_memory();
 }
 

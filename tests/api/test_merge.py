@@ -1,8 +1,10 @@
 """merge, and the fields that join several objects."""
 
+import io
 import json
 import subprocess
 
+import laspy
 import numpy as np
 import pyproj
 import pytest
@@ -71,6 +73,19 @@ def test_meshes_keep_their_faces_and_names(geomd):
         "",
         "",
     ]
+
+
+def test_withheld_points_keep_their_places(geomd):
+    points, files = np.arange(27.0).reshape(3, 3, 3), []
+    for part, withheld in zip(points, ([0, 0, 0], [1, 0, 0], [0, 1, 1]), strict=True):
+        las, content = laspy.create(point_format=6), io.BytesIO()
+        las.xyz = part
+        las.withheld = np.array(withheld)
+        las.write(content)
+        files.append(Upload("a.las", content.getvalue()))
+    joined = laspy.read(io.BytesIO(geomd.merge(objects=files, format="las").content))
+    np.testing.assert_allclose(joined.xyz, points.reshape(-1, 3))
+    assert np.flatnonzero(joined.withheld).tolist() == [3, 7, 8]
 
 
 def test_tiles_make_a_mosaic(geomd):
