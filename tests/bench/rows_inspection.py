@@ -22,7 +22,7 @@ def open3d_pose(target, points):
 
     registration, within = open3d.pipelines.registration, open3d.geometry.KDTreeSearchParamHybrid
     voxel = np.linalg.norm(np.ptp(target["points"], axis=0)) / 50
-    fixed, moving = (open3d.geometry.PointCloud(open3d.utility.Vector3dVector(p)) for p in (target["points"], points))
+    fixed, moving = (open3d.geometry.PointCloud(open3d.utility.Vector3dVector(np.array(p, "f8"))) for p in (target["points"], points))
     fixed.normals = open3d.utility.Vector3dVector(target["normals"].astype("f8"))
     thinned = [cloud.voxel_down_sample(voxel) for cloud in (moving, fixed)]
     for cloud in thinned:
@@ -103,9 +103,9 @@ def scan_rows(bench, mesh):
     case, off = f"align {len(points) / 1e6:.2g} M points to blob, from a random pose", error(answer)
     yield Row(case, ms, must=150, goal=30, check=f"off by {off:.1g} at most", correct=off < NOISE)
     ms, answer = bench.compute_ms("inspect", part=target, scan=scan, tolerance=4 * NOISE)
-    summary = answer.summary
+    summary, least = answer.summary, 0.999 if bench.full else 0.995  # fewer points cannot resolve the fins at the poles
     check = f"{summary['within']:.4f} within; coverage {summary['coverage']:.2f}"
-    correct = error(answer) < NOISE and summary["passed"] and summary["within"] > 0.999 and summary["coverage"] > 0.97
+    correct = error(answer) < NOISE and summary["passed"] and summary["within"] > least and summary["coverage"] > 0.97
     yield Row("inspect, the same", ms, must=250, goal=50, check=check, correct=correct)
 
 
