@@ -55,6 +55,7 @@ typedef enum { NORMALS_ALIKE, NORMALS_PARALLEL, NORMALS_ANY } NormalsRule;
 
 typedef struct {
     IcpTarget target;
+    IcpTarget sample; /* of the target, for wide searches by normal, which would visit too many faces */
     NormalsRule rule;
     const Surfel *points;
     int count; /* of the points that are used, from the first on */

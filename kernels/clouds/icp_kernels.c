@@ -34,8 +34,8 @@ DEVICE void match_point(const IcpTarget *target, const Primitive *point, Match *
 }
 
 /* Off an edge, the distance grows along the gap rather than along either face's normal. An edge around which nothing
- * bends is the mesh's boundary. */
-DEVICE void match_face(const NearestTree *tree, const Primitive *face, Match *match)
+ * bends is the mesh's boundary. A table overhangs the edges of the part's underside, but faces the other way. */
+DEVICE void match_face(const NearestTree *tree, const Primitive *face, bool may_overhang, Match *match)
 {
     ClosestPoint closest = closest_on_primitive(face, tree->corners, dvec3_from(match->at));
     Vec3 gap = vec3_from(dvec3_sub(closest.at, dvec3_from(match->at)));
@@ -46,6 +46,8 @@ DEVICE void match_face(const NearestTree *tree, const Primitive *face, Match *ma
         return;
     }
     if (fabsf(height) < 0.7f * length) {
+        if (!may_overhang)
+            return;
         Vec3 around = vec3_from(dvec3_unit(pseudonormal(tree, face, &closest)));
         if (vec3_dot(around, match->direction) > 0.99f)
             return;
@@ -70,6 +72,7 @@ KERNEL(icp_match, args, item)
 
     Candidate found = nearest_within(tree, match.at, farthest * farthest);
     for (int attempt = 0; found.position != NO_PRIMITIVE; attempt++) {
+        tree = &target->tree;
         Primitive primitive = primitive_load(tree, found.position, tree->corners);
         match.direction = unit_normal_of(&primitive, tree->corners, &target->normals);
         match.cosine = cosine_between(normal, match.direction);
@@ -78,12 +81,14 @@ KERNEL(icp_match, args, item)
             if (tree->corners == 1)
                 match_point(target, &primitive, &match);
             else
-                match_face(tree, &primitive, &match);
+                match_face(tree, &primitive, match.cosine > 0 || args->rule == NORMALS_ANY, &match);
             break;
         }
         /* The right face may lie beyond the far side of a thin wall, or just around an edge. */
         float limit = min_f(max_f(2 * found.squared, cosine < OPPOSED_COSINE ? reach * reach : 0), farthest * farthest);
-        found = nearest_facing(tree, &target->normals, match.at, normal, FACING_COSINE, limit, NO_PRIMITIVE);
+        if (limit > args->sample.gap_between_points * args->sample.gap_between_points / 4)
+            target = &args->sample;
+        found = nearest_facing(&target->tree, &target->normals, match.at, normal, FACING_COSINE, limit, NO_PRIMITIVE);
     }
     match.doubt = isnan(match.doubt) ? fabsf(match.gap) : match.doubt;
     args->matches[item] = match;

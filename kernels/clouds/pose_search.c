@@ -7,11 +7,11 @@
 #include <stdlib.h>
 
 enum { USUAL_TARGET_POINTS = 1200, ENOUGH_SCAN_POINTS = 250, LEAST_POINTS = 8, SYMMETRY_TURNS = 24 };
-enum { GIVEN_POSES = 4, FINALISTS = 4, MOST_WALLS = 3, FINAL_POINTS = 4096 };
+enum { GIVEN_POSES = 4, SEMIFINALISTS = 48, RUNNERS_UP = 10, FINALISTS = 4, MOST_WALLS = 3, FINAL_POINTS = 4096 };
 
 static const double RESOLUTION = 1e-6;     /* of distances in the local frame */
 static const double CLEARLY_BETTER = 1.01; /* times the score */
-static const double TIED = 0.97;
+static const double TIED = 0.96;
 static const double WRONG_SIGN = 0.9;    /* times the score of a pose that turns trusted normals over */
 static const double SCALE_IN_GAPS = 4.5; /* three deviations of Gaussian noise, in weighted mean gaps */
 static const double LEAST_STIFFNESS = 1.5e-3;
@@ -30,9 +30,11 @@ typedef struct {
     Match *matches; /* on the host */
     Affine target_frame, scan_frame;
     double target_radius, scan_radius;
-    double size;    /* across the smaller of the two */
-    double spacing; /* of the point pairs, and so about the error of a guess */
-    double scale;   /* at which the finalists are compared */
+    double size;                 /* across the smaller of the two */
+    double spacing;              /* of the point pairs, and so about the error of a guess */
+    double scale;                /* at which the finalists are compared */
+    Pose runners_up[RUNNERS_UP]; /* of the latest fine round, with its winner */
+    int runner_count;
 } Search;
 
 size_t pose_find_bytes(int scan_count, bool searches)
@@ -105,10 +107,10 @@ static void keep_best(Poses *poses, int most, double apart, double least_share)
     poses->count = kept;
 }
 
-static Status run_fine_round(Search *search, Poses poses)
+static Status run_fine_round(Search *search, NormalsRule rule, Poses poses)
 {
     double first_scale = fmax(search->spacing / 3, search->scale);
-    return run_round(search, (Round){&search->problem->target, 1024, 6, first_scale, search->scale}, poses);
+    return run_round(search, (Round){&search->problem->target, 1024, 5, first_scale, search->scale, rule}, poses);
 }
 
 /* Estimated normals may face the wrong way in patches, which only the coarse rounds can bear. */
@@ -131,12 +133,26 @@ static Status narrow_down(Search *search, Poses *poses, double least_share)
     double spacing = search->spacing;
     compute_stage(search->compute, "coarse poses");
     TRY(run_round(search, (Round){sampled, 128, 2, spacing, spacing / 2}, *poses));
-    keep_best(poses, 64, spacing, least_share / 2);
-    TRY(run_round(search, (Round){sampled, 256, 6, spacing, spacing / 4}, *poses));
-    keep_best(poses, SYMMETRY_TURNS, spacing / 2, least_share);
+    keep_best(poses, SEMIFINALISTS, spacing, least_share / 2);
+
+    /* From the wide scale, clutter may pull a good pose away. So each also goes on from a narrow one. */
+    Poses again = {poses->items + poses->count, poses->count};
+    memcpy(again.items, poses->items, (size_t)poses->count * sizeof(Pose));
+    TRY(run_round(search, (Round){sampled, 256, 5, spacing, spacing / 4}, *poses));
+    TRY(run_round(search, (Round){sampled, 256, 2, spacing / 4, spacing / 4, final_rule(search)}, again));
+    poses->count *= 2;
+    TRY(run_round(search, (Round){sampled, 256, 0, spacing / 4, spacing / 4, final_rule(search)},
+                  (Poses){poses->items, again.count}));
+    keep_best(poses, SEMIFINALISTS / 2, spacing / 2, least_share);
     compute_stage(search->compute, "fine poses");
-    TRY(run_fine_round(search, *poses));
-    keep_best(poses, FINALISTS, spacing / 2, least_share);
+    TRY(run_fine_round(search, final_rule(search), *poses));
+    keep_best(poses, RUNNERS_UP, spacing / 2, least_share);
+    for (search->runner_count = 0; search->runner_count < poses->count; search->runner_count++) {
+        if (search->runner_count > 0 && poses->items[search->runner_count].score < 0.8 * poses->items[0].score)
+            break;
+        search->runners_up[search->runner_count] = poses->items[search->runner_count];
+    }
+    poses->count = min_i(poses->count, FINALISTS);
     TRY(run_final_round(search, *poses));
     keep_best(poses, FINALISTS, 0, least_share);
     return STATUS_OK;
@@ -231,7 +247,7 @@ static Status refine_given(Search *search, Choice *choice)
     Round wide = {&problem->sampled_target, 512, 24, fmax(search->size / 3, search->spacing), search->spacing / 4};
     TRY(run_round(search, wide, (Poses){poses + 2, 2}));
     search->icp.least_stiffness = LEAST_STIFFNESS;
-    TRY(run_fine_round(search, (Poses){poses, GIVEN_POSES}));
+    TRY(run_fine_round(search, NORMALS_ALIKE, (Poses){poses, GIVEN_POSES}));
     TRY(run_final_round(search, (Poses){poses, GIVEN_POSES}));
     search->icp.least_stiffness = 0;
     for (int left = GIVEN_POSES; left > 0; left--) {
@@ -305,11 +321,24 @@ static void guess_by_axes(const Search *search, Poses *poses)
         }
 }
 
+/* The move from one runner-up to another is nearly a symmetry too, and so is a product of two such moves. */
 static void guess_by_symmetry(const Search *search, const Pose *pose, Poses *poses)
 {
     poses->items[0] = *pose;
     poses->items[1] = pose_at(search, pose->move, -pose->sign); /* the other side of a thin wall */
     poses->count = 2;
+    const Pose *runners = search->runners_up;
+    Affine back = affine_inverse(&runners[0].move);
+    for (int i = 0; i < search->runner_count * search->runner_count; i++) {
+        const Pose *moved = &runners[i % search->runner_count];
+        Affine symmetry = affine_compose(&runners[i / search->runner_count].move, &back);
+        Affine move = affine_compose(&symmetry, &moved->move);
+        bool is_new = true;
+        for (int k = 0; k < poses->count && is_new; k++)
+            is_new = distance_between(&poses->items[k], &move) > search->spacing;
+        if (is_new)
+            poses->items[poses->count++] = pose_at(search, move, moved->sign);
+    }
     for (int axis = search->problem->is_flat ? 2 : 0; axis < 3; axis++)
         for (int i = 1; i < SYMMETRY_TURNS; i++) {
             double angle = remainder(2 * PI * i / SYMMETRY_TURNS, 2 * PI);
@@ -343,7 +372,7 @@ static Status guess_through_walls(Search *search, const Pose *pose, Poses *poses
     return STATUS_OK;
 }
 
-/* Poses that differ only by a small hole need many points, at the scale of the noise. It leaves the best alone. */
+/* Poses that differ only by a small hole need many points, and a close fit first. Only the best is left. */
 static Status break_tie(Search *search, Poses *poses)
 {
     keep_best(poses, FINALISTS, search->scale, TIED);
@@ -352,6 +381,7 @@ static Status break_tie(Search *search, Poses *poses)
     double fine = fmax(4 * search->problem->noise, search->scale / 4);
     Round round = {&search->problem->target, 4 * FINAL_POINTS, 3, search->scale, fine, final_rule(search)};
     TRY(run_round(search, round, *poses));
+    TRY(run_round(search, (Round){round.target, round.points, 0, search->scale, search->scale, NORMALS_ANY}, *poses));
     keep_best(poses, 1, 0, 1);
     return run_final_round(search, *poses);
 }
@@ -388,8 +418,10 @@ static Status search_everywhere(Search *search, Choice *choice)
         TRY(consider_all(search, poses, &best));
     }
     /* A given pose that had to move far is only one more guess. */
-    bool was_near = distance_between(&choice->pose, &search->problem->given) < search->size / 4;
-    return consider(search, &best.pose, was_near ? CLEARLY_BETTER : 1, choice);
+    if (distance_between(&choice->pose, &search->problem->given) < search->size / 4)
+        return consider(search, &best.pose, CLEARLY_BETTER, choice);
+    *choice = best;
+    return STATUS_OK;
 }
 
 /* ---- The last refinement ---- */
@@ -426,7 +458,9 @@ static Status open_search(Compute *compute, const PoseProblem *problem, Search *
         fmax(fmin(problem->inlier_distance, search->size / 80), fmax(search->size / 250, 3 * problem->noise));
     TRY(surfels_shuffle(&compute->arena, problem->scan));
     TRY(ARENA_NEW(&compute->arena, problem->scan.count, &search->matches));
-    return icp_open(compute, problem->scan.items, problem->scan.count, &search->icp);
+    TRY(icp_open(compute, problem->scan.items, problem->scan.count, &search->icp));
+    search->icp.args.sample = problem->sampled_target;
+    return STATUS_OK;
 }
 
 Status pose_find(Compute *compute, const PoseProblem *problem, PoseFound *found)

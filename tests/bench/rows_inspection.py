@@ -22,7 +22,9 @@ def open3d_pose(target, points):
 
     registration, within = open3d.pipelines.registration, open3d.geometry.KDTreeSearchParamHybrid
     voxel = np.linalg.norm(np.ptp(target["points"], axis=0)) / 50
-    fixed, moving = (open3d.geometry.PointCloud(open3d.utility.Vector3dVector(np.array(p, "f8"))) for p in (target["points"], points))
+    fixed, moving = (
+        open3d.geometry.PointCloud(open3d.utility.Vector3dVector(np.array(p, "f8"))) for p in (target["points"], points)
+    )
     fixed.normals = open3d.utility.Vector3dVector(target["normals"].astype("f8"))
     thinned = [cloud.voxel_down_sample(voxel) for cloud in (moving, fixed)]
     for cloud in thinned:

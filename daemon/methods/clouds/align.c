@@ -435,11 +435,14 @@ static Status align_run(Job *job, const AlignRequest *request, Object *result)
     transform = affine_compose(&from_given, &transform);
     transform = affine_compose(&found.move, &transform);
     transform = request->max_iterations ? affine_compose(&target->to_world, &transform) : prepared->guess;
+    for (int i = 0; i < 2 && prepared->is_flat; i++) /* rounding must not lift a 2D result out of its plane */
+        transform.m[2][i] = transform.m[i][2] = 0;
+    transform.m[2][3] = prepared->is_flat ? prepared->guess.m[2][3] : transform.m[2][3];
     report(job, &problem, &found, &transform, share);
     double sampled_share = (double)problem.scan.count / (double)max_i64(object_site_count(request->at), 1);
-    prepared->facts =
-        (ScanFacts){of_scan.noise / target->scale, pow(of_scan.spacing / target->scale, 2) * sampled_share,
-                    of_scan.has_sound_normals ? found.sign : 0};
+    prepared->facts = (ScanFacts){fmin(of_scan.noise, found.rms) / target->scale,
+                                  pow(of_scan.spacing / target->scale, 2) * sampled_share,
+                                  of_scan.has_sound_normals ? found.sign : 0};
     compute_stage(job->compute, "move");
     TRY(object_move(request->at, &transform, result));
     return take_place(job, request, result);

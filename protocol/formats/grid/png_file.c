@@ -249,6 +249,8 @@ static Status encode(Codec *codec, Object *object)
     const int64_t *size = object->grid.size;
     png_set_user_limits(png, INT32_MAX, INT32_MAX);
     png_set_compression_level(png, Z_BEST_SPEED);
+    png_set_compression_strategy(png, Z_RLE);
+    png_set_filter(png, PNG_FILTER_TYPE_BASE, PNG_FILTER_UP); /* trying all five takes longer than compressing */
     png_set_IHDR(png, codec->info, (uint32_t)size[0], (uint32_t)size[1], 8 * dtype_size(values->dtype),
                  color_types[array_count(values) / object_site_count(object) - 1], PNG_INTERLACE_NONE,
                  PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
