@@ -2,6 +2,7 @@
  * Validation, the OpenAPI document, `geom --help`, the reference and the Python signatures all come from it. */
 #pragma once
 
+#include "protocol/file.h"
 #include "protocol/object.h"
 #include "protocol/text.h"
 
@@ -23,6 +24,7 @@ typedef enum {
     FIELD_SITES,   /* At: no object and no spacing */
     FIELD_GROUP,  /* a struct that begins with a Group, filled by `members`. With `choices`, one of those will do too */
     FIELD_HANDLE, /* const char *, a handle that is not looked up: NULL */
+    FIELD_FILE, /* const File *, for the method to read: NULL. As a group's first member, it may stand for the group */
 } FieldType;
 
 #define INTEGER_ABSENT INT64_MIN
@@ -123,6 +125,7 @@ typedef struct Field {
 #define TYPE_FIELD_OBJECT const Object *
 #define TYPE_FIELD_SITES At
 #define TYPE_FIELD_HANDLE const char *
+#define TYPE_FIELD_FILE const File *
 #define TYPE_FIELD_GROUP default
 
 typedef struct {

@@ -11,7 +11,7 @@
 /* A grid needs no arrays, so nothing else bounds its size. */
 #define MOST_CELLS ((int64_t)1 << 40)
 
-typedef enum { REAL, FINITE, INDEX, WHOLE } Content;
+typedef enum { REAL, FINITE, INDEX, WHOLE, SQUARES } Content;
 
 typedef struct {
     KindSet kinds;
@@ -42,6 +42,8 @@ static const Rule rules[] = {
     {BUNDLES, "lens_ids", WHOLE, 0, 0, true, "lenses"},
     {BUNDLES, "lens_sizes", WHOLE, 2, 2, true, "lenses"},
     {BUNDLES, "residuals", REAL, 2, 2, true, "observations"},
+    {BUNDLES, "pose_covariance", SQUARES, 6, 6, true, "cameras"},
+    {BUNDLES, "centre_covariance", SQUARES, 3, 3, true, "cameras"},
     {WEATHERS, "time", FINITE},
     {WEATHERS, "direct_normal", REAL, .as_long_as = "time"},
     {WEATHERS, "diffuse_horizontal", REAL, .as_long_as = "time"},
@@ -154,7 +156,11 @@ static Status check_member(const Object *object, const Rule *rule)
     Array *array = (Array *)object_find(object, rule->name);
     if (!array)
         return rule->optional ? STATUS_OK : INVALID("is missing, and a %s needs it", kind_name(object->kind));
-    TRY(check_shape(array, rule->least_columns, rule->most_columns));
+    int side = rule->most_columns;
+    if (rule->content != SQUARES)
+        TRY(check_shape(array, rule->least_columns, rule->most_columns));
+    else if (array->rank != 3 || array->shape[1] != side || array->shape[2] != side)
+        return INVALID("must have the shape [N, %d, %d], not %s", side, side, array_shape_text(array).text);
     if (rule->as_long_as && array->shape[0] != length_of(object, rule->as_long_as))
         return INVALID("has %" PRId64 " entries for %" PRId64 " %s", array->shape[0],
                        length_of(object, rule->as_long_as), rule->as_long_as);

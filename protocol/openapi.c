@@ -9,7 +9,7 @@ static const char *const type_names[] = {
     [FIELD_BOOL] = "bool",     [FIELD_INTEGER] = "integer", [FIELD_NUMBER] = "number", [FIELD_STRING] = "string",
     [FIELD_CHOICE] = "choice", [FIELD_CHOICES] = "choices", [FIELD_NAMES] = "names",   [FIELD_LABELS] = "labels",
     [FIELD_ARRAY] = "array",   [FIELD_OBJECT] = "object",   [FIELD_SITES] = "sites",   [FIELD_GROUP] = "group",
-    [FIELD_HANDLE] = "handle",
+    [FIELD_HANDLE] = "handle", [FIELD_FILE] = "file",
 };
 
 static const char components[] =
@@ -113,6 +113,8 @@ static json_t *type_schema(const Field *field)
     case FIELD_SITES:
         return json_pack("{s[o] so}", "allOf", reference("Input"), "x-geomd-kinds",
                          kinds_to_json(field->kinds ? field->kinds : KINDS_WITH_SITES));
+    case FIELD_FILE:
+        return json_pack("{ss ss}", "type", "string", "format", "binary");
     case FIELD_GROUP:
         return field->choices ? json_pack("{s[oo]}", "anyOf", fields_schema(field->members, NULL), choice_schema(field))
                               : fields_schema(field->members, NULL);

@@ -394,10 +394,26 @@ static Status read_group(const Parser *parser, const Field *field, const json_t 
     group->given = true;
     if (field->choices && json_is_string(value))
         return field_read_plain(field, parser->message, value, parser->arena, &group->choice);
+    if (field->members->type == FIELD_FILE && !json_is_object(value)) {
+        if (!message_files(parser->message, value))
+            return INVALID("must be a file, or a JSON object such as {\"%s\": ...}", field->members[1].name);
+        json_t *members = json_pack("{sO}", field->members->name, value);
+        TRY(json_defer(parser->arena, members));
+        value = members;
+    }
     if (!json_is_object(value))
         return INVALID("must be a JSON object, such as {\"%s\": ...}", field->members[0].name);
     TRY(refuse_unknown(value, field->members, NULL));
     return read_fields(parser, field->members, value, group);
+}
+
+static Status read_file(const Parser *parser, const json_t *value, const File **file)
+{
+    const Attachment *sent = message_files(parser->message, value);
+    if (!sent)
+        return INVALID("must be a file that is sent with the request");
+    *file = sent->files; /* any others are its sidecars */
+    return STATUS_OK;
 }
 
 static Status read_field(const Parser *parser, const Field *field, const json_t *value, void *member)
@@ -414,6 +430,8 @@ static Status read_field(const Parser *parser, const Field *field, const json_t 
         return read_sites(parser, field, value, member);
     case FIELD_GROUP:
         return read_group(parser, field, value, member);
+    case FIELD_FILE:
+        return read_file(parser, value, member);
     case FIELD_HANDLE:
         *(const char **)member = handle_in(parser, value);
         return *(const char **)member ? STATUS_OK : INVALID("must be a handle");

@@ -39,12 +39,13 @@ static void print_fields(const Field *fields, const char *prefix)
         [FIELD_BOOL] = "",         [FIELD_INTEGER] = "N",     [FIELD_NUMBER] = "NUMBER", [FIELD_STRING] = "TEXT",
         [FIELD_CHOICE] = "NAME",   [FIELD_CHOICES] = "LIST",  [FIELD_NAMES] = "LIST",    [FIELD_LABELS] = "LIST",
         [FIELD_ARRAY] = "ARRAY",   [FIELD_OBJECT] = "OBJECT", [FIELD_SITES] = "OBJECT",  [FIELD_GROUP] = "JSON",
-        [FIELD_HANDLE] = "HANDLE",
+        [FIELD_HANDLE] = "HANDLE", [FIELD_FILE] = "FILE",
     };
     for (const Field *field = fields; field->name; field++) {
         char path[128], term[192], help[2048];
         snprintf(path, sizeof path, "%s%s%s", prefix, *prefix ? "." : "", dashed(field->name).text);
-        snprintf(term, sizeof term, "--%s %s", path, placeholders[field->type]);
+        snprintf(term, sizeof term, "--%s %s", path,
+                 field->members && field->members->type == FIELD_FILE ? "FILE|JSON" : placeholders[field->type]);
         snprintf(help, sizeof help, "%s%s%s%s%s%s%s%s", field->required && !*prefix ? "Required. " : "", field->help,
                  field->choices ? " Choices: " : "", field->choices ? names_text(field->choices).text : "",
                  field->choices ? "." : "", field->fallback ? " Default: " : "", field->fallback ? field->fallback : "",

@@ -163,6 +163,11 @@ Status value_set(geomd_request *request, const Field *field, const char *path, c
     case FIELD_OBJECT:
     case FIELD_SITES:
         return set_data(request, field, path, text);
+    case FIELD_FILE:
+    case FIELD_GROUP:
+        if (!field->members || field->members->type == FIELD_FILE)
+            return from_library(geomd_set_file(request, path, text));
+        return from_library(geomd_set_string(request, path, text));
     default:
         return from_library(geomd_set_string(request, path, text));
     }

@@ -46,6 +46,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
 from ._jobs import Job
@@ -77,12 +78,18 @@ def python_value(value: Any) -> str:
     return json.dumps(value) if isinstance(value, str) else repr(value)
 
 
+def takes_file(field: Schema) -> bool:
+    return "file" in field.get("properties", {})
+
+
 def python_type(name: str, field: Schema) -> str:
     kind = field["x-geomd-type"]
     if kind == "choice":
         return literal(field["enum"])
     if kind == "choices":
         return f"Sequence[{literal(field['items']['enum'])}]"
+    if kind == "group" and takes_file(field):
+        return f"{TYPES[kind]} | str | PathLike[str]"
     if kind == "group" and "anyOf" in field:
         return f"{literal(field['anyOf'][1]['enum'])} | {TYPES[kind]}"
     return WIDER_TYPES.get((name, kind), TYPES[kind])
@@ -174,8 +181,10 @@ def tables(operations: dict[str, Schema]) -> Iterator[str]:
     yield "}\n\n# The fields of each method that take data, and so a file, with their types."
     yield "DATA_FIELDS: dict[str, dict[str, str]] = {"
     for name, operation in operations.items():
-        types = {key: field["x-geomd-type"] for key, field in fields_of(operation).items()}
-        if data := {key: kind for key, kind in types.items() if kind in ("object", "sites", "array")}:
+        types = {
+            key: "file" if takes_file(field) else field["x-geomd-type"] for key, field in fields_of(operation).items()
+        }
+        if data := {key: kind for key, kind in types.items() if kind in ("object", "sites", "array", "file")}:
             yield from wrapped(f'"{name}": {json.dumps(data)},', 4, 4)
     yield "}"
 

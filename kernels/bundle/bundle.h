@@ -1,23 +1,26 @@
 /* A bundle on the device: the data that all of the solver's kernels share. Read solver_kernels.c for the outer loop,
  * then schur.h for the linear system, then pcg_kernels.c and direct_kernels.c for the two ways to solve it.
  *
- * The unknowns are the points and the parameter blocks. Each camera is a block, and after the cameras comes one block
- * for each lens that several of them share. Every block has the columns of camera.h, and a mask says which are free.
- * Tie points are the bundle's own points; control points follow them, and each has a prior. */
+ * The unknowns are the points and the parameter blocks. Every block has the columns of camera.h, and a mask says which
+ * are free. Each camera is a block, and what several cameras share follows in blocks of its own:
+ *
+ *     cameras | frames of rigs | mounts of rigs | lenses | the priors' shift
+ *
+ * The passes over the observations know only cameras. camera_column hands a shared step down to them, and
+ * schur_kernels.c sums their results back up. Tie points are the bundle's own points; control points follow them, and
+ * each has a prior. */
 #pragma once
 
 #include "kernels/backend/kernel.h"
-#include "kernels/bundle/camera.h"
+#include "kernels/bundle/track.h"
 
-/* A surveyed position of a point or of a camera's centre, which adds weight · offset² / 2 to the cost. */
+/* A surveyed position of a point or of a camera's antenna. With s = Σ weight · offset², it adds s / 2 to the cost.
+ * Beyond the knee that grows only as log s, so that a blunder hardly pulls. */
 typedef struct {
     DVec3 position, weight; /* 1 / sigma² */
-    int32_t next;           /* another prior of the same camera, or -1 */
+    double knee;
+    int32_t next; /* another prior of the same camera, or -1 */
 } Prior;
-
-typedef struct {
-    alignas(16) Pixel pixel;
-} StoredPixel;
 
 /* Kept together, because the passes over cameras read both at random. */
 typedef struct {
@@ -25,13 +28,7 @@ typedef struct {
     DVec3 work; /* during a product with S, -V⁻¹ Wᵀ times the vector; after a step, the trial position */
 } PointState;
 
-/* The Cholesky factor of a point's damped 3 × 3 block, V = L Lᵀ, and its gradient g. All zero for a fixed point. */
-typedef struct {
-    double inverse[6]; /* L⁻¹, row after row */
-    DVec3 gradient;    /* L⁻¹ g */
-} PointFactor;
-
-/* A block's part of a vector. In a step or a search direction, a camera repeats the columns of its shared lens. */
+/* A block's part of a vector. In a step or a search direction, a camera's shared columns are filled in too. */
 typedef struct {
     alignas(16) double at[WIDE_COLUMNS];
 } BlockVector;
@@ -47,6 +44,7 @@ typedef struct {
     uint32_t *point_ids; /* each point's index in the caller's order */
     uint32_t *point_starts, *cameras;
     StoredPixel *pixels;
+    double *weights; /* NULL if all are 1 */
     uint32_t *camera_starts, *points, *observations;
 } Tracks;
 
@@ -55,6 +53,7 @@ typedef struct {
     double cost;
     double squares;   /* of the tie points' residuals, before the loss */
     double predicted; /* the fall in cost, had the problem been linear */
+    double stiffness; /* xᵀ diag(U) x of the cameras' step: what damping acts on */
 } Totals;
 
 enum { POINT_GROUP = 128 };
@@ -70,24 +69,33 @@ typedef struct {
     Tracks tracks;
     Loss loss;
     bool forbids_behind;
-    bool jacobians_need_pixels; /* true with a robust loss or NVM's lens; otherwise the passes skip those reads */
+    bool jacobians_need_pixels; /* true with NVM's lens; otherwise the passes skip those reads */
+    double reach;               /* the farthest that a point may be from its first camera */
 
-    const uint32_t *free_columns; /* a mask for each block */
-    const int32_t *lens_blocks;   /* for each camera, the block that holds its lens: its own or a shared one */
-    const int32_t *lens_user_starts, *lens_users; /* the cameras of each shared lens */
+    const uint32_t *free_columns;       /* a mask for each block */
+    const int32_t *lens_blocks;         /* for each camera, the block that holds its lens: its own or a shared one */
+    const int32_t *user_starts, *users; /* the cameras of each shared block */
+    int first_mount_block, first_lens_block;
+    int shift_block; /* -1 without one. It uses the columns of a centre */
     bool tie_points_fixed;
     const uint8_t *fixed_points; /* by id; may be NULL */
     const Prior *control, *priors;
     const int32_t *first_priors; /* for each camera; NULL without priors */
 
+    DVec3 lever_arm;    /* the antenna, in the camera's frame */
+    double prior_scale; /* multiplies the weights of priors and control in the normal equations */
+
     Camera *cameras, *trial_cameras;
+    Mount *mounts, *trial_mounts; /* for each camera; NULL without rigs */
+    DVec3 *shift;                 /* what every prior reads more than its antenna's position */
     PointState *points;
     PointFactor *factors;
+    float *roots, *roots_by_camera; /* of each observation's weight in this step; NULL without weights and loss */
 
     double *partial_sums, *sums; /* the last pass's sums, for each split of each camera and for each block */
     BlockVector *gradients;      /* of the reduced system */
     BlockVector *scales;         /* Jacobi scaling, 1 / √diagonal; 0 for a column that is not solved for */
-    BlockVector *added_diagonal; /* what damping and priors add to the diagonal */
+    BlockVector *added_diagonal; /* what damping adds to the diagonal */
     BlockVector *steps;
     Totals *totals; /* the sum, then a part for each group of points, and of blocks */
 } DeviceBundle;
@@ -112,6 +120,51 @@ DEVICE int64_t column_owner(const DeviceBundle *bundle, int64_t block, int colum
     return column >= COLUMN_LENS && block < bundle->camera_count ? bundle->lens_blocks[block] : block;
 }
 
+/* NULL unless the block is a camera in a rig. */
+DEVICE const Mount *mount_of(const DeviceBundle *bundle, int64_t block)
+{
+    return bundle->mounts && block < bundle->camera_count && bundle->mounts[block].frame >= 0 ? &bundle->mounts[block]
+                                                                                              : NULL;
+}
+
+/* The twelve unknowns behind a mounted camera's pose are its frame's, and then its mount's. This is one's block, or -1.
+ */
+enum { MOUNT_UNKNOWNS = 2 * COLUMN_LENS };
+
+DEVICE int mount_block(const Mount *mount, int unknown)
+{
+    return unknown < COLUMN_LENS ? mount->frame : mount->sensor;
+}
+
+DEVICE PoseStep mount_unknown(const DeviceBundle *bundle, int64_t camera, int unknown)
+{
+    return mount_column(&bundle->cameras[camera], &bundle->mounts[camera], unknown < COLUMN_LENS,
+                        unknown % COLUMN_LENS);
+}
+
+/* An entry of a vector of the unknowns, as the block sees it: what a camera shares comes from the blocks that hold it.
+ */
+DEVICE double camera_column(const DeviceBundle *bundle, const BlockVector *vector, int64_t block, int column)
+{
+    const Mount *mount = mount_of(bundle, block);
+    if (!mount || column >= COLUMN_LENS)
+        return vector[column_owner(bundle, block, column)].at[column];
+    double sum = 0;
+    for (int unknown = 0; unknown < MOUNT_UNKNOWNS && mount_block(mount, unknown) >= 0; unknown++)
+        sum += pose_step_at(mount_unknown(bundle, block, unknown), column) *
+               vector[mount_block(mount, unknown)].at[unknown % COLUMN_LENS];
+    return sum;
+}
+
+DEVICE Track track_of(const DeviceBundle *bundle, const Camera *cameras, int64_t point)
+{
+    const Tracks *tracks = &bundle->tracks;
+    uint32_t start = tracks->point_starts[point];
+    Track track = {cameras, tracks->cameras + start, tracks->pixels + start,
+                   tracks->weights ? tracks->weights + start : NULL, (int)(tracks->point_starts[point + 1] - start)};
+    return track;
+}
+
 DEVICE bool point_is_free(const DeviceBundle *bundle, int64_t point)
 {
     uint32_t id = bundle->tracks.point_ids[point];
@@ -131,24 +184,73 @@ DEVICE const Prior *point_prior(const DeviceBundle *bundle, int64_t point)
     return control >= 0 ? &bundle->control[control] : NULL;
 }
 
-DEVICE DVec3 prior_gradient(const Prior *prior, DVec3 at)
+PORTABLE DVec3 times_each(DVec3 a, DVec3 b)
+{
+    return dvec3(a.x * b.x, a.y * b.y, a.z * b.z);
+}
+
+PORTABLE double prior_square(const Prior *prior, DVec3 at)
 {
     DVec3 off = dvec3_sub(at, prior->position);
-    return dvec3(prior->weight.x * off.x, prior->weight.y * off.y, prior->weight.z * off.z);
+    return dvec3_dot(times_each(prior->weight, off), off);
 }
 
 DEVICE double prior_cost(const Prior *prior, DVec3 at)
 {
-    return dvec3_dot(prior_gradient(prior, at), dvec3_sub(at, prior->position)) / 2;
+    double square = prior_square(prior, at);
+    return (square > prior->knee ? prior->knee * (1 + log(square / prior->knee)) : square) / 2;
 }
 
-DEVICE double inverse_root(double value)
+/* Its weights in the normal equations. */
+DEVICE DVec3 prior_weights(const DeviceBundle *bundle, const Prior *prior, DVec3 at)
 {
-#ifdef __CUDA_ARCH__
-    return rsqrt(value);
-#else
-    return 1 / sqrt(value);
-#endif
+    double square = prior_square(prior, at);
+    return dvec3_scale(prior->weight, bundle->prior_scale * (square > prior->knee ? prior->knee / square : 1));
+}
+
+PORTABLE void point_system_add_prior(PointSystem *system, DVec3 weights, DVec3 off)
+{
+    system->xx += weights.x;
+    system->yy += weights.y;
+    system->zz += weights.z;
+    system->gradient = dvec3_add(system->gradient, times_each(weights, off));
+}
+
+/* What a camera's prior should read. */
+PORTABLE DVec3 antenna_position(const Camera *camera, DVec3 lever_arm, DVec3 shift)
+{
+    return dvec3_add(camera->centre, dvec3_add(rotate_back(&camera->rotation, lever_arm), shift));
+}
+
+/* How that changes with one of the camera's first six columns. */
+DEVICE DVec3 antenna_column(const DeviceBundle *bundle, int64_t camera, int column)
+{
+    DVec3 unit = unit_vector(column % 3);
+    return column < COLUMN_CENTRE ? rotate_back(&bundle->cameras[camera].rotation, dvec3_cross(bundle->lever_arm, unit))
+                                  : unit;
+}
+
+/* The sums of a camera's priors: their weights, and their weighted offsets. */
+typedef struct {
+    DVec3 weights, gradient;
+} PriorSums;
+
+DEVICE PriorSums prior_sums(const DeviceBundle *bundle, int64_t camera)
+{
+    PriorSums sums = {dvec3(0, 0, 0), dvec3(0, 0, 0)};
+    for (int i = first_prior(bundle, camera); i >= 0; i = bundle->priors[i].next) {
+        DVec3 at = antenna_position(&bundle->cameras[camera], bundle->lever_arm, *bundle->shift);
+        DVec3 weights = prior_weights(bundle, &bundle->priors[i], at);
+        sums.weights = dvec3_add(sums.weights, weights);
+        sums.gradient = dvec3_add(sums.gradient, times_each(weights, dvec3_sub(at, bundle->priors[i].position)));
+    }
+    return sums;
+}
+
+/* The shift's part of a vector. */
+DEVICE DVec3 shift_in(const DeviceBundle *bundle, const BlockVector *vector)
+{
+    return bundle->shift_block < 0 ? dvec3(0, 0, 0) : pose_step_of(vector[bundle->shift_block].at).shift;
 }
 
 /* The sum of one value from each thread of a group, whose size is a power of two. It overwrites `values`. */
@@ -171,6 +273,7 @@ DEVICE void totals_add(Totals *sum, Totals more)
     sum->cost += more.cost;
     sum->squares += more.squares;
     sum->predicted += more.predicted;
+    sum->stiffness += more.stiffness;
 }
 
 DEVICE void group_totals_store(GroupTotals *shared, Totals *sum, int group_threads)
@@ -192,64 +295,6 @@ PORTABLE int bits_to_hold(int64_t value)
     while (value >> bits)
         bits++;
     return bits;
-}
-
-/* The normal equations of one point: the lower triangle of Σ Jpᵀ Jp, and Σ Jpᵀ r. */
-typedef struct {
-    double xx, yx, yy, zx, zy, zz;
-    DVec3 gradient;
-} PointSystem;
-
-DEVICE void point_system_add(PointSystem *system, const Linearization *linear)
-{
-    UNROLL
-    for (int i = 0; i < 2; i++) {
-        DVec3 row = linear->j_point[i];
-        system->xx = fma(row.x, row.x, system->xx);
-        system->yx = fma(row.y, row.x, system->yx);
-        system->yy = fma(row.y, row.y, system->yy);
-        system->zx = fma(row.z, row.x, system->zx);
-        system->zy = fma(row.z, row.y, system->zy);
-        system->zz = fma(row.z, row.z, system->zz);
-        system->gradient = dvec3_add_scaled(system->gradient, row, linear->error[i]);
-    }
-}
-
-DEVICE void point_system_add_prior(PointSystem *system, const Prior *prior, DVec3 at)
-{
-    system->xx += prior->weight.x;
-    system->yy += prior->weight.y;
-    system->zz += prior->weight.z;
-    system->gradient = dvec3_add(system->gradient, prior_gradient(prior, at));
-}
-
-/* L⁻¹ v */
-DEVICE DVec3 solve_lower(const PointFactor *factor, DVec3 v)
-{
-    const double *m = factor->inverse;
-    return dvec3(m[0] * v.x, fma(m[1], v.x, m[2] * v.y), dvec3_dot(dvec3(m[3], m[4], m[5]), v));
-}
-
-/* L⁻ᵀ v */
-DEVICE DVec3 solve_upper(const PointFactor *factor, DVec3 v)
-{
-    const double *m = factor->inverse;
-    return dvec3(dvec3_dot(dvec3(m[0], m[1], m[3]), v), fma(m[2], v.y, m[4] * v.z), m[5] * v.z);
-}
-
-/* Damps and factors the system. If it is singular, the factor is zero, so the point does not move. */
-DEVICE PointFactor point_system_factor(const PointSystem *system, double damping)
-{
-    /* A point that is seen once, along an axis, has a zero on its diagonal. */
-    double least = 1e-6 * (system->xx + system->yy + system->zz);
-    double x = inverse_root(system->xx + damping * (system->xx + least));
-    double yx = system->yx * x, zx = system->zx * x;
-    double y = inverse_root(system->yy + damping * (system->yy + least) - yx * yx);
-    double zy = (system->zy - zx * yx) * y;
-    double z = inverse_root(system->zz + damping * (system->zz + least) - zx * zx - zy * zy);
-    PointFactor factor = {{x, -yx * x * y, y, (zy * yx * y - zx) * x * z, -zy * y * z, z}}, fixed = {{0}};
-    factor.gradient = solve_lower(&factor, system->gradient);
-    return isfinite(x + y + z) ? factor : fixed;
 }
 
 #ifndef __CUDACC__ /* The rest runs on the host. */

@@ -48,7 +48,8 @@ typedef struct {
     double *inverses; /* L⁻ᵀ of each diagonal tile */
     double *vector;   /* the right-hand side, which becomes the solution */
     const int32_t *columns;
-    int tasks; /* groups for each column; a shorter column leaves some idle */
+    double *selected; /* A⁻¹, in tiles like those of `tiles` */
+    int tasks;        /* groups for each column; a shorter column leaves some idle */
 } CholeskyStep;
 
 #ifndef __CUDACC__ /* The rest runs on the host. */
@@ -79,5 +80,11 @@ Status cholesky_open(Compute *compute, const BitMatrix *pattern, Cholesky *chole
 
 /* A matrix that is not positive definite gives NaN. */
 Status cholesky_solve(Cholesky *cholesky, Deadline *deadline);
+
+/* After that, solves for another `device.vector`. */
+void cholesky_solve_again(Compute *compute, const Cholesky *cholesky);
+
+/* After that too: the entries of the inverse for which the factor has tiles. It needs as much memory again. */
+Status cholesky_invert(Cholesky *cholesky, Deadline *deadline, Tiles *inverse);
 
 #endif

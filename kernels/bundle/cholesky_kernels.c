@@ -9,13 +9,22 @@
  *
  * L overwrites A below the diagonal, and x overwrites b. Of a diagonal tile only L[k][k]⁻ᵀ is kept, in `inverses`.
  *
+ * Z = A⁻¹ is dense, but where L has tiles it needs no others (Takahashi et al. 1973). From the last column to the
+ * first:
+ *
+ *     cholesky_invert    Z[i][k] = -(Σ Z[i][j] L[j][k]) L[k][k]⁻¹,  and then
+ *                        Z[k][k] = (L[k][k]⁻ᵀ - Σ Z[j][k]ᵀ L[j][k]) L[k][k]⁻¹
+ *
  * A column is ready once its children in the elimination tree are done. Ready columns that have no row in common form a
  * round, and share a launch. No two groups then write the same tile, so no sum depends on timing. */
 #include "kernels/bundle/cholesky.h"
 
-KERNEL_DECLARE(cholesky_panel, CholeskyStep);  /* a task for each tile of the column */
-KERNEL_DECLARE(cholesky_update, CholeskyStep); /* a task for each two tiles below the diagonal */
-KERNEL_DECLARE(cholesky_back, CholeskyStep);   /* one task */
+KERNEL_DECLARE(cholesky_panel, CholeskyStep);           /* a task for each tile of the column */
+KERNEL_DECLARE(cholesky_update, CholeskyStep);          /* a task for each two tiles below the diagonal */
+KERNEL_DECLARE(cholesky_back, CholeskyStep);            /* one task */
+KERNEL_DECLARE(cholesky_forward, CholeskyStep);         /* one task */
+KERNEL_DECLARE(cholesky_invert_below, CholeskyStep);    /* a task for each tile below the diagonal */
+KERNEL_DECLARE(cholesky_invert_diagonal, CholeskyStep); /* one task */
 
 enum { VECTOR_THREAD = 2 * TILE_SIDE, PATCH = 4, PATCHES = TILE_SIDE / PATCH, BACK_THREADS = TILE_SIDE * PATCHES };
 
@@ -167,6 +176,94 @@ GROUP_KERNEL(cholesky_back, step, group, BACK_THREADS, BackShared, shared)
                 sum = fma(step->inverses[(int64_t)column * TILE_AREA + k * TILE_SIDE + thread], shared->rest[k], sum);
             vector[thread] = sum;
         }
+}
+
+/* The forward substitution by itself. */
+GROUP_KERNEL(cholesky_forward, step, group, BACK_THREADS, TileLine, solved)
+{
+    const Tiles *tiles = &step->tiles;
+    int column = step->columns[group];
+    double *vector = step->vector + column * TILE_SIDE;
+    FOR_EACH_THREAD (thread)
+        if (thread < TILE_SIDE) {
+            double sum = 0;
+            for (int k = 0; k < TILE_SIDE; k++)
+                sum = fma(step->inverses[(int64_t)column * TILE_AREA + thread * TILE_SIDE + k], vector[k], sum);
+            solved->at[thread] = sum;
+        }
+    GROUP_SYNC();
+    FOR_EACH_THREAD (thread) {
+        int row = thread % TILE_SIDE;
+        if (thread < TILE_SIDE)
+            vector[row] = solved->at[row];
+        for (int64_t tile = tiles->starts[column] + 1 + thread / TILE_SIDE; tile < tiles->starts[column + 1];
+             tile += PATCHES) {
+            double sum = 0;
+            for (int k = 0; k < TILE_SIDE; k++)
+                sum = fma(tiles->values[tile * TILE_AREA + k * TILE_SIDE + row], solved->at[k], sum);
+            step->vector[tiles->rows[tile] * TILE_SIDE + row] -= sum;
+        }
+    }
+}
+
+typedef struct {
+    UpdateShared factors;
+    double sum[TILE_AREA];
+} InverseShared;
+
+DEVICE void load_tile(TileCopy *copy, const double *values, bool transposed, double sign, int thread)
+{
+    for (int at = thread; at < TILE_AREA; at += PATCHES * PATCHES) {
+        int row = at % TILE_SIDE, column = at / TILE_SIDE;
+        copy->columns[transposed ? row : column].at[transposed ? column : row] = sign * values[at];
+    }
+}
+
+/* One tile of Z, in the column `column`. */
+DEVICE void invert_tile(const CholeskyStep *step, int column, int64_t tile, InverseShared *shared, int group_threads)
+{
+    const Tiles *tiles = &step->tiles;
+    const Tiles selected = {tiles->starts, tiles->rows, step->selected};
+    const double *inverse = step->inverses + (int64_t)column * TILE_AREA;
+    double *target = step->selected + tile * TILE_AREA;
+    int row = tiles->rows[tile];
+    FOR_EACH_THREAD (thread)
+        for (int at = thread; at < TILE_AREA; at += PATCHES * PATCHES) {
+            shared->sum[at] = row == column ? inverse[at] : 0;
+            target[at] = 0;
+        }
+    for (int64_t other = tiles->starts[column] + 1; other < tiles->starts[column + 1]; other++) {
+        int inner = tiles->rows[other];
+        const double *known = tiles_find(&selected, max_i(row, inner), min_i(row, inner));
+        FOR_EACH_THREAD (thread) {
+            load_tile(&shared->factors.left, known, row < inner, 1, thread);
+            load_tile(&shared->factors.right, tiles->values + other * TILE_AREA, true, 1, thread);
+        }
+        GROUP_SYNC();
+        FOR_EACH_THREAD (thread)
+            subtract_patch(&shared->factors, thread % PATCHES * PATCH, thread / PATCHES * PATCH, shared->sum);
+        GROUP_SYNC();
+    }
+    FOR_EACH_THREAD (thread) {
+        load_tile(&shared->factors.left, shared->sum, false, -1, thread);
+        load_tile(&shared->factors.right, inverse, false, 1, thread);
+    }
+    GROUP_SYNC();
+    FOR_EACH_THREAD (thread)
+        subtract_patch(&shared->factors, thread % PATCHES * PATCH, thread / PATCHES * PATCH, target);
+}
+
+GROUP_KERNEL(cholesky_invert_below, step, group, PATCHES *PATCHES, InverseShared, shared)
+{
+    int column = step->columns[group / step->tasks];
+    int64_t tile = step->tiles.starts[column] + 1 + group % step->tasks;
+    if (tile < step->tiles.starts[column + 1])
+        invert_tile(step, column, tile, shared, PATCHES * PATCHES);
+}
+
+GROUP_KERNEL(cholesky_invert_diagonal, step, group, PATCHES *PATCHES, InverseShared, shared)
+{
+    invert_tile(step, step->columns[group], step->tiles.starts[step->columns[group]], shared, PATCHES * PATCHES);
 }
 
 #ifndef __CUDACC__ /* The rest runs on the host. */
@@ -323,6 +420,33 @@ Status cholesky_solve(Cholesky *cholesky, Deadline *deadline)
     }
     if (!deadline->passed)
         substitute_back(deadline->compute, cholesky);
+    return STATUS_OK;
+}
+
+void cholesky_solve_again(Compute *compute, const Cholesky *cholesky)
+{
+    for (int round = 0; round < cholesky->round_count; round++)
+        launch_round(compute, cholesky, &kernel_cholesky_forward, round, 1);
+    substitute_back(compute, cholesky);
+}
+
+Status cholesky_invert(Cholesky *cholesky, Deadline *deadline, Tiles *inverse)
+{
+    Compute *compute = deadline->compute;
+    TRY(DEVICE_NEW(compute, "inverse matrix", cholesky->tile_count * TILE_AREA, &cholesky->device.selected));
+    *inverse = (Tiles){cholesky->device.tiles.starts, cholesky->device.tiles.rows, cholesky->device.selected};
+    int64_t products = 0;
+    for (int round = cholesky->round_count - 1; round >= 0; round--) {
+        int tallest = cholesky->rounds[round].tallest;
+        launch_round(compute, cholesky, &kernel_cholesky_invert_below, round, tallest - 1);
+        launch_round(compute, cholesky, &kernel_cholesky_invert_diagonal, round, 1);
+        products += (int64_t)cholesky->rounds[round].count * tallest * tallest;
+        if (products >= compute->tuning->cholesky_tile_products) {
+            products = 0;
+            TRY(compute_wait(compute));
+            TRY(deadline_check(deadline));
+        }
+    }
     return STATUS_OK;
 }
 

@@ -1,7 +1,8 @@
 /* The direct solver of the reduced camera system (direct_kernels.c). */
 #pragma once
 
-#include "kernels/bundle/bundle.h"
+#include "kernels/bundle/problem.h"
+#include "kernels/bundle/schur.h"
 
 enum { DIRECT_MOST_CAMERAS = 1 << 15 };
 
@@ -13,12 +14,20 @@ typedef struct Direct Direct;
 size_t direct_pair_bytes(const DeviceBundle *bundle, int64_t pair_count);
 size_t direct_dense_bytes(const DeviceBundle *bundle, const uint32_t *free_columns);
 
-/* If PCG looks faster, or the matrix does not fit into `bytes`, it sets `*opened` to NULL and leaves nothing on the
- * device. If `required`, it ignores the first and fails on the second. `free_columns` is on the host. */
-Status direct_open(Compute *compute, const DeviceBundle *bundle, const uint32_t *free_columns, size_t bytes,
-                   bool required, Direct **opened);
+typedef enum { DIRECT_IF_FASTER, DIRECT_REQUIRED, DIRECT_TO_INVERT } DirectUse;
+
+/* With DIRECT_IF_FASTER, it sets `*opened` to NULL and leaves nothing on the device if PCG looks faster, or if the
+ * matrix does not fit into `bytes`. Otherwise the second is an error. `problem` is the bundle's. */
+Status direct_open(Compute *compute, const DeviceBundle *bundle, const Problem *problem, size_t bytes, DirectUse use,
+                   Direct **opened);
 
 /* Fills the bundle's steps, after schur_reduce. */
 Status direct_solve(Direct *direct, Deadline *deadline);
+
+/* The same for other `gradients`, with the factor that it left. */
+void direct_solve_again(Compute *compute, const Direct *direct);
+
+/* After direct_solve: the inverse of the scaled S, for every two unknowns that a point or a camera joins. */
+Status direct_invert(Direct *direct, Deadline *deadline, ReducedMatrix *inverse);
 
 #endif

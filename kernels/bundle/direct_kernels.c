@@ -7,7 +7,7 @@
  *     A  .  .  .      Cameras A and B share no points, so they are factored side by side.
  *     .  B  .  .
  *     x  x  C  .      C, the separator between them, comes after both.
- *     x  x  x  L      Shared lenses come last, as a dense border.
+ *     x  x  x  L      Shared lenses, mounts and the shift come last, as a dense border.
  *
  * For each step, direct_solve sums the pairs' terms and the diagonal blocks into the tiles, adds the damping, and
  * solves. With D the bundle's `scales`, the system that it factors is (D S D) (D⁻¹ x) = -D g. */
@@ -34,8 +34,10 @@ KERNEL_DECLARE(bundle_list_pairs, DirectArgs);   /* each observation */
 /* For each step: */
 KERNEL_DECLARE(bundle_add_blocks, DirectArgs);       /* each column of each camera */
 KERNEL_DECLARE(bundle_from_fixed_point, DirectArgs); /* each entry of the matrix: from fixed point */
-KERNEL_DECLARE(bundle_finish_rows, DirectArgs);      /* each row: its damping and right-hand side */
+KERNEL_DECLARE(bundle_finish_rows, DirectArgs);      /* each row: its damping */
+KERNEL_DECLARE(bundle_set_right_side, DirectArgs);   /* each row */
 KERNEL_DECLARE(bundle_get_steps, DirectArgs);        /* each column of each block */
+KERNEL_DECLARE(bundle_share_steps, DirectArgs);      /* each column of each camera */
 
 enum { NEIGHBOUR_THREADS = 512 };
 
@@ -116,7 +118,17 @@ KERNEL(bundle_add_blocks, args, index)
     const DeviceBundle *bundle = &args->bundle;
     uint32_t camera = (uint32_t)(index / bundle->columns);
     int row = (int)(index % bundle->columns);
-    matrix_add_row(&args->matrix, bundle, camera, row, camera, block_row(bundle, camera, row), bundle->columns, true);
+    matrix_add_row(&args->matrix, bundle, camera, row, camera, block_row(bundle, camera, row), bundle->columns, 0.5);
+    if (bundle->shift_block < 0 || first_prior(bundle, camera) < 0 || row < COLUMN_CENTRE || row >= COLUMN_LENS)
+        return;
+    int axis = row - COLUMN_CENTRE;
+    double weight = dvec3_at(prior_sums(bundle, camera).weights, axis), with_pose[COLUMN_LENS];
+    for (int column = 0; column < COLUMN_LENS; column++)
+        with_pose[column] = dvec3_at(antenna_column(bundle, camera, column), axis);
+    MatrixLine shift = matrix_line(&args->matrix, bundle, bundle->shift_block, row);
+    TileCursor cursor = {-1, -1, NULL};
+    matrix_add_pose(&args->matrix, bundle, shift, camera, pose_step_of(with_pose), weight);
+    matrix_add(&args->matrix, &cursor, shift, shift, weight / 2);
 }
 
 KERNEL(bundle_from_fixed_point, args, index)
@@ -126,7 +138,7 @@ KERNEL(bundle_from_fixed_point, args, index)
     args->matrix.tiles.values[index] = (double)fixed / FIXED_ONE;
 }
 
-/* Adds the damping and sets the right-hand side. A row that is padding, or whose unknown nothing depends on, becomes a
+/* Adds the damping. A row that is padding, or whose unknown nothing depends on, becomes a
  * row of the identity. */
 KERNEL(bundle_finish_rows, args, row)
 {
@@ -137,7 +149,14 @@ KERNEL(bundle_finish_rows, args, row)
     TileCursor cursor = {-1, -1, NULL};
     *tiles_entry(&args->matrix.tiles, &cursor, (int)row, (int)row) +=
         scale > 0 ? bundle->added_diagonal[block].at[column] * scale * scale : 1;
-    args->vector[row] = scale > 0 ? -bundle->gradients[block].at[column] * scale : 0;
+}
+
+KERNEL(bundle_set_right_side, args, row)
+{
+    int32_t unknown = args->unknowns[row];
+    int block = unknown / WIDE_COLUMNS, column = unknown % WIDE_COLUMNS;
+    args->vector[row] =
+        unknown < 0 ? 0 : -args->bundle.gradients[block].at[column] * args->bundle.scales[block].at[column];
 }
 
 KERNEL(bundle_get_steps, args, index)
@@ -145,9 +164,16 @@ KERNEL(bundle_get_steps, args, index)
     const DeviceBundle *bundle = &args->bundle;
     int64_t block = index / bundle->columns;
     int column = (int)(index % bundle->columns);
-    int64_t owner = column_owner(bundle, block, column);
-    int row = args->matrix.rows[owner].at[column];
-    bundle->steps[block].at[column] = row < 0 ? 0 : args->vector[row] * bundle->scales[owner].at[column];
+    MatrixLine line = matrix_line(&args->matrix, bundle, column_owner(bundle, block, column), column);
+    bundle->steps[block].at[column] = line.row < 0 ? 0 : args->vector[line.row] * line.scale;
+}
+
+KERNEL(bundle_share_steps, args, index)
+{
+    const DeviceBundle *bundle = &args->bundle;
+    int64_t camera = index / bundle->columns;
+    int column = (int)(index % bundle->columns);
+    bundle->steps[camera].at[column] = camera_column(bundle, bundle->steps, camera, column);
 }
 
 #ifndef __CUDACC__ /* The rest runs on the host. */
@@ -163,9 +189,9 @@ enum { CLEARED_ENTRIES = 1 << 23 };
 /* The symbolic analysis, on the host. */
 typedef struct {
     Compute *compute;
-    const uint32_t *free_columns;
+    const Problem *problem;
     size_t bytes;
-    bool required;
+    DirectUse use;
     Direct *direct;
     Arena arena;
     BitMatrix graph, pattern; /* of the cameras; of the tiles */
@@ -220,15 +246,21 @@ static bool looks_faster(const Analysis *analysis, double tile_products, double 
     const DirectArgs *args = &analysis->direct->args;
     double launches = analysis->compute->tuning->launch_cost;
     double direct = 2.5 * (double)args->matrix.pairs.count + 100 * tile_products;
-    return analysis->required || direct < (50 + 10 * depth) * ((double)args->bundle.tracks.count + launches);
+    return analysis->use != DIRECT_IF_FASTER ||
+           direct < (50 + 10 * depth) * ((double)args->bundle.tracks.count + launches);
 }
 
 /* Whether so many bytes fit; an error if they do not and the direct solver is required. */
 static Status check_fit(const Analysis *analysis, size_t bytes, bool *fits)
 {
     *fits = bytes <= analysis->bytes && analysis->direct->args.matrix.pairs.count <= INT32_MAX;
-    if (*fits || !analysis->required)
+    if (*fits || analysis->use == DIRECT_IF_FASTER)
         return STATUS_OK;
+    if (analysis->use == DIRECT_TO_INVERT)
+        return FAIL(STATUS_RESOURCE_EXHAUSTED,
+                    "the covariances need %s of device memory for this bundle's camera matrix, and have %s; leave them "
+                    "out of `outputs`, or raise --device-memory",
+                    size_text(bytes).text, size_text(analysis->bytes).text);
     return FAIL(STATUS_RESOURCE_EXHAUSTED,
                 "the direct solver needs %s of device memory for this bundle's camera matrix, and has %s; use the "
                 "solver \"iterative\", or raise --device-memory",
@@ -252,6 +284,11 @@ static Status find_graph(Analysis *analysis)
     LAUNCH(analysis->compute, bundle_camera_graph, args->bundle.camera_count, args);
     TRY(compute_download(analysis->compute, analysis->graph.bits, args->graph, graph_bytes(&args->bundle)));
     compute_free(analysis->compute, args->graph);
+    const Problem *problem = analysis->problem;
+    for (int frame = 0; frame < problem->frame_count; frame++) /* its cameras share a pose */
+        for (int i = problem->user_starts[frame]; i < problem->user_starts[frame + 1]; i++)
+            for (int j = problem->user_starts[frame]; j < problem->user_starts[frame + 1]; j++)
+                bit_set(bit_row(&analysis->graph, problem->users[i]), problem->users[j]);
     return STATUS_OK;
 }
 
@@ -259,36 +296,53 @@ static Status find_graph(Analysis *analysis)
 static bool could_be_faster(const Analysis *analysis)
 {
     const DeviceBundle *bundle = &analysis->direct->args.bundle;
-    double cameras = bundle->camera_count, columns = (double)unknown_count(bundle, analysis->free_columns) / TILE_SIDE;
+    double cameras = bundle->camera_count,
+           columns = (double)unknown_count(bundle, analysis->problem->free_columns) / TILE_SIDE;
     double neighbours = 1 + (double)bit_count(analysis->graph.bits, graph_bytes(bundle) / sizeof(uint64_t)) / cameras;
     double band = columns * neighbours / cameras / 2;
     return looks_faster(analysis, columns * band * band / 2, 2 * cameras / neighbours);
 }
 
-/* Gives each unknown its row: cameras in the order of the dissection, then the shared lenses. */
+/* Returns the next free row. */
+static int assign_block(const Analysis *analysis, int block, int row)
+{
+    uint32_t free_columns = analysis->problem->free_columns[block];
+    analysis->spans[block][0] = row / TILE_SIDE;
+    for (int column = 0; column < WIDE_COLUMNS; column++) {
+        bool is_free = free_columns >> column & 1;
+        analysis->rows[block].at[column] = is_free ? row : -1;
+        if (is_free)
+            analysis->unknowns[row++] = block * WIDE_COLUMNS + column;
+    }
+    analysis->spans[block][1] = free_columns ? (row - 1) / TILE_SIDE : -1;
+    return row;
+}
+
+/* Gives each unknown its row: cameras in the order of the dissection, each frame after the last of its cameras, and
+ * then the other shared blocks. */
 static Status assign_rows(Analysis *analysis)
 {
     const DeviceBundle *bundle = &analysis->direct->args.bundle;
-    size_t most_rows = most_tile_columns(bundle, analysis->free_columns) * TILE_SIDE;
+    size_t most_rows = most_tile_columns(bundle, analysis->problem->free_columns) * TILE_SIDE;
+    int32_t *placed;
     TRY(ARENA_NEW(&analysis->arena, bundle->block_count, &analysis->rows));
     TRY(ARENA_NEW(&analysis->arena, bundle->block_count, &analysis->spans));
     TRY(ARENA_NEW(&analysis->arena, most_rows, &analysis->unknowns));
+    TRY(ARENA_ZEROED(&analysis->arena, analysis->problem->frame_count, &placed));
     memset(analysis->unknowns, -1, most_rows * sizeof *analysis->unknowns);
+    const int32_t *starts = analysis->problem->user_starts;
     int row = 0;
-    for (int position = 0; position < bundle->block_count; position++) {
-        bool is_camera = position < bundle->camera_count;
-        int block = is_camera ? analysis->dissection.order[position] : position;
-        if (is_camera && analysis->dissection.starts_part[position])
+    for (int position = 0; position < bundle->camera_count; position++) {
+        int camera = analysis->dissection.order[position],
+            frame = pose_block(analysis->problem->mounts, camera) - bundle->camera_count;
+        if (analysis->dissection.starts_part[position])
             row = (int)divide_up(row, TILE_SIDE) * TILE_SIDE;
-        analysis->spans[block][0] = row / TILE_SIDE;
-        for (int column = 0; column < WIDE_COLUMNS; column++) {
-            bool is_free = analysis->free_columns[block] >> column & 1;
-            analysis->rows[block].at[column] = is_free ? row : -1;
-            if (is_free)
-                analysis->unknowns[row++] = block * WIDE_COLUMNS + column;
-        }
-        analysis->spans[block][1] = analysis->free_columns[block] ? (row - 1) / TILE_SIDE : -1;
+        row = assign_block(analysis, camera, row);
+        if (frame >= 0 && ++placed[frame] == starts[frame + 1] - starts[frame])
+            row = assign_block(analysis, bundle->camera_count + frame, row);
     }
+    for (int block = bundle->first_mount_block; block < bundle->block_count; block++)
+        row = assign_block(analysis, block, row);
     return bit_matrix_new(&analysis->arena, (int)divide_up(row, TILE_SIDE), &analysis->pattern);
 }
 
@@ -299,17 +353,20 @@ static void mark_tiles(const Analysis *analysis, const int32_t *first, const int
             bit_set(bit_row(&analysis->pattern, min_i(a, b)), max_i(a, b));
 }
 
-/* A shared lens is taken to touch everything. */
+/* The border is taken to touch everything. */
 static void mark_pattern(const Analysis *analysis)
 {
     const DeviceBundle *bundle = &analysis->direct->args.bundle;
     for (int camera = 0; camera < bundle->camera_count; camera++)
         for (int other = camera; other < bundle->camera_count;
              other = bit_next(&analysis->graph, bit_row(&analysis->graph, camera), other + 1))
-            mark_tiles(analysis, analysis->spans[camera], analysis->spans[other]);
+            for (int which = 0; which < (bundle->mounts ? 4 : 1); which++)
+                mark_tiles(analysis,
+                           analysis->spans[which & 1 ? pose_block(analysis->problem->mounts, camera) : camera],
+                           analysis->spans[which & 2 ? pose_block(analysis->problem->mounts, other) : other]);
     int32_t last = analysis->pattern.size - 1;
-    if (bundle->block_count > bundle->camera_count)
-        mark_tiles(analysis, (int32_t[]){0, last}, (int32_t[]){analysis->spans[bundle->camera_count][0], last});
+    if (bundle->block_count > bundle->first_mount_block)
+        mark_tiles(analysis, (int32_t[]){0, last}, (int32_t[]){analysis->spans[bundle->first_mount_block][0], last});
 }
 
 static Status analyse(Analysis *analysis, bool *chosen)
@@ -330,9 +387,8 @@ static Status analyse(Analysis *analysis, bool *chosen)
     mark_pattern(analysis);
     cholesky_count(&analysis->pattern, cholesky);
     *chosen = looks_faster(analysis, (double)cholesky->product_count, analysis->dissection.depth);
-    return *chosen
-               ? check_fit(analysis, pair_bytes + matrix_bytes(cholesky->column_count, cholesky->tile_count), chosen)
-               : STATUS_OK;
+    int64_t tiles = cholesky->tile_count * (analysis->use == DIRECT_TO_INVERT ? 2 : 1);
+    return *chosen ? check_fit(analysis, pair_bytes + matrix_bytes(cholesky->column_count, tiles), chosen) : STATUS_OK;
 }
 
 static Status list_pairs(Compute *compute, DirectArgs *args)
@@ -361,13 +417,13 @@ static Status allocate(Analysis *analysis)
                               (size_t)cholesky->column_count * TILE_SIDE * sizeof(int32_t), &args->unknowns);
 }
 
-Status direct_open(Compute *compute, const DeviceBundle *bundle, const uint32_t *free_columns, size_t bytes,
-                   bool required, Direct **opened)
+Status direct_open(Compute *compute, const DeviceBundle *bundle, const Problem *problem, size_t bytes, DirectUse use,
+                   Direct **opened)
 {
     *opened = NULL;
     if (bundle->camera_count > DIRECT_MOST_CAMERAS || bytes < direct_pair_bytes(bundle, 0))
         return STATUS_OK;
-    Analysis analysis = {compute, free_columns, bytes, required};
+    Analysis analysis = {compute, problem, bytes, use};
     TRY(ARENA_ZEROED(&compute->arena, 1, &analysis.direct));
     analysis.direct->args.bundle = *bundle;
     bool chosen = false;
@@ -380,6 +436,13 @@ Status direct_open(Compute *compute, const DeviceBundle *bundle, const uint32_t 
     *opened = chosen ? analysis.direct : NULL;
     arena_release(&analysis.arena);
     return status;
+}
+
+static void get_steps(Compute *compute, const DirectArgs *args)
+{
+    const DeviceBundle *bundle = &args->bundle;
+    LAUNCH(compute, bundle_get_steps, (int64_t)bundle->block_count * bundle->columns, args);
+    LAUNCH(compute, bundle_share_steps, bundle->mounts ? (int64_t)bundle->camera_count * bundle->columns : 0, args);
 }
 
 Status direct_solve(Direct *direct, Deadline *deadline)
@@ -400,10 +463,24 @@ Status direct_solve(Direct *direct, Deadline *deadline)
     LAUNCH(compute, bundle_add_blocks, (int64_t)bundle->camera_count * bundle->columns, args);
     LAUNCH(compute, bundle_from_fixed_point, entries, args);
     LAUNCH(compute, bundle_finish_rows, (int64_t)direct->cholesky.column_count * TILE_SIDE, args);
+    LAUNCH(compute, bundle_set_right_side, (int64_t)direct->cholesky.column_count * TILE_SIDE, args);
     compute_stage(compute, "cholesky");
     TRY(cholesky_solve(&direct->cholesky, deadline));
-    LAUNCH(compute, bundle_get_steps, (int64_t)bundle->block_count * bundle->columns, args);
+    get_steps(compute, args);
     return STATUS_OK;
+}
+
+void direct_solve_again(Compute *compute, const Direct *direct)
+{
+    LAUNCH(compute, bundle_set_right_side, (int64_t)direct->cholesky.column_count * TILE_SIDE, &direct->args);
+    cholesky_solve_again(compute, &direct->cholesky);
+    get_steps(compute, &direct->args);
+}
+
+Status direct_invert(Direct *direct, Deadline *deadline, ReducedMatrix *inverse)
+{
+    *inverse = direct->args.matrix;
+    return cholesky_invert(&direct->cholesky, deadline, &inverse->tiles);
 }
 
 #endif

@@ -117,7 +117,7 @@ DEVICE double sum_of_parts(const PcgArgs *args, const double *parts, PcgShared *
     return group_sum(shared->of, group_threads);
 }
 
-/* Adds the damping and the priors to schur_multiply's sums, which gives q. */
+/* Adds the damping to schur_multiply's sums, which gives q. */
 GROUP_KERNEL(pcg_finish_product, args, group, PCG_THREADS, PcgShared, shared)
 {
     const DeviceBundle *bundle = &args->bundle;
@@ -207,7 +207,7 @@ KERNEL(pcg_update_direction, args, index)
     int column = (int)(index % args->bundle.columns);
     double *direction = &args->directions[block].at[column];
     if (!args->scalars->done)
-        *direction = args->products[column_owner(&args->bundle, block, column)].at[column] +
+        *direction = camera_column(&args->bundle, args->products, block, column) +
                      (args->starting ? 0 : args->scalars->beta * *direction);
 }
 

@@ -6,23 +6,40 @@
 
 /* All but the tie points and their observations, which go to the device as they came. */
 typedef struct {
-    int camera_count, shared_lens_count;
+    int camera_count;
     int64_t point_count, observation_count;
     Camera *cameras;
-    bool needs_wide, has_nvm_lens, forbids_behind;
+    Mount *mounts; /* NULL without rigs */
+    bool has_general_lens, has_nvm_lens, forbids_behind, has_weights;
     Loss loss;
 
-    uint32_t *free_columns; /* as in a DeviceBundle */
-    int32_t *lens_blocks, *lens_user_starts, *lens_users;
+    /* As in a DeviceBundle: */
+    int frame_count, mount_count, shared_lens_count; /* of blocks */
+    bool has_shift;
+    uint32_t *free_columns;
+    int32_t *lens_blocks, *user_starts, *users;
     bool points_fixed;
     uint8_t *fixed_points;
 
     int control_count, prior_count;
     Prior *control, *priors;
     int32_t *first_priors;
+    DVec3 lever_arm, shift;
     DVec3 *control_points; /* where they start */
     Observations marks;    /* the observations of control points, with float64 pixels */
 } Problem;
+
+PORTABLE int problem_block_count(const Problem *problem)
+{
+    return problem->camera_count + problem->frame_count + problem->mount_count + problem->shared_lens_count +
+           problem->has_shift;
+}
+
+/* The block that has a camera's pose: its frame's, or its own. `mounts` may be NULL. */
+PORTABLE int pose_block(const Mount *mounts, int camera)
+{
+    return mounts && mounts[camera].frame >= 0 ? mounts[camera].frame : camera;
+}
 
 /* The bundle as it came, on the device. */
 typedef struct {
@@ -30,12 +47,17 @@ typedef struct {
     Positions points;
     const DVec3 *control_points;
     bool moved;
-    Affine move;       /* of the tie points */
-    uint8_t *left_out; /* if given, it gets a flag for each observation of a tie point */
+    Affine move;            /* of the tie points */
+    const double *weights;  /* of the ties, or NULL; 0 leaves one out */
+    const uint8_t *dropped; /* a flag for each tie that is left out, or NULL */
+    bool keeps_behind;      /* otherwise what forms no image is left out */
+    uint8_t *left_out;      /* if given, it gets a flag for each tie that is left out for that reason */
 } TrackSource;
 
 typedef struct {
     uint32_t behind, marks_behind, left_out, unseen_points, unseen_cameras;
+    uint32_t idle_coordinates; /* of tie points: held, or more than their observations can fix */
+    uint32_t misplaced;        /* observations whose point is behind them, or out of reach */
 } TrackCounts;
 
 typedef struct {
@@ -51,8 +73,7 @@ typedef struct {
 typedef struct {
     DeviceBundle bundle;
     bool is_double;
-    void *points; /* [P, 3] */
-    DVec3 *control_points;
+    void *points;   /* [P, 3] */
     double *errors; /* may be NULL */
 } ExportArgs;
 
@@ -80,7 +101,7 @@ Status problem_upload(Compute *compute, const Problem *problem, DeviceBundle *bu
 typedef struct {
     size_t by_point, by_camera, kept;
 } TrackBytes;
-TrackBytes tracks_bytes(const DeviceBundle *bundle, int64_t observation_count);
+TrackBytes tracks_bytes(const DeviceBundle *bundle, const Problem *problem);
 
 /* Needs the bundle's cameras. Afterwards the source's `ties` are not read again. */
 Status tracks_sort_by_point(Compute *compute, TrackArgs *args);

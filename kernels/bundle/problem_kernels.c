@@ -40,19 +40,26 @@ DEVICE DVec3 source_point(const TrackArgs *args, int64_t id)
 KERNEL(bundle_count_tracks, args, index)
 {
     Observation seen = source_observation(args, index);
+    const TrackSource *source = &args->source;
     const Camera *camera = &args->bundle.cameras[seen.camera];
-    double depth = dvec3_dot(camera->rotation.rows[2], dvec3_sub(source_point(args, seen.point), camera->centre));
-    bool is_tie = index < args->source.ties.count, is_left_out = args->bundle.forbids_behind ? depth <= 0 : depth == 0;
-    if (depth <= 0)
+    DVec3 point = source_point(args, seen.point), away = dvec3_sub(point, camera->centre);
+    double depth = camera_depth(camera, point), reach = args->bundle.reach;
+    bool is_tie = index < source->ties.count, is_hidden = args->bundle.forbids_behind ? depth <= 0 : depth == 0;
+    bool is_dropped =
+        is_tie && ((source->dropped && source->dropped[index]) || (source->weights && source->weights[index] == 0));
+    bool is_left_out = is_dropped || (is_hidden && !source->keeps_behind);
+    if (!is_dropped && depth <= 0) {
         atomic_add_u32(is_tie ? &args->counts->behind : &args->counts->marks_behind, 1);
-    if (is_left_out) {
-        atomic_add_u32(&args->counts->left_out, is_tie);
-    } else {
+        atomic_add_u32(&args->counts->left_out, is_tie && is_hidden);
+    }
+    if (!is_dropped && (depth <= 0 || dvec3_dot(away, away) > reach * reach))
+        atomic_add_u32(&args->counts->misplaced, 1);
+    if (!is_left_out) {
         atomic_add_u32(&args->lengths[seen.point], 1);
         atomic_min_u32(&args->ranks[seen.point], (uint32_t)seen.camera);
     }
-    if (is_tie && args->source.left_out)
-        args->source.left_out[index] = is_left_out;
+    if (is_tie && source->left_out)
+        source->left_out[index] = is_hidden;
     args->keys[index] = is_left_out ? (uint32_t)args->bundle.point_count : (uint32_t)seen.point;
 }
 
@@ -65,6 +72,9 @@ KERNEL(bundle_key_points, args, id)
     args->bundle.tracks.point_ids[id] = (uint32_t)id;
     if (length == 0 && id < args->bundle.tie_point_count)
         atomic_add_u32(&args->counts->unseen_points, 1);
+    bool is_fixed = id < args->bundle.tie_point_count && args->bundle.fixed_points && args->bundle.fixed_points[id];
+    if (is_fixed || (length < 2 && id < args->bundle.tie_point_count))
+        atomic_add_u32(&args->counts->idle_coordinates, is_fixed ? 3 : 3 - 2 * length);
 }
 
 KERNEL(bundle_rank_points, args, point)
@@ -83,7 +93,10 @@ KERNEL(bundle_key_by_point, args, index)
 
 KERNEL(bundle_gather, args, observation)
 {
-    Observation seen = source_observation(args, args->order[observation]);
+    uint32_t index = args->order[observation];
+    Observation seen = source_observation(args, index);
+    if (args->source.weights)
+        args->bundle.tracks.weights[observation] = index < args->source.ties.count ? args->source.weights[index] : 1;
     args->order[observation] = (uint32_t)seen.camera;
     args->bundle.tracks.pixels[observation].pixel = seen.pixel;
 }
@@ -138,8 +151,8 @@ DEVICE double mean_error(const DeviceBundle *bundle, int64_t point)
     double sum = 0;
     for (uint32_t observation = begin; observation < end; observation++) {
         Linearization linear;
-        linearize_unweighted(&bundle->cameras[tracks->cameras[observation]], bundle->points[point].at,
-                             tracks->pixels[observation].pixel, WIDE_COLUMNS, &linear);
+        linearize(&bundle->cameras[tracks->cameras[observation]], bundle->points[point].at,
+                  tracks->pixels[observation].pixel, 1, WIDE_COLUMNS, &linear);
         sum += sqrt(linear.square);
     }
     return end > begin ? sum / (end - begin) : -1;
@@ -149,10 +162,8 @@ KERNEL(bundle_export_points, args, point)
 {
     const DeviceBundle *bundle = &args->bundle;
     int64_t id = bundle->tracks.point_ids[point];
-    if (id >= bundle->tie_point_count) {
-        args->control_points[id - bundle->tie_point_count] = bundle->points[point].at;
+    if (id >= bundle->tie_point_count)
         return;
-    }
     positions_set(args->points, args->is_double, 3, id, bundle->points[point].at);
     if (args->errors)
         args->errors[id] = mean_error(bundle, point);
@@ -162,13 +173,38 @@ KERNEL(bundle_residuals, args, index)
 {
     Observation seen = observation_at(&args->observations, index);
     Linearization linear;
-    linearize_unweighted(&args->cameras[seen.camera], positions_get(args->points, seen.point), seen.pixel, WIDE_COLUMNS,
-                         &linear);
+    linearize(&args->cameras[seen.camera], positions_get(args->points, seen.point), seen.pixel, 1, WIDE_COLUMNS,
+              &linear);
     DVec3 residual = args->left_out[index] ? dvec3(NAN, NAN, 0) : dvec3(linear.error[0], linear.error[1], 0);
     positions_set(args->residuals, args->points.is_double, 2, index, residual);
 }
 
 #ifndef __CUDACC__ /* The rest runs on the host. */
+
+/* A point may be this many times as far from its first camera as the cameras' box is long. */
+#define MOST_REMOTENESS 4e3
+
+static double reach_of(const Problem *problem)
+{
+    DBox box = dbox_empty();
+    for (const Camera *camera = problem->cameras; camera < problem->cameras + problem->camera_count; camera++)
+        if (camera->lens.terms[TERM_FOCAL] != 0 || camera->lens.family == FAMILY_SPHERE)
+            box = dbox_with(box, camera->centre);
+    DVec3 size = dbox_size(box);
+    double longest = fmax(size.x, fmax(size.y, size.z));
+    /* Cameras in one place, but for rounding, give no scale. */
+    return longest > 1e-12 * (1 + dvec3_length(dbox_centre(box))) ? MOST_REMOTENESS * longest : INFINITY;
+}
+
+static int columns_of(const Problem *problem)
+{
+    uint32_t used = 0;
+    for (int block = 0; block < problem_block_count(problem); block++)
+        used |= problem->free_columns[block];
+    if (used >> MEDIUM_COLUMNS)
+        return WIDE_COLUMNS;
+    return used >> NARROW_COLUMNS || problem->has_general_lens || problem->mounts ? MEDIUM_COLUMNS : NARROW_COLUMNS;
+}
 
 DeviceBundle problem_device_bundle(const Tuning *tuning, const Problem *problem)
 {
@@ -176,14 +212,20 @@ DeviceBundle problem_device_bundle(const Tuning *tuning, const Problem *problem)
     int64_t wanted = divide_up(tuning->camera_groups, cameras);
     return (DeviceBundle){
         .camera_count = problem->camera_count,
-        .block_count = problem->camera_count + problem->shared_lens_count,
-        .columns = problem->needs_wide ? WIDE_COLUMNS : NARROW_COLUMNS,
+        .block_count = problem_block_count(problem),
+        .columns = columns_of(problem),
         .splits = (int)min_i64(wanted, divide_up(problem->observation_count, cameras * 2 * SUM_THREADS)),
         .point_count = problem->point_count + problem->control_count,
         .tie_point_count = problem->point_count,
         .loss = problem->loss,
         .forbids_behind = problem->forbids_behind,
-        .jacobians_need_pixels = problem->loss.kind != LOSS_NONE || problem->has_nvm_lens,
+        .jacobians_need_pixels = problem->has_nvm_lens,
+        .reach = reach_of(problem),
+        .first_mount_block = problem->camera_count + problem->frame_count,
+        .first_lens_block = problem->camera_count + problem->frame_count + problem->mount_count,
+        .shift_block = problem->has_shift ? problem_block_count(problem) - 1 : -1,
+        .lever_arm = problem->lever_arm,
+        .prior_scale = 1,
         .tie_points_fixed = problem->points_fixed,
     };
 }
@@ -196,19 +238,22 @@ typedef struct {
 } Upload;
 
 typedef struct {
-    Upload of[13];
+    Upload of[15];
 } Uploads;
 
 static Uploads list_uploads(const Problem *problem, DeviceBundle *bundle, TrackSource *source)
 {
-    size_t cameras = problem->camera_count, lenses = problem->shared_lens_count, index = sizeof(int32_t);
+    size_t cameras = problem->camera_count, shared = problem_block_count(problem) - cameras, index = sizeof(int32_t);
+    size_t users = shared ? problem->user_starts[shared] : 0;
     size_t control = problem->control_count, marks = problem->marks.count;
     return (Uploads){{
         {"cameras", problem->cameras, cameras * sizeof(Camera), &bundle->cameras},
-        {"free columns", problem->free_columns, (cameras + lenses) * index, &bundle->free_columns},
+        {"free columns", problem->free_columns, (cameras + shared) * index, &bundle->free_columns},
         {"lens blocks", problem->lens_blocks, cameras * index, &bundle->lens_blocks},
-        {"lens user starts", problem->lens_user_starts, (lenses + 1) * index, &bundle->lens_user_starts},
-        {"lens users", problem->lens_users, cameras * index, &bundle->lens_users},
+        {"user starts", shared ? problem->user_starts : NULL, (shared + 1) * index, &bundle->user_starts},
+        {"users", shared ? problem->users : NULL, users * index, &bundle->users},
+        {"mounts", problem->mounts, cameras * sizeof(Mount), &bundle->mounts},
+        {"shift", problem->priors ? &problem->shift : NULL, sizeof(DVec3), &bundle->shift},
         {"fixed points", problem->fixed_points, problem->point_count, &bundle->fixed_points},
         {"control", problem->control, control * sizeof(Prior), &bundle->control},
         {"priors", problem->priors, problem->prior_count * sizeof(Prior), &bundle->priors},
@@ -239,11 +284,12 @@ Status problem_upload(Compute *compute, const Problem *problem, DeviceBundle *bu
     return STATUS_OK;
 }
 
-TrackBytes tracks_bytes(const DeviceBundle *bundle, int64_t observation_count)
+TrackBytes tracks_bytes(const DeviceBundle *bundle, const Problem *problem)
 {
+    int64_t observation_count = problem->observation_count + problem->marks.count;
     size_t index = sizeof(uint32_t), count = observation_count, points = bundle->point_count + 1;
     size_t lasting = (2 * points + bundle->camera_count + 1) * index + sizeof(TrackCounts);
-    size_t sorted = count * (index + sizeof(StoredPixel));
+    size_t sorted = count * (index + sizeof(StoredPixel) + (problem->has_weights ? sizeof(double) : 0));
     size_t ranking = (2 * points + count) * index + compute_sort_bytes(sizeof(uint32_t), bundle->point_count);
     size_t sorting = 2 * count * index + compute_sort_bytes(sizeof(uint32_t), observation_count);
     TrackBytes bytes = {.kept = lasting + sorted + 2 * count * index + points * sizeof(PointState)};
@@ -293,6 +339,8 @@ Status tracks_sort_by_point(Compute *compute, TrackArgs *args)
     TRY(COMPUTE_SORT(compute, &args->keys, &args->order, given, bits_to_hold(points)));
     compute_free(compute, args->keys);
     TRY(DEVICE_NEW(compute, "pixels by point", given, &tracks->pixels));
+    if (args->source.weights)
+        TRY(DEVICE_NEW(compute, "weights by point", given, &tracks->weights));
     LAUNCH(compute, bundle_gather, given, args);
     tracks->cameras = args->order;
     uint32_t counted;
@@ -327,8 +375,9 @@ Status tracks_sort_by_camera(Compute *compute, TrackArgs *args, TrackCounts *cou
 void tracks_free(Compute *compute, const DeviceBundle *bundle)
 {
     const Tracks *tracks = &bundle->tracks;
-    const void *all[] = {tracks->point_ids,     tracks->point_starts, tracks->cameras,      tracks->pixels,
-                         tracks->camera_starts, tracks->points,       tracks->observations, bundle->points};
+    const void *all[] = {tracks->point_ids,    tracks->point_starts,  tracks->cameras,
+                         tracks->pixels,       tracks->camera_starts, tracks->points,
+                         tracks->observations, bundle->points,        tracks->weights};
     for (int i = 0; i < COUNT_OF(all); i++)
         compute_free(compute, all[i]);
 }

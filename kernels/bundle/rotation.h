@@ -34,6 +34,19 @@ PORTABLE Rotation rotation_in_turned_world(const Rotation *rotation, const Rotat
     return turned;
 }
 
+PORTABLE Rotation rotation_inverse(const Rotation *rotation)
+{
+    const DVec3 *r = rotation->rows;
+    Rotation inverse = {{dvec3(r[0].x, r[1].x, r[2].x), dvec3(r[0].y, r[1].y, r[2].y), dvec3(r[0].z, r[1].z, r[2].z)}};
+    return inverse;
+}
+
+/* 1, or -1 for one that also mirrors. */
+PORTABLE double rotation_handedness(const Rotation *rotation)
+{
+    return dvec3_dot(rotation->rows[0], dvec3_cross(rotation->rows[1], rotation->rows[2])) < 0 ? -1 : 1;
+}
+
 /* Of the unit quaternion w + v. */
 PORTABLE Rotation rotation_from_quaternion(double w, DVec3 v)
 {

@@ -38,28 +38,67 @@ typedef struct {
     const MatrixRows *rows; /* each unknown's row in the matrix */
 } ReducedMatrix;
 
-/* Adds one row of the block between two cameras to the lower triangle. An entry above the diagonal goes to its
- * transposed position, except in a camera's `own` block, which is symmetric already. */
-DEVICE void matrix_add_row(const ReducedMatrix *matrix, const DeviceBundle *bundle, uint32_t row_camera, int row,
-                           uint32_t column_camera, const double *values, int columns, bool own)
+/* An unknown's row in the matrix, or -1, and its scale. */
+typedef struct {
+    int row;
+    double scale;
+} MatrixLine;
+
+DEVICE MatrixLine matrix_line(const ReducedMatrix *matrix, const DeviceBundle *bundle, int64_t block, int column)
 {
-    int64_t row_block = column_owner(bundle, row_camera, row);
-    int first = matrix->rows[row_block].at[row];
-    if (first < 0)
-        return;
-    double row_scale = FIXED_ONE * bundle->scales[row_block].at[row];
+    MatrixLine line = {matrix->rows[block].at[column], bundle->scales[block].at[column]};
+    return line;
+}
+
+/* Adds a value to an entry and to its mirror image, of which the lower triangle stores one. */
+DEVICE void matrix_add(const ReducedMatrix *matrix, TileCursor *cursor, MatrixLine first, MatrixLine second,
+                       double value)
+{
+    value *= FIXED_ONE * first.scale * second.scale * (first.row == second.row ? 2 : 1);
+    if (first.row >= 0 && second.row >= 0 && fabs(value) < 0x1p63)
+        atomic_add_u64(
+            (uint64_t *)tiles_entry(&matrix->tiles, cursor, max_i(first.row, second.row), min_i(first.row, second.row)),
+            (uint64_t)(int64_t)value);
+}
+
+/* Adds what joins one unknown to a camera's pose, which may be that of a frame and a mount. */
+DEVICE void matrix_add_pose(const ReducedMatrix *matrix, const DeviceBundle *bundle, MatrixLine line, uint32_t camera,
+                            PoseStep values, double share)
+{
+    const Mount *mount = mount_of(bundle, camera);
     TileCursor cursor = {-1, -1, NULL};
-    UNROLL
-    for (int column = 0; column < columns; column++) {
-        int64_t block = column_owner(bundle, column_camera, column);
-        int second = matrix->rows[block].at[column];
-        if (second < 0 || (own && column > row))
-            continue;
+    for (int unknown = 0; unknown < (mount && mount->sensor >= 0 ? (int)MOUNT_UNKNOWNS : (int)COLUMN_LENS); unknown++) {
+        int64_t block = mount ? mount_block(mount, unknown) : (int64_t)camera;
         double value =
-            values[column] * row_scale * bundle->scales[block].at[column] * (first == second && !own ? 2 : 1);
-        if (fabs(value) < 0x1p63)
-            atomic_add_u64((uint64_t *)tiles_entry(&matrix->tiles, &cursor, max_i(first, second), min_i(first, second)),
-                           (uint64_t)(int64_t)value);
+            mount ? pose_step_dot(mount_unknown(bundle, camera, unknown), values) : pose_step_at(values, unknown);
+        matrix_add(matrix, &cursor, line, matrix_line(matrix, bundle, block, unknown % COLUMN_LENS), share * value);
+    }
+}
+
+/* Adds `share` of one row of the block between two cameras, and its mirror image. So a camera's own block takes a share
+ * of one half. The narrow width has no rigs. */
+INLINED_DEVICE void matrix_add_row(const ReducedMatrix *matrix, const DeviceBundle *bundle, uint32_t row_camera,
+                                   int row, uint32_t column_camera, const double *values, int columns, double share)
+{
+    bool has_rigs = columns != NARROW_COLUMNS && bundle->mounts;
+    const Mount *mount = has_rigs && row < COLUMN_LENS ? mount_of(bundle, row_camera) : NULL;
+    TileCursor cursor = {-1, -1, NULL};
+    for (int unknown = 0; unknown < (mount ? MOUNT_UNKNOWNS : 1); unknown++) {
+        int64_t block = mount ? mount_block(mount, unknown) : column_owner(bundle, row_camera, row);
+        if (block < 0)
+            break;
+        MatrixLine line = matrix_line(matrix, bundle, block, mount ? unknown % COLUMN_LENS : row);
+        double part = mount ? share * pose_step_at(mount_unknown(bundle, row_camera, unknown), row) : share;
+        if (line.row < 0 || part == 0)
+            continue;
+        if (has_rigs)
+            matrix_add_pose(matrix, bundle, line, column_camera, pose_step_of(values), part);
+        UNROLL
+        for (int column = 0; column < columns; column++)
+            if (!has_rigs || column >= COLUMN_LENS)
+                matrix_add(matrix, &cursor, line,
+                           matrix_line(matrix, bundle, column_owner(bundle, column_camera, column), column),
+                           part * values[column]);
     }
 }
 
@@ -81,12 +120,15 @@ typedef struct {
 
 #define DECLARE_PASS(name, width) KERNEL_DECLARE(name##_##width, SchurArgs);
 EACH_PASS(DECLARE_PASS, narrow)
+EACH_PASS(DECLARE_PASS, medium)
 EACH_PASS(DECLARE_PASS, wide)
 
-#define LAUNCH_PASS(compute, name, count, args)                                                                      \
-    compute_launch(compute,                                                                                          \
-                   (args)->bundle.columns == NARROW_COLUMNS ? &kernel_##name##_narrow : &kernel_##name##_wide, args, \
-                   count)
+#define LAUNCH_PASS(compute, name, count, args)                                         \
+    compute_launch(compute,                                                             \
+                   (args)->bundle.columns == NARROW_COLUMNS   ? &kernel_##name##_narrow \
+                   : (args)->bundle.columns == MEDIUM_COLUMNS ? &kernel_##name##_medium \
+                                                              : &kernel_##name##_wide,  \
+                   args, count)
 
 enum { SUM_THREADS = 64, PAIR_ROUNDS = 6 };
 
@@ -101,3 +143,6 @@ void schur_reduce(Compute *compute, const DeviceBundle *bundle, double damping);
 
 /* Overwrites `sums` with S times `direction`, `columns` values to a block, leaving out `added_diagonal`. */
 void schur_multiply(Compute *compute, const DeviceBundle *bundle, const BlockVector *direction, const uint32_t *skip);
+
+/* Fills the shared blocks of such `sums` from the cameras'. */
+void schur_sum_shared(Compute *compute, const DeviceBundle *bundle);

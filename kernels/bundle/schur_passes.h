@@ -1,8 +1,8 @@
 /* The kernels that visit every observation, in the notation of schur.h. In a pass over points, a thread walks one
  * track. In a pass over cameras, a thread group sums one split of a camera's observations.
  *
- * This file is compiled twice, by narrow_kernels.c and wide_kernels.c. They define COLUMNS, the width of Jc, and PASS,
- * which gives each kernel its name for that width. */
+ * This file is compiled for each width, by narrow_, medium_ and wide_kernels.c. They define COLUMNS, the width of Jc,
+ * and PASS, which gives each kernel its name for that width. */
 #include "kernels/bundle/schur.h"
 
 /* These expand the name before it is pasted. */
@@ -12,7 +12,19 @@
 DEVICE Pixel pixel_for_jacobians(const DeviceBundle *bundle, uint32_t observation)
 {
     Pixel unused = {{0, 0}};
-    return bundle->jacobians_need_pixels ? bundle->tracks.pixels[observation].pixel : unused;
+    return COLUMNS != NARROW_COLUMNS && bundle->jacobians_need_pixels ? bundle->tracks.pixels[observation].pixel
+                                                                      : unused;
+}
+
+DEVICE double root_of(const DeviceBundle *bundle, uint32_t observation)
+{
+    return bundle->roots ? bundle->roots[observation] : 1;
+}
+
+/* Where a point's observations begin, for a pass that needs to know only if it reads pixels or roots. */
+DEVICE uint32_t start_for_jacobians(const DeviceBundle *bundle, uint32_t point)
+{
+    return bundle->jacobians_need_pixels || bundle->roots ? bundle->tracks.point_starts[point] : 0;
 }
 
 DEVICE double row_times(const double *row, const BlockVector *direction)
@@ -26,61 +38,61 @@ DEVICE double row_times(const double *row, const BlockVector *direction)
 
 enum { MOST_HALVINGS = 10 };
 
-/* A point's normal equations and its cost. Inlining drops whichever the caller does not use. */
-typedef struct {
-    PointSystem system;
-    Totals totals;
-} PointFit;
-
-INLINED_DEVICE PointFit fit_point(const DeviceBundle *bundle, const Camera *cameras, int64_t point, DVec3 at)
+/* With its prior, if it is a control point. That fixes its depth, so its steps need no bend. */
+INLINED_DEVICE TrackFit fit_point(const DeviceBundle *bundle, const Track *track, int64_t point, DVec3 at, float *roots)
 {
-    const Tracks *tracks = &bundle->tracks;
-    PointFit fit = {{0}};
-    for (uint32_t observation = tracks->point_starts[point], end = tracks->point_starts[point + 1]; observation < end;
-         observation++) {
-        Linearization linear;
-        linearize(&cameras[tracks->cameras[observation]], at, tracks->pixels[observation].pixel, bundle->loss, COLUMNS,
-                  &linear);
-        point_system_add(&fit.system, &linear);
-        fit.totals.squares += linear.square;
-        fit.totals.cost +=
-            bundle->forbids_behind && linear.depth <= 0 ? INFINITY : loss_value(bundle->loss, linear.square) / 2;
-    }
+    TrackFit fit = track_fit(track, at, bundle->loss, COLUMNS, roots);
     const Prior *prior = point_prior(bundle, point);
     if (prior) {
-        point_system_add_prior(&fit.system, prior, at);
-        fit.totals.cost += prior_cost(prior, at);
-        fit.totals.squares = 0;
+        point_system_add_prior(&fit.system, prior_weights(bundle, prior, at), dvec3_sub(at, prior->position));
+        fit.cost += prior_cost(prior, at);
+        fit.squares = 0;
+        fit.bend = dvec3(0, 0, 0);
     }
     return fit;
 }
 
-/* V = L Lᵀ, and L⁻¹ gp. */
+/* V = L Lᵀ, L⁻¹ gp, and the observations' roots. */
 PASS_KERNEL(PASS(bundle_factor_points), args, point)
 {
     const DeviceBundle *bundle = &args->bundle;
-    if (point_is_free(bundle, point)) {
-        PointSystem system = fit_point(bundle, bundle->cameras, point, bundle->points[point].at).system;
-        bundle->factors[point] = point_system_factor(&system, args->damping);
-    }
+    bool is_free = point_is_free(bundle, point);
+    if (!is_free && !bundle->roots)
+        return;
+    Track track = track_of(bundle, bundle->cameras, point);
+    DVec3 at = bundle->points[point].at;
+    TrackFit fit =
+        fit_point(bundle, &track, point, at, bundle->roots ? bundle->roots + bundle->tracks.point_starts[point] : NULL);
+    if (is_free)
+        bundle->factors[point] = track_factor(&track, &fit, at, bundle->reach, args->damping);
 }
 
-/* L⁻¹ Wᵀ direction, for one point. */
-DEVICE DVec3 point_coupling(const DeviceBundle *bundle, int64_t point, const BlockVector *direction)
+typedef struct {
+    DVec3 pull; /* L⁻¹ Wᵀ direction */
+    DVec3 bend;
+    int behind; /* as in a TrackFit */
+} Coupling;
+
+INLINED_DEVICE Coupling point_coupling(const DeviceBundle *bundle, int64_t point, const BlockVector *direction)
 {
     const Tracks *tracks = &bundle->tracks;
-    DVec3 at = bundle->points[point].at, sum = dvec3(0, 0, 0);
-    for (uint32_t observation = tracks->point_starts[point], end = tracks->point_starts[point + 1]; observation < end;
-         observation++) {
+    uint32_t begin = tracks->point_starts[point], end = tracks->point_starts[point + 1];
+    DVec3 at = bundle->points[point].at;
+    Coupling sum = {dvec3(0, 0, 0), dvec3(0, 0, 0), 0};
+    for (uint32_t observation = begin; observation < end; observation++) {
         uint32_t camera = tracks->cameras[observation];
         Linearization linear;
-        linearize(&bundle->cameras[camera], at, pixel_for_jacobians(bundle, observation), bundle->loss, COLUMNS,
-                  &linear);
+        linearize(&bundle->cameras[camera], at, pixel_for_jacobians(bundle, observation), root_of(bundle, observation),
+                  COLUMNS, &linear);
         UNROLL
         for (int i = 0; i < 2; i++)
-            sum = dvec3_add_scaled(sum, linear.j_point[i], row_times(linear.j_camera[i], &direction[camera]));
+            sum.pull = dvec3_add_scaled(sum.pull, linear.j_point[i], row_times(linear.j_camera[i], &direction[camera]));
+        sum.bend = dvec3_add(sum.bend, bend_toward(&bundle->cameras[camera], at));
+        sum.behind += linear.depth <= 0;
     }
-    return solve_lower(&bundle->factors[point], sum);
+    sum.pull = solve_lower(&bundle->factors[point], sum.pull);
+    sum.bend = dvec3_scale(sum.bend, point_prior(bundle, point) ? 0 : 1 / (float)(end - begin));
+    return sum;
 }
 
 /* The first half of a product with S: work = -V⁻¹ Wᵀ direction. */
@@ -89,37 +101,47 @@ PASS_KERNEL(PASS(bundle_product_points), args, point)
     const DeviceBundle *bundle = &args->bundle;
     if (!*args->skip)
         bundle->points[point].work =
-            dvec3_scale(solve_upper(&bundle->factors[point], point_coupling(bundle, point, args->direction)), -1);
+            dvec3_scale(solve_upper(&bundle->factors[point], point_coupling(bundle, point, args->direction).pull), -1);
 }
 
 /* Back-substitution: the point takes its step y, then a Gauss-Newton step of its own at the trial cameras, if that
- * lowers its cost. These embedded point iterations let the cameras take longer steps (Jeong et al. 2010). */
+ * lowers its cost. These embedded point iterations let the cameras take longer steps (Jeong et al. 2010).
+ *
+ * No step may take it behind a camera, even where that would count: the cost has a pole at the camera's plane, and a
+ * point that has jumped it never comes back. */
 DEVICE Totals move_point(const DeviceBundle *bundle, int64_t point, double damping)
 {
     PointState *state = &bundle->points[point];
     PointFactor factor = bundle->factors[point];
-    Totals totals = {INFINITY};
-    double predicted = dvec3_dot(factor.gradient, factor.gradient) / 2;
+    Track track = track_of(bundle, bundle->trial_cameras, point);
+    Totals totals = {INFINITY, 0, dvec3_dot(factor.gradient, factor.gradient) / 2};
+    int most_behind = bundle->forbids_behind ? 0 : track.count;
     DVec3 at = state->at;
     if (factor.inverse[0] != 0) {
-        factor.gradient = dvec3_add(factor.gradient, point_coupling(bundle, point, bundle->steps));
-        DVec3 step = solve_upper(&factor, factor.gradient);
-        PointFit fit;
+        Coupling coupling = point_coupling(bundle, point, bundle->steps);
+        DVec3 step = solve_upper(&factor, dvec3_add(factor.gradient, coupling.pull));
+        most_behind = coupling.behind;
+        TrackFit fit;
         int halvings = 0;
         do { /* one point that lands behind a camera should not spoil the step of all */
-            state->work = at = dvec3_add_scaled(state->at, step, -1. / (1 << halvings));
-            fit = fit_point(bundle, bundle->trial_cameras, point, at);
-        } while (isinf(fit.totals.cost) && ++halvings <= MOST_HALVINGS);
-        totals = fit.totals;
-        factor = point_system_factor(&fit.system, damping);
-        at = dvec3_sub(at, solve_upper(&factor, factor.gradient));
-    }
-    Totals further = fit_point(bundle, bundle->trial_cameras, point, at).totals;
-    if (further.cost <= totals.cost) {
+            at = track_step(&track, &factor, coupling.bend, bundle->reach, state->at,
+                            dvec3_scale(step, -1. / (1 << halvings)));
+            fit = fit_point(bundle, &track, point, at, NULL);
+        } while (fit.behind > most_behind && ++halvings <= MOST_HALVINGS);
         state->work = at;
-        totals = further;
+        totals.cost = fit.behind > most_behind ? INFINITY : fit.cost;
+        totals.squares = fit.squares;
+        factor = point_system_factor(&fit.system, damping);
+        at = track_step(&track, &factor, fit.bend, bundle->reach, at,
+                        dvec3_scale(solve_upper(&factor, factor.gradient), -1));
     }
-    totals.predicted = predicted;
+    TrackFit further = fit_point(bundle, &track, point, at, NULL);
+    if (further.behind <= most_behind && further.cost <= totals.cost &&
+        (isinf(totals.cost) || !is_nearer_than(&further, LEAST_NEARNESS))) {
+        state->work = at;
+        totals.cost = further.cost;
+        totals.squares = further.squares;
+    }
     return totals;
 }
 
@@ -202,10 +224,11 @@ PASS_GROUP_KERNEL(PASS(bundle_product_cameras), args, group, PRODUCT_THREADS, Pr
         for (uint32_t entry = begin + thread; entry < end; entry += PRODUCT_THREADS) {
             PointState point = bundle->points[bundle->tracks.points[entry]];
             Pixel pixel = {{0, 0}};
-            if (bundle->jacobians_need_pixels)
+            if (COLUMNS != NARROW_COLUMNS && bundle->jacobians_need_pixels)
                 pixel = bundle->tracks.pixels[bundle->tracks.observations[entry]].pixel;
             Linearization linear;
-            linearize(&bundle->cameras[camera], point.at, pixel, bundle->loss, COLUMNS, &linear);
+            linearize(&bundle->cameras[camera], point.at, pixel, bundle->roots ? bundle->roots_by_camera[entry] : 1,
+                      COLUMNS, &linear);
             UNROLL
             for (int i = 0; i < 2; i++) {
                 double change =
@@ -250,10 +273,13 @@ PASS_GROUP_KERNEL(PASS(bundle_diagonal_blocks), args, group, ROUND_TERMS, Diagon
             if (thread < count) {
                 uint32_t point = bundle->tracks.points[begin + thread];
                 PointFactor factor = bundle->factors[point];
+                uint32_t observation = bundle->tracks.observations[begin + thread];
+                double root = root_of(bundle, observation);
+                if (bundle->roots)
+                    bundle->roots_by_camera[begin + thread] = (float)root;
                 Linearization linear;
-                linearize(&bundle->cameras[camera], bundle->points[point].at,
-                          bundle->tracks.pixels[bundle->tracks.observations[begin + thread]].pixel, bundle->loss,
-                          COLUMNS, &linear);
+                linearize(&bundle->cameras[camera], bundle->points[point].at, bundle->tracks.pixels[observation].pixel,
+                          root, COLUMNS, &linear);
                 schur_term(&linear, &linear, &factor, true, &shared->terms[thread]);
             }
         GROUP_SYNC();
@@ -283,14 +309,15 @@ INLINED_DEVICE uint32_t pair_term(const DeviceBundle *bundle, const Pairs *pairs
 {
     uint64_t key = pairs->keys[pair];
     uint32_t point = pairs->points[pair], cameras = (uint32_t)key, count = (uint32_t)bundle->camera_count;
-    uint32_t start = bundle->jacobians_need_pixels ? bundle->tracks.point_starts[point] : 0;
+    uint32_t start = start_for_jacobians(bundle, point);
     DVec3 at = bundle->points[point].at;
     PointFactor factor = bundle->factors[point];
     Linearization first, second;
-    linearize(&bundle->cameras[cameras / count], at, pixel_for_jacobians(bundle, start + (uint16_t)(key >> 48)),
-              bundle->loss, COLUMNS, &first);
-    linearize(&bundle->cameras[cameras % count], at, pixel_for_jacobians(bundle, start + (uint16_t)(key >> 32)),
-              bundle->loss, COLUMNS, &second);
+    uint32_t one = start + (uint16_t)(key >> 48), other = start + (uint16_t)(key >> 32);
+    linearize(&bundle->cameras[cameras / count], at, pixel_for_jacobians(bundle, one), root_of(bundle, one), COLUMNS,
+              &first);
+    linearize(&bundle->cameras[cameras % count], at, pixel_for_jacobians(bundle, other), root_of(bundle, other),
+              COLUMNS, &second);
     schur_term(&first, &second, &factor, false, term);
     return cameras;
 }
@@ -311,7 +338,7 @@ INLINED_DEVICE void pair_sum_restart(const SchurArgs *args, PairSum *sum, int ro
     uint32_t count = (uint32_t)args->bundle.camera_count;
     if (sum->cameras != NO_CAMERAS)
         matrix_add_row(&args->matrix, &args->bundle, sum->cameras / count, row, sum->cameras % count, sum->row.at,
-                       COLUMNS, false);
+                       COLUMNS, 1);
     PairSum fresh = {{{0}}, cameras};
     *sum = fresh;
 }
@@ -352,7 +379,7 @@ enum { SIMD_WIDTH = 4, BATCH = 8 * SIMD_WIDTH };
 
 /* Pairs of the same cameras, gathered so that each of their numbers is an array. */
 typedef struct {
-    double at[3][BATCH], inverse[6][BATCH], pixels[2][2][BATCH];
+    double at[3][BATCH], inverse[6][BATCH], pixels[2][2][BATCH], roots[2][BATCH];
 } PairBatch;
 
 typedef struct {
@@ -370,27 +397,31 @@ static void gather_pairs(const DeviceBundle *bundle, const Pairs *pairs, int64_t
     for (int k = 0; k < padded; k++) {
         int64_t pair = first + min_i(k, count - 1);
         uint32_t point = pairs->points[pair];
-        uint32_t start = bundle->jacobians_need_pixels ? bundle->tracks.point_starts[point] : 0;
+        uint32_t start = start_for_jacobians(bundle, point);
         for (int axis = 0; axis < 3; axis++)
             batch->at[axis][k] = dvec3_at(bundle->points[point].at, axis);
         for (int i = 0; i < 6; i++)
             batch->inverse[i][k] = k < count ? bundle->factors[point].inverse[i] : 0;
         for (int side = 0; side < 2; side++) {
-            Pixel pixel = pixel_for_jacobians(bundle, start + (uint16_t)(pairs->keys[pair] >> (48 - 16 * side)));
+            uint32_t observation = start + (uint16_t)(pairs->keys[pair] >> (48 - 16 * side));
+            Pixel pixel = pixel_for_jacobians(bundle, observation);
+            batch->roots[side][k] = root_of(bundle, observation);
             batch->pixels[side][0][k] = pixel.xy[0];
             batch->pixels[side][1][k] = pixel.xy[1];
         }
     }
 }
 
-static void find_terms(const Camera *restrict cameras, Loss loss, const PairBatch *restrict batch, int count,
+static void find_terms(const Camera *restrict cameras, const PairBatch *restrict batch, int count,
                        TermBatch *restrict terms)
 {
     for (int k = 0; k < count; k++) {
         DVec3 at = dvec3(batch->at[0][k], batch->at[1][k], batch->at[2][k]);
         Linearization first, second;
-        linearize(&cameras[0], at, (Pixel){{batch->pixels[0][0][k], batch->pixels[0][1][k]}}, loss, COLUMNS, &first);
-        linearize(&cameras[1], at, (Pixel){{batch->pixels[1][0][k], batch->pixels[1][1][k]}}, loss, COLUMNS, &second);
+        linearize(&cameras[0], at, (Pixel){{batch->pixels[0][0][k], batch->pixels[0][1][k]}}, batch->roots[0][k],
+                  COLUMNS, &first);
+        linearize(&cameras[1], at, (Pixel){{batch->pixels[1][0][k], batch->pixels[1][1][k]}}, batch->roots[1][k],
+                  COLUMNS, &second);
         PointFactor factor;
         UNROLL
         for (int i = 0; i < 6; i++)
@@ -437,7 +468,7 @@ static void sum_pair_block(const SchurArgs *args, int64_t begin, int64_t end)
         PairBatch batch;
         TermBatch terms;
         gather_pairs(bundle, &args->matrix.pairs, first, count, padded, &batch);
-        find_terms(both, bundle->loss, &batch, padded, &terms);
+        find_terms(both, &batch, padded, &terms);
         add_terms(&terms, padded, &sums);
     }
     for (int row = 0; row < COLUMNS; row++) {
@@ -445,8 +476,7 @@ static void sum_pair_block(const SchurArgs *args, int64_t begin, int64_t end)
         for (int column = 0; column < COLUMNS; column++)
             for (int lane = 0; lane < SIMD_WIDTH; lane++)
                 values[column] += sums.at[row][column][lane];
-        matrix_add_row(&args->matrix, bundle, cameras / camera_count, row, cameras % camera_count, values, COLUMNS,
-                       false);
+        matrix_add_row(&args->matrix, bundle, cameras / camera_count, row, cameras % camera_count, values, COLUMNS, 1);
     }
 }
 

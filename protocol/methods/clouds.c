@@ -408,7 +408,7 @@ const Method thin_method = {
 
 static const Field transform_fields[] = {
     {FIELD(TransformRequest, object, FIELD_OBJECT), "What to move.", .required = true,
-     .kinds = MESHES | CLOUDS | POLYLINES},
+     .kinds = MESHES | CLOUDS | POLYLINES | BUNDLES},
     {FIELD(TransformRequest, transform, FIELD_ARRAY), "An affine matrix, rows first, that acts on column vectors.",
      .required = true, .dtype = DTYPE_F64, .shapes = "[4,4]"},
     {0},
@@ -416,7 +416,7 @@ static const Field transform_fields[] = {
 
 const Method transform_method = {
     .name = "transform",
-    .summary = "Move a mesh, cloud or polyline.",
+    .summary = "Move a mesh, cloud, polyline or bundle.",
     .details = "Normals turn with it, and other fields stay as they are. A mirror reverses the faces, so that the "
                "inside stays inside. A matrix that turns `up` from y to z or back, converts `units`, or is exactly the "
                "flip between RAS and LPS, changes that attribute too.",

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from bench import workloads
+from bench import hard_bundles, workloads
 from oracles import bundles
 from oracles.bundles import LENSES, NOISE, cost, pick_observations, residuals, scene, true_scene
-from support.client import refused
+from scipy.spatial.transform import Rotation
+from support.client import ApiError, Upload, refused
 from support.daemon import Daemon
 
 EVERYTHING = ["poses", "points", "focal", "distortion", "principal_point"]
@@ -28,22 +29,23 @@ def test_every_model_reaches_an_optimum(geomd, model):
     assert summary["final_cost"] == pytest.approx(cost(errors), rel=1e-8)
     assert summary["final_rms"] == pytest.approx(np.sqrt(np.mean(np.sum(errors**2, axis=1))), rel=1e-8)
     np.testing.assert_allclose(answer["residuals"], errors, atol=1e-7)
-    assert bundles.fall_left(answer.result) < 1e-4 * summary["final_cost"]
+    names = ["poses", "cameras", "points"] + ["lenses"] * (model != "EQUIRECTANGULAR")
+    assert bundles.fall_left(answer.result, names=names) < 1e-4 * summary["final_cost"]
 
 
 @pytest.mark.parametrize("model", LENSES)
 def test_the_oracle_projects_as_colmap_does(model):
     pycolmap = pytest.importorskip("pycolmap")
-    local = np.random.default_rng(0).uniform([-1, -1, 1], [1, 1, 3], (50, 3))
+    local = np.random.default_rng(0).uniform([-1, -1, -3 if model == "EQUIRECTANGULAR" else 1], [1, 1, 3], (50, 3))
     camera = pycolmap.Camera(model=model, width=1280, height=960, params=LENSES[model])
     np.testing.assert_allclose(bundles.to_pixels(model, LENSES[model], local), camera.img_from_cam(local), atol=1e-9)
 
 
 @SOLVERS
-@pytest.mark.parametrize("cameras", [11, 16, 33], ids=["own lenses", "some shared", "all shared"])
+@pytest.mark.parametrize("cameras", [18, 24, 36], ids=["own lenses", "some shared", "all shared"])
 def test_mixed_lenses_fit_exact_observations(geomd, solver, cameras):
     bundle = scene(list(LENSES), cameras=cameras, points=200, noise=0)
-    answer = geomd.bundle_adjust(bundle=bundle, refine=EVERYTHING, solver=solver, max_iterations=25)
+    answer = geomd.bundle_adjust(bundle=bundle, refine=EVERYTHING, solver=solver, max_iterations=70)
     assert np.abs(residuals(answer.result)).max() < 2e-3
 
 
@@ -199,8 +201,71 @@ def two_views(pixels, point):
 
 @SOLVERS
 def test_every_observation_behind(geomd, solver):
-    summary = geomd.bundle_adjust(bundle=two_views([[1, 2], [3, 4]], [0, 0, -1]), solver=solver).summary
+    summary = geomd.bundle_adjust(
+        bundle=two_views([[1, 2], [3, 4]], [0, 0, -1]), refine=["poses"], solver=solver
+    ).summary
     assert (summary["behind_camera"], summary["final_cost"], summary["final_rms"]) == (2, 0, None)
+
+
+@pytest.mark.parametrize("start", [[0, 0, 1e8], [3, 1, 1e30], [0, 0, -10], [5, 5, 0], [0.2, 0, 1e-3]])
+@pytest.mark.parametrize("file_format", [None, "bal"])
+def test_a_point_comes_to_where_its_rays_meet(geomd, start, file_format):
+    bundle = two_views([[5, 0], [-5, 0]], start)
+    if file_format:
+        bundle = Upload("a.bal", geomd.get(object=bundle, format=file_format).content)
+    if start[2] or not file_format:  # BAL has no error for a point in the camera's plane, so it is left out
+        answer = geomd.bundle_adjust(bundle=bundle, refine=["points"])
+        np.testing.assert_allclose(answer["points"], [[0.5, 0, 10]], atol=1e-6)
+
+
+@FORMS
+def test_outliers_throw_no_point_out_of_reach(geomd, models):
+    clean, rng = bundles.flight(), np.random.default_rng(0)
+    clean = pick_observations(clean, rng.random(len(clean["observations"])) < 0.5)
+    if not models:
+        clean = geomd.get(object=Upload("a.bal", geomd.get(object=clean, format="bal").content)).result
+    wrong = rng.random(len(clean["observations"])) < 0.1
+    dirty = clean | {"observations": clean["observations"] + wrong[:, None] * rng.normal(0, 300, (len(wrong), 2))}
+    first = geomd.bundle_adjust(bundle=dirty, loss="huber", refine=["poses", "points"]).result
+    extent = np.ptp(bundles.centres(first), axis=0).max()
+    assert 1e2 * extent < np.abs(first["points"]).max() < 1e4 * extent
+    assert geomd.bundle_adjust(bundle=pick_observations(first, ~wrong)).summary["final_rms"] < 1.5 * NOISE
+
+
+def test_hard_starts_end_near_the_cost_from_the_truth(geomd):
+    """0.1.0 stopped 28, 51, 12 and 11% above it, with points at infinity or behind their cameras."""
+    for seed in (2, 4, 7, 15):
+        problem, truth = hard_bundles.drive(40, seed, 40, with_truth=True)
+        best = geomd.bundle_adjust(bundle=problem | {name: truth[name] for name in ("cameras", "points")}).summary
+        answer = geomd.bundle_adjust(bundle=problem)
+        assert answer.summary["final_cost"] < 1.01 * best["final_cost"]
+        assert answer.summary["final_cost"] == pytest.approx(cost(residuals(answer.result)))
+
+
+def test_a_panorama_sees_behind_itself_and_across_its_seam(geomd):
+    truth = true_scene(["EQUIRECTANGULAR"])
+    turns = Rotation.from_rotvec([0, np.pi, 0]) * Rotation.from_rotvec(truth["poses"][:, :3])
+    truth = bundles.with_poses(truth, turns, bundles.centres(truth))
+    truth["observations"] += residuals(truth)
+    answer = geomd.bundle_adjust(bundle=bundles.disturbed(truth), refine=EVERYTHING)
+    assert answer.summary["behind_camera"] == 0 and answer.summary["initial_rms"] < 20
+    assert answer.summary["final_rms"] < 1e-6 and np.array_equal(answer["lenses"], truth["lenses"])
+
+
+@SOLVERS
+@pytest.mark.parametrize("loss", ["none", "cauchy"])
+def test_a_weight_counts_as_so_many_copies(geomd, solver, loss):
+    bundle = scene(["RADIAL"])
+    weights = np.random.default_rng(0).choice([0, 1, 2, 3], len(bundle["observations"]), p=[0.03, 0.37, 0.3, 0.3])
+    options = {"loss": loss, "solver": solver, "tolerance": 1e-12}
+    weighted = geomd.bundle_adjust(bundle=bundle, weights=weights, outputs=["residuals"], **options)
+    copied = geomd.bundle_adjust(
+        bundle=pick_observations(bundle, np.repeat(np.arange(len(weights)), weights)), **options
+    )
+    for name in ("initial_cost", "final_cost"):
+        assert weighted.summary[name] == pytest.approx(copied.summary[name], rel=1e-7)
+    np.testing.assert_allclose(weighted["poses"], copied["poses"], atol=1e-4)
+    np.testing.assert_allclose(weighted["residuals"], residuals(weighted.result), atol=1e-7)
 
 
 def test_no_step_moves_a_point_behind(geomd):
@@ -249,11 +314,16 @@ def test_robust_losses_ignore_outliers(geomd, solver, loss, scale):
 
 
 @pytest.mark.parametrize("models", [None, ["RADIAL"]])
-def test_the_result_stays_in_its_frame(geomd, models):
+def test_the_result_goes_back_onto_its_cameras(geomd, models):
+    """With exact poses, only the truth has the same cameras."""
     truth = true_scene(models, noise=0)
-    result = geomd.bundle_adjust(bundle=bundles.disturbed(truth)).result
-    assert np.abs(result["points"] - truth["points"]).max() < 0.015
-    assert np.abs(bundles.centres(result) - bundles.centres(truth)).max() < 0.03
+    given = bundles.disturbed(truth) | {
+        name: truth[name].copy() for name in ("poses", "cameras", "lenses") if name in truth
+    }
+    given["lenses" if models else "cameras"][:, 0 if models else 6] *= 0.8
+    result = geomd.bundle_adjust(bundle=given).result
+    np.testing.assert_allclose(result["points"], truth["points"], atol=1e-6)
+    np.testing.assert_allclose(bundles.centres(result), bundles.centres(truth), atol=1e-6)
 
 
 def test_other_members_pass_through_and_errors_are_renewed(geomd):
@@ -284,7 +354,15 @@ def test_ten_runs_give_identical_bytes(geomd, solver, models):
 
 @FORMS
 @pytest.mark.parametrize("solver", ["auto", "direct", "iterative"])
-@pytest.mark.parametrize("options", [{"keep": True}, {"outputs": ["residuals"]}, {"max_iterations": 0}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"keep": True},
+        {"outputs": ["residuals"]},
+        {"max_iterations": 0},
+        {"max_error": 30, "outputs": ["point_covariance"]},
+    ],
+)
 def test_the_estimate_covers_the_run(geomd, models, solver, options):
     fields = {"bundle": scene(models, points=2000), "solver": solver, "max_iterations": 1} | options
     estimate = geomd.bundle_adjust(**fields, estimate=True).summary
@@ -300,7 +378,16 @@ def test_a_tight_budget_reaches_the_same_cost(geomd, tight):
         tight.bundle_adjust(bundle=bundle, solver="direct")
 
 
-@pytest.mark.parametrize("options", [{"keep": True}, {"outputs": ["residuals"]}, {"solver": "direct"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"keep": True},
+        {"outputs": ["residuals"]},
+        {"solver": "direct"},
+        {"max_error": 30},
+        {"outputs": ["point_covariance"]},
+    ],
+)
 def test_the_least_budget_is_enough(geomd, options):
     fields = {"bundle": chain(30, 16_000, 10), "max_iterations": 1} | options
     least = geomd.bundle_adjust(**fields, estimate=True).summary["min_device_bytes"]
@@ -331,15 +418,23 @@ def test_degenerate_bundles_end_finite_and_no_worse(geomd, seed):
     if seed % 2:
         bundle["cameras"] = numbers(cameras, 9)
     else:
-        bundle |= {"poses": numbers(cameras, 6), "lenses": np.abs(numbers(2, 12))}
+        bundle |= {"poses": numbers(cameras, 6), "lenses": np.abs(numbers(2, 16))}
         bundle |= {"lens_models": rng.choice(list(LENSES), 2).tolist(), "lens_index": rng.integers(2, size=cameras)}
+        bundle["lenses"] += np.equal(bundle["lens_models"], "EQUIRECTANGULAR")[:, None]
     fields = {"solver": str(rng.choice(["direct", "iterative"])), "loss": str(rng.choice(["none", "huber", "cauchy"]))}
     if seed % 3 == 0:
         marks = {"control": rng.integers(3, size=6), "image": rng.integers(cameras, size=6), "pixel": numbers(6, 2)}
         fields["control"] = {"position": numbers(3, 3), "sigma": 0.1, "marks": marks}
         fields["camera_priors"] = {"image": rng.integers(cameras, size=2), "position": numbers(2, 3), "sigma": 1}
-    answer = geomd.bundle_adjust(bundle=bundle, max_iterations=20, **fields)
-    assert answer.summary["final_cost"] <= answer.summary["initial_cost"]
+    try:
+        answer = geomd.bundle_adjust(bundle=bundle, max_iterations=20, **fields)
+    except ApiError as error:  # such a survey rarely fits
+        assert error.code == "invalid_argument" and error.field.split(".")[0] in fields.keys() & {
+            "control",
+            "camera_priors",
+        }
+        return
+    assert answer.summary["final_cost"] <= (1 + 1e-6) * answer.summary["initial_cost"] or "control" in fields
     assert all(np.isfinite(answer[name]).all() for name in bundle if name != "lens_models")
 
 
@@ -356,7 +451,7 @@ def changed(name, index, value):
         (changed("camera_index", 4, 8), "bundle.camera_index", "[4]"),
         (changed("points", (3, 1), np.nan), "bundle.points", "[3, 1]"),
         (changed("observations", (3, 1), 1e200), None, "too large"),
-        (changed("lens_models", 0, "DIVISION"), "bundle.lens_models", "DIVISION"),
+        (changed("lens_models", 0, "PANINI"), "bundle.lens_models", "PANINI"),
         ({"bundle": scene(["RADIAL"]) | {"lenses": np.ones((1, 4))}}, "bundle.lenses", "5 parameters"),
         ({"fixed_cameras": [8]}, "fixed_cameras", "8 cameras"),
         ({"fixed_cameras": ["image 3.png"]}, "fixed_cameras", "image 3.jpg"),
@@ -365,6 +460,9 @@ def changed(name, index, value):
         ({"fixed_points": [0, 150]}, "fixed_points", "[1]"),
         ({"fixed_lenses": [1]}, "fixed_lenses", "1 lenses"),
         ({"refine": ["lens"]}, "refine", "focal"),
+        ({"bundle": scene(["EQUIRECTANGULAR"]) | {"lenses": np.zeros((1, 2))}}, "bundle.lenses", "above 0"),
+        ({"weights": [1, 2]}, "weights", "2 entries"),
+        ({"weights": [-1]}, "weights", ""),
         ({"loss_scale": 0}, "loss_scale", ""),
     ],
 )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from oracles import bundles
 from oracles.bundles import centres, cost, project, residuals, true_scene
+from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 from support.client import refused
 
@@ -39,14 +40,22 @@ def test_a_model_lands_on_control_in_utm(geomd, models, solver):
     control = survey(truth)
     answer = geomd.bundle_adjust(bundle=bundles.disturbed(truth), control=control, solver=solver)
     misses = np.array(answer.summary["control"])
-    assert np.abs(misses[:5]).max() < 0.02 and np.abs(misses[5:]).max() < 0.08
+    assert np.abs(misses).max() < 0.08 and answer.summary["rejected"] == {"control": [], "priors": []}
+    np.testing.assert_allclose(answer.summary["check_rms"], np.sqrt(np.mean(misses[5:] ** 2, axis=0)))
     assert np.abs(answer["points"] - on_ground(truth["points"])).max() < 0.25
     np.testing.assert_allclose(np.array(answer.summary["transform"])[:3, :3], SCALE * TURN.as_matrix(), atol=0.4)
 
-    marks = control["marks"]
-    errors = project(answer.result, marks["image"], (control["position"] + misses)[marks["control"]]) - marks["pixel"]
-    whole = cost(residuals(answer.result)) + cost(errors[marks["control"] < 5]) + cost(misses[:5] / 0.01)
-    assert answer.summary["final_cost"] == pytest.approx(whole, rel=1e-6)
+    def errors(point, offset, pull):
+        own = control["marks"]["control"] == point
+        pixels = project(answer.result, control["marks"]["image"][own], [control["position"][point] + offset] * 4)
+        return np.r_[(pixels - control["marks"]["pixel"][own]).ravel(), pull * offset]
+
+    def best(point, pull):
+        return least_squares(lambda offset: errors(point, offset, pull), np.zeros(3), "3-point", x_scale=0.01)
+
+    np.testing.assert_allclose(misses, [best(point, 0).x for point in range(7)], atol=1e-4)
+    whole = cost(residuals(answer.result)) + sum(best(point, 100).cost for point in range(5))
+    assert answer.summary["final_cost"] == pytest.approx(whole, rel=1e-5)
 
 
 def test_check_points_exert_no_pull(geomd):
@@ -104,7 +113,7 @@ def test_too_few_priors_give_a_warning(geomd, count):
 
 
 def test_surveyed_points_with_too_few_marks(geomd):
-    """A control point with one mark still pulls. A check point with one, and any point with none, has no residual."""
+    """A point with one mark or none has no residual."""
     truth = true_scene()
     control = survey(truth, 8)
     marks = control["marks"]
@@ -113,8 +122,8 @@ def test_surveyed_points_with_too_few_marks(geomd):
     control["marks"] = {name: values[kept] for name, values in marks.items()}
     summary = geomd.bundle_adjust(bundle=truth, control=control).summary
     misses = np.array(summary["control"], "f8")
-    assert np.flatnonzero(np.isnan(misses[:, 0])).tolist() == [1, 7] and len(summary["warnings"]) == 2
-    assert 0 < np.abs(misses[0]).max() < 0.02
+    assert np.flatnonzero(np.isnan(misses[:, 0])).tolist() == [0, 1, 7] and len(summary["warnings"]) == 3
+    assert summary["rejected"]["control"] == []
 
 
 CONTROL = survey(true_scene())
@@ -126,6 +135,9 @@ CONTROL = survey(true_scene())
         ({"sigma": 0}, "sigma"),
         ({"sigma": np.ones((2, 3))}, "sigma"),
         ({"check": [True]}, "check"),
+        ({"check": ["a"]}, "check"),
+        ({"sigma": None}, "sigma"),
+        ({"marks": None}, "marks"),
         ({"marks": CONTROL["marks"] | {"control": np.full(28, 7)}}, "marks.control"),
         ({"marks": CONTROL["marks"] | {"image": np.full(28, 8)}}, "marks.image"),
         ({"marks": CONTROL["marks"] | {"image": [0]}}, "marks.image"),

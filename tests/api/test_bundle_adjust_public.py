@@ -61,7 +61,7 @@ def test_new_focal_lengths_change_the_proportions_but_not_the_scale(geomd):
     """At this one's optimum the cameras stand 19% further apart for their distance, which no similarity changes."""
     given = geomd.get(object=public_file("bundles/bal/problem-16-22106-pre.txt.gz")).result
     free, calibrated = geomd.bundle_adjust(bundle=given), geomd.bundle_adjust(bundle=given, refine=["poses", "points"])
-    assert sizes_of(free.result) / sizes_of(given) == pytest.approx([1.19, 1], abs=0.015)
+    assert sizes_of(free.result) / sizes_of(given) == pytest.approx([1, 1 / 1.19], abs=0.005)
     assert sizes_of(calibrated.result) == pytest.approx(sizes_of(given), rel=0.015)
 
 
@@ -70,7 +70,7 @@ def test_more_unknowns_than_equations(geomd):
 
 
 def test_unregistered_cameras_stay_rows_of_zeros(geomd):
-    priors = {"image": [0, 1, 2, 4], "position": np.eye(4, 3), "sigma": 100}
+    priors = {"image": [0, 1, 2, 4], "position": np.eye(4, 3), "sigma": 100, "looking": "level"}
     kermit = public_file("bundles/bundler/kermit.out")
     answer = geomd.bundle_adjust(bundle=kermit, camera_priors=priors, max_iterations=3)
     assert np.flatnonzero(~answer["cameras"].any(axis=1)).tolist() == [4, 6]

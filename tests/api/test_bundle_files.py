@@ -134,17 +134,13 @@ def test_ids_names_keypoints_tracks_and_colours_survive(geomd, tmp_path, files):
 
 def test_every_lens_model_matches_pycolmap(geomd, tmp_path):
     pycolmap = pytest.importorskip("pycolmap")
-    for number in range(12):
+    for number in range(18):
         camera = pycolmap.Camera.create_from_model_id(1, pycolmap.CameraModelId(number), 500, 640, 480)
         model = pycolmap.Reconstruction()
         model.add_camera_with_trivial_rig(camera)
         model.write(tmp_path)
-        if number == 11:
-            with refused(saying=camera.model.name):
-                geomd.get(object=tmp_path)
-        else:
-            bundle = geomd.get(object=tmp_path)
-            assert (bundle["lens_models"], list(bundle["lenses"][0])) == ([camera.model.name], list(camera.params))
+        bundle = geomd.get(object=tmp_path)
+        assert (bundle["lens_models"], list(bundle["lenses"][0])) == ([camera.model.name], list(camera.params))
 
 
 def test_a_model_from_windows_among_other_files(geomd):
@@ -157,14 +153,14 @@ def test_a_bundle_whose_observations_were_edited_is_still_written(geomd, tmp_pat
     bundle = geomd.get(object=uploads(MODEL)).result
     bundle |= {name: bundle[name][:3] for name in ("observations", "camera_index", "point_index")}
     answer = geomd.get(object=bundle, format="colmap")
-    assert "numbered anew" in warnings_of(answer)
+    assert not warnings_of(answer)
     assert pycolmap_reads(untar(answer.content), tmp_path / "model").compute_num_observations() == 3
 
 
 @pytest.mark.parametrize(
     ("name", "old", "new", "saying"),
     [
-        ("cameras.txt", "OPENCV", "EUCM", 'cameras.txt: line 2: the camera model "EUCM"'),
+        ("cameras.txt", "OPENCV", "PANINI", 'cameras.txt: line 2: the camera model "PANINI"'),
         ("cameras.txt", " 32 24", " 32", "line 3"),
         ("cameras.txt", "\n3 ", "\n7 ", "used twice"),
         ("images.txt", "4 3 blank", "4 1 blank", "images.txt: line 4: the id 1"),
@@ -173,7 +169,7 @@ def test_a_bundle_whose_observations_were_edited_is_still_written(geomd, tmp_pat
         ("points3D.txt", "50 1 2", "50 nan 2", "points3D.txt: line 1"),
         ("points3D.txt", "9 2 5 0", "9 3 5 0", "keypoint 3 is out of range"),
         ("points3D.txt", " 5 0\n", "", "cut off"),
-        ("rigs.txt", "4 1 CAMERA 7", "4 2 CAMERA 7 CAMERA 3 0", "several cameras"),
+        ("rigs.txt", "4 1 CAMERA 7", "4 2 CAMERA 3 CAMERA 7 0", "its rig has no pose"),
     ],
 )
 def test_bad_models(geomd, name, old, new, saying):

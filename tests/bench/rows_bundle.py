@@ -7,10 +7,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from oracles import bundles
 from support.daemon import Daemon
 from support.places import BUILD, DATA
 
-from bench import workloads
+from bench import hard_bundles, workloads
 from bench.harness import Bench, Row, alone, cached
 
 CERES = BUILD / "bin" / "peer_ceres"
@@ -20,21 +21,31 @@ CERES_SOLVERS = ["DENSE_SCHUR", "SPARSE_SCHUR", "ITERATIVE_SCHUR"]
 PUBLIC = {"16-22106": (18_033.90, 457, 40, 4.5), "49-7776": (13_344.24, 282, 40, 6), "21-11315": (30_378.64,)}
 GENERATED = {"street": (119_682.5, 4970, 500, 50), "plaza": (879_171.8, 15_700, 800, 80)}
 
+# case: generator, cameras, loss, best cost, Caspar's time, must, goal
+HARD = {
+    "landmarks": ("landmarks", 1778, "none", 127_601_600, 3004, 350, 100),
+    "drive": ("drive", 1724, "none", 12_277_199, 305, 250, 40),
+    "aerial with one lens": ("aerial", 2000, "none", 27_515_330, None, 45, 15),
+    "landmarks, huber": ("landmarks", 1778, "huber", 8_265_565, None, 700, 200),
+}
 
-def cost_of(bundle):
-    """Half the squared error, by NumPy."""
+
+def cost_of(bundle, loss="none"):
+    """By NumPy."""
+    if "poses" in bundle:
+        return bundles.cost(bundles.residuals(bundle), loss)
     seen = workloads.project_observed(*(bundle[name] for name in ("cameras", "points", "camera_index", "point_index")))
-    return 0.5 * np.sum((seen - bundle["observations"]) ** 2)
+    return bundles.cost(seen - bundle["observations"], loss)
 
 
 def ms_until(history, cost):
     return next((entry["ms"] for entry in history if entry["cost"] <= cost), float("inf"))
 
 
-def time_ours(bench, problem, cost):
+def time_ours(bench, problem, cost, loss="none"):
     """The median time to reach `cost`, and whether the bundle as it stands at that iteration really has it."""
     daemon, handle = bench.daemon, bench.daemon.store(problem)
-    first = daemon.bundle_adjust(bundle=handle, keep=True)
+    first = daemon.bundle_adjust(bundle=handle, loss=loss, keep=True)
     daemon.delete(object=first["handle"])
     steps = min(1 + sum(entry["cost"] > cost for entry in first.summary["history"]), first.summary["iterations"])
     times, kept = [], None
@@ -42,13 +53,14 @@ def time_ours(bench, problem, cost):
         for _ in range(bench.runs):
             if kept:
                 daemon.delete(object=kept)
-            answer = daemon.bundle_adjust(bundle=handle, max_iterations=steps, keep=True)
+            answer = daemon.bundle_adjust(bundle=handle, loss=loss, max_iterations=steps, keep=True)
             kept = answer["handle"]
             times.append(ms_until(answer.summary["history"], cost))
         if bench.show_stages:
-            profiled = daemon.bundle_adjust(bundle=handle, max_iterations=steps, keep=True, profile=True)
+            profiled = daemon.bundle_adjust(bundle=handle, loss=loss, max_iterations=steps, keep=True, profile=True)
             print("  bundle_adjust:", ", ".join(f"{s['name']} {s['ms']:.3f}" for s in profiled.usage["stages"]))
-    found = cost_of(problem | daemon.get(object=kept, outputs=["cameras", "points"]).result)
+    moved = [name for name in ("cameras", "poses", "lenses", "points") if name in problem]
+    found = cost_of(problem | daemon.get(object=kept, outputs=moved).result, loss)
     check = f"cost {found:,.1f} after {steps} iterations, {first.summary['final_cost']:,.1f} in the end"
     return statistics.median(times), {"check": check, "correct": found <= cost}
 
@@ -136,6 +148,84 @@ def generated_rows(bench):
         yield speed_row(bench, "final", final, 1.005 * workloads.noise_floor(final), must=8000, goal=800)
 
 
+def hard_problem(bench, name, cameras):
+    count = bench.sized(cameras, 40)
+    problem = cached(f"{name}-{count}", lambda: getattr(hard_bundles, name)(count))
+    return hard_bundles.shared(problem) if name == "aerial" else problem
+
+
+def hard_speed_rows(bench):
+    """The time to within 1% of the best cost, and where the defaults stop. At other sizes, the best is what we find."""
+    for case, (name, cameras, loss, best, caspar, must, goal) in HARD.items():
+        problem = hard_problem(bench, name, cameras)
+        summary = bench.daemon.bundle_adjust(bundle=problem, loss=loss, keep=True).summary
+        best = best if bench.full else summary["final_cost"]
+        ours, verdict = time_ours(bench, problem, 1.01 * best, loss)
+        peer = {"peer": "Caspar", "peer_value": caspar} if caspar and bench.full else {}
+        yield Row(
+            f"bundle: {case}, to 1%", ours, **({"must": must, "goal": goal} if bench.full else {}), **peer, **verdict
+        )
+        if bench.full:
+            check = f"{summary['iterations']} steps, {summary['history'][-1]['ms']:,.0f} ms"
+            yield Row(
+                f"bundle: {case}, stops at",
+                100 * summary["final_cost"] / best,
+                "% of the best cost",
+                100.2,
+                100.02,
+                check=check,
+            )
+
+
+def hard_starts_row(bench):
+    """Each start is held against the cost that is reached from its truth."""
+    above = []
+    for seed in range(20):
+        problem, truth = hard_bundles.drive(40, seed, 40, with_truth=True)
+        best = best_cost(bench, problem | {name: truth[name] for name in ("cameras", "points")})
+        above.append(100 * (cost_of(bench.daemon.bundle_adjust(bundle=problem).result) / best - 1))
+    targets = {"must": 18, "goal": 20, "higher_is_better": True, "on_any_machine": True}
+    check = f"{sum(share < 1 for share in above)} within 1%; the worst is {max(above):.1f}% above"
+    return Row("bundle: 20 short drives", sum(share < 5 for share in above), "within 5%", **targets, check=check)
+
+
+def direct_step_row(bench):
+    problem = hard_problem(bench, *HARD["drive"][:2])
+    _, answer = bench.compute_ms("bundle_adjust", bundle=bench.daemon.store(problem), solver="direct", max_iterations=4)
+    found = cost_of(bench.daemon.get(object=answer["handle"]).result)
+    step = statistics.median(np.diff([entry["ms"] for entry in answer.summary["history"]]))
+    verdict = {"check": f"cost {found:,.1f}", "correct": abs(found / answer.summary["final_cost"] - 1) < 1e-6}
+    return Row("bundle: drive, a direct step", step, **({"must": 30, "goal": 5} if bench.full else {}), **verdict)
+
+
+def cleaning_row(bench):
+    problem, outputs = hard_problem(bench, *HARD["aerial with one lens"][:2]), ["point_covariance", "pose_covariance"]
+    ours, answer = bench.compute_ms(
+        "bundle_adjust", bundle=bench.daemon.store(problem), max_error=4, min_angle=1, outputs=outputs
+    )
+    result = bench.daemon.get(object=answer["handle"]).result
+    worst, kept = (
+        np.linalg.norm(bundles.residuals(result), axis=1).max(),
+        len(result["observations"]) / len(problem["observations"]),
+    )
+    is_definite = all((np.linalg.eigvalsh(result[name][::7]) > 0).all() for name in outputs)
+    verdict = {
+        "check": f"{kept:.1%} kept, the worst at {worst:.3f} px",
+        "correct": worst <= 4 and kept > 0.95 and is_definite,
+    }
+    return Row(
+        "bundle: aerial, cleaned, with covariances",
+        ours,
+        **({"must": 2000, "goal": 400} if bench.full else {}),
+        **verdict,
+    )
+
+
+def hard_rows(bench):
+    yield from hard_speed_rows(bench)
+    yield from (hard_starts_row(bench), direct_step_row(bench), cleaning_row(bench))
+
+
 def measure(bench):
     for_cpu = {}
     for name, (best, *targets) in PUBLIC.items():
@@ -154,4 +244,5 @@ def measure(bench):
         yield memory_row("a short street", *for_cpu["a short street"])
     else:
         yield from generated_rows(bench)
+    yield from hard_rows(bench)
     yield from cpu_rows(bench, for_cpu)

@@ -19,6 +19,8 @@ static Camera random_camera(uint64_t *state, LensFamily family, int columns)
     camera.lens.terms[TERM_FOCAL] += 3;
     camera.lens.terms[TERM_FOCAL_Y] += 4;
     camera.lens.terms[TERM_K1] *= family == FAMILY_FOV ? 10 : 1;
+    if (family == FAMILY_SPHERE)
+        camera.lens.terms[TERM_CX] = camera.lens.terms[TERM_CY] = 9;
     camera.lens.two_focals = columns == WIDE_COLUMNS && unit_random(state) < 0.5;
     return camera;
 }
@@ -31,7 +33,7 @@ static Linearization nudged(const Camera *camera, DVec3 point, Pixel seen, int c
     Camera moved = camera_moved(camera, step, columns);
     Linearization linear;
     point = dvec3_add(point, dvec3(step[columns], step[columns + 1], step[columns + 2]));
-    linearize_unweighted(&moved, point, seen, WIDE_COLUMNS, &linear);
+    linearize(&moved, point, seen, 1, WIDE_COLUMNS, &linear);
     return linear;
 }
 
@@ -42,10 +44,12 @@ static void check_derivatives(LensFamily family, int columns)
         Camera camera = random_camera(&state, family, columns);
         DVec3 local = dvec3_add(random_vector(&state, trial % 10 ? 1 : 1e-3), dvec3(0, 0, 2.5));
         DVec3 point = dvec3_add(camera.centre, rotate_back(&camera.rotation, local));
-        Pixel seen = {{unit_random(&state), unit_random(&state)}};
+        Pixel seen = {{unit_random(&state) + (family == FAMILY_SPHERE ? 4 : 0), unit_random(&state)}};
         Linearization linear;
-        linearize_unweighted(&camera, point, seen, columns, &linear);
+        linearize(&camera, point, seen, 1, columns, &linear);
         for (int unknown = 0; unknown < columns + 3; unknown++) {
+            if (family == FAMILY_SPHERE && unknown >= COLUMN_LENS && unknown < columns)
+                continue; /* an image's size is never an unknown */
             Linearization ahead = nudged(&camera, point, seen, columns, unknown, STEP);
             Linearization back = nudged(&camera, point, seen, columns, unknown, -STEP);
             for (int i = 0; i < 2; i++)
@@ -59,7 +63,7 @@ static void check_derivatives(LensFamily family, int columns)
 UNIT_TEST(bundle_derivatives_match_finite_differences)
 {
     check_derivatives(FAMILY_RATIONAL, NARROW_COLUMNS);
-    for (LensFamily family = FAMILY_RATIONAL; family <= FAMILY_NVM; family++)
+    for (LensFamily family = FAMILY_RATIONAL; family <= FAMILY_SPHERE; family++)
         check_derivatives(family, WIDE_COLUMNS);
 }
 

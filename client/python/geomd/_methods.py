@@ -6,6 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
 from ._jobs import Job
@@ -56,7 +57,8 @@ DATA_FIELDS: dict[str, dict[str, str]] = {
         "canopy_base": "object"},
     "sunlight": {"scene": "object", "at": "sites", "mask": "array", "terrain": "object", "canopy": "object",
         "canopy_base": "object", "weather": "object"},
-    "bundle_adjust": {"bundle": "object", "fixed_points": "array", "fixed_lenses": "array"},
+    "bundle_adjust": {"bundle": "object", "fixed_points": "array", "fixed_lenses": "array", "weights": "array",
+        "control": "file", "camera_priors": "file"},
     "convolve": {"grid": "object", "kernel": "array", "sigma": "array"},
     "gradient": {"grid": "object"},
     "curvature": {"grid": "object"},
@@ -785,7 +787,7 @@ class Methods:
         transform: ArrayInput,
         **options: Unpack[Options],
     ) -> Any:
-        """Move a mesh, cloud or polyline.
+        """Move a mesh, cloud, polyline or bundle.
 
         Normals turn with it, and other fields stay as they are. A mirror reverses the faces, so that the inside stays
         inside. A matrix that turns `up` from y to z or back, converts `units`, or is exactly the flip between RAS and
@@ -1533,15 +1535,18 @@ class Methods:
         self,
         bundle: ObjectInput,
         *,
-        refine: Sequence[Literal["poses", "points", "focal", "distortion", "principal_point"]] = ("poses", "points",
-            "focal", "distortion"),
+        refine: Sequence[Literal["poses", "points", "focal", "distortion", "principal_point", "rig"]] = ("poses",
+            "points", "focal", "distortion"),
         fixed_cameras: Labels | None = None,
         fixed_points: ArrayInput | None = None,
         fixed_lenses: ArrayInput | None = None,
         loss: Literal["none", "huber", "cauchy"] = "none",
         loss_scale: float = 1,
-        control: Mapping[str, Any] | None = None,
-        camera_priors: Mapping[str, Any] | None = None,
+        weights: ArrayInput | None = None,
+        max_error: float | None = None,
+        min_angle: float | None = None,
+        control: Mapping[str, Any] | str | PathLike[str] | None = None,
+        camera_priors: Mapping[str, Any] | str | PathLike[str] | None = None,
         max_iterations: int = 100,
         tolerance: float = 1e-06,
         time_limit: float | None = None,
@@ -1550,19 +1555,19 @@ class Methods:
     ) -> Any:
         """Refine cameras and points, so that the points project onto their observations.
 
-        The cost is half the sum of squared pixel errors, after the loss, plus ½ Σ ((x − position) / sigma)² for control
-        points and priors. With `poses`, an observation that starts at or behind its camera's plane is left out, and no
-        step may move another there; with BAL's `cameras` it counts.
+        The cost is half the sum of squared pixel errors, after the loss, plus ½ Σ ((x − position) / sigma)² for the
+        control points and priors that fit. A point that starts behind its cameras is triangulated first. With `poses`,
+        an observation that is still behind is left out; with BAL's `cameras` it counts.
 
         Unless poses or points are fixed, the bundle is first moved onto the control and the priors by a similarity.
-        Without them it stays in its own frame and scale.
+        Without them it is put back onto its own cameras in the end.
 
         Parameters
         ----------
         bundle
             The cameras, points and observations.
         refine
-            What may change. BAL's `cameras` have no principal point.
+            What may change. `rig` is where a rig's cameras sit in it. BAL's `cameras` have no principal point.
         fixed_cameras
             Images, by index or name, whose row of `poses` or of `cameras` comes back bit for bit.
         fixed_points
@@ -1573,24 +1578,45 @@ class Methods:
             How large errors are damped, as Ceres defines it.
         loss_scale
             The error, in pixels, at which the loss sets in.
+        weights
+            What multiplies each observation's cost: 1 / sigma² in pixels. 0 leaves it out.
+        max_error
+            Cleans the bundle: observations with a greater error, in pixels, are removed.
+        min_angle
+            Cleans the bundle: points whose rays meet at less than this, in degrees, are removed.
         control
-            Ground control and check points.
+            Ground control and check points, or a file of them.
+            - `file`: OpenDroneMap's `gcp_list.txt`, in place of `position` and `marks`.
             - `position`: The surveyed positions.
-            - `sigma`: The standard deviation of the positions: one number, one for each axis, or a row for each
-              position.
-            - `check`: True for each check point: it is measured afterwards, and exerts no pull.
+            - `sigma`: The standard deviation of the positions, in their unit, or in metres for degrees: one number, one
+              for each axis, or a row for each position. It is required, but for a file: 0.01 m across and 0.1 m in
+              height.
+            - `check`: The check points, which are measured afterwards and exert no pull: true or false for each
+              position, or a file's names for them. Names that begin with `CHK-` are check points too.
             - `marks`: Where the points are seen.
             - `marks.control`: Which surveyed point each mark shows: a row of `position`.
             - `marks.image`: The image that each mark is in, by index or name.
             - `marks.pixel`: Where it is in that image, measured as the observations are.
+            - `crs`: The positions' system, with the longitude or the easting first. By default it is the file's, WGS 84
+              for positions that can only be degrees, or else that of the other inputs.
+            - `looking`: Which way the cameras look, which settles the turn about positions that lie on one line. By
+              default it is told from the bundle. `up` also allows the ground to be above the cameras.
         camera_priors
-            GPS fixes of the cameras' centres.
+            GPS fixes of the cameras, or a file of them.
+            - `file`: OpenDroneMap's `geo.txt`, in place of `image` and `position`.
             - `image`: The image of each fix, by index or name.
-            - `position`: The measured centres of the cameras.
-            - `sigma`: The standard deviation of the positions: one number, one for each axis, or a row for each
-              position.
+            - `position`: The measured positions of the cameras' antennas.
+            - `sigma`: The standard deviation of the positions, in their unit, or in metres for degrees: one number, one
+              for each axis, or a row for each position. It is required, but for a file: its own accuracies, or else 3
+              m.
+            - `lever_arm`: The antenna's place in the camera's frame, in the unit of `sigma`. With `poses` that is
+              right, down and ahead; with `cameras` right, up and behind.
+            - `crs`: The positions' system, with the longitude or the easting first. By default it is the file's, WGS 84
+              for positions that can only be degrees, or else that of the other inputs.
+            - `looking`: Which way the cameras look, which settles the turn about positions that lie on one line. By
+              default it is told from the bundle. `up` also allows the ground to be above the cameras.
         max_iterations
-            The most steps to try, rejected ones included. 0 only evaluates.
+            The most steps to try in one adjustment, rejected ones included. 0 only evaluates.
         tolerance
             Stop when a step lowers the cost by less than this share.
         time_limit
@@ -1606,28 +1632,53 @@ class Methods:
         bundle : object
             The refined bundle, in the form it came in. It is always returned.
         residuals : float [observations, 2]
-            Projected minus observed, in pixels; NaN where one was left out.
+            Projected minus observed, in pixels; NaN where one forms no image.
+        point_covariance : f64 [points, 3, 3]
+            Of each point; NaN where its rays do not meet.
+        pose_covariance : f64 [cameras, 6, 6]
+            Of the rotation vector and the translation in each row of `poses` or `cameras`.
+        centre_covariance : f64 [cameras, 3, 3]
+            Of each camera's centre.
 
         Summary
         -------
         initial_cost : number
             The cost at the start, after `transform`.
         final_cost : number
-            The cost at the end. It is never higher.
+            The cost at the end, without what was removed or rejected.
         initial_rms : number
             √mean(dx² + dy²) over the bundle's observations, in pixels, before the loss.
         final_rms : number
             The same at the end.
+        sigma0 : number
+            The estimated noise of one coordinate of an observation of weight 1, in pixels.
         iterations : integer
-            Steps tried.
+            Steps tried, in all adjustments.
         stop_reason : string
             `converged`, `max_iterations` or `time_limit`.
         behind_camera : integer
             Observations that start at or behind their camera's plane.
         history : list
             After each iteration, the `cost` and the `ms` since the start.
+        removed : object
+            How many `observations` and `points` cleaning removed.
         control : [control points, 3]
-            Each surveyed point's adjusted position minus its surveyed one; NaN where its marks do not place it.
+            Where each surveyed point's marks alone put it, minus where it was surveyed; NaN where they do not place it.
+        control_names : list
+            The names of those points, if they came from a file.
+        check_rms : [3]
+            The RMS of the check points' rows, for each axis.
+        priors : [fixes, 3]
+            Each antenna's adjusted position plus `prior_shift`, minus its fix.
+        prior_shift : [3]
+            What all fixes read more than the control implies, if there are both.
+        rejected : object
+            The `control` points and the `priors` that did not fit and were left out: by name if they were given by
+            name, else by row.
+        crs : string
+            The system of the result, if the control or the priors have one.
+        reprojected : object
+            The `input` that was reprojected, the `operation` and its `accuracy` in metres.
         transform : [4, 4]
             The similarity that moved the bundle onto the control and priors, if one did.
         """

@@ -1,18 +1,24 @@
-/* Bundle adjustment. The plan reads the request into a Problem and works out the memory of each stage. The run sorts
- * the observations, calls the solver, and puts the bundle together again. */
-#include "daemon/engine/cache.h"
-#include "daemon/engine/job.h"
-#include "daemon/engine/sink.h"
+/* Bundle adjustment. A plain call is one adjustment (adjustment.h). Cleaning and a survey make it a recipe of several:
+ *
+ *     evaluate                    the initial cost
+ *     adjust                      with cleaning: under a robust loss, screening all observations each time
+ *     hold the focal lengths      with a survey, if they have moved far for no gain
+ *     judge the survey, adjust    until every position that is left fits
+ *     adjust, screen the worst    until nothing is dropped
+ *     evaluate                    residuals and covariances
+ *
+ * Each starts from the cameras and points of the one before. Until the end, what is dropped is only flagged, so an
+ * observation that an outlier made look bad can come back. */
+#include "daemon/methods/bundle/adjustment.h"
 #include "daemon/methods/bundle/ground.h"
 #include "daemon/methods/bundle/labels.h"
-#include "kernels/bundle/direct.h"
-#include "kernels/bundle/gauge.h"
-#include "kernels/bundle/pcg.h"
-#include "kernels/bundle/solver.h"
-#include "protocol/formats/bundle/conventions.h"
+#include "daemon/methods/bundle/removal.h"
+#include "protocol/formats/attributes.h"
 #include "protocol/json_tree.h"
 
 #include <assert.h>
+#include <inttypes.h>
+#include <stdlib.h>
 
 static_assert((int)BUNDLE_LOSS_NONE == LOSS_NONE && (int)BUNDLE_LOSS_HUBER == LOSS_HUBER &&
                   (int)BUNDLE_LOSS_CAUCHY == LOSS_CAUCHY,
@@ -21,110 +27,23 @@ static_assert((int)BUNDLE_SOLVER_AUTO == SOLVER_AUTO && (int)BUNDLE_SOLVER_DIREC
                   (int)BUNDLE_SOLVER_ITERATIVE == SOLVER_ITERATIVE,
               "a request's solver is cast to a SolverKind");
 
+enum { MOST_READMISSIONS = 3, MOST_ROUNDS = 100, MOST_SUSPECTS = 3 };
+
+/* Enough to tell outliers by. */
+#define ROUGH_TOLERANCE 1e-3
+
+/* Focal lengths that change by a greater share than this must earn it. */
+#define FAR_FOCAL_CHANGE 0.02
+
 /* What the plan leaves for the run. */
 typedef struct {
-    Problem problem;
+    Adjustment whole; /* from the input to all that is asked for */
     Cameras cameras;
     Ground ground;
-    Dtype dtype; /* of the coordinates that come back */
-    bool wants_residuals, wants_errors;
-    size_t solving_bytes; /* held during the iterations, besides the linear solver's own */
+    Affine move;
+    bool cleans;
     double planning_ms;
-} Adjustment;
-
-/* How the cameras are connected is known only once the observations are sorted. So `auto` sets aside what the direct
- * solver needs for tracks and bands of usual lengths, and goes without it if they turn out longer. */
-enum { USUAL_PAIRS = 16, USUAL_MATRIX_BYTES = 256 }; /* for each observation */
-#define SMALL_MATRIX_BYTES ((size_t)64 << 20)
-#define MOST_SET_ASIDE ((size_t)4 << 30)
-
-/* `direct` insists on room for a dense matrix up to this size. Beyond it, it takes what the budget has. */
-#define MOST_REQUIRED_MATRIX_BYTES ((size_t)1 << 30)
-
-static Status count_pairs(const Object *bundle, const Problem *problem, int64_t *pairs)
-{
-    const int32_t *points = array_data(object_find(bundle, "point_index"));
-    uint32_t *lengths;
-    TRY(host_alloc_zeroed((problem->point_count + problem->control_count) * sizeof *lengths, &lengths));
-    *pairs = 0;
-    for (int64_t i = 0; i < problem->observation_count && !problem->points_fixed; i++)
-        *pairs += lengths[points[i]]++;
-    for (int64_t i = 0; i < problem->marks.count; i++)
-        *pairs += lengths[problem->point_count + problem->marks.points[i]]++;
-    host_free(lengths);
-    return STATUS_OK;
-}
-
-typedef struct {
-    size_t least, most;
-} ByteRange;
-
-static Status plan_direct(const BundleAdjustRequest *request, const Problem *problem, const DeviceBundle *device,
-                          ByteRange *bytes)
-{
-    int64_t pairs;
-    TRY(count_pairs(request->bundle, problem, &pairs));
-    if (problem->camera_count > DIRECT_MOST_CAMERAS || pairs > INT32_MAX)
-        return FAIL(STATUS_RESOURCE_EXHAUSTED,
-                    "\"direct\" takes at most %d cameras, and %d pairs of observations of one point; use \"iterative\"",
-                    DIRECT_MOST_CAMERAS, INT32_MAX);
-    size_t lists = direct_pair_bytes(device, pairs), dense = direct_dense_bytes(device, problem->free_columns);
-    *bytes = (ByteRange){lists + min_size(dense, MOST_REQUIRED_MATRIX_BYTES), lists + dense};
-    return STATUS_OK;
-}
-
-static Status plan_linear_solver(const BundleAdjustRequest *request, const Problem *problem, const DeviceBundle *device,
-                                 ByteRange *bytes)
-{
-    int64_t count = problem->observation_count + problem->marks.count;
-    if (request->max_iterations == 0)
-        return STATUS_OK;
-    if (request->solver == SOLVER_DIRECT)
-        return plan_direct(request, problem, device, bytes);
-    *bytes = (ByteRange){pcg_bytes(device), pcg_bytes(device)};
-    if (request->solver == SOLVER_AUTO && problem->camera_count <= DIRECT_MOST_CAMERAS) {
-        size_t matrix = min_size(direct_dense_bytes(device, problem->free_columns),
-                                 max_size(SMALL_MATRIX_BYTES, count * USUAL_MATRIX_BYTES));
-        size_t lists = direct_pair_bytes(device, count * min_i(USUAL_PAIRS, (problem->camera_count + 1) / 2));
-        bytes->most = max_size(bytes->most, min_size(matrix + lists, MOST_SET_ASIDE));
-    }
-    return STATUS_OK;
-}
-
-static size_t member_bytes(const Object *bundle, const char *name)
-{
-    return array_bytes(object_find(bundle, name));
-}
-
-static Status plan_memory(Job *job, const BundleAdjustRequest *request, Adjustment *adjustment)
-{
-    const Problem *problem = &adjustment->problem;
-    const Object *bundle = request->bundle;
-    DeviceBundle device = problem_device_bundle(job->tuning, problem);
-    ByteRange linear = {0};
-    TRY_FIELD("solver", plan_linear_solver(request, problem, &device, &linear));
-
-    size_t count = problem->observation_count, real = dtype_size(adjustment->dtype);
-    size_t observations = member_bytes(bundle, "observations") + 2 * count * sizeof(int32_t);
-    size_t residuals = adjustment->wants_residuals ? 2 * count * real : 0;
-    size_t errors = adjustment->wants_errors ? problem->point_count * sizeof(double) : 0;
-    size_t exported = 3 * problem->point_count * real + errors + problem->control_count * sizeof(DVec3);
-    size_t always = problem_bytes(problem) + (adjustment->wants_residuals ? count : 0);
-    TrackBytes tracks = tracks_bytes(&device, problem->observation_count + problem->marks.count);
-
-    size_t sorting = member_bytes(bundle, "points") + max_size(observations + tracks.by_point, tracks.by_camera);
-    size_t delivering = exported + sink_overhead_bytes(problem->point_count) +
-                        max_size(tracks.kept, residuals ? observations + residuals : 0);
-    size_t otherwise = always + max_size(sorting, delivering);
-    adjustment->solving_bytes = always + tracks.kept + solver_bytes(&device);
-    job->plan = (Plan){
-        .min_bytes = max_size(otherwise, adjustment->solving_bytes + linear.least),
-        .full_bytes = max_size(otherwise, adjustment->solving_bytes + linear.most),
-        .result_bytes = object_bytes(bundle) + exported + residuals,
-        .gpu_ms = (1 + (double)min_i64(request->max_iterations, 100)) * (0.3 + 3e-6 * (double)count),
-    };
-    return STATUS_OK;
-}
+} Prepared;
 
 static Dtype result_dtype(const BundleAdjustRequest *request, const Cameras *cameras)
 {
@@ -136,201 +55,425 @@ static Dtype result_dtype(const BundleAdjustRequest *request, const Cameras *cam
     return all_single ? DTYPE_F32 : DTYPE_F64;
 }
 
-static Status bundle_adjust_plan(Job *job, const BundleAdjustRequest *request)
+static Status read_problem(Job *job, const BundleAdjustRequest *request, Prepared *prepared)
 {
-    double began = clock_ms();
-    const Object *bundle = request->bundle;
-    Adjustment *adjustment;
-    TRY(ARENA_ZEROED(&job->arena, 1, &adjustment));
-    job->prepared = adjustment;
-    Problem *problem = &adjustment->problem;
-    problem->point_count = object_site_count(bundle);
-    problem->observation_count = object_find(bundle, "observations")->shape[0];
+    Problem *problem = &prepared->whole.problem;
+    problem->point_count = object_site_count(request->bundle);
+    problem->observation_count = object_find(request->bundle, "observations")->shape[0];
     if (problem->observation_count == 0)
         return INVALID_FIELD("bundle.observations", "is empty: there are no observations to adjust the bundle to");
+    problem->has_weights = array_given(&request->weights);
+    if (problem->has_weights && list_length(&request->weights) != problem->observation_count)
+        return INVALID_FIELD("weights", "has %" PRId64 " entries for %" PRId64 " observations",
+                             list_length(&request->weights), problem->observation_count);
     problem->loss = (Loss){(LossKind)request->loss, request->loss_scale};
     problem->points_fixed = !(request->refine & REFINE_POINTS);
     TRY_FIELD("fixed_points", flags_from_indices(&job->arena, &request->fixed_points, problem->point_count, "points",
                                                  &problem->fixed_points));
-    TRY(cameras_read(&job->arena, request, &adjustment->cameras, problem));
-    TRY(ground_read(&job->arena, request, &adjustment->cameras, job->request.warnings, &adjustment->ground, problem));
+    TRY(cameras_read(&job->arena, request, &prepared->cameras, problem));
+    return ground_read(&job->arena, request, &prepared->cameras, job->request.warnings, &prepared->ground, problem);
+}
 
-    adjustment->dtype = result_dtype(request, &adjustment->cameras);
-    adjustment->wants_residuals = job_wants(job, BUNDLE_OUTPUT_RESIDUALS) || object_find(bundle, "residuals");
-    adjustment->wants_errors = job_wants_whole_object(job) || object_find(bundle, POINT_ERROR);
-    TRY(plan_memory(job, request, adjustment));
-    adjustment->planning_ms = clock_ms() - began;
+/* The loss under which outliers are looked for. */
+static Loss screening_loss(const BundleAdjustRequest *request)
+{
+    if (request->loss != BUNDLE_LOSS_NONE || isnan(request->max_error))
+        return (Loss){(LossKind)request->loss, request->loss_scale};
+    return (Loss){LOSS_HUBER, request->max_error / 2};
+}
+
+static Status bundle_adjust_plan(Job *job, const BundleAdjustRequest *request)
+{
+    double began = clock_ms();
+    const Object *bundle = request->bundle;
+    Prepared *prepared;
+    TRY(ARENA_ZEROED(&job->arena, 1, &prepared));
+    job->prepared = prepared;
+    TRY(read_problem(job, request, prepared));
+    const Ground *ground = &prepared->ground;
+    prepared->cleans = !isnan(request->max_error) || !isnan(request->min_angle);
+    prepared->move = similarity_affine(&ground->start.similarity);
+    Adjustment *whole = &prepared->whole;
+    *whole = (Adjustment){
+        request,
+        whole->problem,
+        object_find(bundle, "points"),
+        .move = ground->start.moves ? &prepared->move : NULL,
+        .gauge = ground->gauge_is_free ? prepared->cameras.given_cameras : NULL,
+        .max_iterations = request->max_iterations,
+        .tolerance = request->tolerance,
+        .dtype = result_dtype(request, &prepared->cameras),
+        .wants_residuals = job_wants(job, BUNDLE_OUTPUT_RESIDUALS) || object_find(bundle, "residuals"),
+        .wants_errors = job_wants_whole_object(job) || object_find(bundle, POINT_ERROR),
+        .wants_covariances = job->request.outputs >> BUNDLE_OUTPUT_POINT_COVARIANCE != 0,
+        .wants_point_covariance = job_wants(job, BUNDLE_OUTPUT_POINT_COVARIANCE),
+    };
+    if (whole->wants_covariances && !ground->gauge_is_free && !ground->gauge_is_fixed)
+        return INVALID_FIELD("outputs", "what is held or surveyed leaves the bundle free to turn or to grow, so its "
+                                        "covariances are unbounded; hold two cameras in `fixed_cameras`, or nothing");
+
+    Adjustment largest = *whole; /* no step needs more */
+    if (prepared->cleans) {
+        largest.screening = SCREEN_WORST;
+        largest.problem.loss = screening_loss(request);
+        largest.dtype = DTYPE_F64;
+    }
+    TRY(adjustment_plan(job, &largest));
+    prepared->planning_ms = clock_ms() - began;
     return STATUS_OK;
 }
 
+/* The bundle after some step. */
+typedef struct {
+    Job *step; /* its result has the points, and what is dropped; NULL at the start */
+    Problem problem;
+    Outcome outcome;
+} State;
+
 typedef struct {
     Job *job;
-    const BundleAdjustRequest *request;
-    const Adjustment *adjustment;
-    double began_ms;
-    TrackArgs tracks;
-    TrackCounts counts;
-    json_t *history;
-} Run;
+    const Prepared *prepared;
+    Adjustment whole;
+    Ground ground;
+    State now;
+    Outcome first, last; /* of the first step, and of the last that could move anything */
+    Misses misses;
+    double progress;
+} Recipe;
 
-static Status hold_positions(Job *job, const Array *array, Positions *positions)
+static void discard(const State *state)
 {
-    *positions = (Positions){NULL, array->dtype == DTYPE_F64, (int)array->shape[1]};
-    return cache_array(job, array, &positions->data);
+    if (state->step) {
+        object_release(state->step->result);
+        state->step->result = NULL;
+    }
 }
 
-static Status hold_observations(Job *job, const Object *bundle, Observations *observations)
+/* An adjustment from where the recipe stands, which delivers only points. */
+static Adjustment next_adjustment(const Recipe *recipe)
 {
-    const Array *pixels = object_find(bundle, "observations");
-    observations->count = pixels->shape[0];
-    TRY(hold_positions(job, pixels, &observations->pixels));
-    TRY(cache_array(job, object_find(bundle, "camera_index"), &observations->cameras));
-    return cache_array(job, object_find(bundle, "point_index"), &observations->points);
+    Adjustment next = recipe->whole;
+    next.dtype = DTYPE_F64;
+    next.wants_residuals = next.wants_errors = next.wants_covariances = next.wants_point_covariance = false;
+    if (recipe->now.step) {
+        next.problem = recipe->now.problem;
+        next.problem.loss = recipe->whole.problem.loss;
+        next.points = object_find(recipe->now.step->result, "points");
+        next.dropped = object_find(recipe->now.step->result, DROPPED);
+        next.move = NULL;
+        next.starts_near = true;
+    }
+    return next;
 }
 
-/* Each input is let go as soon as its sorted copy exists. */
-static Status sort_observations(Run *run)
+static Status try_step(Recipe *recipe, Adjustment *adjustment, bool keeps, State *state)
 {
-    Job *job = run->job;
-    const Adjustment *adjustment = run->adjustment;
-    TrackSource *source = &run->tracks.source;
-    compute_stage(job->compute, "sort");
-    run->tracks.bundle = problem_device_bundle(job->tuning, &adjustment->problem);
-    *source = (TrackSource){.moved = adjustment->ground.moved, .move = adjustment->ground.move};
-    TRY(problem_upload(job->compute, &adjustment->problem, &run->tracks.bundle, source));
-    TRY(hold_observations(job, run->request->bundle, &source->ties));
-    TRY(hold_positions(job, object_find(run->request->bundle, "points"), &source->points));
-    if (adjustment->wants_residuals)
-        TRY(DEVICE_NEW(job->compute, "left out", source->ties.count, &source->left_out));
-    TRY(tracks_sort_by_point(job->compute, &run->tracks));
-    TRY(cache_let_go(job, source->ties.pixels.data));
-    TRY(cache_let_go(job, source->ties.cameras));
-    TRY(cache_let_go(job, source->ties.points));
-    TRY(tracks_sort_by_camera(job->compute, &run->tracks, &run->counts));
-    return cache_let_go(job, source->points.data);
+    double share = adjustment->max_iterations ? (1 - recipe->progress) / 3 : 0;
+    recipe->progress += share;
+    TRY(ground_fill(&recipe->job->arena, &recipe->ground, &adjustment->problem));
+    adjustment->outcome = &state->outcome;
+    TRY(adjustment_step(recipe->job, adjustment, keeps, share, &state->step));
+    state->problem = adjustment->problem;
+    state->problem.cameras = state->outcome.cameras.cameras;
+    state->problem.mounts = state->outcome.cameras.mounts;
+    state->problem.shift = state->outcome.shift;
+    return STATUS_OK;
 }
 
-static void warn_of_counts(const Run *run)
+static void move_on(Recipe *recipe, const State *state)
 {
-    const TrackCounts *counts = &run->counts;
+    discard(&recipe->now);
+    recipe->now = *state;
+    recipe->last = state->outcome;
+}
+
+static Status advance(Recipe *recipe, Adjustment adjustment)
+{
+    State state;
+    TRY(try_step(recipe, &adjustment, true, &state));
+    move_on(recipe, &state);
+    return STATUS_OK;
+}
+
+static Status evaluate_input(Recipe *recipe)
+{
+    Adjustment input = next_adjustment(recipe);
+    State state;
+    input.max_iterations = 0;
+    recipe->ground.is_robust = false;
+    TRY(try_step(recipe, &input, true, &state));
+    recipe->ground.is_robust = true;
+    recipe->first = state.outcome;
+    discard(&state);
+    return STATUS_OK;
+}
+
+/* Outliers pull on everything, so all observations are judged again once most are gone. */
+static Status find_outliers(Recipe *recipe)
+{
+    Adjustment rough = next_adjustment(recipe);
+    rough.problem.loss = screening_loss(rough.request);
+    rough.tolerance = fmax(rough.tolerance, ROUGH_TOLERANCE);
+    rough.screening = SCREEN_ANEW;
+    TRY(advance(recipe, rough));
+    for (int round = 0; round < MOST_READMISSIONS; round++) {
+        int64_t before = recipe->now.outcome.dropped;
+        Adjustment cleaner = next_adjustment(recipe);
+        cleaner.problem.loss = rough.problem.loss;
+        cleaner.tolerance = rough.tolerance;
+        TRY(advance(recipe, cleaner));
+        Adjustment review = next_adjustment(recipe);
+        review.max_iterations = 0;
+        review.dropped = NULL;
+        review.screening = SCREEN_ANEW;
+        TRY(advance(recipe, review));
+        if (llabs(before - recipe->now.outcome.dropped) <= before / 100)
+            break;
+    }
+    return STATUS_OK;
+}
+
+static Status drop_worst(Recipe *recipe)
+{
+    const Problem *problem = &recipe->whole.problem;
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        Adjustment next = next_adjustment(recipe);
+        next.screening = SCREEN_WORST;
+        TRY(advance(recipe, next));
+        const Outcome *outcome = &recipe->now.outcome;
+        if (outcome->dropped == problem->observation_count)
+            return FAIL(STATUS_FAILED_PRECONDITION,
+                        "cleaning leaves no observations; raise `max_error`, or lower `min_angle`");
+        if (outcome->dropped + outcome->used == problem->observation_count)
+            return STATUS_OK;
+    }
+    recipe->last.report.reason = STOP_MAX_ITERATIONS;
+    return STATUS_OK;
+}
+
+static Status measure(Recipe *recipe, const State *state, Misses *misses)
+{
+    return ground_measure(&recipe->job->arena, &recipe->ground, &state->problem, state->outcome.noise, misses);
+}
+
+/* The squares of all misses, each in units of its noise. One that does not fit counts as one that barely does. */
+static Status sum_squares(Recipe *recipe, const State *state, double noise, double *sum)
+{
+    Misses misses;
+    TRY(measure(recipe, state, &misses));
+    *sum = state->outcome.report.noise_squares / (noise * noise);
+    for (int group = 0; group < SURVEY_GROUPS; group++)
+        for (int i = 0; i < recipe->ground.survey.groups[group].count; i++)
+            *sum += fmin(fmax(misses.squares[group][i], 0) / misses.factors[group], MOST_SQUARE);
+    return STATUS_OK;
+}
+
+/* Cameras that all look one way see the same if the focal length and the ground's distance grow together. The noise
+ * alone then decides both, and may put the ground kilometres away. So where the focal lengths have moved far, the
+ * bundle is adjusted again with them held, and that stands unless freeing them gains more than chance would. */
+static Status question_focal_lengths(Recipe *recipe)
+{
+    const uint32_t focal = 1u << (COLUMN_LENS + TERM_FOCAL) | 1u << (COLUMN_LENS + TERM_FOCAL_Y);
+    Adjustment held = next_adjustment(recipe);
+    int blocks = problem_block_count(&held.problem), moved = 0, unknowns = 0;
+    for (int camera = 0; camera < held.problem.camera_count; camera++) {
+        double given = recipe->whole.problem.cameras[camera].lens.terms[TERM_FOCAL];
+        moved += fabs(held.problem.cameras[camera].lens.terms[TERM_FOCAL] - given) > FAR_FOCAL_CHANGE * fabs(given);
+    }
+    double noise = recipe->now.outcome.noise, squares[2];
+    if (2 * moved < held.problem.camera_count || !(noise > 0) || recipe->last.report.reason == STOP_TIME_LIMIT)
+        return STATUS_OK;
+    held.problem = recipe->whole.problem;
+    held.points = recipe->whole.points;
+    held.move = recipe->whole.move;
+    held.starts_near = false;
+    TRY(ARENA_NEW(&recipe->job->arena, blocks, &held.problem.free_columns));
+    for (int block = 0; block < blocks; block++) {
+        held.problem.free_columns[block] = recipe->whole.problem.free_columns[block] & ~focal;
+        unknowns += count_ones_u32(recipe->whole.problem.free_columns[block] & focal);
+    }
+    State state;
+    TRY(try_step(recipe, &held, true, &state));
+    TRY(sum_squares(recipe, &recipe->now, noise, &squares[0]));
+    TRY(sum_squares(recipe, &state, noise, &squares[1]));
+    if (squares[1] - squares[0] > unknowns + 4 * sqrt(2 * unknowns) + 4) { /* a χ² exceeds this once in 1,000 */
+        discard(&state);
+        return STATUS_OK;
+    }
+    JOB_WARN(recipe->job, "The images and the survey do not determine the focal lengths, so those were held.");
+    move_on(recipe, &state);
+    return STATUS_OK;
+}
+
+/* A bundle can bend to a control point that is a little wrong, and then its neighbours miss as much. So each suspect is
+ * left out in turn. The one whose absence lowers the cost most is a blunder if the others then fit much better. */
+static Status try_suspects(Recipe *recipe, bool *found)
+{
+    const double *squares = recipe->misses.squares[CONTROL];
+    bool *rejected = recipe->ground.rejected[CONTROL];
+    State best = {0};
+    Misses after;
+    int culprit = -1, suspect = ground_suspect(&recipe->ground, &recipe->misses, INFINITY);
+    double worst = suspect < 0 ? 0 : squares[suspect];
+    for (int tried = 0; tried < MOST_SUSPECTS && suspect >= 0; tried++) {
+        Adjustment without = next_adjustment(recipe);
+        State state;
+        rejected[suspect] = true;
+        TRY(try_step(recipe, &without, true, &state));
+        bool is_best = culprit < 0 || state.outcome.report.final.cost < best.outcome.report.final.cost;
+        discard(is_best ? &best : &state);
+        if (is_best) {
+            best = state;
+            culprit = suspect;
+            TRY(measure(recipe, &state, &after));
+        }
+        rejected[suspect] = false;
+        suspect = ground_suspect(&recipe->ground, &recipe->misses, squares[suspect]);
+    }
+    *found = culprit >= 0 && worst > MOST_SQUARE * after.factors[CONTROL];
+    if (*found) {
+        rejected[culprit] = true;
+        move_on(recipe, &best);
+    } else {
+        discard(&best);
+    }
+    return STATUS_OK;
+}
+
+static Status judge_survey(Recipe *recipe)
+{
+    bool changed = recipe->whole.max_iterations > 0;
+    for (int round = 0; changed && round < MOST_ROUNDS && recipe->last.report.reason != STOP_TIME_LIMIT; round++) {
+        TRY(measure(recipe, &recipe->now, &recipe->misses));
+        TRY(ground_reject(&recipe->ground, &recipe->misses, &changed));
+        /* While blunders turn up the loss stays robust, since there may be more. */
+        recipe->ground.is_robust &= changed;
+        changed |= recipe->misses.some_pull_weakly;
+        TRY(changed ? advance(recipe, next_adjustment(recipe)) : try_suspects(recipe, &changed));
+    }
+    recipe->ground.is_robust = false;
+    return STATUS_OK;
+}
+
+static Status run_recipe(Recipe *recipe)
+{
+    bool cleans = recipe->prepared->cleans;
+    TRY(evaluate_input(recipe));
+    recipe->ground.is_robust = recipe->whole.max_iterations > 0;
+    TRY(cleans ? find_outliers(recipe) : advance(recipe, next_adjustment(recipe)));
+    if (cleans && recipe->ground.is_given)
+        TRY(advance(recipe, next_adjustment(recipe)));
+    if (recipe->ground.is_given) {
+        TRY(question_focal_lengths(recipe));
+        TRY(judge_survey(recipe));
+    }
+    if (cleans)
+        TRY(drop_worst(recipe));
+
+    Adjustment next = next_adjustment(recipe), last = recipe->whole;
+    last.problem = next.problem;
+    last.points = next.points;
+    last.dropped = next.dropped;
+    last.move = NULL;
+    last.max_iterations = 0;
+    State state;
+    TRY(try_step(recipe, &last, recipe->job->request.options.keep && !cleans, &state));
+    discard(&recipe->now);
+    recipe->now = state;
+    return recipe->ground.is_given ? measure(recipe, &state, &recipe->misses) : STATUS_OK;
+}
+
+static void warn_of_counts(Job *job, const TrackCounts *counts, bool cleans)
+{
     if (counts->unseen_cameras)
-        JOB_WARN(run->job, "%u of the cameras had no observations, and could not be refined.", counts->unseen_cameras);
-    if (counts->unseen_points)
-        JOB_WARN(run->job, "%u of the points had no observations, and could not be refined.", counts->unseen_points);
+        JOB_WARN(job, "%u of the cameras had no observations, and could not be refined.", counts->unseen_cameras);
+    if (counts->unseen_points && !cleans)
+        JOB_WARN(job, "%u of the points had no observations, and could not be refined.", counts->unseen_points);
     if (counts->left_out)
-        JOB_WARN(run->job, "%u of the observations started at or behind their camera's plane, and were left out.",
+        JOB_WARN(job, "%u of the observations were at or behind their camera's plane, and were left out.",
                  counts->left_out);
-    if (counts->marks_behind)
-        JOB_WARN(run->job, "%u of the marks have their control point behind the camera; check their images.",
-                 counts->marks_behind);
 }
 
-static void record_iteration(void *context, double cost)
+static json_t *rms_to_json(Totals totals, const Outcome *outcome)
 {
-    const Run *run = context;
-    json_array_append_new(run->history, json_pack("{sfsf}", "cost", cost, "ms", clock_ms() - run->began_ms));
+    return json_number_or_null(sqrt(totals.squares / (double)outcome->used));
 }
 
-static void summarize(const Run *run, const SolverReport *report)
+static void summarize(const Recipe *recipe)
 {
     static const char *const reasons[] = {
         [STOP_CONVERGED] = "converged", [STOP_MAX_ITERATIONS] = "max_iterations", [STOP_TIME_LIMIT] = "time_limit"};
-    double counted = (double)(run->adjustment->problem.observation_count - run->counts.left_out);
-    json_object_update_new(run->job->summary,
-                           json_pack("{sf sf so so sI ss sI sO}", "initial_cost", report->initial.cost, "final_cost",
-                                     report->final.cost, "initial_rms",
-                                     json_number_or_null(sqrt(report->initial.squares / counted)), "final_rms",
-                                     json_number_or_null(sqrt(report->final.squares / counted)), "iterations",
-                                     (json_int_t)report->iterations, "stop_reason", reasons[report->reason],
-                                     "behind_camera", (json_int_t)run->counts.behind, "history", run->history));
+    Job *job = recipe->job;
+    const Outcome *first = &recipe->first, *last = &recipe->last;
+    json_t *history = recipe->whole.history;
+    json_object_update_new(
+        job->summary,
+        json_pack("{sf sf so so so sI ss sI sO}", "initial_cost", first->report.initial.cost, "final_cost",
+                  last->report.final.cost, "initial_rms", rms_to_json(first->report.initial, first), "final_rms",
+                  rms_to_json(last->report.final, last), "sigma0", json_number_or_null(last->noise), "iterations",
+                  (json_int_t)json_array_size(history), "stop_reason", reasons[last->report.reason], "behind_camera",
+                  (json_int_t)first->behind, "history", history));
+    warn_of_counts(job, &recipe->now.outcome.counts, recipe->prepared->cleans);
+    if (recipe->ground.is_given)
+        ground_summarize(&recipe->ground, &recipe->now.problem, &recipe->misses, job->summary, job->request.warnings);
 }
 
-static Status solve(Run *run)
+static Status remove_dropped(const Recipe *recipe, const Array *dropped, Object *result)
 {
-    Job *job = run->job;
-    const BundleAdjustRequest *request = run->request;
-    run->history = json_array();
-    TRY(json_defer(&job->compute->arena, run->history));
-    SolverOptions options = {
-        .kind = (SolverKind)request->solver,
-        .free_columns = run->adjustment->problem.free_columns,
-        .spare_bytes = job->granted_bytes - run->adjustment->solving_bytes,
-        .max_iterations = request->max_iterations,
-        .tolerance = request->tolerance,
-        .deadline_ms = isnan(request->time_limit) ? INFINITY : run->began_ms + 1e3 * request->time_limit,
-        .on_iteration = record_iteration,
-        .context = run,
-    };
-    SolverReport report;
-    TRY(solver_run(job->compute, &run->tracks.bundle, &options, &report));
-    summarize(run, &report);
-    if (!run->adjustment->ground.gauge_is_free || report.final.cost == report.initial.cost)
-        return STATUS_OK;
-    compute_stage(job->compute, "restore the frame");
-    return gauge_restore(job->compute, &run->tracks.bundle, run->adjustment->cameras.given_cameras,
-                         object_find(request->bundle, "points"));
+    const Problem *problem = &recipe->whole.problem;
+    TRY(buffer_fetch(dropped->buffer));
+    TRY(bundle_remove(&recipe->job->arena, array_data(dropped), problem->fixed_points, problem->points_fixed, result));
+    json_object_set_new(
+        recipe->job->summary, "removed",
+        json_pack("{sI sI}", "observations",
+                  (json_int_t)(problem->observation_count - object_find(result, "observations")->shape[0]), "points",
+                  (json_int_t)(problem->point_count - object_site_count(result))));
+    return STATUS_OK;
 }
 
-static Status deliver_residuals(const Run *run, const ExportArgs *exported, Object *result)
+/* The input, with what the last adjustment `delivered` in place of its own. */
+static Status assemble(const Recipe *recipe, const Object *delivered, Object *result)
 {
-    Job *job = run->job;
-    ResidualArgs args = {.left_out = run->tracks.source.left_out,
-                         .cameras = run->tracks.bundle.cameras,
-                         .points = {exported->points, exported->is_double, 3}};
-    TRY(hold_observations(job, run->request->bundle, &args.observations));
-    Array layout = ARRAY_OF(run->adjustment->dtype, args.observations.count, 2);
-    TRY(compute_alloc(job->compute, "residuals", array_bytes(&layout), &args.residuals));
-    LAUNCH(job->compute, bundle_residuals, args.observations.count, &args);
-    return deliver_array(job, result, "residuals", layout, args.residuals);
-}
-
-static Status deliver_cameras(const Run *run, const ExportArgs *exported, Object *result)
-{
-    Job *job = run->job;
-    const Problem *problem = &run->adjustment->problem;
-    Camera *cameras;
-    DVec3 *control_points;
-    TRY(ARENA_NEW(&job->compute->arena, problem->camera_count, &cameras));
-    TRY(ARENA_NEW(&job->compute->arena, problem->control_count, &control_points));
-    TRY(compute_download(job->compute, cameras, run->tracks.bundle.cameras, problem->camera_count * sizeof *cameras));
-    TRY(compute_download(job->compute, control_points, exported->control_points,
-                         problem->control_count * sizeof *control_points));
-    ground_summarize(&run->adjustment->ground, cameras, control_points, job->summary, job->request.warnings);
-    return cameras_write(&run->adjustment->cameras, cameras, run->adjustment->dtype, result);
-}
-
-static Status deliver(const Run *run, Object *result)
-{
-    Job *job = run->job;
-    const Adjustment *adjustment = run->adjustment;
-    const DeviceBundle *device = &run->tracks.bundle;
-    compute_stage(job->compute, "result");
-    Array points = ARRAY_OF(adjustment->dtype, device->tie_point_count, 3);
-    ExportArgs exported = {*device, adjustment->dtype == DTYPE_F64};
-    TRY(compute_alloc(job->compute, "adjusted points", array_bytes(&points), &exported.points));
-    TRY(DEVICE_NEW(job->compute, "adjusted control", adjustment->problem.control_count, &exported.control_points));
-    if (adjustment->wants_errors)
-        TRY(DEVICE_NEW(job->compute, "point errors", device->tie_point_count, &exported.errors));
-    LAUNCH(job->compute, bundle_export_points, device->point_count, &exported);
-    tracks_free(job->compute, device);
-
-    TRY(object_copy(result, run->request->bundle));
-    TRY(deliver_cameras(run, &exported, result));
-    if (adjustment->wants_residuals)
-        TRY(deliver_residuals(run, &exported, result));
-    if (adjustment->wants_errors)
-        TRY(deliver_array(job, result, POINT_ERROR, ARRAY_OF(DTYPE_F64, device->tie_point_count), exported.errors));
-    return deliver_array(job, result, "points", points, exported.points);
+    const Job *job = recipe->job;
+    const Cameras *cameras = &recipe->prepared->cameras;
+    const Outcome *outcome = &recipe->now.outcome;
+    TRY(object_copy(result, recipe->whole.request->bundle));
+    for (const char *const *stale = NAMES(POINT_COVARIANCE, POSE_COVARIANCE, CENTRE_COVARIANCE); *stale; stale++)
+        object_remove(result, *stale);
+    for (const Member *member = delivered->members; member < delivered->members + delivered->member_count; member++)
+        if (strcmp(member->name, DROPPED) != 0)
+            TRY(object_put(result, member->name, &member->array));
+    TRY(cameras_write(cameras, &outcome->cameras, recipe->whole.dtype, result));
+    if (outcome->covariances)
+        TRY(cameras_write_covariances(cameras, outcome->covariances, job_wants(job, BUNDLE_OUTPUT_POSE_COVARIANCE),
+                                      job_wants(job, BUNDLE_OUTPUT_CENTRE_COVARIANCE), result));
+    const char *crs = recipe->ground.survey.crs;
+    if (crs) {
+        TRY(object_set_attribute(result, "crs", text_to_json(crs, strlen(crs))));
+        json_object_del(result->attributes, "units");
+        json_object_del(result->attributes, "up");
+    }
+    return recipe->prepared->cleans ? remove_dropped(recipe, object_find(delivered, DROPPED), result) : STATUS_OK;
 }
 
 static Status bundle_adjust_run(Job *job, const BundleAdjustRequest *request, Object *result)
 {
-    const Adjustment *adjustment = job->prepared;
-    Run run = {job, request, adjustment, clock_ms() - adjustment->planning_ms};
-    TRY(sort_observations(&run));
-    warn_of_counts(&run);
-    TRY(solve(&run));
-    return deliver(&run, result);
+    const Prepared *prepared = job->prepared;
+    Recipe recipe = {job, prepared, prepared->whole, prepared->ground};
+    Object *delivered;
+    recipe.whole.began_ms = clock_ms() - prepared->planning_ms;
+    TRY(json_defer(&job->arena, recipe.whole.history = json_array()));
+    if (prepared->cleans || prepared->ground.is_given) {
+        TRY(run_recipe(&recipe));
+        delivered = recipe.now.step->result;
+    } else {
+        recipe.whole.outcome = &recipe.now.outcome;
+        TRY(object_new_in(&job->arena, KIND_NONE, &delivered));
+        TRY(adjustment_run(job, &recipe.whole, delivered));
+        recipe.first = recipe.last = recipe.now.outcome;
+    }
+    summarize(&recipe);
+    return assemble(&recipe, delivered, result);
 }
 
 COMPUTE_HANDLER(bundle_adjust, BundleAdjustRequest, INPUTS_ON_HOST);

@@ -20,7 +20,18 @@ static LensFamily family_of(LensModel model)
     case LENS_SIMPLE_RADIAL_FISHEYE:
     case LENS_RADIAL_FISHEYE:
     case LENS_THIN_PRISM_FISHEYE:
+    case LENS_SIMPLE_FISHEYE:
+    case LENS_FISHEYE:
         return FAMILY_FISHEYE;
+    case LENS_RAD_TAN_THIN_PRISM_FISHEYE:
+        return FAMILY_RAD_TAN;
+    case LENS_SIMPLE_DIVISION:
+    case LENS_DIVISION:
+        return FAMILY_DIVISION;
+    case LENS_EUCM:
+        return FAMILY_EUCM;
+    case LENS_EQUIRECTANGULAR:
+        return FAMILY_SPHERE;
     case LENS_FOV:
         return FAMILY_FOV;
     case LENS_NVM_RADIAL:
@@ -34,6 +45,9 @@ static LensMap lens_map(const Cameras *cameras, int lens)
 {
     static const int usual[] = {TERM_K1, TERM_K2, TERM_P1, TERM_P2, TERM_K3, TERM_K4, TERM_K5, TERM_K6};
     static const int radial_only[] = {TERM_K1, TERM_K2, TERM_K3, TERM_K4};
+    static const int thin_prism[] = {TERM_K1, TERM_K2, TERM_P1, TERM_P2, TERM_K3, TERM_K4, TERM_PRISM_X, TERM_PRISM_Y};
+    static const int rad_tan[] = {TERM_K1, TERM_K2, TERM_K3,      TERM_K4,       TERM_K5,      TERM_K6,
+                                  TERM_P2, TERM_P1, TERM_PRISM_X, TERM_PRISM_X2, TERM_PRISM_Y, TERM_PRISM_Y2};
     if (cameras->is_bal)
         return (LensMap){FAMILY_RATIONAL, COLUMN_LENS, RADIAL_TERMS, {TERM_FOCAL, TERM_K1, TERM_K2}};
     LensModel model = cameras->models[lens];
@@ -41,8 +55,11 @@ static LensMap lens_map(const Cameras *cameras, int lens)
     LensMap map = {family_of(model), 0, layout.count, {TERM_FOCAL, TERM_FOCAL_Y}};
     map.terms[layout.principal_point] = TERM_CX;
     map.terms[layout.principal_point + 1] = TERM_CY;
-    memcpy(map.terms + layout.distortion, model == LENS_OPENCV_FISHEYE ? radial_only : usual,
-           (layout.count - layout.distortion) * sizeof(int));
+    const int *terms = model == LENS_OPENCV_FISHEYE               ? radial_only
+                       : model == LENS_THIN_PRISM_FISHEYE         ? thin_prism
+                       : model == LENS_RAD_TAN_THIN_PRISM_FISHEYE ? rad_tan
+                                                                  : usual;
+    memcpy(map.terms + layout.distortion, terms, (layout.count - layout.distortion) * sizeof(int));
     return map;
 }
 
@@ -67,6 +84,10 @@ static Status read_models(Arena *arena, const Object *bundle, Cameras *cameras)
         if (lens_layout(model).count > array_width(cameras->lenses))
             return INVALID_FIELD("lenses", "has %d columns, but lens %d is %s, which has %d parameters",
                                  (int)array_width(cameras->lenses), lens, name, lens_layout(model).count);
+        int64_t row = lens * array_width(cameras->lenses);
+        if (model == LENS_EQUIRECTANGULAR &&
+            !(array_get(cameras->lenses, row) > 0 && array_get(cameras->lenses, row + 1) > 0))
+            return INVALID_FIELD("lenses", "lens %d is %s, so its width and height must be above 0", lens, name);
         cameras->models[lens] = (uint8_t)model;
     }
     return STATUS_OK;
@@ -96,7 +117,7 @@ static Camera read_camera(const Cameras *cameras, int camera)
 static uint32_t free_lens_columns(const LensMap *map, uint32_t refine)
 {
     uint32_t columns = 0;
-    for (int i = 0; i < map->count; i++) {
+    for (int i = 0; i < map->count && map->family != FAMILY_SPHERE; i++) {
         int term = map->terms[i];
         uint32_t needs = term == TERM_FOCAL || term == TERM_FOCAL_Y ? REFINE_FOCAL
                          : term == TERM_CX || term == TERM_CY       ? REFINE_PRINCIPAL_POINT
@@ -106,7 +127,7 @@ static uint32_t free_lens_columns(const LensMap *map, uint32_t refine)
     return columns;
 }
 
-/* Gives every camera its unknowns, as if no lens were shared. */
+/* Gives every camera its unknowns, as if nothing were shared. */
 static Status read_unknowns(Arena *arena, const BundleAdjustRequest *request, Cameras *cameras, Problem *problem)
 {
     Array fixed_list;
@@ -116,8 +137,7 @@ static Status read_unknowns(Arena *arena, const BundleAdjustRequest *request, Ca
     TRY(flags_from_indices(arena, &fixed_list, cameras->count, "cameras", &fixed));
     TRY_FIELD("fixed_lenses",
               flags_from_indices(arena, &request->fixed_lenses, cameras->lens_count, "lenses", &fixed_lenses));
-    cameras->some_pose_is_fixed = fixed || !(request->refine & REFINE_POSES);
-    TRY(ARENA_NEW(arena, (size_t)cameras->count + cameras->lens_count, &problem->free_columns));
+    cameras->fixed = fixed;
     for (int camera = 0; camera < cameras->count; camera++) {
         int lens = lens_of(cameras, camera);
         LensMap map = lens_map(cameras, lens);
@@ -126,45 +146,129 @@ static Status read_unknowns(Arena *arena, const BundleAdjustRequest *request, Ca
         uint32_t columns = (lens_is_fixed ? 0 : free_lens_columns(&map, request->refine)) |
                            (request->refine & REFINE_POSES && !is_fixed ? POSE_COLUMNS : 0);
         problem->free_columns[camera] = columns;
-        problem->needs_wide |=
-            map.family != FAMILY_RATIONAL || problem->cameras[camera].lens.two_focals || columns >> NARROW_COLUMNS;
+        cameras->fixed_count += !(columns & POSE_COLUMNS);
+        problem->has_general_lens |= map.family != FAMILY_RATIONAL || problem->cameras[camera].lens.two_focals;
         problem->has_nvm_lens |= map.family == FAMILY_NVM;
     }
     return STATUS_OK;
 }
 
-/* Moves the unknowns of each lens that several cameras use to a block of its own. */
-static Status share_lenses(Arena *arena, const Cameras *cameras, Problem *problem)
+/* Makes a shared block for each group that has at least `least` cameras. `groups` has each camera's group or -1, and
+ * gets its block or -1. The caller then sets the blocks' unknowns. */
+static Status share(Arena *arena, int32_t *groups, int64_t group_count, int least, Problem *problem, int *block_count)
 {
-    int32_t *users, *blocks, *starts;
-    TRY(ARENA_ZEROED(arena, cameras->lens_count, &users));
-    TRY(ARENA_ZEROED(arena, cameras->lens_count, &blocks));
-    TRY(ARENA_ZEROED(arena, cameras->lens_count + 1, &starts));
-    TRY(ARENA_NEW(arena, cameras->count, &problem->lens_blocks));
-    for (int camera = 0; camera < cameras->count; camera++) {
-        problem->lens_blocks[camera] = camera;
-        users[lens_of(cameras, camera)] += (problem->free_columns[camera] & ~POSE_COLUMNS) != 0;
-    }
-    for (int lens = 0; lens < cameras->lens_count; lens++)
-        if (users[lens] > 1) {
-            int shared = problem->shared_lens_count++;
-            blocks[lens] = cameras->count + shared;
-            starts[shared + 1] = starts[shared] + users[lens];
+    int32_t *sizes, *blocks, *starts = problem->user_starts;
+    TRY(ARENA_ZEROED(arena, group_count, &sizes));
+    TRY(ARENA_ZEROED(arena, group_count, &blocks));
+    for (int camera = 0; camera < problem->camera_count; camera++)
+        if (groups[camera] >= 0)
+            sizes[groups[camera]]++;
+    for (int group = 0; group < group_count; group++)
+        if (sizes[group] >= least) {
+            blocks[group] = problem_block_count(problem);
+            starts[blocks[group] - problem->camera_count + 1] =
+                starts[blocks[group] - problem->camera_count] + sizes[group];
+            ++*block_count;
         }
-    if (problem->shared_lens_count == 0)
-        return STATUS_OK;
-    problem->lens_user_starts = starts;
-    TRY(ARENA_ZEROED(arena, cameras->count, &problem->lens_users));
-    for (int camera = 0; camera < cameras->count; camera++) {
-        int lens = lens_of(cameras, camera), block = blocks[lens];
-        if (block == 0)
-            continue;
-        problem->lens_users[starts[block - cameras->count + 1] - users[lens]--] = camera;
-        problem->lens_blocks[camera] = block;
-        problem->free_columns[block] = problem->free_columns[camera] & ~POSE_COLUMNS;
-        problem->free_columns[camera] &= POSE_COLUMNS;
+    for (int camera = 0; camera < problem->camera_count; camera++) {
+        int group = groups[camera], block = group >= 0 ? blocks[group] : 0;
+        if (block)
+            problem->users[starts[block - problem->camera_count + 1] - sizes[group]--] = camera;
+        groups[camera] = block ? block : -1;
     }
     return STATUS_OK;
+}
+
+static Status share_lenses(Arena *arena, const Cameras *cameras, Problem *problem)
+{
+    int32_t *blocks;
+    TRY(ARENA_NEW(arena, cameras->count, &blocks));
+    for (int camera = 0; camera < cameras->count; camera++)
+        blocks[camera] = problem->free_columns[camera] & ~POSE_COLUMNS ? lens_of(cameras, camera) : -1;
+    TRY(share(arena, blocks, cameras->lens_count, 2, problem, &problem->shared_lens_count));
+    problem->lens_blocks = blocks;
+    for (int camera = 0; camera < cameras->count; camera++)
+        if (blocks[camera] < 0) {
+            blocks[camera] = camera;
+        } else {
+            problem->free_columns[blocks[camera]] = problem->free_columns[camera] & ~POSE_COLUMNS;
+            problem->free_columns[camera] &= POSE_COLUMNS;
+        }
+    return STATUS_OK;
+}
+
+static bool is_fixed(const Cameras *cameras, int camera)
+{
+    return cameras->fixed && cameras->fixed[camera];
+}
+
+/* Puts the images of a frame where the rig says, as seen from a fixed one, or else from the first. */
+static void mount_frame(const Cameras *cameras, int first, Problem *problem)
+{
+    int leader = first;
+    for (int camera = first; camera >= 0; camera = cameras->rigs.next_in_frame[camera])
+        leader = is_fixed(cameras, camera) ? camera : leader;
+    Camera frame = camera_unmounted(&problem->cameras[leader], &problem->mounts[leader]);
+    problem->free_columns[problem->mounts[first].frame] = problem->free_columns[leader] & POSE_COLUMNS;
+    for (int camera = first; camera >= 0; camera = cameras->rigs.next_in_frame[camera]) {
+        Camera *own = &problem->cameras[camera], mounted = camera_mounted(&frame, &problem->mounts[camera]);
+        double turn = 0, size = dvec3_length(own->centre) + dvec3_length(problem->mounts[camera].offset);
+        for (int row = 0; row < 3; row++)
+            turn += dvec3_length(dvec3_sub(mounted.rotation.rows[row], own->rotation.rows[row]));
+        if (!is_fixed(cameras, camera) &&
+            (turn > 1e-12 || dvec3_length(dvec3_sub(mounted.centre, own->centre)) > 1e-14 * size)) {
+            own->rotation = mounted.rotation;
+            own->centre = mounted.centre;
+        }
+        problem->free_columns[camera] &= ~POSE_COLUMNS;
+    }
+}
+
+/* Moves the poses of the images in rigs to their frames. A fixed image holds its frame, and its place in the rig. */
+static Status share_rigs(Arena *arena, const BundleAdjustRequest *request, const Cameras *cameras, Problem *problem)
+{
+    const Rigs *rigs = &cameras->rigs;
+    int32_t *frames, *sensors;
+    bool *held;
+    TRY(ARENA_NEW(arena, cameras->count, &frames));
+    TRY(ARENA_NEW(arena, cameras->count, &sensors));
+    TRY(ARENA_ZEROED(arena, rigs->sensor_count, &held));
+    for (int camera = 0; camera < cameras->count; camera++)
+        held[rigs->sensor_of[camera]] |= is_fixed(cameras, camera) || !(request->refine & REFINE_RIG) ||
+                                         sensor_is_reference(rigs, rigs->sensor_of[camera]);
+    for (int camera = 0; camera < cameras->count; camera++) {
+        int first = rigs->first_in_frame[camera];
+        frames[camera] =
+            rigs->next_in_frame[first] < 0 && sensor_is_reference(rigs, rigs->sensor_of[first]) ? -1 : first;
+        sensors[camera] = held[rigs->sensor_of[camera]] ? -1 : rigs->sensor_of[camera];
+    }
+    TRY(share(arena, frames, cameras->count, 1, problem, &problem->frame_count));
+    TRY(share(arena, sensors, rigs->sensor_count, 1, problem, &problem->mount_count));
+    if (problem->frame_count == 0)
+        return STATUS_OK;
+    TRY(ARENA_NEW(arena, cameras->count, &problem->mounts));
+    for (int camera = 0; camera < cameras->count; camera++) {
+        const double *row = rigs->sensor_poses[rigs->sensor_of[camera]];
+        Rotation rotation = rotation_from_angle_axis(dvec3(row[0], row[1], row[2]));
+        problem->mounts[camera] = (Mount){rotation, rotate_back(&rotation, dvec3(-row[3], -row[4], -row[5])),
+                                          frames[camera], sensors[camera]};
+        if (sensors[camera] >= 0)
+            problem->free_columns[sensors[camera]] = POSE_COLUMNS;
+    }
+    for (int camera = 0; camera < cameras->count; camera++)
+        if (frames[camera] >= 0 && rigs->first_in_frame[camera] == camera)
+            mount_frame(cameras, camera, problem);
+    return STATUS_OK;
+}
+
+void cameras_add_shift(Problem *problem)
+{
+    int32_t *start = problem->user_starts + problem_block_count(problem) - problem->camera_count;
+    problem->free_columns[problem_block_count(problem)] = 7u << COLUMN_CENTRE;
+    problem->has_shift = true;
+    start[1] = start[0] + problem->camera_count;
+    for (int camera = 0; camera < problem->camera_count; camera++)
+        problem->users[start[0] + camera] = camera;
 }
 
 Status cameras_read(Arena *arena, const BundleAdjustRequest *request, Cameras *cameras, Problem *problem)
@@ -183,11 +287,21 @@ Status cameras_read(Arena *arena, const BundleAdjustRequest *request, Cameras *c
     for (int camera = 0; camera < cameras->count; camera++)
         problem->cameras[camera] = read_camera(cameras, camera);
     cameras->given_cameras = problem->cameras;
+    TRY(rigs_load(arena, bundle, &cameras->rigs));
+
+    /* A camera is in at most four shared blocks: a frame, a mount, a lens and the shift. */
+    size_t most_blocks = 3 * (size_t)cameras->count + cameras->lens_count + 1;
+    TRY(ARENA_ZEROED(arena, most_blocks, &problem->free_columns));
+    TRY(ARENA_ZEROED(arena, most_blocks, &problem->user_starts));
+    TRY(ARENA_NEW(arena, 4 * (size_t)cameras->count, &problem->users));
     TRY(read_unknowns(arena, request, cameras, problem));
+    if (cameras->rigs.sensor_count)
+        TRY(share_rigs(arena, request, cameras, problem));
+    cameras->given_mounts = problem->mounts;
     return share_lenses(arena, cameras, problem);
 }
 
-static bool same_pose(const Camera *a, const Camera *b)
+static bool same_pose(const Pose *a, const Pose *b)
 {
     bool same = dvec3_equal(a->centre, b->centre);
     for (int row = 0; row < 3; row++)
@@ -195,7 +309,22 @@ static bool same_pose(const Camera *a, const Camera *b)
     return same;
 }
 
-Status cameras_write(const Cameras *cameras, const Camera *adjusted, Dtype dtype, Object *result)
+static Status write_mounts(const Cameras *cameras, const Mount *mounts, Object *result)
+{
+    Array given = array_share(object_find(result, SENSOR_POSES)), rows;
+    Status status = rows_copy(&given, DTYPE_F64, SENSOR_POSES, result, &rows);
+    array_release(&given);
+    TRY(status);
+    for (int camera = 0; camera < cameras->count; camera++) {
+        const Mount *before = &cameras->given_mounts[camera];
+        Pose pose = {mounts[camera].rotation, mounts[camera].offset};
+        if (!same_pose(&pose, &(Pose){before->rotation, before->offset}))
+            pose_write(&rows, cameras->rigs.sensor_of[camera], &pose);
+    }
+    return STATUS_OK;
+}
+
+Status cameras_write(const Cameras *cameras, const HostCameras *adjusted, Dtype dtype, Object *result)
 {
     Array poses, lenses;
     TRY(rows_copy(cameras->poses, dtype, poses_name(result), result, &poses));
@@ -203,16 +332,39 @@ Status cameras_write(const Cameras *cameras, const Camera *adjusted, Dtype dtype
     if (!cameras->is_bal)
         TRY(rows_copy(cameras->lenses, dtype, "lenses", result, &lenses));
     for (int camera = 0; camera < cameras->count; camera++) {
-        const Camera *state = &adjusted[camera], *given = &cameras->given_cameras[camera];
-        Pose pose = {state->rotation, state->centre};
+        const Camera *state = &adjusted->cameras[camera], *given = &cameras->given_cameras[camera];
+        Pose pose = {state->rotation, state->centre}, before = pose_read(cameras->poses, camera);
         mirror_if_bal(cameras, &pose.rotation);
-        if (!same_pose(state, given))
+        if (!same_pose(&pose, &before))
             pose_write(&poses, camera, &pose);
         LensMap map = lens_map(cameras, lens_of(cameras, camera));
         int64_t first = lens_of(cameras, camera) * array_width(cameras->lenses) + map.first;
         for (int i = 0; i < map.count; i++)
             if (state->lens.terms[map.terms[i]] != given->lens.terms[map.terms[i]])
                 dtype_store(dtype, array_data(&lenses), first + i, state->lens.terms[map.terms[i]]);
+    }
+    return adjusted->mounts && object_find(result, SENSOR_POSES) ? write_mounts(cameras, adjusted->mounts, result)
+                                                                 : STATUS_OK;
+}
+
+Status cameras_write_covariances(const Cameras *cameras, const PoseCovariance *covariances, bool of_poses,
+                                 bool of_centres, Object *result)
+{
+    PoseCovariance *rows = NULL;
+    double(*centres)[3][3] = NULL;
+    if (of_poses)
+        TRY(object_add(result, POSE_COVARIANCE, ARRAY_OF(DTYPE_F64, cameras->count, COLUMN_LENS, COLUMN_LENS), &rows));
+    if (of_centres)
+        TRY(object_add(result, CENTRE_COVARIANCE, ARRAY_OF(DTYPE_F64, cameras->count, 3, 3), &centres));
+    for (int camera = 0; camera < cameras->count; camera++) {
+        for (int i = 0; centres && i < 9; i++)
+            centres[camera][i / 3][i % 3] = covariances[camera].at[COLUMN_CENTRE + i / 3][COLUMN_CENTRE + i % 3];
+        if (!rows)
+            continue;
+        for (int i = 0; i < COLUMN_LENS; i++) /* BAL's mirror reverses the turns about x and y */
+            for (int j = 0; j < COLUMN_LENS; j++)
+                rows[camera].at[i][j] = covariances[camera].at[i][j] * (cameras->is_bal && (i < 2) != (j < 2) ? -1 : 1);
+        pose_covariance_of_row(object_find(result, poses_name(result)), camera, (double *)&rows[camera]);
     }
     return STATUS_OK;
 }

@@ -1,229 +1,374 @@
+/* A position is judged by its miss: for a fix, its distance from the antenna; for a control point, its distance from
+ * where its marks alone put it. The miss is squared in units of its own uncertainty, and compared with those of its
+ * group, so that a sigma which is too small for all of them rejects none. */
 #include "daemon/methods/bundle/ground.h"
 
 #include "daemon/engine/placement.h"
 #include "daemon/engine/poses.h"
 #include "daemon/methods/bundle/labels.h"
-#include "kernels/bundle/gauge.h"
-#include "kernels/bundle/triangulate.h"
-#include "protocol/message.h"
+#include "protocol/json_tree.h"
 
-#include <inttypes.h>
+#include <stdio.h>
 
-/* The host triangulates every surveyed point before the job can be canceled. */
-enum { MOST_ENTRIES = 1 << 22 };
+/* In pixels. Marks are set by hand, and are taken to be no better than the first. Those of one point contradict each
+ * other, even in a rough bundle, if they miss by the second and by ten times what is usual. */
+#define LEAST_MARK_NOISE 0.5
+#define CONTRADICTION 20.0
 
-static Status require_length(const Array *array, int64_t length, const char *things)
+static bool takes_part(const Ground *ground, int group, int index)
 {
-    if (list_length(array) == length)
-        return STATUS_OK;
-    return INVALID("has %" PRId64 " entries for %" PRId64 " %s", list_length(array), length, things);
+    const Surveyed *entry = &ground->survey.groups[group].entries[index];
+    return !ground->rejected[group][index] &&
+           (group == PRIORS ? entry->camera >= 0 : !entry->is_check && entry->mark_count > 0);
 }
 
-static Status require_few(const Array *array)
+/* The variance of one coordinate of a point's marks, as their own rays show it. */
+static double mark_variance(const Surveyed *point, const Marked *marked)
 {
-    return list_length(array) <= MOST_ENTRIES
-               ? STATUS_OK
-               : FAIL(STATUS_RESOURCE_EXHAUSTED, "has more than %d entries", MOST_ENTRIES);
+    return marked->fit.squares / (2 * point->mark_count - (marked->is_placed ? 3 : 2));
 }
 
-static Status check_priors(const Array *position, const Array *sigma)
+/* Places all control points, and finds the median variance of those with several marks. */
+static Status place_all(Arena *arena, const Ground *ground, const Camera *cameras, Marked **marked, double *variance)
 {
-    TRY_FIELD("position", require_few(position));
-    if (sigma->rank == 2)
-        TRY_FIELD("sigma", require_length(sigma, list_length(position), "positions"));
-    return STATUS_OK;
-}
-
-static Prior prior_at(const Array *position, const Array *sigma, int index)
-{
-    double weights[3];
-    for (int axis = 0; axis < 3; axis++)
-        weights[axis] = pow(array_get(sigma, sigma->rank == 2 ? 3 * index + axis : sigma->rank * axis), -2);
-    return (Prior){((const DVec3 *)array_data(position))[index], dvec3(weights[0], weights[1], weights[2]), -1};
-}
-
-static Status read_priors(Arena *arena, const Object *bundle, const CameraPriors *priors, Problem *problem)
-{
-    Array images;
-    TRY(check_priors(&priors->position, &priors->sigma));
-    TRY_FIELD("image", resolve_images(arena, bundle, problem->camera_count, &priors->image, &images));
-    TRY_FIELD("position", require_length(&priors->position, list_length(&images), "images"));
-    problem->prior_count = (int)list_length(&images);
-    TRY(ARENA_NEW(arena, problem->prior_count, &problem->priors));
-    TRY(ARENA_NEW(arena, problem->camera_count, &problem->first_priors));
-    memset(problem->first_priors, -1, problem->camera_count * sizeof(int32_t));
-    for (int i = 0; i < problem->prior_count; i++) {
-        problem->priors[i] = prior_at(&priors->position, &priors->sigma, i);
-        problem->priors[i].next = problem->first_priors[list_entry(&images, i)];
-        problem->first_priors[list_entry(&images, i)] = i;
-    }
-    return STATUS_OK;
-}
-
-static int surveyed_count(const Ground *ground)
-{
-    return (int)list_length(&ground->control->position);
-}
-
-static Status read_marks(Arena *arena, const Object *bundle, int camera_count, Ground *ground)
-{
-    const ControlMarks *marks = &ground->control->marks;
-    int64_t count = list_length(&marks->control);
-    Array images;
-    TRY_FIELD("control", require_few(&marks->control));
-    TRY_FIELD("control", require_indices_below(&marks->control, surveyed_count(ground), "positions"));
-    TRY_FIELD("image", resolve_images(arena, bundle, camera_count, &marks->image, &images));
-    TRY_FIELD("image", require_length(&images, count, "marks"));
-    TRY_FIELD("pixel", require_length(&marks->pixel, count, "marks"));
-    TRY(ARENA_NEW(arena, count, &ground->marks));
-    TRY(ARENA_ZEROED(arena, surveyed_count(ground) + 1, &ground->mark_starts));
-    for (int64_t i = 0; i < count; i++)
-        ground->mark_starts[list_entry(&marks->control, i)]++;
-    for (int point = 0; point < surveyed_count(ground); point++)
-        ground->mark_starts[point + 1] += ground->mark_starts[point];
-    for (int64_t i = count - 1; i >= 0; i--) {
-        int32_t point = (int32_t)list_entry(&marks->control, i);
-        ground->marks[--ground->mark_starts[point]] =
-            (Observation){(int32_t)list_entry(&images, i), point, ((const Pixel *)array_data(&marks->pixel))[i]};
-    }
-    return STATUS_OK;
-}
-
-static bool place_by_marks(const Ground *ground, const Camera *cameras, int point, DVec3 *position)
-{
-    const int32_t *starts = ground->mark_starts + point;
-    return triangulate(cameras, ground->marks + starts[0], starts[1] - starts[0], position);
-}
-
-/* The marks of the control points, without those of the check points. */
-static Status list_marks(Arena *arena, const Ground *ground, Problem *problem)
-{
-    int given = ground->mark_starts[surveyed_count(ground)], count = 0;
-    Pixel *pixels;
-    int32_t *cameras, *points;
-    TRY(ARENA_NEW(arena, given, &pixels));
-    TRY(ARENA_NEW(arena, given, &cameras));
-    TRY(ARENA_NEW(arena, given, &points));
-    for (const Observation *mark = ground->marks; mark < ground->marks + given; mark++)
-        if (ground->numbers[mark->point] >= 0) {
-            pixels[count] = mark->pixel;
-            cameras[count] = mark->camera;
-            points[count++] = ground->numbers[mark->point];
-        }
-    problem->marks = (Observations){count, {pixels, true, 2}, cameras, points};
-    return STATUS_OK;
-}
-
-/* A control point starts where its marks place it. If they do not, it is NaN until ground_read sets it. */
-static Status read_control(Arena *arena, const Object *bundle, Ground *ground, Problem *problem)
-{
-    const Control *control = ground->control;
-    int count = surveyed_count(ground);
-    TRY(check_priors(&control->position, &control->sigma));
-    if (array_given(&control->check))
-        TRY_FIELD("check", require_length(&control->check, count, "positions"));
-    TRY_FIELD("marks", read_marks(arena, bundle, problem->camera_count, ground));
-    TRY(ARENA_NEW(arena, count, &ground->numbers));
-    TRY(ARENA_NEW(arena, count, &problem->control));
-    TRY(ARENA_NEW(arena, count, &problem->control_points));
-    for (int point = 0; point < count; point++) {
-        bool is_check = array_given(&control->check) && array_get(&control->check, point) != 0;
-        bool is_control = !is_check && ground->mark_starts[point + 1] > ground->mark_starts[point];
-        int number = ground->numbers[point] = is_control ? problem->control_count++ : -1;
-        if (!is_control)
-            continue;
-        problem->control[number] = prior_at(&control->position, &control->sigma, point);
-        if (!place_by_marks(ground, problem->cameras, point, &problem->control_points[number]))
-            problem->control_points[number] = dvec3(NAN, NAN, NAN);
-    }
-    return list_marks(arena, ground, problem);
-}
-
-static Match match_of(const Prior *prior, DVec3 from)
-{
-    return (Match){from, prior->position, 3 / (1 / prior->weight.x + 1 / prior->weight.y + 1 / prior->weight.z)};
-}
-
-static int list_matches(const Problem *problem, Match *matches)
-{
+    const SurveyGroup *control = &ground->survey.groups[CONTROL];
+    double *variances;
     int count = 0;
-    for (int i = 0; i < problem->control_count; i++)
-        if (dvec3_is_finite(problem->control_points[i]))
-            matches[count++] = match_of(&problem->control[i], problem->control_points[i]);
-    for (int camera = 0; problem->first_priors && camera < problem->camera_count; camera++)
-        for (int i = problem->first_priors[camera]; i >= 0; i = problem->priors[i].next)
-            matches[count++] = match_of(&problem->priors[i], problem->cameras[camera].centre);
-    return count;
+    TRY(ARENA_NEW(arena, control->count, marked));
+    TRY(ARENA_NEW(arena, control->count, &variances));
+    for (int i = 0; i < control->count; i++) {
+        (*marked)[i] = survey_place(&ground->survey, cameras, &control->entries[i]);
+        if ((*marked)[i].is_placed && takes_part(ground, CONTROL, i))
+            variances[count++] = mark_variance(&control->entries[i], &(*marked)[i]);
+    }
+    *variance = quantile(variances, count, 0.5);
+    return STATUS_OK;
 }
 
-static Status georeference(Arena *arena, const Cameras *cameras, json_t *warnings, Ground *ground, Problem *problem)
+/* Marks that contradict each other would wrench their cameras. Once the bundle `is_in_place`, that includes marks whose
+ * rays do not cross. */
+static Status reject_contradictions(Arena *arena, const Camera *cameras, bool is_in_place, Ground *ground)
 {
-    Match *matches;
-    TRY(ARENA_NEW(arena, problem->control_count + problem->prior_count, &matches));
-    int count = list_matches(problem, matches);
-    Similarity fit = count ? similarity_fit(matches, count) : (Similarity){0};
-    if (!fit.determined)
-        warn(warnings, "The control points and priors do not fix the bundle's frame. That takes three that are not on "
-                       "one line, and a control point counts only if it is marked in two images.");
-    if (!(fit.scale > 0))
-        return STATUS_OK;
-    ground->moved = true;
-    ground->move = similarity_affine(&fit);
+    const SurveyGroup *control = &ground->survey.groups[CONTROL];
+    Marked *marked;
+    double usual;
+    TRY(place_all(arena, ground, cameras, &marked, &usual));
+    for (int i = 0; i < control->count; i++)
+        if (takes_part(ground, CONTROL, i) && (marked[i].is_placed || is_in_place))
+            ground->rejected[CONTROL][i] =
+                isnan(marked[i].at.x) ||
+                (control->entries[i].mark_count > 1 &&
+                 mark_variance(&control->entries[i], &marked[i]) > fmax(100 * usual, CONTRADICTION * CONTRADICTION));
+    return STATUS_OK;
+}
+
+static Status move_cameras(Arena *arena, const Cameras *cameras, const Similarity *similarity, Problem *problem)
+{
     TRY(ARENA_NEW(arena, cameras->count, &problem->cameras));
+    if (problem->mounts)
+        TRY(ARENA_NEW(arena, cameras->count, &problem->mounts));
     for (int camera = 0; camera < cameras->count; camera++) {
         problem->cameras[camera] = cameras->given_cameras[camera];
+        if (problem->mounts)
+            problem->mounts[camera] = cameras->given_mounts[camera];
         if (!pose_is_unregistered(cameras->poses, camera))
-            similarity_move_camera(&fit, &problem->cameras[camera]);
+            similarity_move_camera(similarity, &problem->cameras[camera],
+                                   problem->mounts ? &problem->mounts[camera] : NULL);
     }
-    for (int i = 0; i < problem->control_count; i++)
-        problem->control_points[i] = affine_point(&ground->move, problem->control_points[i]);
     return STATUS_OK;
+}
+
+/* Keeps the solver from turning the bundle about `axis`: the image in the middle of the list of observations may not
+ * turn about that of its own axes which is nearest. */
+static void hold_turn(const Object *bundle, DVec3 axis, Problem *problem)
+{
+    int camera = ((const int32_t *)array_data(object_find(bundle, "camera_index")))[problem->observation_count / 2];
+    int block = pose_block(problem->mounts, camera), nearest = 0;
+    Camera pose = block == camera ? problem->cameras[camera]
+                                  : camera_unmounted(&problem->cameras[camera], &problem->mounts[camera]);
+    DVec3 local = rotate(&pose.rotation, axis);
+    for (int other = 1; other < 3; other++)
+        nearest = fabs(dvec3_at(local, other)) > fabs(dvec3_at(local, nearest)) ? other : nearest;
+    problem->free_columns[block] &= ~(1u << nearest);
+}
+
+/* Three positions fix a similarity, and a held pose is as good as two. */
+static bool fixes_gauge(const Ground *ground, const BundleAdjustRequest *request, const Cameras *cameras,
+                        const Problem *problem)
+{
+    bool rig_has_scale = problem->mounts && !(request->refine & REFINE_RIG);
+    int64_t positions = list_length(&request->fixed_points) + ground->start.count + 2 * (int64_t)cameras->fixed_count;
+    return problem->points_fixed ||
+           positions + (cameras->fixed_count && rig_has_scale) + (dvec3_length(ground->start.held_turn) > 0) >= 3;
 }
 
 Status ground_read(Arena *arena, const BundleAdjustRequest *request, const Cameras *cameras, json_t *warnings,
                    Ground *ground, Problem *problem)
 {
-    *ground = (Ground){&request->control};
-    if (request->control.group.given)
-        TRY_FIELD("control", read_control(arena, request->bundle, ground, problem));
-    if (request->camera_priors.group.given)
-        TRY_FIELD("camera_priors", read_priors(arena, request->bundle, &request->camera_priors, problem));
-    for (int camera = 0; problem->first_priors && camera < cameras->count; camera++)
-        if (pose_is_unregistered(cameras->poses, camera))
-            problem->first_priors[camera] = -1;
-    bool is_held = cameras->some_pose_is_fixed || problem->points_fixed || problem->fixed_points;
-    ground->gauge_is_free = !is_held && problem->control_count + problem->prior_count == 0;
-    if (!is_held && !ground->gauge_is_free)
-        TRY(georeference(arena, cameras, warnings, ground, problem));
-    for (int i = 0; i < problem->control_count; i++)
-        if (!dvec3_is_finite(problem->control_points[i]))
-            problem->control_points[i] = problem->control[i].position;
+    *ground =
+        (Ground){.is_given = request->control.group.given || request->camera_priors.group.given, .is_robust = true};
+    ground->is_held = cameras->fixed_count || problem->points_fixed || problem->fixed_points;
+    if (ground->is_given) {
+        TRY(survey_read(arena, request, cameras, warnings, &ground->survey));
+        for (int group = 0; group < SURVEY_GROUPS; group++)
+            TRY(ARENA_ZEROED(arena, ground->survey.groups[group].count, &ground->rejected[group]));
+        TRY(reject_contradictions(arena, problem->cameras, false, ground));
+        TRY(georeference(arena, &ground->survey, cameras, request->bundle, ground->rejected[CONTROL], ground->is_held,
+                         warnings, &ground->start));
+        if (ground->start.moves)
+            TRY(move_cameras(arena, cameras, &ground->start.similarity, problem));
+        if (dvec3_length(ground->start.held_turn) > 0)
+            hold_turn(request->bundle, ground->start.held_turn, problem);
+        TRY(reject_contradictions(arena, problem->cameras, true, ground));
+        problem->lever_arm = ground->survey.lever_arm;
+        TRY(ground_fill(arena, ground, problem));
+        if (problem->prior_count && problem->marks.count >= 2) {
+            cameras_add_shift(problem);
+            problem->shift = ground->start.shift;
+        }
+    }
+    ground->gauge_is_free = !ground->is_held && problem->control_count + problem->prior_count == 0;
+    ground->gauge_is_fixed = fixes_gauge(ground, request, cameras, problem);
     return STATUS_OK;
 }
 
-static json_t *control_residual(const Ground *ground, const Camera *cameras, const DVec3 *control_points, int point,
-                                json_t *warnings)
+/* The knee of the priors allows for how rough the bundle is at the start. That of the control must not: a point
+ * that is good draws the bundle to itself even from beyond it. */
+static double knee_of(const Ground *ground, int group)
 {
-    DVec3 position;
-    if (ground->numbers[point] >= 0) {
-        position = control_points[ground->numbers[point]];
-    } else if (!place_by_marks(ground, cameras, point, &position)) {
-        warn(warnings, "Surveyed point %d has no residual: it needs marks in two images, whose rays cross.", point);
-        return json_pack("[nnn]");
-    }
-    DVec3 off = dvec3_sub(position, ((const DVec3 *)array_data(&ground->control->position))[point]);
-    return json_pack("[ooo]", json_number_or_null(off.x), json_number_or_null(off.y), json_number_or_null(off.z));
+    return !ground->is_robust ? INFINITY : MOST_SQUARE * (group == PRIORS ? ground->start.factors[PRIORS] : 1);
 }
 
-void ground_summarize(const Ground *ground, const Camera *cameras, const DVec3 *control_points, json_t *summary,
+static Status fill_priors(Arena *arena, const Ground *ground, Problem *problem)
+{
+    const SurveyGroup *fixes = &ground->survey.groups[PRIORS];
+    problem->prior_count = 0;
+    if (fixes->count == 0)
+        return STATUS_OK;
+    TRY(ARENA_NEW(arena, fixes->count, &problem->priors));
+    TRY(ARENA_NEW(arena, problem->camera_count, &problem->first_priors));
+    memset(problem->first_priors, -1, problem->camera_count * sizeof(int32_t));
+    for (int i = 0; i < fixes->count; i++)
+        if (takes_part(ground, PRIORS, i)) {
+            int32_t *first = &problem->first_priors[fixes->entries[i].camera];
+            problem->priors[problem->prior_count] = surveyed_prior(&fixes->entries[i], knee_of(ground, PRIORS));
+            problem->priors[problem->prior_count].next = *first;
+            *first = problem->prior_count++;
+        }
+    return STATUS_OK;
+}
+
+/* The least of (x - at)ᵀ V (x - at) / variance plus the prior's square at x; and that x. */
+static double least_miss(const Prior *prior, const Marked *marked, double variance, DVec3 *between)
+{
+    PointSystem system = marked->fit.system;
+    system.gradient = dvec3(0, 0, 0);
+    point_system_add_prior(&system, dvec3_scale(prior->weight, variance), dvec3_sub(marked->at, prior->position));
+    PointFactor factor = point_system_factor(&system, 0);
+    *between = dvec3_sub(marked->at, solve_upper(&factor, factor.gradient));
+    return fmax(0, prior_square(prior, marked->at) - dvec3_dot(factor.gradient, factor.gradient) / variance);
+}
+
+/* Under the robust loss a control point starts where its marks put it, so that a blunder stays there. */
+static Status fill_control(Arena *arena, const Ground *ground, Problem *problem)
+{
+    const Survey *survey = &ground->survey;
+    const SurveyGroup *control = &survey->groups[CONTROL];
+    int64_t most = 0, count = 0;
+    for (int i = 0; i < control->count; i++)
+        most += control->entries[i].mark_count;
+    problem->control_count = 0;
+    if (most == 0)
+        return STATUS_OK;
+    Pixel *pixels;
+    int32_t *cameras, *points;
+    TRY(ARENA_NEW(arena, most, &pixels));
+    TRY(ARENA_NEW(arena, most, &cameras));
+    TRY(ARENA_NEW(arena, most, &points));
+    TRY(ARENA_NEW(arena, control->count, &problem->control));
+    TRY(ARENA_NEW(arena, control->count, &problem->control_points));
+    for (int i = 0; i < control->count; i++) {
+        const Surveyed *point = &control->entries[i];
+        if (!takes_part(ground, CONTROL, i))
+            continue;
+        int number = problem->control_count++;
+        Marked marked = survey_place(survey, problem->cameras, point);
+        problem->control[number] = surveyed_prior(point, knee_of(ground, CONTROL));
+        if (!ground->is_robust)
+            least_miss(&problem->control[number], &marked, 1, &marked.at);
+        problem->control_points[number] = dvec3_is_finite(marked.at) ? marked.at : point->position;
+        for (int mark = point->first_mark; mark < point->first_mark + point->mark_count; mark++) {
+            pixels[count] = survey->mark_pixels[mark].pixel;
+            cameras[count] = (int32_t)survey->mark_cameras[mark];
+            points[count++] = number;
+        }
+    }
+    problem->marks = (Observations){count, {pixels, true, 2}, cameras, points};
+    return STATUS_OK;
+}
+
+Status ground_fill(Arena *arena, const Ground *ground, Problem *problem)
+{
+    TRY(fill_priors(arena, ground, problem));
+    return fill_control(arena, ground, problem);
+}
+
+static DVec3 antenna_of(const Problem *problem, const Surveyed *fix)
+{
+    return antenna_position(&problem->cameras[fix->camera], problem->lever_arm, problem->shift);
+}
+
+Status ground_measure(Arena *arena, const Ground *ground, const Problem *problem, double noise, Misses *misses)
+{
+    Marked *marked;
+    double variance, *sorted;
+    *misses = (Misses){0};
+    TRY(place_all(arena, ground, problem->cameras, &marked, &variance));
+    variance = fmax(variance, pow(fmax(noise, LEAST_MARK_NOISE), 2));
+    for (int group = 0; group < SURVEY_GROUPS; group++) {
+        const SurveyGroup *own = &ground->survey.groups[group];
+        TRY(ARENA_NEW(arena, own->count, &misses->squares[group]));
+        TRY(ARENA_NEW(arena, own->count, &sorted));
+        for (int i = 0; i < own->count; i++) {
+            double *square = &misses->squares[group][i];
+            *square = -1;
+            if (!takes_part(ground, group, i))
+                continue;
+            Prior prior = surveyed_prior(&own->entries[i], knee_of(ground, group));
+            DVec3 at = group == PRIORS ? antenna_of(problem, &own->entries[i]) : marked[i].at;
+            *square = prior_square(&prior, at);
+            misses->some_pull_weakly |= *square > prior.knee;
+            if (group == CONTROL) /* the marks' own misses count once they are three times what is usual */
+                *square = isnan(at.x)
+                              ? INFINITY
+                              : least_miss(&prior, &marked[i], variance, &at) +
+                                    fmax(0, marked[i].fit.squares / variance - 18.0 * own->entries[i].mark_count);
+            sorted[misses->counts[group]++] = *square;
+        }
+        misses->factors[group] = fmax(1, quantile(sorted, misses->counts[group], 0.5) / MEDIAN_SQUARE);
+    }
+    return STATUS_OK;
+}
+
+/* A blunder among the control also bends the bundle away from its neighbours, so only the worst go at once. */
+Status ground_reject(Ground *ground, const Misses *misses, bool *any)
+{
+    int left = 0;
+    *any = false;
+    for (int group = 0; group < SURVEY_GROUPS; group++) {
+        const double *squares = misses->squares[group];
+        double limit = MOST_SQUARE * misses->factors[group];
+        for (int i = 0; group == CONTROL && i < ground->survey.groups[group].count; i++)
+            limit = isfinite(squares[i]) ? fmax(limit, squares[i] / 4) : limit;
+        for (int i = 0; i < ground->survey.groups[group].count; i++) {
+            *any |= squares[i] > limit;
+            ground->rejected[group][i] |= squares[i] > limit;
+            left += takes_part(ground, group, i);
+        }
+    }
+    if (*any && left < 3 && !ground->is_held)
+        return INVALID_FIELD(ground->survey.groups[misses->counts[CONTROL] ? CONTROL : PRIORS].field,
+                             "the positions contradict each other, and too few agree to tell which are wrong; check "
+                             "them and their `sigma`, or add more");
+    return STATUS_OK;
+}
+
+int ground_suspect(const Ground *ground, const Misses *misses, double below)
+{
+    const double *squares = misses->squares[CONTROL];
+    int worst = -1, rejected = 0, count = misses->counts[CONTROL];
+    double greatest = 0;
+    for (int i = 0; i < ground->survey.groups[CONTROL].count; i++) {
+        rejected += ground->rejected[CONTROL][i];
+        greatest = fmax(greatest, squares[i]);
+        if (squares[i] > MEDIAN_SQUARE && squares[i] < below && (worst < 0 || squares[i] > squares[worst]))
+            worst = i;
+    }
+    bool enough_stay = count > (misses->counts[PRIORS] || ground->is_held ? 3 : 4) && count - 1 > rejected + 1;
+    return enough_stay && greatest > MOST_SQUARE ? worst : -1;
+}
+
+static json_t *vector_to_json(DVec3 v)
+{
+    return json_pack("[ooo]", json_number_or_null(v.x), json_number_or_null(v.y), json_number_or_null(v.z));
+}
+
+static json_t *label_of(const SurveyGroup *group, int index)
+{
+    json_t *label = json_array_get(group->labels, (size_t)index);
+    return json_is_string(label) ? json_incref(label) : json_integer(index);
+}
+
+static void warn_of(const SurveyGroup *group, int index, const char *what, const char *why, double miss,
+                    json_t *warnings)
+{
+    const char *name = json_string_value(json_array_get(group->labels, (size_t)index));
+    char number[16], by[48] = "";
+    snprintf(number, sizeof number, "%d", index);
+    if (isfinite(miss))
+        snprintf(by, sizeof by, ": it is off by %.3g", miss);
+    warn(warnings, "%s %.80s %s%s.", what, name ? name : number, why, by);
+}
+
+static void summarize_group(const Ground *ground, const Problem *problem, int which, json_t *summary, json_t *warnings)
+{
+    enum { MOST_NAMED = 8 };
+    const SurveyGroup *group = &ground->survey.groups[which];
+    const char *name = which == CONTROL ? "control" : "priors", *what = which == CONTROL ? "Surveyed point" : "The fix";
+    json_t *rows = json_array(), *rejected = json_array();
+    double squares[3] = {0}, checks[3] = {0};
+    for (int i = 0; i < group->count; i++) {
+        const Surveyed *entry = &group->entries[i];
+        Marked marked = which == CONTROL     ? survey_place(&ground->survey, problem->cameras, entry)
+                        : entry->camera >= 0 ? (Marked){true, antenna_of(problem, entry)}
+                                             : (Marked){0};
+        DVec3 off = marked.is_placed ? dvec3_sub(marked.at, entry->position) : dvec3(NAN, NAN, NAN);
+        double miss = dvec3_length(off);
+        off.z = entry->lacks_height ? NAN : off.z;
+        json_array_append_new(rows, vector_to_json(off));
+        for (int axis = 0; axis < 3 && entry->is_check; axis++)
+            if (isfinite(dvec3_at(off, axis))) {
+                squares[axis] += pow(dvec3_at(off, axis), 2);
+                checks[axis]++;
+            }
+        if (ground->rejected[which][i])
+            json_array_append_new(rejected, label_of(group, i));
+        if (ground->rejected[which][i] && json_array_size(rejected) <= MOST_NAMED)
+            warn_of(group, i, what, "does not fit, and was left out", miss, warnings);
+        else if (which == CONTROL && !marked.is_placed)
+            warn_of(group, i, what, "has no residual: it needs marks in two images, whose rays cross", NAN, warnings);
+    }
+    if (group->field)
+        json_object_set(summary, name, rows);
+    json_decref(rows);
+    json_object_set_new(json_object_get(summary, "rejected"), name, rejected);
+    if (checks[0] > 0)
+        json_object_set_new(summary, "check_rms",
+                            vector_to_json(dvec3(sqrt(squares[0] / checks[0]), sqrt(squares[1] / checks[1]),
+                                                 sqrt(squares[2] / checks[2]))));
+}
+
+void ground_summarize(const Ground *ground, const Problem *problem, const Misses *misses, json_t *summary,
                       json_t *warnings)
 {
-    if (ground->control->group.given) {
-        json_t *residuals = json_array();
-        for (int point = 0; point < surveyed_count(ground); point++)
-            json_array_append_new(residuals, control_residual(ground, cameras, control_points, point, warnings));
-        json_object_set_new(summary, "control", residuals);
+    const Survey *survey = &ground->survey;
+    json_object_set_new(summary, "rejected", json_object());
+    for (int group = 0; group < SURVEY_GROUPS; group++) {
+        summarize_group(ground, problem, group, summary, warnings);
+        if (misses->factors[group] > 9)
+            warn(warnings, "The positions of `%s` miss by about %.0f times their sigma.", survey->groups[group].field,
+                 sqrt(misses->factors[group]));
     }
-    if (ground->moved)
-        json_object_set_new(summary, "transform", affine_to_json(&ground->move));
+    if (survey->groups[CONTROL].labels)
+        json_object_set_new(summary, "control_names", json_deep_copy(survey->groups[CONTROL].labels));
+    if (problem->has_shift)
+        json_object_set_new(summary, "prior_shift", vector_to_json(problem->shift));
+    if (survey->crs)
+        json_object_set_new(summary, "crs", text_to_json(survey->crs, strlen(survey->crs)));
+    if (survey->reprojected)
+        json_object_set(summary, "reprojected", survey->reprojected);
+    if (ground->start.moves) {
+        Affine move = similarity_affine(&ground->start.similarity);
+        json_object_set_new(summary, "transform", affine_to_json(&move));
+    }
 }

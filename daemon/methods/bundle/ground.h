@@ -1,24 +1,45 @@
-/* What ties a bundle to the ground: control points, check points and priors on the cameras' centres. */
+/* What ties a bundle to the ground: its survey, and the verdict on each position in it. */
 #pragma once
 
-#include "daemon/methods/bundle/cameras.h"
+#include "daemon/methods/bundle/georeference.h"
 
 typedef struct {
-    const Control *control;
-    Observation *marks; /* of all surveyed points, one point after another */
-    int32_t *mark_starts;
-    int32_t *numbers; /* each surveyed point's number among the problem's control points, or -1 for a check point or an
-                         unmarked one */
-    bool gauge_is_free; /* nothing is fixed, and there are no priors */
-    bool moved;
-    Affine move;
+    Survey survey;
+    Georeference start;
+    bool is_given;
+    bool is_held;        /* some poses or points are */
+    bool gauge_is_free;  /* nothing is held or surveyed */
+    bool gauge_is_fixed; /* what is held or surveyed leaves no motion of the whole free */
+    bool *rejected[SURVEY_GROUPS];
+    bool is_robust; /* until the first verdict, a far position hardly pulls */
 } Ground;
 
-/* Fills the problem's priors and marks. Unless something is fixed, it moves the cameras onto them, and sets `move` for
- * the points. */
+/* Unless something is held, it moves the problem's cameras onto the survey; `start` then says how to move the points.
+ */
 Status ground_read(Arena *arena, const BundleAdjustRequest *request, const Cameras *cameras, json_t *warnings,
                    Ground *ground, Problem *problem);
 
-/* Adds `control` and `transform` to the summary, from the adjusted cameras and control points. */
-void ground_summarize(const Ground *ground, const Camera *cameras, const DVec3 *control_points, json_t *summary,
+/* Fills the problem's priors, control and marks with those that are not rejected, for its present cameras. */
+Status ground_fill(Arena *arena, const Ground *ground, Problem *problem);
+
+/* How well each position fits the adjusted cameras. */
+typedef struct {
+    double *squares[SURVEY_GROUPS]; /* of the miss, in sigmas; -1 for one that takes no part */
+    double factors[SURVEY_GROUPS];  /* of variance; see MOST_SQUARE */
+    int counts[SURVEY_GROUPS];      /* of those that take part */
+    bool some_pull_weakly;          /* they are beyond the knee of the robust loss */
+} Misses;
+
+/* `noise` is that of the observations, in pixels. */
+Status ground_measure(Arena *arena, const Ground *ground, const Problem *problem, double noise, Misses *misses);
+
+/* Rejects those that clearly do not fit, and says whether there were any. */
+Status ground_reject(Ground *ground, const Misses *misses, bool *any);
+
+/* The control point with the next greatest square below `below` that may be a blunder which the bundle has bent to; or
+ * -1. */
+int ground_suspect(const Ground *ground, const Misses *misses, double below);
+
+/* Adds the residuals, the verdicts and the similarity to the summary. */
+void ground_summarize(const Ground *ground, const Problem *problem, const Misses *misses, json_t *summary,
                       json_t *warnings);

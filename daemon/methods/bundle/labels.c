@@ -2,7 +2,9 @@
 
 #include "protocol/json_tree.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 enum { AMBIGUOUS = -1 };
 
@@ -73,4 +75,44 @@ Status resolve_images(Arena *arena, const Object *bundle, int camera_count, cons
             return INVALID("entry [%" PRId64 "]: several images are called \"%s\"; give the index", i, name);
     }
     return STATUS_OK;
+}
+
+/* A name's last part in lower case, after a mark that no name begins with. */
+typedef struct {
+    char text[256];
+} LooseName;
+
+static LooseName loose_name(const char *name)
+{
+    for (const char *at = name; *at; at++)
+        if (*at == '/' || *at == '\\')
+            name = at + 1;
+    LooseName loose;
+    snprintf(loose.text, sizeof loose.text, "\n%s", name);
+    for (char *letter = loose.text; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return loose;
+}
+
+Status index_images(Arena *arena, const Object *bundle, json_t **index)
+{
+    const json_t *names = json_object_get(bundle->attributes, "image_names");
+    if (!names)
+        return INVALID("the file names images, but this bundle has no `image_names`; give arrays, with indices");
+    TRY(index_names(arena, names, index));
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        LooseName loose = loose_name(json_string_value(json_array_get(names, i)));
+        json_object_set_new_nocheck(*index, loose.text,
+                                    json_integer(json_object_get(*index, loose.text) ? AMBIGUOUS : (json_int_t)i));
+    }
+    return json_check_memory();
+}
+
+Status find_image(const json_t *index, const char *name, int32_t *camera)
+{
+    const json_t *found = json_object_get(index, name);
+    found = found ? found : json_object_get(index, loose_name(name).text);
+    *camera = found ? (int32_t)json_integer_value(found) : -1;
+    return found && *camera == AMBIGUOUS ? INVALID("several images are called \"%s\"; give its folder too", name)
+                                         : STATUS_OK;
 }

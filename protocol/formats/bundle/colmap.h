@@ -7,7 +7,7 @@
 typedef enum { CAMERAS_FILE, IMAGES_FILE, POINTS_FILE, RIGS_FILE, FRAMES_FILE, MODEL_FILE_COUNT } ModelFile;
 extern const char *const colmap_file_stems[MODEL_FILE_COUNT];
 
-enum { CAMERA_SENSOR = 0, NO_POINT = -1 };
+enum { NO_POINT = -1 };
 
 /* COLMAP's ids have gaps and come in any order. */
 typedef struct {

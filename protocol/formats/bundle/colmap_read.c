@@ -3,6 +3,7 @@
 #include "protocol/formats/bundle/colmap.h"
 #include "protocol/formats/bundle/colmap_records.h"
 #include "protocol/formats/bundle/observations.h"
+#include "protocol/formats/bundle/rigs.h"
 #include "protocol/formats/rotation.h"
 
 #include <inttypes.h>
@@ -23,7 +24,9 @@ typedef enum {
     POINT_IDS,
     COLORS,
     ERRORS,
-    RIGS,
+    SENSORS,
+    MOUNTS,
+    OTHER_DATA,
     COLUMN_COUNT
 } Column;
 
@@ -37,7 +40,9 @@ static const struct {
     [LENS_INDEX] = {"lens_index", DTYPE_I32},      [PIXELS] = {KEYPOINTS, DTYPE_F64, 2},
     [PIXEL_STARTS] = {KEYPOINT_STARTS, DTYPE_I64}, [POINTS] = {"points", DTYPE_F64, 3},
     [POINT_IDS] = {"point_ids", DTYPE_I64},        [COLORS] = {POINT_COLORS, DTYPE_U8, 3},
-    [ERRORS] = {POINT_ERROR, DTYPE_F64},           [RIGS] = {RIG_IDS, DTYPE_I64, 2},
+    [ERRORS] = {POINT_ERROR, DTYPE_F64},           [PIXEL_POINT_IDS] = {KEYPOINT_POINTS, DTYPE_I64},
+    [SENSORS] = {RIG_SENSORS, DTYPE_I64, 4},       [MOUNTS] = {SENSOR_POSES, DTYPE_F64, POSE_SIZE},
+    [OTHER_DATA] = {FRAME_DATA, DTYPE_I64, 4},
 };
 
 typedef struct {
@@ -47,6 +52,7 @@ typedef struct {
     IdMap lenses, images, points;
     ObservationList observations;
     int64_t (*frames)[2];
+    bool *claimed; /* each keypoint: whether a track lists it */
     bool last_file_is_whole;
 } Model;
 
@@ -55,13 +61,6 @@ typedef struct {
 
 static Status read_lens_model(Records *records, LensModel *model)
 {
-    static const char *const later_models[] = {"RAD_TAN_THIN_PRISM_FISHEYE",
-                                               "SIMPLE_DIVISION",
-                                               "DIVISION",
-                                               "SIMPLE_FISHEYE",
-                                               "FISHEYE",
-                                               "EUCM",
-                                               "EQUIRECTANGULAR"};
     Excerpt name;
     if (records->is_text) {
         Cursor word;
@@ -70,10 +69,9 @@ static Status read_lens_model(Records *records, LensModel *model)
     } else {
         int64_t id;
         TRY(colmap_integer(records, DTYPE_U32, "a camera's model", &id));
-        int64_t later = id - LENS_COLMAP_MODEL_COUNT;
-        if (later >= COUNT_OF(later_models))
+        if (id >= LENS_COLMAP_MODEL_COUNT)
             return INVALID_RECORD(records, "the camera model with the id %" PRId64 " is not supported", id);
-        snprintf(name.text, sizeof name.text, "%s", later < 0 ? lens_model_name((LensModel)id) : later_models[later]);
+        snprintf(name.text, sizeof name.text, "%s", lens_model_name((LensModel)id));
     }
     *model = lens_model_from_name(name.text);
     if ((int)*model >= LENS_COLMAP_MODEL_COUNT)
@@ -153,7 +151,7 @@ static Status read_image(Model *model, Records *records)
     return read_keypoints(model, records);
 }
 
-static Status read_track(Model *model, Records *records)
+static Status read_track(Model *model, Records *records, int64_t id)
 {
     const int64_t *starts = ROWS(model, PIXEL_STARTS, int64_t);
     int64_t length, image, keypoint;
@@ -166,7 +164,8 @@ static Status read_track(Model *model, Records *records)
             return INVALID_RECORD(records, "keypoint %" PRId64 " is out of range: image %" PRId64 " has %" PRId64,
                                   keypoint, ROWS(model, IMAGE_IDS, int64_t)[image], count);
         keypoint += starts[image];
-        ROWS(model, PIXEL_POINT_IDS, int64_t)[keypoint] = NO_POINT; /* accounted for */
+        ROWS(model, PIXEL_POINT_IDS, int64_t)[keypoint] = id;
+        model->claimed[keypoint] = true;
         observations_add(&model->observations, image, records->count - 1, keypoint - starts[image],
                          ROWS(model, PIXELS, double) + 2 * keypoint);
     }
@@ -187,55 +186,66 @@ static Status read_point(Model *model, Records *records)
     WRITER_PUT(model->columns[POINT_IDS], int64_t, id);
     writer_bytes(model->columns[POINTS], position, sizeof position);
     WRITER_PUT(model->columns[ERRORS], double, error);
-    return read_track(model, records);
+    return read_track(model, records, id);
 }
 
-static Status read_sensor(Model *model, Records *records, int64_t *lens)
+static Status read_sensor(Records *records, int64_t *type, int64_t *id)
 {
-    int64_t type = CAMERA_SENSOR;
-    Cursor word;
-    if (!records->is_text)
-        TRY(colmap_integer(records, DTYPE_I32, "a sensor's type", &type));
-    if (type != CAMERA_SENSOR ||
-        (records->is_text && !(cursor_word(&records->record, &word) && cursor_is(&word, "CAMERA"))))
-        return INVALID_RECORD(records, "expected a sensor that is a CAMERA; no other is supported");
-    return read_reference(records, DTYPE_U32, &model->lenses, CAMERAS_FILE, lens);
+    Cursor word = {0};
+    if (records->is_text) {
+        cursor_word(&records->record, &word);
+        *type = cursor_is(&word, "CAMERA") ? CAMERA_SENSOR : cursor_is(&word, "IMU") ? IMU_SENSOR : -1;
+    } else {
+        TRY(colmap_integer(records, DTYPE_I32, "a sensor's type", type));
+    }
+    if (*type != CAMERA_SENSOR && *type != IMU_SENSOR)
+        return INVALID_RECORD(records, "expected a sensor that is a CAMERA or an IMU");
+    return colmap_integer(records, DTYPE_U32, "a sensor's id", id);
 }
 
 static Status read_rig(Model *model, Records *records)
 {
-    int64_t id, sensor_count, lens;
+    int64_t id, sensor_count;
     TRY(colmap_integer(records, DTYPE_U32, "a rig's id", &id));
     TRY(colmap_integer(records, DTYPE_U32, "the number of a rig's sensors", &sensor_count));
-    if (sensor_count > 1)
-        return INVALID_RECORD(records,
-                              "rig %" PRId64 " has %" PRId64 " sensors, and a rig of several cameras is not supported; "
-                              "to adjust each image by itself, leave out the rigs and frames files",
-                              id, sensor_count);
-    if (sensor_count == 0)
-        return STATUS_OK;
-    TRY(read_sensor(model, records, &lens));
-    WRITER_PUT(model->columns[RIGS], int64_t, id);
-    WRITER_PUT(model->columns[RIGS], int64_t, ROWS(model, LENS_IDS, int64_t)[lens]);
+    for (int64_t i = 0; i < sensor_count; i++) {
+        RigSensor sensor = {id, .has_pose = true};
+        double pose[POSE_SIZE] = {0};
+        TRY(read_sensor(records, &sensor.type, &sensor.id));
+        if (sensor.type == CAMERA_SENSOR && id_map_find(&model->lenses, sensor.id) < 0)
+            return INVALID_RECORD(records, "the id %" PRId64 " is not in the cameras file, which may be cut off",
+                                  sensor.id);
+        if (i > 0)
+            TRY(colmap_integer(records, DTYPE_U8, "whether a sensor has a pose", &sensor.has_pose));
+        if (i > 0 && sensor.has_pose)
+            TRY(read_pose(records, pose));
+        writer_bytes(model->columns[SENSORS], &sensor, sizeof sensor);
+        writer_bytes(model->columns[MOUNTS], pose, sizeof pose);
+    }
     return STATUS_OK;
 }
 
-/* Where there are frames, COLMAP takes the poses from them. */
+/* Each image gets its frame's pose, until mount_images. */
 static Status read_frame(Model *model, Records *records)
 {
-    int64_t ids[2], image_count, lens, image;
+    int64_t ids[2], data_count;
     double pose[POSE_SIZE];
     TRY(colmap_integer(records, DTYPE_U32, "a frame's id", &ids[0]));
     TRY(colmap_integer(records, DTYPE_U32, "a frame's rig", &ids[1]));
     TRY(read_pose(records, pose));
-    TRY(colmap_integer(records, DTYPE_U32, "the number of a frame's images", &image_count));
-    if (image_count != 1)
-        return INVALID_RECORD(records, "frame %" PRId64 " has %" PRId64 " images, and a rig of one camera gives one",
-                              ids[0], image_count);
-    TRY(read_sensor(model, records, &lens));
-    TRY(read_reference(records, DTYPE_I64, &model->images, IMAGES_FILE, &image));
-    memcpy(ROWS(model, POSES, double) + POSE_SIZE * image, pose, sizeof pose);
-    memcpy(model->frames[image], ids, sizeof ids);
+    TRY(colmap_integer(records, DTYPE_U32, "the number of a frame's images", &data_count));
+    for (int64_t i = 0; i < data_count; i++) {
+        int64_t data[4] = {ids[0]}, image;
+        TRY(read_sensor(records, &data[1], &data[2]));
+        if (data[1] != CAMERA_SENSOR) {
+            TRY(colmap_integer(records, DTYPE_I64, "an id", &data[3]));
+            writer_bytes(model->columns[OTHER_DATA], data, sizeof data);
+            continue;
+        }
+        TRY(read_reference(records, DTYPE_I64, &model->images, IMAGES_FILE, &image));
+        memcpy(ROWS(model, POSES, double) + POSE_SIZE * image, pose, sizeof pose);
+        memcpy(model->frames[image], ids, sizeof ids);
+    }
     return STATUS_OK;
 }
 
@@ -268,7 +278,7 @@ static Status check_unclaimed_keypoints(Model *model)
 {
     const int64_t *ids = ROWS(model, PIXEL_POINT_IDS, int64_t);
     for (int64_t i = 0, count = ROW_COUNT(model, PIXEL_POINT_IDS, int64_t); i < count; i++) {
-        if (ids[i] == NO_POINT)
+        if (ids[i] == NO_POINT || model->claimed[i])
             continue;
         if (!model->last_file_is_whole)
             return INVALID("an image sees point %" PRId64 ", %s; the file may be cut off", ids[i],
@@ -310,7 +320,7 @@ static Status add_members(Model *model, Object *object)
 {
     TRY(add_lenses(model, object));
     TRY(observations_finish(&model->observations, object));
-    for (int column = 0; column < (model->frames ? COLUMN_COUNT : RIGS); column++) {
+    for (int column = 0; column < (model->frames ? COLUMN_COUNT : SENSORS); column++) {
         if (!columns[column].member)
             continue;
         Dtype dtype = columns[column].dtype;
@@ -319,6 +329,22 @@ static Status add_members(Model *model, Object *object)
                          width ? ARRAY_OF(dtype, count / width, width) : ARRAY_OF(dtype, count),
                          model->columns[column]));
     }
+    return STATUS_OK;
+}
+
+/* Where there are frames, COLMAP takes the poses from them and from the rigs. */
+static Status mount_images(Reading *reading, Object *object)
+{
+    const Array *poses = object_find(object, "poses");
+    double(*rows)[POSE_SIZE] = array_data(poses);
+    Rigs rigs;
+    TRY(rigs_load(reading->arena, object, &rigs));
+    if (rigs.sensor_count == 0 && poses->shape[0] > 0)
+        return INVALID("a frame has an image for whose camera its rig has no pose, or two images of one camera; to "
+                       "adjust each image by itself, leave out the rigs and frames files");
+    for (int64_t image = 0; image < poses->shape[0]; image++)
+        if (!sensor_is_reference(&rigs, rigs.sensor_of[image]))
+            pose_compose(rigs.sensor_poses[rigs.sensor_of[image]], rows[image], rows[image]);
     return STATUS_OK;
 }
 
@@ -337,10 +363,12 @@ Status colmap_read_model(Reading *reading, const File *const files[MODEL_FILE_CO
     TRY(map_ids(&model, LENS_IDS, "camera", &model.lenses));
     TRY(read_file(&model, files[IMAGES_FILE], is_text, read_image));
     TRY(map_ids(&model, IMAGE_IDS, "image", &model.images));
+    TRY(ARENA_ZEROED(reading->arena, ROW_COUNT(&model, PIXEL_POINT_IDS, int64_t), &model.claimed));
     TRY(read_file(&model, files[POINTS_FILE], is_text, read_point));
     TRY(map_ids(&model, POINT_IDS, "point", &model.points));
     TRY(check_unclaimed_keypoints(&model));
     if (files[RIGS_FILE])
         TRY(read_rigs_and_frames(&model, files, is_text, object));
-    return add_members(&model, object);
+    TRY(add_members(&model, object));
+    return files[RIGS_FILE] ? mount_images(reading, object) : STATUS_OK;
 }

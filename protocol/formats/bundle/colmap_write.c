@@ -1,10 +1,13 @@
 #include "protocol/formats/bundle/colmap.h"
+#include "protocol/formats/bundle/keypoints.h"
+#include "protocol/formats/bundle/rigs.h"
 #include "protocol/formats/bundle/tar.h"
 #include "protocol/formats/bundle/writing.h"
 #include "protocol/formats/rotation.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 typedef struct {
     Writing *writing;
@@ -12,14 +15,15 @@ typedef struct {
     BundleArrays bundle;
     Tracks tracks;
     const int64_t *lens_ids, *image_ids, *point_ids;
-    const int64_t (*lens_sizes)[2], (*rigs)[2], (*frames)[2];
-    int64_t rig_count;
+    const int64_t (*lens_sizes)[2];
     const Array *errors;
+    Keypoints keypoints;
 
-    const int32_t *keypoint_index;
-    const int64_t *keypoint_starts;
-    const double (*keypoints)[2];
-    int32_t *observation_of; /* each keypoint, or -1 */
+    Rigs rigs;
+    int32_t *rig_sensors, *frame_images; /* the first of each */
+    int64_t rig_count, frame_count;
+    const int64_t (*frame_data)[4];
+    int64_t frame_data_count;
 } Model;
 
 static void put_integer(const Model *model, Dtype dtype, int64_t value)
@@ -62,9 +66,8 @@ static void end_line(const Model *model)
     writer_text(out, "\n");
 }
 
-static void put_pose(const Model *model, int64_t image)
+static void put_pose(const Model *model, const double *pose)
 {
-    const double *pose = model->bundle.poses[image];
     Quaternion q = quaternion_from_angle_axis(pose);
     put_numbers(model, (double[]){q.w, q.x, q.y, q.z}, 4);
     put_numbers(model, pose + TRANSLATION, 3);
@@ -87,14 +90,15 @@ static Status write_image(const Model *model, int64_t image)
     const char *name;
     TRY(bundle_image_name(model->writing, bundle, image, &name));
     put_integer(model, DTYPE_U32, model->image_ids[image]);
-    put_pose(model, image);
+    put_pose(model, bundle->poses[image]);
     put_integer(model, DTYPE_U32, model->lens_ids[bundle->lens_index[image]]);
     writer_bytes(model->writing->out, name, strlen(name) + !model->is_text);
     end_line(model);
-    put_list_length(model, model->keypoint_starts[image + 1] - model->keypoint_starts[image]);
-    for (int64_t keypoint = model->keypoint_starts[image]; keypoint < model->keypoint_starts[image + 1]; keypoint++) {
-        int32_t observation = model->observation_of[keypoint];
-        put_numbers(model, observation < 0 ? model->keypoints[keypoint] : bundle->observations[observation], 2);
+    const Keypoints *keypoints = &model->keypoints;
+    put_list_length(model, keypoints->starts[image + 1] - keypoints->starts[image]);
+    for (int64_t keypoint = keypoints->starts[image]; keypoint < keypoints->starts[image + 1]; keypoint++) {
+        int32_t observation = keypoints->observations[keypoint];
+        put_numbers(model, keypoints->pixels[keypoint], 2);
         put_integer(model, DTYPE_I64, observation < 0 ? NO_POINT : model->point_ids[bundle->point_index[observation]]);
     }
     return STATUS_OK;
@@ -112,32 +116,78 @@ static Status write_point(const Model *model, int64_t point)
     for (int32_t at = model->tracks.starts[point]; at < model->tracks.starts[point + 1]; at++) {
         int32_t observation = model->tracks.order[at];
         put_integer(model, DTYPE_U32, model->image_ids[model->bundle.camera_index[observation]]);
-        put_integer(model, DTYPE_U32, model->keypoint_index[observation]);
+        put_integer(model, DTYPE_U32, model->keypoints.numbers[observation]);
     }
     return STATUS_OK;
 }
 
-static void put_only_camera(const Model *model, int64_t lens_id)
+static void put_sensor(const Model *model, int64_t type, int64_t id)
 {
-    put_integer(model, DTYPE_U32, 1);
-    put_choice(model, "CAMERA", CAMERA_SENSOR);
-    put_integer(model, DTYPE_U32, lens_id);
+    put_choice(model, type == CAMERA_SENSOR ? "CAMERA" : "IMU", (int)type);
+    put_integer(model, DTYPE_U32, id);
 }
 
 static Status write_rig(const Model *model, int64_t rig)
 {
-    put_integer(model, DTYPE_U32, model->rigs[rig][0]);
-    put_only_camera(model, model->rigs[rig][1]);
+    const Rigs *rigs = &model->rigs;
+    int32_t first = model->rig_sensors[rig], end = model->rig_sensors[rig + 1];
+    put_integer(model, DTYPE_U32, rigs->sensors[first].rig);
+    put_integer(model, DTYPE_U32, end - first);
+    for (int32_t sensor = first; sensor < end; sensor++) {
+        put_sensor(model, rigs->sensors[sensor].type, rigs->sensors[sensor].id);
+        if (sensor > first)
+            put_integer(model, DTYPE_U8, rigs->sensors[sensor].has_pose != 0);
+        if (sensor > first && rigs->sensors[sensor].has_pose)
+            put_pose(model, rigs->sensor_poses[sensor]);
+    }
     return STATUS_OK;
 }
 
-static Status write_frame(const Model *model, int64_t image)
+/* The pose of an image's frame, as that image implies it. */
+static void frame_pose(const Model *model, int64_t image, double pose[POSE_SIZE])
 {
-    put_integer(model, DTYPE_U32, model->frames[image][0]);
-    put_integer(model, DTYPE_U32, model->frames[image][1]);
-    put_pose(model, image);
-    put_only_camera(model, model->lens_ids[model->bundle.lens_index[image]]);
-    put_integer(model, DTYPE_I64, model->image_ids[image]);
+    int32_t sensor = model->rigs.sensor_of[image];
+    memcpy(pose, model->bundle.poses[image], POSE_SIZE * sizeof *pose);
+    if (!sensor_is_reference(&model->rigs, sensor)) {
+        double back[POSE_SIZE];
+        pose_invert(model->rigs.sensor_poses[sensor], back);
+        pose_compose(back, pose, pose);
+    }
+}
+
+static int compare_frame_ids(const void *a, const void *b)
+{
+    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+static Status write_frame(const Model *model, int64_t frame)
+{
+    const Rigs *rigs = &model->rigs;
+    int32_t first = model->frame_images[frame];
+    const int64_t *ids = rigs->frame_ids[first], (*all)[4] = model->frame_data;
+    const int64_t(*data)[4] = bsearch(ids, all, model->frame_data_count, sizeof *all, compare_frame_ids),
+          (*end)[4] = data;
+    while (data && data > all && data[-1][0] == ids[0])
+        data--;
+    while (end && end < all + model->frame_data_count && end[0][0] == ids[0])
+        end++;
+    int64_t count = data ? end - data : 0;
+    for (int32_t image = first; image >= 0; image = rigs->next_in_frame[image])
+        count++;
+    double pose[POSE_SIZE];
+    frame_pose(model, first, pose);
+    put_integer(model, DTYPE_U32, ids[0]);
+    put_integer(model, DTYPE_U32, ids[1]);
+    put_pose(model, pose);
+    put_integer(model, DTYPE_U32, count);
+    for (int32_t image = first; image >= 0; image = rigs->next_in_frame[image]) {
+        put_sensor(model, CAMERA_SENSOR, model->lens_ids[model->bundle.lens_index[image]]);
+        put_integer(model, DTYPE_I64, model->image_ids[image]);
+    }
+    for (; data != end; data++) {
+        put_sensor(model, (*data)[1], (*data)[2]);
+        put_integer(model, DTYPE_I64, (*data)[3]);
+    }
     return STATUS_OK;
 }
 
@@ -150,8 +200,9 @@ static Status write_file(const Model *model, ModelFile file, int64_t count, File
         {write_camera, "cameras", "CAMERA_ID MODEL WIDTH HEIGHT PARAMS..."},
         {write_image, "images", "IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME, then a line of (X Y POINT3D_ID)..."},
         {write_point, "points", "POINT3D_ID X Y Z R G B ERROR (IMAGE_ID POINT2D_IDX)..."},
-        {write_rig, "rigs", "RIG_ID NUM_SENSORS SENSOR_TYPE SENSOR_ID"},
-        {write_frame, "frames", "FRAME_ID RIG_ID QW QX QY QZ TX TY TZ NUM_DATA_IDS SENSOR_TYPE SENSOR_ID DATA_ID"},
+        {write_rig, "rigs",
+         "RIG_ID NUM_SENSORS SENSOR_TYPE SENSOR_ID (SENSOR_TYPE SENSOR_ID HAS_POSE QW QX QY QZ TX TY TZ)..."},
+        {write_frame, "frames", "FRAME_ID RIG_ID QW QX QY QZ TX TY TZ NUM_DATA_IDS (SENSOR_TYPE SENSOR_ID DATA_ID)..."},
     };
     Writer *out = model->writing->out;
     if (model->is_text)
@@ -169,7 +220,7 @@ static Status write_file(const Model *model, ModelFile file, int64_t count, File
 /* The bundle's own ids, which must suit COLMAP, or else numbers from 1. */
 static Status settle_ids(Model *model, const char *member, int64_t count, int64_t limit, const int64_t **ids)
 {
-    *ids = bundle_member(&model->bundle, member, ARRAY_OF(DTYPE_I64, count));
+    *ids = bundle_member(model->bundle.object, member, ARRAY_OF(DTYPE_I64, count));
     if (*ids) {
         for (int64_t i = 0; i < count; i++)
             if ((*ids)[i] < 0 || (*ids)[i] >= limit)
@@ -211,7 +262,8 @@ static Status guess_lens_sizes(Model *model)
         for (int64_t lens = 0; lens < bundle->lens_count; lens++) {
             double *centre = &principal_point(&bundle->lenses[lens])[axis], edge = floor(reach[lens][axis]) + 1;
             *centre = *centre == 0 ? edge : *centre;
-            sizes[lens][axis] = (int64_t)fmin(fmax(round(2 * *centre), edge), UINT32_MAX);
+            double side = bundle->lenses[lens].model == LENS_EQUIRECTANGULAR ? *centre : fmax(round(2 * *centre), edge);
+            sizes[lens][axis] = (int64_t)fmin(fmax(side, 1), UINT32_MAX);
         }
     }
     model->lens_sizes = (const int64_t(*)[2])sizes;
@@ -219,72 +271,57 @@ static Status guess_lens_sizes(Model *model)
     return STATUS_OK;
 }
 
-/* False if the keypoints' numbers are out of range, or one serves two observations. */
-static bool match_keypoints(Model *model, int64_t keypoint_count)
+/* Whether every image stands where its rig puts it, as well as float32 can say. */
+static bool images_follow_rigs(const Model *model)
 {
-    const int64_t *starts = model->keypoint_starts;
-    bool fits = starts[0] == 0 && starts[model->bundle.camera_count] == keypoint_count;
-    for (int64_t image = 0; image < model->bundle.camera_count; image++)
-        fits &= starts[image] <= starts[image + 1];
-    memset(model->observation_of, -1, (size_t)keypoint_count * sizeof *model->observation_of);
-    for (int32_t i = 0; fits && i < model->bundle.observation_count; i++) {
-        int64_t image = model->bundle.camera_index[i], keypoint = starts[image] + model->keypoint_index[i];
-        fits = keypoint >= starts[image] && keypoint < starts[image + 1] && model->observation_of[keypoint] < 0;
-        if (fits)
-            model->observation_of[keypoint] = i;
+    for (int64_t image = 0; image < model->bundle.camera_count; image++) {
+        double first[POSE_SIZE], own[POSE_SIZE], change[POSE_SIZE];
+        const double *mount = model->rigs.sensor_poses[model->rigs.sensor_of[image]];
+        frame_pose(model, model->rigs.first_in_frame[image], first);
+        frame_pose(model, image, own);
+        pose_invert(first, change);
+        pose_compose(own, change, change);
+        double size = fabs(own[3]) + fabs(own[4]) + fabs(own[5]) + fabs(mount[3]) + fabs(mount[4]) + fabs(mount[5]);
+        double slack = object_find(model->bundle.object, "poses")->dtype == DTYPE_F32 ? 1e-5 : 1e-10;
+        for (int i = 0; i < POSE_SIZE; i++)
+            if (fabs(change[i]) > (i < TRANSLATION ? 1e-5 : 1e-5 + slack * size))
+                return false;
     }
-    return fits;
+    return true;
 }
 
-static Status settle_keypoints(Model *model)
-{
-    const BundleArrays *bundle = &model->bundle;
-    Arena *arena = model->writing->arena;
-    const Array *kept = object_find(bundle->object, KEYPOINTS);
-    int64_t count = kept ? kept->shape[0] : 0;
-    model->keypoints = bundle_member(bundle, KEYPOINTS, ARRAY_OF(DTYPE_F64, count, 2));
-    model->keypoint_starts = bundle_member(bundle, KEYPOINT_STARTS, ARRAY_OF(DTYPE_I64, bundle->camera_count + 1));
-    model->keypoint_index = bundle_member(bundle, KEYPOINT_INDEX, ARRAY_OF(DTYPE_I32, bundle->observation_count));
-    if (model->keypoints && model->keypoint_starts && model->keypoint_index) {
-        TRY(ARENA_NEW(arena, (size_t)count, &model->observation_of));
-        if (match_keypoints(model, count))
-            return STATUS_OK;
-    }
-    if (kept)
-        warn(model->writing->warnings, "The keypoints in meta do not fit the observations, and were numbered anew.");
-    int32_t *index, *counts;
-    int64_t *starts;
-    TRY(bundle_number_keypoints(model->writing, bundle, &index, &counts));
-    TRY(ARENA_ZEROED(arena, (size_t)bundle->camera_count + 1, &starts));
-    TRY(ARENA_NEW(arena, (size_t)bundle->observation_count, &model->observation_of));
-    for (int64_t image = 0; image < bundle->camera_count; image++)
-        starts[image + 1] = starts[image] + counts[image];
-    model->keypoint_index = index;
-    model->keypoint_starts = starts;
-    match_keypoints(model, bundle->observation_count);
-    return STATUS_OK;
-}
-
-/* Keeps the rigs and frames that were read, while each image's rig still has that image's lens. */
+/* Keeps the rigs and frames that were read, while they fit the images. COLMAP would take its poses from them. */
 static Status settle_rigs(Model *model)
 {
-    const BundleArrays *bundle = &model->bundle;
-    const Array *kept = object_find(bundle->object, RIG_IDS);
-    model->rig_count = kept ? kept->shape[0] : 0;
-    model->rigs = bundle_member(bundle, RIG_IDS, ARRAY_OF(DTYPE_I64, model->rig_count, 2));
-    model->frames = model->rigs ? bundle_member(bundle, FRAME_IDS, ARRAY_OF(DTYPE_I64, bundle->camera_count, 2)) : NULL;
-    if (!model->frames)
+    const Object *object = model->bundle.object;
+    Arena *arena = model->writing->arena;
+    Rigs *rigs = &model->rigs;
+    TRY(rigs_load(arena, object, rigs));
+    if (rigs->sensor_count && !images_follow_rigs(model))
+        rigs->sensor_count = 0;
+    if (!rigs->sensor_count) {
+        if (object_find(object, RIG_SENSORS) && model->bundle.camera_count)
+            warn(model->writing->warnings, "The images no longer fit their rigs, so those were left out.");
         return STATUS_OK;
-    int64_t *ids;
-    IdMap rigs;
-    TRY(ARENA_NEW(model->writing->arena, (size_t)model->rig_count, &ids));
-    for (int64_t rig = 0; rig < model->rig_count; rig++)
-        ids[rig] = model->rigs[rig][0];
-    TRY(id_map_build(model->writing->arena, ids, model->rig_count, "rig", &rigs));
-    for (int64_t image = 0; model->frames && image < bundle->camera_count; image++) {
-        int64_t rig = id_map_find(&rigs, model->frames[image][1]);
-        if (rig < 0 || model->rigs[rig][1] != model->lens_ids[bundle->lens_index[image]])
-            model->frames = NULL;
+    }
+    TRY(ARENA_NEW(arena, rigs->sensor_count + 1, &model->rig_sensors));
+    TRY(ARENA_NEW(arena, model->bundle.camera_count, &model->frame_images));
+    for (int32_t sensor = 0; sensor < rigs->sensor_count; sensor++)
+        if (sensor_is_reference(rigs, sensor))
+            model->rig_sensors[model->rig_count++] = sensor;
+    model->rig_sensors[model->rig_count] = (int32_t)rigs->sensor_count;
+    for (int32_t image = 0; image < model->bundle.camera_count; image++)
+        if (rigs->first_in_frame[image] == image)
+            model->frame_images[model->frame_count++] = image;
+
+    const Array *kept = object_find(object, FRAME_DATA);
+    int64_t count = kept && kept->rank ? kept->shape[0] : 0, (*sorted)[4];
+    const void *data = bundle_member(object, FRAME_DATA, ARRAY_OF(DTYPE_I64, count, 4));
+    TRY(ARENA_NEW(arena, count, &sorted));
+    model->frame_data = (const int64_t(*)[4])sorted;
+    if (data && count) {
+        model->frame_data_count = count;
+        qsort(memcpy(sorted, data, count * sizeof *sorted), count, sizeof *sorted, compare_frame_ids);
     }
     return STATUS_OK;
 }
@@ -298,16 +335,16 @@ Status colmap_write_model(Writing *writing, const Object *object, bool is_text)
     TRY(settle_ids(&model, "lens_ids", bundle->lens_count, UINT32_MAX, &model.lens_ids));
     TRY(settle_ids(&model, "image_ids", bundle->camera_count, UINT32_MAX, &model.image_ids));
     TRY(settle_ids(&model, "point_ids", bundle->point_count, INT64_MAX, &model.point_ids));
-    model.lens_sizes = bundle_member(bundle, "lens_sizes", ARRAY_OF(DTYPE_I64, bundle->lens_count, 2));
+    model.lens_sizes = bundle_member(object, "lens_sizes", ARRAY_OF(DTYPE_I64, bundle->lens_count, 2));
     if (!model.lens_sizes)
         TRY(guess_lens_sizes(&model));
-    TRY(settle_keypoints(&model));
+    TRY(keypoints_match(writing, bundle, &model.keypoints));
     TRY(settle_rigs(&model));
 
     const int64_t counts[MODEL_FILE_COUNT] = {bundle->lens_count, bundle->camera_count, bundle->point_count,
-                                              model.rig_count, bundle->camera_count};
+                                              model.rig_count, model.frame_count};
     File files[MODEL_FILE_COUNT];
-    int file_count = model.frames ? MODEL_FILE_COUNT : RIGS_FILE;
+    int file_count = model.rig_count ? MODEL_FILE_COUNT : RIGS_FILE;
     for (int file = 0; file < file_count; file++)
         TRY(write_file(&model, (ModelFile)file, counts[file], &files[file]));
     return tar_write(writing, files, file_count);

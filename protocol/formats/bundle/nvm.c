@@ -5,6 +5,8 @@
 #include "protocol/formats/rotation.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 
 /* After its name, a camera has a focal length, a pose, its distortion and a zero. */
 enum { QUATERNION_CAMERA_WORDS = 10, MATRIX_CAMERA_WORDS = 15, LENS_SIZE = 4 };
@@ -69,6 +71,73 @@ static Status read_cameras(Cursor *text, bool has_matrices, int64_t count, Objec
     return STATUS_OK;
 }
 
+/* NVM measures pixels from the middle of the image, but COLMAP writes them from its corner, and no image size. Then no
+ * coordinate is negative, and each observation says where the principal point is. */
+typedef struct {
+    double focal; /* images with the same share a lens */
+    double guess; /* of one coordinate of the principal point */
+    int32_t camera;
+} Guess;
+
+enum { LEAST_TELLING_OBSERVATIONS = 10 };
+
+static int compare_guesses(const void *a, const void *b)
+{
+    const Guess *left = a, *right = b;
+    if (left->focal != right->focal)
+        return left->focal < right->focal ? -1 : 1;
+    return (left->guess > right->guess) - (left->guess < right->guess);
+}
+
+static Guess guess_principal_point(const Object *object, int64_t observation, int axis)
+{
+    int32_t camera = ((const int32_t *)array_data(object_find(object, "camera_index")))[observation];
+    int32_t point = ((const int32_t *)array_data(object_find(object, "point_index")))[observation];
+    const double *pose = (const double *)array_data(object_find(object, "poses")) + (int64_t)POSE_SIZE * camera;
+    const double *lens = (const double *)array_data(object_find(object, "lenses")) + (int64_t)LENS_SIZE * camera;
+    double local[3], ray[2], shrink = 1;
+    quaternion_rotate(quaternion_from_angle_axis(pose),
+                      (const double *)array_data(object_find(object, "points")) + 3 * (int64_t)point, local);
+    for (int i = 0; i < 2; i++)
+        ray[i] = (local[i] + pose[TRANSLATION + i]) / (local[2] + pose[TRANSLATION + 2]);
+    for (int round = 0; round < 10; round++) /* undoes the distortion of the measurement */
+        shrink = 1 / (1 + lens[3] * shrink * shrink * (ray[0] * ray[0] + ray[1] * ray[1]));
+    double guess =
+        array_get(object_find(object, "observations"), 2 * observation + axis) - lens[0] * shrink * ray[axis];
+    return (Guess){lens[0], isfinite(guess) ? guess : 0, camera};
+}
+
+/* Each lens takes the median guess, or the nearest half pixel if that is within its error. */
+static Status find_principal_points(Reading *reading, Object *object)
+{
+    const Array *observations = object_find(object, "observations");
+    int64_t count = observations->shape[0];
+    if (count < LEAST_TELLING_OBSERVATIONS)
+        return STATUS_OK;
+    for (int64_t i = 0; i < 2 * count; i++)
+        if (array_get(observations, i) < -1)
+            return STATUS_OK;
+    Guess *guesses;
+    double(*lenses)[LENS_SIZE] = array_data(object_find(object, "lenses"));
+    TRY(ARENA_NEW(reading->arena, count, &guesses));
+    for (int axis = 0; axis < 2; axis++) {
+        for (int64_t i = 0; i < count; i++)
+            guesses[i] = guess_principal_point(object, i, axis);
+        qsort(guesses, count, sizeof *guesses, compare_guesses);
+        for (int64_t first = 0, size; first < count; first += size) {
+            const Guess *own = guesses + first;
+            for (size = 1; first + size < count && own[size].focal == own->focal;)
+                size++;
+            double median = own[size / 2].guess, spread = own[3 * size / 4].guess - own[size / 4].guess,
+                   half = round(2 * median) / 2;
+            for (int64_t i = 0; i < size && median > fmax(own->focal / 100, spread); i++)
+                lenses[own[i].camera][1 + axis] =
+                    fabs(half - median) < 0.01 + 3 * spread / sqrt((double)size) ? half : median;
+        }
+    }
+    return STATUS_OK;
+}
+
 static Status read_nvm(Reading *reading, Object *object)
 {
     Cursor text, header;
@@ -83,7 +152,7 @@ static Status read_nvm(Reading *reading, Object *object)
     TRY(view_lists_read(reading, &text, point_count, camera_count, object));
     if (cursor_integer(&text, "", &camera_count) == STATUS_OK && camera_count > 0)
         warn(reading->warnings, "%s holds more than one model; only the first was read.", reading->name);
-    return STATUS_OK;
+    return find_principal_points(reading, object);
 }
 
 static Status write_camera(Writing *writing, const BundleArrays *bundle, int64_t camera)

@@ -46,7 +46,8 @@ Status view_lists_write(Writing *writing, const BundleArrays *bundle, char betwe
     Tracks tracks;
     int32_t *numbered = NULL, *counts;
     TRY(bundle_tracks(writing, bundle, &tracks));
-    const int32_t *keypoints = bundle_member(bundle, KEYPOINT_INDEX, ARRAY_OF(DTYPE_I32, bundle->observation_count));
+    const int32_t *keypoints =
+        bundle_member(bundle->object, KEYPOINT_INDEX, ARRAY_OF(DTYPE_I32, bundle->observation_count));
     if (!keypoints) {
         TRY(bundle_number_keypoints(writing, bundle, &numbered, &counts));
         keypoints = numbered;

@@ -5,9 +5,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-const void *bundle_member(const BundleArrays *bundle, const char *name, Array layout)
+const void *bundle_member(const Object *bundle, const char *name, Array layout)
 {
-    const Array *array = object_find(bundle->object, name);
+    const Array *array = object_find(bundle, name);
     bool fits = array && array->dtype == layout.dtype && array->rank == layout.rank &&
                 memcmp(array->shape, layout.shape, (size_t)layout.rank * sizeof *layout.shape) == 0;
     return fits ? array_data(array) : NULL;

@@ -4,7 +4,7 @@
 #include "protocol/formats/bundle/arrays.h"
 
 /* The data of a member if it has just this layout, else NULL. */
-const void *bundle_member(const BundleArrays *bundle, const char *name, Array layout);
+const void *bundle_member(const Object *bundle, const char *name, Array layout);
 
 /* The name of an image, or one made from its number. */
 Status bundle_image_name(Writing *writing, const BundleArrays *bundle, int64_t camera, const char **name);

@@ -86,8 +86,11 @@ PJ *session_own(ProjSession *session, PJ *made)
 
 Status session_parse_crs(ProjSession *session, const char *text, PJ **crs)
 {
-    /* PROJ would take any other text for part of a name, and guess. */
-    *crs = strpbrk(text, ":[") ? session_own(session, proj_create(session->context, text)) : NULL;
+    char typed[512]; /* without its type, a PROJ string is an operation */
+    if (strncmp(text, "+proj=", 6) == 0 && snprintf(typed, sizeof typed, "%s +type=crs", text) < (int)sizeof typed)
+        *crs = session_own(session, proj_create(session->context, typed));
+    else /* PROJ would take any other text for part of a name, and guess. */
+        *crs = strpbrk(text, ":[") ? session_own(session, proj_create(session->context, text)) : NULL;
     if (!*crs || !proj_is_crs(*crs))
         return INVALID("the crs \"%.60s\" is unknown; give an EPSG code such as \"EPSG:2100\", or WKT", text);
     return STATUS_OK;

@@ -1,0 +1,503 @@
+/* Each placed control point and each fix is a pair: where the bundle has it, and where it was surveyed.
+ *
+ *   1. The similarities of many triples are scored by a loss that grows only as the logarithm of a miss. The best one
+ *      is refined by reweighted least squares. Where there are both groups, each has its own translation, since the
+ *      priors may be shifted.
+ *   2. The same is done for the bundle's mirror image. Positions with the northing first fit that one. If they lie in
+ *      a plane they fit both, and then the proper fit is upside down.
+ *   3. Positions on a line leave the turn about it to their noise. It is taken from the way that the cameras look. */
+#include "daemon/methods/bundle/georeference.h"
+
+#include "daemon/engine/poses.h"
+
+enum { TRIPLES = 200, SCORED_PAIRS = 128, REFINEMENTS = 12, GROUND_SAMPLES = 512 };
+
+/* The positions are on a line if they are this much narrower than long, and leave the turn about it this uncertain. */
+#define LINE_WIDTH 0.4
+#define FREE_TURN (2 * RADIANS_PER_DEGREE)
+#define HARMFUL_TURN (5 * RADIANS_PER_DEGREE)
+
+/* As shares of the cameras' spread: what a bundle that is in place misses by, and what none that fits at all does. */
+#define IN_PLACE 0.05
+#define MISFIT 0.25
+
+/* Datums differ by some hundreds of metres at most. */
+#define MOST_SHIFT 2000
+
+typedef struct {
+    DVec3 from, arm; /* the lever arm, turned into the bundle's frame but in the survey's unit */
+    Prior to;
+} Pair;
+
+typedef struct {
+    const Survey *survey;
+    const Cameras *cameras;
+    Pair *pairs[SURVEY_GROUPS];
+    int counts[SURVEY_GROUPS], count;
+    Match *matches;  /* scratch, for all pairs */
+    double *numbers; /* likewise */
+    DVec3 up;
+    DVec3 view, image_down; /* the cameras' means, in the bundle's frame */
+    DVec3 middle;
+    double spread; /* of the cameras */
+} Pairs;
+
+typedef struct {
+    Similarity similarity;
+    DVec3 offsets[SURVEY_GROUPS]; /* what each group reads more than the similarity gives */
+    double factors[SURVEY_GROUPS];
+    double score; /* the mean loss */
+} Fit;
+
+static DVec3 pair_from(const Pair *pair, const Fit *fit)
+{
+    return dvec3_add_scaled(pair->from, pair->arm, fit->similarity.scale > 0 ? 1 / fit->similarity.scale : 0);
+}
+
+static DVec3 pair_moved(const Pair *pair, const Fit *fit, int group)
+{
+    const Similarity *move = &fit->similarity;
+    return dvec3_add_scaled(dvec3_add(move->shift, fit->offsets[group]), rotate(&move->rotation, pair_from(pair, fit)),
+                            move->scale);
+}
+
+/* Every `stride`th pair counts. */
+static void center_group(const Pairs *pairs, int group, int stride, Fit *fit)
+{
+    double medians[3];
+    fit->offsets[group] = dvec3(0, 0, 0);
+    for (int axis = 0; axis < 3; axis++) {
+        int count = 0;
+        for (const Pair *pair = pairs->pairs[group]; count * stride < pairs->counts[group]; count++)
+            pairs->numbers[count] = dvec3_at(
+                dvec3_sub(pair[count * stride].to.position, pair_moved(&pair[count * stride], fit, group)), axis);
+        medians[axis] = quantile(pairs->numbers, count, 0.5);
+    }
+    fit->offsets[group] = dvec3(medians[0], medians[1], medians[2]);
+}
+
+/* Sets the score, and the variance factors unless it only samples the pairs. */
+static void score(const Pairs *pairs, bool samples, Fit *fit)
+{
+    fit->score = 0;
+    for (int group = 0; group < SURVEY_GROUPS; group++) {
+        int stride = samples ? 1 + pairs->counts[group] / SCORED_PAIRS : 1, count = 0;
+        for (int i = 0; i < pairs->counts[group]; i += stride) {
+            const Pair *pair = &pairs->pairs[group][i];
+            pairs->numbers[count] = prior_square(&pair->to, pair_moved(pair, fit, group));
+            fit->score += log1p(pairs->numbers[count++] / MOST_SQUARE) * stride / pairs->count;
+        }
+        if (!samples)
+            fit->factors[group] = fmax(1, quantile(pairs->numbers, count, 0.5) / MEDIAN_SQUARE);
+    }
+}
+
+static double mean_weight(const Prior *prior)
+{
+    return 2 / (1 / prior->weight.x + 1 / prior->weight.y);
+}
+
+/* Fills `matches`, each group about its own weighted mean. Without factors yet, all pairs count in full. */
+static void weigh(const Pairs *pairs, const Fit *fit, Match means[SURVEY_GROUPS])
+{
+    Match *matches = pairs->matches;
+    for (int group = 0; group < SURVEY_GROUPS; matches += pairs->counts[group++]) {
+        for (int i = 0; i < pairs->counts[group]; i++) {
+            const Pair *pair = &pairs->pairs[group][i];
+            double factor = fit->factors[group], square = prior_square(&pair->to, pair_moved(pair, fit, group));
+            double trust = factor > 0 ? pow(fmin(1, MOST_SQUARE * factor / square), 2) / factor : 1;
+            matches[i] = (Match){pair_from(pair, fit), pair->to.position, trust * mean_weight(&pair->to)};
+        }
+        means[group] = pairs->counts[group] ? mean_match(matches, pairs->counts[group]) : (Match){0};
+        for (int i = 0; i < pairs->counts[group]; i++)
+            matches[i] = (Match){dvec3_sub(matches[i].from, means[group].from),
+                                 dvec3_sub(matches[i].to, means[group].to), matches[i].weight};
+    }
+}
+
+/* After the rotation or the scale has changed. The control, if there is any, gives the translation. */
+static void translate(const Pairs *pairs, const Match means[SURVEY_GROUPS], Fit *fit)
+{
+    Similarity *move = &fit->similarity;
+    DVec3 shifts[SURVEY_GROUPS];
+    for (int group = 0; group < SURVEY_GROUPS; group++)
+        shifts[group] = dvec3_add_scaled(means[group].to, rotate(&move->rotation, means[group].from), -move->scale);
+    move->shift = shifts[pairs->counts[CONTROL] ? CONTROL : PRIORS];
+    for (int group = 0; group < SURVEY_GROUPS; group++)
+        fit->offsets[group] = pairs->counts[group] ? dvec3_sub(shifts[group], move->shift) : dvec3(0, 0, 0);
+    score(pairs, false, fit);
+}
+
+static void refine(const Pairs *pairs, Fit *fit)
+{
+    Match means[SURVEY_GROUPS];
+    weigh(pairs, fit, means);
+    fit->similarity = similarity_fit(pairs->matches, pairs->count);
+    translate(pairs, means, fit);
+}
+
+static Fit fit_robustly(const Pairs *pairs)
+{
+    Fit best = {0};
+    refine(pairs, &best);
+    score(pairs, true, &best);
+    uint64_t state = 1;
+    for (int trial = 0; trial < TRIPLES; trial++) {
+        int group = pairs->counts[trial % 2] >= 3 ? trial % 2 : 1 - trial % 2;
+        if (pairs->counts[group] < 3)
+            break;
+        Match triple[3];
+        for (int i = 0; i < 3; i++) {
+            state = state * 6364136223846793005u + 1442695040888963407u;
+            const Pair *pair = &pairs->pairs[group][(state >> 33) % pairs->counts[group]];
+            triple[i] = (Match){pair->from, pair->to.position, 1};
+        }
+        Fit fit = {similarity_fit(triple, 3)};
+        center_group(pairs, 1 - group, 1 + pairs->counts[1 - group] / SCORED_PAIRS, &fit);
+        score(pairs, true, &fit);
+        best = fit.score < best.score && fit.similarity.scale > 0 ? fit : best;
+    }
+    score(pairs, false, &best);
+    for (int round = 0; round < REFINEMENTS; round++)
+        refine(pairs, &best);
+    return best;
+}
+
+static Fit fit_mirror_image(const Pairs *pairs)
+{
+    Fit fit = {0};
+    for (int pass = 0; pass < 2; pass++) { /* the second mirrors them back */
+        for (int group = 0; group < SURVEY_GROUPS; group++)
+            for (Pair *pair = pairs->pairs[group]; pair < pairs->pairs[group] + pairs->counts[group]; pair++) {
+                pair->from.x = -pair->from.x;
+                pair->arm.x = -pair->arm.x;
+            }
+        fit = pass == 0 ? fit_robustly(pairs) : fit;
+    }
+    return fit;
+}
+
+/* ---- Lines and planes ---- */
+
+/* A symmetric matrix's eigenvector of the greatest eigenvalue, by squaring it again and again. */
+static DVec3 main_axis(Affine matrix)
+{
+    for (int round = 0; round < 12; round++) {
+        double trace = matrix.m[0][0] + matrix.m[1][1] + matrix.m[2][2];
+        Affine shrink = affine_scale_shift(trace > 0 ? 1 / trace : 0, dvec3(0, 0, 0)),
+               scaled = affine_compose(&shrink, &matrix);
+        matrix = affine_compose(&scaled, &scaled);
+    }
+    int best = matrix.m[1][1] > matrix.m[0][0];
+    return dvec3_unit(affine_row(&matrix, matrix.m[2][2] > matrix.m[best][best] ? 2 : best));
+}
+
+static void add_outer(Affine *sum, DVec3 v, double weight)
+{
+    for (int entry = 0; entry < 9; entry++)
+        sum->m[entry / 3][entry % 3] += weight * dvec3_at(v, entry / 3) * dvec3_at(v, entry % 3);
+}
+
+static DVec3 across(DVec3 v, DVec3 axis)
+{
+    return dvec3_add_scaled(v, axis, -dvec3_dot(v, axis));
+}
+
+typedef struct {
+    DVec3 axis;         /* in the bundle's frame */
+    double width, turn; /* over its length; the standard deviation of the turn about it */
+} Line;
+
+static Line find_line(const Pairs *pairs, const Fit *fit)
+{
+    Affine moments = {0};
+    for (const Match *match = pairs->matches; match < pairs->matches + pairs->count; match++)
+        add_outer(&moments, match->from, match->weight);
+    DVec3 axis = main_axis(moments);
+    double along = dvec3_dot(axis, affine_vector(&moments, axis));
+    double aside = fmax(moments.m[0][0] + moments.m[1][1] + moments.m[2][2] - along, 0);
+    return (Line){axis, sqrt(aside / along), 1 / (fit->similarity.scale * sqrt(aside))};
+}
+
+/* The direction from the line to a flat ground along it, or zero. The farthest fifth of the points is ignored. */
+static DVec3 toward_flat_ground(const Pairs *pairs, const Object *bundle, DVec3 axis)
+{
+    const Array *points = object_find(bundle, "points");
+    int count = (int)min_i64(points->shape[0], GROUND_SAMPLES), kept = 0;
+    DVec3 offsets[GROUND_SAMPLES], mean = dvec3(0, 0, 0);
+    double distances[GROUND_SAMPLES];
+    for (int i = 0; i < count; i++) {
+        int64_t x = 3 * (i * points->shape[0] / count);
+        offsets[i] = across(
+            dvec3_sub(dvec3(array_get(points, x), array_get(points, x + 1), array_get(points, x + 2)), pairs->middle),
+            axis);
+        distances[i] = dvec3_length(offsets[i]);
+    }
+    double limit = quantile(distances, count, 0.8);
+    for (int i = 0; i < count; i++)
+        if (dvec3_length(offsets[i]) <= limit) {
+            offsets[kept++] = offsets[i];
+            mean = dvec3_add_scaled(mean, dvec3_sub(offsets[i], mean), 1. / kept);
+        }
+    Affine moments = {0};
+    for (int i = 0; i < kept; i++)
+        add_outer(&moments, dvec3_sub(offsets[i], mean), 1);
+    DVec3 wide = main_axis(moments), normal = dvec3_cross(axis, wide);
+    bool is_flat =
+        dvec3_dot(normal, affine_vector(&moments, normal)) < 0.02 * dvec3_dot(wide, affine_vector(&moments, wide));
+    return dvec3_scale(normal, !is_flat ? 0 : dvec3_dot(normal, mean) > 0 ? 1 : -1);
+}
+
+/* Whether `down` is between where the cameras look and the bottom of their images, give or take 15°. */
+static bool is_plausible_down(const Pairs *pairs, DVec3 down)
+{
+    double ahead = dvec3_dot(down, pairs->view), below = dvec3_dot(down, pairs->image_down);
+    return ahead > -0.25 && below > -0.25 && hypot(ahead, below) > 0.7;
+}
+
+/* Whether the bundle's own -z is down. The line must slope there as it does in the survey. A frame that is some
+ * camera's says nothing: with `poses` its z is ahead, but with BAL's it is behind, so there the scale must be right
+ * too. */
+static bool is_upright(const Pairs *pairs, const Fit *fit, DVec3 axis)
+{
+    DVec3 down = dvec3(0, 0, -1), surveyed = rotate(&fit->similarity.rotation, axis);
+    bool has_scale = fabs(log(fit->similarity.scale)) < 0.1;
+    bool is_square = fmax(dvec3_dot(down, pairs->view), dvec3_dot(down, pairs->image_down)) > 0.98;
+    if (fabs(axis.z - dvec3_dot(surveyed, pairs->up)) > 0.05)
+        return false;
+    if (has_scale && dvec3_dot(surveyed, axis) > 0.998 && dvec3_length(pairs->view) < 0.5)
+        return true;
+    return is_plausible_down(pairs, down) && (has_scale || (is_square && !pairs->cameras->is_bal));
+}
+
+/* Which way is down in the bundle's frame, or zero if nothing tells. */
+static DVec3 find_down(const Pairs *pairs, const Object *bundle, const Fit *fit, DVec3 axis)
+{
+    int looking = pairs->survey->looking;
+    if (looking >= 0)
+        return looking == LOOKING_LEVEL ? pairs->image_down : dvec3_scale(pairs->view, looking == LOOKING_UP ? -1 : 1);
+    if (is_upright(pairs, fit, axis))
+        return dvec3(0, 0, -1);
+
+    /* If the images' rows cross the line, the cameras look along it or straight down, and either way the rows are
+     * level. */
+    double along = 0;
+    for (int camera = 0; camera < pairs->cameras->count; camera++)
+        along += fabs(dvec3_dot(pairs->cameras->given_cameras[camera].rotation.rows[0], axis)) / pairs->cameras->count;
+    if (along < 0.5)
+        return dvec3_add(pairs->view, pairs->image_down);
+
+    /* Otherwise a plane that faces the cameras may be the ground or a wall. One that they see at a slant is the ground.
+     */
+    DVec3 ground = toward_flat_ground(pairs, bundle, axis);
+    return dvec3_scale(ground, is_plausible_down(pairs, ground) && dvec3_dot(ground, pairs->image_down) > 0.35);
+}
+
+static const char *leading_field(const Pairs *pairs)
+{
+    return pairs->survey->groups[pairs->counts[PRIORS] ? PRIORS : CONTROL].field;
+}
+
+static Status refuse_free_turn(const Pairs *pairs)
+{
+    return INVALID_FIELD(
+        "looking", pairs->survey->looking < 0
+                       ? "the positions lie on one line, which leaves the turn about it free, and the bundle does not "
+                         "show which way is down; give \"down\" or \"level\", or a control point beside the line"
+                       : "the positions lie on one line, and the cameras do not look that way across it; give the "
+                         "other way, or a control point beside the line");
+}
+
+/* Turns the fit about the line, until `down` points down. */
+static Status settle_turn(const Pairs *pairs, const Object *bundle, const Line *line, const Match *means, Fit *fit,
+                          DVec3 *held_turn)
+{
+    Rotation *rotation = &fit->similarity.rotation;
+    DVec3 axis = rotate(rotation, line->axis), wanted = across(dvec3_scale(pairs->up, -1), axis);
+    DVec3 down = across(rotate(rotation, find_down(pairs, bundle, fit, line->axis)), axis);
+    if (dvec3_length(wanted) < 0.3 && line->turn > HARMFUL_TURN)
+        return INVALID_FIELD("position",
+                             "these lie on one upright line, which leaves the heading free; add a position beside it");
+    if (dvec3_length(down) < 0.3 || dvec3_length(wanted) < 0.3)
+        return line->turn > HARMFUL_TURN ? refuse_free_turn(pairs) : STATUS_OK;
+    Rotation turn = rotation_from_angle_axis(
+        dvec3_scale(axis, atan2(dvec3_dot(axis, dvec3_cross(down, wanted)), dvec3_dot(down, wanted))));
+    *rotation = rotation_product(&turn, rotation);
+    translate(pairs, means, fit);
+    *held_turn = axis;
+    return STATUS_OK;
+}
+
+/* ---- What cannot be right ---- */
+
+/* The median miss of a group beyond 5 sigma, as a share of `size`. */
+static double median_miss(const Pairs *pairs, const Fit *fit, int group, double size)
+{
+    for (int i = 0; i < pairs->counts[group]; i++) {
+        const Pair *pair = &pairs->pairs[group][i];
+        DVec3 moved = pair_moved(pair, fit, group);
+        pairs->numbers[i] = prior_square(&pair->to, moved) <= MOST_SQUARE
+                                ? 0
+                                : fmin(dvec3_length(dvec3_sub(moved, pair->to.position)) / size, INFINITY);
+    }
+    return quantile(pairs->numbers, pairs->counts[group], 0.5);
+}
+
+static Status check_sides(const Pairs *pairs, const Fit *fit, bool is_in_place)
+{
+    Fit mirrored = fit_mirror_image(pairs);
+    const char *advice = "the easting or longitude must come before the northing or latitude";
+    if (fit->score > 2 * mirrored.score + 0.3)
+        return INVALID_FIELD("position", "these fit the bundle only as its mirror image; %s", advice);
+    if (pairs->count >= 3 && median_miss(pairs, fit, pairs->counts[PRIORS] >= 3 ? PRIORS : CONTROL,
+                                         fit->similarity.scale * pairs->spread) > MISFIT)
+        return STATUS_OK; /* it fits in no way, which check_groups reports */
+    double upward = dvec3_dot(pairs->up, rotate(&fit->similarity.rotation, dvec3_add(pairs->view, pairs->image_down)));
+    if (upward > 0.5 && mirrored.score < 1.5 * fit->score + 0.05 && !is_in_place &&
+        pairs->survey->looking != LOOKING_UP)
+        return INVALID_FIELD("position",
+                             "these fit the bundle only upside down, with the ground above the cameras; %s. If the "
+                             "cameras do look up, give `looking` as \"up\"",
+                             advice);
+    return STATUS_OK;
+}
+
+static Status check_groups(const Pairs *pairs, const Fit *fit)
+{
+    for (int group = 0; group < SURVEY_GROUPS; group++)
+        if (pairs->counts[group] >= 3 && median_miss(pairs, fit, group, fit->similarity.scale * pairs->spread) > MISFIT)
+            return INVALID_FIELD(pairs->survey->groups[group].field,
+                                 "most of its positions do not fit the bundle; check their images, their `crs`, and "
+                                 "that the easting or longitude comes first");
+    double shift = dvec3_length(fit->offsets[PRIORS]);
+    if (shift > MOST_SHIFT && shift > 10 * fit->similarity.scale * pairs->spread)
+        return INVALID_FIELD("camera_priors",
+                             "they lie %.3g away from where the control puts the cameras; give the `crs` of both, with "
+                             "the easting or longitude first",
+                             shift);
+    return STATUS_OK;
+}
+
+/* ---- The pairs ---- */
+
+static void measure_cameras(Pairs *pairs)
+{
+    const Cameras *cameras = pairs->cameras;
+    int count = 0;
+    for (int pass = 0; pass < 2; pass++)
+        for (int i = 0; i < cameras->count; i++) {
+            const Camera *camera = &cameras->given_cameras[i];
+            DVec3 arm = dvec3_sub(camera->centre, pairs->middle);
+            if (pose_is_unregistered(cameras->poses, i))
+                continue;
+            if (pass == 0) {
+                pairs->middle = dvec3_add_scaled(pairs->middle, arm, 1. / ++count);
+                continue;
+            }
+            pairs->spread += dvec3_dot(arm, arm) / count;
+            pairs->view = dvec3_add_scaled(pairs->view, camera->rotation.rows[2], 1. / count);
+            pairs->image_down =
+                dvec3_add_scaled(pairs->image_down, camera->rotation.rows[1], (cameras->is_bal ? -1. : 1.) / count);
+        }
+    pairs->spread = sqrt(pairs->spread);
+}
+
+/* A control point that its marks do not place is a pair only `with_rays`, to tell whether the bundle is in place. */
+static void list_pairs(Pairs *pairs, const bool *skipped, bool with_rays)
+{
+    const Survey *survey = pairs->survey;
+    const Camera *cameras = pairs->cameras->given_cameras;
+    pairs->count = 0;
+    for (int group = 0; group < SURVEY_GROUPS; group++) {
+        pairs->counts[group] = 0;
+        for (int i = 0; i < survey->groups[group].count; i++) {
+            const Surveyed *entry = &survey->groups[group].entries[i];
+            Pair pair = {.to = surveyed_prior(entry, INFINITY)};
+            if (group == PRIORS ? entry->camera < 0 : entry->is_check || entry->mark_count == 0 || skipped[i])
+                continue;
+            if (group == PRIORS) {
+                pair.from = cameras[entry->camera].centre;
+                pair.arm = rotate_back(&cameras[entry->camera].rotation, survey->lever_arm);
+            } else {
+                Marked marked = survey_place(survey, cameras, entry);
+                if (!marked.is_placed && !with_rays)
+                    continue;
+                pair.from = marked.at;
+            }
+            pairs->pairs[group][pairs->counts[group]++] = pair;
+            pairs->count++;
+        }
+    }
+}
+
+/* Up is z, but in coordinates about the Earth's centre. */
+static DVec3 find_up(const Pairs *pairs)
+{
+    DVec3 at = pairs->pairs[pairs->counts[CONTROL] ? CONTROL : PRIORS]->to.position;
+    return fabs(dvec3_length(at) - 6.37e6) < 3e4 && fabs(at.z) > 2e4 ? dvec3_unit(at) : dvec3(0, 0, 1);
+}
+
+static Status fit_pairs(Pairs *pairs, const Object *bundle, bool is_in_place, json_t *warnings, Fit *fit,
+                        DVec3 *held_turn)
+{
+    Match means[SURVEY_GROUPS];
+    pairs->up = find_up(pairs);
+    *fit = fit_robustly(pairs);
+    weigh(pairs, fit, means);
+    Line line = find_line(pairs, fit);
+    if (!(fit->similarity.scale > 0) || !dvec3_is_finite(fit->similarity.shift))
+        return INVALID_FIELD(leading_field(pairs), "no similarity fits these positions to the bundle");
+    if (isnan(line.width)) {
+        warn(warnings, "The control points and priors fix only the bundle's position, not its scale or its "
+                       "orientation. That takes three that are not on one line.");
+        return STATUS_OK;
+    }
+    if (line.width < LINE_WIDTH && line.turn > FREE_TURN)
+        TRY_FIELD(leading_field(pairs), settle_turn(pairs, bundle, &line, means, fit, held_turn));
+    if (dvec3_length(*held_turn) > 0 && pairs->survey->looking < 0)
+        warn(warnings,
+             "The positions lie on one line, so the turn about it was taken from the way that the cameras look.");
+    if (dvec3_length(*held_turn) == 0)
+        TRY_FIELD(leading_field(pairs), check_sides(pairs, fit, is_in_place));
+    return check_groups(pairs, fit);
+}
+
+Status georeference(Arena *arena, const Survey *survey, const Cameras *cameras, const Object *bundle,
+                    const bool *skipped, bool is_held, json_t *warnings, Georeference *found)
+{
+    Pairs pairs = {survey, cameras};
+    size_t most = (size_t)survey->groups[CONTROL].count + survey->groups[PRIORS].count;
+    for (int group = 0; group < SURVEY_GROUPS; group++)
+        TRY(ARENA_NEW(arena, survey->groups[group].count, &pairs.pairs[group]));
+    TRY(ARENA_NEW(arena, most, &pairs.matches));
+    TRY(ARENA_NEW(arena, most, &pairs.numbers));
+    measure_cameras(&pairs);
+
+    Fit fit = {{rotation_from_angle_axis(dvec3(0, 0, 0)), 1}};
+    list_pairs(&pairs, skipped, true);
+    int leading = pairs.counts[CONTROL] ? CONTROL : PRIORS, with_rays = pairs.count;
+    double miss = median_miss(&pairs, &fit, leading, pairs.spread);
+    if (is_held && miss > MISFIT)
+        return INVALID_FIELD(survey->groups[leading].field,
+                             "its positions are far from the bundle, which cannot move onto them while some poses or "
+                             "points are held; hold none, or `transform` the bundle first");
+    if (is_held && leading == CONTROL)
+        center_group(&pairs, PRIORS, 1, &fit);
+    list_pairs(&pairs, skipped, false);
+    *found = (Georeference){.count = with_rays};
+    bool is_short = pairs.count < 3 && with_rays > pairs.count;
+    if (!is_held && is_short && miss > IN_PLACE)
+        return INVALID_FIELD("control",
+                             "only %d of its points have marks in two images, whose rays cross, and placing the bundle "
+                             "takes three; add marks, or `camera_priors`",
+                             pairs.counts[CONTROL]);
+    found->moves = !is_held && !is_short && pairs.count > 0;
+    if (found->moves)
+        TRY(fit_pairs(&pairs, bundle, miss <= IN_PLACE, warnings, &fit, &found->held_turn));
+    else
+        score(&pairs, false, &fit);
+    found->similarity = fit.similarity;
+    found->shift = fit.offsets[PRIORS];
+    memcpy(found->factors, fit.factors, sizeof found->factors);
+    return STATUS_OK;
+}

@@ -1,0 +1,176 @@
+/* A caller may have dropped, reordered, moved or added observations, and left `meta` as it was. So an observation takes
+ * the first free keypoint of these: one that saw the same point id at the same pixel, one that saw the same point id,
+ * one at the same pixel, the one that KEYPOINT_INDEX names, or a new one. Usually KEYPOINT_INDEX names the first. */
+#include "protocol/formats/bundle/keypoints.h"
+
+#include "protocol/formats/bundle/writing.h"
+
+#include <stdlib.h>
+
+typedef enum { SAME_POINT = 1, SAME_PIXEL = 2 } Likeness;
+
+typedef struct {
+    const BundleArrays *bundle;
+    int64_t count; /* of the keypoints that were read */
+    const double (*pixels)[2];
+    const int64_t *starts, *seen_ids, *point_ids;
+    const int32_t *index;
+    int32_t *numbers; /* -1 while an observation has none */
+    bool *taken;
+    int64_t unmatched;
+} Matching;
+
+typedef struct {
+    int64_t image, point;
+    double pixel[2];
+    int64_t position; /* of the keypoint, or of the observation */
+} Key;
+
+static int compare_likeness(const Key *a, const Key *b)
+{
+    if (a->image != b->image || a->point != b->point)
+        return (a->image != b->image ? a->image < b->image : a->point < b->point) ? -1 : 1;
+    int axis = a->pixel[0] == b->pixel[0];
+    return (a->pixel[axis] > b->pixel[axis]) - (a->pixel[axis] < b->pixel[axis]);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    const Key *left = a, *right = b;
+    int order = compare_likeness(left, right);
+    return order ? order : (left->position > right->position) - (left->position < right->position);
+}
+
+static Key keypoint_key(const Matching *matching, int64_t image, int64_t keypoint, int likeness)
+{
+    const double *pixel = likeness & SAME_PIXEL ? matching->pixels[keypoint] : (const double[2]){0};
+    return (Key){image, likeness & SAME_POINT ? matching->seen_ids[keypoint] : 0, {pixel[0], pixel[1]}, keypoint};
+}
+
+static Key observation_key(const Matching *matching, int64_t observation, int likeness)
+{
+    const BundleArrays *bundle = matching->bundle;
+    const double *pixel = likeness & SAME_PIXEL ? bundle->observations[observation] : (const double[2]){0};
+    return (Key){bundle->camera_index[observation],
+                 likeness & SAME_POINT ? matching->point_ids[bundle->point_index[observation]] : 0,
+                 {pixel[0], pixel[1]},
+                 observation};
+}
+
+static void take(Matching *matching, int64_t observation, int64_t keypoint)
+{
+    matching->numbers[observation] =
+        (int32_t)(keypoint - matching->starts[matching->bundle->camera_index[observation]]);
+    matching->taken[keypoint] = true;
+    matching->unmatched--;
+}
+
+static void match_by_index(Matching *matching, int likeness)
+{
+    for (int64_t i = 0; matching->index && matching->unmatched && i < matching->bundle->observation_count; i++) {
+        int64_t image = matching->bundle->camera_index[i], keypoint = matching->starts[image] + matching->index[i];
+        if (matching->numbers[i] >= 0 || matching->index[i] < 0 || keypoint >= matching->starts[image + 1] ||
+            matching->taken[keypoint])
+            continue;
+        Key wanted = observation_key(matching, i, likeness), found = keypoint_key(matching, image, keypoint, likeness);
+        if (compare_likeness(&wanted, &found) == 0)
+            take(matching, i, keypoint);
+    }
+}
+
+/* Sorts what is still free on both sides, and walks the two lists together. */
+static Status match_by_sorting(Matching *matching, int likeness)
+{
+    if (matching->unmatched == 0 || (likeness & SAME_POINT && !matching->seen_ids))
+        return STATUS_OK;
+    Key *keys;
+    TRY(host_alloc(size_product(matching->count + matching->unmatched, sizeof *keys), &keys));
+    Key *wanted = keys, *end = keys;
+    for (int64_t i = 0; i < matching->bundle->observation_count; i++)
+        if (matching->numbers[i] < 0)
+            *end++ = observation_key(matching, i, likeness);
+    Key *offered = end, *wanted_end = end;
+    for (int64_t image = 0; image < matching->bundle->camera_count; image++)
+        for (int64_t keypoint = matching->starts[image]; keypoint < matching->starts[image + 1]; keypoint++)
+            if (!matching->taken[keypoint])
+                *end++ = keypoint_key(matching, image, keypoint, likeness);
+    qsort(wanted, wanted_end - wanted, sizeof *keys, compare_keys);
+    qsort(offered, end - offered, sizeof *keys, compare_keys);
+    while (wanted < wanted_end && offered < end) {
+        int order = compare_likeness(wanted, offered);
+        if (order == 0)
+            take(matching, wanted->position, offered->position);
+        wanted += order <= 0;
+        offered += order >= 0;
+    }
+    host_free(keys);
+    return STATUS_OK;
+}
+
+static Status load_kept(Writing *writing, Matching *matching)
+{
+    const BundleArrays *bundle = matching->bundle;
+    const Array *kept = object_find(bundle->object, KEYPOINTS);
+    int64_t count = kept && kept->rank ? kept->shape[0] : 0;
+    const int64_t *starts =
+        bundle_member(bundle->object, KEYPOINT_STARTS, ARRAY_OF(DTYPE_I64, bundle->camera_count + 1));
+    matching->pixels = bundle_member(bundle->object, KEYPOINTS, ARRAY_OF(DTYPE_F64, count, 2));
+    bool fits = matching->pixels && starts && starts[0] == 0 && starts[bundle->camera_count] == count;
+    for (int64_t image = 0; fits && image < bundle->camera_count; image++)
+        fits = starts[image] <= starts[image + 1];
+    if (kept && !fits)
+        warn(writing->warnings, "The keypoints in meta do not fit the images, and were numbered anew.");
+    if (!fits)
+        return ARENA_ZEROED(writing->arena, bundle->camera_count + 1, &matching->starts);
+    matching->count = count;
+    matching->starts = starts;
+    matching->index = bundle_member(bundle->object, KEYPOINT_INDEX, ARRAY_OF(DTYPE_I32, bundle->observation_count));
+    matching->point_ids = bundle_member(bundle->object, "point_ids", ARRAY_OF(DTYPE_I64, bundle->point_count));
+    if (matching->point_ids)
+        matching->seen_ids = bundle_member(bundle->object, KEYPOINT_POINTS, ARRAY_OF(DTYPE_I64, count));
+    return ARENA_ZEROED(writing->arena, count, &matching->taken);
+}
+
+/* Observations without a keypoint get new ones, after those of their image. */
+static Status list_keypoints(Arena *arena, const Matching *matching, Keypoints *keypoints)
+{
+    const BundleArrays *bundle = matching->bundle;
+    int64_t *starts, total = matching->count + matching->unmatched;
+    TRY(ARENA_ZEROED(arena, bundle->camera_count + 1, &starts));
+    *keypoints = (Keypoints){starts, .numbers = matching->numbers};
+    TRY(ARENA_NEW(arena, total, &keypoints->pixels));
+    TRY(ARENA_NEW(arena, total, &keypoints->observations));
+    memset(keypoints->observations, -1, total * sizeof *keypoints->observations);
+    for (int64_t image = 0; image < bundle->camera_count; image++)
+        starts[image + 1] = matching->starts[image + 1] - matching->starts[image];
+    for (int64_t i = 0; matching->unmatched && i < bundle->observation_count; i++)
+        if (matching->numbers[i] < 0)
+            matching->numbers[i] = (int32_t)starts[bundle->camera_index[i] + 1]++;
+    for (int64_t image = 0; image < bundle->camera_count; image++) {
+        starts[image + 1] += starts[image];
+        for (int64_t kept = matching->starts[image]; kept < matching->starts[image + 1]; kept++)
+            keypoints->pixels[starts[image] + kept - matching->starts[image]] = matching->pixels[kept];
+    }
+    for (int32_t i = 0; i < bundle->observation_count; i++) {
+        int64_t keypoint = starts[bundle->camera_index[i]] + matching->numbers[i];
+        keypoints->observations[keypoint] = i;
+        keypoints->pixels[keypoint] = bundle->observations[i];
+    }
+    return STATUS_OK;
+}
+
+Status keypoints_match(Writing *writing, const BundleArrays *bundle, Keypoints *keypoints)
+{
+    Matching matching = {bundle, .unmatched = bundle->observation_count};
+    TRY(ARENA_NEW(writing->arena, bundle->observation_count, &matching.numbers));
+    memset(matching.numbers, -1, bundle->observation_count * sizeof *matching.numbers);
+    TRY(load_kept(writing, &matching));
+    if (matching.count) {
+        match_by_index(&matching, SAME_PIXEL | (matching.seen_ids ? SAME_POINT : 0));
+        TRY(match_by_sorting(&matching, SAME_POINT | SAME_PIXEL));
+        TRY(match_by_sorting(&matching, SAME_POINT));
+        TRY(match_by_sorting(&matching, SAME_PIXEL));
+        match_by_index(&matching, 0);
+    }
+    return list_keypoints(writing->arena, &matching, keypoints);
+}
