@@ -263,6 +263,7 @@ static Status read_joined(const Parser *parser, const Field *field, const json_t
     Object *joined = NULL;
     if (count > 1) {
         TRY(object_new_in(parser->arena, KIND_NONE, &joined));
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only defaults have no resolver, and none is an object */
         TRY(parser->resolver->join(parser->resolver->context, parser->request, field->name, parts, count, joined));
     }
     take_object(parser->request, joined ? joined : parts->object, member);
