@@ -52,6 +52,8 @@ Status call_on(geomd_client *client, const char *method, Source source, const ch
 {
     geomd_request *request = geomd_request_new(method);
     Status status = set_object(request, source);
+    if (status == STATUS_OK && source.mesh && strcmp(method, "picture") == 0)
+        status = value_set(request, &(Field){"mesh", .type = FIELD_OBJECT}, "mesh", source.mesh);
     if (format)
         geomd_set_string(request, "format", format);
     if (status == STATUS_OK)

@@ -13,6 +13,7 @@ Status call_send(geomd_client *client, geomd_request *request, geomd_answer **an
 typedef struct {
     const char *text;
     geomd_answer *answer;
+    const char *mesh; /* that its points were spread over, as it was named; or NULL */
 } Source;
 
 /* A method that takes an `object`. `format` may be NULL. */

@@ -48,6 +48,9 @@ static void note_field(Command *command, const char *path, const char *value)
         command->format = value;
     if (strcmp(path, "object") == 0)
         command->object = value;
+    if (strcmp(path, "scene") == 0 || strcmp(path, "mesh") == 0)
+        command->surface = value;
+    command->has_own_sites |= strcmp(path, "at") == 0 && !strstr(value, "\"spacing\"");
     char text_model[4096], binary_model[4096];
     snprintf(text_model, sizeof text_model, "%s/cameras.txt", value);
     snprintf(binary_model, sizeof binary_model, "%s/cameras.bin", value);

@@ -12,6 +12,8 @@ typedef struct {
     const char *server, *token_file, *output, *format;
     const char *printed;                     /* the path of --print */
     const char *object;                      /* the value of the field `object` */
+    const char *surface;                     /* that of `scene` or `mesh` */
+    bool has_own_sites;                      /* `at` is an object, not a spacing */
     const char *inputs[COMMAND_MOST_INPUTS]; /* the files and folders that it reads */
     int input_count;
     struct {

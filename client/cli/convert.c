@@ -27,6 +27,7 @@ Status convert_to_png(geomd_client *client, Source source, geomd_answer **png)
                     geomd_get_number(described, "summary.shape.2", &(double){0}) != GEOMD_OK &&
                     (has_text(described, "summary.arrays.values.dtype", "u8") ||
                      has_text(described, "summary.arrays.values.dtype", "u16"));
+    source.mesh = has_text(described, "result.kind", "cloud") ? source.mesh : NULL;
     geomd_answer_free(described);
     return call_on(client, is_image ? "get" : "picture", source, "png", png);
 }

@@ -45,7 +45,7 @@ static Status run_through_handle(geomd_client *client, const Command *command, g
     TRY(call_send(client, command->request, answer));
     if (command->is_background)
         return STATUS_OK; /* job-result -o writes it */
-    Source kept = {0};
+    Source kept = {.mesh = command->has_own_sites || command->part_count > 1 ? NULL : command->surface};
     TRY(from_library(geomd_get_string(*answer, "result.handle", &kept.text)));
     Status status = convert_to_output(client, command, kept);
     Error error = *error_last();

@@ -26,6 +26,9 @@ static const Field picture_fields[] = {
      "is `oblique`, or `top` "
      "for what is flat. A volume is cut through its middle, across the view. A bundle's up is that of its cameras.",
      .choices = NAMES("oblique", "top", "bottom", "front", "back", "left", "right"), .members = view_fields},
+    {FIELD(PictureRequest, mesh, FIELD_OBJECT),
+     "The surface that a cloud's points were spread over. It is drawn solid, in the colour of the nearest point.",
+     .kinds = MESHES},
     {FIELD(PictureRequest, width, FIELD_INTEGER), "In pixels. The height follows from the object.", .fallback = "900",
      .range = BETWEEN(16, 4096)},
     {0},

@@ -22,7 +22,7 @@ typedef struct {
 } PictureView;
 
 typedef struct {
-    const Object *object;
+    const Object *object, *mesh;
     const char *field;
     int colormap;
     Array range;

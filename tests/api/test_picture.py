@@ -174,3 +174,13 @@ def test_keeping_and_the_plan(geomd, tight):
 def test_refusals(geomd, field, fields):
     with refused(field=field):
         geomd.picture(**{"object": cube()} | fields)
+
+
+def test_samples_are_drawn_on_their_mesh(geomd):
+    samples = geomd.sample(mesh=cube(), spacing=0.3).result
+    samples = samples | {"sky_view": samples["normals"][:, 2].copy()}
+    solid = draw(geomd, samples, mesh=cube(), range=[-1, 1], colormap="viridis")
+    plain = draw(geomd, cube())
+    assert_array_equal(is_drawn(solid[: len(plain) - 2]), is_drawn(plain[:-2]))
+    colors, counts = np.unique(solid[: len(plain)].reshape(-1, 3), axis=0, return_counts=True)
+    assert ((counts > 300) & (np.ptp(colors, axis=1) > 40)).sum() == 3

@@ -68,7 +68,7 @@ DATA_FIELDS: dict[str, dict[str, str]] = {
     "paste": {"grid": "object", "patch": "object", "start": "array"},
     "fill": {"grid": "object", "slice_values": "array"},
     "negate": {"grid": "object"},
-    "picture": {"object": "object", "range": "array"},
+    "picture": {"object": "object", "range": "array", "mesh": "object"},
 }
 
 
@@ -2018,6 +2018,7 @@ class Methods:
         colormap: Literal["viridis", "magma", "inferno", "plasma", "gray", "coolwarm"] | None = None,
         range: ArrayInput | None = None,
         view: Literal["oblique", "top", "bottom", "front", "back", "left", "right"] | Mapping[str, Any] | None = None,
+        mesh: ObjectInput | None = None,
         width: int = 900,
         **options: Unpack[Options],
     ) -> Any:
@@ -2046,6 +2047,8 @@ class Methods:
             bundle's up is that of its cameras.
             - `azimuth`: Where the viewer stands, in degrees clockwise from +y.
             - `elevation`: In degrees above the horizontal.
+        mesh
+            The surface that a cloud's points were spread over. It is drawn solid, in the colour of the nearest point.
         width
             In pixels. The height follows from the object.
         **options

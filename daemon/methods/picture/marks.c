@@ -60,6 +60,24 @@ Status points_draw(Job *job, const Object *object, const Paint *paint, double fu
     return STATUS_OK;
 }
 
+Status points_tint(Job *job, const Object *cloud, const Paint *paint, Stage *stage)
+{
+    const Array *points = object_positions(cloud), *normals = field_of_width(cloud, "normals", 3);
+    const Array *areas = field_of_width(cloud, "area", 1);
+    double spacing;
+    TRY(point_spacing(&job->compute->arena, stage, points, &spacing));
+    TRY(stage_begin_tints(&job->compute->arena, stage));
+    for (int64_t i = 0; i < points->shape[0]; i++) {
+        if (i % MARKS_PER_PROGRESS == 0)
+            TRY(compute_progress(job->compute, (double)i / (double)points->shape[0]));
+        DVec3 normal = normals ? positions_get(positions_of(normals, array_data(normals)), i) : dvec3(0, 0, 0);
+        double radius = 2.5 * (areas ? sqrt(array_get(areas, i)) * stage_scale(stage) : spacing);
+        stage_tint(stage, place_of(stage, points, i), fmin(fmax(radius, 3), stage->width / 2.0), normal,
+                   color_dimmed(paint_entry(paint, i), normals ? 0.3 + 0.7 * stage_light(stage, normal) : 1));
+    }
+    return STATUS_OK;
+}
+
 Status segments_draw(Job *job, const Object *polyline, const Paint *paint, Stage *stage)
 {
     const Array *vertices = object_positions(polyline), *segments = object_find(polyline, "segments");

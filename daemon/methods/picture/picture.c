@@ -46,8 +46,11 @@ static Status picture_plan(Job *job, const PictureRequest *request)
                              kind_name(request->object->kind));
     TRY(paint_choose(request, &plan->paint));
     job->plan = (Plan){.result_bytes = (size_t)(3 * request->width * (2 * request->width + 64)), .gpu_ms = 100};
-    if (request->object->kind == KIND_MESH) {
-        TRY(target_open(request->object, "object", NULL, &plan->mesh));
+    if (request->mesh && (request->object->kind != KIND_CLOUD || is_flat(request->object)))
+        return INVALID_FIELD("mesh", "is for drawing a 3D cloud on; leave it out.");
+    if (request->mesh || request->object->kind == KIND_MESH) {
+        TRY(target_open(request->mesh ? request->mesh : request->object, request->mesh ? "mesh" : "object", NULL,
+                        &plan->mesh));
         job->plan.min_bytes = job->plan.full_bytes = surface_device_bytes(job, &plan->mesh);
     }
     if (!job_wants_whole_object(job))
@@ -92,6 +95,8 @@ static Status draw_map(Job *job, const PictureRequest *request, Paint *paint, Ob
 static Status frame_object(Job *job, const PictureRequest *request, Cameras *cameras, Affine *axes, DBox *box)
 {
     *axes = viewer_axes(request);
+    if (request->mesh)
+        return bounds_along(request->mesh, "mesh", axes, box);
     if (request->object->kind != KIND_BUNDLE)
         return bounds_along(request->object, "object", axes, box);
     TRY(cameras_open(&job->compute->arena, request->object, cameras));
@@ -102,9 +107,14 @@ static Status frame_object(Job *job, const PictureRequest *request, Cameras *cam
 
 static Status fill_stage(Job *job, const Object *object, const Paint *paint, const Cameras *cameras, Stage *stage)
 {
+    const Target *mesh = &((PicturePlan *)job->prepared)->mesh;
+    if (object->kind == KIND_CLOUD && mesh->object) {
+        TRY(surface_draw(job, mesh, &(Paint){.steps = {color_dimmed(PAPER, 0.85)}}, stage));
+        return points_tint(job, object, paint, stage);
+    }
     switch (object->kind) {
     case KIND_MESH:
-        return surface_draw(job, &((PicturePlan *)job->prepared)->mesh, paint, stage);
+        return surface_draw(job, mesh, paint, stage);
     case KIND_POLYLINE:
         return segments_draw(job, object, paint, stage);
     case KIND_BUNDLE:

@@ -86,6 +86,36 @@ void stage_line(Stage *stage, DVec3 from, DVec3 to, double radius, Color from_co
     }
 }
 
+Status stage_begin_tints(Arena *arena, Stage *stage)
+{
+    size_t count = (size_t)stage->width * (size_t)stage->height;
+    TRY(ARENA_NEW(arena, count, &stage->tint_distances));
+    for (size_t i = 0; i < count; i++)
+        stage->tint_distances[i] = INFINITY;
+    return STATUS_OK;
+}
+
+void stage_tint(Stage *stage, DVec3 place, double radius, DVec3 world_normal, Color color)
+{
+    if (!is_on_stage(stage, place, radius))
+        return;
+    DVec3 normal = dvec3_unit(affine_vector(&stage->from_world, world_normal));
+    normal = dvec3_is_finite(normal) ? normal : dvec3(0, 0, 0);
+    int right = min_i((int)(place.x + radius), stage->width - 1);
+    int bottom = min_i((int)(place.y + radius), stage->height - 1);
+    for (int y = max_i((int)(place.y - radius), 0); y <= bottom; y++)
+        for (int x = max_i((int)(place.x - radius), 0); x <= right; x++) {
+            size_t at = (size_t)y * (size_t)stage->width + (size_t)x;
+            DVec3 gap = dvec3_sub(dvec3(x + 0.5, y + 0.5, stage->spots[at].depth), place);
+            double squared = dvec3_dot(gap, gap), height = dvec3_dot(gap, normal),
+                   weighed = squared + 25 * height * height;
+            if (squared < radius * radius && weighed < stage->tint_distances[at]) {
+                stage->tint_distances[at] = (float)weighed;
+                stage->spots[at].color = color;
+            }
+        }
+}
+
 /* A lamp above the viewer's left shoulder, and a weaker one at the viewer. */
 double stage_light(const Stage *stage, DVec3 normal)
 {

@@ -16,6 +16,7 @@ typedef struct {
     int width, height;
     Affine from_world; /* to a spot's column, row and depth, all in the same unit */
     Spot *spots;
+    float *tint_distances; /* squared, from each spot to what coloured it */
 } Stage;
 
 /* The right, down and forward of a viewer who stands clockwise from +y, and above the horizontal, in degrees. */
@@ -31,6 +32,11 @@ double stage_scale(const Stage *stage);
 /* These take places on the stage, and ignore what is off it. */
 void stage_disc(Stage *stage, DVec3 centre, double radius, DVec3 world_normal, Color color); /* zero faces the viewer */
 void stage_line(Stage *stage, DVec3 from, DVec3 to, double radius, Color from_color, Color to_color);
+
+/* Colours what is already drawn around a place on it, unless a nearer place has. Distances are in space, so a hidden
+ * place colours nothing, and those off the plane of `world_normal` count more, so colours stop at edges. */
+Status stage_begin_tints(Arena *arena, Stage *stage);
+void stage_tint(Stage *stage, DVec3 place, double radius, DVec3 world_normal, Color color);
 
 /* From 0 to 1, on either side of a surface with this normal in the world. */
 double stage_light(const Stage *stage, DVec3 normal);

@@ -31,31 +31,13 @@ static Status verdict_plan(Job *job, const VerdictRequest *request)
     return STATUS_OK;
 }
 
-/* Each spot of the part takes the colour of the nearest foot, measured in space, so hidden feet colour nothing. */
-static void tint_around(Stage *stage, float *nearest, DVec3 foot, double radius, Color color)
-{
-    int right = min_i((int)(foot.x + radius), stage->width - 1),
-        bottom = min_i((int)(foot.y + radius), stage->height - 1);
-    for (int y = max_i((int)(foot.y - radius), 0); y <= bottom; y++)
-        for (int x = max_i((int)(foot.x - radius), 0); x <= right; x++) {
-            size_t at = (size_t)y * (size_t)stage->width + (size_t)x;
-            DVec3 gap = dvec3_sub(dvec3(x + 0.5, y + 0.5, stage->spots[at].depth), foot);
-            float closeness = (float)(radius * radius - dvec3_dot(gap, gap));
-            if (closeness > nearest[at]) {
-                nearest[at] = closeness;
-                stage->spots[at].color = color;
-            }
-        }
-}
-
 static Status tint_part(Job *job, const VerdictRequest *request, DVec3 forward, Arena *arena, Stage *stage)
 {
     const float *deviations = array_data(object_find(request->measured, "deviation"));
     const DVec3 *feet = array_data(object_find(request->measured, "foot"));
     const Vec3 *normals = array_data(object_find(request->measured, "foot_normal"));
     double radius = fmin(fmax(1.2 * request->radius * stage_scale(stage), 2), stage->width / 30.0);
-    float *nearest;
-    TRY(ARENA_ZEROED(arena, (size_t)stage->width * (size_t)stage->height, &nearest));
+    TRY(stage_begin_tints(arena, stage));
     for (int64_t i = 0; i < object_site_count(request->measured); i++) {
         if (i % POINTS_PER_PROGRESS == 0)
             TRY(compute_progress(job->compute, 1));
@@ -65,8 +47,8 @@ static Status tint_part(Job *job, const VerdictRequest *request, DVec3 forward, 
         uint32_t rgb = fabsf(deviations[i]) <= request->tolerance ? COLOR_WITHIN
                        : deviations[i] > 0                        ? COLOR_ABOVE
                                                                   : COLOR_BELOW;
-        tint_around(stage, nearest, affine_point(&stage->from_world, feet[i]), radius,
-                    color_dimmed(color_of(rgb), 0.45 + 0.55 * stage_light(stage, normal)));
+        stage_tint(stage, affine_point(&stage->from_world, feet[i]), radius, normal,
+                   color_dimmed(color_of(rgb), 0.45 + 0.55 * stage_light(stage, normal)));
     }
     return STATUS_OK;
 }
