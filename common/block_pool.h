@@ -12,7 +12,7 @@
 #define POOLED_FROM ((size_t)256 << 10)
 #endif
 
-enum { BLOCK_POOL_SLOTS = 64 };
+enum { BLOCK_POOL_SLOTS = 256 };
 
 typedef struct {
     pthread_mutex_t lock;

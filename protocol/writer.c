@@ -73,6 +73,14 @@ Status writer_finish(Writer *writer, Buffer **buffer)
     return status;
 }
 
+/* A block that was cut to size would be too small for the next such file, which would then wait for fresh pages. */
+Status writer_finish_for_sending(Writer *writer, Buffer **buffer)
+{
+    if (writer->size > writer->allocated / 4 && writer->allocated < host_limit() / 32)
+        writer->allocated = writer->size;
+    return writer_finish(writer, buffer);
+}
+
 void writer_discard(Writer *writer)
 {
     host_free(writer->data);

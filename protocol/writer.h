@@ -58,4 +58,5 @@ void writer_printf(Writer *writer, const char *format, ...) PRINTF_LIKE(2);
 
 /* Hands the bytes over, or reports the failure. Either way the writer is empty afterwards. */
 Status writer_finish(Writer *writer, Buffer **buffer);
+Status writer_finish_for_sending(Writer *writer, Buffer **buffer); /* keeps room that is partly used, for the pool */
 void writer_discard(Writer *writer);

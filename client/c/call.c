@@ -7,6 +7,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FIRST_PAUSE_MS 100.0
@@ -198,13 +199,21 @@ static bool can_hand_over(geomd_client *client)
     return client_reach(client) == REACH_HANDOVER;
 }
 
+/* Only if it is not: ext4 flushes a file that has been truncated when it is closed, which takes longer than writing it.
+ */
+static bool make_empty(int descriptor)
+{
+    struct stat facts;
+    return fstat(descriptor, &facts) == 0 && (facts.st_size == 0 || ftruncate(descriptor, 0) == 0);
+}
+
 /* With a handover if that reaches the daemon, and otherwise as bytes. */
 static Status attempt_call(Call *call, Transfer *transfer, bool has_parts, geomd_answer **answer)
 {
     const Body *gapped = &call->gapped;
     if (gapped->handover && can_hand_over(call->client)) {
         for (int i = 0; i < gapped->offer_count; i++)
-            if (!gapped->offers[i].content && ftruncate(gapped->offers[i].descriptor, 0) != 0)
+            if (!gapped->offers[i].content && !make_empty(gapped->offers[i].descriptor))
                 return INVALID("an output that was offered is not open for writing");
         Transfer handed = *transfer;
         handed.body = gapped;

@@ -11,6 +11,7 @@ typedef struct Outlet {
     Buffer *memory; /* NULL if there is none */
     size_t used;
     struct Cache *cache; /* if the memory is on the GPU, which only cache_export can write to */
+    size_t pinned;       /* so many bytes at the front */
 } Outlet;
 
 /* False if so much is not left. */
@@ -26,4 +27,10 @@ static inline bool outlet_claim(Outlet *outlet, size_t size, size_t *offset)
 static inline bool outlet_holds(const Outlet *outlet, const Buffer *buffer)
 {
     return buffer_is_on_host(buffer) && outlet->memory && buffer->parent == outlet->memory;
+}
+
+static inline bool outlet_has_pinned(const Outlet *outlet, const Buffer *buffer)
+{
+    return outlet && outlet_holds(outlet, buffer) &&
+           (size_t)(buffer->data - outlet->memory->data) + buffer->size <= outlet->pinned;
 }

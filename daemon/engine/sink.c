@@ -146,8 +146,10 @@ Status sink_stage_out(Sink *sink, int64_t chunk, int64_t first, int64_t count, S
 {
     if (sink->whole)
         return STATUS_OK;
-    return transfer_download(sink->job->compute, stream, sink->array.buffer->data + (size_t)first * sink->site_bytes,
-                             sink_chunk(sink, chunk, first), (size_t)count * sink->site_bytes);
+    bool is_pinned = outlet_has_pinned(sink->job->outlet, sink->array.buffer);
+    return (is_pinned ? transfer_download_pinned : transfer_download)(
+        sink->job->compute, stream, sink->array.buffer->data + (size_t)first * sink->site_bytes,
+        sink_chunk(sink, chunk, first), (size_t)count * sink->site_bytes);
 }
 
 Status sink_close(Sink *sink, Object *result)

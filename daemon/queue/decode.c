@@ -30,7 +30,7 @@ static Status decode_message(Call *call)
     if (call->delivery == DELIVER_TO_DISK)
         TRY(job_read_request(&call->stored, call->caller.content_type, &call->body));
     if (call->handover) {
-        TRY(handover_fill(call->handover, &call->body));
+        TRY(handover_fill(call->handover, call->job.device, &call->body));
         call->job.outlet = &call->handover->outlet;
     }
     if (content_type_is_json(content_type) && call->body->size > config.max_json && call->handover)

@@ -61,12 +61,13 @@ static Status read_header(Handover *handover, const char *text)
         return INVALID("must be {\"descriptors\": 1 to %d, \"gaps\": […], \"outputs\": […]}",
                        HANDOVER_MOST_DESCRIPTORS);
     for (size_t i = 0; i < json_array_size(outputs); i++) {
-        json_int_t position;
+        json_int_t position, stays = 0;
         const char *member = NULL;
-        if (json_unpack(json_array_get(outputs, i), "{sI s?s}", "descriptor", &position, "member", &member) != 0 ||
+        if (json_unpack(json_array_get(outputs, i), "{sI s?s s?I}", "descriptor", &position, "member", &member, "stays",
+                        &stays) != 0 ||
             !is_descriptor(handover, position))
             return INVALID("each output must be {\"descriptor\": its position}, perhaps with a \"member\"");
-        handover->descriptors[position] = (Handed){.is_output = true, .member = member};
+        handover->descriptors[position] = (Handed){.is_output = true, .stays = stays, .member = member};
     }
     handover->gpu = json_object_get(handover->header, "gpu");
     const json_t *position = json_object_get(handover->gpu, "descriptor");
@@ -289,9 +290,12 @@ static Status fill(Handover *handover, Buffer **body)
     return status;
 }
 
-Status handover_fill(Handover *handover, Buffer **body)
+Status handover_fill(Handover *handover, const Device *device, Buffer **body)
 {
     TRY_FIELD(HANDOVER_FIELD, fill(handover, body));
+    for (const Handed *handed = handover->descriptors; handed < handover->descriptors + handover->count; handed++)
+        if (handed->stays > 0 && handed->memory && handed->memory == handover->outlet.memory)
+            handover->outlet.pinned = mappings_pin(handover->mappings, device, handed->memory, (size_t)handed->stays);
     return STATUS_OK;
 }
 

@@ -23,6 +23,7 @@ typedef struct {
     struct stat facts;
     Buffer *memory; /* if it is sealed memory */
     bool is_output, is_gpu;
+    json_int_t stays;   /* so many bytes at the front of sealed memory keep their pages, and may be pinned */
     const char *member; /* an output for that file of a tar alone */
 } Handed;
 
@@ -43,7 +44,7 @@ Status handover_new(const char *header, Handover **handover);
 Status handover_take(Handover *handover, const int *numbers, int count);
 
 /* Checks the descriptors, and replaces `*body` with the whole one. */
-Status handover_fill(Handover *handover, Buffer **body);
+Status handover_fill(Handover *handover, const Device *device, Buffer **body);
 
 /* Moves what suits the outputs out of a good reply, and gives that the header which tells so. */
 Status handover_write(Handover *handover, Reply *reply);

@@ -18,6 +18,7 @@ typedef struct {
     Buffer *memory; /* while it is mapped, no other memory can get its inode */
     dev_t device;
     ino_t inode;
+    size_t pinned;
 } Mapping;
 
 struct Mappings {
@@ -56,6 +57,43 @@ static Status map(int descriptor, size_t size, Buffer **memory)
 
 static const Backend *_Atomic gpu;
 
+static _Atomic size_t pinned_everywhere;
+
+static void unpin(Mapping *mapping)
+{
+    if (!mapping->pinned)
+        return;
+    gpu->enter_thread();
+    gpu->unpin(mapping->memory->data);
+    pinned_everywhere -= mapping->pinned;
+    mapping->pinned = 0;
+}
+
+size_t mappings_pin(Mappings *mappings, const Device *device, const Buffer *memory, size_t bytes)
+{
+    Mapping *mapping = mappings->recent;
+    while (mapping < mappings->recent + MOST_MAPPINGS && mapping->memory != memory)
+        mapping++;
+    if (mapping == mappings->recent + MOST_MAPPINGS || !device->backend->pin || bytes > memory->size)
+        return 0;
+    if (bytes <= mapping->pinned)
+        return bytes;
+    gpu = device->backend;
+    unpin(mapping);
+    if ((pinned_everywhere += bytes) <= host_limit() / 16 && gpu->enter_thread() == DEVICE_OK &&
+        gpu->pin(memory->data, bytes) == DEVICE_OK)
+        mapping->pinned = bytes;
+    else
+        pinned_everywhere -= bytes;
+    return mapping->pinned;
+}
+
+static void drop(Mapping *mapping)
+{
+    unpin(mapping);
+    buffer_release(mapping->memory);
+}
+
 static void unmap_gpu(Buffer *memory)
 {
     gpu->enter_thread();
@@ -92,7 +130,7 @@ static Status get(Mappings **mappings, Mapping wanted, int descriptor, size_t si
         wanted = recent[slot];
     } else {
         TRY((wanted.device == ON_GPU ? map_gpu : map)(descriptor, size, &wanted.memory));
-        buffer_release(recent[slot].memory);
+        drop(&recent[slot]);
     }
     memmove(recent + 1, recent, (size_t)slot * sizeof *recent);
     recent[0] = wanted;
@@ -116,7 +154,7 @@ static void unmap_all(void *owner)
 {
     Mappings *mappings = owner;
     for (int slot = 0; slot < MOST_MAPPINGS; slot++)
-        buffer_release(mappings->recent[slot].memory);
+        drop(&mappings->recent[slot]);
 }
 
 void mappings_release(Mappings *mappings, bool may_wait)

@@ -16,8 +16,12 @@ bool is_sealed_memory(int descriptor);
 /* The whole of such memory. The client can change it at any time. `*memory` is a reference for the caller. */
 Status mappings_get(Mappings **mappings, int descriptor, const struct stat *facts, Buffer **memory);
 
-/* The same for memory on the GPU, so its `data` is not for the host to read. Its descriptors cannot be told apart, so
- * the client gives each block an id. */
+/* Pins the first `bytes` of memory that mappings_get has given, within a limit for all clients together. Returns how
+ * many bytes are pinned. */
+size_t mappings_pin(Mappings *mappings, const Device *device, const Buffer *memory, size_t bytes);
+
+/* As mappings_get, for memory on the GPU, so its `data` is not for the host to read. Its descriptors cannot be told
+ * apart, so the client gives each block an id. */
 Status mappings_get_gpu(Mappings **mappings, const Device *device, int descriptor, uint64_t id, size_t size,
                         Buffer **memory);
 

@@ -81,6 +81,10 @@ typedef struct {
     /* Memory that another process has exported, for copies within the device. NULL on the CPU. */
     DeviceResult (*map_shared)(int descriptor, size_t bytes, void **memory);
     void (*unmap_shared)(void *memory, size_t bytes);
+
+    /* Host memory that exists already, so that copies need no staging. NULL on the CPU. */
+    DeviceResult (*pin)(void *memory, size_t bytes);
+    void (*unpin)(void *memory);
 } Backend;
 
 extern const Backend cpu_backend;

@@ -488,3 +488,16 @@ Status transfer_download(Compute *compute, Stream *stream, void *host, const voi
         profile_host_stage(compute->profile, "download", began);
     return STATUS_OK;
 }
+
+Status transfer_download_pinned(Compute *compute, Stream *stream, void *host, const void *device, size_t bytes)
+{
+    if (transfer_is_in_window(compute->transfer, device))
+        return transfer_download(compute, stream, host, device, bytes);
+    Event *moved = compute->transfer->down[0].moved;
+    double began = clock_ms();
+    compute_note(compute, compute->device->backend->copy(stream, host, device, bytes, COPY_TO_HOST), "copying");
+    compute_note(compute, compute->device->backend->event_record(moved, stream), "copying");
+    TRY(compute_wait_event(compute, moved));
+    profile_host_stage(compute->profile, "download", began);
+    return STATUS_OK;
+}

@@ -129,5 +129,8 @@ Stream *transfer_outward(const Compute *compute);
 Status transfer_upload(Compute *compute, Stream *stream, void *device, const void *host, size_t bytes);
 Status transfer_download(Compute *compute, Stream *stream, void *host, const void *device, size_t bytes);
 
+/* The same into memory that is pinned itself. */
+Status transfer_download_pinned(Compute *compute, Stream *stream, void *host, const void *device, size_t bytes);
+
 /* Waits for both streams. */
 void transfer_drain(Compute *compute);

@@ -140,6 +140,16 @@ static void free_pinned(void *memory)
     judge(cudaFreeHost(memory));
 }
 
+static DeviceResult pin(void *memory, size_t bytes)
+{
+    return judge(cudaHostRegister(memory, bytes, cudaHostRegisterDefault));
+}
+
+static void unpin(void *memory)
+{
+    judge(cudaHostUnregister(memory));
+}
+
 static DeviceResult stream_new(bool urgent, Stream **stream)
 {
     int lowest, highest;
@@ -321,6 +331,8 @@ extern "C" __attribute__((visibility("default"))) const Backend *geomd_cuda_back
         .graph_free = graph_free,
         .map_shared = map_shared,
         .unmap_shared = unmap_shared,
+        .pin = pin,
+        .unpin = unpin,
     };
     this_module = module;
     return &backend;

@@ -259,7 +259,7 @@ static Status write_file(const char *name, const Object *object, Writing *writin
     TRY_FIELD("format", format->write(writing, object));
     TRY(interruption_check());
     if (!has_extension(name, "gz"))
-        return writer_finish(writing->out, content);
+        return writer_finish_for_sending(writing->out, content);
     TRY(writing->out->status);
     Writer *packed;
     TRY(writer_new(writing->arena, &packed));

@@ -37,6 +37,13 @@ def test_the_same_bytes_and_arrays_on_any_number_of_cores(daemons, format):
         assert daemons[1].get(object=file, format=format).content == daemons[0].get(object=file, format=format).content
 
 
+def test_a_raster_of_many_tiles(daemons):
+    values = np.random.default_rng(5).normal(0, 100, (1100, 1300)).astype("f4")
+    contents = [daemon.get(object={"values": values}, format="tif").content for daemon in daemons]
+    assert contents[0] == contents[1]
+    np.testing.assert_array_equal(daemons[1].get(object=Upload("a.tif", contents[0]))["values"], values)
+
+
 @pytest.mark.parametrize("odd", ["", "# a remark", "x,y,z"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_odd_lines_in_the_middle_of_a_table_move_no_row(daemons, odd, ending):

@@ -166,7 +166,7 @@ def measure_ply(commands, count):
 
 def measure_sky(commands, side):
     heights = workloads.city(side)["values"]
-    scene = commands.save({"values": heights, "spacing": [1, -1], "crs": "EPSG:28992"}, "city.tif")
+    scene = commands.save({"values": heights, "spacing": [1, -1]}, "city.tif")
 
     def verify(answer, output):
         found = commands.geom("statistics", output)["summary"]
@@ -183,11 +183,10 @@ def measure_bundle(commands, scale):
 
     def verify(answer, output):
         again = commands.geom("bundle-adjust", "--bundle", output, "--loss", "huber", "--max-iterations", 0, "--keep")
-        cost = answer["summary"]["final_cost"]
-        correct = abs(again["summary"]["initial_cost"] / cost - 1) < 1e-4 and cost < 1.05 * workloads.noise_floor(
-            problem
-        )
-        return "the written model has the final cost, at the noise floor", correct
+        cost, written = answer["summary"]["final_cost"], again["summary"]["initial_cost"]
+        floor = workloads.noise_floor(problem)
+        check = f"cost {cost:,.0f}; of the written model {written:,.0f}; noise floor {floor:,.0f}"
+        return check, abs(written / cost - 1) < 1e-4 and cost < 1.05 * floor
 
     arguments = ["bundle-adjust", "--bundle", model, "--loss", "huber"]
     yield commands.row("`bundle-adjust --loss huber`: `plaza`, COLMAP to COLMAP", arguments, "adjusted", verify)

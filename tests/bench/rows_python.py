@@ -27,7 +27,13 @@ def python_times(client, load, calls):
 def timed_call(bench, client, method, **fields):
     """The wall time, and the last result. Each is held while the next is made, as in a user's loop."""
     results = [None]
-    ms = wall_ms(lambda: results.append(client.call(method, **fields)) or results.pop(0), bench.runs + 2)
+
+    def call():
+        results[0] = client.call(method, **fields)
+
+    for _ in range(3):  # two blocks of memory take turns, and each is pinned at its second use
+        call()
+    ms = wall_ms(call, bench.runs)
     if bench.show_stages:
         profiled = client.call(method, **fields, profile=True)
         show_stages(f"{method}, {profiled.usage['total_ms']} in the daemon, {profiled.usage['compute_ms']}", profiled)

@@ -34,6 +34,15 @@ def test_results_in_shared_memory_are_ordinary_arrays_that_later_calls_leave_alo
     assert is_shared(again.distance)
 
 
+def test_blocks_serve_answers_that_grow_and_shrink(client):
+    for count in (40_000, 40_000, 100_000, 100_000, 12_000, 100_000, 100_000, 100_000):
+        points = POINTS[:count] + count % 7
+        result = distances(client, points, outputs=["distance", "closest"])
+        np.testing.assert_allclose(result.distance, cube_distance(points), atol=1e-5)
+        np.testing.assert_allclose(np.linalg.norm(result.closest - points, axis=1), abs(result.distance), atol=1e-5)
+        del result
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_keeps_its_results(client):
     found = distances(client, POINTS).distance
@@ -92,10 +101,11 @@ def on_host(array):
 def test_gpu_sites_give_gpu_outputs_of_their_own_type(client, to_gpu, tmp_path):
     points = POINTS.astype("f4")
     at, outputs = to_gpu(points), ["distance", "closest", "index", "weights"]
-    expected = distances(client, points, outputs=outputs)
-    mesh = {"vertices": to_gpu(cube()["vertices"].astype("f4")), "faces": to_gpu(cube()["faces"].astype("i4"))}
-    results = [distances(client, at, outputs=outputs), client.project_points(mesh, at, sign="normal", outputs=outputs)]
-    strided = distances(client, at[::2]).distance
+    mesh = {"vertices": cube()["vertices"].astype("f4"), "faces": cube()["faces"].astype("i4")}
+    expected = client.project_points(mesh, points, outputs=outputs)
+    targets = [mesh, {name: to_gpu(array) for name, array in mesh.items()}]
+    results = [client.project_points(target, at, outputs=outputs) for target in targets]
+    strided = client.project_points(mesh, at[::2]).distance
     for result in results:
         for name in outputs:
             assert type(result[name]) is type(at)

@@ -148,7 +148,7 @@ class Handover:
     def offer_output(self) -> None:
         self._output = self._kept.outputs.take()
         if self._output:
-            self._header["outputs"] = [{"descriptor": self._add(self._output.descriptor)}]
+            self._header["outputs"] = [{"descriptor": self._add(self._output.descriptor), "stays": self._output.used}]
 
     @contextlib.contextmanager
     def sending(self) -> Iterator[Body]:

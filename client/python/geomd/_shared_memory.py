@@ -28,7 +28,7 @@ def _copiers() -> ThreadPoolExecutor:
 def _note_fork() -> None:
     """Both processes have the results that lie in a block, so neither may write to it again."""
     for block in list(_blocks):
-        block.is_private = False
+        block.is_private = block.is_reusable = False
 
 
 if hasattr(os, "register_at_fork"):
@@ -46,7 +46,7 @@ class Block:
         os.ftruncate(self.descriptor, BLOCK_BYTES)
         fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
         self._memory = mmap.mmap(self.descriptor, BLOCK_BYTES)
-        self.is_private, self.used = True, 0
+        self.is_private, self.is_reusable, self.used = True, True, 0
         _blocks.add(self)
 
     def write(self, offset: int, content: memoryview) -> None:
@@ -61,12 +61,12 @@ class Block:
             other.result()
 
     def shed(self, kept_bytes: int) -> None:
-        """Frees the pages after those, also in the daemon's mapping."""
+        """Frees the later pages, also for the daemon. It may have pinned them, so the block is not used again."""
         start = kept_bytes + -kept_bytes % mmap.PAGESIZE
         if self.is_private and start < BLOCK_BYTES:
             with contextlib.suppress(OSError):
                 self._memory.madvise(mmap.MADV_REMOVE, start)
-        self.used = kept_bytes
+        self.used, self.is_reusable = kept_bytes, False
 
 
 class BlockPool:
@@ -77,7 +77,7 @@ class BlockPool:
 
     def take(self) -> Block | None:
         with contextlib.suppress(IndexError):
-            while not (block := self._idle.pop()).is_private:
+            while not (block := self._idle.pop()).is_reusable:
                 pass
             return block
         with contextlib.suppress(OSError):  # a limit on descriptors, addresses or the size of files
@@ -85,7 +85,7 @@ class BlockPool:
         return None
 
     def give(self, block: Block) -> None:
-        if len(self._idle) < MOST_IDLE_BLOCKS and block.used <= MOST_IDLE_BYTES:
+        if block.is_reusable and len(self._idle) < MOST_IDLE_BLOCKS and block.used <= MOST_IDLE_BYTES:
             self._idle.append(block)
         else:
             block.shed(0)

@@ -23,8 +23,13 @@ Status id_map_build(Arena *arena, const int64_t *ids, int64_t count, const char 
 {
     map->count = count;
     TRY(ARENA_NEW(arena, (size_t)count, &map->entries));
-    for (int64_t i = 0; i < count; i++)
+    bool ascends = true;
+    for (int64_t i = 0; i < count; i++) {
         map->entries[i] = (struct IdEntry){ids[i], i};
+        ascends &= i == 0 || ids[i] > ids[i - 1];
+    }
+    if (ascends)
+        return STATUS_OK;
     qsort(map->entries, (size_t)count, sizeof *map->entries, compare_ids);
     for (int64_t i = 1; i < count; i++)
         if (map->entries[i].id == map->entries[i - 1].id)
@@ -34,6 +39,9 @@ Status id_map_build(Arena *arena, const int64_t *ids, int64_t count, const char 
 
 int64_t id_map_find(const IdMap *map, int64_t id)
 {
+    uint64_t guess = map->count ? (uint64_t)id - (uint64_t)map->entries[0].id : 0; /* right if there are no gaps */
+    if (guess < (uint64_t)map->count && map->entries[guess].id == id)
+        return map->entries[guess].position;
     const struct IdEntry *found =
         bsearch(&(struct IdEntry){.id = id}, map->entries, (size_t)map->count, sizeof *found, compare_ids);
     return found ? found->position : -1;

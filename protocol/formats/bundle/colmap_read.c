@@ -4,6 +4,7 @@
 #include "protocol/formats/bundle/colmap_records.h"
 #include "protocol/formats/bundle/observations.h"
 #include "protocol/formats/bundle/rigs.h"
+#include "protocol/formats/parallel.h"
 #include "protocol/formats/rotation.h"
 
 #include <inttypes.h>
@@ -45,15 +46,27 @@ static const struct {
     [OTHER_DATA] = {FRAME_DATA, DTYPE_I64, 4},
 };
 
+/* Images' keypoints and points' tracks are most of a model. A first pass only counts them, and cuts them into
+ * stretches; then all cores read those, straight to their places. */
+typedef struct {
+    Records records;      /* at an image's keypoints, or at a point */
+    int64_t first, count; /* of the keypoints, or of the observations */
+    int64_t points;
+} Stretch;
+
+enum { POINTS_PER_STRETCH = 4096, POINT_WORDS = 8, POINT_BYTES = 43 };
+
 typedef struct {
     Reading *reading;
+    Writer *stretches;
+    int64_t counted, point_count;
     Writer *columns[COLUMN_COUNT];
     json_t *lens_models, *image_names;
     IdMap lenses, images, points;
     ObservationList observations;
     int64_t (*frames)[2];
     bool *claimed; /* each keypoint: whether a track lists it */
-    bool last_file_is_whole;
+    bool tracks_disagree, last_file_is_whole;
 } Model;
 
 #define ROWS(model, column, type) ((type *)(model)->columns[column]->data)
@@ -118,21 +131,43 @@ static Status read_reference(Records *records, Dtype dtype, const IdMap *map, Mo
     return STATUS_OK;
 }
 
-static Status read_keypoints(Model *model, Records *records)
+static Stretch *stretch_at(const Model *model, int64_t position)
 {
-    int64_t count, point_id;
+    return (Stretch *)model->stretches->data + position;
+}
+
+static int64_t stretch_count(const Model *model)
+{
+    return (int64_t)(model->stretches->size / sizeof(Stretch));
+}
+
+static void skip_list(Records *records, size_t bytes)
+{
+    cursor_take(&records->record, records->is_text ? cursor_left(&records->record) : bytes);
+}
+
+static Status count_keypoints(Model *model, Records *records)
+{
+    int64_t count;
     if (records->is_text)
         cursor_line(&records->file, &records->record); /* it may be blank */
     TRY(colmap_list_length(records, "keypoints", 3, 3 * sizeof(double), &count));
-    for (int64_t i = 0; i < count; i++) {
-        double pixel[2];
-        TRY(colmap_numbers(records, "a keypoint's coordinate", 2, pixel));
-        TRY(colmap_integer(records, DTYPE_I64, "a keypoint's point id", &point_id));
-        writer_bytes(model->columns[PIXELS], pixel, sizeof pixel);
-        WRITER_PUT(model->columns[PIXEL_POINT_IDS], int64_t, point_id);
+    writer_bytes(model->stretches, &(Stretch){*records, model->counted, count}, sizeof(Stretch));
+    skip_list(records, (size_t)count * 3 * sizeof(double));
+    WRITER_PUT(model->columns[PIXEL_STARTS], int64_t, model->counted += count);
+    return model->stretches->status;
+}
+
+static Status read_keypoints(void *context, int worker, int64_t image)
+{
+    const Model *model = context;
+    Stretch stretch = *stretch_at(model, image);
+    for (int64_t i = stretch.first; i < stretch.first + stretch.count; i++) {
+        TRY(colmap_numbers(&stretch.records, "a keypoint's coordinate", 2, ROWS(model, PIXELS, double) + 2 * i));
+        TRY(colmap_integer(&stretch.records, DTYPE_I64, "a keypoint's point id",
+                           ROWS(model, PIXEL_POINT_IDS, int64_t) + i));
     }
-    WRITER_PUT(model->columns[PIXEL_STARTS], int64_t, ROW_COUNT(model, PIXEL_POINT_IDS, int64_t));
-    return STATUS_OK;
+    return colmap_end_record(&stretch.records);
 }
 
 static Status read_image(Model *model, Records *records)
@@ -148,45 +183,145 @@ static Status read_image(Model *model, Records *records)
     WRITER_PUT(model->columns[LENS_INDEX], int32_t, lens);
     writer_bytes(model->columns[POSES], pose, sizeof pose);
     TRY(list_add_text(model->image_names, (const char *)name.at, cursor_left(&name)));
-    return read_keypoints(model, records);
+    return count_keypoints(model, records);
 }
 
-static Status read_track(Model *model, Records *records, int64_t id)
+static Status count_track(Model *model, Records *records)
 {
+    if (model->point_count++ % POINTS_PER_STRETCH == 0)
+        writer_bytes(model->stretches, &(Stretch){*records, model->counted}, sizeof(Stretch));
+    TRY(model->stretches->status);
+    int64_t length;
+    if (records->is_text) {
+        length = (cursor_count_words(records->record) + 1 - POINT_WORDS) / 2;
+        length = length > 0 ? length : 0;
+    } else {
+        cursor_take(&records->record, POINT_BYTES);
+        TRY(cursor_check(&records->record, "a point"));
+        TRY(colmap_list_length(records, "track elements", 2, 2 * sizeof(uint32_t), &length));
+    }
+    skip_list(records, (size_t)length * 2 * sizeof(uint32_t));
+    Stretch *last = stretch_at(model, stretch_count(model) - 1);
+    last->points++;
+    last->count += length;
+    model->counted += length;
+    return STATUS_OK;
+}
+
+/* Moves the stretch on past the track. */
+static Status read_track(const Model *model, Stretch *stretch)
+{
+    Records *records = &stretch->records;
+    const ObservationList *list = &model->observations;
     const int64_t *starts = ROWS(model, PIXEL_STARTS, int64_t);
     int64_t length, image, keypoint;
     TRY(colmap_list_length(records, "track elements", 2, 2 * sizeof(uint32_t), &length));
-    for (int64_t i = 0; i < length; i++) {
+    if ((stretch->count -= length) < 0)
+        return INVALID_RECORD(records, "this point's numbers run into each other");
+    for (int64_t end = stretch->first + length; stretch->first < end; stretch->first++) {
         TRY(read_reference(records, DTYPE_U32, &model->images, IMAGES_FILE, &image));
         TRY(colmap_integer(records, DTYPE_U32, "a keypoint index", &keypoint));
         int64_t count = starts[image + 1] - starts[image];
         if (keypoint >= count)
             return INVALID_RECORD(records, "keypoint %" PRId64 " is out of range: image %" PRId64 " has %" PRId64,
                                   keypoint, ROWS(model, IMAGE_IDS, int64_t)[image], count);
-        keypoint += starts[image];
-        ROWS(model, PIXEL_POINT_IDS, int64_t)[keypoint] = id;
-        model->claimed[keypoint] = true;
-        observations_add(&model->observations, image, records->count - 1, keypoint - starts[image],
-                         ROWS(model, PIXELS, double) + 2 * keypoint);
+        ((int32_t *)list->cameras->data)[stretch->first] = (int32_t)image;
+        ((int32_t *)list->points->data)[stretch->first] = (int32_t)(records->count - 1);
+        ((int32_t *)list->keypoints->data)[stretch->first] = (int32_t)keypoint;
     }
     return STATUS_OK;
 }
 
-static Status read_point(Model *model, Records *records)
+static Status read_point(const Model *model, Stretch *stretch)
 {
-    int64_t id, color;
-    double position[3], error;
-    TRY(colmap_integer(records, DTYPE_I64, "a point's id", &id));
-    TRY(colmap_numbers(records, "a point's coordinate", 3, position));
+    Records *records = &stretch->records;
+    int64_t point = records->count - 1, *id = ROWS(model, POINT_IDS, int64_t) + point, color;
+    TRY(colmap_integer(records, DTYPE_I64, "a point's id", id));
+    TRY(colmap_numbers(records, "a point's coordinate", 3, ROWS(model, POINTS, double) + 3 * point));
     for (int channel = 0; channel < 3; channel++) {
         TRY(colmap_integer(records, DTYPE_U8, "a point's colour", &color));
-        WRITER_PUT(model->columns[COLORS], uint8_t, color);
+        ROWS(model, COLORS, uint8_t)[3 * point + channel] = (uint8_t)color;
     }
-    TRY(colmap_any_number(records, "a point's error", &error));
-    WRITER_PUT(model->columns[POINT_IDS], int64_t, id);
-    writer_bytes(model->columns[POINTS], position, sizeof position);
-    WRITER_PUT(model->columns[ERRORS], double, error);
-    return read_track(model, records, id);
+    TRY(colmap_any_number(records, "a point's error", ROWS(model, ERRORS, double) + point));
+    TRY(read_track(model, stretch));
+    return colmap_end_record(records);
+}
+
+static int64_t keypoint_of(const Model *model, int64_t observation)
+{
+    const ObservationList *list = &model->observations;
+    return ROWS(model, PIXEL_STARTS, int64_t)[((int32_t *)list->cameras->data)[observation]] +
+           ((int32_t *)list->keypoints->data)[observation];
+}
+
+static int64_t point_id_of(const Model *model, int64_t observation)
+{
+    return ROWS(model, POINT_IDS, int64_t)[((int32_t *)model->observations.points->data)[observation]];
+}
+
+/* The pixels are looked up in a loop of their own, in which the processor can wait for many at once. */
+static Status read_points(void *context, int worker, int64_t position)
+{
+    Model *model = context;
+    Stretch stretch = *stretch_at(model, position);
+    int64_t first = stretch.first;
+    do
+        TRY(read_point(model, &stretch));
+    while (--stretch.points && colmap_next(&stretch.records));
+    if (stretch.count > 0)
+        return INVALID_RECORD(&stretch.records, "a point's numbers run into each other");
+    bool disagrees = false;
+    for (int64_t i = first; i < stretch.first; i++) {
+        int64_t keypoint = keypoint_of(model, i);
+        memcpy((double *)model->observations.pixels->data + 2 * i, ROWS(model, PIXELS, double) + 2 * keypoint,
+               sizeof(double[2]));
+        disagrees |= ROWS(model, PIXEL_POINT_IDS, int64_t)[keypoint] != point_id_of(model, i);
+        __atomic_store_n(&model->claimed[keypoint], true, __ATOMIC_RELAXED);
+    }
+    if (disagrees)
+        __atomic_store_n(&model->tracks_disagree, true, __ATOMIC_RELAXED);
+    return STATUS_OK;
+}
+
+static Status make_room(Writer *column, int64_t rows, size_t row_bytes)
+{
+    writer_extend(column, size_product((size_t)rows, row_bytes));
+    return column->status;
+}
+
+static Status read_stretches(Model *model, BlockTask *read_stretch)
+{
+    TRY(parallel_blocks(stretch_count(model), parallel_workers(model->counted / POINTS_PER_STRETCH), read_stretch,
+                        model));
+    model->stretches->size = 0;
+    model->counted = 0;
+    return STATUS_OK;
+}
+
+static Status read_all_keypoints(Model *model)
+{
+    TRY(make_room(model->columns[PIXELS], model->counted, sizeof(double[2])));
+    TRY(make_room(model->columns[PIXEL_POINT_IDS], model->counted, sizeof(int64_t)));
+    return read_stretches(model, read_keypoints);
+}
+
+/* Where an image and a track disagree on a keypoint's point, the track is right. */
+static Status read_all_points(Model *model)
+{
+    const ObservationList *list = &model->observations;
+    int64_t count = model->counted;
+    TRY(make_room(model->columns[POINT_IDS], model->point_count, sizeof(int64_t)));
+    TRY(make_room(model->columns[POINTS], model->point_count, sizeof(double[3])));
+    TRY(make_room(model->columns[COLORS], model->point_count, sizeof(uint8_t[3])));
+    TRY(make_room(model->columns[ERRORS], model->point_count, sizeof(double)));
+    TRY(make_room(list->pixels, count, sizeof(double[2])));
+    TRY(make_room(list->cameras, count, sizeof(int32_t)));
+    TRY(make_room(list->points, count, sizeof(int32_t)));
+    TRY(make_room(list->keypoints, count, sizeof(int32_t)));
+    TRY(read_stretches(model, read_points));
+    for (int64_t i = 0; model->tracks_disagree && i < count; i++)
+        ROWS(model, PIXEL_POINT_IDS, int64_t)[keypoint_of(model, i)] = point_id_of(model, i);
+    return STATUS_OK;
 }
 
 static Status read_sensor(Records *records, int64_t *type, int64_t *id)
@@ -355,6 +490,7 @@ Status colmap_read_model(Reading *reading, const File *const files[MODEL_FILE_CO
     for (int column = 0; column < COLUMN_COUNT; column++)
         TRY(writer_new(reading->arena, &model.columns[column]));
     WRITER_PUT(model.columns[PIXEL_STARTS], int64_t, 0);
+    TRY(writer_new(reading->arena, &model.stretches));
     TRY(observations_begin(reading->arena, &model.observations));
     TRY(object_add_list(object, "lens_models", &model.lens_models));
     TRY(object_add_list(object, "image_names", &model.image_names));
@@ -362,9 +498,11 @@ Status colmap_read_model(Reading *reading, const File *const files[MODEL_FILE_CO
     TRY(read_file(&model, files[CAMERAS_FILE], is_text, read_camera));
     TRY(map_ids(&model, LENS_IDS, "camera", &model.lenses));
     TRY(read_file(&model, files[IMAGES_FILE], is_text, read_image));
+    TRY(read_all_keypoints(&model));
     TRY(map_ids(&model, IMAGE_IDS, "image", &model.images));
     TRY(ARENA_ZEROED(reading->arena, ROW_COUNT(&model, PIXEL_POINT_IDS, int64_t), &model.claimed));
-    TRY(read_file(&model, files[POINTS_FILE], is_text, read_point));
+    TRY(read_file(&model, files[POINTS_FILE], is_text, count_track));
+    TRY(read_all_points(&model));
     TRY(map_ids(&model, POINT_IDS, "point", &model.points));
     TRY(check_unclaimed_keypoints(&model));
     if (files[RIGS_FILE])

@@ -3,11 +3,14 @@
 #include "protocol/formats/bundle/rigs.h"
 #include "protocol/formats/bundle/tar.h"
 #include "protocol/formats/bundle/writing.h"
+#include "protocol/formats/parallel.h"
 #include "protocol/formats/rotation.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+
+enum { BYTES_PER_TASK = 200 << 10 };
 
 typedef struct {
     Writing *writing;
@@ -17,6 +20,7 @@ typedef struct {
     const int64_t *lens_ids, *image_ids, *point_ids;
     const int64_t (*lens_sizes)[2];
     const Array *errors;
+    const char **names;
     Keypoints keypoints;
 
     Rigs rigs;
@@ -73,7 +77,7 @@ static void put_pose(const Model *model, const double *pose)
     put_numbers(model, pose + TRANSLATION, 3);
 }
 
-static Status write_camera(const Model *model, int64_t index)
+static void write_camera(const Model *model, int64_t index)
 {
     const Lens *lens = &model->bundle.lenses[index];
     put_integer(model, DTYPE_U32, model->lens_ids[index]);
@@ -81,14 +85,24 @@ static Status write_camera(const Model *model, int64_t index)
     put_integer(model, DTYPE_I64, model->lens_sizes[index][0]);
     put_integer(model, DTYPE_I64, model->lens_sizes[index][1]);
     put_numbers(model, lens->parameters, lens_layout(lens->model).count);
-    return STATUS_OK;
 }
 
-static Status write_image(const Model *model, int64_t image)
+/* An image's observations lie all over memory, and so do their points. */
+static void prefetch_keypoints(const Model *model, int64_t keypoint, int64_t end)
+{
+    enum { AHEAD = 16 };
+    const int32_t *observations = model->keypoints.observations + keypoint;
+    if (keypoint + 2 * AHEAD >= end || observations[AHEAD] < 0 || observations[2 * AHEAD] < 0)
+        return;
+    __builtin_prefetch(model->keypoints.pixels[keypoint + 2 * AHEAD]);
+    __builtin_prefetch(model->bundle.point_index + observations[2 * AHEAD]);
+    __builtin_prefetch(model->point_ids + model->bundle.point_index[observations[AHEAD]]);
+}
+
+static void write_image(const Model *model, int64_t image)
 {
     const BundleArrays *bundle = &model->bundle;
-    const char *name;
-    TRY(bundle_image_name(model->writing, bundle, image, &name));
+    const char *name = model->names[image];
     put_integer(model, DTYPE_U32, model->image_ids[image]);
     put_pose(model, bundle->poses[image]);
     put_integer(model, DTYPE_U32, model->lens_ids[bundle->lens_index[image]]);
@@ -98,13 +112,13 @@ static Status write_image(const Model *model, int64_t image)
     put_list_length(model, keypoints->starts[image + 1] - keypoints->starts[image]);
     for (int64_t keypoint = keypoints->starts[image]; keypoint < keypoints->starts[image + 1]; keypoint++) {
         int32_t observation = keypoints->observations[keypoint];
+        prefetch_keypoints(model, keypoint, keypoints->starts[image + 1]);
         put_numbers(model, keypoints->pixels[keypoint], 2);
         put_integer(model, DTYPE_I64, observation < 0 ? NO_POINT : model->point_ids[bundle->point_index[observation]]);
     }
-    return STATUS_OK;
 }
 
-static Status write_point(const Model *model, int64_t point)
+static void write_point(const Model *model, int64_t point)
 {
     double error = model->errors && model->errors->rank == 1 ? array_get(model->errors, point) : NAN;
     put_integer(model, DTYPE_I64, model->point_ids[point]);
@@ -118,7 +132,6 @@ static Status write_point(const Model *model, int64_t point)
         put_integer(model, DTYPE_U32, model->image_ids[model->bundle.camera_index[observation]]);
         put_integer(model, DTYPE_U32, model->keypoints.numbers[observation]);
     }
-    return STATUS_OK;
 }
 
 static void put_sensor(const Model *model, int64_t type, int64_t id)
@@ -127,7 +140,7 @@ static void put_sensor(const Model *model, int64_t type, int64_t id)
     put_integer(model, DTYPE_U32, id);
 }
 
-static Status write_rig(const Model *model, int64_t rig)
+static void write_rig(const Model *model, int64_t rig)
 {
     const Rigs *rigs = &model->rigs;
     int32_t first = model->rig_sensors[rig], end = model->rig_sensors[rig + 1];
@@ -140,7 +153,6 @@ static Status write_rig(const Model *model, int64_t rig)
         if (sensor > first && rigs->sensors[sensor].has_pose)
             put_pose(model, rigs->sensor_poses[sensor]);
     }
-    return STATUS_OK;
 }
 
 /* The pose of an image's frame, as that image implies it. */
@@ -160,7 +172,7 @@ static int compare_frame_ids(const void *a, const void *b)
     return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
 }
 
-static Status write_frame(const Model *model, int64_t frame)
+static void write_frame(const Model *model, int64_t frame)
 {
     const Rigs *rigs = &model->rigs;
     int32_t first = model->frame_images[frame];
@@ -188,13 +200,43 @@ static Status write_frame(const Model *model, int64_t frame)
         put_sensor(model, (*data)[1], (*data)[2]);
         put_integer(model, DTYPE_I64, (*data)[3]);
     }
-    return STATUS_OK;
+}
+
+typedef void RecordWriter(const Model *model, int64_t index);
+
+typedef struct {
+    const Model *model;
+    RecordWriter *write_record;
+} FileRecords;
+
+static void write_records(void *context, Writer *out, int64_t first, int64_t end)
+{
+    const FileRecords *records = context;
+    Model model = *records->model;
+    model.writing = &(Writing){out};
+    for (int64_t i = first; i < end; i++) {
+        records->write_record(&model, i);
+        end_line(&model);
+    }
+}
+
+/* Of a binary file; only those of the images and the points are large. */
+static size_t expected_bytes(const Model *model, ModelFile file, int64_t count)
+{
+    enum { IMAGE_BYTES = 73, KEYPOINT_BYTES = 24, POINT_BYTES = 51, TRACK_ELEMENT_BYTES = 8 };
+    size_t bytes = sizeof(int64_t);
+    if (file == POINTS_FILE)
+        bytes += (size_t)(count * POINT_BYTES + model->bundle.observation_count * TRACK_ELEMENT_BYTES);
+    for (int64_t image = 0; file == IMAGES_FILE && image < count; image++)
+        bytes += IMAGE_BYTES + strlen(model->names[image]) +
+                 (size_t)(model->keypoints.starts[image + 1] - model->keypoints.starts[image]) * KEYPOINT_BYTES;
+    return bytes;
 }
 
 static Status write_file(const Model *model, ModelFile file, int64_t count, File *written)
 {
     static const struct {
-        Status (*write_record)(const Model *, int64_t);
+        RecordWriter *write_record;
         const char *things, *legend;
     } files[MODEL_FILE_COUNT] = {
         {write_camera, "cameras", "CAMERA_ID MODEL WIDTH HEIGHT PARAMS..."},
@@ -205,13 +247,13 @@ static Status write_file(const Model *model, ModelFile file, int64_t count, File
         {write_frame, "frames", "FRAME_ID RIG_ID QW QX QY QZ TX TY TZ NUM_DATA_IDS (SENSOR_TYPE SENSOR_ID DATA_ID)..."},
     };
     Writer *out = model->writing->out;
+    size_t bytes = expected_bytes(model, file, count);
+    writer_grow(out, bytes);
     if (model->is_text)
         writer_printf(out, "# %s\n# Number of %s: %" PRId64 "\n", files[file].legend, files[file].things, count);
     put_list_length(model, count);
-    for (int64_t i = 0; i < count; i++) {
-        TRY(files[file].write_record(model, i));
-        end_line(model);
-    }
+    int64_t each = count / (int64_t)(bytes / BYTES_PER_TASK + 1) + 1;
+    TRY(parallel_write(out, count, each, write_records, &(FileRecords){model, files[file].write_record}));
     snprintf(written->name, sizeof written->name, "%s.%s", colmap_file_stems[file], model->is_text ? "txt" : "bin");
     TRY(writer_finish(out, &written->content));
     return buffer_defer(model->writing->arena, written->content);
@@ -340,6 +382,9 @@ Status colmap_write_model(Writing *writing, const Object *object, bool is_text)
         TRY(guess_lens_sizes(&model));
     TRY(keypoints_match(writing, bundle, &model.keypoints));
     TRY(settle_rigs(&model));
+    TRY(ARENA_NEW(writing->arena, (size_t)bundle->camera_count, &model.names));
+    for (int64_t image = 0; image < bundle->camera_count; image++)
+        TRY(bundle_image_name(writing, bundle, image, &model.names[image]));
 
     const int64_t counts[MODEL_FILE_COUNT] = {bundle->lens_count, bundle->camera_count, bundle->point_count,
                                               model.rig_count, model.frame_count};

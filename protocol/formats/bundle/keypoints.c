@@ -4,8 +4,11 @@
 #include "protocol/formats/bundle/keypoints.h"
 
 #include "protocol/formats/bundle/writing.h"
+#include "protocol/formats/parallel.h"
 
 #include <stdlib.h>
+
+enum { OBSERVATIONS_PER_TASK = 1 << 15 };
 
 typedef enum { SAME_POINT = 1, SAME_PIXEL = 2 } Likeness;
 
@@ -65,17 +68,46 @@ static void take(Matching *matching, int64_t observation, int64_t keypoint)
     matching->unmatched--;
 }
 
-static void match_by_index(Matching *matching, int likeness)
+typedef struct {
+    Matching *matching;
+    int likeness;
+} Pass;
+
+/* Each core goes through all observations in order, and takes those of its own images. It lists them first, so that the
+ * processor can fetch many of their keypoints at once. */
+static void match_images(void *context, int64_t first, int64_t end)
 {
-    for (int64_t i = 0; matching->index && matching->unmatched && i < matching->bundle->observation_count; i++) {
-        int64_t image = matching->bundle->camera_index[i], keypoint = matching->starts[image] + matching->index[i];
-        if (matching->numbers[i] >= 0 || matching->index[i] < 0 || keypoint >= matching->starts[image + 1] ||
-            matching->taken[keypoint])
-            continue;
-        Key wanted = observation_key(matching, i, likeness), found = keypoint_key(matching, image, keypoint, likeness);
-        if (compare_likeness(&wanted, &found) == 0)
-            take(matching, i, keypoint);
+    enum { BATCH = 512 };
+    const Pass *pass = context;
+    Matching own = *pass->matching;
+    const int32_t *images = own.bundle->camera_index;
+    own.unmatched = 0;
+    for (int64_t next = 0; next < own.bundle->observation_count;) {
+        int64_t batch[BATCH], count = 0;
+        for (; count < BATCH && next < own.bundle->observation_count; next++) {
+            batch[count] = next;
+            count += (uint64_t)(images[next] - first) < (uint64_t)(end - first);
+        }
+        for (const int64_t *i = batch; i < batch + count; i++) {
+            int64_t image = images[*i], keypoint = own.starts[image] + own.index[*i];
+            if (own.numbers[*i] >= 0 || own.index[*i] < 0 || keypoint >= own.starts[image + 1] || own.taken[keypoint])
+                continue;
+            Key wanted = observation_key(&own, *i, pass->likeness),
+                found = keypoint_key(&own, image, keypoint, pass->likeness);
+            if (compare_likeness(&wanted, &found) == 0)
+                take(&own, *i, keypoint);
+        }
     }
+    __atomic_add_fetch(&pass->matching->unmatched, own.unmatched, __ATOMIC_RELAXED);
+}
+
+static Status match_by_index(Matching *matching, int likeness)
+{
+    if (!matching->index || !matching->unmatched)
+        return STATUS_OK;
+    int64_t images = matching->bundle->camera_count;
+    int64_t each = images / parallel_workers(matching->unmatched / OBSERVATIONS_PER_TASK) + 1;
+    return parallel_spans(images, each, match_images, &(Pass){matching, likeness});
 }
 
 /* Sorts what is still free on both sides, and walks the two lists together. */
@@ -131,6 +163,22 @@ static Status load_kept(Writing *writing, Matching *matching)
     return ARENA_ZEROED(writing->arena, count, &matching->taken);
 }
 
+typedef struct {
+    const BundleArrays *bundle;
+    const Keypoints *keypoints;
+} Placing;
+
+static void place_observations(void *context, int64_t first, int64_t end)
+{
+    const BundleArrays *bundle = ((const Placing *)context)->bundle;
+    const Keypoints *keypoints = ((const Placing *)context)->keypoints;
+    for (int64_t i = first; i < end; i++) {
+        int64_t keypoint = keypoints->starts[bundle->camera_index[i]] + keypoints->numbers[i];
+        keypoints->observations[keypoint] = (int32_t)i;
+        keypoints->pixels[keypoint] = bundle->observations[i];
+    }
+}
+
 /* Observations without a keypoint get new ones, after those of their image. */
 static Status list_keypoints(Arena *arena, const Matching *matching, Keypoints *keypoints)
 {
@@ -151,12 +199,8 @@ static Status list_keypoints(Arena *arena, const Matching *matching, Keypoints *
         for (int64_t kept = matching->starts[image]; kept < matching->starts[image + 1]; kept++)
             keypoints->pixels[starts[image] + kept - matching->starts[image]] = matching->pixels[kept];
     }
-    for (int32_t i = 0; i < bundle->observation_count; i++) {
-        int64_t keypoint = starts[bundle->camera_index[i]] + matching->numbers[i];
-        keypoints->observations[keypoint] = i;
-        keypoints->pixels[keypoint] = bundle->observations[i];
-    }
-    return STATUS_OK;
+    return parallel_spans(bundle->observation_count, OBSERVATIONS_PER_TASK, place_observations,
+                          &(Placing){bundle, keypoints});
 }
 
 Status keypoints_match(Writing *writing, const BundleArrays *bundle, Keypoints *keypoints)
@@ -166,11 +210,11 @@ Status keypoints_match(Writing *writing, const BundleArrays *bundle, Keypoints *
     memset(matching.numbers, -1, bundle->observation_count * sizeof *matching.numbers);
     TRY(load_kept(writing, &matching));
     if (matching.count) {
-        match_by_index(&matching, SAME_PIXEL | (matching.seen_ids ? SAME_POINT : 0));
+        TRY(match_by_index(&matching, SAME_PIXEL | (matching.seen_ids ? SAME_POINT : 0)));
         TRY(match_by_sorting(&matching, SAME_POINT | SAME_PIXEL));
         TRY(match_by_sorting(&matching, SAME_POINT));
         TRY(match_by_sorting(&matching, SAME_PIXEL));
-        match_by_index(&matching, 0);
+        TRY(match_by_index(&matching, 0));
     }
     return list_keypoints(writing->arena, &matching, keypoints);
 }

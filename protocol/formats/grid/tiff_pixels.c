@@ -20,8 +20,9 @@ enum { BYTES_PER_WORKER = 1 << 18 };
 
 typedef struct {
     TiffFile *file;
-    int64_t page; /* that it has been prepared for */
-    uint8_t *scratch;
+    int64_t page;     /* that it has been prepared for */
+    uint8_t *scratch; /* a block, and one more row */
+    bool has_float_predictor;
 } Worker;
 
 typedef struct {
@@ -154,6 +155,31 @@ static bool are_alike(const Image *a, const Image *b)
            a->block_bands == b->block_bands && a->tiled == b->tiled;
 }
 
+/* libtiff undoes the predictor for floats five times as slowly as this file does, so it is told that there is none. */
+static bool take_over_float_predictor(TIFF *tiff, const Image *image)
+{
+    uint16_t compression, predictor = PREDICTOR_NONE;
+    TIFFGetFieldDefaulted(tiff, TIFFTAG_COMPRESSION, &compression);
+    bool has_tag = compression == COMPRESSION_ADOBE_DEFLATE || compression == COMPRESSION_DEFLATE ||
+                   compression == COMPRESSION_LZW || compression == COMPRESSION_ZSTD;
+    return has_tag && image->dtype == DTYPE_F32 && image->block_bands == 1 && !TIFFIsByteSwapped(tiff) &&
+           TIFFGetField(tiff, TIFFTAG_PREDICTOR, &predictor) && predictor == PREDICTOR_FLOATINGPOINT &&
+           TIFFSetField(tiff, TIFFTAG_PREDICTOR, PREDICTOR_NONE);
+}
+
+/* A row holds the highest bytes of all its samples, then the next, and so on; each as the difference to the one before.
+ */
+static void undo_float_predictor(uint8_t *restrict row, size_t count, uint8_t *restrict sums)
+{
+    uint8_t sum = 0;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count * sizeof(float); i++)
+        sums[i] = sum += row[i];
+    for (size_t i = 0; i < count; i++)
+        ((uint32_t *)row)[i] = (uint32_t)sums[i] << 24 | (uint32_t)sums[count + i] << 16 |
+                               (uint32_t)sums[2 * count + i] << 8 | sums[3 * count + i];
+}
+
 static Status read_task(void *context, int number, int64_t task)
 {
     const Pixels *pixels = context;
@@ -168,6 +194,7 @@ static Status read_task(void *context, int number, int64_t task)
                            "the page that you want by itself",
                            page + 1);
         worker->page = (int64_t)page;
+        worker->has_float_predictor = take_over_float_predictor(worker->file->tiff, image);
     }
     size_t left = block % pixels->across * image->block_width, band = block / pixels->across / pixels->down;
     size_t top = block / pixels->across % pixels->down * image->block_height;
@@ -176,6 +203,9 @@ static Status read_task(void *context, int number, int64_t task)
     if (present)
         TRY(read_block(worker->file, image, (uint32_t)block, image->tiled ? image->block_height : rows,
                        worker->scratch));
+    for (size_t row = 0; present && worker->has_float_predictor && row < rows; row++)
+        undo_float_predictor(worker->scratch + row * image->row_bytes, image->block_width,
+                             worker->scratch + image->block_height * image->row_bytes);
     for (size_t row = 0; row < rows; row++)
         place_row(image, present ? worker->scratch + row * image->row_bytes : NULL,
                   MIN(image->block_width, image->width - left), pixels->absent,
@@ -206,7 +236,7 @@ Status tiff_read_pixels(Arena *arena, const Buffer *source, const uint64_t *page
         pixels.workers[i] = (Worker){file, -1};
         if (i > 0)
             TRY(tiff_open(arena, source, &pixels.workers[i].file));
-        TRY(ARENA_ZEROED(arena, image.row_bytes * image.block_height, &pixels.workers[i].scratch));
+        TRY(ARENA_ZEROED(arena, image.row_bytes * ((size_t)image.block_height + 1), &pixels.workers[i].scratch));
     }
     TRY(parallel_blocks((int64_t)tasks, workers, read_task, &pixels));
     if (image.format == SAMPLEFORMAT_IEEEFP && image.bits == 16)

@@ -5,7 +5,7 @@
 #include <isa-l/igzip_lib.h>
 #include <sys/param.h>
 
-enum { LONGEST_SIDE = 256, SIDE_STEP = 16, MOST_TILE_BYTES = 1 << 22, TILES_PER_ROUND = 16 };
+enum { LONGEST_SIDE = 256, SIDE_STEP = 16, MOST_TILE_BYTES = 1 << 22, TILES_PER_ROUND = 8 };
 
 typedef struct {
     struct isal_zstream stream;
@@ -13,14 +13,15 @@ typedef struct {
     uint8_t *row, *tile;
 } Worker;
 
-/* Tiles are compressed in rounds, and those of a round are then written in order. */
+/* Tiles are compressed in rounds. Meanwhile one core writes those of the round before, in order. */
 typedef struct {
     const uint8_t *values;
     size_t width, height, bands, sample_bytes, tile_width, tile_height, across;
     int predictor;
     Worker *workers;
-    int64_t first;
-    uint8_t *packed;
+    TiffFile *file;
+    size_t count, round, first;
+    uint8_t *packed; /* slots for two rounds */
     size_t *sizes, room;
 } Tiles;
 
@@ -69,11 +70,9 @@ static Status deflate_tile(Worker *worker, size_t bytes, uint8_t *packed, size_t
     return outcome == COMP_OK ? STATUS_OK : FAIL(STATUS_INTERNAL, "ISA-L cannot compress a tile: error %d", outcome);
 }
 
-static Status compress_tile(void *context, int number, int64_t slot)
+static Status compress_tile(const Tiles *tiles, Worker *worker, size_t index)
 {
-    const Tiles *tiles = context;
-    Worker *worker = &tiles->workers[number];
-    size_t index = (size_t)(tiles->first + slot), size = tiles->sample_bytes, pixel = tiles->bands * size;
+    size_t slot = index % (2 * tiles->round), size = tiles->sample_bytes, pixel = tiles->bands * size;
     size_t left = index % tiles->across * tiles->tile_width, top = index / tiles->across * tiles->tile_height;
     size_t rows = MIN(tiles->tile_height, tiles->height - top), row_bytes = tiles->tile_width * pixel;
     size_t filled = MIN(tiles->tile_width, tiles->width - left) * pixel;
@@ -91,8 +90,23 @@ static Status compress_tile(void *context, int number, int64_t slot)
                              to);
     }
     memset(worker->tile + rows * row_bytes, 0, (tiles->tile_height - rows) * row_bytes);
-    return deflate_tile(worker, tiles->tile_height * row_bytes, tiles->packed + (size_t)slot * tiles->room, tiles->room,
+    return deflate_tile(worker, tiles->tile_height * row_bytes, tiles->packed + slot * tiles->room, tiles->room,
                         &tiles->sizes[slot]);
+}
+
+static Status run_task(void *context, int number, int64_t task)
+{
+    const Tiles *tiles = context;
+    if (task > 0)
+        return compress_tile(tiles, &tiles->workers[number], tiles->first + (size_t)task - 1);
+    for (size_t index = tiles->first - MIN(tiles->first, tiles->round); index < MIN(tiles->first, tiles->count);
+         index++) {
+        size_t slot = index % (2 * tiles->round);
+        TRY(tiff_check(tiles->file,
+                       TIFFWriteRawTile(tiles->file->tiff, (uint32_t)index, tiles->packed + slot * tiles->room,
+                                        (tmsize_t)tiles->sizes[slot]) > 0));
+    }
+    return STATUS_OK;
 }
 
 static size_t tile_side(size_t extent, size_t pixel_bytes)
@@ -126,20 +140,20 @@ Status tiff_write_tiles(Arena *arena, TiffFile *file, const Grid *grid, const Ar
     size_t round = MIN((size_t)count, (size_t)workers * TILES_PER_ROUND);
     size_t tile_bytes = tiles.tile_width * tiles.tile_height * pixel;
     tiles.room = tile_bytes + tile_bytes / 1024 + 64; /* noise is stored as it is, in blocks with short headers */
-    round = MIN(round, array_bytes(values) / 8 / tiles.room + (size_t)workers);
-    TRY(ARENA_NEW(arena, round * tiles.room, &tiles.packed));
-    TRY(ARENA_NEW(arena, round, &tiles.sizes));
+    round = MIN(round, array_bytes(values) / 16 / tiles.room + (size_t)workers);
+    TRY(ARENA_NEW(arena, MIN(2 * round, (size_t)count) * tiles.room, &tiles.packed));
+    TRY(ARENA_NEW(arena, 2 * round, &tiles.sizes));
     TRY(ARENA_ZEROED(arena, (size_t)workers, &tiles.workers));
     for (int i = 0; i < workers; i++) {
         TRY(ARENA_NEW(arena, tiles.tile_width * pixel, &tiles.workers[i].row));
         TRY(ARENA_NEW(arena, tile_bytes, &tiles.workers[i].tile));
     }
-    for (; tiles.first < count; tiles.first += (int64_t)round) {
-        size_t now = MIN(round, (size_t)(count - tiles.first));
-        TRY(parallel_blocks((int64_t)now, workers, compress_tile, &tiles));
-        for (size_t slot = 0; slot < now; slot++)
-            TRY(tiff_check(file, TIFFWriteRawTile(file->tiff, (uint32_t)((size_t)tiles.first + slot),
-                                                  tiles.packed + slot * tiles.room, (tmsize_t)tiles.sizes[slot]) > 0));
+    tiles.file = file;
+    tiles.count = (size_t)count;
+    tiles.round = round;
+    for (; tiles.first < tiles.count + round; tiles.first += round) {
+        size_t now = MIN(round, tiles.count - MIN(tiles.first, tiles.count));
+        TRY(parallel_blocks((int64_t)now + 1, workers, run_task, &tiles));
     }
     return tiff_check(file, TIFFFlush(file->tiff));
 }
