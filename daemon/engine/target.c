@@ -68,12 +68,22 @@ Status target_tighten_box(Target *target)
         return STATUS_OK;
     TRY(buffer_fetch(target->positions->buffer));
     Positions positions = positions_of(target->positions, array_data(target->positions));
-    target->box = dbox_empty();
-    for (int64_t i = 0; i < target->positions->shape[0]; i++) {
-        DVec3 point = affine_point(&target->placement, positions_get(positions, i));
-        if (dvec3_is_finite(point))
-            target->box = dbox_with(target->box, point);
+    enum { PIECES = 64 };
+    DBox boxes[PIECES];
+    int64_t count = target->positions->shape[0];
+#pragma omp parallel for if (count > 65536)
+    for (int piece = 0; piece < PIECES; piece++) {
+        DBox box = dbox_empty();
+        for (int64_t i = count * piece / PIECES; i < count * (piece + 1) / PIECES; i++) {
+            DVec3 point = affine_point(&target->placement, positions_get(positions, i));
+            if (dvec3_is_finite(point) && !dbox_holds(box, point))
+                box = dbox_with(box, point);
+        }
+        boxes[piece] = box;
     }
+    target->box = dbox_empty();
+    for (int piece = 0; piece < PIECES; piece++)
+        target->box = dbox_union(target->box, boxes[piece]);
     return STATUS_OK;
 }
 

@@ -3,6 +3,7 @@
 
 #define FACING_COSINE 0.5f
 #define OPPOSED_COSINE (-0.3f)
+#define FACING_REACH 6.0f /* gaps between the sample's points: a search by normal visits all within it */
 #define NEAR_MISS_PENALTY 0.3f
 
 /* A point that carries a solid's face on past its edge counts from so many times as far. Nothing else centres a plate.
@@ -88,6 +89,8 @@ KERNEL(icp_match, args, item)
         float limit = min_f(max_f(2 * found.squared, cosine < OPPOSED_COSINE ? reach * reach : 0), farthest * farthest);
         if (limit > args->sample.gap_between_points * args->sample.gap_between_points / 4)
             target = &args->sample;
+        limit = min_f(limit,
+                      FACING_REACH * FACING_REACH * args->sample.gap_between_points * args->sample.gap_between_points);
         found = nearest_facing(&target->tree, &target->normals, match.at, normal, FACING_COSINE, limit, NO_PRIMITIVE);
     }
     match.doubt = isnan(match.doubt) ? fabsf(match.gap) : match.doubt;

@@ -23,6 +23,7 @@ typedef struct {
     float outward; /* 1, or -1 for a mesh that is wound inside out */
     float sign;    /* what makes the scan's normals face outward; 0 if they face both ways */
     float tolerance, max_distance;
+    float thinnest_wall; /* whose two sides the scan's normals can tell apart */
     Affine to_world;
 
     /* For deep defects, if `deepest` is above 0: */

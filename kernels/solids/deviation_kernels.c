@@ -54,6 +54,8 @@ DEVICE Foot facing_foot(const DeviationArgs *args, const Site *site, Vec3 normal
             nearest.normal = facing.normal;
             return nearest;
         }
+        if (is_close && fabsf(facing.deviation) < args->thinnest_wall)
+            return nearest;
         if (facing.aside <= 0.3f * fabsf(facing.deviation) && (facing.deviation < 0 || nearest.deviation > 0) &&
             (nearest.deviation < 0 || cosine < OPPOSED_COSINE || facing.deviation > 0))
             return facing;

@@ -93,6 +93,10 @@ def test_the_report_stands_alone_and_keeps_names_as_text(geomd):
 def test_refusals(geomd):
     with refused(field="scan.units", saying='`scan.units` as "m"'):
         geomd.inspect(part=BLOCK, scan=top_of(BLOCK) / 1000, tolerance=0.1)
+    in_metres = geomd.inspect(
+        part=BLOCK, scan={"points": top_of(BLOCK) / 1000, "units": "m"}, tolerance=0.1, align=False
+    )
+    assert in_metres.summary["within"] == 1
     with refused("failed_precondition", saying="`align`"):
         geomd.inspect(part=BLOCK, scan=top_of(BLOCK) + 500, tolerance=0.1, align=False)
     with refused(field="max_distance"):

@@ -105,9 +105,9 @@ def scan_rows(bench, mesh):
     case, off = f"align {len(points) / 1e6:.2g} M points to blob, from a random pose", error(answer)
     yield Row(case, ms, must=150, goal=30, check=f"off by {off:.1g} at most", correct=off < NOISE)
     ms, answer = bench.compute_ms("inspect", part=target, scan=scan, tolerance=4 * NOISE)
-    summary, least = answer.summary, 0.999 if bench.full else 0.995  # fewer points cannot resolve the fins at the poles
+    summary = answer.summary
     check = f"{summary['within']:.4f} within; coverage {summary['coverage']:.2f}"
-    correct = error(answer) < NOISE and summary["passed"] and summary["within"] > least and summary["coverage"] > 0.97
+    correct = error(answer) < NOISE and summary["passed"] and summary["within"] > 0.999 and summary["coverage"] > 0.97
     yield Row("inspect, the same", ms, must=250, goal=50, check=check, correct=correct)
 
 

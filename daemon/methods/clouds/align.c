@@ -74,7 +74,7 @@ static Status plan_guess(Job *job, const AlignRequest *request, Prepared *prepar
     TRY(choose_dimensions(request, affine_box(&prepared->guess, scan), prepared));
     double ratio = dvec3_length(dbox_size(target->bulk)) / dvec3_length(dbox_size(scan)) /
                    cbrt(fabs(affine_determinant(&prepared->guess)));
-    prepared->unit_scale = scale_to_millimetres(request, job_frame(job)->unit, ratio);
+    prepared->unit_scale = scale_to_millimetres(request, ratio);
     prepared->size_ratio = ratio / prepared->unit_scale;
     if (request->pairs.group.given)
         TRY(read_pairs(job, request, prepared));

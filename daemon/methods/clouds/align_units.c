@@ -1,6 +1,6 @@
 #include "daemon/methods/clouds/align_units.h"
 
-#include <math.h>
+#include "daemon/engine/frame.h"
 
 /* A scan may show a small piece of the target, or a table around it. */
 bool sizes_suggest_units(double ratio)
@@ -8,9 +8,10 @@ bool sizes_suggest_units(double ratio)
     return isnormal(ratio) && (ratio > 7 || ratio < 1.0 / 15);
 }
 
-double scale_to_millimetres(const AlignRequest *request, double scan_metres, double ratio)
+double scale_to_millimetres(const AlignRequest *request, double ratio)
 {
-    double scale = 1000 * scan_metres;
+    Frame scan;
+    double scale = frame_of(request->at, false, &scan) == STATUS_OK ? 1000 * scan.unit : 0;
     bool only_scan_says = object_text(request->at, "units") && !object_text(request->target, "units") &&
                           !object_text(request->target, "crs");
     return only_scan_says && sizes_suggest_units(ratio) && scale > 0 && !sizes_suggest_units(ratio / scale) ? scale : 1;

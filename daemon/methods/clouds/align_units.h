@@ -7,7 +7,7 @@
 
 /* CAD files seldom state their units, and are nearly always in millimetres. Returns what takes the scan to those, if it
  * states other units, the target states none, and only that makes their sizes agree. Otherwise it is 1. */
-double scale_to_millimetres(const AlignRequest *request, double scan_metres, double ratio);
+double scale_to_millimetres(const AlignRequest *request, double ratio);
 
 bool sizes_suggest_units(double ratio);
 

@@ -9,8 +9,8 @@ enum { STRIP_SPOTS = 1 << 17 };
 typedef struct {
     float distances[STRIP_SPOTS];
     int32_t faces[STRIP_SPOTS];
-    float weights[STRIP_SPOTS][3];
     Vec3 normals[STRIP_SPOTS];
+    float weights[STRIP_SPOTS][3]; /* last, since one colour for each face needs none */
 } Strip;
 
 size_t surface_device_bytes(const Job *job, const Target *mesh)
@@ -30,8 +30,9 @@ static void shade_strip(const Strip *strip, const Target *mesh, const Paint *pai
         int64_t face = strip->faces[i];
         if (face < 0)
             continue;
-        Color color =
-            paint->per_face ? paint_entry(paint, face) : paint_between(paint, &corners[3 * face], strip->weights[i], 3);
+        Color color = paint->per_face || paint->kind == PAINT_PLAIN
+                          ? paint_entry(paint, face)
+                          : paint_between(paint, &corners[3 * face], strip->weights[i], 3);
         double light = stage_light(stage, dvec3_from(strip->normals[i]));
         spots[i] = (Spot){(float)(strip->distances[i] * spots_per_unit),
                           color_dimmed(color, paint_has_scale(paint) ? 0.3 + 0.7 * light : light)};
@@ -47,6 +48,7 @@ Status surface_draw(Job *job, const Target *mesh, const Paint *paint, Stage *sta
                       .forward = direction_unit(affine_column(&to_world, 2))};
     MapArgs args = {.view = view_in_frame(&view, mesh), .least_distance = -INFINITY};
     TRY(scene_for_casting(job, mesh, -INFINITY, NAN, &args.scene));
+    bool is_flat_color = paint->per_face || paint->kind == PAINT_PLAIN;
     Strip *on_device, *on_host;
     TRY(DEVICE_NEW(job->compute, "picture strip", 1, &on_device));
     TRY(ARENA_NEW(&job->compute->arena, 1, &on_host));
@@ -69,7 +71,8 @@ Status surface_draw(Job *job, const Target *mesh, const Paint *paint, Stage *sta
         int64_t mark = compute_mark(job->compute);
         TRY(cast_map(job->compute, &chunk, &args));
         compute_free_since(job->compute, mark);
-        TRY(compute_download(job->compute, on_host, on_device, sizeof *on_host));
+        TRY(compute_download(job->compute, on_host, on_device,
+                             is_flat_color ? offsetof(Strip, weights) : sizeof(Strip)));
         shade_strip(on_host, mesh, paint, stage, &stage->spots[(size_t)top * (size_t)stage->width],
                     rows * stage->width);
     }

@@ -90,6 +90,7 @@ static Status deviation_run(Job *job, const DeviationRequest *request, Object *r
                           .sign = request->sign,
                           .tolerance = (float)(request->tolerance * part->scale),
                           .max_distance = (float)fmin(request->max_distance * part->scale, 1e3),
+                          .thinnest_wall = (float)(request->thinnest_wall * part->scale),
                           .to_world = part->to_world};
     if (request->seen)
         TRY(open_seen(job, request, &args));

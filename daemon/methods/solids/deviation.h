@@ -9,6 +9,7 @@ typedef struct {
     SitesRequest sites;
     double tolerance, max_distance;
     float outward, sign;
+    double thinnest_wall;
 
     const Object *seen;   /* a cloud of places on the part, with its normals; or NULL, to seek no deep defects */
     const Object *sample; /* the points of the scan that they came from, and the others that were tried */

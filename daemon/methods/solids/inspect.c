@@ -78,6 +78,7 @@ static Status estimate_scan_normals(Inspection *work)
         return STATUS_OK;
     TRY(STEP_NEW(work->job, estimate_normals, &estimating, &normals));
     normals->cloud = points;
+    work->measuring.thinnest_wall = 1.5 * sqrt(work->facts.point_area);
     normals->neighbors = (int64_t)fmin(fmax(PI * pow(4 * work->facts.noise, 2) / work->facts.point_area, 16), 64);
     TRY(step_run(estimating, 0.3));
     work->scan = estimating->result;

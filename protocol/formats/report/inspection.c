@@ -20,7 +20,7 @@ static const char STYLE[] =
     ".views{display:grid;grid-template-columns:repeat(3,1fr);gap:8px}figure{margin:0}img{width:100%;display:block}"
     "figcaption{text-align:center}figcaption,footer{color:#555c68;font-size:12px}footer{margin-top:14px}"
     "section{break-inside:avoid}svg{width:100%;font-size:13px}.key span{margin-right:1.2em;white-space:nowrap}"
-    "@media print{body{margin:0;padding:0;font-size:12px}}";
+    "@media print{body{margin:0;padding:0;zoom:.75}}";
 
 typedef struct {
     Writer *out;
