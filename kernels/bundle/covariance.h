@@ -20,5 +20,5 @@ size_t covariance_bytes(const DeviceBundle *bundle, const Problem *problem);
 
 /* `points` is [tie points, 3, 3] on the device, in the caller's order, or NULL. `poses` is on the host. What has no
  * observations, and a point that has only one, gets NaN. */
-Status covariance_run(Compute *compute, const DeviceBundle *bundle, const CovarianceOptions *options, double *points,
+Status covariance_run(Compute *compute, const DeviceBundle *given, const CovarianceOptions *options, double *points,
                       PoseCovariance *poses);

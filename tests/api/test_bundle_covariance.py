@@ -116,6 +116,7 @@ def test_what_is_held_or_unseen(geomd):
     assert np.flatnonzero(np.isnan(answer["point_covariance"][:, 0, 0])).tolist() == [5]
     assert np.flatnonzero(np.isnan(answer["pose_covariance"][:, 0, 0])).tolist() == [7]
     assert "pose_covariance" not in geomd.bundle_adjust(bundle=answer.result).result
+    assert "no place for covariances" in geomd.get(object=answer.result, format="bal").summary["warnings"][0]
     with refused(field="outputs", saying="fixed_cameras"):
         geomd.bundle_adjust(bundle=given, fixed_cameras=[0], outputs=OUTPUTS)
 

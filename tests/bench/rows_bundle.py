@@ -23,8 +23,8 @@ GENERATED = {"street": (119_682.5, 4970, 500, 50), "plaza": (879_171.8, 15_700, 
 
 # case: generator, cameras, loss, best cost, Caspar's time, must, goal
 HARD = {
-    "landmarks": ("landmarks", 1778, "none", 127_601_600, 3004, 350, 100),
-    "drive": ("drive", 1724, "none", 12_277_199, 305, 250, 40),
+    "landmarks": ("landmarks", 1778, "none", 126_973_148, 3004, 350, 100),
+    "drive": ("drive", 1724, "none", 12_220_640, 305, 250, 40),
     "aerial with one lens": ("aerial", 2000, "none", 27_515_330, None, 45, 15),
     "landmarks, huber": ("landmarks", 1778, "huber", 8_265_565, None, 700, 200),
 }

@@ -55,8 +55,8 @@ Status bundle_remove(Arena *arena, const uint8_t *dropped, const uint8_t *fixed,
         bool of_points =
             object_is_field(bundle, member->name) || names_find(NAMES("points", "point_ids"), member->name) >= 0;
         bool of_observations =
-            names_find(NAMES("observations", "camera_index", "point_index", "residuals", KEYPOINT_INDEX),
-                       member->name) >= 0;
+            strcmp(member->name, KEYPOINT_INDEX) == 0 ||
+            names_find(NAMES("observations", "camera_index", "point_index", "residuals"), member->name) >= 0;
         const Selection *selection = of_points ? &points : &observations;
         if ((of_points || of_observations) && member->array.rank && member->array.shape[0] == selection->before)
             TRY(keep_rows(selection, &member->array));

@@ -139,9 +139,8 @@ static Status open_file(const Reader *reader, const File *file, int which, Surve
             "%s names no image of the bundle: it has \"%.80s\", and the bundle \"%.80s\"", file->name, example,
             json_string_value(json_array_get(json_object_get(reader->bundle->attributes, "image_names"), 0)));
     if (missing)
-        warn(reader->warnings,
-             "%" PRId64 " rows of %s were left out, since the bundle lacks their images, such as %.80s.", missing,
-             file->name, example);
+        warn(reader->warnings, "%" PRId64 " of the rows of %s name an image that the bundle lacks, such as %.80s.",
+             missing, file->name, example);
     return STATUS_OK;
 }
 

@@ -60,8 +60,12 @@ static Status load_colors(Arena *arena, BundleArrays *bundle)
     return STATUS_OK;
 }
 
-static Status load(Arena *arena, const Object *object, BundleArrays *bundle)
+static Status load(Writing *writing, const Object *object, BundleArrays *bundle)
 {
+    Arena *arena = writing->arena;
+    if (object_find(object, POINT_COVARIANCE) || object_find(object, POSE_COVARIANCE) ||
+        object_find(object, CENTRE_COVARIANCE))
+        warn(writing->warnings, "This format has no place for covariances; write safetensors to keep them.");
     const Array *points = object_find(object, "points"), *observations = object_find(object, "observations");
     const Array *cameras = object_find(object, "cameras"), *poses = object_find(object, "poses");
     *bundle = (BundleArrays){.object = object,
@@ -96,9 +100,10 @@ static void flip_observations(BundleArrays *bundle)
         bundle->observations[i][1] = -bundle->observations[i][1];
 }
 
-static Status load_with_poses(Arena *arena, const Object *object, BundleArrays *bundle)
+static Status load_with_poses(Writing *writing, const Object *object, BundleArrays *bundle)
 {
-    TRY(load(arena, object, bundle));
+    Arena *arena = writing->arena;
+    TRY(load(writing, object, bundle));
     if (!bundle->cameras)
         return STATUS_OK;
     bundle->lens_count = bundle->camera_count;
@@ -176,7 +181,7 @@ static Status simplify_lenses(Writing *writing, BundleArrays *bundle, int terms,
 
 Status bundle_for_bal(Writing *writing, const Object *object, BundleArrays *bundle)
 {
-    TRY(load(writing->arena, object, bundle));
+    TRY(load(writing, object, bundle));
     if (bundle->cameras)
         return STATUS_OK;
     undistort_nvm_lenses(writing, bundle);
@@ -193,13 +198,13 @@ Status bundle_for_bal(Writing *writing, const Object *object, BundleArrays *bund
 
 Status bundle_for_nvm(Writing *writing, const Object *object, BundleArrays *bundle)
 {
-    TRY(load_with_poses(writing->arena, object, bundle));
+    TRY(load_with_poses(writing, object, bundle));
     return simplify_lenses(writing, bundle, 0, "NVM has one focal length, and a distortion that no other model shares");
 }
 
 Status bundle_for_colmap(Writing *writing, const Object *object, BundleArrays *bundle)
 {
-    TRY(load_with_poses(writing->arena, object, bundle));
+    TRY(load_with_poses(writing, object, bundle));
     undistort_nvm_lenses(writing, bundle);
     return STATUS_OK;
 }
