@@ -53,8 +53,23 @@ DEVICE void move_mounted(const DeviceBundle *bundle, int64_t block, Camera *move
     bundle->trial_mounts[block] = mount;
 }
 
+/* A camera that fits badly may ask for a wild step, which damping could tame only by slowing all the others too. So one
+ * with its own pose and lens goes no further than changes its focal length by this share. */
+#define MOST_FOCAL_CHANGE 0.3
+
+DEVICE void shorten_step(const DeviceBundle *bundle, int64_t block)
+{
+    if (block >= bundle->camera_count || bundle->lens_blocks[block] != block || mount_of(bundle, block))
+        return;
+    double *step = bundle->steps[block].at, change = fabs(step[(int)COLUMN_LENS + TERM_FOCAL]);
+    double most = MOST_FOCAL_CHANGE * fabs(bundle->cameras[block].lens.terms[TERM_FOCAL]);
+    for (int column = 0; column < bundle->columns && change > most && most > 0; column++)
+        step[column] *= most / change;
+}
+
 DEVICE Totals move_block(const DeviceBundle *bundle, int64_t block)
 {
+    shorten_step(bundle, block);
     const double *step = bundle->steps[block].at;
     Totals totals = {0};
     for (int column = 0; column < bundle->columns; column++) {
