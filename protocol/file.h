@@ -14,4 +14,6 @@ typedef struct {
     const char *columns; /* their names, between commas */
     double spacing[3];
     int spacing_count;
+    bool has_lod;
+    double lod; /* CityJSON's level of detail */
 } FileOptions;

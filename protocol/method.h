@@ -48,6 +48,12 @@ typedef struct {
     double margin; /* NaN unless given beside `spacing` */
 } At;
 
+/* What a FIELD_OBJECT that has `choices` fills. It takes the name of a field too, of which those are examples. */
+typedef struct {
+    const Object *object;
+    const char *name;
+} ObjectOrName;
+
 typedef struct {
     bool has_least, has_most, least_excluded;
     double least, most;

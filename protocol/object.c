@@ -2,7 +2,8 @@
 
 #include "protocol/text_field.h"
 
-static const char *const kind_names[KIND_LIMIT] = {"array", "mesh", "cloud", "polyline", "grid", "bundle", "weather"};
+static const char *const kind_names[KIND_LIMIT] = {"array", "mesh",   "cloud",   "polyline",
+                                                   "grid",  "bundle", "weather", "table"};
 
 const char *kind_name(Kind kind)
 {

@@ -7,7 +7,17 @@
 #include <jansson.h>
 
 /* KIND_NONE is an object whose members have yet to show its kind, or a bare array held as `values`. */
-typedef enum { KIND_NONE, KIND_MESH, KIND_CLOUD, KIND_POLYLINE, KIND_GRID, KIND_BUNDLE, KIND_WEATHER, KIND_LIMIT } Kind;
+typedef enum {
+    KIND_NONE,
+    KIND_MESH,
+    KIND_CLOUD,
+    KIND_POLYLINE,
+    KIND_GRID,
+    KIND_BUNDLE,
+    KIND_WEATHER,
+    KIND_TABLE,
+    KIND_LIMIT
+} Kind;
 
 typedef unsigned KindSet;
 #define KIND_BIT(kind) (1u << (kind))
@@ -18,8 +28,9 @@ enum {
     GRIDS = KIND_BIT(KIND_GRID),
     BUNDLES = KIND_BIT(KIND_BUNDLE),
     WEATHERS = KIND_BIT(KIND_WEATHER),
+    TABLES = KIND_BIT(KIND_TABLE), /* named columns of one length */
     KINDS_WITH_SITES = MESHES | CLOUDS | POLYLINES | GRIDS | BUNDLES,
-    ALL_KINDS = KINDS_WITH_SITES | WEATHERS,
+    ALL_KINDS = KINDS_WITH_SITES | WEATHERS | TABLES,
 };
 
 /* The centre of cell (x, y, z) is origin + axes · (x·spacing[0], y·spacing[1], z·spacing[2]). */
@@ -92,7 +103,7 @@ const char *object_text(const Object *object, const char *attribute);
 json_t *object_meta(const Object *object, const char *key);
 Status object_set_meta(Object *object, const char *key, json_t *value);
 
-/* `vertices` or `points`: [N, 2 or 3], f32 or f64. NULL for a grid or a weather. */
+/* `vertices` or `points`: [N, 2 or 3], f32 or f64. NULL for a grid, a weather or a table. */
 const Array *object_positions(const Object *object);
 int64_t object_site_count(const Object *object);
 size_t object_bytes(const Object *object);

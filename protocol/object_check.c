@@ -123,6 +123,14 @@ static int64_t length_of(const Object *object, const char *name)
     return array && array->rank ? array->shape[0] : 0;
 }
 
+int64_t table_row_count(const Object *table)
+{
+    for (int i = 0; i < table->member_count; i++)
+        if (object_is_field(table, table->members[i].name))
+            return length_of(table, table->members[i].name);
+    return 0;
+}
+
 static Status check_shape(Array *array, int least_columns, int most_columns)
 {
     if (most_columns && array->rank == 1 && array->shape[0] == 0) { /* JSON's [] has no columns to count */
@@ -183,9 +191,14 @@ static Status check_field(const Object *object, Member *field)
     bool per_face = object_is_face_field(object, field->name);
     if (per_face || object->kind == KIND_WEATHER)
         layout.shape[0] = length_of(object, per_face ? "faces" : "time");
+    if (object->kind == KIND_TABLE)
+        layout.shape[0] = table_row_count(object);
     if (array->rank < layout.rank || memcmp(array->shape, layout.shape, (size_t)layout.rank * sizeof(int64_t)) != 0)
         return INVALID("is a field, with one entry per %s, so its shape must begin with %s, not %s",
-                       per_face ? "face" : "site", array_shape_text(&layout).text, array_shape_text(array).text);
+                       per_face                     ? "face"
+                       : object->kind == KIND_TABLE ? "row"
+                                                    : "site",
+                       array_shape_text(&layout).text, array_shape_text(array).text);
     const Array *positions = object_positions(object);
     if (!positions || strcmp(field->name, "normals") != 0)
         return STATUS_OK;

@@ -28,3 +28,6 @@ Status object_pick_field(const Object *object, const char *name, const Member **
 
 /* The number in a `crs` of the form "EPSG:2100", or 0. */
 long object_epsg(const Object *object);
+
+/* The length of its first column. */
+int64_t table_row_count(const Object *table);

@@ -116,7 +116,7 @@ static Status read_kind(const json_t *value, Object *object)
         object->kind =
             json_is_string(kind) ? kind_from_name(json_string_value(kind), json_string_length(kind)) : KIND_NONE;
         if (object->kind == KIND_NONE)
-            return INVALID_FIELD("kind", "must be mesh, cloud, polyline, grid, bundle or weather");
+            return INVALID_FIELD("kind", "must be mesh, cloud, polyline, grid, bundle, weather or table");
         return STATUS_OK;
     }
     if (json_object_get(value, "vertices") || json_object_get(value, "points") || json_object_get(value, "time"))

@@ -26,6 +26,7 @@ static const char *handle_in(const Parser *parser, const json_t *value)
 
 typedef struct {
     const char *crs, *units, *up, *columns;
+    double lod;
     Array spacing;
 } GivenOptions;
 
@@ -34,6 +35,7 @@ static const Field file_option_fields[] = {
     {FIELD(GivenOptions, units, FIELD_STRING)},
     {FIELD(GivenOptions, up, FIELD_STRING)},
     {FIELD(GivenOptions, columns, FIELD_STRING)},
+    {FIELD(GivenOptions, lod, FIELD_NUMBER), .range = BETWEEN(0, 9)},
     {FIELD(GivenOptions, spacing, FIELD_ARRAY), .shapes = "[] [2] [3]"},
     {0},
 };
@@ -43,7 +45,8 @@ static Status read_fields_of_file(const Parser *parser, const json_t *value, Fil
     GivenOptions given = {0};
     TRY(refuse_unknown(value, file_option_fields, (const Field[]){{.name = "file"}, {0}}));
     TRY(read_fields(parser, file_option_fields, value, &given));
-    *options = (FileOptions){given.crs, given.units, given.up, given.columns};
+    *options =
+        (FileOptions){given.crs, given.units, given.up, given.columns, .has_lod = !isnan(given.lod), .lod = given.lod};
     for (; array_given(&given.spacing) && options->spacing_count < array_count(&given.spacing);
          options->spacing_count++)
         options->spacing[options->spacing_count] = array_get(&given.spacing, options->spacing_count);
@@ -417,6 +420,11 @@ static Status read_file(const Parser *parser, const json_t *value, const File **
     return STATUS_OK;
 }
 
+static bool is_field_name(const char *text)
+{
+    return text && (!strchr(text, '-') || kind_from_name(text, strcspn(text, "-")) == KIND_NONE);
+}
+
 static Status read_field(const Parser *parser, const Field *field, const json_t *value, void *member)
 {
     switch (field->type) {
@@ -425,6 +433,10 @@ static Status read_field(const Parser *parser, const Field *field, const json_t 
     case FIELD_LABELS:
         return read_labels(parser, value, member);
     case FIELD_OBJECT:
+        if (field->choices && json_is_string(value) && is_field_name(handle_in(parser, value))) {
+            ((ObjectOrName *)member)->name = json_string_value(value);
+            return STATUS_OK;
+        }
         return field_joins(field) ? read_joined(parser, field, value, member)
                                   : read_object(parser, value, field->kinds, false, member);
     case FIELD_SITES:

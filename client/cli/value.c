@@ -124,7 +124,8 @@ static Status set_data(geomd_request *request, const Field *field, const char *p
     bool may_be_file = !value && (field->type != FIELD_LABELS || has_extension(text, "npy"));
     if (may_be_file && access(text, F_OK) == 0)
         return from_library(geomd_set_file(request, path, text));
-    if (is_handle(text) || (!field->name && !value && !strchr(text, ',')))
+    if (is_handle(text) || (takes_object && field->choices && !strpbrk(text, "./")) ||
+        (!field->name && !value && !strchr(text, ',')))
         return from_library(geomd_set_string(request, path, text));
     if (!value && (!takes_object || strchr(text, ',')))
         value = list_in(text, field->type == FIELD_LABELS);

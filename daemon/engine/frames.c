@@ -44,7 +44,7 @@ struct Frames {
 
 static void add_input(Frames *frames, const char *name, Role role, const Object **slot)
 {
-    if (*slot && (*slot)->kind != KIND_WEATHER && frames->count < MOST_INPUTS)
+    if (*slot && KIND_BIT((*slot)->kind) & KINDS_WITH_SITES && frames->count < MOST_INPUTS)
         frames->inputs[frames->count++] = (Input){name, slot, *slot, role};
 }
 
@@ -542,7 +542,7 @@ static bool needs_settling(const Request *request)
     int count = request->object_count + (request->mask_grid != NULL);
     bool any = request->mask_grid && says_anything(request->mask_grid);
     for (int i = 0; i < request->object_count; i++)
-        any |= request->objects[i]->kind != KIND_WEATHER && says_anything(request->objects[i]);
+        any |= KIND_BIT(request->objects[i]->kind) & KINDS_WITH_SITES && says_anything(request->objects[i]);
     return any && (count > 1 || request->method->measure != MEASURE_AS_STORED);
 }
 
@@ -594,6 +594,14 @@ double frames_height_scale(const Frames *frames, const Object *raster)
         if (*frames->inputs[i].slot == raster)
             return frames->inputs[i].conversion.linear.m[2][2];
     return 1;
+}
+
+const Object *frames_given(const Frames *frames, const Object *input)
+{
+    for (int i = 0; frames && i < frames->count; i++)
+        if (*frames->inputs[i].slot == input)
+            return frames->inputs[i].given;
+    return input;
 }
 
 void frames_report(const Frames *frames, json_t *summary)

@@ -24,6 +24,9 @@ const Frame *frames_shared(const Frames *frames);
 /* What takes the values of a raster among the inputs to heights in the shared frame. */
 double frames_height_scale(const Frames *frames, const Object *raster);
 
+/* An input as it came. */
+const Object *frames_given(const Frames *frames, const Object *input);
+
 /* Adds `reprojected` to a summary. */
 void frames_report(const Frames *frames, json_t *summary);
 

@@ -23,6 +23,7 @@ typedef struct {
     Arena *arena;        /* released after the read */
     json_t *warnings;    /* for warn() */
     const char *columns; /* the file option, or NULL. A reader that uses it sets it to NULL */
+    const double *lod;   /* likewise */
     bool lacks_spacing;  /* set by the reader of a raster that states no cell size */
 } Reading;
 

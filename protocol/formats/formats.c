@@ -127,11 +127,14 @@ static Status read_files(Reading *reading, const File *sent, const FileOptions *
     if (reading->content->size == 0 && !format->reads_many_files)
         return INVALID("the file is empty");
     reading->columns = options->columns;
+    reading->lod = options->has_lod ? &options->lod : NULL;
     Status status = format->read(reading, object);
     TRY(interruption_check()); /* after one, what the reader made or said means nothing */
     TRY(status);
     if (reading->columns)
         return INVALID_FIELD("columns", "is for tables of points: text, or a 2D array in NPY");
+    if (reading->lod)
+        return INVALID_FIELD("lod", "is for CityJSON");
     return place_object(reading, options, object);
 }
 

@@ -9,7 +9,8 @@ static const Field view_fields[] = {
 };
 
 static const Field picture_fields[] = {
-    {FIELD(PictureRequest, object, FIELD_OBJECT), "What to draw.", .required = true, .kinds = ALL_KINDS},
+    {FIELD(PictureRequest, object, FIELD_OBJECT), "What to draw.", .required = true,
+     .kinds = KINDS_WITH_SITES | WEATHERS},
     {FIELD(PictureRequest, field, FIELD_STRING),
      "What gives the colours: a field, or `z`. The default is `values`, else a method's output, else `colors`, else "
      "the only field. A vector is shown by its length."},

@@ -175,3 +175,38 @@ const Method sunlight_method = {
     .figures = sunlight_figures,
     .measure = MEASURE_GROUND,
 };
+
+static const Field summarize_fields[] = {
+    {FIELD(SummarizeRequest, object, FIELD_OBJECT),
+     "A raster, a cloud such as a mesh's samples, or a mesh, whose faces then count.", .required = true,
+     .kinds = GRIDS | CLOUDS | MESHES},
+    {"zones", offsetof(SummarizeRequest, zones), FIELD_OBJECT,
+     "Polygons, or the name of a field of whole numbers or text, such as `face_object`.", .required = true,
+     .choices = NAMES("face_object", "face_surface"), .kinds = POLYLINES},
+    {FIELD(SummarizeRequest, fields, FIELD_NAMES), "Which fields to add up. The default is all that hold measures."},
+    {FIELD(SummarizeRequest, scene, FIELD_OBJECT),
+     "For a raster: the heights that give its cells their slopes. Without it, areas are in plan.", .kinds = GRIDS},
+    {0},
+};
+
+static const Output summarize_figures[] = {
+    {"zones", "integer", "How many there are."},
+    {"empty", "integer", "How many of them hold no site that has a value."},
+    {0},
+};
+
+const Method summarize_method = {
+    .name = "summarize",
+    .summary = "Make a table of each zone's area, tilt and values, such as the energy on each roof.",
+    .details =
+        "There is a row for each zone, and for each `period` if the fields have them. It has the polygons' "
+        "properties or the zone's value and `name`; `count`, of the sites that have a value; their `area` in true "
+        "m², along the slope; their mean `tilt`; the `azimuth` of their mean normal, from true north; and for "
+        "each field `NAME_mean` by area, `NAME_min`, `NAME_max` and `NAME_total`, the sum of value × area. A "
+        "cell is in a polygon if its centre is. Points need a field `area`, as `sample` gives; without it they "
+        "weigh alike and have no totals. The table is written as CSV, or with polygons as GeoJSON.",
+    .fields = summarize_fields,
+    .request_size = sizeof(SummarizeRequest),
+    .computes = true,
+    .figures = summarize_figures,
+};

@@ -3,7 +3,7 @@
 
 #include "protocol/method.h"
 
-#define SKY_METHODS(X) X(sky_view) X(sunlight)
+#define SKY_METHODS(X) X(sky_view) X(sunlight) X(summarize)
 
 enum { ORIENTATION_HORIZONTAL, ORIENTATION_SURFACE, ORIENTATION_AUTO };
 enum { WEIGHTING_COSINE, WEIGHTING_SOLID_ANGLE, WEIGHTING_OVERCAST };
@@ -44,3 +44,9 @@ typedef struct {
 } SunlightRequest;
 
 enum { SUNLIGHT_HOURS, SUNLIGHT_IRRADIATION, SUNLIGHT_DIRECT, SUNLIGHT_DIFFUSE, SUNLIGHT_REFLECTED, SUNLIGHT_LIT };
+
+typedef struct {
+    const Object *object, *scene;
+    ObjectOrName zones;
+    const json_t *fields;
+} SummarizeRequest;

@@ -1,17 +1,22 @@
-"""Sky view and sunlight on rasters. For the row beside RVT: pip install --no-deps rvt-py."""
+"""Sky view and sunlight on rasters and on a mesh. For the row beside RVT: pip install --no-deps rvt-py."""
 
 import calendar
 import functools
 import importlib.util
+import itertools
+import json
+import os
 
 import numpy as np
-from oracles import horizons
+from oracles import horizons, radiance
+from support.client import Upload
 from support.places import DATA
 
 from bench import workloads
 from bench.harness import Row, cached, wall_ms
 
 CHECKED_CELLS, FEW_CELLS = 256, 16
+RADIANCE_SITES, RADIANCE_RAYS = 100, 16384
 REACH, PEER_AZIMUTHS = 100, 16
 
 
@@ -41,19 +46,25 @@ def fair_year():
     return {"time": time, "direct_normal": 600 * np.sqrt(daylight), "diffuse_horizontal": 150 * daylight} | place
 
 
+def canopy(size):
+    """Blocks of 8 × 8 cells, 12 high, on 15% of the ground."""
+    blocks = np.random.default_rng(2).random((-(-size // 8),) * 2) < 0.15
+    return {"values": 12 * blocks.repeat(8, 0).repeat(8, 1)[:size, :size].astype("f4")}
+
+
 def sky_view_row(bench, size, handle):
     ms, answer = bench.compute_ms("sky_view", scene=handle)
     view = bench.daemon.get(object=answer["handle"])["sky_view"].ravel()[checked_cells(city(size))]
-    errors = np.abs(view - brute_force_view(size))
+    error = np.abs(view - brute_force_view(size)).max()
     return Row(
         f"`city` ({size}²) sky view, 64 azimuths",
         ms,
-        must=250,
-        goal=25,
+        must=100,
+        goal=30,
         peer="145 rays a cell at cuBQL's rate",
         peer_value=1300,
-        check=f"{errors.mean():.4f} from brute force on average, {errors.max():.4f} at most",
-        correct=errors.mean() <= 0.004 and np.percentile(errors, 99) <= 0.02,
+        check=f"within {error:.0e} of brute force",
+        correct=error < 1e-4,
     )
 
 
@@ -66,16 +77,96 @@ def exact_row(bench, name, handle, **fields):
     return Row(f"{name} sky view, 64 azimuths", ms, check=f"within {error:.0e} of brute force", correct=error < 1e-4)
 
 
-def sunlight_row(bench, size, handle):
-    fields = {"scene": handle, "weather": bench.daemon.store(fair_year()), "outputs": ["sun_hours", "irradiation"]}
-    ms, answer = bench.compute_ms("sunlight", **fields)
-    timed, cells = bench.daemon.get(object=answer["handle"]), checked_cells(city(size))
-    exact = bench.daemon.sunlight(**fields, at=horizons.cell_sites(city(size), cells))
-    error = max(
-        np.abs(timed[name].ravel()[cells] - exact[name]).mean() / exact[name].mean() for name in fields["outputs"]
+def canopy_row(bench, size, name, method, output, targets, **fields):
+    """Cells that are asked one by one walk alone, by other kernels."""
+    ms, answer = bench.compute_ms(method, outputs=output, **fields)
+    cells = checked_cells(city(size))
+    timed = bench.daemon.get(object=answer["handle"])[output].ravel()[cells]
+    orientation = "surface" if method == "sunlight" else "horizontal"
+    at = horizons.cell_sites(city(size), cells)[:, :2].copy()
+    alone = getattr(bench.daemon, method)(**fields, outputs=output, at=at, orientation=orientation)[output]
+    error = np.abs(timed - alone).max() / alone.mean()
+    check = f"within {error:.0e} of the same cells asked one by one"
+    return Row(f"`city` under a canopy, {name}", ms, **targets, check=check, correct=error < 2e-3)
+
+
+def canopy_rows(bench, size, handle):
+    fields = {"scene": handle, "canopy": bench.daemon.store(canopy(size))}
+    yield canopy_row(bench, size, "sky view", "sky_view", "sky_view", {"must": 250, "goal": 60}, **fields)
+    fields["weather"] = bench.daemon.store(fair_year())
+    year = ("sunlight", "irradiation")
+    yield canopy_row(
+        bench, size, "a year's irradiation, `albedo` 0", *year, {"must": 800, "goal": 200}, albedo=0, **fields
     )
-    check = f"{error:.2%} from the same cells asked one by one"
-    return Row("`city`, a year's sun hours and irradiation", ms, must=1500, goal=100, check=check, correct=error < 0.01)
+    yield canopy_row(bench, size, "a year with bounce light", *year, {"must": 2000, "goal": 400}, **fields)
+
+
+def summarize_row(bench, size, handle):
+    """Squares that tile the raster, so that every cell is counted once."""
+    across = round(100_000**0.5 * size / 4096) + 1
+    edges = np.linspace(-0.5, size - 0.5, across + 1).round(3).tolist()
+    rings = [
+        [[x0, y0], [x1, y0], [x1, y1], [x0, y1]]
+        for y0, y1 in itertools.pairwise(edges)
+        for x0, x1 in itertools.pairwise(edges)
+    ]
+    features = [{"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}} for ring in rings]
+    zones = bench.daemon.store(
+        Upload("zones.geojson", json.dumps({"type": "FeatureCollection", "features": features}).encode())
+    )
+    ms, answer = bench.compute_ms("summarize", object=handle, zones=zones)
+    table, total = bench.daemon.get(object=answer["handle"]), city(size)["values"].sum(dtype="f8")
+    correct = table["count"].sum() == size**2 and np.isclose(table["values_total"].sum(), total, rtol=1e-9)
+    return Row(
+        f"`summarize` of `city` by {len(rings):,} polygons",
+        ms,
+        must=50,
+        goal=10,
+        check="counts and totals add up",
+        correct=correct,
+    )
+
+
+def delft_row(bench, path):
+    fields = {"scene": bench.daemon.store(path), "weather": bench.daemon.store(fair_year()), "outputs": "irradiation"}
+    ms, answer = bench.compute_ms("sunlight", at={"spacing": 0.25 if bench.on_gpu else 4}, **fields)
+    timed = bench.daemon.get(object=answer["handle"])
+    few = slice(None, None, len(timed["points"]) // CHECKED_CELLS)
+    alone = bench.daemon.sunlight(at={name: timed[name][few].copy() for name in ("points", "normals")}, **fields)
+    error = np.abs(timed["irradiation"][few] - alone["irradiation"]).max()
+    return Row(
+        f"Delft's mesh at {len(timed['points']):,} samples, a year with bounce light",
+        ms,
+        must=600,
+        goal=150,
+        check=f"within {error:.1f} kWh/m² of a few asked alone",
+        correct=error < 1,
+    )
+
+
+def radiance_row(bench, path):
+    """Radiance takes a few of the samples on one core. Its time is scaled to all of them, and to all our cores."""
+    mesh, weather = bench.daemon.get(object=path).result, fair_year()
+    mesh = {"vertices": mesh["vertices"] - mesh["vertices"].mean(0), "faces": mesh["faces"]}
+    ours = bench.daemon.sunlight(scene=mesh, at={"spacing": 2}, lift=0.01, weather=weather, outputs="irradiation")
+    few, found = slice(None, None, len(ours["points"]) // RADIANCE_SITES), {}
+    at = (ours["points"] + 0.01 * ours["normals"])[few], ours["normals"][few]
+    start = wall_ms(lambda: radiance.coefficients(mesh, at[0][:1], at[1][:1], rays=RADIANCE_RAYS), 1)
+    whole = wall_ms(lambda: found.update(coefficients=radiance.coefficients(mesh, *at, rays=RADIANCE_RAYS)), 1)
+    theirs = (whole - start) * len(ours["points"]) / len(at[0]) / len(os.sched_getaffinity(0))
+    expected = found["coefficients"] @ radiance.sky(weather)
+    worst = (np.abs(ours["irradiation"][few] - expected) / (10 + 0.05 * expected)).max()
+    return Row(
+        "Delft's mesh at 2 m: our speed over Radiance's `rcontrib`",
+        theirs / ours.usage["compute_ms"],
+        "×",
+        must=5,
+        goal=30,
+        higher_is_better=True,
+        on_any_machine=True,
+        check=f"the worst of {len(expected)} sites is off by {worst:.2f} times 10 kWh/m² + 5%",
+        correct=worst <= 1,
+    )
 
 
 def rvt_row(bench):
@@ -106,7 +197,12 @@ def measure(bench):
     handle = bench.daemon.store(city(size))
     yield sky_view_row(bench, size, handle)
     yield exact_row(bench, f"`city` ({size}²), reach {REACH},", handle, max_distance=REACH)
-    yield sunlight_row(bench, size, handle)
+    yield from canopy_rows(bench, size, handle)
+    yield summarize_row(bench, size, handle)
+    if (delft := DATA / "meshes" / "delft_rd.obj").exists() and bench.scale in (1, None):
+        yield delft_row(bench, delft)
+        if not bench.on_gpu and importlib.util.find_spec("pyradiance"):
+            yield radiance_row(bench, delft)
     if (athens := DATA / "terrain" / "athens_dsm.tif").exists() and bench.scale in (1, None):
         yield exact_row(bench, athens.name, bench.daemon.store(athens))
     if not bench.on_gpu and importlib.util.find_spec("rvt"):

@@ -81,6 +81,7 @@ def geometry() -> Seeds:
     properties = {"a": "b", "c": [1], "d": 1.5}
     feature = {"type": "Feature", "properties": properties, "geometry": {"type": "Polygon", "coordinates": [ring]}}
     yield "geojson", json.dumps(feature)
+    yield "cityjson", json.dumps(files.city())
     yield "gpkg", geopackage(json.dumps(feature))
     for point_format in (3, 8):
         las = laspy.create(point_format=point_format)

@@ -137,3 +137,49 @@ def npy(array, **options):
     file = io.BytesIO()
     np.lib.format.write_array(file, array, **options)
     return file.getvalue()
+
+
+def city():
+    """CityJSON: a house of 10 × 8 × 6 whose part has a roof with a hole of 2 × 2, a plain shed, and a tree."""
+    box = [[x, y, z] for z in (0, 600) for y in (0, 800) for x in (0, 1000)]
+    hole = [[400, 300, 600], [400, 500, 600], [600, 500, 600], [600, 300, 600]]
+    sides = [[[0, 2, 3, 1]], [[0, 1, 5, 4]], [[1, 3, 7, 5]], [[3, 2, 6, 7]], [[2, 0, 4, 6]], [[4, 5, 7, 6]]]
+    kinds = {
+        "surfaces": [{"type": f"{name}Surface"} for name in ("Ground", "Wall", "Roof")],
+        "values": [[0, 1, 1, 1, None, 2]],
+    }
+    detailed = {
+        "type": "Solid",
+        "lod": "2.2",
+        "boundaries": [[*sides[:5], [sides[5][0], [8, 9, 10, 11]]]],
+        "semantics": kinds,
+    }
+    shed = {"type": "MultiSolid", "lod": "1.2", "boundaries": [[[[[i + 12 for i in side[0]]] for side in sides]]]}
+    tree = {
+        "type": "GeometryInstance",
+        "template": 0,
+        "boundaries": [19],
+        "transformationMatrix": np.diag([2, 2, 2, 1]).ravel().tolist(),
+    }
+    return {
+        "type": "CityJSON",
+        "version": "2.0",
+        "metadata": {"referenceSystem": "https://www.opengis.net/def/crs/EPSG/0/7415"},
+        "transform": {"scale": [0.01] * 3, "translate": [85000, 447000, 1]},
+        "CityObjects": {
+            "house-0": {
+                "type": "BuildingPart",
+                "parents": ["house"],
+                "geometry": [{"type": "Solid", "lod": "1.2", "boundaries": [sides]}, detailed],
+            },
+            "house": {"type": "Building", "geometry": [{"type": "MultiSurface", "lod": "0", "boundaries": sides[:1]}]},
+            "shed": {"type": "Building", "parents": ["street"], "geometry": [shed]},
+            "street": {"type": "CityObjectGroup", "children": ["shed"]},
+            "tree": {"type": "SolitaryVegetationObject", "geometry": [tree]},
+        },
+        "vertices": box + hole + [[x // 2 + 2000, y // 2, z // 2] for x, y, z in box],
+        "geometry-templates": {
+            "templates": [{"type": "MultiSurface", "lod": "3", "boundaries": [[[0, 1, 2]]]}],
+            "vertices-templates": [[0, 0, 0], [1, 0, 0], [0, 0, 1]],
+        },
+    }

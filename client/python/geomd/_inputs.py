@@ -37,6 +37,8 @@ class File:
         Its coordinate system, such as "EPSG:28992".
     columns
         The names of a table's columns, such as "id,y,x,z".
+    lod
+        The level of detail to take from CityJSON, such as 1.2. The default is each building's highest.
     spacing
         A raster's or a volume's cell size: one number, or one for each of x, y and z.
     up
@@ -51,6 +53,7 @@ class File:
         *,
         crs: str | int | None = None,
         columns: str | Sequence[str] | None = None,
+        lod: float | str | None = None,
         spacing: float | Sequence[float] | None = None,
         up: str | None = None,
         units: str | None = None,
@@ -58,6 +61,7 @@ class File:
         self.path = Path(path).expanduser().absolute()
         names = columns if columns is None or isinstance(columns, str) else ",".join(columns)
         options = {"crs": crs and str(crs), "columns": names, "spacing": spacing, "up": up, "units": units}
+        options["lod"] = None if lod is None else float(lod)
         self.options = {name: value for name, value in options.items() if value is not None}
 
     def __fspath__(self) -> str:
@@ -73,9 +77,14 @@ def with_paths(method: str, fields: Mapping[str, Any]) -> dict[str, Any]:
     for name, kind in DATA_FIELDS.get(method, {}).items():
         if kind == "object" and _lists_objects(name, given.get(name)):
             given[name] = {str(number): _with_path(part) for number, part in enumerate(given[name])}
-        elif name in given:
+        elif name in given and not _names_field(name, given[name]):
             given[name] = _with_path(given[name])
     return given
+
+
+def _names_field(name: str, value: Any) -> bool:
+    """`zones` may name a field, in a word that is no file's."""
+    return name == "zones" and isinstance(value, str) and not set(value) & set("./") and not os.path.exists(value)
 
 
 def _with_path(value: Any) -> Any:

@@ -21,6 +21,7 @@ GEOMETRY = {
     "grid": {"shape"},
     "bundle": {"points", "observations"},
     "weather": {"time"},
+    "table": set(),
 }
 
 
@@ -90,7 +91,7 @@ class Result:
 
     @property
     def kind(self) -> str | None:
-        """`mesh`, `cloud`, `polyline`, `grid`, `bundle` or `weather`; None if the answer is no object."""
+        """`mesh`, `cloud`, `polyline`, `grid`, `bundle`, `weather` or `table`; None if the answer is no object."""
         return kind if (kind := self._members.get("kind")) in GEOMETRY else None
 
     @property

@@ -67,7 +67,7 @@ static size_t row_bytes_of(const Array *array)
     return (size_t)array_width(array) * (size_t)dtype_size(array->dtype);
 }
 
-static Status gather_on_host(const Member *member, const uint32_t *rows, int64_t count, Object *result)
+Status subset_gather(const Member *member, const uint32_t *rows, int64_t count, Object *result)
 {
     Array layout = member->array;
     layout.shape[0] = count;
@@ -128,7 +128,7 @@ static Status take_points(Job *job, const Object *cloud, const Flags *flags, Obj
             TRY(ARENA_NEW(&compute->arena, count + 1, &rows));
             TRY(compute_download(compute, rows, list.rows, count * sizeof *rows));
         }
-        TRY(gather_on_host(member, rows, count, result));
+        TRY(subset_gather(member, rows, count, result));
         TRY(compute_progress(compute, 0.9));
     }
     return STATUS_OK;
@@ -185,9 +185,9 @@ static Status take_elements(Job *job, const Object *object, const Flags *flags, 
 
     for (const Member *member = object->members; member < object->members + object->member_count; member++)
         if (is_of_elements(object, member))
-            TRY(gather_on_host(member, element_rows, *chosen, result));
+            TRY(subset_gather(member, element_rows, *chosen, result));
         else if (&member->array == object_positions(object) || object_is_field(object, member->name))
-            TRY(gather_on_host(member, vertex_rows, kept_vertices, result));
+            TRY(subset_gather(member, vertex_rows, kept_vertices, result));
     int32_t *renumbered = array_data(elements_of(result));
     for (int64_t i = 0; i < *chosen * corners; i++)
         renumbered[i] = (int32_t)numbers[renumbered[i]];

@@ -13,6 +13,10 @@ enum { ROLE_LINE = 'l', ROLE_OUTLINE = 'o', ROLE_HOLE = 'h' };
 /* This one has {"name": the property's, "type": "json" or "boolean"} for each field that does not show these itself. */
 #define GEOJSON_PROPERTIES "geojson_properties"
 
+/* A table that was made from polygons keeps them, with those two entries. */
+#define ZONE_VERTICES META_ARRAYS "zone_vertices"
+#define ZONE_SEGMENTS META_ARRAYS "zone_segments"
+
 typedef struct {
     Reading *reading;
     Writer *vertices, *owners; /* three doubles, and the feature's number, for each vertex */

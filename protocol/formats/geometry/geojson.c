@@ -3,6 +3,7 @@
 #include "protocol/formats/cursor.h"
 #include "protocol/formats/encoding.h"
 #include "protocol/formats/geometry/features.h"
+#include "protocol/formats/geometry/paths.h"
 #include "protocol/formats/geometry/table.h"
 #include "protocol/json_text.h"
 #include "protocol/json_tree.h"
@@ -185,75 +186,6 @@ static Status geojson_read(Reading *reading, Object *object)
 
 /* ---- Writing ---- */
 
-enum { NONE = -1, SEVERAL = -2 };
-
-/* Segments joined end to start, through the vertices that just one enters and one leaves. */
-typedef struct {
-    const Array *vertices;
-    const int32_t (*segments)[2];
-    int32_t *entering, *leaving; /* by vertex */
-    int32_t *starts;             /* the first segment of each path */
-    size_t count;
-    const char *roles; /* NULL if they are all lines */
-} Paths;
-
-static int32_t neighbour(const Paths *paths, int32_t segment, int side)
-{
-    int32_t vertex = paths->segments[segment][side];
-    return paths->entering[vertex] < 0 || paths->leaving[vertex] < 0 ? NONE
-           : side                                                    ? paths->leaving[vertex]
-                                                                     : paths->entering[vertex];
-}
-
-static int32_t next_in_path(const Paths *paths, int32_t start, int32_t segment)
-{
-    int32_t next = neighbour(paths, segment, 1);
-    return next == start ? NONE : next;
-}
-
-static Status find_paths(Arena *arena, int32_t segment_count, Paths *paths)
-{
-    size_t vertex_count = (size_t)paths->vertices->shape[0];
-    bool *taken;
-    TRY(ARENA_NEW(arena, 2 * vertex_count, &paths->entering));
-    TRY(ARENA_NEW(arena, (size_t)segment_count, &paths->starts));
-    TRY(ARENA_ZEROED(arena, (size_t)segment_count, &taken));
-    memset(paths->entering, NONE, 2 * vertex_count * sizeof(int32_t));
-    paths->leaving = paths->entering + vertex_count;
-    for (int32_t i = 0; i < segment_count; i++)
-        for (int side = 0; side < 2; side++) {
-            int32_t *at_vertex = &(side ? paths->entering : paths->leaving)[paths->segments[i][side]];
-            *at_vertex = *at_vertex == NONE ? i : SEVERAL;
-        }
-    for (int32_t i = 0; i < segment_count; i++) {
-        if (taken[i])
-            continue;
-        int32_t start = i;
-        for (int32_t before; (before = neighbour(paths, start, 0)) != NONE && (start = before) != i;)
-            continue;
-        for (int32_t segment = start; segment != NONE; segment = next_in_path(paths, start, segment))
-            taken[segment] = true;
-        paths->starts[paths->count++] = start;
-    }
-    return STATUS_OK;
-}
-
-/* The remembered roles, if they still fit the paths. */
-static const char *find_roles(const Object *object, const Paths *paths)
-{
-    const char *roles = json_string_value(object_meta(object, GEOJSON_ROLES));
-    if (!roles || strlen(roles) != paths->count)
-        return NULL;
-    for (size_t i = 0; i < paths->count; i++) {
-        bool is_closed = neighbour(paths, paths->starts[i], 0) != NONE;
-        bool may_be_hole = i > 0 && lower_case((uint8_t)roles[i - 1]) != ROLE_LINE;
-        uint8_t role = lower_case((uint8_t)roles[i]);
-        if (role != ROLE_LINE && !(is_closed && (role == ROLE_OUTLINE || (roles[i] == ROLE_HOLE && may_be_hole))))
-            return NULL;
-    }
-    return roles;
-}
-
 static void write_position(Writer *out, const Array *vertices, int32_t vertex)
 {
     for (int64_t axis = 0; axis < vertices->shape[1]; axis++) {
@@ -270,21 +202,11 @@ static void write_path(Writer *out, const Paths *paths, int32_t start)
 {
     writer_text(out, "[");
     write_position(out, paths->vertices, paths->segments[start][0]);
-    for (int32_t segment = start; segment != NONE; segment = next_in_path(paths, start, segment)) {
+    for (int32_t segment = start; segment != NO_SEGMENT; segment = paths_next(paths, start, segment)) {
         writer_text(out, ",");
         write_position(out, paths->vertices, paths->segments[segment][1]);
     }
     writer_text(out, "]");
-}
-
-/* The paths from `first` up to this make one feature: lines, or polygons with their holes. */
-static size_t feature_end(const Paths *paths, size_t first)
-{
-    const char *roles = paths->roles;
-    size_t end = first + 1;
-    while (roles && (roles[end] == ROLE_HOLE || roles[end] == toupper(roles[first])))
-        end++;
-    return end;
 }
 
 static void write_shapes(Writer *out, const Paths *paths, size_t first, size_t end)
@@ -317,16 +239,11 @@ static void write_point(Writer *out, const Array *points, int32_t point)
 
 static bool has_one_value(const Paths *paths, const Column *column, int32_t start, const void *value)
 {
-    for (int32_t segment = start; segment != NONE; segment = next_in_path(paths, start, segment))
+    for (int32_t segment = start; segment != NO_SEGMENT; segment = paths_next(paths, start, segment))
         for (int side = 0; side < 2; side++)
             if (memcmp(column_at(column, paths->segments[segment][side]), value, (size_t)dtype_size(column->held)) != 0)
                 return false;
     return true;
-}
-
-static int32_t first_vertex(const Paths *paths, size_t path)
-{
-    return paths->segments[paths->starts[path]][0];
 }
 
 /* A field is a property if it has one value along each feature. Other columns lose their `data`. */
@@ -336,9 +253,10 @@ static void choose_properties(const Writing *writing, const Paths *paths, const 
         bool is_position = column - table->columns < table->columns[0].channels, fits = !is_position;
         for (size_t first = 0, end; fits && first < paths->count && !is_interrupted(interruption_watched);
              first = end) {
-            end = feature_end(paths, first);
+            end = paths_feature_end(paths, first);
             for (size_t i = first; fits && i < end; i++)
-                fits = has_one_value(paths, column, paths->starts[i], column_at(column, first_vertex(paths, first)));
+                fits =
+                    has_one_value(paths, column, paths->starts[i], column_at(column, paths_first_vertex(paths, first)));
         }
         if (!fits && !is_position)
             warn(writing->warnings, "GeoJSON has no place for %s, which varies along a line; csv keeps it.",
@@ -388,12 +306,12 @@ static void begin_feature(Writer *out, const Object *object, const Table *table,
 static void write_features(Writer *out, const Object *object, const Paths *paths, const Table *table)
 {
     for (size_t first = 0, end; first < paths->count && out->status == STATUS_OK; first = end) {
-        begin_feature(out, object, table, first_vertex(paths, first));
-        write_shapes(out, paths, first, end = feature_end(paths, first));
+        begin_feature(out, object, table, paths_first_vertex(paths, first));
+        write_shapes(out, paths, first, end = paths_feature_end(paths, first));
         writer_text(out, "}");
     }
     for (int32_t vertex = 0; vertex < table->rows && out->status == STATUS_OK; vertex++)
-        if (paths->entering[vertex] == NONE && paths->leaving[vertex] == NONE) {
+        if (paths->entering[vertex] == NO_SEGMENT && paths->leaving[vertex] == NO_SEGMENT) {
             begin_feature(out, object, table, vertex);
             write_point(out, paths->vertices, vertex);
             writer_text(out, "}");
@@ -415,19 +333,59 @@ static void write_crs(Writer *out, const Object *object)
     writer_text(out, "}},");
 }
 
+/* A table's polygons, as a polyline. Each has as many rows as the others. */
+static Status find_zones(Arena *arena, const Object *table, Paths *paths, int64_t *rows_each)
+{
+    const Array *vertices = object_find(table, ZONE_VERTICES), *segments = object_find(table, ZONE_SEGMENTS);
+    if (!vertices || !segments)
+        return INVALID("GeoJSON needs polygons, and this table's zones were none; choose csv");
+    Object *polygons;
+    TRY(object_new_in(arena, KIND_TABLE, &polygons));
+    TRY(object_copy_attributes(polygons, table));
+    polygons->kind = KIND_POLYLINE;
+    TRY(object_put(polygons, "vertices", vertices));
+    TRY(object_put(polygons, "segments", segments));
+    TRY(object_check(polygons, POLYLINES));
+    TRY(paths_find(arena, polygons, paths));
+    int64_t count = 0, rows = table_row_count(table);
+    for (size_t path = 0; path < paths->count; path = paths_feature_end(paths, path))
+        count++;
+    if (count == 0 || rows % count != 0)
+        return INVALID("this table's %lld rows no longer fit its %lld polygons; choose csv", (long long)rows,
+                       (long long)count);
+    *rows_each = rows / count;
+    return STATUS_OK;
+}
+
+static void write_zones(Writer *out, const Object *object, const Paths *paths, const Table *table, int64_t rows_each)
+{
+    size_t first = 0;
+    for (int32_t row = 0; row < table->rows && out->status == STATUS_OK; row++) {
+        size_t end = paths_feature_end(paths, first);
+        begin_feature(out, object, table, row);
+        write_shapes(out, paths, first, end);
+        writer_text(out, "}");
+        first = (row + 1) % rows_each ? first : end;
+    }
+}
+
 static Status write_geojson(Writing *writing, const Object *object)
 {
-    const Array *segments = object->kind == KIND_POLYLINE ? object_find(object, "segments") : NULL;
-    Paths paths = {object_positions(object), segments ? array_data(segments) : NULL};
-    TRY(find_paths(writing->arena, segments ? (int32_t)segments->shape[0] : 0, &paths));
-    paths.roles = find_roles(object, &paths);
+    bool is_table = object->kind == KIND_TABLE;
+    Paths paths;
+    int64_t rows_each = 1;
+    TRY(is_table ? find_zones(writing->arena, object, &paths, &rows_each) : paths_find(writing->arena, object, &paths));
     Table table = {.arena = writing->arena};
     TRY(table_of_sites(&table, object, false));
-    choose_properties(writing, &paths, &table);
+    if (!is_table)
+        choose_properties(writing, &paths, &table);
     writer_text(writing->out, "{\"type\":\"FeatureCollection\",");
     write_crs(writing->out, object);
     writer_text(writing->out, "\"features\":[");
-    write_features(writing->out, object, &paths, &table);
+    if (is_table)
+        write_zones(writing->out, object, &paths, &table, rows_each);
+    else
+        write_features(writing->out, object, &paths, &table);
     writer_text(writing->out, "\n]}\n");
     return STATUS_OK;
 }
@@ -436,7 +394,7 @@ const Format geojson_format = {
     .names = NAMES("geojson"),
     .extensions = NAMES("geojson", "json"),
     .media_type = "application/geo+json",
-    .writes = POLYLINES | CLOUDS,
+    .writes = POLYLINES | CLOUDS | TABLES,
     .holds_text = true,
     .read = geojson_read,
     .write = write_geojson,

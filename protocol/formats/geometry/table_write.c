@@ -106,7 +106,10 @@ static Status add_positions(Table *table, const Object *object, bool always_3d)
 
 Status table_of_sites(Table *table, const Object *object, bool always_3d)
 {
-    TRY(add_positions(table, object, always_3d));
+    if (object->kind == KIND_TABLE)
+        table->rows = table_row_count(object);
+    else
+        TRY(add_positions(table, object, always_3d));
     for (int i = 0; i < object->member_count; i++) {
         const Member *member = &object->members[i];
         if (object_is_field(object, member->name) && !object_is_face_field(object, member->name))

@@ -5,6 +5,8 @@
 #include "protocol/formats/grid/lattice.h"
 #include "protocol/formats/grid/tiff_file.h"
 #include "protocol/formats/number.h"
+#include "protocol/json_tree.h"
+#include "protocol/periods.h"
 
 #include <geotiff.h>
 #include <geovalues.h>
@@ -16,6 +18,7 @@ typedef struct {
     int count;
     bool are_fields, has_alpha, are_colour;
     const char *units; /* of the first */
+    json_t *periods;   /* the starts of those of one field */
 } Bands;
 
 /* Where the file's images are. Overviews are passed over, but must be whole. */
@@ -97,6 +100,14 @@ static const char *find_in(const char *start, const char *end, const char *text)
     return found ? found + strlen(text) : NULL;
 }
 
+/* The next field's bands begin again at an earlier time. */
+static void add_period(Cursor text, json_t *periods)
+{
+    const char *last = json_string_value(json_array_get(periods, json_array_size(periods) - 1));
+    if (!last || strncmp((const char *)text.at, last, cursor_left(&text)) > 0)
+        json_array_append_new(periods, text_to_json((const char *)text.at, cursor_left(&text)));
+}
+
 /* GDAL's tag lists <Item name="SCALE" sample="0" role="scale">0.01</Item> and the like. */
 static Status read_band_items(const char *xml, Bands *bands)
 {
@@ -110,6 +121,8 @@ static Status read_band_items(const char *xml, Bands *bands)
         Cursor text = over_string(content + 1, end);
         if (find_in(item, content, "role=\"description\""))
             bands->descriptions[band] = text;
+        if (find_in(item, content, "name=\"period\""))
+            add_period(text, bands->periods);
         if (band == 0 && find_in(item, content, "role=\"unittype\""))
             bands->units = units_from_name(text);
         double *number = find_in(item, content, "role=\"scale\"")    ? &bands->scalings[band].scale
@@ -134,6 +147,7 @@ static Status read_bands(Arena *arena, TIFF *tiff, int count, Bands *bands)
     TRY(ARENA_ZEROED(arena, (size_t)count, &bands->descriptions));
     for (int band = 0; band < count; band++)
         bands->scalings[band] = (Scaling){.scale = 1};
+    TRY(json_defer(arena, bands->periods = json_array()));
     TRY(read_band_items(tiff_text(tiff, TIFFTAG_GDAL_METADATA), bands));
     for (int band = 0; band < count; band++) { /* "horizon[3]" belongs to `horizon` */
         Cursor *name = &bands->descriptions[band];
@@ -321,5 +335,7 @@ Status geotiff_read(Reading *reading, Object *object)
     if (bands.are_colour && coding.has_nodata && !dtype_is_float(stored))
         TRY(mask_missing_colours(reading->arena, image, &coding));
     TRY(cells_decode(image, &coding));
+    if (bands.are_fields && json_array_size(bands.periods))
+        TRY(object_set_meta(object, META_PERIODS, json_incref(bands.periods)));
     return add_fields(&bands, image, coding.channels, object);
 }

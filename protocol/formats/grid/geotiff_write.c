@@ -6,6 +6,7 @@
 #include "protocol/formats/grid/tiff_file.h"
 #include "protocol/formats/vector.h"
 #include "protocol/object_check.h"
+#include "protocol/periods.h"
 
 #include <geotiff.h>
 #include <geovalues.h>
@@ -62,13 +63,24 @@ static Status set_georeferencing(Writing *writing, const Object *object, const L
     return STATUS_OK;
 }
 
-static void describe_band(Writer *xml, int64_t band, const char *name, int64_t channel, int64_t channels)
+static void write_plainly(Writer *xml, const char *text)
+{
+    for (; *text; text++)
+        WRITER_PUT(xml, char, (uint8_t)*text < ' ' || strchr("<>&[", *text) ? '_' : *text);
+}
+
+/* `period` is when the band's starts, or NULL. */
+static void describe_band(Writer *xml, int64_t band, const char *name, int64_t channel, int64_t channels,
+                          const char *period)
 {
     writer_printf(xml, "<Item name=\"DESCRIPTION\" sample=\"%" PRId64 "\" role=\"description\">", band);
-    for (const char *at = name; *at; at++)
-        WRITER_PUT(xml, char, (uint8_t)*at < ' ' || strchr("<>&[", *at) ? '_' : *at);
+    write_plainly(xml, name);
     if (channels > 1)
         writer_printf(xml, "[%" PRId64 "]", channel);
+    if (period) {
+        writer_printf(xml, "</Item>\n<Item name=\"period\" sample=\"%" PRId64 "\">", band);
+        write_plainly(xml, period);
+    }
     writer_text(xml, "</Item>\n");
 }
 
@@ -78,10 +90,13 @@ static Status set_descriptions(Writing *writing, const Object *object, TIFF *tif
     TRY(writer_new(writing->arena, &xml));
     writer_text(xml, "<GDALMetadata>\n");
     int64_t band = 0;
+    const json_t *periods = object_periods(object);
     for (const Member *member = object->members; member < object->members + object->member_count; member++) {
         int64_t channels = array_count(&member->array) / object_site_count(object);
+        const json_t *own = field_has_periods(object, member, (int64_t)json_array_size(periods)) ? periods : NULL;
         for (int64_t channel = 0; object_is_field(object, member->name) && channel < channels; channel++)
-            describe_band(xml, band++, member->name, channel, channels);
+            describe_band(xml, band++, member->name, channel, channels,
+                          json_string_value(json_array_get(own, (size_t)channel)));
     }
     writer_text(xml, "</GDALMetadata>");
     WRITER_PUT(xml, char, '\0');

@@ -17,15 +17,17 @@ from ._lattice import Lattice
 SKY_METHODS = ("sky_view", "sunlight")
 FIXED_HALOS = {"gradient": 1, "curvature": 2, "negate": 0}
 GAUSSIAN_REACH = 4  # sigmas
-SKY_HALO_SLACK = 2  # cells: a ray reads the neighbours of a crossing, and a slope those of a site
+SKY_HALO_SLACK = 3  # cells: a ray reads the neighbours of a crossing, and a slope two on each side of a site
+CROWN_REACH = 64  # cells: the farthest that a crown is followed to the wall that it overhangs
+SKY_LAYERS = ("canopy", "canopy_base")
 
 
 def map_grid(method: str, grid: Any, /, **fields: Any) -> dict[str, Any]:
     """Runs `sky_view`, `sunlight`, `convolve`, `gradient`, `curvature` or `negate` over a chunked grid.
 
     `grid` is a Dask array, or a dict with one as `values` and the grid's attributes. The sky methods need
-    `max_distance`, which sets the halo; their `canopy` and `mask` are arrays of the scene's shape. Returns a lazy
-    Dask array for each output, by name. One cell is computed at once, to check the call.
+    `max_distance`, which sets the halo; their `canopy`, `canopy_base` and `mask` are arrays of the scene's shape.
+    Returns a lazy Dask array for each output, by name. One cell is computed at once, to check the call.
     """
     grid = dict(grid) if isinstance(grid, Mapping | Result) else {"values": grid}
     values = _array_of(grid, fields.pop("field", None) or "values")
@@ -35,8 +37,9 @@ def map_grid(method: str, grid: Any, /, **fields: Any) -> dict[str, Any]:
     layers = {"values": values}
     if method in SKY_METHODS:
         fields = _sky_fields(method, lattice, fields)
-        layers |= _take_layers(fields, lattice)
     halo = _halo(method, lattice, fields)
+    if method in SKY_METHODS:
+        layers |= _take_layers(fields, lattice)
 
     # An axis that the halo spans stays whole, and the daemon sees both of its ends.
     chunks = [
@@ -76,7 +79,7 @@ def _array_of(grid: Mapping[str, Any], name: str) -> Any:
 
 def _take_layers(fields: dict[str, Any], lattice: Lattice) -> dict[str, Any]:
     """The fields that are cut into blocks as the scene is."""
-    layers = {name: given for name in ("canopy", "mask") if (given := fields.pop(name, None)) is not None}
+    layers = {name: given for name in (*SKY_LAYERS, "mask") if (given := fields.pop(name, None)) is not None}
     for name, layer in layers.items():
         if np.shape(layer) != lattice.shape:
             raise InvalidArgument(f"{name}: must be an array of the scene's shape, {lattice.shape}", name)
@@ -101,8 +104,11 @@ def _sky_fields(method: str, lattice: Lattice, fields: dict[str, Any]) -> dict[s
 def _halo(method: str, lattice: Lattice, fields: Mapping[str, Any]) -> list[int]:
     """How many cells past a block's edge matter to it, along each axis."""
     if method in SKY_METHODS:
-        reach = fields["max_distance"] + fields.get("lift", 0) * (fields.get("orientation") == "surface")
-        cells = np.minimum(np.ceil(reach * cells_per_distance(lattice)) + SKY_HALO_SLACK, lattice.shape)
+        bounces = any(name in (fields.get("outputs") or ()) for name in ("irradiation", "reflected"))
+        legs = 2 if bounces and fields.get("albedo") != 0 else 1  # to a surface, and from there to what shades it
+        reach = legs * fields["max_distance"] + fields.get("lift", 0) * (fields.get("orientation") == "surface")
+        slack = legs * SKY_HALO_SLACK + CROWN_REACH * ("canopy" in fields and "canopy_base" not in fields)
+        cells = np.minimum(np.ceil(reach * cells_per_distance(lattice)) + slack, lattice.shape)
     elif method == "convolve" and fields.get("kernel") is not None:
         if np.ndim(fields["kernel"]) != lattice.rank:
             raise InvalidArgument(f"kernel: must be an array of {lattice.rank} axes, as the grid has", "kernel")
@@ -134,7 +140,7 @@ class _GridTask:
         return {
             "scene": grid,
             "at": self._lattice.block(np.add(start, [part.start for part in core]), layers["values"][core].shape[:2]),
-            "canopy": place | {"values": layers["canopy"]} if "canopy" in layers else None,
+            **{name: place | {"values": layers[name]} for name in SKY_LAYERS if name in layers},
             "mask": layers["mask"][core] if "mask" in layers else None,
         }
 

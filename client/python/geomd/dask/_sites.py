@@ -13,7 +13,7 @@ from ._blocks import BlockCall, Shared
 from ._lattice import FRAME, Lattice
 
 SITE_METHODS = ("project_points", "winding_number", "cast_rays", "cloud_to_volume", "resample", "sky_view", "sunlight")
-SITE_MEMBERS = ("points", "normals", "values")
+SITE_MEMBERS = ("points", "normals", "tilt", "azimuth", "values")
 BLOCK_SITES = 1 << 24
 
 
@@ -43,6 +43,9 @@ def map_sites(method: str, /, *, at: Any, chunks: Any = None, **fields: Any) -> 
     shared = call.take_shared()
     task = _SitesTask(call, lattice, {name: at.get(name) for name in FRAME}, list(arrays))
     one_site = [np.ones((1,) * rank + array.shape[rank:], array.dtype) for array in arrays.values()]
+    if method in ("sky_view", "sunlight") and arrays.keys() & {"points", "values"}:
+        first = list(arrays).index("points" if "points" in arrays else "values")
+        one_site[first] = np.full(one_site[first].shape, np.nan)  # any real place might lie below the ground
     call.rehearse(task.fields_for([np.arange(1)] * rank, one_site), shared, rank)
 
     axes = "kji"[:rank]
