@@ -91,6 +91,19 @@ PORTABLE CrownStep crown_step(Step step)
     return made;
 }
 
+DEVICE void shade_crossing(Tree one, Tree other, float weight, float per_along, float trunk_share, float z,
+                           Span *before, Shade *shade)
+{
+    if (isnan(per_along))
+        return;
+    Span span = span_none();
+    if (max_f(one.height, other.height) > 0) {
+        span = crown_span(one, other, weight, per_along, trunk_share, z);
+        shade_add(shade, *before, span);
+    }
+    *before = span;
+}
+
 /* As crown_stretch, with the `cells` and `steps` of the step before and of the stretch's own. A side crossing begins at
  * the cell where the main crossing before it ended. */
 DEVICE void shade_stretch(const Tree *trees, const int32_t cells[STRETCH_STEPS + 1], int32_t minor_stride,
@@ -102,20 +115,13 @@ DEVICE void shade_stretch(const Tree *trees, const int32_t cells[STRETCH_STEPS +
         own[i] = trees[cells[i]];
         next[i] = trees[cells[i] + minor_stride];
     }
-    Span before = crown_span(own[0], next[0], steps[0].weight, steps[0].per_along, trunk_share, z);
+    Span before = span_none();
+    shade_crossing(own[0], next[0], steps[0].weight, steps[0].per_along, trunk_share, z, &before, shade);
     UNROLL
     for (int i = 1; i <= STRETCH_STEPS; i++) {
         CrownStep step = steps[i];
-        if (!isnan(step.per_side_along)) {
-            Span side = crown_span(next[i - 1], own[i], step.side_weight, step.per_side_along, trunk_share, z);
-            shade_add(shade, before, side);
-            before = side;
-        }
-        if (!isnan(step.per_along)) {
-            Span ahead = crown_span(own[i], next[i], step.weight, step.per_along, trunk_share, z);
-            shade_add(shade, before, ahead);
-            before = ahead;
-        }
+        shade_crossing(next[i - 1], own[i], step.side_weight, step.per_side_along, trunk_share, z, &before, shade);
+        shade_crossing(own[i], next[i], step.weight, step.per_along, trunk_share, z, &before, shade);
     }
 }
 

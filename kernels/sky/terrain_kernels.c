@@ -15,28 +15,32 @@ KERNEL(pad_rows, args, run)
     }
 }
 
-typedef enum { TOP_OF_GROUND, TOP_OF_CROWNS, TALLEST_TREE } Top;
-
-DEVICE float top_at(const Terrain *terrain, int64_t cell, Top top)
+/* A crossing at a crown's edge takes in the bare cell beside it. Cells at the arrays' ends are padding. */
+DEVICE float crown_top(const Terrain *terrain, int64_t cell)
 {
-    if (top == TOP_OF_GROUND)
-        return terrain->heights[cell];
-    return terrain->trees[cell].height + (top == TOP_OF_CROWNS ? terrain->trees[cell].base : 0);
+    const Tree *tree = terrain->trees + cell;
+    if (is_void(tree->base))
+        return TERRAIN_VOID;
+    float around =
+        max_f(max_f(tree[-1].height, tree[1].height), max_f(tree[-terrain->pitch].height, tree[terrain->pitch].height));
+    return max_f(tree->height, around) > 0 ? tree->base + tree->height : TERRAIN_VOID;
 }
 
 /* The greatest in the squares of one run. A square at the end of a row goes on into the next row's padding. */
-DEVICE void find_tops(const Terrain *terrain, int64_t first, Top top, int span, float tops[TERRAIN_RUN])
+DEVICE void find_tops(const Terrain *terrain, int64_t first, bool of_crowns, float tops[TERRAIN_RUN])
 {
     float columns[2 * TERRAIN_RUN];
     for (int x = 0; x < 2 * TERRAIN_RUN; x++)
         columns[x] = TERRAIN_VOID;
-    for (int y = 0; y < span; y++)
-        for (int x = 0; x < 2 * TERRAIN_RUN; x++)
-            columns[x] = max_f(top_at(terrain, first + y * terrain->pitch + x, top), columns[x]);
+    for (int y = 0; y < CEILING_SPAN; y++)
+        for (int x = 0; x < 2 * TERRAIN_RUN; x++) {
+            int64_t cell = first + y * terrain->pitch + x;
+            columns[x] = max_f(of_crowns ? crown_top(terrain, cell) : terrain->heights[cell], columns[x]);
+        }
     for (int x = 0; x < TERRAIN_RUN; x++) {
         tops[x] = columns[x];
         UNROLL
-        for (int ahead = 1; ahead < span; ahead++)
+        for (int ahead = 1; ahead < CEILING_SPAN; ahead++)
             tops[x] = max_f(columns[x + ahead], tops[x]);
     }
 }
@@ -45,16 +49,10 @@ KERNEL(lowest_ceilings, args, run)
 {
     const Terrain *terrain = &args->terrain;
     int64_t first = run * TERRAIN_RUN;
-    if (!args->of_crowns) {
-        find_tops(terrain, first, TOP_OF_GROUND, CEILING_SPAN, terrain->ceilings + first);
-        return;
-    }
-    /* One cell more: a crossing between a tree and the wall beside it must lie within one square. */
-    float tops[TERRAIN_RUN], tallest[TERRAIN_RUN];
-    find_tops(terrain, first, TOP_OF_CROWNS, CEILING_SPAN + 1, tops);
-    find_tops(terrain, first, TALLEST_TREE, CEILING_SPAN + 1, tallest);
-    for (int x = 0; x < TERRAIN_RUN; x++)
-        terrain->crown_ceilings[first + x] = tallest[x] > 0 ? tops[x] : TERRAIN_VOID;
+    if (args->of_crowns)
+        find_tops(terrain, first, true, terrain->crown_ceilings + first);
+    else
+        find_tops(terrain, first, false, terrain->ceilings + first);
 }
 
 KERNEL(raise_ceilings, args, index)

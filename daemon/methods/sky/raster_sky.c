@@ -6,7 +6,7 @@
 enum {
     WALK_BATCH = 16,
     STRIP_BATCH = 64, /* the whole scene passes through once for each batch */
-    CANOPY_COST = 2,  /* crowns take more room than horizons, so their batches are smaller by this */
+    CANOPY_COST = 4,  /* crowns take more room than horizons, so in strips their batches are smaller by this */
     TABLE_SLACK = 4096,
     FILLING_SITES = 1 << 20, /* fewer leave a GPU waiting for the slowest beams of each launch */
 };
@@ -72,7 +72,7 @@ static Status plan_way(Job *job, RasterPlan *plan, int32_t strip_rows)
     pass->strip_rows = strip_rows;
     bool in_strips = strip_rows < scene->source.rows;
     pass->batch = in_strips && !pass->mix.source_count ? STRIP_BATCH : WALK_BATCH;
-    pass->batch /= scene->trees ? CANOPY_COST : 1;
+    pass->batch /= scene->trees && in_strips ? CANOPY_COST : 1;
     SitesQuery query = {
         .request = &plan->request->sites,
         .at = scene->at,
