@@ -11,7 +11,9 @@ from bench.workloads import blob
 from oracles.change import m3c2
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
+from support import geometry_files
 from support.places import GEOM, ROOT, facts, public_file
+from support.scenes import weather
 from support.shapes import grid_centres, moved
 from support.surfaces import is_closed, volume
 
@@ -193,3 +195,45 @@ def test_change_between_real_surveys(desk):
     np.testing.assert_array_equal(found["points"], desk.read("before.las")["points"][significant])
     np.testing.assert_allclose(found["distance"], distance[significant], atol=1e-4)
     assert np.nanmax(desk.read("significant.tif")["distance"]) == pytest.approx(np.nanmax(distance), abs=0.1)
+
+
+def sunny_delft(desk):
+    place = "LOCATION,Delft,-,NLD,made up,1,52,4.4,1,0\nDATA PERIODS,1,1,Data,Sunday,1/1,12/31\n"
+    year, hours = weather(), np.arange("2023", "2024", dtype="M8[h]").tolist()
+    records = zip(hours, year["direct_normal"], year["diffuse_horizontal"], strict=True)
+    rows = (f"2023,{at.month},{at.day},{at.hour + 1},0,?{',0' * 8},{dni:.0f},{dhi:.0f},0\n" for at, dni, dhi in records)
+    (desk.folder / "city.epw").write_text(place + "".join(rows))
+
+
+def test_roofs_windows_and_a_panel(desk):
+    pandas = pytest.importorskip("pandas")
+    sunny_delft(desk)
+    (desk.folder / "city.json").write_text(json.dumps(geometry_files.city()))
+    (desk.folder / "windows.csv").write_text("x,y,z,tilt,azimuth\n85005,446999.9,3,90,180\n85010.1,447002,2,90,90\n")
+    (desk.folder / "panel.csv").write_text("x,y,z,tilt,azimuth\n85002,447002,7.5,0,180\n")
+    for block in (1, 3, 4):
+        desk.follow("sky-view", slice(block, block + 1), lambda text: text.replace('"spacing": 0.5', '"spacing": 2'))
+    buildings, hours, vsc, hourly = (
+        pandas.read_csv(desk.folder / f"{name}.csv") for name in ("buildings", "hours", "vsc", "hourly")
+    )
+    assert (buildings["name"][0], buildings["area"][0], buildings["tilt"][0]) == (
+        "house",
+        pytest.approx(76, rel=0.02),
+        0,
+    )
+    assert len(hourly) == 8760 and hourly["irradiation"].sum() == pytest.approx(
+        buildings["irradiation_mean"][0], rel=0.005
+    )
+    assert hours["sun_hours"].tolist() == pytest.approx([9.45, 4.7], abs=0.15)
+    assert vsc["sky_view"][0] == pytest.approx(0.396, abs=0.002) and 0.35 < vsc["sky_view"][1] < 0.392
+
+
+def test_monthly_maps_of_roofs(desk):
+    sunny_delft(desk)
+    (desk.folder / "lidar.laz").symlink_to(public_file("lidar/delft_2.laz"))
+    (desk.folder / "footprints.gpkg").symlink_to(public_file("lidar/delft_footprints.gpkg"))
+    desk.follow("sky-view", slice(2, 3), lambda text: text.replace("--spacing 1", "--spacing 4"))
+    assert desk.read("months.tif")["irradiation"].shape[2] == 12
+    roofs = [feature["properties"] for feature in json.loads((desk.folder / "roofs.geojson").read_text())["features"]]
+    months = np.reshape([roof["irradiation_mean"] for roof in roofs if roof["count"]], (-1, 12))
+    assert len(months) > 5 and np.median(months[:, 5] / months[:, 11]) > 3

@@ -167,3 +167,14 @@ def test_objects_daemons_and_workers_are_lost_midway(cluster):
         np.testing.assert_allclose(
             cluster.compute(again, workers=[survivor]).result(), cube_distance(POINTS[:9]), atol=1e-5
         )
+
+
+def test_bounce_light_and_trees_have_no_seams(cluster, client):
+    scene, trees = scenes.town(40, 50), np.maximum(scenes.town(40, 50, 7)["values"] - 4, 0)
+    fields = {"weather": scenes.weather(), "start": "2023-05-31", "end": "2023-06-02", "every": "month"}
+    fields |= {"max_distance": 4.5, "outputs": ["reflected"]}
+    chunked = {"values": da.from_array(scene["values"], (20, 25))}
+    lazy = map_grid("sunlight", chunked, canopy=trees, canopy_base=scene["values"], **fields)
+    assert lazy["reflected"].numblocks[:2] == (2, 2)
+    whole = client.call("sunlight", scene=scene, canopy={"values": trees}, canopy_base=scene, **fields)
+    np.testing.assert_allclose(lazy["reflected"].compute(), whole["reflected"], atol=0.005)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 COMPUTE_METHODS = {
     "project_points", "neighbors", "estimate_normals", "align", "m3c2", "cloud_to_volume", "rasterize", "merge",
     "select", "thin", "transform", "statistics", "winding_number", "self_intersections", "isosurface", "offset",
-    "thickness", "inspect", "cast_rays", "distance_map", "back_project", "sample", "sky_view", "sunlight",
+    "thickness", "inspect", "cast_rays", "distance_map", "back_project", "sample", "sky_view", "sunlight", "summarize",
     "bundle_adjust", "convolve", "gradient", "curvature", "resample", "reorient", "crop", "paste", "fill", "negate",
     "picture",
 }
@@ -57,6 +57,7 @@ DATA_FIELDS: dict[str, dict[str, str]] = {
         "canopy_base": "object"},
     "sunlight": {"scene": "object", "at": "sites", "mask": "array", "terrain": "object", "canopy": "object",
         "canopy_base": "object", "weather": "object"},
+    "summarize": {"object": "object", "zones": "object", "scene": "object"},
     "bundle_adjust": {"bundle": "object", "fixed_points": "array", "fixed_lenses": "array", "weights": "array",
         "control": "file", "camera_priors": "file"},
     "convolve": {"grid": "object", "kernel": "array", "sigma": "array"},
@@ -1529,6 +1530,47 @@ class Methods:
             With `every`: when each period starts, in ISO 8601.
         """
         return self._invoke("sunlight", locals())
+
+    @computes
+    def summarize(
+        self,
+        object: ObjectInput,
+        zones: ObjectInput,
+        *,
+        fields: Sequence[str] | None = None,
+        scene: ObjectInput | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Make a table of each zone's area, tilt and values, such as the energy on each roof.
+
+        There is a row for each zone, and for each `period` if the fields have them. It has the polygons' properties or
+        the zone's value and `name`; `count`, of the sites that have a value; their `area` in true m², along the slope;
+        their mean `tilt`; the `azimuth` of their mean normal, from true north; and for each field `NAME_mean` by area,
+        `NAME_min`, `NAME_max` and `NAME_total`, the sum of value × area. A cell is in a polygon if its centre is.
+        Points need a field `area`, as `sample` gives; without it they weigh alike and have no totals. The table is
+        written as CSV, or with polygons as GeoJSON.
+
+        Parameters
+        ----------
+        object
+            A raster, a cloud such as a mesh's samples, or a mesh, whose faces then count.
+        zones
+            Polygons, or the name of a field of whole numbers or text, such as `face_object`.
+        fields
+            Which fields to add up. The default is all that hold measures.
+        scene
+            For a raster: the heights that give its cells their slopes. Without it, areas are in plan.
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Summary
+        -------
+        zones : integer
+            How many there are.
+        empty : integer
+            How many of them hold no site that has a value.
+        """
+        return self._invoke("summarize", locals())
 
     @computes
     def bundle_adjust(
