@@ -9,7 +9,7 @@ enum {
     BLOCK_WARPS = 4,
     LONG_STEPS = 2 * STRETCH_STEPS,
     ROUND_STEPS = LANES * LONG_STEPS,
-    MARCHES_PER_SIFT = 3,
+    MARCHES_PER_SIFT = 4,
     ENOUGH_BLOCKS = 8192,
 };
 static_assert(BEAM_WIDTH * BEAM_HEIGHT == LANES && BAND_BEAMS == LANES);
@@ -98,14 +98,11 @@ template <bool CROWNS>
 DEVICE void walk_round(Line *line, const Walk *walk, const Round *round, int32_t first, float ceiling,
                        const uint32_t halves[2])
 {
-    float before_first = (float)(first - 1), own_near = before_first + (float)(own_lane() * LONG_STEPS);
-    for (uint32_t waiting = halves[0] | halves[1]; waiting;) {
-        /* The lowest of the lines is concave, so it lies above its chord over the stretches that are left. */
-        float from = before_first + (float)((__ffs((int)waiting) - 1) * LONG_STEPS);
-        float to = before_first + (float)((LANES - __clz((int)waiting)) * LONG_STEPS);
-        float low = lanes_min_f(fmaf(line->rise, from, line->z)), high = lanes_min_f(fmaf(line->rise, to, line->z));
-        float chord = (high - low) * quick_inverse(to - from);
-        waiting &= __ballot_sync(ALL_LANES, line_below(ceiling, low, chord, own_near - from, LONG_STEPS));
+    float lowest_z = lanes_min_f(line->z), before_first = (float)(first - 1);
+    float own_near = before_first + (float)(own_lane() * LONG_STEPS);
+    for (uint32_t waiting = halves[0] | halves[1];;) {
+        float lowest_rise = lanes_min_f(eye_is_asked(line->z) ? line->rise : INFINITY);
+        waiting &= __ballot_sync(ALL_LANES, line_below(ceiling, lowest_z, lowest_rise, own_near, LONG_STEPS));
         for (int marched = 0; marched < MARCHES_PER_SIFT; waiting &= waiting - 1) {
             if (!waiting)
                 return;

@@ -212,7 +212,7 @@ def test_roofs_windows_and_a_panel(desk):
     (desk.folder / "windows.csv").write_text("x,y,z,tilt,azimuth\n85005,446999.9,3,90,180\n85010.1,447002,2,90,90\n")
     (desk.folder / "panel.csv").write_text("x,y,z,tilt,azimuth\n85002,447002,7.5,0,180\n")
     for block in (1, 3, 4):
-        desk.follow("sky-view", slice(block, block + 1), lambda text: text.replace('"spacing": 0.5', '"spacing": 2'))
+        desk.follow("sky-view", slice(block, block + 1), lambda text: text.replace('"spacing": 0.5', '"spacing": 1'))
     buildings, hours, vsc, hourly = (
         pandas.read_csv(desk.folder / f"{name}.csv") for name in ("buildings", "hours", "vsc", "hourly")
     )

@@ -10,7 +10,7 @@
 /* In the tree's frame: several times what rounding can move a site on a face, or the face. */
 static const double CLEARANCE = 0x1p-19;
 
-enum { PATHS_PER_LAUNCH = 128, TABLE_SLACK = 4096 };
+enum { PATHS_PER_LAUNCH = MESH_PATHS / 4, TABLE_SLACK = 4096 };
 
 typedef struct {
     const SkyScene *request;
@@ -94,7 +94,7 @@ Status mesh_sky_plan(Job *job, const SkyScene *request, const SkyLight *light)
                                       (size_t)(light->mix.period_count + 1) * sizeof(int32_t) + TABLE_SLACK,
                         .site_bytes = (size_t)fans + light_sums_site_bytes(&light->mix),
                         .site_ns = 1 + 0.1 * (double)rays + 0.01 * light->ray_suns.count +
-                                   (light->mix.source_count ? 0.4 * MESH_PATHS : 0),
+                                   (light->mix.source_count ? 0.8 * MESH_PATHS : 0),
                         .least_chunk_sites = job->tuning->has_warps ? job->tuning->sky_fans / batches : 0};
     sky_light_lay_out(light, query.outputs);
     TRY(plan_sites(job, plan, &query));

@@ -10,7 +10,7 @@
 #include "kernels/sites/site.h"
 #include "kernels/sky/horizon.h"
 
-enum { FAN_RAYS = 8, BATCH_MOST_FANS = 4, MESH_PATHS = 512 };
+enum { FAN_RAYS = 8, BATCH_MOST_FANS = 4, MESH_PATHS = 320 };
 
 typedef struct {
     RayHeading heading;

@@ -17,7 +17,7 @@ from ._lattice import Lattice
 SKY_METHODS = ("sky_view", "sunlight")
 FIXED_HALOS = {"gradient": 1, "curvature": 2, "negate": 0}
 GAUSSIAN_REACH = 4  # sigmas
-SKY_HALO_SLACK = 3  # cells: a ray reads the neighbours of a crossing, and a slope two on each side of a site
+SKY_HALO_SLACK = 2  # cells: a ray reads the neighbours of a crossing, and a slope two on each side of a site
 CROWN_REACH = 64  # cells: the farthest that a crown is followed to the wall that it overhangs
 SKY_LAYERS = ("canopy", "canopy_base")
 
