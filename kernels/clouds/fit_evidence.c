@@ -9,9 +9,17 @@ static const double SHARP_SHARE = 0.72; /* of the points within four times the d
 /* Contradictions for each point that fits. A fit to the noise may have large dents; a looser one has more to prove. */
 static const double MOST_WHEN_TIGHT = 0.5, MOST_WHEN_LOOSE = 0.06;
 
+/* Many parts have a flat face, so a fit that is little more than one may leave little unexplained around it. */
+static const double MOSTLY_FLAT = 0.15, MOST_BESIDE_A_FACE = 0.15;
+
+static bool misses(const Match *match, double distance)
+{
+    return fabsf(match->gap) > distance;
+}
+
 static bool contradicts(const Match *match, double distance)
 {
-    return fabsf(match->gap) > distance && (match->is_behind || fabsf(match->cosine) > 0.8f);
+    return misses(match, distance) && (match->is_behind || fabsf(match->cosine) > 0.8f);
 }
 
 static float height_over(Surfel plane, Vec3 point)
@@ -24,7 +32,7 @@ static bool lies_in(const FitEvidence *evidence, Surfel plane, Vec3 point)
     return fabsf(height_over(plane, point)) < fmax(4 * evidence->noise, evidence->inlier_distance / 4);
 }
 
-/* Fits a plane to the contradictions that are near it, in a wedge that narrows. Returns how many it then holds. */
+/* Fits a plane to the misses that are near it, in a wedge that narrows. Returns how many it then holds. */
 static int fit_plane(const FitEvidence *evidence, Surfel *plane)
 {
     Surfel near[TABLE_VOTERS];
@@ -34,7 +42,7 @@ static int fit_plane(const FitEvidence *evidence, Surfel *plane)
         for (int i = 0; i < evidence->count; i += evidence->count / TABLE_VOTERS + 1) {
             Vec3 at = evidence->matches[i].at;
             float slack = round == 0 ? 0.04f * vec3_length(vec3_sub(at, plane->at)) : 0;
-            if (contradicts(&evidence->matches[i], evidence->inlier_distance) &&
+            if (misses(&evidence->matches[i], evidence->inlier_distance) &&
                 fabsf(height_over(*plane, at)) < evidence->inlier_distance + slack)
                 near[held.count++].at = at;
         }
@@ -61,13 +69,13 @@ static bool bears_target(const FitEvidence *evidence, Surfel plane)
     return true;
 }
 
-/* The plane that bears the target and holds most contradictions. Its normal is NaN if there is none. */
+/* The plane that bears the target and holds most misses. Its normal is NaN if there is none. */
 static Surfel find_table(const FitEvidence *evidence)
 {
     const Match *matches = evidence->matches;
     Surfel best = {.normal = vec3(NAN, NAN, NAN)};
     for (int i = 0, tried = 0, most = 0; i < evidence->count && tried < TABLES_TRIED; i++) {
-        if (!contradicts(&matches[i], evidence->inlier_distance))
+        if (!misses(&matches[i], evidence->inlier_distance))
             continue;
         Surfel plane = {matches[i].at, vec3_from(affine_vector(evidence->move, dvec3_from(evidence->scan[i].normal)))};
         int held = fit_plane(evidence, &plane);
@@ -80,32 +88,8 @@ static Surfel find_table(const FitEvidence *evidence)
     return best;
 }
 
-static bool fits_within(const FitEvidence *evidence, Surfel table, double distance)
-{
-    int within = 0, around = 0, contradictions = 0;
-    for (const Match *match = evidence->matches; match < evidence->matches + evidence->count; match++) {
-        if (lies_in(evidence, table, match->at))
-            continue;
-        bool is_along = fabsf(match->cosine) > 0.5f;
-        within += is_along && fabsf(match->gap) <= distance;
-        around += is_along && fabsf(match->gap) <= 4 * distance;
-        contradictions += contradicts(match, distance);
-    }
-    double most = distance <= evidence->inlier_distance ? MOST_WHEN_TIGHT : MOST_WHEN_LOOSE;
-    return within > 0 && within >= evidence->min_overlap * evidence->count && within >= SHARP_SHARE * around &&
-           (!evidence->must_explain_all || contradictions <= most * within);
-}
-
-bool is_true_fit(const FitEvidence *evidence)
-{
-    Surfel table = evidence->must_explain_all ? find_table(evidence) : (Surfel){.normal = vec3(NAN, NAN, NAN)};
-    for (int halvings = 0; halvings < HALVINGS; halvings++)
-        if (fits_within(evidence, table, ldexp(evidence->widest, -halvings)))
-            return true;
-    return false;
-}
-
-bool fits_one_plane(const FitEvidence *evidence)
+/* How much of the inliers faces a second way, for each that faces the main way. */
+static double second_direction(const FitEvidence *evidence)
 {
     double products[EIGEN_MOST][EIGEN_MOST] = {0};
     for (const Match *match = evidence->matches; match < evidence->matches + evidence->count; match++) {
@@ -118,5 +102,39 @@ bool fits_one_plane(const FitEvidence *evidence)
                 products[j][k] += vec3_at(match->direction, j) * vec3_at(match->direction, k);
     }
     Eigen eigen = eigen_of(3, products);
-    return eigen.values[1] < 3e-3 * eigen.values[0];
+    return eigen.values[1] / eigen.values[0];
+}
+
+bool fits_one_plane(const FitEvidence *evidence)
+{
+    return second_direction(evidence) < 3e-3;
+}
+
+static bool fits_within(const FitEvidence *evidence, Surfel table, bool is_mostly_flat, double distance)
+{
+    int within = 0, around = 0, contradictions = 0, beside = 0;
+    for (const Match *match = evidence->matches; match < evidence->matches + evidence->count; match++) {
+        if (lies_in(evidence, table, match->at))
+            continue;
+        bool is_along = fabsf(match->cosine) > 0.5f;
+        within += is_along && fabsf(match->gap) <= distance;
+        around += is_along && fabsf(match->gap) <= 4 * distance;
+        contradictions += contradicts(match, distance);
+        beside += misses(match, evidence->widest) && !contradicts(match, distance);
+    }
+    if (is_mostly_flat && beside > MOST_BESIDE_A_FACE * within)
+        return false;
+    double most = distance <= evidence->inlier_distance ? MOST_WHEN_TIGHT : MOST_WHEN_LOOSE;
+    return within > 0 && within >= evidence->min_overlap * evidence->count && within >= SHARP_SHARE * around &&
+           (!evidence->must_explain_all || contradictions <= most * within);
+}
+
+bool is_true_fit(const FitEvidence *evidence)
+{
+    Surfel table = evidence->must_explain_all ? find_table(evidence) : (Surfel){.normal = vec3(NAN, NAN, NAN)};
+    bool is_mostly_flat = evidence->must_explain_all && second_direction(evidence) < MOSTLY_FLAT;
+    for (int halvings = 0; halvings < HALVINGS; halvings++)
+        if (fits_within(evidence, table, is_mostly_flat, ldexp(evidence->widest, -halvings)))
+            return true;
+    return false;
 }

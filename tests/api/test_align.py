@@ -131,10 +131,11 @@ def test_a_part_on_a_table_is_found_from_anywhere(geomd, name, free):
     assert answer.usage["peak_device_bytes"] <= geomd.align(**request, estimate=True).summary["full_device_bytes"]
 
 
-def test_another_part_is_no_fit(geomd):
-    scan = scans.scan_from_one_side(geomd, scans.PARTS["smooth"](geomd), np.random.default_rng(0), 10_000)
+@pytest.mark.parametrize(("scanned", "designed"), [("smooth", "plate"), ("shaft", "flange")])
+def test_another_part_is_no_fit(geomd, scanned, designed):
+    scan = scans.scan_from_one_side(geomd, scans.PARTS[scanned](geomd), np.random.default_rng(0), 10_000)
     with refused("failed_precondition"):
-        geomd.align(target=scans.PARTS["plate"](geomd), at=scan.points + 200)
+        geomd.align(target=scans.PARTS[designed](geomd), at=scan.points + 200)
 
 
 def hills(rng, low, high):

@@ -11,14 +11,14 @@ typedef struct {
 } MeshMeasures;
 
 /* One pass over the faces. */
-Status mesh_measure(const Object *mesh, MeshMeasures *measures);
+Status mesh_measure(const Object *object, MeshMeasures *measures);
 
 typedef struct {
     int64_t bodies;   /* sets of faces that hang together by their vertices */
     bool is_manifold; /* the faces around each vertex are one fan, and all wound the same way. It may have holes */
 } MeshTopology;
 
-Status mesh_topology(const Object *mesh, MeshTopology *topology);
+Status mesh_topology(const Object *object, MeshTopology *topology);
 
 /* The mesh with the faces of each closed shell wound outward: itself if they are, and else a copy in the arena. */
-Status mesh_wound_outward(Arena *arena, const Object *mesh, const Object **outward);
+Status mesh_wound_outward(Arena *arena, const Object *object, const Object **outward);

@@ -14,8 +14,9 @@ typedef struct {
 DEVICE Vec3 unit_normal_of(const Primitive *primitive, int corners, const PointNormals *normals)
 {
     return vec3_from(dvec3_unit(
-        corners == 1 ? affine_vector(&normals->to_local, positions_get(normals->given, primitive_index(&primitive->a)))
-                     : primitive_normal(primitive, corners)));
+        corners == 1 && normals
+            ? affine_vector(&normals->to_local, positions_get(normals->given, primitive_index(&primitive->a)))
+            : primitive_normal(primitive, corners)));
 }
 
 /* Any primitive will do if `least_cosine` is -1. */
