@@ -91,7 +91,7 @@ static Status take(Handover *handover, const int *numbers, int count)
 {
     for (; handover->open_count < count; handover->open_count++)
         handover->descriptors[handover->open_count].number = numbers[handover->open_count];
-    if ((open_everywhere += count) > MOST_OPEN)
+    if (atomic_fetch_add(&open_everywhere, count) + count > MOST_OPEN)
         return FAIL(STATUS_UNIMPLEMENTED, "other calls hold too many descriptors now; send the bytes");
     if (count < handover->count) /* a proxy has dropped them, or the kernel had no room */
         return FAIL(STATUS_UNIMPLEMENTED, "only %d of %d descriptors came; send the bytes", count, handover->count);

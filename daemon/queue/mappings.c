@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
@@ -80,7 +81,7 @@ size_t mappings_pin(Mappings *mappings, const Device *device, const Buffer *memo
         return bytes;
     gpu = device->backend;
     unpin(mapping);
-    if ((pinned_everywhere += bytes) <= host_limit() / 16 && gpu->enter_thread() == DEVICE_OK &&
+    if (atomic_fetch_add(&pinned_everywhere, bytes) + bytes <= host_limit() / 16 && gpu->enter_thread() == DEVICE_OK &&
         gpu->pin(memory->data, bytes) == DEVICE_OK)
         mapping->pinned = bytes;
     else

@@ -212,12 +212,12 @@ def test_geom_hands_over_by_itself(listen, scan, tmp_path):
 
 @contextlib.contextmanager
 def relay(path, daemon):
-    """A forwarded socket, which passes on bytes and drops descriptors."""
+    """A forwarded socket, which drops descriptors; or with no path a tunnel, behind which the own socket is not."""
 
     def pump(source, target):
         with contextlib.suppress(OSError), source:
             while data := source.recv(1 << 16):
-                target.sendall(data)
+                target.sendall(data.replace(b"@geomd-own-", b"@geomd-far-"))
             target.shutdown(socket.SHUT_WR)
 
     def serve():
@@ -228,16 +228,18 @@ def relay(path, daemon):
                 for ends in ((near, far), (far, near)):
                     threading.Thread(target=pump, args=ends, daemon=True).start()
 
-    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
+    address, family = (str(path), socket.AF_UNIX) if path else (("127.0.0.1", 0), socket.AF_INET)
+    with socket.create_server(address, family=family) as listener:
         threading.Thread(target=serve, daemon=True).start()
-        yield f"unix:{path}"
+        yield f"unix:{path}" if path else f"127.0.0.1:{listener.getsockname()[1]}"
         listener.shutdown(socket.SHUT_RDWR)
 
 
-def test_clients_send_bytes_where_descriptors_do_not_arrive(daemon, scan, tmp_path):
+@pytest.mark.parametrize("is_tunnel", [False, True])
+def test_clients_send_bytes_where_descriptors_do_not_arrive(daemon, scan, tmp_path, is_tunnel):
     import geomd
 
-    with relay(tmp_path / "relay", daemon) as url:
+    with relay(None if is_tunnel else tmp_path / "relay", daemon) as url:
         subprocess.run([GEOM, "get", scan, "--server", url, "-o", tmp_path / "out.npy"], check=True)
         with geomd.Client(url) as client:
             np.testing.assert_array_equal(client.get(POINTS).points, POINTS)
