@@ -62,7 +62,7 @@ static _Atomic size_t pinned_everywhere;
 
 static void unpin(Mapping *mapping)
 {
-    if (!mapping->pinned)
+    if (!mapping->memory || !mapping->pinned)
         return;
     gpu->enter_thread();
     gpu->unpin(mapping->memory->data);
