@@ -87,13 +87,14 @@ static Status add_steps(Gathering *gathering)
     const WeatherYear *weather = gathering->query->weather;
     if (period->end == period->start)
         return add_step(gathering, 0, period->start, 1);
-    double step = fmax(period->step, 1);
+    double step = fmax(period->step, 1), from = period->starts[0];
     for (int32_t number = 0; number < period->count; number++)
-        for (double from = period->starts[number], to; from < period->starts[number + 1]; from = to) {
-            to = fmin(next_multiple(from, period->start, step), period->starts[number + 1]);
+        while (from < period->starts[number + 1]) {
+            double to = fmin(next_multiple(from, period->start, step), period->starts[number + 1]);
             if (weather)
                 to = fmin(to, next_multiple(from, -weather->utc_offset * SECONDS_PER_HOUR, SECONDS_PER_HOUR));
             TRY(add_step(gathering, number, (from + to) / 2, (to - from) / SECONDS_PER_HOUR));
+            from = to;
         }
     return STATUS_OK;
 }

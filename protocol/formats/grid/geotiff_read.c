@@ -275,12 +275,14 @@ static Status remember_colours(TIFF *tiff, const Bands *bands, const Coding *cod
                                      coding->has_nodata ? json_real(coding->nodata) : NULL, "palette", palette));
 }
 
-/* Several outputs that were written as bands become fields again. Anything else is `values`. */
+/* Several outputs that were written as bands become fields again, as does one with periods. Anything else is `values`.
+ */
 static Status add_fields(const Bands *bands, Object *image, int64_t channels, Object *object)
 {
     Array *all = values_of(image);
     const Cursor *names = bands->descriptions;
-    if (!bands->are_fields || channels == 1 || cursor_equals(&names[0], &names[bands->count - 1])) {
+    if (!bands->are_fields || channels == 1 ||
+        (cursor_equals(&names[0], &names[bands->count - 1]) && !json_array_size(bands->periods))) {
         values_reshape(image, object_field_layout(object, all->dtype, channels > 1 ? channels : 0));
         return object_put(object, "values", all);
     }
