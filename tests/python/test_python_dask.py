@@ -50,7 +50,6 @@ def assert_same(lazy, whole, tolerance):
         ("sky_view", ATHENS, {"outputs": ["sky_view", "horizon"], "azimuths": 8, "mask": RNG.random((40, 50)) < 0.9}),
         ("sky_view", TURNED, {"orientation": "surface", "lift": 1.5, "azimuths": 8}),
         ("sky_view", DEGREES, {"azimuths": 8}),
-        ("sky_view", {}, {"azimuths": 8, "canopy": RNG.uniform(5, 20, (40, 50)) * (RNG.random((40, 50)) < 0.05)}),
         # Cells so large that each block has another sun.
         (
             "sunlight",
@@ -178,3 +177,11 @@ def test_bounce_light_and_trees_have_no_seams(cluster, client):
     assert lazy["reflected"].numblocks[:2] == (2, 2)
     whole = client.call("sunlight", scene=scene, canopy={"values": trees}, canopy_base=scene, **fields)
     np.testing.assert_allclose(lazy["reflected"].compute(), whole["reflected"], atol=0.005)
+
+
+def test_crowns_that_overhang_walls_have_no_seams(cluster, client):
+    scene, trees = scenes.town(240, 30), np.maximum(scenes.town(240, 30, 7)["values"] - 2, 0)
+    fields = {"max_distance": 9.5, "azimuths": 8}
+    lazy = map_grid("sky_view", da.from_array(scene["values"], (80, 30)), canopy=trees, **fields)
+    assert lazy["sky_view"].numblocks == (3, 1)
+    assert_same(lazy, client.call("sky_view", scene=scene, canopy={"values": trees}, **fields), 1e-4)
