@@ -141,6 +141,9 @@ static Status turn_outward(Compute *compute, const NormalGraph *graph, const Nor
     TRY(DEVICE_NEW(compute, "sums of components", count, &args.sums));
     compute_fill(compute, args.sums, 0, count * sizeof *args.sums);
     LAUNCH(compute, sum_components, divide_up(count, SUMMED_RUN), &args);
+    TRY(DEVICE_NEW(compute, "largest component", 1, &args.largest));
+    compute_fill(compute, args.largest, 0xff, sizeof *args.largest);
+    LAUNCH(compute, find_largest, count, &args);
     LAUNCH(compute, face_outward, count, &args);
     return STATUS_OK;
 }

@@ -105,6 +105,7 @@ typedef struct {
     Votes *votes;         /* by root */
     uint32_t *first_open; /* 2 × the lowest root of an open patch, + 1 if it faces down; or UINT32_MAX */
     ComponentSums *sums;  /* by root */
+    uint64_t *largest;    /* its low half is the root of the component with the most weight */
 } ComponentsArgs;
 KERNEL_DECLARE(start_components, ComponentsArgs);
 KERNEL_DECLARE(choose_links, ComponentsArgs);
@@ -114,6 +115,7 @@ KERNEL_DECLARE(count_votes, ComponentsArgs); /* over runs */
 KERNEL_DECLARE(find_first_open, ComponentsArgs);
 KERNEL_DECLARE(join_open, ComponentsArgs);
 KERNEL_DECLARE(sum_components, ComponentsArgs); /* over runs */
+KERNEL_DECLARE(find_largest, ComponentsArgs);
 KERNEL_DECLARE(face_outward, ComponentsArgs);
 
 typedef struct {

@@ -13,6 +13,9 @@ enum { LINK_BITS = 36, SHUFFLE_BITS = 16 };
 #define STEEP 0.1f           /* a normal whose upward part is less tells nothing of its side */
 #define SMOOTH_COST 0.35f    /* the most that a link within a patch costs */
 #define SMOOTH_FLATNESS 0.1f /* the least at its ends */
+#define SHEET_BULGE 0.1f     /* a component that bulges less has no outside */
+#define SHALLOW_BULGE 0.3f   /* one that bulges less gives way to the largest */
+#define ONE_SIDED 0.5f       /* the least length of the mean normal of a scan from one side */
 
 DEVICE uint64_t to_fixed(float value)
 {
@@ -38,8 +41,7 @@ DEVICE bool is_covered(const SkyArgs *args, uint32_t from)
     Vec3 point = graph->tree.primitives[from].at, normal = graph->planes[from].normal;
     float radius = 0.5f * sqrtf(vec3_distance_squared(graph->tree.primitives[graph->links[from]].at, point));
     Cylinder column = {vec3_add_scaled(point, args->up, height / 2 + radius), args->up, radius, height / 2};
-    FOR_EACH_WITHIN_CYLINDER(above, position, &graph->tree, &column)
-    {
+    FOR_EACH_WITHIN_CYLINDER (above, position, &graph->tree, &column) {
         Plane cover = graph->planes[position];
         Vec3 gap = vec3_sub(above.a.at, point);
         bool is_apart = min_f(fabsf(vec3_dot(normal, gap)), fabsf(vec3_dot(cover.normal, gap))) > radius;
@@ -252,18 +254,56 @@ DEVICE Vec3 mean_vector(const ComponentSums *sums, const uint64_t sum[3])
     return vec3(mean_of(sums, sum[0]), mean_of(sums, sum[1]), mean_of(sums, sum[2]));
 }
 
+KERNEL(find_largest, args, root)
+{
+    if (args->sums[root].weight)
+        keep_least(args->largest, (uint64_t)~float_bits((float)args->sums[root].weight) << 32 | (uint32_t)root);
+}
+
+/* How a component faces, by its own shape. */
+typedef struct {
+    Vec3 centroid, normal; /* the mean normal, once it is turned */
+    float turn;            /* -1 turns the agreeing normals over */
+    float bulge;           /* 0 for a sheet, and infinite for a closed shape or what the sky has settled */
+} Side;
+
 /* What is joined to the open patches agrees with them. Otherwise, outward normals point away from the component's
  * centroid on average. Where that says little, the component is a sheet. */
+DEVICE Side own_side(const ComponentsArgs *args, uint32_t root)
+{
+    const ComponentSums *sums = &args->sums[root];
+    Vec3 normal = mean_vector(sums, sums->normal), centroid = mean_vector(sums, sums->position);
+    float outward = mean_of(sums, sums->flux) - vec3_dot(normal, centroid), upward = vec3_dot(normal, args->up);
+    float bulge = fabsf(outward) / (mean_of(sums, sums->distance) * vec3_length(normal));
+    uint32_t open = *args->first_open;
+    if (open != UINT32_MAX && args->memberships[open / 2] / 2 == root) {
+        outward = (args->memberships[open / 2] ^ open) & 1 ? -1 : 1;
+        bulge = INFINITY;
+    } else if (bulge < SHEET_BULGE) {
+        outward = fabsf(upward) > 0.01f ? upward : fabsf(normal.y + normal.z) > 0.01f ? normal.y + normal.z : normal.x;
+    }
+    float turn = outward < 0 ? -1 : 1;
+    Side side = {vec3_add(args->graph.tree.primitives[root].at, centroid), vec3_scale(normal, turn), turn, bulge};
+    return side;
+}
+
+/* Shadows break a scan from one side into pieces, and a shallow one may as well be a hollow as a bump. So it faces as
+ * the largest does, unless it lies behind that, as an object's back would. */
+DEVICE bool opposes_scan(const Side *piece, const Side *largest)
+{
+    Vec3 to_scanner = vec3_unit(largest->normal), away = vec3_sub(largest->centroid, piece->centroid);
+    bool is_behind = vec3_dot(away, to_scanner) > 0.8f * vec3_length(away);
+    return vec3_length(largest->normal) > ONE_SIDED && piece->bulge < (is_behind ? SHEET_BULGE : SHALLOW_BULGE) &&
+           vec3_dot(piece->normal, to_scanner) < -0.2f;
+}
+
 KERNEL(face_outward, args, i)
 {
-    const ComponentSums *sums = &args->sums[args->memberships[i] / 2];
-    Vec3 normal = mean_vector(sums, sums->normal);
-    float outward = mean_of(sums, sums->flux) - vec3_dot(normal, mean_vector(sums, sums->position));
-    float upward = vec3_dot(normal, args->up);
-    uint32_t open = *args->first_open;
-    if (open != UINT32_MAX && args->memberships[open / 2] / 2 == args->memberships[i] / 2)
-        outward = (args->memberships[open / 2] ^ open) & 1 ? -1 : 1;
-    else if (fabsf(outward) < 0.1f * mean_of(sums, sums->distance) * vec3_length(normal))
-        outward = fabsf(upward) > 0.01f ? upward : fabsf(normal.y + normal.z) > 0.01f ? normal.y + normal.z : normal.x;
-    args->graph.planes[i].normal = vec3_scale(agreeing_normal(args, i), outward < 0 ? -1 : 1);
+    uint32_t root = args->memberships[i] / 2;
+    Side side = own_side(args, root);
+    if (side.bulge < SHALLOW_BULGE) {
+        Side largest = own_side(args, (uint32_t)*args->largest);
+        side.turn *= opposes_scan(&side, &largest) ? -1 : 1;
+    }
+    args->graph.planes[i].normal = vec3_scale(agreeing_normal(args, i), side.turn);
 }

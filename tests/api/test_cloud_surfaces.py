@@ -123,6 +123,25 @@ def test_a_scan_from_one_side_agrees_with_itself_in_any_pose(geomd):
         assert max(agreeing, 1 - agreeing) > 0.96
 
 
+def cap(count, angle):
+    """Of the unit sphere, around x."""
+    points = sphere(count)
+    return points[points[:, 0] > np.cos(np.radians(angle))]
+
+
+def test_shallow_pieces_of_a_scan_face_as_the_largest_does(geomd):
+    bump, hollow = cap(8000, 60), -cap(20_000, 15)
+    sheet = hollow * [0, 1, 1]
+    points = np.r_[bump, hollow + [1.5, 2, 0], sheet + [0.5, 0, 2]]
+    for turn in Rotation.from_euler("yx", [[a, b] for a in (-25, 25, 155, 205) for b in (0, 20)], degrees=True):
+        assert (geomd.estimate_normals(cloud=turn.apply(points))["normals"] @ turn.apply([1, 0, 0])).min() > 0
+
+
+def test_the_back_of_an_object_faces_away_from_its_front(geomd):
+    points = np.r_[cap(8000, 60), -cap(8000, 22)]
+    assert cosines(geomd.estimate_normals(cloud=points)["normals"], points).min() > 0.9
+
+
 @pytest.mark.parametrize("gap", [20, 150])
 def test_scan_lines_are_fitted_across(geomd, gap):
     x, y = np.mgrid[:400, :5].reshape(2, -1) * [[1], [gap]]

@@ -27,6 +27,17 @@ def test_matches_brute_force(geomd):
     np.testing.assert_array_equal(answer["significant"], abs(distance) > uncertainty)
 
 
+def test_each_copy_in_a_heap_counts(geomd):
+    before, after = slope(0), slope(1, 0.3)
+    before = np.repeat(before, np.r_[50_000, 300, 9, np.full(997, 2), np.ones(3000, int)], axis=0)
+    after = np.r_[after, np.repeat(before[[0, 50_000]] + [0, 0, 0.2], [50_000, 50], axis=0)]
+    answer = geomd.m3c2(before=before, after=after, **SCALES)
+    some = np.r_[0, 50_000, 50_300 : len(before) : 150]
+    distance, uncertainty, _ = change.m3c2(before, after, before[some], **SCALES)
+    np.testing.assert_allclose(answer["distance"][some], distance, atol=1e-5)
+    np.testing.assert_allclose(answer["uncertainty"][some], uncertainty, atol=1e-5)
+
+
 def test_sites_bring_their_own_normals(geomd):
     before, after = slope(0), slope(1, 0.3)
     normals = np.tile([0, 0.6, -0.8], (100, 1))

@@ -10,6 +10,7 @@
  * rounding, and measures to the cloud's own coordinates in float64. */
 #pragma once
 
+#include "kernels/query/nearest/copies.h"
 #include "kernels/query/nearest/nearest.h"
 
 /* Up to so many neighbours lie in the thread's own memory. More need `heaps`, uint64_t [threads, k]. */
@@ -129,17 +130,12 @@ DEVICE void neighbors_drop_farthest(Neighbors *heap)
     neighbors_replace_farthest(heap, heap->entries[heap->count]);
 }
 
-/* A box without size holds copies of one point, in the order of their indices. If the first is no neighbour then none
- * is. Without this test, each of many copies would visit all the others. */
+/* If the first of some copies is no neighbour then none is. */
 DEVICE bool holds_losing_copies(const Obb *obb, const Neighbors *heap)
 {
-    const uint32_t least_size = 1 << 23;
-    if ((obb->packed[0] | obb->packed[1] | obb->packed[2]) >= least_size || heap->count < heap->most)
+    if (!holds_copies(obb) || heap->count < heap->most)
         return false;
-    uint32_t first = obb->child;
-    while (!bvh_is_leaf(first))
-        first = heap->tree->nodes[first].boxes[0].child;
-    first &= ~BVH_LEAF;
+    uint32_t first = outermost_leaf(heap->tree, obb, 0);
     Corner copy = heap->tree->primitives[first];
     float squared = heap->exact ? (float)exact_distance_squared(heap, primitive_index(&copy))
                                 : vec3_distance_squared(copy.at, heap->point);
