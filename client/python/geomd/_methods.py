@@ -443,9 +443,10 @@ class Methods:
     ) -> Any:
         """Estimate a cloud's normals from each point's neighbours.
 
-        Without a `viewpoint`, normals agree with their neighbours, and each connected piece faces outward. A height
-        field, such as a survey from the air or a scan from above, faces up whatever its shape. Where a point's
-        neighbours lie on one scan line, as many again are taken from the lines beside it.
+        Without a `viewpoint`, normals agree with their neighbours, and each connected piece faces outward. In a scan
+        from one side, shallow pieces face as the largest does. A height field, such as a survey from the air or a scan
+        from above, faces up whatever its shape. Where a point's neighbours lie on one scan line, as many again are
+        taken from the lines beside it.
 
         Parameters
         ----------
