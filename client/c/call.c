@@ -25,6 +25,7 @@ typedef struct {
     bool has_given_part;
     geomd_answer *last_part;
     Body gapped; /* if the request has something to hand over */
+    bool has_handed_over;
 } Call;
 
 static Status raise_json_error(const json_t *json)
@@ -207,11 +208,12 @@ static bool make_empty(int descriptor)
     return fstat(descriptor, &facts) == 0 && (facts.st_size == 0 || ftruncate(descriptor, 0) == 0);
 }
 
-/* With a handover if that reaches the daemon, and otherwise as bytes. */
+/* With a handover if that reaches the daemon, and otherwise as bytes. Descriptors go only once: a call that was lost
+ * may still write to its output, or empty it. */
 static Status attempt_call(Call *call, Transfer *transfer, bool has_parts, geomd_answer **answer)
 {
     const Body *gapped = &call->gapped;
-    if (gapped->handover && can_hand_over(call->client)) {
+    if (gapped->handover && !call->has_handed_over && can_hand_over(call->client)) {
         for (int i = 0; i < gapped->offer_count; i++)
             if (!gapped->offers[i].content && !make_empty(gapped->offers[i].descriptor))
                 return INVALID("an output that was offered is not open for writing");
@@ -219,6 +221,7 @@ static Status attempt_call(Call *call, Transfer *transfer, bool has_parts, geomd
         handed.body = gapped;
         Status status =
             has_parts ? exchange_parts(call, &handed, answer) : exchange_once(call->client, &handed, answer);
+        call->has_handed_over = handed.was_prompted;
         bool needs_proxy = status == STATUS_UNAUTHENTICATED || status == STATUS_PERMISSION_DENIED;
         if (!handed.was_refused && !needs_proxy &&
             !(status == STATUS_UNIMPLEMENTED && strcmp(error_last()->field, HANDOVER_FIELD) == 0)) {

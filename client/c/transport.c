@@ -15,6 +15,9 @@
 #define DEFAULT_SERVER "127.0.0.1:7340"
 #define UNIX_PREFIX "unix:"
 
+/* A far server must not point at some other program's socket here. */
+#define OWN_SOCKET_PREFIX UNIX_PREFIX "@geomd-own-"
+
 enum {
     TICK_MS = 200,
     CONNECT_TIMEOUT_MS = 10000,
@@ -150,7 +153,7 @@ void client_learn_reach(geomd_client *client, const json_t *status)
 {
     const json_t *handover = json_object_get(status, "handover");
     const char *url = json_string_value(json_object_get(handover, "socket"));
-    bool has_own = url && strncmp(url, UNIX_PREFIX "@", strlen(UNIX_PREFIX) + 1) == 0 && url[strlen(UNIX_PREFIX) + 1];
+    bool has_own = url && strncmp(url, OWN_SOCKET_PREFIX, strlen(OWN_SOCKET_PREFIX)) == 0;
     pthread_mutex_lock(&client->lock);
     if (has_own)
         snprintf(client->own, sizeof client->own, "%s", url + strlen(UNIX_PREFIX) + 1);
@@ -223,6 +226,7 @@ static size_t receive_header(char *line, size_t size, size_t count, void *contex
     Transfer *transfer = progress->transfer;
     const char *value;
     if (transfer->body && transfer->body->handover && header_value(line, count, "HTTP/1.1 102 ")) {
+        transfer->was_prompted = true;
         return send_descriptors(progress->channel->socket, transfer->body) ? count : 0;
     } else if (header_value(line, count, HANDOVER_HEADER ":")) {
         transfer->was_written = memmem(line, count, "\"written\"", 9);

@@ -15,6 +15,7 @@ typedef struct {
     /* What came. */
     long http_code;
     bool is_safetensors, was_written;
+    bool was_prompted;    /* for a handover's descriptors */
     bool was_refused;     /* no connection could be made */
     Writer summary;       /* the header of a file, NUL-ended; no data if there is none */
     size_t summary_bytes; /* if not 0, so many at the end of what was received are the whole summary */

@@ -3,20 +3,24 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import subprocess
 import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from socketserver import ThreadingUnixStreamServer
 
 import numpy as np
 import pytest
 from support import wire
 from support.client import ApiError, refused
 from support.daemon import Daemon
-from support.handover import begin, form_around, hand_over, is_prompted, sealed_memory
+from support.handover import PROMPT, begin, form_around, hand_over, is_prompted, sealed_memory
 from support.places import GEOM
 from support.raw import eventually
 from support.shapes import cube, cube_distance
+from support.users import STRANGER, needs_root, request_as
 
 POINTS = np.random.default_rng(20).normal(0.5, 1, (100_000, 3))
 QUERY = {"target": {name: array.tolist() for name, array in cube().items()}, "sign": "normal"}
@@ -195,6 +199,14 @@ def test_the_own_socket_has_the_same_access_rule_and_a_large_body_goes_to_disk(t
     np.testing.assert_allclose(wire.decode(content)["result"]["distance"], cube_distance(POINTS), atol=1e-5)
 
 
+@needs_root
+def test_another_user_gets_in_at_the_own_socket_only_where_the_port_lets_them(daemon):
+    with Daemon("--allow", str(STRANGER), device="cpu") as allowing:
+        for server, code in ((daemon, 403), (allowing, 200)):
+            for url in (server.url, server.status()["handover"]["socket"]):
+                assert request_as(STRANGER, url, "/v1/list", {})[0] == code
+
+
 def bytes_of_last_call(daemon, method):
     lines = eventually(lambda: [line for line in daemon.log().splitlines() if f'"{method}"' in line])
     return sum(value for name, value in json.loads(lines[-1]).items() if "bytes" in name and "device" not in name)
@@ -217,7 +229,7 @@ def relay(path, daemon):
     def pump(source, target):
         with contextlib.suppress(OSError), source:
             while data := source.recv(1 << 16):
-                target.sendall(data.replace(b"@geomd-own-", b"@geomd-far-"))
+                target.sendall(re.sub(rb"@geomd-own-...", b"@geomd-own-far", data))
             target.shutdown(socket.SHUT_WR)
 
     def serve():
@@ -244,6 +256,48 @@ def test_clients_send_bytes_where_descriptors_do_not_arrive(daemon, scan, tmp_pa
         with geomd.Client(url) as client:
             np.testing.assert_array_equal(client.get(POINTS).points, POINTS)
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), POINTS)
+
+
+@contextlib.contextmanager
+def losing_daemon(name):
+    """Has an own socket of that name, and loses each handover. Gives its URL, and how each call came."""
+    ways = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self, body, *headers):
+            self.wfile.write(
+                "\r\n".join(["HTTP/1.0 200 OK", f"Content-Length: {len(body)}", *headers, "", body]).encode()
+            )
+
+        def do_GET(self):
+            self.answer(json.dumps({"handover": {"socket": f"unix:@{name}"}}), "Content-Type: application/json")
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            ways.append("handover" if "Geomd-Handover" in self.headers else "bytes")
+            if ways[-1] == "bytes":
+                return self.answer("whole", "Geomd-Summary: {}")
+            self.wfile.write(PROMPT)
+            for descriptor in socket.recv_fds(self.connection, 1, 32)[1]:
+                os.close(descriptor)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as port, ThreadingUnixStreamServer(f"\0{name}", Handler) as own:
+        for server in (port, own):
+            threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield f"127.0.0.1:{port.server_port}", ways
+        for server in (port, own):
+            server.shutdown()
+
+
+@pytest.mark.parametrize(("prefix", "expected"), [("geomd-own-", ["handover", "bytes"]), ("other-", ["bytes"])])
+def test_descriptors_go_only_once_and_only_to_an_own_socket(prefix, expected, scan, tmp_path):
+    import geomd
+
+    with losing_daemon(f"{prefix}{os.getpid()}") as (url, ways):
+        subprocess.run([GEOM, "get", scan, "--server", url, "-o", tmp_path / "out.ply"], check=True, timeout=30)
+        with geomd.Client(url) as client:
+            assert client.get(scan, format="ply").content == (tmp_path / "out.ply").read_bytes() == b"whole"
+    assert ways == expected * 2
 
 
 @pytest.mark.skipif(os.environ.get("GEOMD_TEST_DEVICE") != "emulated", reason="a memfd is GPU memory only there")

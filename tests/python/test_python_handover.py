@@ -69,6 +69,23 @@ def test_a_result_is_not_saved_beside_large_sites_that_have_changed(client, tmp_
         result.save(tmp_path / "other.ply")
 
 
+@pytest.mark.parametrize("count", [100, 100_000])
+def test_a_result_is_not_saved_beside_a_file_that_changed_during_the_call(client, tmp_path, monkeypatch, count):
+    scan, read_answer = tmp_path / "scan.npy", geomd._client._read_answer
+    np.save(scan, POINTS[:count])
+
+    def change_first(*arguments):
+        monkeypatch.undo()
+        np.save(tmp_path / "next.npy", POINTS[:count] + 1)
+        (tmp_path / "next.npy").replace(scan)
+        return read_answer(*arguments)
+
+    monkeypatch.setattr(geomd._client, "_read_answer", change_first)
+    result = distances(client, scan)
+    with pytest.raises(geomd.FailedPrecondition, match="has changed"):
+        result.save(tmp_path / "out.ply")
+
+
 class Exporter:
     """Has only the members that it is given."""
 

@@ -21,6 +21,8 @@ CLONE_NEWNET, SIOCSIFFLAGS, IFF_UP = 0x40000000, 0x8914, 1
 def request_as(user, server, path, body=None):
     """The HTTP code and the text of the answer."""
     where = ["--unix-socket", server[5:], f"http://localhost{path}"] if server.startswith("unix:") else [server + path]
+    if server.startswith("unix:@"):
+        where[:2] = ["--abstract-unix-socket", server[6:]]
     sent = [] if body is None else ["--data", json.dumps(body)]
     command = ["curl", "-q", "-s", "--noproxy", "*", "-w", "\n%{http_code}", *sent, *where]
     done = subprocess.run(command, user=user, group=STRANGER, extra_groups=[], capture_output=True, text=True)

@@ -236,7 +236,8 @@ def _note_sites(
         return Sites(source, given["transform"], fingerprint, before)
 
     if comes_whole or all((array.ctypes.data, array.nbytes) in copies for array in large):
-        return note
+        sites = note()  # now, since a file may change while the call runs
+        return lambda: sites
     thread = ThreadPoolExecutor(1)
     noted = thread.submit(note)
     thread.shutdown(wait=False)

@@ -22,6 +22,7 @@ CONNECT_SECONDS = 10
 TICK_SECONDS = 0.2
 JOINED_BODY_BYTES = 32 << 10
 HANDOVER_PROMPT = b"HTTP/1.1 102 Processing\r\n\r\n"
+OWN_SOCKET_PREFIX = "unix:@geomd-own-"  # a far server must not point at some other program's socket here
 
 
 class _DefaultServer(str):
@@ -129,7 +130,7 @@ class Transport:
 
     def for_handovers(self, own_socket: str | None) -> "Transport | None":
         """A way to the same daemon that can carry descriptors. `own_socket` is the one that its status names."""
-        if self._socket_path or not str(own_socket).startswith("unix:@"):
+        if self._socket_path or not str(own_socket).startswith(OWN_SOCKET_PREFIX):
             return self if self._socket_path else None
         way = Transport(str(own_socket).replace("@", "\0", 1), None, None)
         way._headers = self._headers
