@@ -26,7 +26,7 @@ def test_the_first_example(client, no_daemon, tmp_path, monkeypatch):
     client = geomd.Client()
     part = client.put("part.stl")
     distance = client.project_points(target=part, at=points).distance
-    volume = client.project_points(target=part, at={"spacing": 0.5}, sign="winding", keep=True)
+    volume = client.project_points(target=part, at={"spacing": 0.5}, margin=3, sign="winding", keep=True)
     client.isosurface(grid=volume, level=2.0).save("offset.stl")
 
     np.testing.assert_allclose(distance, np.abs(cube_distance(points)), atol=1e-5)
