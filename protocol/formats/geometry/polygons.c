@@ -237,9 +237,10 @@ static void copy_texcoords_until(Texcoords *texcoords, int64_t triangle)
 }
 
 /* Ears take a polygon's corners in another order, so its texture coordinates follow their vertices. */
-static Status split(const Array *vertices, int32_t (*fan)[3], const Other *polygon, Texcoords *texcoords)
+static Status split(const Array *vertices, int32_t (*triangles)[3], const Other *polygon, Texcoords *texcoords)
 {
     int64_t count = triangles_in(polygon->corners);
+    int32_t(*fan)[3] = count ? triangles + polygon->first_triangle : NULL;
     for (int64_t i = 0; texcoords->of_triangles && count && i < polygon->corners; i++)
         texcoords->corner_of[i < 2 ? fan[0][i] : fan[i - 2][2]] = i;
     if (count)
@@ -270,8 +271,7 @@ Status polygons_finish(Reading *reading, Polygons *polygons, Object *object)
     const Array *vertices = object_find(object, "vertices");
     for (size_t i = 0; i < other_count; i++) {
         dropped += others[i].corners < 3;
-        TRY(split(vertices, (int32_t(*)[3])polygons->triangles->data + others[i].first_triangle, &others[i],
-                  &texcoords));
+        TRY(split(vertices, (int32_t(*)[3])polygons->triangles->data, &others[i], &texcoords));
     }
     if (texcoords.of_triangles)
         copy_texcoords_until(&texcoords, polygons_triangle_count(polygons));
