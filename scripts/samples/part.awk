@@ -1,7 +1,7 @@
 # A fluted ring as OBJ (-v what=part), or as XYZ a noisy scan of it, turned and moved, with a dent and a bulge (-v what=scan).
 
 function place(around, across, offset,    tube, reach, x, y, z) {
-    tube = 14 + 1.5 * cos(9 * around) + offset
+    tube = 14 + 1.5 * cos(9 * around) + sin(around) + sin(2 * around) + offset # uneven, so that only one pose fits
     reach = 40 + tube * cos(across)
     x = reach * cos(around)
     y = reach * sin(around)
