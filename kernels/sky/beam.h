@@ -1,5 +1,11 @@
 /* Exact horizons for observers on a block of the scene's centres. Those of one tile cross the same lines with the same
- * weights, so they walk as one beam. The way is worked out once for a band of beams side by side. */
+ * weights, so they walk as one beam. The way is worked out once for a band of beams side by side.
+ *
+ *     band:  | beam 0 | beam 1 | ... | beam 31 |      each of 8 x 4 cells
+ *
+ * A step takes the walk to the next line of cell centres (walk.h). A stretch is a run of steps, and its ceiling is a
+ * height that no ground on it exceeds (terrain.h). A beam skips a stretch only if the ceiling is below every one of its
+ * cells' sight lines, so skipping changes no horizon. Crowns are those of trees (crowns.h). */
 #pragma once
 
 #include "kernels/sky/horizon.h"
