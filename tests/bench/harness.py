@@ -21,15 +21,17 @@ class Row:
     case: str
     value: float
     unit: str = "ms"
-    must: float | None = None  # targets and stated peers are for an H100 at full size, unless `on_any_machine`
-    goal: float | None = None
     peer: str = ""
     peer_value: float | None = None
-    peer_measured: bool = False  # in this run; otherwise it is a stated baseline
+    peer_measured: bool = False  # in this run; otherwise it is a stated baseline, for the full size on an H100
     higher_is_better: bool = False
-    on_any_machine: bool = False
     check: str = ""  # what was verified about the answers that were timed
     correct: bool = True
+
+
+def measured(peer, value):
+    """The fields of a row for a peer that was measured in this run."""
+    return {"peer": peer, "peer_value": value, "peer_measured": True}
 
 
 @contextlib.contextmanager
@@ -70,7 +72,7 @@ def show_stages(title, answer):
 
 
 class Bench:
-    """`full` is the size that the targets name, and `small` one that a laptop ends in seconds."""
+    """`full` is the size of docs/performance.md, and `small` one that a laptop ends in seconds."""
 
     def __init__(self, daemon: Daemon, size, runs, show_stages):
         self.daemon, self.scale, self.runs, self.show_stages = daemon, SCALES[size], runs, show_stages

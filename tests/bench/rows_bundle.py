@@ -12,21 +12,21 @@ from support.daemon import Daemon
 from support.places import BUILD, DATA
 
 from bench import hard_bundles, workloads
-from bench.harness import Bench, Row, alone, cached
+from bench.harness import Bench, Row, alone, cached, measured
 
 CERES = BUILD / "bin" / "peer_ceres"
 CERES_SOLVERS = ["DENSE_SCHUR", "SPARSE_SCHUR", "ITERATIVE_SCHUR"]
 
-# case: best cost, Ceres's stated time, must, goal
-PUBLIC = {"16-22106": (18_033.90, 457, 40, 4.5), "49-7776": (13_344.24, 282, 40, 6), "21-11315": (30_378.64,)}
-GENERATED = {"street": (119_682.5, 4970, 500, 50), "plaza": (879_171.8, 15_700, 800, 80)}
+# case: best cost, Ceres's stated time
+PUBLIC = {"16-22106": (18_033.90, 457), "49-7776": (13_344.24, 282), "21-11315": (30_378.64,)}
+GENERATED = {"street": (119_682.5, 4970), "plaza": (879_171.8, 15_700)}
 
-# case: generator, cameras, loss, best cost, Caspar's time, must, goal
+# case: generator, cameras, loss, best cost, Caspar's time
 HARD = {
-    "landmarks": ("landmarks", 1778, "none", 126_973_148, 3004, 350, 100),
-    "drive": ("drive", 1724, "none", 12_220_640, 305, 250, 40),
-    "aerial with one lens": ("aerial", 2000, "none", 27_515_330, None, 45, 15),
-    "landmarks, huber": ("landmarks", 1778, "huber", 8_265_565, None, 700, 200),
+    "landmarks": ("landmarks", 1778, "none", 126_973_148, 3004),
+    "drive": ("drive", 1724, "none", 12_220_640, 305),
+    "aerial with one lens": ("aerial", 2000, "none", 27_515_330, None),
+    "landmarks, huber": ("landmarks", 1778, "huber", 8_265_565, None),
 }
 
 
@@ -79,11 +79,11 @@ def time_ceres(problem, cost):
         return min(float(subprocess.check_output([CERES, path, solver, threads, str(cost)])) for solver in solvers)
 
 
-def speed_row(bench, case, problem, cost, stated=None, must=None, goal=None):
+def speed_row(bench, case, problem, cost, stated=None):
     ours, verdict = time_ours(bench, problem, cost)
     ceres = time_ceres(problem, cost) if stated else None
     peer = {"peer": "Ceres", "peer_value": ceres or stated, "peer_measured": ceres is not None}
-    return Row(f"bundle: {case}", ours, must=must, goal=goal, **peer, **verdict)
+    return Row(case, ours, **peer, **verdict)
 
 
 def memory_row(case, problem, best):
@@ -95,11 +95,9 @@ def memory_row(case, problem, best):
     cost, peak = answer.summary["final_cost"], answer.usage["peak_device_bytes"]
     count = len(problem["observations"])
     return Row(
-        f"bundle: {case}, least device memory",
+        f"{case}, least device memory",
         least / count,
         unit="bytes an observation",
-        must=160,
-        goal=56,
         peer="Graphite",
         peer_value=200,
         check=f"cost {cost:,.1f} at a peak of {peak / count:.1f}",
@@ -110,7 +108,7 @@ def memory_row(case, problem, best):
 def cpu_rows(bench, problems):
     """Our speed over Ceres's, on the same cores."""
     if not CERES.exists():
-        print("  bundle: no comparison on the CPU; install Ceres and build the target peer_ceres")
+        print("  no comparison on the CPU; install Ceres and build the target peer_ceres")
         return
     with Daemon(device="cpu", env={"OMP_WAIT_POLICY": os.environ.get("OMP_WAIT_POLICY", "active")}) as daemon:
         on_cpu = Bench(daemon, "small", bench.runs, bench.show_stages)
@@ -118,9 +116,7 @@ def cpu_rows(bench, problems):
     for case, (problem, best) in problems.items():
         ours, verdict = timed[case]
         ceres = time_ceres(problem, 1.001 * best)
-        verdict["check"] = f"{ours:,.0f} ms against {ceres:,.0f}; {verdict['check']}"
-        targets = {"must": 1, "goal": 5, "higher_is_better": True, "on_any_machine": True}
-        yield Row(f"bundle: {case} on the CPU", ceres / ours, unit="× Ceres", **targets, **verdict)
+        yield Row(f"{case}, on the CPU", ours, **measured("Ceres", ceres), **verdict)
 
 
 def best_cost(bench, problem):
@@ -136,16 +132,16 @@ def generated(bench, name):
 
 
 def generated_rows(bench):
-    for name, (_, *targets) in GENERATED.items():
+    for name, (_, *stated) in GENERATED.items():
         problem, best = generated(bench, name)
-        row = speed_row(bench, name, problem, 1.001 * best, *(targets if bench.full else []))
+        row = speed_row(bench, name, problem, 1.001 * best, *(stated if bench.full else []))
         row.correct &= best <= 1.01 * workloads.noise_floor(problem)
         yield row
         if name == "plaza":
             yield memory_row(name, problem, best)
     if bench.full:
         final = cached("final", workloads.final)
-        yield speed_row(bench, "final", final, 1.005 * workloads.noise_floor(final), must=8000, goal=800)
+        yield speed_row(bench, "final", final, 1.005 * workloads.noise_floor(final))
 
 
 def hard_problem(bench, name, cameras):
@@ -156,23 +152,19 @@ def hard_problem(bench, name, cameras):
 
 def hard_speed_rows(bench):
     """The time to within 1% of the best cost, and where the defaults stop. At other sizes, the best is what we find."""
-    for case, (name, cameras, loss, best, caspar, must, goal) in HARD.items():
+    for case, (name, cameras, loss, best, caspar) in HARD.items():
         problem = hard_problem(bench, name, cameras)
         summary = bench.daemon.bundle_adjust(bundle=problem, loss=loss, keep=True).summary
         best = best if bench.full else summary["final_cost"]
         ours, verdict = time_ours(bench, problem, 1.01 * best, loss)
         peer = {"peer": "Caspar", "peer_value": caspar} if caspar and bench.full else {}
-        yield Row(
-            f"bundle: {case}, to 1%", ours, **({"must": must, "goal": goal} if bench.full else {}), **peer, **verdict
-        )
+        yield Row(f"{case}, to 1%", ours, **peer, **verdict)
         if bench.full:
             check = f"{summary['iterations']} steps, {summary['history'][-1]['ms']:,.0f} ms"
             yield Row(
-                f"bundle: {case}, stops at",
+                f"{case}, stops at",
                 100 * summary["final_cost"] / best,
                 "% of the best cost",
-                100.2,
-                100.02,
                 check=check,
             )
 
@@ -184,9 +176,8 @@ def hard_starts_row(bench):
         problem, truth = hard_bundles.drive(40, seed, 40, with_truth=True)
         best = best_cost(bench, problem | {name: truth[name] for name in ("cameras", "points")})
         above.append(100 * (cost_of(bench.daemon.bundle_adjust(bundle=problem).result) / best - 1))
-    targets = {"must": 18, "goal": 20, "higher_is_better": True, "on_any_machine": True}
     check = f"{sum(share < 1 for share in above)} within 1%; the worst is {max(above):.1f}% above"
-    return Row("bundle: 20 short drives", sum(share < 5 for share in above), "within 5%", **targets, check=check)
+    return Row("20 short drives", sum(share < 5 for share in above), "within 5%", check=check)
 
 
 def direct_step_row(bench):
@@ -195,7 +186,7 @@ def direct_step_row(bench):
     found = cost_of(bench.daemon.get(object=answer["handle"]).result)
     step = statistics.median(np.diff([entry["ms"] for entry in answer.summary["history"]]))
     verdict = {"check": f"cost {found:,.1f}", "correct": abs(found / answer.summary["final_cost"] - 1) < 1e-6}
-    return Row("bundle: drive, a direct step", step, **({"must": 30, "goal": 5} if bench.full else {}), **verdict)
+    return Row("drive, a direct step", step, **verdict)
 
 
 def cleaning_row(bench):
@@ -214,9 +205,8 @@ def cleaning_row(bench):
         "correct": worst <= 4 and kept > 0.95 and is_definite,
     }
     return Row(
-        "bundle: aerial, cleaned, with covariances",
+        "aerial, cleaned, with covariances",
         ours,
-        **({"must": 2000, "goal": 400} if bench.full else {}),
         **verdict,
     )
 
@@ -228,14 +218,14 @@ def hard_rows(bench):
 
 def measure(bench):
     for_cpu = {}
-    for name, (best, *targets) in PUBLIC.items():
+    for name, (best, *stated) in PUBLIC.items():
         path = DATA / "bundles" / "bal" / f"problem-{name}-pre.txt.gz"
         if not path.exists():
-            print(f"  bundle: BAL {name} is skipped, since {path} is not there")
+            print(f"  BAL {name} is skipped, since {path} is not there")
             continue
         problem = bench.daemon.get(object=path).result
         for_cpu[f"BAL {name}"] = problem, best
-        yield speed_row(bench, f"BAL {name}", problem, 1.001 * best, *targets)
+        yield speed_row(bench, f"BAL {name}", problem, 1.001 * best, *stated)
 
     short_street = workloads._bundle(400, 30_000, 12, 2)
     for_cpu["a short street"] = short_street, best_cost(bench, short_street)

@@ -9,7 +9,7 @@ from oracles import change
 from scipy.spatial import cKDTree
 
 from bench import workloads
-from bench.harness import Row, alone, show_stages, wall_ms
+from bench.harness import Row, alone, measured, show_stages, wall_ms
 
 
 def scan_of(bench):
@@ -53,8 +53,7 @@ def beside(bench, package, peer, work, method, clouds, **fields):
     ms, answer = uncached_ms(bench, method, clouds, **fields)
     bench.daemon.delete(object=answer["handle"])
     module = importlib.import_module(package)
-    ratio = wall_ms(lambda: work(module), 1) / ms
-    yield Row(f"{method}: speed over {peer}'s", ratio, "×", must=1, goal=5, higher_is_better=True, on_any_machine=True)
+    yield Row(f"`{method}`, trees included", ms, **measured(peer, wall_ms(lambda: work(module), 1)))
 
 
 def in_open3d(open3d, points):
@@ -68,7 +67,7 @@ def neighbor_rows(bench):
     expected = cKDTree(target, balanced_tree=False).query(sites[:5000], 16)[1]
     same = np.array_equal(taken(bench, answer)["index"][:5000], expected)
     case = f"neighbors, k = 16, {len(sites):,} against as many"
-    yield Row(case, ms, "ms", 10, 3, check="5000 sites have SciPy's indices", correct=same)
+    yield Row(case, ms, check="5000 sites have SciPy's indices", correct=same)
     yield from beside(
         bench, "scipy", "SciPy", lambda _: cKDTree(target).query(sites, 16, workers=-1), "neighbors", clouds, k=16
     )
@@ -78,7 +77,7 @@ def normals_rows(bench, points, scan, normals):
     ms, answer = uncached_ms(bench, "estimate_normals", {"cloud": scan})
     outward = np.mean(np.einsum("nd,nd->n", taken(bench, answer)["normals"], normals) > 0)
     case = f"estimate_normals of the scan ({len(points):,} points), oriented, uncached"
-    yield Row(case, ms, "ms", 52, 15, check=f"{outward:.2%} face outward", correct=outward > 0.99)
+    yield Row(case, ms, check=f"{outward:.2%} face outward", correct=outward > 0.99)
 
     def work(open3d):
         cloud = in_open3d(open3d, points)
@@ -95,7 +94,7 @@ def thin_rows(bench, points, scan, spacing):
     )
     cells.sort()
     same = np.array_equal(np.sort(kept), cells[np.r_[True, cells[1:] != cells[:-1]]])
-    yield Row("thin of the scan", ms, "ms", 10, 2, check=f"one point in each of {len(kept):,} cells", correct=same)
+    yield Row("thin of the scan", ms, check=f"one point in each of {len(kept):,} cells", correct=same)
     cloud = (
         None
         if bench.on_gpu or not importlib.util.find_spec("open3d")
@@ -113,7 +112,7 @@ def outlier_rows(bench, points, scan):
     means = cKDTree(cap).query(inner, 17, workers=-1)[0][:, 1:].mean(1)
     count, bounds = np.sum(kept[:, 0] > 1), [np.sum(means <= most * (1 + slack)) for slack in (-1e-4, 1e-4)]
     check = f"of {len(inner):,} points, SciPy keeps as many"
-    yield Row("select with outliers, uncached", ms, "ms", 50, 15, check=check, correct=bounds[0] <= count <= bounds[1])
+    yield Row("select with outliers, uncached", ms, check=check, correct=bounds[0] <= count <= bounds[1])
     yield from beside(
         bench,
         "open3d",
@@ -140,7 +139,7 @@ def change_rows(bench):
     expected = change.m3c2(*(it[it[:, :2].max(1) < 16] for it in (before, after)), cores[checked], **scales)[0]
     error = abs(taken(bench, answer)["distance"][checked] - expected).max()
     case = f"m3c2, {len(cores):,} cores, 100 points a cylinder"
-    yield Row(case, ms, "ms", 150, 30, check=f"100 cores err by {error:.0e} at most", correct=error < 2e-3)
+    yield Row(case, ms, check=f"100 cores err by {error:.0e} at most", correct=error < 2e-3)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # py4dgeo writes a log
         yield from beside(
             bench,

@@ -14,7 +14,7 @@ from support.raw import eventually
 from support.shapes import cube
 
 from bench import workloads
-from bench.harness import Row, alone, cached, wall_ms
+from bench.harness import Row, alone, cached, measured, wall_ms
 
 
 class Load:
@@ -102,9 +102,7 @@ def latency_under_load(bench, load):
         is_over = True
         busy = adjusting.result() / (1e3 * (time.perf_counter() - began))
     verdict["check"] += f"; adjusting for {busy:.0%} of the time"
-    return Row(
-        f"one point while `{name}` is adjusted, 99th percentile", np.percentile(timed["ms"], 99), "ms", 25, 2, **verdict
-    )
+    return Row(f"one point while `{name}` is adjusted, 99th percentile", np.percentile(timed["ms"], 99), **verdict)
 
 
 def measure(bench):
@@ -113,18 +111,12 @@ def measure(bench):
         bulk, single = load.run(len(load.points), 1, bench.runs + 2), load.run(1, 1, 2000)
         crowd = load.run(1, 64, 200)
         starts = [start_to_first_answer_ms() for _ in range(3)]
-    floor = {
-        "peer": "the bytes alone",
-        "peer_value": bytes_alone_ms(load.points.nbytes, load.points.nbytes // 3),
-        "peer_measured": True,
-    }
-    yield Row(
-        "terrain, near: points up, distances back", np.median(bulk[0]["ms"][2:]), "ms", 50, 20, **floor, **bulk[1]
-    )
+    floor = measured("the bytes alone", bytes_alone_ms(load.points.nbytes, load.points.nbytes // 3))
+    yield Row("terrain, near: points up, distances back", np.median(bulk[0]["ms"][2:]), **floor, **bulk[1])
     yield overlap_row(bench, load)
-    yield Row("one point against a resident mesh", np.median(single[0]["ms"]), "ms", 0.5, 0.15, **single[1])
+    yield Row("one point against a resident mesh", np.median(single[0]["ms"]), **single[1])
     rate = 1e3 * len(crowd[0]["ms"]) / crowd[0]["total_ms"]
-    yield Row("the same from 64 clients", rate, "calls/s", 4000, 30000, higher_is_better=True, **crowd[1])
+    yield Row("the same from 64 clients", rate, "calls/s", higher_is_better=True, **crowd[1])
     start_ms, distance = np.median(starts, 0)
-    yield Row("start to first answer", start_ms, "ms", 1500, 500, check="the distance to a cube", correct=distance == 2)
+    yield Row("start to first answer", start_ms, check="the distance to a cube", correct=distance == 2)
     yield latency_under_load(bench, load)

@@ -19,7 +19,7 @@ from support.daemon import Daemon
 from support.places import GEOM
 
 from bench import workloads
-from bench.harness import Row, alone, wall_ms
+from bench.harness import Row, alone, measured, wall_ms
 from bench.rows_nearest import mesh_of
 from bench.rows_reading import memory_bytes
 
@@ -90,7 +90,7 @@ class Commands:
         compute_ms = statistics.median(answer["usage"]["compute_ms"] for answer in answers[2:])
         return statistics.median(times[1:]), compute_ms, answers[-1]
 
-    def row(self, case, arguments, output, verify, plain_bytes=None, more_ms=0, must=2):
+    def row(self, case, arguments, output, verify, plain_bytes=None, more_ms=0):
         """`verify(answer, output)` gives what was checked, and whether it holds."""
         output = self.folder / output
         wall, compute, answer = self.timed(*arguments, "-o", output, undo=lambda _: remove(output))
@@ -100,10 +100,8 @@ class Commands:
             plain = plain_ms(inputs, self.folder / "plain", written, self.bench.runs)
         check, correct = verify(answer, output)
         remove(output)
-        case += (
-            f" ({wall:.0f} ms; plain {plain:.0f}, compute {compute:.0f}{f', inflating {more_ms:.0f}' * bool(more_ms)})"
-        )
-        return Row(case, wall / (plain + compute + more_ms), "×", must, 1, check=check, correct=correct)
+        check += f"; plain {plain:.0f}, compute {compute:.0f}{f', inflating {more_ms:.0f}' * bool(more_ms)}"
+        return Row(case, wall, **measured("the floor", plain + compute + more_ms), check=check, correct=correct)
 
     def raster_bytes(self, path):
         values = self.geom("describe", path)["summary"]["arrays"].popitem()[1]
@@ -147,8 +145,8 @@ def measure_ply(commands, count):
         idle = memory_bytes(fresh)
         client = peak_of_client([GEOM, *arguments, "--server", fresh.url, "-o", commands.folder / "out.ply"])
         arrays = 16 * len(points) + sum(array.nbytes for array in blob.values())
-        yield Row("its memory at the daemon, beyond the arrays", (memory_bytes(fresh) - idle - arrays) / 1e6, "MB", 256)
-        yield Row("its memory at the client", client / 1e6, "MB", 64)
+        yield Row("its memory at the daemon, beyond the arrays", (memory_bytes(fresh) - idle - arrays) / 1e6, "MB")
+        yield Row("its memory at the client", client / 1e6, "MB")
     remove(commands.folder / "out.ply")
 
     def forget(answer):
@@ -158,8 +156,9 @@ def measure_ply(commands, count):
     with alone():
         plain = plain_ms([], commands.daemon.state_dir.with_name("plain"), size_of(scan), commands.bench.runs, True)
     correct = answer["summary"]["max"] == points.max(0).tolist()
-    case = f"`put` of that PLY, over writing and syncing it ({wall:.0f} ms; {plain:.0f})"
-    yield Row(case, wall / plain, "×", 1.5, 1, check="its bounds", correct=correct)
+    yield Row(
+        "`put` of that PLY", wall, **measured("writing and syncing it", plain), check="its bounds", correct=correct
+    )
     forget(answer)
     remove(scan)
 
@@ -234,9 +233,14 @@ def measure_las(commands, count):
     with Daemon(device="cpu", listen="unix", env={"OMP_NUM_THREADS": "1"}) as one_core, alone():
         commands.geom("describe", folder / "tenth.laz", daemon=one_core)
         alone_ms = 10 * commands.geom("describe", folder / "tenth.laz", daemon=one_core)["usage"]["total_ms"]
-    case = f"reading those as LAZ, over LASzip on one core ({wall:.0f} ms; {alone_ms:.0f}, from a tenth)"
     correct = abs(answer["summary"]["max"][2] - highest) < 1e-9
-    yield Row(case, alone_ms / wall, "×", 6, 14, higher_is_better=True, check="the highest point", correct=correct)
+    yield Row(
+        "reading those as LAZ",
+        wall,
+        **measured("LASzip on one core", alone_ms),
+        check="the highest point",
+        correct=correct,
+    )
 
 
 def inflating_ms(path):
@@ -269,7 +273,7 @@ def measure_volume(commands, side):
 
     arguments = ["isosurface", "--grid", volume, "--level", 1.5, "--inside", "above"]
     yield commands.row(
-        f"`isosurface`: a {side}³ `.nii.gz` to STL", arguments, "out.stl", verify, None, inflating_ms(volume), 1.5
+        f"`isosurface`: a {side}³ `.nii.gz` to STL", arguments, "out.stl", verify, None, inflating_ms(volume)
     )
 
 

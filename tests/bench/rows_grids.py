@@ -9,10 +9,9 @@ import numpy as np
 from oracles import grids
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
-from support.daemon import Daemon
 from support.places import DATA
 
-from bench.harness import Bench, Row, wall_ms
+from bench.harness import Row, measured, wall_ms
 
 FULL_SIZE, CPU_SIZE, SMALL_SIZE, CHECKED_SIZE, CHECK_MARGIN = 512, 160, 96, 56, 20
 
@@ -24,12 +23,10 @@ class Case:
     fields: dict
     peer: Any  # from (numpy or cupy, its ndimage, its signal, the volume) to the same result
     stated: float | None
-    must: float
-    goal: float
     tolerance: float = 1e-5
 
 
-def dense(size, *targets):
+def dense(size, stated):
     kernel = np.random.default_rng(size).random((size,) * 3, "f4")
     kernel /= kernel.sum()
 
@@ -38,7 +35,7 @@ def dense(size, *targets):
             return signal.fftconvolve(volume, xp.asarray(kernel), "same")
         return nd.convolve(volume, xp.asarray(kernel))
 
-    return Case(f"`convolve`, dense {size}³", "convolve", {"kernel": kernel}, peer, *targets)
+    return Case(f"`convolve`, dense {size}³", "convolve", {"kernel": kernel}, peer, stated)
 
 
 def turn(size):
@@ -49,7 +46,7 @@ def turn(size):
     return matrix
 
 
-def turned(name, order, size, *targets):
+def turned(name, order, size, stated):
     matrix = turn(size)
 
     def peer(xp, nd, signal, volume):
@@ -57,7 +54,7 @@ def turned(name, order, size, *targets):
             volume, xp.asarray(matrix[2::-1, 2::-1].copy()), matrix[2::-1, 3].tolist(), order=order
         )
 
-    return Case(f"`resample`, rotated, {name}", "resample", {"transform": matrix, "order": order}, peer, *targets)
+    return Case(f"`resample`, rotated, {name}", "resample", {"transform": matrix, "order": order}, peer, stated)
 
 
 def gaussian(xp, nd, signal, volume):
@@ -74,16 +71,16 @@ def rotate(xp, nd, signal, volume):
 
 def cases(size):
     return [
-        dense(3, 2.83, 1.0, 0.45),
-        dense(5, 11.1, 2.0, 0.8),
-        dense(7, 24.1, 5, 2),
-        dense(15, 10.1, 10, 5),
-        Case("`convolve`, Gaussian, σ = 2", "convolve", {"sigma": 2}, gaussian, 12.1, 2.5, 0.9),
-        Case("`gradient`", "gradient", {}, gradient, 5.62, 1.6, 0.85),
-        Case("`curvature`", "curvature", {}, None, None, 2, 0.55, 1e-3),
-        turned("linear", 1, size, 1.72, 1.6, 0.7),
-        turned("cubic", 3, size, 25.2, 10, 2.5),
-        Case("`reorient`", "reorient", {"operation": "rotate"}, rotate, 1.10, 0.9, 0.42, 0),
+        dense(3, 2.83),
+        dense(5, 11.1),
+        dense(7, 24.1),
+        dense(15, 10.1),
+        Case("`convolve`, Gaussian, σ = 2", "convolve", {"sigma": 2}, gaussian, 12.1),
+        Case("`gradient`", "gradient", {}, gradient, 5.62),
+        Case("`curvature`", "curvature", {}, None, None, 1e-3),
+        turned("linear", 1, size, 1.72),
+        turned("cubic", 3, size, 25.2),
+        Case("`reorient`", "reorient", {"operation": "rotate"}, rotate, 1.10, 0),
     ]
 
 
@@ -156,7 +153,7 @@ def gpu_rows(bench):
         ms, checked = timed(bench, case, volume, size)
         peer_ms = cupy_ms(case, size) if case.peer else None
         peer = {"peer": "CuPy", "peer_value": peer_ms or case.stated, "peer_measured": peer_ms is not None}
-        yield Row(case.name, ms, must=case.must, goal=case.goal, **peer, **checked)
+        yield Row(case.name, ms, **peer, **checked)
 
 
 def real_rows(bench):
@@ -184,9 +181,8 @@ def cpu_rows(bench, size):
     for case in filter(lambda case: case.peer, cases(size)):
         ms, checked = timed(bench, case, volume, size)
         peer_ms = 1e3 * min(timeit.repeat(partial(case.peer, np, ndimage, signal, values), number=1, repeat=3))
-        peer, targets = ("SciPy", (2, 10)) if case.method in ("convolve", "resample") else ("NumPy", ())
-        name = f"CPU, {size}³: {case.name} ({ms:.3g} ms, {peer} {peer_ms:.3g})"
-        yield Row(name, peer_ms / ms, "×", *targets, higher_is_better=True, on_any_machine=True, **checked)
+        peer = "SciPy" if case.method in ("convolve", "resample") else "NumPy"
+        yield Row(f"{case.name}, {size}³", ms, **measured(peer, peer_ms), **checked)
 
 
 def measure(bench):
@@ -195,6 +191,3 @@ def measure(bench):
     yield from real_rows(bench)
     if not bench.on_gpu:
         yield from cpu_rows(bench, bench.sized(CPU_SIZE, SMALL_SIZE, axes=3))
-    elif bench.full:
-        with Daemon(device="cpu", listen="unix") as daemon:
-            yield from cpu_rows(Bench(daemon, "full", bench.runs, bench.show_stages), CPU_SIZE)

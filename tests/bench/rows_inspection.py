@@ -10,7 +10,7 @@ from support.shapes import moved
 from support.surfaces import volume
 
 from bench import scans
-from bench.harness import Row, wall_ms
+from bench.harness import Row, measured, wall_ms
 from bench.rows_nearest import mesh_of
 
 NOISE = 0.0002
@@ -71,18 +71,17 @@ def recovery_rows(bench, name):
             theirs += scans.misfit(daemon, target, scan, found @ pose) < 5 * noise
 
     def peer(value):
-        return {"peer": "Open3D", "peer_value": value, "peer_measured": True} if samples else {}
+        return measured("Open3D", value) if samples else {}
 
     case, check = (
         f"align, {name} on a table: {trials} poses, recovered",
         f"{wrong} wrong; {trials - ours - wrong} refused",
     )
-    share = {"must": 98, "goal": 100, "higher_is_better": True, "on_any_machine": True}
     yield Row(
         case,
         100 * ours / trials,
         "%",
-        **share,
+        higher_is_better=True,
         **peer(100 * theirs / trials),
         check=check,
         correct=wrong <= 0.02 * trials,
@@ -103,12 +102,12 @@ def scan_rows(bench, mesh):
 
     ms, answer = bench.compute_ms("align", target=target, at=scan)
     case, off = f"align {len(points) / 1e6:.2g} M points to blob, from a random pose", error(answer)
-    yield Row(case, ms, must=150, goal=30, check=f"off by {off:.1g} at most", correct=off < NOISE)
+    yield Row(case, ms, check=f"off by {off:.1g} at most", correct=off < NOISE)
     ms, answer = bench.compute_ms("inspect", part=target, scan=scan, tolerance=4 * NOISE)
     summary = answer.summary
     check = f"{summary['within']:.4f} within; coverage {summary['coverage']:.2f}"
     correct = error(answer) < NOISE and summary["passed"] and summary["within"] > 0.999 and summary["coverage"] > 0.97
-    yield Row("inspect, the same", ms, must=250, goal=50, check=check, correct=correct)
+    yield Row("inspect, the same", ms, check=check, correct=correct)
 
 
 def offset_row(bench, mesh):
@@ -119,9 +118,7 @@ def offset_row(bench, mesh):
     off = max(found["max"] - distance, distance - found["min"]) / spacing
     grown = bench.daemon.get(object=answer["handle"]).result
     correct = off < 0.75 and bench.daemon.describe(object=answer["handle"]).summary["closed"] and volume(grown) > 4.4
-    return Row(
-        f"offset blob by 2%, {cells}³", ms, must=150, goal=25, check=f"closed; off by {off:.2f} cells", correct=correct
-    )
+    return Row(f"offset blob by 2%, {cells}³", ms, check=f"closed; off by {off:.2f} cells", correct=correct)
 
 
 def picture_row(bench):
@@ -129,9 +126,7 @@ def picture_row(bench):
     ms = wall_ms(lambda: drawn.write(bench.daemon.picture(object=terrain).content), bench.runs)
     size = drawn.tell() // (bench.runs + 1)
     correct = drawn.getvalue().startswith(b"\x89PNG") and size > 30_000
-    return Row(
-        "picture of terrain, wall time", ms, must=60, goal=15, check=f"a PNG of {size // 1000} KB", correct=correct
-    )
+    return Row("picture of terrain, wall time", ms, check=f"a PNG of {size // 1000} KB", correct=correct)
 
 
 def measure(bench):

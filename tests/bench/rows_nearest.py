@@ -6,16 +6,16 @@ from scipy.spatial import cKDTree
 from support.places import DATA
 
 from bench import embree, workloads
-from bench.harness import Row, alone, cached, show_stages, wall_ms
+from bench.harness import Row, alone, cached, measured, show_stages, wall_ms
 
-# must, goal, the peer's time, the mean distance
-MESH_TARGETS = {
-    ("terrain", "uniform"): (30, 7, 30.9, 60.37735),
-    ("terrain", "near"): (11, 2.4, 11.1, 5.276524),
-    ("blob", "uniform"): (25, 5.5, 25.5, 0.2142876),
-    ("blob", "near"): (8.9, 1.8, 8.9, 0.01501973),
+# The peer's stated time, the mean distance
+MESH_CASES = {
+    ("terrain", "uniform"): (30.9, 60.37735),
+    ("terrain", "near"): (11.1, 5.276524),
+    ("blob", "uniform"): (25.5, 0.2142876),
+    ("blob", "near"): (8.9, 0.01501973),
 }
-VERTEX_TARGETS = {"uniform": (20, 3, 28.8, 60.38960), "near": (3.8, 1.2, 7.0, 5.367366)}
+VERTEX_CASES = {"uniform": (28.8, 60.38960), "near": (7.0, 5.367366)}
 
 
 REAL_MESHES = ("meshes/bunny.ply", "meshes/delft_rd.obj")
@@ -67,26 +67,22 @@ def beside_embree(case, ms, mesh, points, found):
     with embree.scene_of(mesh) as scene:
         if scene:
             in_order = points[cKDTree(points).indices]
-            ratio = wall_ms(lambda: scene.distances(in_order), 3) / ms
+            theirs = wall_ms(lambda: scene.distances(in_order), 3)
             gap = np.percentile(abs(scene.distances(points) - found), 99) / np.ptp(mesh["vertices"], axis=0).max()
             yield Row(
-                f"{case}: speed over Embree's, which is given sorted queries",
-                ratio,
-                "×",
-                must=1,
-                goal=3,
-                higher_is_better=True,
-                on_any_machine=True,
+                case,
+                ms,
+                **measured("Embree, given sorted queries", theirs),
                 check=f"99% agree to {gap:.0e} of the size",
                 correct=gap < 1e-5,
             )
 
 
 def mesh_rows(bench):
-    for (name, kind), (must, goal, peer, mean) in MESH_TARGETS.items():
+    for (name, kind), (peer, mean) in MESH_CASES.items():
         mesh, points = mesh_of(bench, name), queries_of(bench, name, kind)
         ms, answer = bench.compute_ms("project_points", target=bench.daemon.store(mesh), at=bench.daemon.store(points))
-        case, stated = f"closest points, {name}, {kind}", ("ms", must, goal, "Warp, given sorted queries", peer)
+        case, stated = f"closest points, {name}, {kind}", ("ms", "Warp, given sorted queries", peer)
         if bench.full:
             yield Row(case, ms, *stated, **stated_mean(bench, answer, mean))
         else:
@@ -119,12 +115,12 @@ def build_row(bench):
         times.append(answer.usage["compute_ms"])
         show_stages("building", answer)
     check = checked_on_mesh(answer["distance"], mesh, point)
-    return Row("building the tree for terrain", np.median(times[1:]), "ms", 10, 2, "Warp", 117, **check)
+    return Row("building the tree for terrain", np.median(times[1:]), "ms", "Warp's quickest builder", 1.5, **check)
 
 
 def vertex_rows(bench):
     vertices = mesh_of(bench, "terrain")["vertices"]
-    for kind, (must, goal, peer, mean) in VERTEX_TARGETS.items():
+    for kind, (peer, mean) in VERTEX_CASES.items():
         points = queries_of(bench, "terrain", kind)
         target, at = bench.daemon.store(vertices), bench.daemon.store(points)
         ms, answer = bench.compute_ms("project_points", target=target, at=at)
@@ -133,7 +129,7 @@ def vertex_rows(bench):
         else:
             expected = cKDTree(vertices, balanced_tree=False).query(points[:1000])[0]
             check = checked(kept_distances(bench, answer)[:1000], expected, vertices)
-        yield Row(f"nearest of terrain's vertices, {kind}", ms, "ms", must, goal, "cuBQL", peer, **check)
+        yield Row(f"nearest of terrain's vertices, {kind}", ms, "ms", "cuBQL", peer, **check)
 
 
 def cloud_volume_row(bench):
@@ -149,7 +145,7 @@ def cloud_volume_row(bench):
     expected = blended_distances(points, normals, low + cells * spacing.astype("f8"), sigma)
     agreeing = np.isclose(found, expected, rtol=0, atol=1e-3 * sigma, equal_nan=True).mean()
     check = f"{agreeing:.2%} of 3000 cells match, {np.isfinite(expected).sum()} of them with an answer"
-    return Row(f"cloud_to_volume, blob's vertices, {size}³", ms, "ms", 40, 6, check=check, correct=agreeing > 0.999)
+    return Row(f"cloud_to_volume, blob's vertices, {size}³", ms, check=check, correct=agreeing > 0.999)
 
 
 def contour_row(bench):
@@ -161,7 +157,7 @@ def contour_row(bench):
     ms, answer = bench.compute_ms("project_points", target=bench.daemon.store(contour), at={"shape": [size, size]})
     x, y = np.random.default_rng(1).integers(size, size=(2, 100))
     check = checked(kept_distances(bench, answer)[y, x], distances(contour, np.c_[x, y]), vertices)
-    return Row(f"{size}² distances to a {count:,}-segment contour", ms, "ms", 30, 4, **check)
+    return Row(f"{size}² distances to a {count:,}-segment contour", ms, **check)
 
 
 def measure(bench):

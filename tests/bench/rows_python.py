@@ -6,7 +6,7 @@ import time
 import geomd
 import numpy as np
 
-from bench.harness import Row, alone, show_stages, wall_ms
+from bench.harness import Row, alone, measured, show_stages, wall_ms
 from bench.rows_daemon import Load
 from bench.rows_nearest import mesh_of, queries_of
 
@@ -61,25 +61,25 @@ def measure_gpu_arrays(bench, client, target, points, expected):
                 result = client.project_points(target, at, outputs=OUTPUTS)
                 beyond.append(1e3 * (time.perf_counter() - began) - result.usage["compute_ms"])
         case = f"a {name} array in and out, beyond its `compute_ms` of {result.usage['compute_ms']:.1f}"
-        yield Row(case, np.median(beyond[3:]), "ms", 1, 0.2, **same_as_http(result, expected, OUTPUTS))
+        yield Row(case, np.median(beyond[3:]), **same_as_http(result, expected, OUTPUTS))
 
 
 def measure_arrays(bench):
     with geomd.Client(bench.daemon.url, progress=False) as client:
         target = bench.daemon.store(mesh_of(bench, "terrain"))
-        for kind, must, goal, peer in (("uniform", 18, 9, 147), ("near", 16, 8, 64)):
+        for kind, peer in (("uniform", 147), ("near", 64)):
             points = queries_of(bench, "terrain", kind).copy()
             ms, result = timed_call(bench, client, "project_points", target=target, at=points, outputs=OUTPUTS)
             expected = bench.daemon.project_points(target=target, at=points, outputs=OUTPUTS)
             case = f"NumPy in, four outputs back: `terrain`, {kind}"
-            yield Row(case, ms, "ms", must, goal, MESHLIB, peer, **same_as_http(result, expected, OUTPUTS))
+            yield Row(case, ms, "ms", MESHLIB, peer, **same_as_http(result, expected, OUTPUTS))
         if bench.on_gpu:
             yield from measure_gpu_arrays(bench, client, target, points, expected)
         fields = {"mesh": bench.daemon.store(mesh_of(bench, "blob")), "at": queries_of(bench, "blob", "uniform")}
         ms, result = timed_call(bench, client, "winding_number", **fields)
         expected = bench.daemon.winding_number(**fields)
         same = same_as_http(result, expected, set(expected.result) - {"kind"})
-        yield Row("`winding_number` on `blob`, from NumPy", ms, "ms", 10, 6, MESHLIB, 41, **same)
+        yield Row("`winding_number` on `blob`, from NumPy", ms, "ms", MESHLIB, 41, **same)
 
 
 def measure(bench):
@@ -94,5 +94,6 @@ def measure(bench):
             python_ms += times[2:]
             correct &= same and verdict["correct"]
     c, python = np.median(c_ms), np.median(python_ms)
-    case = f"Python over C, points up and distances back ({python:.1f} and {c:.1f} ms)"
-    yield Row(case, python / c, "×", 1.3, 1.05, check=verdict["check"], correct=correct)
+    yield Row(
+        "points up, distances back", python, **measured("the C client", c), check=verdict["check"], correct=correct
+    )

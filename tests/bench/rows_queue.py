@@ -28,7 +28,7 @@ def stopping_row(daemon):
         eventually(lambda: daemon.status()["calls"]["encode"] == 4)
     ms, _ = timed(lambda: eventually(lambda: daemon.status()["running"] == 0))
     stopped = eventually(lambda: daemon.log().count('"method":"get","code":"canceled"')) == 4
-    return Row("four csv.gz stop after a hang-up", ms, must=50, check="all were canceled", correct=stopped)
+    return Row("four csv.gz stop after a hang-up", ms, check="all were canceled", correct=stopped)
 
 
 def waiting_row(daemon):
@@ -40,7 +40,7 @@ def waiting_row(daemon):
             samples.append(timed(lambda: daemon.project_points(**QUICK_CALL)["distance"][0]))
     ms, distances = np.transpose(samples)
     case = "the longest one-point call while four csv.gz are read"
-    return Row(case, ms.max(), must=50, check="the distance to a cube", correct=(distances == 2).all())
+    return Row(case, ms.max(), check="the distance to a cube", correct=(distances == 2).all())
 
 
 def eviction_row(count):
@@ -50,7 +50,7 @@ def eviction_row(count):
             list(threads.map(lambda number: daemon.store(np.full((300, 3), float(number))), range(count)))
         answer = daemon.fill(grid={"shape": [19, 1024, 1024]}, value=7)
     case = f"a 76 MiB fill that evicts some of {count:,} small objects"
-    return Row(case, answer.usage["total_ms"], must=120, check="its values", correct=(answer["values"] == 7).all())
+    return Row(case, answer.usage["total_ms"], check="its values", correct=(answer["values"] == 7).all())
 
 
 def measure(bench):

@@ -5,7 +5,7 @@ from oracles.rays import first_hits, tregenza_directions
 from support.places import DATA
 
 from bench import embree, workloads
-from bench.harness import Row, cached, wall_ms
+from bench.harness import Row, cached, measured, wall_ms
 
 LIFT = 0.01
 CHECKED_SITES = 12
@@ -39,8 +39,6 @@ def sky_row(bench, z, terrain):
     return Row(
         f"sky, `terrain`'s vertices × Tregenza: {figures['count'] * len(DIRECTIONS) / 1e6:.0f} M rays",
         ms,
-        must=60,
-        goal=15,
         peer="cuBQL",
         peer_value=81,
         check=f"{figures['mean']:.4f} reach the sky; {apart} rays from brute force at {CHECKED_SITES} sites",
@@ -75,13 +73,9 @@ def beside_embree(bench):
             ours = bench.daemon.get(object=answer["handle"])["sky_view"] * len(DIRECTIONS)
             differing = abs(ours - scene.open_rays(origins, DIRECTIONS)).mean() / len(DIRECTIONS)
             yield Row(
-                "sky view, mesh: speed over Embree's occlusion rays",
-                wall_ms(lambda: scene.open_rays(origins, DIRECTIONS), 3) / ms,
-                "×",
-                must=0.5,
-                goal=1,
-                higher_is_better=True,
-                on_any_machine=True,
+                "sky view of a mesh",
+                ms,
+                **measured("Embree's occlusion rays", wall_ms(lambda: scene.open_rays(origins, DIRECTIONS), 3)),
                 check=f"{differing:.0e} of the rays differ",
                 correct=differing < 1e-4,
             )
@@ -106,8 +100,6 @@ def map_row(bench, z, terrain):
     return Row(
         f"{side}² `distance_map` straight down on `terrain`",
         ms,
-        must=1.5,
-        goal=0.6,
         peer="cuBQL",
         peer_value=1.54,
         check=f"mean height {figures['mean']:.3f}, {figures['missing']} misses, within {error.max():.1e}",

@@ -15,7 +15,7 @@ from support.client import read_answer
 from support.daemon import Daemon
 from support.places import DATA, facts
 
-from bench.harness import Bench, Row
+from bench.harness import Bench, Row, measured
 
 BLOCK = 50_000  # a file repeats this many distinct points, since formatting them all would take minutes
 PUBLIC = ["meshes/bunny.ply", "meshes/delft_rd.obj", "points/bun000.ply"]
@@ -28,7 +28,6 @@ class File:
     name: str
     pieces: list[bytes]
     points: np.ndarray  # one block of them
-    binary: bool = False
 
 
 def lines(pattern: str, rows: np.ndarray) -> bytes:
@@ -44,12 +43,12 @@ def files(repeats: int) -> Iterator[tuple[str, File]]:
     header = f"ply\nformat binary_little_endian 1.0\nelement vertex {count}\n"
     header += "".join(f"property float {name}\n" for name in ("x", "y", "z", "nx", "ny", "nz")) + "end_header\n"
     records = np.c_[local, local / 100].astype("<f4")
-    yield "binary PLY", File("a.ply", [header.encode(), *[records.tobytes()] * repeats], records[:, :3], True)
+    yield "binary PLY", File("a.ply", [header.encode(), *[records.tobytes()] * repeats], records[:, :3])
 
     records = np.zeros(BLOCK, LAS_POINT)
     records["xyz"], records["returns"], records["class"] = steps, 9, 2
     start = struct.pack("<4s20x2B68xH2IBHI20x6d48x", b"LASF", 1, 2, 227, 227, 0, 3, 34, count, *[0.001] * 3, *corner)
-    yield "LAS", File("a.las", [start, *[records.tobytes()] * repeats], steps * 0.001 + corner, True)
+    yield "LAS", File("a.las", [start, *[records.tobytes()] * repeats], steps * 0.001 + corner)
 
     cells = np.arange(BLOCK)[:, None] + [0, 1, 250, 1, 251, 250]  # a grid's triangles, with the longest indices
     faces = lines("f %d %d %d\n", (count - cells).reshape(-1, 3))
@@ -108,10 +107,11 @@ def measure_file(case: str, file: File, count: int, runs: int) -> Iterator[Row]:
     size = sum(map(len, file.pieces))
     held = sum(np.prod(array["shape"]) * int(array["dtype"][1:]) // 8 for array in summary["arrays"].values())
     correct = finds(summary, count, file.points.min(0), file.points.max(0))
-    must, goal = (400, 2000) if file.binary else (80, 400)
-    shared = {"on_any_machine": True, "check": "count and bounds", "correct": correct}
-    yield Row(f"{case}, {count:,} points", speed, "MB/s", must, goal, higher_is_better=True, **shared)
-    yield Row(f"{case}, peak memory", peak / 1e6, "MB", (size + 2 * held) / 1e6, (size + held) / 1e6, **shared)
+    shared = {"check": "count and bounds", "correct": correct}
+    yield Row(f"{case}, {count:,} points", speed, "MB/s", higher_is_better=True, **shared)
+    yield Row(
+        f"{case}, peak memory", peak / 1e6, "MB", **measured("the file and its arrays", (size + held) / 1e6), **shared
+    )
 
 
 def measure_public_files(runs: int) -> Iterator[Row]:

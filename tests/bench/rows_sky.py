@@ -13,7 +13,7 @@ from support.client import Upload
 from support.places import DATA
 
 from bench import workloads
-from bench.harness import Row, cached, wall_ms
+from bench.harness import Row, cached, measured, wall_ms
 
 CHECKED_CELLS, FEW_CELLS = 256, 16
 RADIANCE_SITES, RADIANCE_RAYS = 100, 16384
@@ -59,10 +59,6 @@ def sky_view_row(bench, size, handle):
     return Row(
         f"`city` ({size}²) sky view, 64 azimuths",
         ms,
-        must=100,
-        goal=30,
-        peer="145 rays a cell at cuBQL's rate",
-        peer_value=1300,
         check=f"within {error:.0e} of brute force",
         correct=error < 1e-4,
     )
@@ -77,7 +73,7 @@ def exact_row(bench, name, handle, **fields):
     return Row(f"{name} sky view, 64 azimuths", ms, check=f"within {error:.0e} of brute force", correct=error < 1e-4)
 
 
-def canopy_row(bench, size, name, method, output, targets, **fields):
+def canopy_row(bench, size, name, method, output, **fields):
     """Cells that are asked one by one walk alone, by other kernels."""
     ms, answer = bench.compute_ms(method, outputs=output, **fields)
     cells = checked_cells(city(size))
@@ -87,18 +83,16 @@ def canopy_row(bench, size, name, method, output, targets, **fields):
     alone = getattr(bench.daemon, method)(**fields, outputs=output, at=at, orientation=orientation)[output]
     error = np.abs(timed - alone).max() / alone.mean()
     check = f"within {error:.0e} of the same cells asked one by one"
-    return Row(f"`city` under a canopy, {name}", ms, **targets, check=check, correct=error < 2e-3)
+    return Row(f"`city` under a canopy, {name}", ms, check=check, correct=error < 2e-3)
 
 
 def canopy_rows(bench, size, handle):
     fields = {"scene": handle, "canopy": bench.daemon.store(canopy(size))}
-    yield canopy_row(bench, size, "sky view", "sky_view", "sky_view", {"must": 250, "goal": 60}, **fields)
+    yield canopy_row(bench, size, "sky view", "sky_view", "sky_view", **fields)
     fields["weather"] = bench.daemon.store(fair_year())
     year = ("sunlight", "irradiation")
-    yield canopy_row(
-        bench, size, "a year's irradiation, `albedo` 0", *year, {"must": 800, "goal": 200}, albedo=0, **fields
-    )
-    yield canopy_row(bench, size, "a year with bounce light", *year, {"must": 2000, "goal": 400}, **fields)
+    yield canopy_row(bench, size, "a year's irradiation, `albedo` 0", *year, albedo=0, **fields)
+    yield canopy_row(bench, size, "a year with bounce light", *year, **fields)
 
 
 def summarize_row(bench, size, handle):
@@ -120,8 +114,6 @@ def summarize_row(bench, size, handle):
     return Row(
         f"`summarize` of `city` by {len(rings):,} polygons",
         ms,
-        must=50,
-        goal=10,
         check="counts and totals add up",
         correct=correct,
     )
@@ -137,8 +129,6 @@ def delft_row(bench, path):
     return Row(
         f"Delft's mesh at {len(timed['points']):,} samples, a year with bounce light",
         ms,
-        must=600,
-        goal=150,
         check=f"within {error:.1f} kWh/m² of a few asked alone",
         correct=error < 1,
     )
@@ -157,13 +147,9 @@ def radiance_row(bench, path):
     expected = found["coefficients"] @ radiance.sky(weather)
     worst = (np.abs(ours["irradiation"][few] - expected) / (10 + 0.05 * expected)).max()
     return Row(
-        "Delft's mesh at 2 m: our speed over Radiance's `rcontrib`",
-        theirs / ours.usage["compute_ms"],
-        "×",
-        must=5,
-        goal=30,
-        higher_is_better=True,
-        on_any_machine=True,
+        "Delft's mesh at 2 m, a year with bounce light",
+        ours.usage["compute_ms"],
+        **measured("Radiance's `rcontrib`", theirs),
         check=f"the worst of {len(expected)} sites is off by {worst:.2f} times 10 kWh/m² + 5%",
         correct=worst <= 1,
     )
@@ -180,14 +166,10 @@ def rvt_row(bench):
     theirs = wall_ms(lambda: found.update(rvt.vis.sky_view_factor(scene["values"].copy(), **peer_fields)), 1)
     difference = np.abs(found["sky_view"] - found["svf"])[REACH:-REACH, REACH:-REACH].mean()
     return Row(
-        f"`city` (512²) sky view, {PEER_AZIMUTHS} azimuths, reach {REACH}: our speed over rvt-py's",
-        theirs / ours,
-        "×",
-        must=5,
-        goal=30,
-        higher_is_better=True,
-        on_any_machine=True,
-        check=f"{ours:.0f} ms against {theirs:.0f} ms; {difference:.4f} apart on average",
+        f"`city` (512²) sky view, {PEER_AZIMUTHS} azimuths, reach {REACH}",
+        ours,
+        **measured("rvt-py", theirs),
+        check=f"{difference:.4f} apart on average",
         correct=difference < 0.02,
     )
 

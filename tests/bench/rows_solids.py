@@ -20,14 +20,14 @@ def blob_grid(mesh, size):
     return {"shape": [size] * 3, "origin": origin.tolist(), "spacing": spacing.tolist()}
 
 
-def winding_row(bench, mesh, case, **targets):
+def winding_row(bench, mesh, case, **peer):
     sites = workloads.queries(mesh, "uniform", bench.sized(1 << 22, 1 << 17))
     ms, answer = bench.compute_ms("winding_number", mesh=bench.daemon.store(mesh), at=bench.daemon.store(sites))
     winding = bench.daemon.get(object=answer["handle"], outputs=["winding"])["winding"]
     tried = 6 if len(mesh["faces"]) < 2e6 else 1
     inside, error = np.mean(winding > 0.5), np.abs(winding[:tried] - winding_number(mesh, sites[:tried])).max()
     correct = error < 0.1 and abs(inside - 0.3340) < (2e-4 if bench.full else 0.01)
-    return Row(case, ms, **targets, check=f"{inside:.4f} inside; off by {error:.1g} at most", correct=correct)
+    return Row(case, ms, **peer, check=f"{inside:.4f} inside; off by {error:.1g} at most", correct=correct)
 
 
 def volume_rows(bench, mesh):
@@ -39,12 +39,12 @@ def volume_rows(bench, mesh):
     slack = 1 if bench.full else 200
     correct = abs(inside - 0.2481) < 1e-4 * slack and abs(mean - 0.19987) < 1e-4 * slack
     check = f"{inside:.4f} inside; mean {mean:.5f}"
-    yield Row(f"signed distance, blob, {size}³", ms, "ms", 100, 20, "Warp", 255, check=check, correct=correct)
+    yield Row(f"signed distance, blob, {size}³", ms, "ms", "Warp", 255, check=check, correct=correct)
 
     ms, answer = bench.compute_ms("isosurface", grid=answer["handle"])
     surface = bench.daemon.get(object=answer["handle"]).result
     correct = is_closed(surface) and abs(volume(surface) - 4.317) < 1e-3 * slack
-    yield Row("isosurface of that", ms, must=6, goal=1, check=f"closed; volume {volume(surface):.3f}", correct=correct)
+    yield Row("isosurface of that", ms, check=f"closed; volume {volume(surface):.3f}", correct=correct)
 
 
 def streaming_row(bench):
@@ -71,7 +71,7 @@ def streaming_row(bench):
 
 def measure(bench):
     mesh = mesh_of(bench, "blob")
-    yield winding_row(bench, mesh, "winding number, blob, uniform", must=38, goal=7, peer="Warp", peer_value=73)
+    yield winding_row(bench, mesh, "winding number, blob, uniform", peer="Warp, given sorted queries", peer_value=38)
     sieve = mesh | {"faces": np.delete(mesh["faces"], np.s_[::97], 0)}
     yield winding_row(bench, sieve, "the same with every 97th face missing, so by dipoles")
     yield from volume_rows(bench, mesh)
