@@ -7,7 +7,7 @@ _geomd_complete() {
     if [[ $typed == -* ]]; then
         words=$("$program" "${method[@]}" --help 2>/dev/null | grep -oE '^  (-[^ ]+, )*-[^ ]+' | tr -d ,)
     elif [[ ${program##*/} == geom && $COMP_CWORD -eq 1 ]]; then
-        words=$("$program" --help | awk '/^Methods:/, /^$/ { if (/^  [a-z]/) print $1 }')
+        words=$("$program" --help | awk '/^Methods /, /^$/ { if (/^  [a-z]/) print $1 }')
     fi
     mapfile -t COMPREPLY < <(compgen -W "$words" -- "$typed")
 }

@@ -16,6 +16,6 @@ write_page() {
 mkdir -p "$folder"
 rm -f "$folder/$name"-*."$section"
 write_page
-for method in $("$program" --help | awk '/^Methods:/, /^$/ { if (/^  [a-z]/ && $1 != "status") print $1 }'); do
+for method in $("$program" --help | awk '/^Methods /, /^$/ { if (/^  [a-z]/ && $1 !~ /^(status|info|convert)$/) print $1 }'); do
     write_page "$method"
 done

@@ -1,8 +1,8 @@
 #include "protocol/method.h"
 
-const char *const format_names[] = {"ply",     "obj",    "stl",         "csv",         "las",        "geojson", "tif",
-                                    "png",     "nrrd",   "nii",         "mrc",         "colmap_map", "bal",     "nvm",
-                                    "bundler", "colmap", "colmap_text", "safetensors", "npy",        "html",    NULL};
+const char *const format_names[] = {
+    "ply", "obj",        "stl", "csv", "las",     "laz",    "geojson",     "tif",         "png", "nrrd", "nii",
+    "mrc", "colmap_map", "bal", "nvm", "bundler", "colmap", "colmap_text", "safetensors", "npy", "html", NULL};
 
 static const Field parts_fields[] = {
     {FIELD(Parts, size, FIELD_INTEGER), "Entries of the first axis in each part.", .required = true,

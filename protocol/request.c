@@ -140,9 +140,11 @@ static Status read_object(const Parser *parser, const json_t *value, KindSet wan
 
 /* ---- Several objects for one field ---- */
 
+enum { JOINED_KINDS = MESHES | CLOUDS | POLYLINES | GRIDS };
+
 bool field_joins(const Field *field)
 {
-    return field->type == FIELD_OBJECT && !(field->kinds & (BUNDLES | WEATHERS));
+    return field->type == FIELD_OBJECT && field->kinds & JOINED_KINDS;
 }
 
 static Status add_part(const Parser *parser, Object *object, const char *name, Writer *parts)
@@ -253,14 +255,15 @@ static Status read_joined(const Parser *parser, const Field *field, const json_t
 {
     const Attachment *sent = message_files(parser->message, value);
     size_t listed = count_listed(value);
-    if (!listed && (!sent || sent->file_count == 1))
+    bool may_be_model = field->kinds & BUNDLES; /* whose files are read together */
+    if (!listed && (!sent || sent->file_count == 1 || may_be_model))
         return read_object(parser, value, field->kinds, false, member);
     Writer *list;
     TRY(writer_new(parser->arena, &list));
     if (!listed)
         TRY(read_parts_of_files(parser, value, field->kinds, list));
     for (size_t i = 0; i < listed; i++)
-        TRY(read_listed(parser, value, i, field->kinds, list));
+        TRY(read_listed(parser, value, i, listed > 1 ? field->kinds & JOINED_KINDS : field->kinds, list));
     const Part *parts = (const Part *)list->data;
     int count = (int)(list->size / sizeof *parts);
     Object *joined = NULL;

@@ -5,7 +5,8 @@
 
 #include <signal.h>
 
-static volatile sig_atomic_t interrupted;
+static _Atomic bool interrupted;
+static bool hides_progress;
 
 static void on_interrupt(int number)
 {
@@ -24,9 +25,15 @@ bool call_was_interrupted(void)
     return interrupted;
 }
 
+void call_hide_progress(void)
+{
+    hides_progress = true;
+}
+
 static int on_progress(void *unused, double fraction, const char *stage)
 {
-    report_progress(fraction, stage);
+    if (!hides_progress)
+        report_progress(fraction, stage);
     return interrupted;
 }
 
@@ -34,7 +41,8 @@ Status call_send(geomd_client *client, geomd_request *request, geomd_answer **an
 {
     geomd_on_progress(request, on_progress, NULL);
     Status status = from_library(geomd_call(client, request, answer));
-    report_progress_end();
+    if (!hides_progress)
+        report_progress_end();
     return status;
 }
 

@@ -7,6 +7,9 @@
 void call_catch_interrupts(void);
 bool call_was_interrupted(void);
 
+/* For calls that run side by side. */
+void call_hide_progress(void);
+
 Status call_send(geomd_client *client, geomd_request *request, geomd_answer **answer);
 
 /* An object: as it is named on the command line, or else the content of an earlier answer. */

@@ -45,7 +45,7 @@ Status convert_to_output(geomd_client *client, const Command *command, Source so
 {
     geomd_answer *file;
     TRY(fetch_file(client, command, source, &file));
-    report_warnings(file);
+    report_warnings(command, file);
     Status status = convert_save(command, file);
     geomd_answer_free(file);
     return status;

@@ -1,4 +1,5 @@
 /* geom: calls one method of a daemon, from the command line. */
+#include "client/cli/batch.h"
 #include "client/cli/call.h"
 #include "client/cli/help.h"
 #include "client/cli/output.h"
@@ -27,11 +28,12 @@ static Status connect_with(const Command *command, geomd_options options, geomd_
     const char *named = getenv("GEOMD_SERVER");
     if (command->server || (named && *named) || has_daemon(*client))
         return STATUS_OK;
-    if (command->keeps || command->is_background || command_is(command, "put"))
-        return FAIL(STATUS_FAILED_PRECONDITION, "%s needs a daemon that outlives this command, and %s",
-                    command->keeps           ? "--keep"
-                    : command->is_background ? "--background"
-                                             : "put",
+    const char *lasting = command_has(command, "keep")         ? "--keep"
+                          : command_has(command, "background") ? "--background"
+                          : command_is(command, "put")         ? "put"
+                                                               : NULL;
+    if (lasting)
+        return FAIL(STATUS_FAILED_PRECONDITION, "%s needs a daemon that outlives this command, and %s", lasting,
                     geomd_error_message());
     geomd_client_free(*client);
     *client = NULL;
@@ -54,18 +56,22 @@ static Status connect_to_daemon(const Command *command, geomd_client **client)
 
 static Status execute(const Command *command)
 {
-    if (command->format && !command->output && !command->is_background)
+    if (command_value(command, "format") && !command->output && !command_has(command, "background"))
         return INVALID("--format needs -o FILE to write to");
-    if (command->output)
+    if (command->skips_existing && !command->is_batch && output_exists(command->output)) {
+        fprintf(stderr, "skipped, since %s exists\n", command->output);
+        return STATUS_OK;
+    }
+    if (command->output && !command->is_batch)
         TRY(output_check(command));
     geomd_client *client = NULL;
     geomd_answer *answer = NULL;
     Status status = connect_to_daemon(command, &client);
     if (status == STATUS_OK)
-        status = run_command(client, command, &answer);
+        status = command->is_batch ? batch_run(client, command) : run_command(client, command, &answer);
     geomd_client_free(client);
     private_daemon_stop(); /* first, since printing into a closed pipe ends geom */
-    if (status == STATUS_OK)
+    if (status == STATUS_OK && answer)
         status = report_outcome(command, answer);
     geomd_answer_free(answer);
     return status;
@@ -80,15 +86,19 @@ int main(int argc, char **argv)
     call_catch_interrupts();
     signal(SIGXFSZ, SIG_IGN); /* a limit on file sizes is a failed write, after which geom tidies up */
 
+    Arena arena = {0};
     Command command = {0};
-    Status parsing = command_parse(argc, argv, &command), status = parsing;
+    Status parsing = command_parse(&arena, argc, argv, &command);
+    if (parsing == STATUS_OK && !command.wants_help)
+        parsing = command.is_batch ? batch_check(&command) : command_make_request(&arena, &command);
+    Status status = parsing;
     if (parsing == STATUS_OK && command.wants_help)
         help_print(command.method);
     else if (parsing == STATUS_OK)
         status = execute(&command);
     if (status != STATUS_OK)
-        report_error(command.wants_json);
-    geomd_request_free(command.request);
+        report_error(&command);
+    arena_release(&arena);
     return call_was_interrupted() ? EXIT_INTERRUPTED
            : parsing != STATUS_OK ? EXIT_USAGE
            : status != STATUS_OK  ? EXIT_FAILURE

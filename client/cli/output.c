@@ -58,9 +58,20 @@ static Status refuse_same(const char *input, const struct stat *facts, const voi
 static Status refuse_input(const char *output, const struct stat *facts, const void *context)
 {
     const Command *command = context;
-    for (int i = 0; i < command->input_count; i++)
-        TRY(visit_files(command->inputs[i], refuse_same, facts));
-    return STATUS_OK;
+    for (int i = 0; i < command->setting_count; i++)
+        if (!value_is_text(command->settings[i].field))
+            TRY(visit_files(command->settings[i].value, refuse_same, facts));
+    return command->token_file ? visit_files(command->token_file, refuse_same, facts) : STATUS_OK;
+}
+
+static Status refuse_any(const char *file, const struct stat *facts, const void *context)
+{
+    return INVALID("%s exists", file);
+}
+
+bool output_exists(const char *name)
+{
+    return visit_files(name, refuse_any, NULL) != STATUS_OK;
 }
 
 Status output_check(const Command *command)
@@ -80,6 +91,13 @@ static Status make_folders(const char *folder)
             return cannot_write(path);
     }
     return STATUS_OK;
+}
+
+Status output_make_folder(const char *name)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s", (int)(basename(name) - name), name);
+    return *path ? make_folders(path) : STATUS_OK;
 }
 
 /* COLMAP prefers binary files, and reads rigs and frames if they are there: leftovers would hide or spoil the model. */
@@ -174,6 +192,21 @@ Status output_take(const Command *command, Drafts *drafts, bool were_written, St
     return outcome;
 }
 
+static bool holds_file(const char *folder, const char *name)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return access(path, F_OK) == 0;
+}
+
+static bool reads_text_model(const Command *command)
+{
+    for (const Setting *setting = command->settings; setting < command->settings + command->setting_count; setting++)
+        if (holds_file(setting->value, "cameras.txt") && !holds_file(setting->value, "cameras.bin"))
+            return true;
+    return false;
+}
+
 Status output_format(const Command *command, bool holds_bundle, FormatName *format)
 {
     const char *const by_extension[][2] = {
@@ -188,7 +221,7 @@ Status output_format(const Command *command, bool holds_bundle, FormatName *form
             return INVALID("-o %s is a folder, or has no extension; only a bundle is written as a folder. Name a file, "
                            "such as result.ply",
                            command->output);
-        snprintf(format->text, sizeof format->text, command->has_text_model ? "colmap_text" : "colmap");
+        snprintf(format->text, sizeof format->text, reads_text_model(command) ? "colmap_text" : "colmap");
         return STATUS_OK;
     }
     char name[4096];

@@ -6,6 +6,12 @@
 /* Refuses now, before any work, a place that cannot be written, or that is one of the command's inputs. */
 Status output_check(const Command *command);
 
+/* Whether there is such a file, or a model in such a folder. */
+bool output_exists(const char *name);
+
+/* Makes the folders that lead to a file. */
+Status output_make_folder(const char *name);
+
 Status output_write(const char *name, const void *content, size_t size);
 
 bool output_is_folder(const char *name);

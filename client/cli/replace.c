@@ -71,7 +71,7 @@ Status replace_check(const char *name)
 
 static void next_draft_name(const char *target, char *name)
 {
-    static unsigned serial;
+    static _Atomic unsigned serial;
     char unique[48];
     snprintf(unique, sizeof unique, ".geom-%d-%u", getpid(), serial++);
     snprintf(name, PATH_MAX, "%s", beside(target, unique).text);

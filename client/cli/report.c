@@ -1,10 +1,12 @@
 #include "client/cli/report.h"
 
+#include "client/cli/spelling.h"
 #include "protocol/safetensors.h"
 #include "protocol/text.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { MOST_SHOWN_VALUES = 16, BAR_WIDTH = 30 };
@@ -134,22 +136,34 @@ static void print_usage(FILE *out, json_t *usage)
             print_entry(out, *name, json_object_get(usage, *name));
 }
 
-void report_warnings(geomd_answer *answer)
+/* One line of standard error. In a batch it begins with its file. */
+static void print_message(const Command *command, const char *heading, const char *field, const char *message)
+{
+    char *spelled = spell_as_flags(command->method, field, message);
+    flockfile(stderr);
+    fprintf(stderr, "%s: ", heading);
+    if (command->batch_input) {
+        print_plain(stderr, command->batch_input);
+        fputs(": ", stderr);
+    }
+    print_plain(stderr, spelled ? spelled : message);
+    fputc('\n', stderr);
+    funlockfile(stderr);
+    free(spelled);
+}
+
+void report_warnings(const Command *command, geomd_answer *answer)
 {
     json_t *warnings = parsed(answer, "summary.warnings"), *warning;
     size_t index;
-    json_array_foreach (warnings, index, warning) {
-        fputs("warning: ", stderr);
-        print_plain(stderr, json_string_value(warning));
-        fputc('\n', stderr);
-    }
+    json_array_foreach (warnings, index, warning)
+        print_message(command, "warning", "", json_string_value(warning));
     json_decref(warnings);
 }
 
 static void print_summary(FILE *out, geomd_answer *answer, bool with_result)
 {
     json_t *summary = parsed(answer, "summary"), *usage = parsed(answer, "usage");
-    report_warnings(answer);
     json_object_del(summary, "warnings");
     if (!summary) /* a status, or a background job's id */
         summary = parsed(answer, "");
@@ -175,29 +189,59 @@ static Status print_one_value(geomd_answer *answer, const char *path)
     return STATUS_OK;
 }
 
+/* With --json, each run of a batch prints one line, which says whose it is. */
+static void print_json(const Command *command, json_t *json)
+{
+    if (command->batch_input) {
+        json_object_set_new(json, "input", text_to_json(command->batch_input, strlen(command->batch_input)));
+        json_object_set_new(json, "output", text_to_json(command->output, strlen(command->output)));
+    }
+    json_dumpf(json, stdout, JSON_COMPACT);
+    putchar('\n');
+    json_decref(json);
+}
+
+static Status report_run_of_batch(const Command *command, geomd_answer *answer)
+{
+    if (command->wants_json) {
+        print_json(command,
+                   json_pack("{so* so*}", "summary", parsed(answer, "summary"), "usage", parsed(answer, "usage")));
+        return STATUS_OK;
+    }
+    report_warnings(command, answer);
+    if (command->printed)
+        TRY(from_library(geomd_get_json(answer, command->printed, &(const char *){NULL})));
+    print_plain(stdout, command->batch_input);
+    fputs(command->printed ? "\t" : " -> ", stdout);
+    if (command->printed)
+        return print_one_value(answer, command->printed);
+    print_plain(stdout, command->output);
+    putchar('\n');
+    return STATUS_OK;
+}
+
 Status report_outcome(const Command *command, geomd_answer *answer)
 {
+    if (command->batch_input)
+        return report_run_of_batch(command, answer);
     if (command->wants_json)
         return print_one_value(answer, "");
     FILE *out = command->printed ? stderr : stdout;
-    print_summary(out, answer, !command->output || command->keeps);
-    if (command->output && !command->is_background && !command->is_estimate)
+    report_warnings(command, answer);
+    print_summary(out, answer, !command->output || command_has(command, "keep"));
+    if (command->output && !command_has(command, "background") && !command_has(command, "estimate"))
         fprintf(out, "wrote %s\n", command->output);
     return command->printed ? print_one_value(answer, command->printed) : STATUS_OK;
 }
 
-void report_error(bool as_json)
+void report_error(const Command *command)
 {
     const Error *error = error_last();
-    fprintf(stderr, "geom: %s: ", status_name(error->code));
-    print_plain(stderr, error->message);
-    fputc('\n', stderr);
-    if (!as_json)
-        return;
-    json_t *json = error_to_json(error);
-    json_dumpf(json, stdout, JSON_COMPACT);
-    putchar('\n');
-    json_decref(json);
+    char heading[40];
+    snprintf(heading, sizeof heading, "geom: %s", status_name(error->code));
+    print_message(command, heading, error->field, error->message);
+    if (command->wants_json && (command->batch_input || !command->is_batch))
+        print_json(command, error_to_json(error));
 }
 
 void report_progress(double fraction, const char *stage)

@@ -37,20 +37,27 @@ static Status run_to_json(geomd_client *client, const Command *command, geomd_an
     return output_write(command->output, text, strlen(text));
 }
 
+/* What the command spreads its sites over, if it has none of its own. */
+static const char *sampled_mesh(const Command *command)
+{
+    const char *at = command_value(command, "at"), *scene = command_value(command, "scene");
+    return at && !strstr(at, "\"spacing\"") ? NULL : scene ? scene : command_value(command, "mesh");
+}
+
 /* The result is kept for as long as it takes to convert it, or for good with --keep. */
 static Status run_through_handle(geomd_client *client, const Command *command, geomd_answer **answer)
 {
-    if (!command->keeps)
+    if (!command_has(command, "keep"))
         geomd_set_bool(command->request, "keep", true);
     TRY(call_send(client, command->request, answer));
-    if (command->is_background)
+    if (command_has(command, "background"))
         return STATUS_OK; /* job-result -o writes it */
-    Source kept = {.mesh = command->has_own_sites || command->part_count > 1 ? NULL : command->surface};
+    Source kept = {.mesh = sampled_mesh(command)};
     TRY(from_library(geomd_get_string(*answer, "result.handle", &kept.text)));
     Status status = convert_to_output(client, command, kept);
     Error error = *error_last();
     geomd_answer *deleted = NULL;
-    if (!command->keeps)
+    if (!command_has(command, "keep"))
         call_on(client, "delete", kept, NULL, &deleted);
     geomd_answer_free(deleted);
     return status == STATUS_OK ? STATUS_OK : error_raise(&error);
@@ -58,8 +65,9 @@ static Status run_through_handle(geomd_client *client, const Command *command, g
 
 static Status ask_for_format(geomd_client *client, const Command *command, FormatName *format)
 {
-    if (command_is(command, "get") && command->object)
-        TRY(convert_choose_format(client, command, (Source){command->object}, format));
+    const char *object = command_value(command, "object");
+    if (object && (command_is(command, "get") || command_is(command, "transform")))
+        TRY(convert_choose_format(client, command, (Source){object}, format));
     else
         TRY(output_format(command, command_is(command, "bundle_adjust"), format));
     return from_library(geomd_set_string(command->request, "format", format->text));
@@ -67,20 +75,23 @@ static Status ask_for_format(geomd_client *client, const Command *command, Forma
 
 static Status run_to_format(geomd_client *client, const Command *command, geomd_answer **answer)
 {
-    bool wants_picture = !command->format && has_extension(command->output, "png") && !command_is(command, "picture");
+    const char *named = command_value(command, "format"), *object = command_value(command, "object");
+    bool wants_picture = !named && has_extension(command->output, "png") && !command_is(command, "picture");
     if (wants_picture && command_is(command, "get")) {
-        TRY(convert_to_png(client, (Source){command->object ? command->object : ""}, answer));
+        if (!object)
+            return INVALID("a picture is of one object; merge several first");
+        TRY(convert_to_png(client, (Source){object}, answer));
         return convert_save(command, *answer);
     }
-    if (wants_picture || command->keeps)
+    if (wants_picture || command_has(command, "keep"))
         return run_through_handle(client, command, answer);
     FormatName format;
-    if (!command->format)
+    if (!named)
         TRY(ask_for_format(client, command, &format));
-    if (command->is_background)
+    if (command_has(command, "background"))
         return call_send(client, command->request, answer);
     Drafts drafts;
-    output_offer(command, command->format ? command->format : format.text, &drafts);
+    output_offer(command, named ? named : format.text, &drafts);
     Status status = call_send(client, command->request, answer);
     TRY(output_take(command, &drafts, geomd_was_written(*answer), status));
     return geomd_was_written(*answer) ? STATUS_OK : convert_save(command, *answer);
@@ -121,11 +132,11 @@ static Status save_job_result(geomd_client *client, const Command *command, geom
 
 Status run_command(geomd_client *client, const Command *command, geomd_answer **answer)
 {
-    if (command->has_parts && !command->is_estimate)
+    if (command_has(command, "parts") && !command_has(command, "estimate"))
         return run_in_parts(client, command, answer);
-    if (!command->output || command->is_estimate)
+    if (!command->output || command_has(command, "estimate"))
         return ask(client, command, answer);
-    if (!command->format && has_extension(command->output, "json"))
+    if (!command_value(command, "format") && has_extension(command->output, "json"))
         return run_to_json(client, command, answer);
     if (command->method && method_field(command->method, "format"))
         return run_to_format(client, command, answer);

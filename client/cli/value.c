@@ -117,9 +117,14 @@ static bool is_handle(const char *text)
     return kind_from_name(text, kind) != KIND_NONE && text[kind] && !strpbrk(text, "./");
 }
 
+bool value_is_object(const Field *field)
+{
+    return field->type == FIELD_OBJECT || field->type == FIELD_SITES;
+}
+
 static Status set_data(geomd_request *request, const Field *field, const char *path, const char *text)
 {
-    bool takes_object = field->type == FIELD_OBJECT || field->type == FIELD_SITES;
+    bool takes_object = value_is_object(field);
     json_t *value = takes_object ? NULL : number_in(text, strlen(text));
     bool may_be_file = !value && (field->type != FIELD_LABELS || has_extension(text, "npy"));
     if (may_be_file && access(text, F_OK) == 0)
@@ -131,8 +136,7 @@ static Status set_data(geomd_request *request, const Field *field, const char *p
         value = list_in(text, field->type == FIELD_LABELS);
     if (!value)
         return INVALID_FIELD(
-            path, "--%s: there is no file or folder \"%s\", and it is not a handle, JSON or a list of numbers",
-            dashed(path).text, text);
+            path, "there is no file or folder \"%s\", and it is not a handle, JSON or a list of numbers", text);
     return set_and_release(request, path, takes_object ? json_pack("[o]", value) : value); /* x,y,z is one point */
 }
 
@@ -152,13 +156,13 @@ Status value_set(geomd_request *request, const Field *field, const char *path, c
     switch (field->type) {
     case FIELD_BOOL:
         if (strcmp(text, "true") != 0 && strcmp(text, "false") != 0)
-            return INVALID_FIELD(path, "--%s takes true or false, not \"%s\"", dashed(path).text, text);
+            return INVALID_FIELD(path, "takes true or false, not \"%s\"", text);
         return from_library(geomd_set_json(request, path, text));
     case FIELD_INTEGER:
     case FIELD_NUMBER:
         number = number_in(text, strlen(text));
         return number ? set_and_release(request, path, number)
-                      : INVALID_FIELD(path, "--%s takes a number, not \"%s\"", dashed(path).text, text);
+                      : INVALID_FIELD(path, "takes a number, not \"%s\"", text);
     case FIELD_ARRAY:
     case FIELD_LABELS:
     case FIELD_OBJECT:

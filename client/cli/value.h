@@ -8,6 +8,7 @@
 Status value_set(geomd_request *request, const Field *field, const char *path, const char *text);
 
 bool value_is_text(const Field *field); /* so that it never names a file */
+bool value_is_object(const Field *field);
 
 /* A whole file, NUL-ended. The caller frees it. */
 Status read_text_file(const char *name, char **text);

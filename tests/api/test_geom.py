@@ -89,11 +89,11 @@ def test_a_png_is_a_picture_unless_the_result_is_an_image(geom, geomd, folder):
 @pytest.mark.parametrize(
     ("arguments", "code", "saying"),
     [
-        (["project-point"], 2, "did you mean `project_points`"),
+        (["project-point"], 2, "did you mean project-points?"),
         ([*MAIN_JOB, "--max-distanse", "1"], 2, "did you mean --max-distance"),
         ([*MAIN_JOB, "--max-distance"], 2, "needs a value"),
         (["project-points", "--target", "missing.stl"], 2, 'no file or folder "missing.stl"'),
-        ([*MAIN_JOB, "--max-distance", "-1", "-o", "scan.ply", "--overwrite"], 1, "invalid_argument: max_distance"),
+        ([*MAIN_JOB, "--max-distance", "-1", "-o", "scan.ply", "--overwrite"], 1, "invalid_argument: --max-distance: "),
         ([*MAIN_JOB, "-o", "nowhere/out.ply"], 1, "cannot write nowhere/out.ply"),
         (["status", "-o", "objects.ply"], 1, "makes no file"),
         ([*MAIN_JOB, "--server", "unix:no-socket"], 1, "no daemon answers"),

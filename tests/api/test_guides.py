@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from support import geometry_files
 from support.places import GEOM, ROOT, facts, public_file
-from support.scenes import weather
+from support.scenes import epw_text
 from support.shapes import grid_centres, moved
 from support.surfaces import is_closed, volume
 
@@ -198,11 +198,7 @@ def test_change_between_real_surveys(desk):
 
 
 def sunny_delft(desk):
-    place = "LOCATION,Delft,-,NLD,made up,1,52,4.4,1,0\nDATA PERIODS,1,1,Data,Sunday,1/1,12/31\n"
-    year, hours = weather(), np.arange("2023", "2024", dtype="M8[h]").tolist()
-    records = zip(hours, year["direct_normal"], year["diffuse_horizontal"], strict=True)
-    rows = (f"2023,{at.month},{at.day},{at.hour + 1},0,?{',0' * 8},{dni:.0f},{dhi:.0f},0\n" for at, dni, dhi in records)
-    (desk.folder / "city.epw").write_text(place + "".join(rows))
+    (desk.folder / "city.epw").write_text(epw_text(52, 4.4, 1))
 
 
 def test_roofs_windows_and_a_panel(desk):

@@ -76,3 +76,14 @@ def weather():
         "longitude": 15.0,
         "utc_offset": 1.0,
     }
+
+
+def epw_text(latitude, longitude, utc_offset):
+    """`weather()` as a file of that place."""
+    place = (
+        f"LOCATION,Town,-,-,made up,1,{latitude},{longitude},{utc_offset},0\nDATA PERIODS,1,1,Data,Sunday,1/1,12/31\n"
+    )
+    year, hours = weather(), np.arange("2023", "2024", dtype="M8[h]").tolist()
+    records = zip(hours, year["direct_normal"], year["diffuse_horizontal"], strict=True)
+    rows = (f"2023,{at.month},{at.day},{at.hour + 1},0,?{',0' * 8},{dni:.0f},{dhi:.0f},0\n" for at, dni, dhi in records)
+    return place + "".join(rows)
