@@ -176,6 +176,31 @@ def measure_sky(commands, side):
     yield commands.row(case, ["sky-view", "--scene", scene], "sky.tif", verify, commands.raster_bytes)
 
 
+def measure_batch(commands, count, side):
+    """The floors are those of the same files, each in a command of its own, where it has the device to itself."""
+    heights, out = workloads.city(2 * side)["values"], commands.folder / "batch"
+    corners = np.random.default_rng(0).integers(side, size=(count, 2))
+    tiles = [
+        commands.save({"values": heights[y : y + side, x : x + side].copy(), "spacing": [1, -1]}, f"tile-{number}.tif")
+        for number, (y, x) in enumerate(corners)
+    ]
+    command = [GEOM, "sky-view", *tiles, "-o", out / "{stem}.tif", "--server", commands.daemon.url]
+    wall = wall_ms(lambda: (remove(out), subprocess.run(command, check=True, capture_output=True)), 2)
+    one, some, floors, same = commands.folder / "one.tif", tiles[:: max(count // 20, 1)], [], True
+    with alone():
+        for tile in some:
+            compute = commands.geom("sky-view", tile, "-o", one)["usage"]["compute_ms"]
+            floors.append(compute + plain_ms([tile], commands.folder / "plain", 4 * side**2, 3))
+            same &= one.read_bytes() == (out / tile.name).read_bytes()
+    yield Row(
+        f"`sky-view` of {count} rasters of {side}² in one command",
+        wall,
+        **measured("the sum of their floors", count * np.mean(floors)),
+        check=f"{len(some)} files are those of single commands",
+        correct=same and len(files_at(out)) == count,
+    )
+
+
 def measure_bundle(commands, scale):
     problem = workloads.plaza(scale)
     model = commands.save(problem, "model")
@@ -282,6 +307,7 @@ def measure(bench):
         commands, points = Commands(bench, Path(folder)), bench.sized(20_000_000, 400_000)
         yield from measure_ply(commands, points)
         yield from measure_sky(commands, bench.sized(8192, 256, axes=2))
+        yield from measure_batch(commands, bench.sized(200, 8), 128 if bench.small else 1000)
         yield from measure_las(commands, points)
         yield from measure_volume(commands, bench.sized(512, 128, axes=3))
         yield from measure_bundle(commands, bench.sized(1000, 20) / 1000)
