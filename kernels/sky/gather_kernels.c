@@ -1,5 +1,5 @@
 /* Adds up the light that reaches observers on a raster. Along an azimuth the dome's share has a closed form (Dozier and
- * Frew 1990), and the suns' is looked up. */
+ * Frew 1990), and the light of the skies and the suns is looked up. */
 #include "kernels/sky/horizon.h"
 
 /* A surface as one azimuth sees it: the cosine to a ray at elevation e is forward · cos e + up · sin e. */
@@ -71,7 +71,6 @@ DEVICE void add_dome(const GatherArgs *args, Facing facing, Span span, float sha
     DomePart low = dome_above(facing, args->weighting, span.low), high = dome_above(facing, args->weighting, span.high);
     DomePart part = {low.even - high.even, low.rising - high.rising};
     sums->view += share * args->view_weight * weighted_view(args->weighting, part);
-    sums->band += share * (part.even - part.rising);
 }
 
 KERNEL(gather_dome, args, slot)
@@ -112,6 +111,57 @@ KERNEL(gather_dome, args, slot)
     sky->sums.dome[slot] = sums;
 }
 
+DEVICE void add_sky_above(const SkyAbove *column, Facing facing, float tangent, float share, SkySums *sums)
+{
+    float steps = steepness_of(tangent) * (float)SKY_LEVELS;
+    int level = min_i((int)steps, SKY_LEVELS - 1);
+    SkyAbove below = column[level], above = column[level + 1];
+    float past = steps - (float)level;
+    sums->light += share * lerp_f(facing.up * below.up + facing.forward * below.forward,
+                                  facing.up * above.up + facing.forward * above.forward, past);
+    sums->band += share * lerp_f(facing.up * below.band_up + facing.forward * below.band_forward,
+                                 facing.up * above.band_up + facing.forward * above.band_forward, past);
+}
+
+DEVICE void add_sky(const SkyAbove *column, Facing facing, Span span, float share, SkySums *sums)
+{
+    if (span.high <= span.low)
+        return;
+    add_sky_above(column, facing, span.low, share, sums);
+    if (span.high < STEEPEST)
+        add_sky_above(column, facing, span.high, -share, sums);
+}
+
+KERNEL(gather_skies, args, slot)
+{
+    const Horizons *horizons = &args->horizons;
+    const SkyChunk *sky = &horizons->sky;
+    if (isnan(sky->sums.dome[slot].view))
+        return;
+    Vec3 normal = sky->normals ? sky->normals[slot] : vec3(0, 0, 1);
+    for (int number = 0; number < args->sky_count; number++) {
+        SkySums *stored = &sky->sums.skies[number * sky->chunk.count + slot], sums = *stored;
+        SkySums unshaded = {sums.open_light, 0, sums.open_band, 0};
+        for (int i = 0; i < horizons->azimuth_count; i++) {
+            const SkyAbove *column = args->skies + (int64_t)(number * args->angle_count + i) * SKY_COLUMN;
+            Facing facing = facing_along(normal, &horizons->azimuths[i]);
+            Span front = open_span(facing, 0), open = front;
+            open.low = max_f(min_f(horizons->tangents[i * sky->chunk.count + slot], STEEPEST), open.low);
+            add_sky(column, facing, front, 1, &unshaded);
+            add_sky(column, facing, open, 1, &sums);
+            if (!horizons->crowns)
+                continue;
+            CrownList crowns = crowns_of(horizons, i, slot);
+            for (int k = 0, count = *crowns.count; k < count; k++)
+                add_sky(column, facing, span_within(crowns.spans[k * crowns.stride], open),
+                        sky->land.transmissivity - 1, &sums);
+        }
+        sums.open_light = unshaded.light;
+        sums.open_band = unshaded.band;
+        *stored = sums;
+    }
+}
+
 typedef struct {
     const SunEntry *entries;
     SunColumn column;
@@ -126,7 +176,7 @@ DEVICE void add_suns_above(const SunView *view, float tangent, float share, SunS
     SunEntry suns = view->entries[view->column.first_entry + entry];
     sums->hours += share * suns.hours;
     sums->direct += share * vec3_dot(view->normal, vec3(suns.direct_east, suns.direct_north, suns.direct_up));
-    sums->circumsolar +=
+    sums->open_circumsolar +=
         share * vec3_dot(view->normal, vec3(suns.circumsolar_east, suns.circumsolar_north, suns.circumsolar_up));
 }
 
@@ -161,13 +211,13 @@ KERNEL(gather_suns, args, slot)
                 *stored = sums;
                 sums = *(stored = own);
             }
-            SunSums unshaded = {0, 0, 0, 0};
+            SunSums unshaded = sums;
             add_suns(&view, front, 1, &unshaded);
-            sums.open_circumsolar += unshaded.circumsolar;
             add_suns(&view, open, 1, &sums);
             for (int k = 0; k < crown_count; k++)
                 add_suns(&view, span_within(crowns_of(horizons, i, slot).spans[k * sky->chunk.count], open),
                          sky->land.transmissivity - 1, &sums);
+            sums.open_circumsolar = unshaded.open_circumsolar;
         }
     }
     *stored = sums;

@@ -32,6 +32,13 @@ typedef struct __attribute__((aligned(16))) {
     float direct_east, direct_north, circumsolar_east, circumsolar_north;
 } SunEntry;
 
+/* A sky has a column of these for each azimuth of the dome, at even steps of steepness from 0 to 1. Each is the light
+ * from above its step, on surfaces that face up and along the azimuth. */
+enum { SKY_LEVELS = 32, SKY_COLUMN = SKY_LEVELS + 1 };
+typedef struct __attribute__((aligned(16))) {
+    float up, forward, band_up, band_forward;
+} SkyAbove;
+
 /* From 0 to 1, nearly as the elevation grows, and far cheaper. */
 PORTABLE float steepness_of(float tangent)
 {
@@ -84,12 +91,15 @@ typedef struct {
     Horizons horizons;
     const SunColumn *columns; /* for gather_suns */
     const SunEntry *entries;
+    const SkyAbove *skies; /* for gather_skies: [skies, angle_count, SKY_COLUMN], from the batch's first azimuth */
+    int sky_count;
     DomeWeighting weighting; /* the rest is for gather_dome */
     float view_weight;       /* of one azimuth */
     float *angles;           /* the batch's first column of a [sites, angle_count] output, or NULL */
     int angle_count;
 } GatherArgs;
 KERNEL_DECLARE(gather_dome, GatherArgs);
+KERNEL_DECLARE(gather_skies, GatherArgs);
 KERNEL_DECLARE(gather_suns, GatherArgs);
 
 /* A path of bounce light, between two of its turns. */

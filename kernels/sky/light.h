@@ -1,6 +1,7 @@
 /* The light of a call, and the sums that each site gathers of it, whatever the scene is.
  *
- *     dome      one set of sums a site, which serves every period
+ *     dome      one set of sums a site
+ *     skies     one set for each site and sky, which is that of a period, or a part of all periods' skies
  *     suns      one set for each site and period
  *     bounced   one sum for each site and source; bounce.h says what the sources are
  *
@@ -17,24 +18,30 @@ typedef struct {
     float weight;
 } SkyRay;
 
-typedef struct __attribute__((aligned(16))) {
+typedef struct __attribute__((aligned(8))) {
     float view; /* NaN where there is no answer */
-    float band; /* the same under a sky as bright as 1 - sin e */
     float up;   /* of the observer's normal */
 } DomeSums;
 
+/* Each is there twice: as the site gets it, and with nothing in the way. */
 typedef struct __attribute__((aligned(16))) {
-    float hours, direct, circumsolar;
+    float light, open_light;
+    float band, open_band; /* under a sky as bright as 1 - sin e. Only the first sky's are read */
+} SkySums;
+
+typedef struct {
+    float hours, direct;
     float open_circumsolar; /* with nothing in the way */
 } SunSums;
 
-/* A period's diffuse light, in kWh/m²: on an open plain, and on an open wall. */
+/* A period's diffuse light by Perez's model of 1990, in kWh/m²: on an open plain, and on an open wall. */
 typedef struct {
     float isotropic, band;
 } PeriodSky;
 
 typedef struct {
     DomeSums *dome; /* [sites] */
+    SkySums *skies; /* [skies, sites], or NULL */
     SunSums *suns;  /* [periods, sites], or NULL */
     float *bounced; /* [sources, sites], or NULL */
 } LightSums;
@@ -57,10 +64,12 @@ typedef enum {
 /* How sums become outputs. Its arrays are on the device. */
 typedef struct {
     SkyOutput outputs[SITE_MOST_OUTPUTS]; /* by position in the method's outputs */
-    int32_t period_count, source_count;
+    int32_t period_count, sky_count, source_count;
     bool has_suns;
     float view_scale;
-    const PeriodSky *skies;  /* NULL without weather */
+    const PeriodSky *skies;  /* NULL unless diffuse light is wanted */
+    const void *sky_tables;  /* what the kernels that fill SkySums read */
+    const float *sky_mix;    /* [periods, skies]: what a period gets of each sky; NULL if each has its own */
     const float *source_mix; /* [periods, sources]: what a period gets of each bounced sum */
 } LightMix;
 

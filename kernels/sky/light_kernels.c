@@ -1,18 +1,23 @@
 #include "kernels/sky/light.h"
 
-/* The aureole is tens of degrees wide, so this share of it is shaded as the dome is, and the rest as the sun is. */
-#define WIDE_AUREOLE 0.25f
-
-/* Perez's model gives each part of the diffuse light on an open plane. Each is shaded by the share of its own piece of
- * sky that is in view. */
-DEVICE float diffuse_light(PeriodSky sky, DomeSums dome, float view_scale, SunSums suns)
+/* A site gets the part that it sees of the sky of Perez's model of 1993, as in Radiance. His model of 1990, which pvlib
+ * has, gives an open plane a few per cent more or less. They agree on a level one, so the difference counts as light
+ * from low in the sky, and is added as far as the site sees that. */
+DEVICE float diffuse_light(const FinishArgs *args, int64_t slot, int64_t period, float up, float open_circumsolar)
 {
-    float view = dome.view * view_scale, open_view = (1 + dome.up) / 2, sine = sqrtf(max_f(1 - dome.up * dome.up, 0));
-    float seen = clamp_f(view / open_view, 0, 1);
-    float open_band = open_view - (float)(2 / (3 * PI)) * (sine + acosf(clamp_f(-dome.up, -1, 1)) * dome.up);
-    float band_seen = open_band > 1e-3f ? clamp_f(dome.band * view_scale / open_band, 0, 1) : seen;
-    return sky.isotropic * view + sky.band * sine * band_seen + (1 - WIDE_AUREOLE) * suns.circumsolar +
-           WIDE_AUREOLE * seen * suns.open_circumsolar;
+    const LightMix *mix = &args->mix;
+    PeriodSky sky = mix->skies[period];
+    SkySums sums = args->sums.skies[slot];
+    sums.light = sums.open_light = 0;
+    int64_t first = mix->sky_mix ? 0 : period, end = mix->sky_mix ? mix->sky_count : period + 1;
+    for (int64_t i = first; i < end && sky.isotropic != 0; i++) {
+        SkySums part = args->sums.skies[i * args->site_count + slot];
+        float share = mix->sky_mix ? mix->sky_mix[period * mix->sky_count + i] : 1;
+        sums.light = fmaf(share, part.light, sums.light);
+        sums.open_light = fmaf(share, part.open_light, sums.open_light);
+    }
+    float open = sky.isotropic * (1 + up) / 2 + sky.band * sqrtf(max_f(1 - up * up, 0)) + open_circumsolar;
+    return sums.light + (sums.open_band > 0 ? sums.band / sums.open_band * (open - sums.open_light) : 0);
 }
 
 /* Rounding must not take a value below 0, nor a share above 1. */
@@ -22,11 +27,11 @@ KERNEL(finish_light, args, entry)
     int64_t slot = mix->period_count == 1 ? entry : entry / mix->period_count;
     int64_t period = entry - slot * mix->period_count;
     DomeSums dome = args->sums.dome[slot];
-    SunSums suns = {0, 0, 0, 0};
+    SunSums suns = {0, 0, 0};
     if (args->sums.suns)
         suns = args->sums.suns[period * args->site_count + slot];
     float view = clamp_f(dome.view * mix->view_scale, 0, 1), direct = max_f(suns.direct, 0), reflected = 0;
-    float diffuse = mix->skies ? max_f(diffuse_light(mix->skies[period], dome, mix->view_scale, suns), 0) : 0;
+    float diffuse = mix->skies ? max_f(diffuse_light(args, slot, period, dome.up, suns.open_circumsolar), 0) : 0;
     for (int source = 0; source < mix->source_count; source++)
         reflected +=
             mix->source_mix[period * mix->source_count + source] * args->sums.bounced[source * args->site_count + slot];

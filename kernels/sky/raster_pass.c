@@ -172,10 +172,15 @@ static Status gather_along(Run *run, const Azimuth *azimuths, int count, GatherA
         horizons->azimuth_count = min_i(batch, count - first);
         TRY(find_horizons(run, horizons));
         compute_stage(compute, args.columns ? "suns" : "dome");
-        compute_launch(compute, args.columns ? &kernel_gather_suns : &kernel_gather_dome, &args, chunk->count);
+        compute_launch(compute,
+                       args.columns ? &kernel_gather_suns
+                       : args.skies ? &kernel_gather_skies
+                                    : &kernel_gather_dome,
+                       &args, chunk->count);
         if (!args.columns && plan->mix.source_count)
             TRY(gather_bounce(run, horizons, first));
         args.angles = args.angles ? args.angles + batch : NULL;
+        args.skies = args.skies ? args.skies + (int64_t)batch * SKY_COLUMN : NULL;
         run->rays_done += horizons->azimuth_count;
     }
     compute_free_since(compute, mark);
@@ -217,7 +222,9 @@ Status raster_pass_chunk(Compute *compute, const SiteChunk *chunk, const void *r
     TRY(light_sums_begin(compute, &plan->mix, chunk, &run.sky.sums));
     TRY(place_observers(&run));
 
-    GatherArgs dome = {.weighting = plan->dome.weighting,
+    GatherArgs dome = {.skies = plan->mix.sky_tables,
+                       .sky_count = plan->mix.sky_count,
+                       .weighting = plan->dome.weighting,
                        .view_weight = plan->dome.view_weight,
                        .angles = light_output(&plan->mix, chunk, SKY_OUTPUT_HORIZON),
                        .angle_count = plan->dome.count};

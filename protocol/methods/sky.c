@@ -154,7 +154,7 @@ static const Output sunlight_outputs[] = {
     {"irradiation", "f32 [sites]", "With `weather`: the sum of the next three, in kWh/m²."},
     {"direct", "f32 [sites]", "From the sun's disc."},
     {"diffuse", "f32 [sites]",
-     "From the sky of Perez (1990). Three quarters of its circumsolar part are shaded like the sun."},
+     "From the part in view of the all-weather sky of Perez (1993). An open plane gets what his model of 1990 gives."},
     {"reflected", "f32 [sites]",
      "From the surroundings, lit as they are, over one diffuse bounce or more. Below the horizon, what a ray does not "
      "hit is open, lit ground. Crowns reflect nothing."},

@@ -1,12 +1,19 @@
 #include "daemon/methods/sky/daylight.h"
 
-#include "daemon/methods/sky/perez.h"
-
 #include <stdlib.h>
 
 enum { MOST_STEPS_APART = 720 };
 
 /* ---- Gathering ---- */
+
+/* Steps in a row that share a period and an hour of the weather. They get one shape of sky, that of their mean sun. */
+typedef struct {
+    const WeatherHour *weather;
+    int32_t period;
+    int day;
+    DVec3 sun;
+    double shaped, even; /* diffuse light on an open plain, with the sun shining and without */
+} SkyHour;
 
 typedef struct {
     const DaylightQuery *query;
@@ -17,6 +24,7 @@ typedef struct {
     double least_sine; /* of the elevation */
     SunTracker tracker;
     WeatherTime when;
+    SkyHour hour;
 } Gathering;
 
 /* NULL if there is no memory for it. */
@@ -45,10 +53,33 @@ static void add_to_sun(Sun *sun, DVec3 direction, double hours, double direct, d
     sun->circumsolar += circumsolar;
 }
 
+static void map_hour(const SkyHour *hour, SkyMap *maps)
+{
+    if (hour->even != 0)
+        sky_map_add_even(&maps[hour->period], hour->even);
+    if (hour->shaped == 0)
+        return;
+    DVec3 sun = dvec3_unit(hour->sun);
+    SkyShape shape =
+        perez_shape(perez_sky(hour->weather->direct_normal, hour->weather->diffuse_horizontal, sun.z, hour->day));
+    sky_map_add(&maps[hour->period], &shape, vec3_from(sun), hour->shaped);
+}
+
+static SkyHour *hour_of(Gathering *gathering, int32_t period, const WeatherHour *weather)
+{
+    SkyHour *hour = &gathering->hour;
+    if (hour->period == period && hour->weather == weather)
+        return hour;
+    if (gathering->daylight->maps)
+        map_hour(hour, gathering->daylight->maps);
+    *hour = (SkyHour){weather, period, gathering->when.day};
+    return hour;
+}
+
 static Status add_step(Gathering *gathering, int32_t period, double time, double hours)
 {
     const WeatherYear *year = gathering->query->weather;
-    const WeatherHour darkness = {0};
+    static const WeatherHour darkness = {0};
     if (year)
         weather_time_set(&gathering->when, year, time);
     if (gathering->query->period->skips_leap_day && gathering->when.day == WEATHER_LEAP_DAY)
@@ -59,18 +90,26 @@ static Status add_step(Gathering *gathering, int32_t period, double time, double
     daylight->hours_read += weather->is_known ? hours : 0;
     daylight->daytime_unread += !weather->is_known && direction.z > 0 ? hours : 0;
 
-    double to_energy = hours / 1000, direct = to_energy * weather->direct_normal;
-    DiffuseParts diffuse =
-        perez_parts(weather->direct_normal, weather->diffuse_horizontal, direction.z, gathering->when.day);
+    double direct = hours / 1000 * weather->direct_normal, diffuse = hours / 1000 * weather->diffuse_horizontal;
+    DiffuseParts parts = {.isotropic = 1};
+    if (direction.z > 0 && diffuse > 0)
+        parts = perez_parts(
+            perez_sky(weather->direct_normal, weather->diffuse_horizontal, direction.z, gathering->when.day));
     bool shines = direction.z > gathering->least_sine;
     DaylightSky *sky = &daylight->skies[period];
-    sky->isotropic += to_energy * diffuse.isotropic;
-    sky->band += to_energy * diffuse.horizon;
-    sky->global_horizontal +=
-        shines ? to_energy * weather->diffuse_horizontal + direct * direction.z : to_energy * diffuse.isotropic;
-    Sun *sun = shines ? sun_towards(gathering, period, direction) : NULL;
+    sky->isotropic += diffuse * parts.isotropic;
+    sky->band += diffuse * parts.horizon;
+    sky->global_horizontal += shines ? diffuse + direct * direction.z : diffuse * parts.isotropic;
+    SkyHour *hour = hour_of(gathering, period, weather);
+    if (!shines) {
+        hour->even += diffuse * parts.isotropic;
+        return STATUS_OK;
+    }
+    hour->shaped += diffuse;
+    hour->sun = dvec3_add_scaled(hour->sun, direction, hours);
+    Sun *sun = sun_towards(gathering, period, direction);
     if (sun)
-        add_to_sun(sun, direction, hours, direct, to_energy * diffuse.circumsolar);
+        add_to_sun(sun, direction, hours, direct, diffuse * parts.circumsolar);
     return gathering->suns->status;
 }
 
@@ -132,9 +171,13 @@ Status daylight_gather(Arena *arena, const DaylightQuery *query, Daylight *dayli
                            .when = {NAN}};
     TRY(writer_new(arena, &gathering.suns));
     TRY(ARENA_ZEROED(arena, daylight->period_count, &daylight->skies));
+    if (query->with_maps)
+        TRY(ARENA_ZEROED(arena, daylight->period_count, &daylight->maps));
     if (query->period->steps > MOST_STEPS_APART)
         TRY(ARENA_ZEROED(arena, gathering.sectors * gathering.rings, &gathering.latest));
     TRY(add_steps(&gathering));
+    if (query->with_maps)
+        map_hour(&gathering.hour, daylight->maps);
     daylight->suns = (Sun *)gathering.suns->data;
     daylight->sun_count = (int32_t)(gathering.suns->size / sizeof(Sun));
     if (daylight->sun_count == 0)
@@ -144,10 +187,10 @@ Status daylight_gather(Arena *arena, const DaylightQuery *query, Daylight *dayli
 
 /* ---- As rays ---- */
 
-Status daylight_rays(Arena *arena, const Daylight *daylight, bool with_sky, SkyRays *rays, RaySuns *suns)
+Status daylight_rays(Arena *arena, const Daylight *daylight, bool with_dome, SkyRays *rays, RaySuns *suns)
 {
     SkyRays dome = {0};
-    if (with_sky)
+    if (with_dome)
         TRY(rays_spread_evenly(arena, DEFAULT_SKY_RAYS, DOME_COSINE, &dome));
     *rays = (SkyRays){.by_cosine = true};
     TRY(ARENA_ZEROED(arena, daylight->bin_count + dome.count, &rays->rays));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/methods/sky/period.h"
-#include "daemon/methods/sky/sky_light.h"
+#include "daemon/methods/sky/sky_map.h"
 
 /* The steps that share a bin of direction. Energies are in kWh/m². */
 typedef struct {
@@ -20,6 +20,7 @@ typedef struct {
     Sun *bins; /* of all periods together: by sector, and within each the lowest first */
     Sun *suns; /* by period */
     DaylightSky *skies;
+    SkyMap *maps; /* likewise, if they were asked for */
     int32_t bin_count, sun_count, period_count;
     double hours_read, daytime_unread; /* with a reading of the weather; and without, while the sun is up */
 } Daylight;
@@ -30,12 +31,13 @@ typedef struct {
     const WeatherYear *weather; /* may be NULL */
     double min_elevation;
     double azimuth_bin, elevation_bin; /* degrees within which a long period's suns are one. A short one's stay apart */
+    bool with_maps;
 } DaylightQuery;
 
 Status daylight_gather(Arena *arena, const DaylightQuery *query, Daylight *daylight);
 
-/* For a mesh: a ray to each bin, and `with_sky` the rays of the dome. */
-Status daylight_rays(Arena *arena, const Daylight *daylight, bool with_sky, SkyRays *rays, RaySuns *suns);
+/* For a mesh: a ray to each bin, and `with_dome` the rays of the dome. */
+Status daylight_rays(Arena *arena, const Daylight *daylight, bool with_dome, SkyRays *rays, RaySuns *suns);
 
 /* For a raster. */
 Status daylight_table(Arena *arena, const Daylight *daylight, SunTable *table);

@@ -186,6 +186,7 @@ static Status trace_chunk(Compute *compute, const SiteChunk *chunk, const void *
     const LightMix *mix = &run->mix;
     MeshSkyArgs args = run->args;
     args.chunk = *chunk;
+    args.skies = mix->sky_tables;
     args.visible = light_output(mix, chunk, SKY_OUTPUT_VISIBLE);
     args.hit_distances = light_output(mix, chunk, SKY_OUTPUT_HIT_DISTANCE);
     args.hit_faces = light_output(mix, chunk, SKY_OUTPUT_HIT_INDEX);
@@ -199,6 +200,8 @@ static Status trace_chunk(Compute *compute, const SiteChunk *chunk, const void *
         TRY(shade_by_terrain(compute, run->placing, &args));
     compute_stage(compute, "sums");
     LAUNCH(compute, sky_sum_dome, chunk->threads, &args);
+    if (mix->sky_count)
+        LAUNCH(compute, sky_sum_skies, chunk->threads * mix->sky_count, &args);
     if (mix->has_suns)
         LAUNCH(compute, sky_sum_suns, chunk->threads * mix->period_count, &args);
     if (mix->source_count)

@@ -2,11 +2,18 @@
 
 #include "protocol/periods.h"
 
+static size_t sky_mix_count(const LightMix *mix)
+{
+    return mix->sky_mix ? (size_t)mix->period_count * (size_t)mix->sky_count : 0;
+}
+
 Status sky_light_upload(Compute *compute, const SkyLight *light, LightMix *mix, BounceLight *bounce)
 {
     *mix = light->mix;
     *bounce = light->bounce;
     TRY(UPLOAD_TABLE(compute, "skies", light->mix.skies, mix->skies ? mix->period_count : 0, &mix->skies));
+    TRY(UPLOAD_TABLE(compute, "skies", light->mix.sky_mix, sky_mix_count(mix), &mix->sky_mix));
+    TRY(UPLOAD_TABLE(compute, "skies", (const char *)light->sky_tables, light->sky_table_bytes, &mix->sky_tables));
     TRY(UPLOAD_TABLE(compute, "lamps", light->bounce.lamps, mix->source_count ? LAMPS : 0, &bounce->lamps));
     return UPLOAD_TABLE(compute, "sources", light->mix.source_mix, mix->period_count * mix->source_count,
                         &mix->source_mix);
@@ -16,7 +23,7 @@ size_t sky_light_bytes(const SkyLight *light)
 {
     const LightMix *mix = &light->mix;
     return (size_t)mix->period_count * (sizeof(PeriodSky) + (size_t)mix->source_count * sizeof(float)) +
-           (mix->source_count ? LAMPS * sizeof(Lamp) : 0);
+           (mix->source_count ? LAMPS * sizeof(Lamp) : 0) + sky_mix_count(mix) * sizeof(float) + light->sky_table_bytes;
 }
 
 static SiteOutput layout_of(const SkyLight *light, SkyOutput kind)

@@ -28,6 +28,10 @@ typedef struct {
     DomeWeighting weighting;
     SunTable suns;
 
+    const void
+        *sky_tables; /* for each of the mix's skies: a mesh's float for each ray of the dome, or a raster's SkyAbove */
+    size_t sky_table_bytes;
+
     BounceLight bounce;
     LightMix mix;
     json_t *periods;    /* their starts, if the outputs have an axis for them */

@@ -14,6 +14,11 @@ static bool wants_energy(const Job *job)
     return job->request.outputs & ~(1u << SUNLIGHT_HOURS | 1u << SUNLIGHT_LIT);
 }
 
+static bool wants_sky(const Job *job)
+{
+    return job_wants(job, SUNLIGHT_IRRADIATION) || job_wants(job, SUNLIGHT_DIFFUSE);
+}
+
 static Status check_outputs(Job *job, const SunlightRequest *request)
 {
     if (request->time && !job->request.options.outputs)
@@ -34,8 +39,12 @@ static Status gather_daylight(Job *job, const SunlightRequest *request, Daylight
     Period period;
     if (request->weather)
         TRY_FIELD("weather", weather_year_read(&job->arena, request->weather, request->utc_offset, &weather));
-    DaylightQuery query = {&period, .weather = weather, request->min_elevation, AZIMUTH_BIN,
-                           request->sky.scene->kind == KIND_GRID ? RASTER_ELEVATION_BIN : MESH_ELEVATION_BIN};
+    DaylightQuery query = {&period,
+                           .weather = weather,
+                           request->min_elevation,
+                           AZIMUTH_BIN,
+                           request->sky.scene->kind == KIND_GRID ? RASTER_ELEVATION_BIN : MESH_ELEVATION_BIN,
+                           wants_sky(job)};
     TRY(period_of(&job->arena, request, weather, &period));
     TRY(place_of(request, job_frame(job), job->request.warnings, &query.place));
     TRY(daylight_gather(&job->arena, &query, daylight));
@@ -54,14 +63,14 @@ static Status gather_daylight(Job *job, const SunlightRequest *request, Daylight
                          daylight->daytime_unread);
 }
 
-static Status list_skies(Arena *arena, const Daylight *daylight, LightMix *mix)
+static Status list_skies(Arena *arena, const Daylight *daylight, SkyLight *light)
 {
     PeriodSky *skies;
     TRY(ARENA_NEW(arena, daylight->period_count, &skies));
     for (int32_t i = 0; i < daylight->period_count; i++)
         skies[i] = (PeriodSky){(float)daylight->skies[i].isotropic, (float)daylight->skies[i].band};
-    mix->skies = skies;
-    return STATUS_OK;
+    light->mix.skies = skies;
+    return sky_tables_of(arena, daylight->maps, light);
 }
 
 static Status sunlight_plan(Job *job, const SunlightRequest *request)
@@ -69,17 +78,14 @@ static Status sunlight_plan(Job *job, const SunlightRequest *request)
     TRY(check_outputs(job, request));
     bool is_raster = request->sky.scene->kind == KIND_GRID;
     bool with_bounce = job_wants(job, SUNLIGHT_IRRADIATION) || job_wants(job, SUNLIGHT_REFLECTED);
-    bool with_sky = job_wants(job, SUNLIGHT_IRRADIATION) || job_wants(job, SUNLIGHT_DIFFUSE);
+    bool with_dome = wants_sky(job) || with_bounce;
     SkyLight light = {.weighting = DOME_COSINE,
                       .mix = {{SKY_OUTPUT_HOURS, SKY_OUTPUT_IRRADIATION, SKY_OUTPUT_DIRECT, SKY_OUTPUT_DIFFUSE,
-                               SKY_OUTPUT_REFLECTED, SKY_OUTPUT_HOURS},
-                              .view_scale = is_raster ? 1.0f / DEFAULT_AZIMUTHS : 1},
+                               SKY_OUTPUT_REFLECTED, SKY_OUTPUT_HOURS}},
                       .follows_slope = true};
     Daylight daylight;
     TRY(gather_daylight(job, request, &daylight, &light));
     light.mix.period_count = daylight.period_count;
-    if (with_sky)
-        TRY(list_skies(&job->arena, &daylight, &light.mix));
     if (with_bounce)
         TRY(lamps_of_daylight(&job->arena, &daylight, request->albedo, &light.bounce, &light.mix));
     if (job->request.outputs == 1u << SUNLIGHT_REFLECTED)
@@ -87,11 +93,13 @@ static Status sunlight_plan(Job *job, const SunlightRequest *request)
     light.mix.has_suns = daylight.sun_count > 0;
 
     if (is_raster) {
-        light.dome_azimuths = with_sky || with_bounce ? DEFAULT_AZIMUTHS : 0;
+        light.dome_azimuths = with_dome ? DEFAULT_AZIMUTHS : 0;
         TRY(daylight_table(&job->arena, &daylight, &light.suns));
     } else {
-        TRY(daylight_rays(&job->arena, &daylight, with_sky, &light.rays, &light.ray_suns));
+        TRY(daylight_rays(&job->arena, &daylight, with_dome, &light.rays, &light.ray_suns));
     }
+    if (wants_sky(job))
+        TRY(list_skies(&job->arena, &daylight, &light));
     return sky_scene_plan(job, &request->sky, &light);
 }
 

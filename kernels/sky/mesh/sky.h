@@ -43,6 +43,7 @@ typedef struct {
     int32_t first_dome_ray;    /* those before it are the suns' */
     const RaySun *suns;        /* by period */
     const int32_t *sun_starts; /* one more than there are periods */
+    const float *skies;        /* [skies, rays of the dome]: the light along each, on a surface that faces it */
     BounceLight bounce;
     int32_t first_path, path_count; /* of a launch */
     LightSums sums;
@@ -65,6 +66,7 @@ KERNEL_DECLARE(sky_trace_hits, MeshSkyArgs);
 KERNEL_DECLARE(sky_trace_terrain, MeshSkyArgs); /* over the same, after either */
 
 KERNEL_DECLARE(sky_sum_dome, MeshSkyArgs);   /* over chunk.threads */
+KERNEL_DECLARE(sky_sum_skies, MeshSkyArgs);  /* over chunk.threads × skies */
 KERNEL_DECLARE(sky_sum_suns, MeshSkyArgs);   /* over chunk.threads × periods */
 KERNEL_DECLARE(bounce_on_mesh, MeshSkyArgs); /* over chunk.threads, after the dome */
 KERNEL_DECLARE(bounce_on_both, MeshSkyArgs); /* the same with a terrain */

@@ -65,23 +65,40 @@ KERNEL(sky_sum_dome, args, thread)
     if (!observer_load(args, thread, &observer))
         return;
     int64_t slot = observer.site.slot;
-    double view = observer.site.asked ? args->sums.dome[slot].view : NAN, band = 0;
+    double view = observer.site.asked ? args->sums.dome[slot].view : NAN;
     for (int32_t first = args->first_dome_ray; first < args->ray_count; first += SUMMED_RAYS) {
-        DomeSums sums = {0, 0, 0};
-        for (int32_t ray = first; ray < min_i(first + SUMMED_RAYS, args->ray_count); ray++) {
-            Vec3 direction = args->rays[ray].heading.direction;
-            float light = args->rays[ray].weight * ray_share(args, slot, ray) *
-                          (args->by_cosine ? max_f(vec3_dot(observer.normal, direction), 0) : 1);
-            sums.view += light;
-            sums.band = fmaf(light, 1 - direction.z, sums.band);
-        }
-        view += sums.view;
-        band += sums.band;
+        float sum = 0;
+        for (int32_t ray = first; ray < min_i(first + SUMMED_RAYS, args->ray_count); ray++)
+            sum += args->rays[ray].weight * ray_share(args, slot, ray) *
+                   (args->by_cosine ? max_f(vec3_dot(observer.normal, args->rays[ray].heading.direction), 0) : 1);
+        view += sum;
     }
-    DomeSums sums = {(float)view, (float)band, observer.normal.z};
+    DomeSums sums = {(float)view, observer.normal.z};
     args->sums.dome[slot] = sums;
     for (int64_t fan = 0; args->visible && fan < args->fan_count; fan++)
         args->visible[slot * args->fan_count + fan] = args->open[fan * args->chunk.count + slot];
+}
+
+KERNEL(sky_sum_skies, args, item)
+{
+    MeshObserver observer;
+    if (!observer_load(args, item % args->chunk.threads, &observer))
+        return;
+    int64_t sky = item / args->chunk.threads;
+    const float *lights = args->skies + sky * (args->ray_count - args->first_dome_ray);
+    SkySums sums = {0, 0, 0, 0};
+    for (int32_t ray = args->first_dome_ray; ray < args->ray_count; ray++, lights++) {
+        if (*lights == 0 && sky > 0) /* a node's sky is dark but for a few rays, and the first sky's band serves all */
+            continue;
+        Vec3 direction = args->rays[ray].heading.direction;
+        float cosine = max_f(vec3_dot(observer.normal, direction), 0), share = ray_share(args, observer.site.slot, ray);
+        float light = cosine * *lights, band = cosine * (1 - direction.z);
+        sums.light = fmaf(share, light, sums.light);
+        sums.open_light += light;
+        sums.band = fmaf(share, band, sums.band);
+        sums.open_band += band;
+    }
+    args->sums.skies[sky * args->chunk.count + observer.site.slot] = sums;
 }
 
 KERNEL(sky_sum_suns, args, item)
@@ -90,24 +107,22 @@ KERNEL(sky_sum_suns, args, item)
     if (!observer_load(args, item % args->chunk.threads, &observer))
         return;
     int64_t period = item / args->chunk.threads;
-    double hours = 0, direct = 0, circumsolar = 0, open_circumsolar = 0;
+    double hours = 0, direct = 0, open_circumsolar = 0;
     for (int32_t first = args->sun_starts[period], end = args->sun_starts[period + 1]; first < end;
          first += SUMMED_RAYS) {
-        SunSums sums = {0, 0, 0, 0};
+        SunSums sums = {0, 0, 0};
         for (int32_t i = first; i < min_i(first + SUMMED_RAYS, end); i++) {
             RaySun sun = args->suns[i];
             float share = ray_share(args, observer.site.slot, sun.ray);
-            float cosine = max_f(vec3_dot(observer.normal, sun.direction), 0), by_cosine = share * cosine;
+            float cosine = max_f(vec3_dot(observer.normal, sun.direction), 0);
             sums.open_circumsolar = fmaf(sun.circumsolar, cosine, sums.open_circumsolar);
             sums.hours = fmaf(sun.hours, share, sums.hours);
-            sums.direct = fmaf(sun.direct, by_cosine, sums.direct);
-            sums.circumsolar = fmaf(sun.circumsolar, by_cosine, sums.circumsolar);
+            sums.direct = fmaf(sun.direct, share * cosine, sums.direct);
         }
         hours += sums.hours;
         direct += sums.direct;
-        circumsolar += sums.circumsolar;
         open_circumsolar += sums.open_circumsolar;
     }
-    SunSums sums = {(float)hours, (float)direct, (float)circumsolar, (float)open_circumsolar};
+    SunSums sums = {(float)hours, (float)direct, (float)open_circumsolar};
     args->sums.suns[period * args->chunk.count + observer.site.slot] = sums;
 }
