@@ -74,8 +74,28 @@ bool output_exists(const char *name)
     return visit_files(name, refuse_any, NULL) != STATUS_OK;
 }
 
+/* What GDAL noted beside an older raster overrules the file, so it would move or rescale the new one. */
+static Status refuse_stale_notes(const char *output)
+{
+    char name[PATH_MAX], *notes;
+    snprintf(name, sizeof name, "%s.aux.xml", output);
+    if (read_text_file(name, &notes) != STATUS_OK)
+        return STATUS_OK;
+    bool overrules = false;
+    for (const char *const *tag = NAMES("<SRS", "<GeoTransform", "<NoDataValue", "<Scale", "<Offset"); *tag; tag++)
+        overrules |= strstr(notes, *tag) != NULL;
+    free(notes);
+    return overrules
+               ? FAIL(
+                     STATUS_FAILED_PRECONDITION,
+                     "%s belongs to another raster, and would be read with this one; choose another name, or remove it",
+                     name)
+               : STATUS_OK;
+}
+
 Status output_check(const Command *command)
 {
+    TRY(refuse_stale_notes(command->output));
     if (!command->overwrites)
         TRY(visit_files(command->output, refuse_input, command));
     return output_is_folder(command->output) ? STATUS_OK : replace_check(command->output);

@@ -25,6 +25,7 @@ typedef struct {
     const char *columns; /* the file option, or NULL. A reader that uses it sets it to NULL */
     const double *lod;   /* likewise */
     bool lacks_spacing;  /* set by the reader of a raster that states no cell size */
+    bool hides_crs;      /* set by a reader that finds a crs, but cannot tell which: the caller must then give it */
 } Reading;
 
 typedef struct {

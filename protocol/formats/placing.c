@@ -110,6 +110,9 @@ Status place_object(Reading *reading, const FileOptions *options, Object *object
         TRY(object_set_meta(object, "has_spacing", json_false()));
     if (options->crs)
         TRY(set_crs(options->crs, object));
+    else if (reading->hides_crs && !object_text(object, "crs"))
+        return INVALID_FIELD("crs", "its GeoTIFF keys are damaged, or define a system that is not known, so its "
+                                    "lengths cannot be told; give its `crs`");
     if (options->units)
         TRY(object_set_attribute(object, "units", json_string(options->units)));
     return options->up ? object_set_attribute(object, "up", json_string(options->up)) : STATUS_OK;

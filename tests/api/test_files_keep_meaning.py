@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 from support import geometry_files as files
-from support.client import refused
+from support.client import Upload, refused
 from support.grid_files import affine_of, read, save
 
 NEEDED = "rasterio pyproj laspy trimesh SimpleITK nibabel nrrd mrcfile PIL.Image"
@@ -73,6 +73,26 @@ def test_a_band_unit_is_the_unit_of_heights(geomd, tmp_path):
     assert_allclose([height_unit(crs) for crs in found], US_FOOT, rtol=1e-12)
 
 
+def las_with_keys(keys, claimed=None):
+    las = laspy.create(point_format=1)
+    directory = [1, 1, 0, claimed or len(keys)] + [number for key, code in keys.items() for number in (key, 0, 1, code)]
+    las.vlrs.append(laspy.VLR("LASF_Projection", 34735, record_data=struct.pack(f"<{len(directory)}H", *directory)))
+    las.xyz = np.eye(3) * 10
+    las.write(file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "keys, claimed", [({1024: 1, 3072: 3857}, 9), ({1024: 1, 2048: 4326, 3072: 32767, 3075: 999}, None)]
+)
+def test_a_crs_that_cannot_be_told_must_be_given(geomd, keys, claimed):
+    file = Upload("a.las", las_with_keys(keys, claimed))
+    with refused(field="object.crs"):
+        geomd.get(object=file)
+    assert geomd.get(object=file, **{"object.crs": "EPSG:3857"})["crs"] == "EPSG:3857"
+    assert "crs" not in read(geomd, "local.las", las_with_keys({1024: 1, 3076: 9001})).result
+
+
 @pytest.mark.parametrize(
     ("keys", "unit", "datum"),
     [
@@ -85,13 +105,8 @@ def test_a_band_unit_is_the_unit_of_heights(geomd, tmp_path):
     ],
 )
 def test_vertical_keys_of_las_make_a_compound_crs(geomd, tmp_path, keys, unit, datum):
-    las, keys = laspy.create(point_format=1), {1024: 1, 3072: 26918} | keys
-    directory = [1, 1, 0, len(keys)] + [number for key, code in keys.items() for number in (key, 0, 1, code)]
-    las.vlrs.append(laspy.VLR("LASF_Projection", 34735, record_data=struct.pack(f"<{len(directory)}H", *directory)))
-    las.xyz = np.eye(3) * 10
-    las.write(file := io.BytesIO())
-    cloud = read(geomd, "a.las", file.getvalue()).result
-    assert_array_equal(cloud["points"], las.xyz)
+    cloud = read(geomd, "a.las", las_with_keys({1024: 1, 3072: 26918} | keys)).result
+    assert_array_equal(cloud["points"], np.eye(3) * 10)
     if unit is None:
         assert cloud["crs"] == "EPSG:26918"
         return

@@ -178,3 +178,12 @@ def test_a_file_is_whole_without_a_length_and_is_not_taken_when_cut_off(is_cut_o
         with pytest.raises(package.Unavailable) if is_cut_off else contextlib.nullcontext():
             result = client.get("mesh-0", format="obj")
             assert (result.content, result.summary) == (b"file", {"a": 1})
+
+
+def test_notes_that_would_move_a_new_raster_are_not_left_beside_it(convert, geomd, folder):
+    (folder / "dem.tif").write_bytes(geomd.get(object={"values": np.eye(3), "spacing": [1, -1]}, format="tif").content)
+    notes = folder / "out.tif.aux.xml"
+    notes.write_text("<PAMDataset><GeoTransform>9, 2, 0, 9, 0, -2</GeoTransform></PAMDataset>")
+    assert b"belongs to another raster" in convert("dem.tif", "out.tif").stderr and not (folder / "out.tif").exists()
+    notes.write_text('<PAMDataset><Metadata><MDI key="STATISTICS_MEAN">1</MDI></Metadata></PAMDataset>')
+    assert convert("dem.tif", "out.tif").returncode == 0

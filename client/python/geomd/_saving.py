@@ -57,6 +57,15 @@ def refuse_inputs(place: Path, inputs: Iterable[Path]) -> None:
             )
 
 
+def _refuse_stale_notes(place: Path) -> None:
+    """What GDAL noted beside an older raster overrules the file, so it would move or rescale the new one."""
+    notes = place.with_name(f"{place.name}.aux.xml")
+    if notes.is_file() and re.search(rb"<(SRS|GeoTransform|NoDataValue|Scale|Offset)", notes.read_bytes()):
+        raise FailedPrecondition(
+            f"{notes} belongs to another raster, and would be read with this one; choose another name, or remove it"
+        )
+
+
 def _is_written_in_place(place: Path) -> bool:
     """A pipe, a device, or an inherited descriptor such as /dev/stdout."""
     if place.exists() and not place.is_file():
@@ -110,6 +119,7 @@ def replace_files(contents: Mapping[Path, bytes]) -> None:
                 with place.open("ab") as stream:
                     stream.write(content)
                 continue
+            _refuse_stale_notes(place)
             target = Path(os.path.realpath(place))
             drafts[target] = _beside(target)
             undo.callback(drafts[target].unlink, missing_ok=True)

@@ -385,7 +385,7 @@ Status geokeys_read(Reading *reading, const GeoKeys *given, Object *object)
     if (given->directory_count > MOST_ENTRIES || given->double_count > MOST_ENTRIES ||
         given->ascii_length > MOST_ENTRIES ||
         given->directory_count < (given->directory[HEADER_KEY_COUNT] + 1u) * KEY_SIZE) {
-        warn(reading->warnings, "The GeoTIFF keys of %s are damaged, so it has no crs.", reading->name);
+        reading->hides_crs = true;
         return STATUS_OK;
     }
     GeoKeys keys = *given;
@@ -403,8 +403,11 @@ Status geokeys_read(Reading *reading, const GeoKeys *given, Object *object)
         status = add_vertical(&session, &keys, object);
     session_close(&session);
     TRY(status);
-    if (!object_text(object, "crs") && is_listed(geokeys_code(&keys, GTModelTypeGeoKey)))
-        warn(reading->warnings, "The GeoTIFF keys of %s define no crs that is known, so it has none.", reading->name);
+    /* Many files of local surveys say "projected", and no more. */
+    reading->hides_crs =
+        !object_text(object, "crs") &&
+        (geokeys_code(&keys, GTModelTypeGeoKey) == ModelTypeGeographic || geokeys_code(&keys, ProjCoordTransGeoKey) ||
+         is_listed(geokeys_code(&keys, ProjectionGeoKey)));
     return keys.height_units ? STATUS_OK : remember(&keys, object); /* new keys will hold the unit too */
 }
 
