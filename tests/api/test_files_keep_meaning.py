@@ -90,7 +90,7 @@ def test_a_crs_that_cannot_be_told_must_be_given(geomd, keys, claimed):
     with refused(field="object.crs"):
         geomd.get(object=file)
     assert geomd.get(object=file, **{"object.crs": "EPSG:3857"})["crs"] == "EPSG:3857"
-    assert "crs" not in read(geomd, "local.las", las_with_keys({1024: 1, 3076: 9001})).result
+    assert_array_equal(read(geomd, "local.las", las_with_keys({1024: 1, 3076: 9001}))["points"], np.eye(3) * 10)
 
 
 @pytest.mark.parametrize(
