@@ -398,13 +398,31 @@ Status cache_adopt(Job *job, const void *device, Array *array)
     return status;
 }
 
-static Status copy_now(const Device *device, void *to, const void *from, size_t bytes, CopyDirection direction)
+static Status begin_copy(const Device *device, Stream *stream, void *to, const void *from, size_t bytes,
+                         CopyDirection direction)
 {
-    TRY(device_check(device, device->backend->copy(device->idle_stream, to, from, bytes, direction), "copying"));
-    return device_check(device, device->backend->stream_wait(device->idle_stream), "copying");
+    return device_check(device, device->backend->copy(stream, to, from, bytes, direction), "copying");
 }
 
-static Status fill_import(Cache *cache, const void *device, Array *array, Entry *entry)
+static Status await_copies(const Device *device, Stream *stream)
+{
+    return device_check(device, device->backend->stream_wait(stream), "copying");
+}
+
+/* Not on the idle stream, where it would hold up the quick copies within the device. */
+static Status upload(Cache *cache, Allocation to, const void *host, bool is_pinned)
+{
+    Compute *fetcher = &cache->fetcher;
+    pthread_mutex_lock(&cache->fetcher_lock);
+    compute_begin(fetcher, (ComputeOwner){0}, NULL);
+    Status status = is_pinned ? begin_copy(cache->device, fetcher->stream, to.memory, host, to.bytes, COPY_TO_DEVICE)
+                              : compute_upload(fetcher, to.memory, host, to.bytes);
+    Status ending = compute_wait(fetcher);
+    pthread_mutex_unlock(&cache->fetcher_lock);
+    return ending != STATUS_OK ? ending : status;
+}
+
+static Status fill_import(Cache *cache, const void *memory, ImportSource source, Array *array, Entry *entry)
 {
     Allocation copy = {.bytes = array_bytes(array)};
     TRY(host_alloc(sizeof copy, &entry->allocations));
@@ -415,18 +433,23 @@ static Status fill_import(Cache *cache, const void *device, Array *array, Entry 
     entry->holders = 1;
     cache->fetches++;
     lock_drop(&cache->lock);
-    TRY(copy_now(cache->device, copy.memory, device, copy.bytes, COPY_WITHIN_DEVICE));
+    Stream *stream = cache->device->idle_stream;
+    if (source == IMPORT_FROM_DEVICE)
+        TRY(begin_copy(cache->device, stream, copy.memory, memory, copy.bytes, COPY_WITHIN_DEVICE));
+    TRY(await_copies(cache->device, stream)); /* and the allocation, which is in stream order */
+    if (source != IMPORT_FROM_DEVICE)
+        TRY(upload(cache, copy, memory, source == IMPORT_FROM_PINNED));
     TRY(buffer_borrow(NULL, copy.bytes, &array->buffer));
     publish(cache, entry, &(CacheKey){array_name, {array}});
     return STATUS_OK;
 }
 
-Status cache_import(Cache *cache, const void *device, Array *array)
+Status cache_import(Cache *cache, const void *memory, ImportSource source, Array *array)
 {
     Entry *entry;
     TRY(host_alloc_zeroed(sizeof *entry, &entry));
     cache->device->backend->enter_thread();
-    Status status = fill_import(cache, device, array, entry);
+    Status status = fill_import(cache, memory, source, array, entry);
     if (entry->holders)
         end_fetch(cache, entry);
     else
@@ -434,14 +457,21 @@ Status cache_import(Cache *cache, const void *device, Array *array)
     return status;
 }
 
+/* The entry may end before the copy does, since its memory is freed on the same stream. */
 Status cache_export(Cache *cache, const Buffer *buffer, void *device)
 {
+    Stream *stream = cache->device->idle_stream;
     cache->device->backend->enter_thread();
     Entry *entry = begin_fetch(cache, buffer);
-    Status status = copy_now(cache->device, device, entry ? entry->allocations[0].memory : buffer->data, buffer->size,
-                             entry ? COPY_WITHIN_DEVICE : COPY_TO_DEVICE);
+    Status status = begin_copy(cache->device, stream, device, entry ? entry->allocations[0].memory : buffer->data,
+                               buffer->size, entry ? COPY_WITHIN_DEVICE : COPY_TO_DEVICE);
     end_fetch(cache, entry);
-    return status;
+    return status == STATUS_OK && !entry ? cache_await_exports(cache) : status;
+}
+
+Status cache_await_exports(Cache *cache)
+{
+    return await_copies(cache->device, cache->device->idle_stream);
 }
 
 Status cache_let_go(Job *job, const void *held)

@@ -34,10 +34,15 @@ Status cache_let_go(Job *job, const void *held);
 /* Makes a whole allocation of the job's the only copy of an array whose dtype and shape are set. The job holds it. */
 Status cache_adopt(Job *job, const void *device, Array *array);
 
-/* Copies from and to device memory that is not the daemon's, outside any job. The first makes the copy the only one
- * of an array whose dtype and shape are set. */
-Status cache_import(Cache *cache, const void *device, Array *array);
+typedef enum { IMPORT_FROM_DEVICE, IMPORT_FROM_PINNED, IMPORT_FROM_HOST } ImportSource;
+
+/* Copies memory that is not the daemon's to the device, outside any job, as the only copy of an array whose dtype and
+ * shape are set. */
+Status cache_import(Cache *cache, const void *memory, ImportSource source, Array *array);
+
+/* Begins a copy into device memory that is not the daemon's, which must last until the second has returned. */
 Status cache_export(Cache *cache, const Buffer *buffer, void *device);
+Status cache_await_exports(Cache *cache);
 
 /* The rest is for the engine. */
 Status cache_open(Device *device, size_t staging_bytes, Cache **opened);

@@ -287,7 +287,6 @@ static void on_descriptors(void *owner, const int *descriptors, int count)
 /* The descriptors count as the end of the body, so they must come within --client-timeout. */
 static enum MHD_Result await_descriptors(Exchange *exchange)
 {
-    exchange->has_prompted = true;
     if (prompt_begin(exchange->connection->descriptor, on_descriptors, exchange, &exchange->prompt) != STATUS_OK)
         return MHD_NO;
     connection_suspend(exchange->connection, exchange);
@@ -298,8 +297,12 @@ static enum MHD_Result await_descriptors(Exchange *exchange)
 static enum MHD_Result on_turn(Exchange *exchange)
 {
     Call *call = exchange->call;
-    if (call && call->handover && !exchange->has_prompted && call->error.code == STATUS_OK)
-        return await_descriptors(exchange);
+    if (call && call->handover && !exchange->has_prompted && call->error.code == STATUS_OK) {
+        exchange->has_prompted = true;
+        if (call->handover->count > 0)
+            return await_descriptors(exchange);
+        queue_take_descriptors(call, NULL, 0, &exchange->connection->mappings);
+    }
     if (call && !exchange->has_whole_body && !exchange->is_abandoned && !exchange->own_reply.http_code) {
         exchange->has_whole_body = true;
         connection_enter(exchange->connection, WORKING);

@@ -67,12 +67,12 @@ static Status read_options(Call *call)
 
 typedef struct {
     Call *call;
-    bool met_heavy;
+    bool may_be_heavy, met_heavy;
 } Pass;
 
 static Status require_heavy(Pass *pass)
 {
-    pass->met_heavy = !pass->call->work.is_heavy;
+    pass->met_heavy = !pass->may_be_heavy;
     return pass->met_heavy ? FAIL(STATUS_UNAVAILABLE, "this is heavy work") : STATUS_OK;
 }
 
@@ -145,14 +145,16 @@ static Status plan(Job *job)
 Status decode_call(Call *call)
 {
     Job *job = &call->job;
+    Pass pass = {call, call->work.is_heavy};
     if (!call->message.json) {
         TRY(read_options(call));
-        /* A background call that repeats a job is answered without its inputs, which may be gone by now. */
-        if (call->caller.method->computes && call->delivery != DELIVER_TO_DISK &&
-            (call->work.is_heavy || job->request.options.background))
+        /* A job gets its id before any heavy work. A background call that repeats a job is answered without its
+         * inputs, which may be gone by now. */
+        bool awaits_id = call->caller.method->computes && call->delivery != DELIVER_TO_DISK;
+        if (awaits_id && (call->body->size > LIGHT_BYTES || job->request.options.background))
             return STATUS_OK;
+        pass.may_be_heavy &= !awaits_id;
     }
-    Pass pass = {call};
     job->handle_count = 0;
     Status status = request_parse_fields(
         &call->message, &(Resolver){&pass, find_handle, read_files, formats_go_together, join}, &job->request);

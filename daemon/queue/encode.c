@@ -242,8 +242,10 @@ size_t encode_answer_bytes(const Call *call)
     if (options->format)
         return SIZE_MAX;
     bool shares_arrays = call->delivery == DELIVER_PARTS || call->caller.accepts_safetensors;
-    size_t handed = call->handover ? handover_bytes_to_write(call->handover, job->result) : 0;
-    return shares_arrays ? object_bytes_off_host(job->result) + handed : object_bytes(job->result);
+    if (!shares_arrays)
+        return object_bytes(job->result);
+    bool is_handed = call->handover && call->delivery == DELIVER_REPLY;
+    return is_handed ? handover_bytes_to_write(call->handover, job->result) : object_bytes_off_host(job->result);
 }
 
 Status encode_answer(Call *call)

@@ -1,6 +1,7 @@
 #include "daemon/queue/gpu_arrays.h"
 
 #include "daemon/engine/cache.h"
+#include "daemon/system/config.h"
 #include "protocol/safetensors.h"
 
 #include <stdio.h>
@@ -16,50 +17,84 @@ static bool may_stay_on_device(const Method *method, const char *path, const Arr
            (!*member || strcmp(member, ".points") == 0 || strcmp(member, ".values") == 0);
 }
 
-static Status take_array(const Buffer *memory, Job *job, const Method *method, const char *path, const json_t *entry,
-                         Message *message)
+typedef struct {
+    Job *job;
+    const Method *method;
+    Message *message;
+    size_t bytes; /* so far, which count against --max-body */
+} Taking;
+
+static Status take_array(Taking *taking, const Buffer *memory, ImportSource source, const char *path,
+                         const json_t *entry)
 {
     Array array = {0};
     TRY(safetensors_read_layout(entry, &array));
     size_t offset = (size_t)json_integer_value(json_object_get(entry, "offset")), size = array_bytes(&array);
     if (size == 0 || offset > memory->size || size > memory->size - offset)
-        return INVALID("%s is empty, or lies beyond the %zu bytes of GPU memory", path, memory->size);
-    if (size > job->device->budget / 4)
+        return INVALID("%s is empty, or lies beyond the %zu bytes of its memory", path, memory->size);
+    if ((taking->bytes += size) > config.max_body)
+        return FAIL(STATUS_RESOURCE_EXHAUSTED, "the arrays are larger than the %s of --max-body",
+                    size_text(config.max_body).text);
+    if (size > taking->job->device->budget / 4)
         return FAIL(STATUS_UNIMPLEMENTED, "%s takes over a quarter of --device-memory; send the bytes", path);
-    TRY(cache_import(job->cache, memory->data + offset, &array));
-    Status status = may_stay_on_device(method, path, &array) ? STATUS_OK : buffer_fetch(array.buffer);
+    TRY(cache_import(taking->job->cache, memory->data + offset, source, &array));
+    Status status = may_stay_on_device(taking->method, path, &array) ? STATUS_OK : buffer_fetch(array.buffer);
     if (status == STATUS_OK)
-        status = message_set_array(message, path, &array);
+        status = message_set_array(taking->message, path, &array);
     array_release(&array);
     return status;
 }
 
-static Status take_arrays(Handover *handover, Job *job, const Method *method, Message *message)
+static Status take_arrays(Taking *taking, const Buffer *memory, ImportSource source, json_t *arrays)
 {
-    json_int_t id, size, output = -1;
-    json_t *arrays, *entry;
-    if (json_unpack(handover->gpu, "{sI sI so s?I}", "id", &id, "bytes", &size, "arrays", &arrays, "output", &output) !=
-            0 ||
-        size <= 0)
-        return INVALID("`gpu` must have a `descriptor`, an `id`, its `bytes` and its `arrays`");
-    if (json_is_true(json_object_get(message->json, "background")))
-        return FAIL(STATUS_UNIMPLEMENTED, "a background job cannot take GPU memory; send the bytes");
-    Handed *handed = handover->descriptors;
-    while (!handed->is_gpu)
-        handed++;
-    TRY(mappings_get_gpu(&handover->mappings, job->device, handed->number, (uint64_t)id, (size_t)size,
-                         &handed->memory));
+    if (json_is_true(json_object_get(taking->message->json, "background")))
+        return FAIL(STATUS_UNIMPLEMENTED, "a background job cannot take arrays straight to the GPU; send the bytes");
     const char *path;
+    json_t *entry;
     json_object_foreach (arrays, path, entry)
-        TRY(take_array(handed->memory, job, method, path, entry, message));
-    if (output >= 0)
-        handover->outlet = (Outlet){handed->memory, (size_t)output, job->cache};
+        TRY(take_array(taking, memory, source, path, entry));
     return STATUS_OK;
+}
+
+static Status take_gpu_memory(Handover *handover, Taking *taking)
+{
+    json_int_t id, size, output = -1, position = -1;
+    json_t *arrays;
+    if (json_unpack(handover->gpu, "{sI sI so s?I s?I}", "id", &id, "bytes", &size, "arrays", &arrays, "output",
+                    &output, "descriptor", &position) != 0 ||
+        size <= 0)
+        return INVALID("`gpu` must have an `id`, its `bytes` and its `arrays`");
+    int descriptor = position < 0 ? -1 : handover->descriptors[position].number;
+    TRY(mappings_get_gpu(&handover->mappings, taking->job->device, descriptor, (uint64_t)id, (size_t)size,
+                         &handover->gpu_memory));
+    if (output >= 0) {
+        handover->outlet = (Outlet){handover->gpu_memory, (size_t)output, taking->job->cache};
+        handover->outlet_position = (int)position;
+    }
+    return take_arrays(taking, handover->gpu_memory, IMPORT_FROM_DEVICE, arrays);
+}
+
+static Status take_uploads(Handover *handover, Taking *taking)
+{
+    json_int_t position, size;
+    json_t *arrays;
+    if (json_unpack(handover->uploads, "{sI sI so}", "descriptor", &position, "bytes", &size, "arrays", &arrays) != 0 ||
+        position < 0 || position >= handover->count)
+        return INVALID("`uploads` must have a `descriptor`, its `bytes` and its `arrays`");
+    const Handed *handed = &handover->descriptors[position];
+    if (!handed->memory || handed->is_output || size <= 0 || (size_t)size > handed->memory->size)
+        return INVALID("`uploads` must lie in sealed memory that has so many `bytes`, and is no output");
+    bool is_pinned = mappings_pin(handover->mappings, taking->job->device, handed->memory, (size_t)size) > 0;
+    Buffer front = {handed->memory->data, (size_t)size};
+    return take_arrays(taking, &front, is_pinned ? IMPORT_FROM_PINNED : IMPORT_FROM_HOST, arrays);
 }
 
 Status gpu_arrays_take(Handover *handover, Job *job, const Method *method, Message *message)
 {
+    Taking taking = {job, method, message, handover->gap_bytes};
     if (handover->gpu)
-        TRY_FIELD(HANDOVER_FIELD, take_arrays(handover, job, method, message));
+        TRY_FIELD(HANDOVER_FIELD, take_gpu_memory(handover, &taking));
+    if (handover->uploads)
+        TRY_FIELD(HANDOVER_FIELD, take_uploads(handover, &taking));
     return STATUS_OK;
 }

@@ -50,13 +50,26 @@ static Status read_gaps(Handover *handover, const json_t *list)
     return STATUS_OK;
 }
 
+/* GPU memory that the connection has mapped already needs no descriptor. */
+static Status read_gpu(Handover *handover)
+{
+    handover->gpu = json_object_get(handover->header, "gpu");
+    const json_t *position = json_object_get(handover->gpu, "descriptor");
+    if (position && !(json_is_integer(position) && is_descriptor(handover, json_integer_value(position))))
+        return INVALID("the `descriptor` of `gpu` must be the position of one");
+    if (position)
+        handover->descriptors[json_integer_value(position)] = (Handed){.is_gpu = true, .is_output = true};
+    return STATUS_OK;
+}
+
 static Status read_header(Handover *handover, const char *text)
 {
     TRY(json_parse(text, strlen(text), &handover->header));
     json_t *gaps = NULL, *outputs = NULL;
     if (json_unpack(handover->header, "{si s?o s?o}", "descriptors", &handover->count, "gaps", &gaps, "outputs",
                     &outputs) != 0 ||
-        handover->count < 1 || handover->count > HANDOVER_MOST_DESCRIPTORS || (gaps && !json_is_array(gaps)) ||
+        handover->count < (json_object_get(handover->header, "gpu") ? 0 : 1) ||
+        handover->count > HANDOVER_MOST_DESCRIPTORS || (gaps && !json_is_array(gaps)) ||
         (outputs && !json_is_array(outputs)))
         return INVALID("must be {\"descriptors\": 1 to %d, \"gaps\": […], \"outputs\": […]}",
                        HANDOVER_MOST_DESCRIPTORS);
@@ -69,12 +82,8 @@ static Status read_header(Handover *handover, const char *text)
             return INVALID("each output must be {\"descriptor\": its position}, perhaps with a \"member\"");
         handover->descriptors[position] = (Handed){.is_output = true, .stays = stays, .member = member};
     }
-    handover->gpu = json_object_get(handover->header, "gpu");
-    const json_t *position = json_object_get(handover->gpu, "descriptor");
-    if (handover->gpu && !(json_is_integer(position) && is_descriptor(handover, json_integer_value(position))))
-        return INVALID("`gpu` must have a `descriptor`");
-    if (handover->gpu)
-        handover->descriptors[json_integer_value(position)] = (Handed){.is_gpu = true, .is_output = true};
+    TRY(read_gpu(handover));
+    handover->uploads = json_object_get(handover->header, "uploads");
     return read_gaps(handover, gaps);
 }
 
@@ -116,8 +125,10 @@ static Status check_descriptor(Handover *handover, Handed *handed)
     if (facts->st_size > 0 && is_sealed_memory(handed->number) && (handed->is_output || mode == O_RDWR) &&
         !(fcntl(handed->number, F_GET_SEALS) & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE))) {
         TRY(mappings_get(&handover->mappings, handed->number, facts, &handed->memory));
-        if (handed->is_output && !handed->member)
+        if (handed->is_output && !handed->member) {
             handover->outlet = (Outlet){handed->memory};
+            handover->outlet_position = (int)(handed - handover->descriptors);
+        }
         return STATUS_OK;
     }
     /* The files of /proc and its like act with the rights of whoever reads or writes them. */
@@ -143,12 +154,15 @@ static Status check_descriptors(Handover *handover)
 
 void handover_close(Handover *handover)
 {
-    for (; handover && handover->open_count > 0; open_everywhere--) {
+    if (!handover)
+        return;
+    for (; handover->open_count > 0; open_everywhere--) {
         Handed *handed = &handover->descriptors[--handover->open_count];
         close(handed->number);
         buffer_release(handed->memory);
-        handed->memory = handover->outlet.memory = NULL;
     }
+    buffer_release(handover->gpu_memory);
+    handover->gpu_memory = handover->outlet.memory = NULL;
 }
 
 void handover_free(Handover *handover)
@@ -327,7 +341,7 @@ static bool assign(Files *files, const char *member, const Buffer *content)
 {
     for (int i = 0; i < files->handover->count; i++) {
         const Handed *handed = &files->handover->descriptors[i];
-        if (handed->is_output && !handed->memory && !files->contents[i] &&
+        if (handed->is_output && !handed->memory && !handed->is_gpu && !files->contents[i] &&
             (member ? handed->member && strcmp(handed->member, member) == 0 : !handed->member)) {
             files->contents[i] = content;
             return true;
@@ -365,9 +379,6 @@ static Status move_arrays(Handover *handover, Pieces *body, json_t *header)
     json_t *gaps = json_array();
     json_object_set_new(header, "gaps", gaps);
     Outlet *outlet = &handover->outlet;
-    int position = 0;
-    while (handover->descriptors[position].memory != handover->outlet.memory)
-        position++;
     size_t at = body->pieces[0]->size, offset;
     for (int i = 1; i < body->count; i++) {
         const Buffer *piece = body->pieces[i];
@@ -382,13 +393,21 @@ static Status move_arrays(Handover *handover, Pieces *body, json_t *header)
             TRY(cache_export(outlet->cache, piece, outlet->memory->data + offset));
         else
             TRY(run_copy((Copy){outlet->memory->data + offset, piece->data, size}));
-        json_array_append_new(
-            gaps, json_pack("[IIiI]", (json_int_t)(at - size), (json_int_t)size, position, (json_int_t)offset));
+        json_array_append_new(gaps, json_pack("[IIiI]", (json_int_t)(at - size), (json_int_t)size,
+                                              handover->outlet_position, (json_int_t)offset));
         TRY(pieces_empty(body, i));
     }
     for (int i = 1; i < body->count; i++)
         TRY(buffer_fetch(body->pieces[i]));
     return STATUS_OK;
+}
+
+static Status write_arrays(Handover *handover, Pieces *body, json_t *header)
+{
+    Status status = move_arrays(handover, body, header);
+    if (handover->outlet.cache)
+        TRY(cache_await_exports(handover->outlet.cache));
+    return status;
 }
 
 static Status write_reply(Handover *handover, Reply *reply, Arena *arena)
@@ -398,7 +417,7 @@ static Status write_reply(Handover *handover, Reply *reply, Arena *arena)
     if (reply->summary_header)
         TRY(write_files(handover, reply, arena, header));
     else if (handover->outlet.memory)
-        TRY(move_arrays(handover, &reply->body, header));
+        TRY(write_arrays(handover, &reply->body, header));
     TRY(json_check_memory());
     Writer text = {0};
     json_text_write(&text, NULL, header, 0);
@@ -417,9 +436,15 @@ Status handover_write(Handover *handover, Reply *reply)
 
 size_t handover_bytes_to_write(const Handover *handover, const Object *result)
 {
-    size_t bytes = 0;
-    for (int i = 0; handover->outlet.memory && i < result->member_count; i++)
-        if (!outlet_holds(&handover->outlet, result->members[i].array.buffer))
-            bytes += array_bytes(&result->members[i].array);
+    Outlet outlet = handover->outlet;
+    size_t bytes = 0, offset;
+    for (const Member *member = result->members; member < result->members + result->member_count; member++) {
+        const Buffer *buffer = member->array.buffer;
+        size_t size = array_bytes(&member->array);
+        if (buffer_is_on_host(buffer))
+            bytes += outlet.memory && !outlet_holds(&outlet, buffer) ? size : 0;
+        else if (!outlet.cache || !outlet_claim(&outlet, size, &offset))
+            bytes += size;
+    }
     return bytes;
 }

@@ -28,14 +28,17 @@ typedef struct {
 } Handed;
 
 typedef struct {
-    json_t *header, *gpu; /* the second is a part of the first, for gpu_arrays.h */
+    json_t *header;
+    json_t *gpu, *uploads; /* parts of the header, for gpu_arrays.h */
+    Buffer *gpu_memory;
     Handed descriptors[HANDOVER_MOST_DESCRIPTORS];
     int count, open_count;
     Gap gaps[HANDOVER_MOST_GAPS];
     int gap_count;
     size_t gap_bytes;
     Mappings *mappings;
-    Outlet outlet; /* the output, if that is memory */
+    Outlet outlet;       /* the output, if that is memory */
+    int outlet_position; /* of its descriptor; -1 if none came */
 } Handover;
 
 Status handover_new(const char *header, Handover **handover);
@@ -49,7 +52,7 @@ Status handover_fill(Handover *handover, const Device *device, Buffer **body);
 /* Moves what suits the outputs out of a good reply, and gives that the header which tells so. */
 Status handover_write(Handover *handover, Reply *reply);
 
-/* How many of the object's bytes handover_write would have to copy. */
+/* How many of the object's bytes the host would have to fetch or copy for handover_write. */
 size_t handover_bytes_to_write(const Handover *handover, const Object *result);
 
 /* These take NULL. The first leaves only `mappings`, which the second leaves to the caller. */

@@ -13,7 +13,6 @@
 enum { MOST_MAPPINGS = 6 };
 
 #define LARGEST_MAPPING ((size_t)1 << 34)
-#define ON_GPU ((dev_t)-1)
 
 typedef struct {
     Buffer *memory; /* while it is mapped, no other memory can get its inode */
@@ -24,6 +23,8 @@ typedef struct {
 
 struct Mappings {
     Mapping recent[MOST_MAPPINGS]; /* the latest first */
+    Buffer *gpu_memory;
+    uint64_t gpu_id;
     Work work;
 };
 
@@ -117,20 +118,19 @@ static Status map_gpu(int descriptor, size_t size, Buffer **memory)
     return status;
 }
 
-static Status get(Mappings **mappings, Mapping wanted, int descriptor, size_t size, Buffer **memory)
+Status mappings_get(Mappings **mappings, int descriptor, const struct stat *facts, Buffer **memory)
 {
     if (!*mappings)
         TRY(host_alloc_zeroed(sizeof **mappings, mappings));
-    Mapping *recent = (*mappings)->recent;
-    int slot = 0; /* ends at the same memory, at the one block of GPU memory that is kept, or at the oldest */
-    while (slot < MOST_MAPPINGS - 1 &&
-           !(recent[slot].device == wanted.device && (recent[slot].inode == wanted.inode || wanted.device == ON_GPU)))
+    Mapping *recent = (*mappings)->recent, wanted = {NULL, facts->st_dev, facts->st_ino};
+    int slot = 0; /* ends at the same memory, or at the oldest */
+    while (slot < MOST_MAPPINGS - 1 && !(recent[slot].device == wanted.device && recent[slot].inode == wanted.inode))
         slot++;
     if (recent[slot].memory && recent[slot].device == wanted.device && recent[slot].inode == wanted.inode &&
-        recent[slot].memory->size == size) {
+        recent[slot].memory->size == (size_t)facts->st_size) {
         wanted = recent[slot];
     } else {
-        TRY((wanted.device == ON_GPU ? map_gpu : map)(descriptor, size, &wanted.memory));
+        TRY(map(descriptor, (size_t)facts->st_size, &wanted.memory));
         drop(&recent[slot]);
     }
     memmove(recent + 1, recent, (size_t)slot * sizeof *recent);
@@ -139,16 +139,25 @@ static Status get(Mappings **mappings, Mapping wanted, int descriptor, size_t si
     return STATUS_OK;
 }
 
-Status mappings_get(Mappings **mappings, int descriptor, const struct stat *facts, Buffer **memory)
-{
-    return get(mappings, (Mapping){NULL, facts->st_dev, facts->st_ino}, descriptor, (size_t)facts->st_size, memory);
-}
-
 Status mappings_get_gpu(Mappings **mappings, const Device *device, int descriptor, uint64_t id, size_t size,
                         Buffer **memory)
 {
     gpu = device->backend;
-    return get(mappings, (Mapping){NULL, ON_GPU, id}, descriptor, size, memory);
+    if (!*mappings)
+        TRY(host_alloc_zeroed(sizeof **mappings, mappings));
+    Mappings *kept = *mappings;
+    if (!kept->gpu_memory || kept->gpu_id != id || kept->gpu_memory->size != size) {
+        if (descriptor < 0)
+            return FAIL(STATUS_UNIMPLEMENTED, "this connection holds no GPU memory of that id and size; send its "
+                                              "descriptor, or the bytes");
+        Buffer *mapped;
+        TRY(map_gpu(descriptor, size, &mapped));
+        buffer_release(kept->gpu_memory);
+        kept->gpu_memory = mapped;
+        kept->gpu_id = id;
+    }
+    *memory = buffer_retain(kept->gpu_memory);
+    return STATUS_OK;
 }
 
 static void unmap_all(void *owner)
@@ -156,6 +165,7 @@ static void unmap_all(void *owner)
     Mappings *mappings = owner;
     for (int slot = 0; slot < MOST_MAPPINGS; slot++)
         drop(&mappings->recent[slot]);
+    buffer_release(mappings->gpu_memory);
 }
 
 void mappings_release(Mappings *mappings, bool may_wait)

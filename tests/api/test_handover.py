@@ -7,6 +7,7 @@ import re
 import socket
 import subprocess
 import threading
+from http.client import HTTPResponse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from socketserver import ThreadingUnixStreamServer
@@ -16,7 +17,7 @@ import pytest
 from support import wire
 from support.client import ApiError, refused
 from support.daemon import Daemon
-from support.handover import PROMPT, begin, form_around, hand_over, is_prompted, sealed_memory
+from support.handover import PROMPT, begin, connect, form_around, hand_over, is_prompted, sealed_memory
 from support.places import GEOM
 from support.raw import eventually
 from support.shapes import cube, cube_distance
@@ -100,6 +101,44 @@ def test_what_is_kept_is_not_the_clients_memory(daemon, own, option):
     else:
         answer = daemon.job_result(job=json.loads(content)["job"])
     np.testing.assert_allclose(answer["distance"], cube_distance(POINTS), atol=1e-5)
+
+
+def uploads_of(points, **changes):
+    layout = {"dtype": "F64", "shape": points.shape, "offset": 256}
+    return {"descriptor": 0, "bytes": 256 + points.nbytes, "arrays": {"at": layout}} | changes
+
+
+def test_uploaded_sites_are_copied_and_give_what_bytes_give(daemon, own):
+    points = POINTS[:300]
+    with sealed_memory(bytes(256) + points.tobytes()) as given, connect(own) as connection:
+        plain, kept = (
+            wire.decode(hand_over(connection, "project_points", body, [given], uploads=uploads_of(points))[1])["result"]
+            for body in (wire.encode(QUERY), wire.encode(QUERY | {"keep": True}))
+        )
+        os.pwrite(given.fileno(), bytes(points.nbytes), 256)
+    np.testing.assert_array_equal(plain["distance"], daemon.project_points(**QUERY, at=points)["distance"])
+    np.testing.assert_array_equal(daemon.get(object=kept["handle"])["points"], points)
+
+
+def test_wrong_uploads_are_refused(own, scan):
+    points, body = POINTS[:300], wire.encode(QUERY)
+    with sealed_memory(size=256 + points.nbytes) as given, scan.open("rb") as file:
+        for memory, changes, saying in [
+            (file, {}, "sealed memory"),
+            (given, {"bytes": 257 + points.nbytes}, "so many `bytes`"),
+            (given, {"bytes": points.nbytes}, "beyond"),
+            (given, {"descriptor": 1}, "must have a `descriptor`"),
+        ]:
+            with refused(field="handover", saying=saying):
+                hand_over(own, "project_points", body, [memory], uploads=uploads_of(points, **changes))
+        with refused("unimplemented", "handover", "background"):
+            body = wire.encode(QUERY | {"background": True})
+            hand_over(own, "project_points", body, [given], uploads=uploads_of(points))
+
+
+def test_gpu_memory_that_the_connection_does_not_hold_is_refused(own):
+    with refused("unimplemented", "handover", "holds no GPU memory of that id"):
+        hand_over(own, "project_points", wire.encode(QUERY), [], gpu={"id": 1, "bytes": 1 << 16, "arrays": {}})
 
 
 def test_only_regular_files_that_are_open_the_right_way_are_taken(own, scan, tmp_path):
@@ -312,6 +351,19 @@ def test_gpu_memory_in_and_out(daemon, own):
         assert [gap[1:] for gap in told["gaps"]] == [[4 * 300, 0, 1 << 15]]
         np.testing.assert_allclose(wire.decode(content)["result"]["distance"], cube_distance(points), atol=1e-5)
         del fields["job"]
+        with connect(own) as connection:  # which needs the descriptor only once
+            again = {name: value for name, value in gpu.items() if name != "descriptor"}
+            hand_over(connection, "project_points", wire.encode(fields), [memory], gpu=gpu)
+            os.pwrite(memory.fileno(), bytes(4 * 300), 1 << 15)
+            with begin(connection, "project_points", wire.encode(fields), {"descriptors": 0, "gpu": again}):
+                assert not is_prompted(connection)
+                with HTTPResponse(connection) as response:
+                    response.begin()
+                    response.read()
+            found = np.frombuffer(os.pread(memory.fileno(), 4 * 300, 1 << 15), "f4")
+            np.testing.assert_allclose(found, cube_distance(points), atol=1e-5)
+            with refused("unimplemented", "handover", "holds no GPU memory of that id"):
+                hand_over(connection, "project_points", wire.encode(fields), [], gpu=again | {"id": 2})
         with refused("unimplemented", "handover", "this GPU's memory"):
             hand_over(own, "project_points", wire.encode(fields), [memory], gpu=gpu | {"bytes": 1 << 17})
         _, content = hand_over(own, "project_points", wire.encode(fields | {"keep": True}), [memory], gpu=gpu)

@@ -49,16 +49,20 @@ def same_as_http(found, expected, names):
 
 
 def measure_gpu_arrays(bench, client, target, points, expected):
-    for name, to_gpu in (("torch", lambda torch: torch.tensor(points).cuda()), ("cupy", lambda cp: cp.asarray(points))):
+    """The time runs until the GPU has finished with the outputs."""
+    for name in ("torch", "cupy"):
         try:
-            at = to_gpu(importlib.import_module(name))
+            library = importlib.import_module(name)
         except ImportError:
             continue
+        at = library.tensor(points).cuda() if name == "torch" else library.asarray(points)
+        synchronize = library.cuda.synchronize if name == "torch" else library.cuda.runtime.deviceSynchronize
         beyond = []
         with alone():
             for _ in range(4 * bench.runs + 3):
                 began = time.perf_counter()
                 result = client.project_points(target, at, outputs=OUTPUTS)
+                synchronize()
                 beyond.append(1e3 * (time.perf_counter() - began) - result.usage["compute_ms"])
         case = f"a {name} array in and out, beyond its `compute_ms` of {result.usage['compute_ms']:.1f}"
         yield Row(case, np.median(beyond[3:]), **same_as_http(result, expected, OUTPUTS))

@@ -30,11 +30,17 @@ def form_around(field, name, size, **fields):
     return f"{head}\r\n--{BOUNDARY}--\r\n".encode(), [len(head), size, 0, 0]
 
 
-def begin(url, method, body, header, *more_headers):
-    """Sends the request to unix:PATH or unix:@NAME. The connection is the caller's."""
+def connect(url):
+    """To unix:PATH or unix:@NAME."""
     connection = socket.socket(socket.AF_UNIX)
     connection.settimeout(60)
     connection.connect(url.removeprefix("unix:").replace("@", "\0"))
+    return connection
+
+
+def begin(way, method, body, header, *more_headers):
+    """Sends the request to a URL, or on a connection that is open already. What it returns is the caller's to close."""
+    connection = connect(way) if isinstance(way, str) else way.dup()
     kind = f"multipart/form-data; boundary={BOUNDARY}" if body.startswith(b"--a") else wire.MEDIA_TYPE
     lines = [f"POST /v1/{method} HTTP/1.1", "Host: localhost", f"Content-Length: {len(body)}", f"Content-Type: {kind}"]
     lines += [f"Accept: {wire.MEDIA_TYPE}", f"Geomd-Handover: {json.dumps(header)}", *more_headers, "", ""]
@@ -46,9 +52,9 @@ def is_prompted(connection):
     return connection.recv(len(PROMPT), socket.MSG_PEEK) == PROMPT and bool(connection.recv(len(PROMPT)))
 
 
-def hand_over(url, method, body, files, *more_headers, **header):
+def hand_over(way, method, body, files, *more_headers, **header):
     """The response's header of the handover, and its whole body, with the gaps filled."""
-    with begin(url, method, body, {"descriptors": len(files)} | header, *more_headers) as connection:
+    with begin(way, method, body, {"descriptors": len(files)} | header, *more_headers) as connection:
         if is_prompted(connection):
             socket.send_fds(connection, [b"\0"], [file.fileno() for file in files])
         with HTTPResponse(connection) as response:

@@ -222,10 +222,11 @@ def _note_sites(
     method: str, fields: dict[str, Any], message: Message, handover: Handover | None
 ) -> Callable[[], Sites | None]:
     """The sites are `at`, or else the method's first object. Large ones get their fingerprint while the call runs."""
-    source = next((fields[name] for name in ("at", *DATA_FIELDS.get(method, ())) if name in fields), None)
-    if source is None:
+    name = next((name for name in ("at", *DATA_FIELDS.get(method, ())) if name in fields), None)
+    if name is None:
         return lambda: None
-    given = {"source": source, "transform": fields.get("transform")}
+    source = fields[name]
+    given = {"source": message.arrays.get(name, source), "transform": fields.get("transform")}
     comes_whole = method not in COMPUTE_METHODS or any(fields.get(name) for name in ("keep", "format", "parts"))
 
     copies = handover.copies if handover else {}

@@ -47,9 +47,27 @@ def _context(device: int) -> c_void_p:
     return context
 
 
+def _call_on(device: int, name: str, *arguments: Any) -> None:
+    _call("cuCtxPushCurrent_v2", _context(device))
+    try:
+        _call(name, *arguments)
+    finally:
+        _call("cuCtxPopCurrent_v2", byref(c_void_p()))
+
+
+def _begin_copy(device: int, to: int, source: int, size: int, stream: int = 0) -> None:
+    if size:
+        _call_on(device, "cuMemcpyDtoDAsync_v2", c_uint64(to), c_uint64(source), c_size_t(size), c_void_p(stream))
+
+
+def await_device(device: int) -> None:
+    """Waits for all of its streams, since any of them may use the arrays."""
+    _call_on(device, "cuCtxSynchronize")
+
+
 @contextlib.contextmanager
 def _on(device: int) -> Iterator[None]:
-    """Waits for all of the device's streams before and after, since any of them may use the arrays."""
+    """Waits for the device before and after."""
     _call("cuCtxPushCurrent_v2", _context(device))
     try:
         _call("cuCtxSynchronize")
@@ -123,18 +141,33 @@ class GpuArray:
     def copy(self) -> Any:
         """A copy in C order, in the type of its library. It may still be under way on the current stream."""
         if self.library == "torch":
-            torch = sys.modules["torch"]
-            return torch.as_tensor(self, device=f"cuda:{self.device}").clone(memory_format=torch.contiguous_format)
+            return self._copy_for_torch(sys.modules["torch"])
         if self.library == "cupy":
-            with sys.modules["cupy"].cuda.Device(self.device):
-                return sys.modules["cupy"].array(self, order="C")
+            return self._copy_for_cupy(sys.modules["cupy"])
         if self.library == "jax":
             return sys.modules["jax"].numpy.array(self, copy=True).block_until_ready()
         if self.strides:
             return _upload(np.asarray(self), self.device)
         copy = _allocate(self.shape, self.dtype, self.device)
         with _on(self.device):
-            _call("cuMemcpyDtoD_v2", c_uint64(copy.address), c_uint64(self.address), c_size_t(self.nbytes))
+            _begin_copy(self.device, copy.address, self.address, self.nbytes)
+        return copy
+
+    def _copy_for_torch(self, torch: Any) -> Any:
+        device = torch.device("cuda", self.device)
+        if self.strides:
+            return torch.as_tensor(self, device=device).clone(memory_format=torch.contiguous_format)
+        copy = torch.empty(self.shape, dtype=getattr(torch, self.dtype.name), device=device)
+        stream = torch.cuda.current_stream(device).cuda_stream
+        _begin_copy(self.device, copy.data_ptr(), self.address, self.nbytes, stream)
+        return copy
+
+    def _copy_for_cupy(self, cupy: Any) -> Any:
+        with cupy.cuda.Device(self.device):
+            if self.strides:
+                return cupy.array(self, order="C")
+            copy = cupy.empty(self.shape, self.dtype)
+            _begin_copy(self.device, copy.data.ptr, self.address, self.nbytes, cupy.cuda.get_current_stream().ptr)
         return copy
 
     def beside(self, array: NDArray[Any]) -> Any:
@@ -160,13 +193,19 @@ def _upload(host: NDArray[Any], device: int) -> GpuArray:
     return array
 
 
+@functools.cache
+def _library_of(kind: type) -> str:
+    modules = {base.__module__.partition(".")[0].removesuffix("lib") for base in kind.__mro__}
+    return next((name for name in ("torch", "cupy", "jax") if name in modules), "")
+
+
 def gpu_array_of(value: Any) -> GpuArray | None:
     """None if the value is not on an NVIDIA GPU."""
     if isinstance(value, GpuArray):
         return value
-    is_on_gpu = hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in DLPACK_CUDA_DEVICES
-    owner = value
-    if is_on_gpu or not hasattr(value, "__dlpack_device__"):
+    place = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else None
+    is_on_gpu, owner = bool(place and place[0] in DLPACK_CUDA_DEVICES), value
+    if is_on_gpu or not place:
         interface = getattr(value, "__cuda_array_interface__", None)
         if interface is None and is_on_gpu:
             interface = _interface_of(owner := value.__dlpack__())
@@ -174,13 +213,12 @@ def gpu_array_of(value: Any) -> GpuArray | None:
         interface = None
     if interface is None:
         return None
-    modules = {kind.__module__.partition(".")[0].removesuffix("lib") for kind in type(value).__mro__}
-    library = next((name for name in ("torch", "cupy", "jax") if name in modules), "")
+    library = _library_of(type(value))
     array = GpuArray(interface["data"][0], tuple(interface["shape"]), np.dtype(interface["typestr"]), 0, library)
     in_order = tuple(array.dtype.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(len(array.shape)))
     strides = tuple(interface.get("strides") or in_order)
     array.strides, array.owner = None if strides == in_order else strides, owner
-    device = c_int(value.__dlpack_device__()[1] if is_on_gpu else 0)
+    device = c_int(place[1] if place else 0)
     if not is_on_gpu and array.nbytes:
         _call("cuPointerGetAttribute", byref(device), POINTER_DEVICE_ORDINAL, c_uint64(array.address))
     array.device = device.value
@@ -212,11 +250,10 @@ class GpuBlock:
         weakref.finalize(self, os.close, self.descriptor)
 
     def write(self, arrays: dict[int, GpuArray]) -> None:
-        """Each at its offset."""
-        with _on(self.device):
-            for offset, array in arrays.items():
-                to = c_uint64(self.address + offset)
-                _call("cuMemcpyDtoD_v2", to, c_uint64(array.address), c_size_t(array.nbytes))
+        """Each at its offset. The copies are still under way."""
+        await_device(self.device)
+        for offset, array in arrays.items():
+            _begin_copy(self.device, self.address + offset, array.address, array.nbytes)
 
     def read(self, offset: int, shape: list[int], dtype: str, library: str) -> Any:
         return GpuArray(self.address + offset, tuple(shape), np.dtype(dtype), self.device, library).copy()

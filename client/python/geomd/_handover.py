@@ -11,8 +11,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Container, Iterator
 from http.client import HTTPResponse
 from typing import Any
 
@@ -20,13 +19,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import Error
-from ._gpu import DriverError, GpuArray, GpuBlock
+from ._gpu import DriverError, GpuArray, GpuBlock, await_device
+from ._methods import DATA_FIELDS
 from ._shared_memory import Block, BlockPool
 from ._transport import Lost, Refused, Transport
 from ._wire import DTYPE_NAMES, Body, MappedFile, Message, encode, read_message
 
 LEAST_HANDED_BYTES = 256 << 10  # a smaller piece is sent faster than it is handed over
 MOST_SHARED_BYTES = 1 << 30  # of inputs, which are held twice meanwhile
+UPLOADS_SHARE = 16  # of the GPU's memory, up to which sites go there whole
 MOST_GAPS, ALIGNMENT = 24, 256
 GPU_OUTPUTS_PER_INPUT = 4  # the first guess at the room that an answer needs; what does not fit comes as bytes
 
@@ -35,13 +36,21 @@ def _aligned(size: int) -> int:
     return size + -size % ALIGNMENT
 
 
+def _layout(array: NDArray[Any] | GpuArray, offset: int) -> dict[str, Any]:
+    return {"dtype": DTYPE_NAMES[array.dtype], "shape": array.shape, "offset": offset}
+
+
+def _without(message: Message, paths: Container[str]) -> Message:
+    return Message(message.plain, {path: a for path, a in message.arrays.items() if path not in paths}, message.files)
+
+
 class Handovers:
     """What a client keeps between handovers: the way to the daemon, and memory that is used again."""
 
     def __init__(self, transport: Transport) -> None:
         self._given = transport
         self._way: Transport | None = None
-        self._is_known, self._has_gpu = False, False
+        self._is_known, self._gpu_bytes = False, 0
         self.inputs, self.outputs = BlockPool(), BlockPool()
         self.gpu_blocks: list[GpuBlock] = []
         self.gpu_answer_bytes: dict[str, float] = {}  # for each byte of input, by method, as last seen
@@ -64,7 +73,8 @@ class Handovers:
                     status = json.loads(response.read())
                 if isinstance(status.get("handover"), dict):
                     self._way = self._given.for_handovers(status["handover"].get("socket"))
-                self._is_known, self._has_gpu = True, status.get("device") == "cuda"
+                self._gpu_bytes = status["limits"]["device_memory"] if status.get("device") == "cuda" else 0
+                self._is_known = True
         return self._way
 
     def prepare(self, method: str, message: Message, gives_arrays: bool, sites: GpuArray | None) -> Handover | None:
@@ -76,9 +86,11 @@ class Handovers:
         if not (on_gpu or is_large or (gives_arrays and not message.arrays)) or not (way := self._find_way()):
             return None
         handover = Handover(self, way, method)
-        if on_gpu and self._has_gpu and not message.plain.get("background"):
+        if on_gpu and self._gpu_bytes and not message.plain.get("background"):
             with contextlib.suppress(DriverError):  # a GPU that cannot share memory, or has none left
                 message = handover.share_gpu_arrays(message, on_gpu, sites if gives_arrays else None)
+        if gives_arrays and DATA_FIELDS.get(method, {}).get("at") == "sites":
+            message = handover.share_sites(message, self._gpu_bytes // UPLOADS_SHARE)
         handover.leave_gaps(encode(message))
         if gives_arrays and not sites:
             handover.offer_output()
@@ -94,6 +106,8 @@ class Handover:
         self.copies: dict[tuple[int, int], NDArray[np.uint8]] = {}  # of what was shared, by its address and size
         self._header: dict[str, Any] = {"gaps": []}
         self._files = contextlib.ExitStack()
+        self._input: Block | None = None
+        self._input_bytes, self._offsets = 0, dict[tuple[int, int], int]()
         self._output: Block | None = None
         self._gpu_block: GpuBlock | None = None
         self._gpu_input_bytes, self._library = 0, ""
@@ -110,7 +124,7 @@ class Handover:
         for path, array in arrays.items():
             if array.device == device and array.nbytes:
                 placed[end] = array
-                listed[path] = {"dtype": DTYPE_NAMES[array.dtype], "shape": array.shape, "offset": end}
+                listed[path] = _layout(array, end)
                 end += _aligned(array.nbytes)
         ratio = self._kept.gpu_answer_bytes.get(self._method, GPU_OUTPUTS_PER_INPUT) if sites else 0
         size, block = end + math.ceil(ratio * end) + 32 * ALIGNMENT, None
@@ -122,11 +136,33 @@ class Handover:
         self._gpu_block, self._gpu_input_bytes, self._library = block, end, sites.library if sites else ""
         self._header["gpu"] = {"descriptor": self._add(block.descriptor), "id": block.id, "bytes": block.size}
         self._header["gpu"] |= {"arrays": listed} | ({"output": end} if sites else {})
-        return replace(message, arrays={path: array for path, array in message.arrays.items() if path not in listed})
+        return _without(message, listed)
+
+    def _share(self, piece: memoryview) -> tuple[int, int] | None:
+        """Copies it into shared memory, if there is any. Returns the descriptor's position, and the offset."""
+        offset = self._input_bytes
+        if offset + len(piece) > MOST_SHARED_BYTES or not (block := self._input or self._kept.inputs.take()):
+            return None
+        block.write(offset, piece)
+        self._input, self._input_bytes = block, offset + _aligned(len(piece))
+        self._offsets[np.frombuffer(piece, np.uint8).ctypes.data, len(piece)] = offset
+        return self._add(block.descriptor), offset
+
+    def share_sites(self, message: Message, most_bytes: int) -> Message:
+        """The GPU reads them from shared memory itself, which spares the daemon two copies on the host."""
+        path = "at" if "at" in message.arrays else "at.points"
+        points = message.arrays.get(path)
+        if not isinstance(points, np.ndarray) or points.dtype.kind != "f" or points.shape[1:] not in ((2,), (3,)):
+            return message
+        if not (LEAST_HANDED_BYTES <= points.nbytes <= most_bytes and (place := self._share(points.data.cast("B")))):
+            return message
+        listed = {path: _layout(points, place[1])}
+        self._header["uploads"] = {"descriptor": place[0], "bytes": self._input_bytes, "arrays": listed}
+        return _without(message, listed)
 
     def leave_gaps(self, whole: Body) -> None:
         self.body.content_type = whole.content_type
-        gaps, shared, block, at, end = self._header["gaps"], {}, None, 0, 0
+        gaps, at = self._header["gaps"], 0
         for piece in whole.pieces:
             at += len(piece)
             if not isinstance(piece, memoryview) or len(piece) < LEAST_HANDED_BYTES or len(gaps) == MOST_GAPS:
@@ -134,16 +170,13 @@ class Handover:
             elif isinstance(piece.obj, MappedFile):
                 file = self._files.enter_context(piece.obj.path.open("rb", buffering=0))
                 gaps.append([at - len(piece), len(piece), self._add(file.fileno()), 0])
-            elif end + len(piece) <= MOST_SHARED_BYTES and (block := block or self._kept.inputs.take()):
-                block.write(end, piece)
-                gaps.append([at - len(piece), len(piece), self._add(block.descriptor), end])
-                shared[np.frombuffer(piece, np.uint8).ctypes.data, len(piece)] = end
-                end += _aligned(len(piece))
+            elif place := self._share(piece):
+                gaps.append([at - len(piece), len(piece), *place])
             else:
                 self.body.pieces.append(piece)
-        if block:
-            memory = self._kept.inputs.lend(block, end)
-            self.copies = {key: memory[offset : offset + key[1]] for key, offset in shared.items()}
+        if self._input:
+            memory = self._kept.inputs.lend(self._input, self._input_bytes)
+            self.copies = {key: memory[offset : offset + key[1]] for key, offset in self._offsets.items()}
 
     def offer_output(self) -> None:
         self._output = self._kept.outputs.take()
@@ -153,6 +186,12 @@ class Handover:
     @contextlib.contextmanager
     def sending(self) -> Iterator[Body]:
         self.body.handover = json.dumps(self._header | {"descriptors": len(self.body.descriptors)})
+        if self._gpu_block:
+            self.body.gpu_block = self._gpu_block.id
+            if len(self.body.descriptors) == 1:
+                gpu = {name: value for name, value in self._header["gpu"].items() if name != "descriptor"}
+                self.body.reprise = json.dumps({"descriptors": 0, "gpu": gpu})
+            await_device(self._gpu_block.device)
         with self._files:
             yield self.body
 

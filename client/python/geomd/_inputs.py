@@ -164,6 +164,8 @@ def _split(values: Mapping[str, Any], prefix: str, message: Message) -> dict[str
 
 def simplify(value: Any, path: str) -> Any:
     """One value as JSON, a mapping, an array of a type that the daemon has, or Files."""
+    if isinstance(value, GpuArray):
+        return _from_gpu_array(value, path)
     if isinstance(value, np.datetime64):
         return str(value.astype("M8[s]"))
     if isinstance(value, np.generic):

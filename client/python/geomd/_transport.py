@@ -41,6 +41,8 @@ class Lost(Exception):
 
 
 class _UnixConnection(HTTPConnection):
+    gpu_block: int | None = None  # that the daemon has mapped for it
+
     def __init__(self, path: str) -> None:
         super().__init__("localhost")
         self._path = path
@@ -187,14 +189,18 @@ class Transport:
         headers = self._headers | {"Content-Type": body.content_type, "Content-Length": str(size)}
         if isinstance(body.job, str) and body.job.isascii() and body.job.isprintable():
             headers["Geomd-Job"] = body.job
-        if body.handover:
-            headers["Geomd-Handover"] = body.handover
+        descriptors = body.descriptors
+        if body.handover and isinstance(connection, _UnixConnection):
+            is_reprise = body.reprise and body.gpu_block == connection.gpu_block
+            headers["Geomd-Handover"] = body.reprise if body.reprise and is_reprise else body.handover
+            descriptors = [] if is_reprise else descriptors
+            connection.gpu_block = body.gpu_block or connection.gpu_block
         with contextlib.suppress(BrokenPipeError, ConnectionResetError):  # an early refusal is still there to read
             connection.request(
                 "POST", path, b"".join(body.pieces) if size <= JOINED_BODY_BYTES else body.pieces, headers
             )
-            if body.handover:
-                _send_descriptors(connection, body.descriptors)
+            if descriptors:
+                _send_descriptors(connection, descriptors)
 
     @contextlib.contextmanager
     def exchange(self, path: str, body: Body | None, on_tick: Callable[[], None] | None) -> Iterator[HTTPResponse]:

@@ -52,6 +52,8 @@ class Body:
     job: str | None = None  # the id under which the daemon shows the call while this arrives
     handover: str | None = None  # the header that says what the descriptors are for
     descriptors: list[int] = field(default_factory=list)
+    gpu_block: int | None = None  # the id of the GPU memory among them, which the connection keeps
+    reprise: str | None = None  # a header that needs no descriptors, where the connection has that already
 
 
 def encode(message: Message) -> Body:
