@@ -1,11 +1,13 @@
 """Large arrays through shared memory, and arrays on the GPU."""
 
+import gc
 import os
 import pickle
 
 import geomd
 import numpy as np
 import pytest
+from support.fake_driver import FakeDriver, OnFakeGpu
 from support.shapes import cube, cube_distance
 
 POINTS = np.random.default_rng(20).normal(0.5, 1, (100_000, 3))
@@ -147,3 +149,32 @@ def test_other_gpu_arrays_and_changed_ones(client, to_gpu, tmp_path):
         at[7, 0] += 1
         with pytest.raises(geomd.FailedPrecondition, match="has changed"):
             result.save(tmp_path / "out.ply")
+
+
+@pytest.mark.skipif(os.environ.get("GEOMD_TEST_DEVICE") != "emulated", reason="a memfd is GPU memory only there")
+def test_gpu_arrays_through_blocks_that_are_kept_and_replaced(client, monkeypatch, tmp_path):
+    driver, sendings, send = FakeDriver(), [], geomd._transport._send_descriptors
+    monkeypatch.setattr("geomd._gpu._driver", lambda: driver)
+    monkeypatch.setattr("geomd._transport._send_descriptors", lambda *given: sendings.append(send(*given)))
+    monkeypatch.setattr(client, "_messages", None)  # nothing may go as bytes
+    for turn in range(4):
+        if turn == 2:
+            client._handovers.gpu_blocks.clear()
+        at = OnFakeGpu(POINTS[:200] + turn)
+        result = distances(client, at, outputs=["distance", "closest"])
+        np.testing.assert_allclose(np.asarray(result.distance), cube_distance(at.array), atol=1e-5)
+        assert hasattr(result.closest, "__cuda_array_interface__") and len(sendings) == turn // 2 + 1
+    at.array[7, 0] += 1
+    with pytest.raises(geomd.FailedPrecondition, match="has changed"):
+        result.save(tmp_path / "out.ply")
+    client.close()
+    del result
+    gc.collect()  # while the driver is still the fake
+
+
+def test_large_sites_are_answered_as_over_plain_http(geomd, client):
+    for at in (POINTS[:12_000], {"points": POINTS[:12_000] + 1, "weight": POINTS[:12_000]}):
+        expected = geomd.project_points(target=cube(), at=at, outputs=["distance", "closest"])
+        found = client.project_points(cube(), at, outputs=["distance", "closest"])
+        for name in ("distance", "closest"):
+            np.testing.assert_array_equal(found[name], expected[name])

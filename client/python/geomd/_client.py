@@ -12,7 +12,6 @@ import secrets
 import time
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from http.client import HTTPResponse
 from typing import Any
 
@@ -125,7 +124,7 @@ class Client(Methods):
         if fields.get("background") or (self.progress and method in COMPUTE_METHODS):
             # An id lets progress be asked for, and keeps a background job that is sent again from running twice.
             fields.setdefault("job", f"job-{secrets.token_hex(16)}")
-        message = to_message(fields)
+        message, files = to_message(fields), frozenset(files_in(fields))
         watched = message.plain.get("job") if method in COMPUTE_METHODS or method == "job_result" else None
         timeout = message.plain.get("timeout")
         deadline = time.monotonic() + timeout if isinstance(timeout, int | float) else math.inf
@@ -143,7 +142,7 @@ class Client(Methods):
         if "parts" in fields and not fields.get("estimate"):
             return Parts(self, ProgressBar(self, method, watched), answer, messages)
         next(messages, None)  # which frees the connection
-        origin = Origin(await_sites(), frozenset(files_in(fields)))
+        origin = Origin(await_sites(), files)
         if "job" in answer:
             return self._watcher.watch(Job(self, method, answer["job"], origin))
         for name, member in answer.get("result", {}).items() if on_gpu else ():
@@ -163,10 +162,7 @@ class Client(Methods):
         has_answered = False
         try:
             if handover:
-                with (
-                    handover.sending() as body,
-                    handover.way.exchange(path, replace(body, job=job), on_tick) as response,
-                ):
+                with handover.sending(job) as body, handover.way.exchange(path, body, on_tick) as response:
                     for answer in _read_answers(response, handover.read_message):
                         has_answered = True
                         yield answer
@@ -177,7 +173,7 @@ class Client(Methods):
             if isinstance(failure, Unavailable | Lost) and not self.retries:
                 raise Unavailable(str(failure)) from None
             self._handovers.forget_way()
-        yield from self._messages(path, replace(encode(message), job=job), on_tick, deadline)
+        yield from self._messages(path, encode(message, job), on_tick, deadline)
 
     def _messages(
         self, path: str, body: Body | None, on_tick: Callable[[], None] | None, deadline: float

@@ -84,6 +84,11 @@ def _release(process: int, device: int, *calls: tuple[Any, ...]) -> None:
                 _call(*call)
 
 
+@functools.cache
+def _torch_dtype(dtype: np.dtype[Any]) -> Any:
+    return getattr(sys.modules["torch"], dtype.name)
+
+
 class _DLTensor(ctypes.Structure):
     _fields_ = (
         *(("data", c_uint64), ("device_type", c_int), ("device", c_int), ("rank", c_int)),
@@ -157,8 +162,8 @@ class GpuArray:
         device = torch.device("cuda", self.device)
         if self.strides:
             return torch.as_tensor(self, device=device).clone(memory_format=torch.contiguous_format)
-        copy = torch.empty(self.shape, dtype=getattr(torch, self.dtype.name), device=device)
-        stream = torch.cuda.current_stream(device).cuda_stream
+        copy = torch.empty(self.shape, dtype=_torch_dtype(self.dtype), device=device)
+        stream = torch.cuda.current_stream(self.device).cuda_stream
         _begin_copy(self.device, copy.data_ptr(), self.address, self.nbytes, stream)
         return copy
 

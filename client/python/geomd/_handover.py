@@ -12,6 +12,7 @@ import math
 import os
 import sys
 from collections.abc import Container, Iterator
+from dataclasses import replace
 from http.client import HTTPResponse
 from typing import Any
 
@@ -108,6 +109,7 @@ class Handover:
         self._files = contextlib.ExitStack()
         self._input: Block | None = None
         self._input_bytes, self._offsets = 0, dict[tuple[int, int], int]()
+        self._unwritten: dict[int, memoryview] = {}
         self._output: Block | None = None
         self._gpu_block: GpuBlock | None = None
         self._gpu_input_bytes, self._library = 0, ""
@@ -139,14 +141,18 @@ class Handover:
         return _without(message, listed)
 
     def _share(self, piece: memoryview) -> tuple[int, int] | None:
-        """Copies it into shared memory, if there is any. Returns the descriptor's position, and the offset."""
+        """Gives it a place in shared memory, if there is any. Returns the descriptor's position, and the offset."""
         offset = self._input_bytes
         if offset + len(piece) > MOST_SHARED_BYTES or not (block := self._input or self._kept.inputs.take()):
             return None
-        block.write(offset, piece)
+        self._unwritten[offset] = piece
         self._input, self._input_bytes = block, offset + _aligned(len(piece))
         self._offsets[np.frombuffer(piece, np.uint8).ctypes.data, len(piece)] = offset
         return self._add(block.descriptor), offset
+
+    def _fill(self) -> None:
+        while self._input and self._unwritten:
+            self._input.write(*self._unwritten.popitem())
 
     def share_sites(self, message: Message, most_bytes: int) -> Message:
         """The GPU reads them from shared memory itself, which spares the daemon two copies on the host."""
@@ -165,12 +171,12 @@ class Handover:
         gaps, at = self._header["gaps"], 0
         for piece in whole.pieces:
             at += len(piece)
-            if not isinstance(piece, memoryview) or len(piece) < LEAST_HANDED_BYTES or len(gaps) == MOST_GAPS:
+            if len(piece) < LEAST_HANDED_BYTES or len(gaps) == MOST_GAPS:
                 self.body.pieces.append(piece)
-            elif isinstance(piece.obj, MappedFile):
+            elif isinstance(piece, memoryview) and isinstance(piece.obj, MappedFile):
                 file = self._files.enter_context(piece.obj.path.open("rb", buffering=0))
                 gaps.append([at - len(piece), len(piece), self._add(file.fileno()), 0])
-            elif place := self._share(piece):
+            elif place := self._share(memoryview(piece)):
                 gaps.append([at - len(piece), len(piece), *place])
             else:
                 self.body.pieces.append(piece)
@@ -184,7 +190,7 @@ class Handover:
             self._header["outputs"] = [{"descriptor": self._add(self._output.descriptor), "stays": self._output.used}]
 
     @contextlib.contextmanager
-    def sending(self) -> Iterator[Body]:
+    def sending(self, job: str | None) -> Iterator[Body]:
         self.body.handover = json.dumps(self._header | {"descriptors": len(self.body.descriptors)})
         if self._gpu_block:
             self.body.gpu_block = self._gpu_block.id
@@ -193,7 +199,8 @@ class Handover:
                 self.body.reprise = json.dumps({"descriptors": 0, "gpu": gpu})
             await_device(self._gpu_block.device)
         with self._files:
-            yield self.body
+            self._files.callback(self._fill)  # `copies` must hold, also if the call goes on as bytes
+            yield replace(self.body, job=job, fill=self._fill)
 
     def read_message(self, response: HTTPResponse) -> dict[str, Any]:
         gaps = json.loads(response.getheader("Geomd-Handover", "{}")).get("gaps", [])

@@ -23,6 +23,7 @@ from ._result import GEOMETRY, Result
 from ._saving import files_at
 from ._wire import DTYPE_NAMES, Files, MappedFile, Message, Piece
 
+PLAIN_TYPES = {type(None), str, int, bool, dict}
 HANDLE = re.compile(rf"({'|'.join(GEOMETRY)})-[^./\\]+")
 WORLD_FILES = {".tif": ["tfw", "tifw", "wld"], ".tiff": ["tfw", "tiffw", "wld"], ".png": ["pgw", "pngw", "wld"]}
 WORLD_FILES |= {".asc": [], ".grd": [], ".txt": []}
@@ -164,6 +165,10 @@ def _split(values: Mapping[str, Any], prefix: str, message: Message) -> dict[str
 
 def simplify(value: Any, path: str) -> Any:
     """One value as JSON, a mapping, an array of a type that the daemon has, or Files."""
+    if type(value) in PLAIN_TYPES:
+        return value
+    if type(value) is np.ndarray:
+        return _from_array(value, path)
     if isinstance(value, GpuArray):
         return _from_gpu_array(value, path)
     if isinstance(value, np.datetime64):
@@ -227,7 +232,7 @@ def _to_json(value: Any, path: str) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return [_to_json(item, path) for item in value]
+        return [item if type(item) is str else _to_json(item, path) for item in value]
     if value is not None and not isinstance(value, str | int | float):
         raise InvalidArgument(f"{path}: holds a {type(value).__name__}, not numbers or names", path)
     return None if isinstance(value, float) and math.isnan(value) else value
@@ -241,7 +246,7 @@ def _from_array(array: NDArray[Any], path: str) -> Any:
         return (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     if kind not in "biuf":
         raise InvalidArgument(f"{path}: an array of {array.dtype} cannot be sent; give real numbers", path)
-    if np.ma.is_masked(array):  # nodata
+    if type(array) is not np.ndarray and np.ma.is_masked(array):  # nodata
         array = np.ma.filled(array.astype(np.promote_types(array.dtype, "f4")), np.nan)
     dtype = array.dtype.newbyteorder("<")
     if dtype not in DTYPE_NAMES:  # half, extended or u64

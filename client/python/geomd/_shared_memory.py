@@ -7,7 +7,7 @@ import functools
 import mmap
 import os
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 BLOCK_BYTES = 1 << 34  # of addresses; only the pages that are written take memory
 MOST_BLOCKS = 32  # in this process: each holds descriptors for as long as a result lies in it
 MOST_IDLE_BLOCKS, MOST_IDLE_BYTES = 2, 1 << 29
-MOST_COPIERS, LEAST_SHARE_BYTES = 8, 2 << 20
+MOST_COPIERS, LEAST_SHARE_BYTES, SPAN_BYTES = 12, 2 << 20, 1 << 20
 
 _blocks: weakref.WeakSet[Block] = weakref.WeakSet()
 
@@ -23,6 +23,26 @@ _blocks: weakref.WeakSet[Block] = weakref.WeakSet()
 @functools.cache
 def _copiers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MOST_COPIERS - 1, "geomd copies")
+
+
+def _copy(target: NDArray[np.uint8], source: NDArray[np.uint8]) -> None:
+    """On several threads, since one cannot fill the memory's bandwidth.
+
+    Waking them all takes about as long as the copy, so each wakes two others, and then takes spans until none is left.
+    """
+    starts, helpers = iter(range(0, len(source), SPAN_BYTES)), list[Future[None]]()
+    threads = min(len(source) // LEAST_SHARE_BYTES, len(os.sched_getaffinity(0)), MOST_COPIERS)
+
+    def work(number: int) -> None:
+        for other in range(2 * number + 1, min(2 * number + 3, threads)):
+            helpers.append(_copiers().submit(work, other))
+        for start in starts:
+            target[start : start + SPAN_BYTES] = source[start : start + SPAN_BYTES]
+
+    work(0)
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
 
 
 def _note_fork() -> None:
@@ -50,15 +70,11 @@ class Block:
         _blocks.add(self)
 
     def write(self, offset: int, content: memoryview) -> None:
-        """With several threads, since one cannot fill the memory's bandwidth."""
-        source = np.frombuffer(content, np.uint8)
-        target = np.frombuffer(self._memory, np.uint8, len(source), offset)
-        shares = max(1, min(len(source) // LEAST_SHARE_BYTES, len(os.sched_getaffinity(0)), MOST_COPIERS))
-        spans = [slice(len(source) * i // shares, len(source) * (i + 1) // shares) for i in range(shares)]
-        others = [_copiers().submit(np.copyto, target[span], source[span]) for span in spans[1:]]
-        np.copyto(target[spans[0]], source[spans[0]])
-        for other in others:
-            other.result()
+        try:
+            _copy(np.frombuffer(self._memory, np.uint8, len(content), offset), np.frombuffer(content, np.uint8))
+        except BaseException:  # after Ctrl-C, other threads may still be writing
+            self.is_reusable = False
+            raise
 
     def shed(self, kept_bytes: int) -> None:
         """Frees the later pages, also for the daemon. It may have pinned them, so the block is not used again."""

@@ -24,6 +24,8 @@ JOINED_BODY_BYTES = 32 << 10
 HANDOVER_PROMPT = b"HTTP/1.1 102 Processing\r\n\r\n"
 OWN_SOCKET_PREFIX = "unix:@geomd-own-"  # a far server must not point at some other program's socket here
 
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # epoll would open a descriptor each time
+
 
 class _DefaultServer(str):
     """An address that nobody has chosen, so that whoever listens there must be checked. It stays so in a pickle."""
@@ -81,7 +83,7 @@ def _check_user(user: int) -> None:
 
 
 def _is_readable(connection: HTTPConnection, seconds: float) -> bool:
-    with selectors.DefaultSelector() as selector:
+    with _Selector() as selector:
         selector.register(connection.sock, selectors.EVENT_READ)
         return bool(selector.select(seconds))
 
@@ -200,6 +202,7 @@ class Transport:
                 "POST", path, b"".join(body.pieces) if size <= JOINED_BODY_BYTES else body.pieces, headers
             )
             if descriptors:
+                body.fill()  # while the daemon reads the request
                 _send_descriptors(connection, descriptors)
 
     @contextlib.contextmanager

@@ -54,11 +54,14 @@ class Body:
     descriptors: list[int] = field(default_factory=list)
     gpu_block: int | None = None  # the id of the GPU memory among them, which the connection keeps
     reprise: str | None = None  # a header that needs no descriptors, where the connection has that already
+    fill: Callable[[], None] = lambda: None  # completes the memory behind the descriptors
 
 
-def encode(message: Message) -> Body:
+def encode(message: Message, job: str | None = None) -> Body:
     arrays = {path: np.asarray(array) for path, array in message.arrays.items()}
-    return _form(message, arrays) if message.files else Body(SAFETENSORS, _safetensors(message.plain, arrays))
+    body = _form(message, arrays) if message.files else Body(SAFETENSORS, _safetensors(message.plain, arrays))
+    body.job = job
+    return body
 
 
 def _bytes_of(array: NDArray[Any]) -> memoryview:
@@ -102,6 +105,12 @@ def _form(message: Message, arrays: dict[str, NDArray[Any]]) -> Body:
     return Body(f"multipart/form-data; boundary={boundary}", [*pieces, f"--{boundary}--\r\n".encode()])
 
 
+def _read_exactly(stream: HTTPResponse, size: int) -> bytes:
+    if len(data := stream.read(size)) < size:
+        raise IncompleteRead(data, size - len(data))
+    return data
+
+
 def _read_array(stream: HTTPResponse, shape: list[int], dtype: str) -> NDArray[Any]:
     array = np.empty(shape, dtype)
     left = _bytes_of(array)
@@ -118,8 +127,8 @@ def read_message(stream: HTTPResponse, find: Callable[[int, list[int], str], Any
 
     `find` gives an array that was handed over, by its place in the message, its shape and its type; or else None.
     """
-    (length,) = HEADER_LENGTH.unpack(_read_array(stream, [HEADER_LENGTH.size], "u1").tobytes())
-    header = json.loads(_read_array(stream, [length], "u1").tobytes())
+    (length,) = HEADER_LENGTH.unpack(_read_exactly(stream, HEADER_LENGTH.size))
+    header = json.loads(_read_exactly(stream, length))
     message: dict[str, Any] = json.loads(header.pop("__metadata__")["json"])
     for path, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
         *parents, name = path.split(".", 3 if path.startswith("result.meta.arrays.") else 1)  # a name may have dots
