@@ -80,13 +80,21 @@ static Status read_choices(const Field *field, const json_t *value, Arena *arena
     return STATUS_OK;
 }
 
+/* A form that Python fills has True and False. */
+static Status read_bool(const json_t *value, bool *truth)
+{
+    const char *text = json_is_string(value) ? json_string_value(value) : "";
+    *truth = json_is_true(value) || strcmp(text, "True") == 0;
+    return json_is_boolean(value) || *truth || strcmp(text, "False") == 0 ? STATUS_OK
+                                                                          : INVALID("must be true or false");
+}
+
 Status field_read_plain(const Field *field, const Message *message, const json_t *value, Arena *arena, void *member)
 {
     double number;
     switch (field->type) {
     case FIELD_BOOL:
-        *(bool *)member = json_is_true(value);
-        return json_is_boolean(value) ? STATUS_OK : INVALID("must be true or false");
+        return read_bool(value, member);
     case FIELD_INTEGER:
         TRY(read_number(field, message, value, &number));
         *(int64_t *)member = json_is_integer(value) ? json_integer_value(value) : (int64_t)number;

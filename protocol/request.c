@@ -1,6 +1,7 @@
 #include "protocol/request.h"
 
 #include "protocol/field_value.h"
+#include "protocol/file_options.h"
 #include "protocol/object_check.h"
 #include "protocol/object_message.h"
 
@@ -30,7 +31,7 @@ typedef struct {
     Array spacing;
 } GivenOptions;
 
-static const Field file_option_fields[] = {
+const Field file_option_fields[] = {
     {FIELD(GivenOptions, crs, FIELD_STRING)},
     {FIELD(GivenOptions, units, FIELD_STRING)},
     {FIELD(GivenOptions, up, FIELD_STRING)},

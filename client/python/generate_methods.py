@@ -90,8 +90,8 @@ def python_type(name: str, field: Schema) -> str:
         return f"Sequence[{literal(field['items']['enum'])}]"
     if kind == "group" and takes_file(field):
         return f"{TYPES[kind]} | str | PathLike[str]"
-    if kind == "group" and "anyOf" in field:
-        return f"{literal(field['anyOf'][1]['enum'])} | {TYPES[kind]}"
+    if kind == "group" and "oneOf" in field:
+        return f"{literal(field['oneOf'][1]['enum'])} | {TYPES[kind]}"
     return WIDER_TYPES.get((name, kind), TYPES[kind])
 
 
@@ -121,7 +121,7 @@ def parameters(operation: Schema) -> Iterator[str]:
 
 
 def member_help(field: Schema, prefix: str = "") -> Iterator[str]:
-    for name, member in field.get("anyOf", [field])[0].get("properties", {}).items():
+    for name, member in field.get("oneOf", [field])[0].get("properties", {}).items():
         yield from wrapped(f"- `{prefix}{name}`: {member.get('description', '')}", 12, 2)
         yield from member_help(member, f"{prefix}{name}.")
 

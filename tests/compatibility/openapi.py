@@ -1,5 +1,6 @@
 """Compares OpenAPI documents: the new one must take every request that the old one took, and answer with no less."""
 
+import copy
 import gzip
 import json
 import math
@@ -8,6 +9,7 @@ from compatibility import RELEASED
 
 FILE = RELEASED / "openapi.json.gz"
 PROSE = {"description", "summary", "version"}
+IN_REQUESTS_ONLY = ("components/schemas/Input", "components/schemas/Array")
 BOUNDS = {"minimum", "exclusiveMinimum", "maximum"}
 
 
@@ -24,7 +26,26 @@ def range_of(schema):
     return schema.get("minimum", least), schema.get("maximum", math.inf)
 
 
+def with_plain_forms(document):
+    """Of a form, only the names of its parts count. What each means stands in the method's schema for JSON."""
+    document = copy.deepcopy(document)
+    for path in document["paths"].values():
+        if "post" in path:
+            form = path["post"]["requestBody"]["content"]["multipart/form-data"]
+            schema = form["schema"]
+            if "$ref" in schema:
+                schema = document["components"]["schemas"].pop(schema["$ref"].rpartition("/")[2])
+            form["schema"] = {"required": schema["required"], "properties": {name: {} for name in schema["properties"]}}
+    return document
+
+
 def broken_in_object(old, new, path):
+    if not path:
+        old, new = with_plain_forms(old), with_plain_forms(new)
+    if path.startswith(IN_REQUESTS_ONLY) and set(new) <= PROSE:  # it takes anything
+        return
+    if "anyOf" in old and "oneOf" in new:
+        new = new | {"anyOf": new["oneOf"]}
     (old_least, old_most), (least, most) = range_of(old), range_of(new)
     if least > old_least or most < old_most or ("enum" in new and "enum" not in old):
         yield f"{path} takes fewer values"

@@ -9,6 +9,7 @@ from compatibility.changelog import given_up
 OPERATION = ("paths", "/v1/project_points", "post")
 SCHEMA = (*OPERATION, "requestBody", "content", "application/json", "schema")
 FIELDS = (*SCHEMA, "properties")
+FORM = (*OPERATION, "requestBody", "content", "multipart/form-data", "schema")
 
 
 @pytest.mark.parametrize(
@@ -34,11 +35,16 @@ FIELDS = (*SCHEMA, "properties")
         ((*OPERATION, "x-geomd-outputs"), lambda outputs: outputs.reverse(), True),
         ((*OPERATION, "x-geomd-outputs"), lambda outputs: outputs.insert(1, {"name": "new"}), False),
         (OPERATION, lambda operation: operation.update({"x-geomd-parts": False}), True),
+        ((*FORM, "properties"), lambda parts: parts.pop("mask"), True),
+        (FORM, lambda form: form["required"].append("sign"), True),
+        (("components", "schemas", "Input"), lambda schema: schema.pop("anyOf"), False),
+        (("components", "schemas", "Input"), lambda schema: schema["anyOf"].pop(), True),
+        (("components", "schemas", "Error"), lambda schema: schema.clear(), True),
         (("components", "schemas", "Answer", "properties"), lambda members: members.pop("summary"), True),
     ],
 )
 def test_openapi(place, change, breaks):
-    changed = node = openapi.load()
+    changed = node = openapi.with_plain_forms(openapi.load())
     for key in place:
         node = node[key]
     change(node)
