@@ -1,6 +1,6 @@
 # The CUDA backend and every kernel, as a module that links only the static runtime.
 
-find_program(CMAKE_CUDA_COMPILER NAMES $ENV{CUDACXX} nvcc HINTS $ENV{CUDA_PATH}/bin)
+find_program(CMAKE_CUDA_COMPILER NAMES $ENV{CUDACXX} nvcc HINTS $ENV{CUDA_PATH}/bin PATHS /usr/local/cuda/bin)
 if(NOT CMAKE_CUDA_COMPILER)
     message(STATUS "nvcc was not found, so only the CPU backend is built.")
     return()

@@ -42,14 +42,18 @@ function(geomd_install_program program section)
 endfunction()
 
 geomd_install_program(geom 1)
-install(FILES LICENSE CHANGELOG.md daemon/methods/picture/FONT-LICENSE TYPE DOC)
+file(GLOB_RECURSE licenses daemon/*-LICENSE) # of what is built into the daemon
+list(APPEND licenses LICENSE)
+install(FILES ${licenses} CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs/ TYPE DOC)
 
 if(GEOMD_DAEMON)
     geomd_install_program(geomd 8)
     install(TARGETS geomd_laz DESTINATION ${CMAKE_INSTALL_BINDIR}/../lib/geomd)
+    install(FILES ${GEOMD_LASZIP_LICENSE} RENAME laszip.copyright DESTINATION ${CMAKE_INSTALL_DOCDIR}/bundled)
     install(DIRECTORY systemd/ DESTINATION lib/systemd/system)
     install(FILES ${packaging}/sysusers.conf RENAME geomd.conf DESTINATION lib/sysusers.d)
+    include(${CMAKE_CURRENT_LIST_DIR}/wheel.cmake)
 endif()
 if(TARGET geomd_cuda)
     install(TARGETS geomd_cuda DESTINATION ${CMAKE_INSTALL_BINDIR}/../lib/geomd) # where the daemon looks

@@ -1,9 +1,9 @@
 #include "daemon/resources.h"
 
+#include "common/installation.h"
 #include "daemon/http/connections.h"
 #include "daemon/system/config.h"
 
-#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,15 +31,12 @@ static Status check_processor(void)
 
 static Status open_cuda(Device *device, int ordinal)
 {
-    char program[PATH_MAX], module[PATH_MAX + 32];
-    uv_exepath(program, &(size_t){sizeof program});
-    const char *kind = "cuda";
+    const char *module = "geomd-cuda.so";
 #ifdef GEOMD_FAULTS
     const char *tested = getenv("GEOMD_TEST_DEVICE");
-    kind = tested && strcmp(tested, "emulated") == 0 ? tested : kind;
+    module = tested && strcmp(tested, "emulated") == 0 ? "geomd-emulated.so" : module;
 #endif
-    snprintf(module, sizeof module, "%s/../lib/geomd/geomd-%s.so", dirname(program), kind);
-    return device_open_cuda(device, module, ordinal);
+    return device_open_cuda(device, installed_path(module).text, ordinal);
 }
 
 static Status open_device(Device *device, Resources *resources)

@@ -11,7 +11,7 @@ files '*.sh' run .ci/run tests/fuzz/run | xargs -0 shellcheck --external-sources
 .venv/bin/python scripts/check_includes.py
 .venv/bin/ruff format --check --quiet
 .venv/bin/ruff check --quiet
-.venv/bin/mypy --strict client/python examples scripts
+.venv/bin/mypy --strict client/python examples packaging scripts
 
 # The build's own list, since some files are compiled only where an optional library is found.
 sed -n 's/^ *"file": "\(.*\.c\)",\?$/\1/p' "$1/compile_commands.json" | grep -v "^$1/" | sort -u |

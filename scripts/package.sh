@@ -1,36 +1,29 @@
 #!/usr/bin/env bash
-# Usage: scripts/package.sh [CMake arguments]. Builds a .deb and a relocatable tarball in dist/, on Debian or Ubuntu.
+# Usage: scripts/package.sh [CMake arguments]. Builds a wheel, a .deb and a relocatable tarball in dist/, on Debian or Ubuntu.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # shellcheck source=scripts/setup.sh
 source scripts/setup.sh
+# shellcheck source=scripts/progress.sh
+source scripts/progress.sh
+# shellcheck source=packaging/libraries.sh
+source packaging/libraries.sh
 umask 022
 
 build=$PWD/build-package
+programs=("$build/bin/geomd" "$build/bin/geom")
 bundled=lib/geomd/lib
-# Every distribution has its own C and C++ runtimes, and the NVIDIA driver must load beside them.
-runtimes='^(libc|libm|libdl|librt|libpthread|libresolv|libgcc_s|libstdc\+\+)\.so'
 
-build_release() {
+# The other packages are made from the build that this leaves.
+make_wheel() {
     local avx2=OFF
     [[ $(uname -m) != x86_64 ]] || avx2=ON
-    command -v nvcc >/dev/null || echo "nvcc was not found, so these packages will hold only the CPU backend."
-    cmake -B "$build" -G Ninja --log-level=WARNING --no-warn-unused-cli -DCMAKE_BUILD_TYPE=Release \
-        -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_CUDA_ARCHITECTURES=all-major -DGEOMD_AVX2=$avx2 \
-        "$@" -DGEOMD_TESTS=OFF -DGEOMD_FAULTS=OFF >/dev/null
-    cmake --build "$build"
-}
-
-needed_libraries() {
-    ldd "$build/bin/geomd" "$build/lib/libgeomd.so" | awk '$2 == "=>" { print $1, $3 }' | grep -vE "$runtimes" |
-        cut -d ' ' -f 2- | sort -u
-}
-
-# The Debian package that a library belongs to. Some are registered under /lib, and some under /usr/lib.
-owner_of() {
-    local path
-    path=$(realpath "$1")
-    { dpkg-query --search "$path" "${path#/usr}" 2>/dev/null || true; } | sed -n '1s/:.*//p'
+    local settings=(-DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_CUDA_ARCHITECTURES=all-major "-DGEOMD_AVX2=$avx2"
+        "$@" -DGEOMD_TESTS=OFF -DGEOMD_FAULTS=OFF)
+    start_log "$build"
+    CMAKE_ARGS=${settings[*]@Q} logged "$build" python3 -m pip wheel --verbose --disable-pip-version-check --no-deps \
+        --wheel-dir dist --config-settings build-dir="$build" .
+    report_backend "$build"
 }
 
 # bundle PREFIX LIBRARY
@@ -47,25 +40,16 @@ install_into() {
     gzip -9nr "$1/share/man"
 }
 
-# credit PREFIX PACKAGE
-credit() {
-    install -D -m 644 "/usr/share/doc/$2/copyright" "$1/share/doc/geomd/bundled/$2.copyright"
-    dpkg-query --show --showformat='${Package}: ${source:Package} ${source:Version}\n' "$2" >>"$1/share/doc/geomd/bundled/sources"
-}
-
 make_tarball() {
-    local name library owner
+    local name library
     name=geomd-$version-linux-$(uname -m)
     local prefix=$stage/$name
     install_into "$prefix"
     while read -r library; do
         bundle "$prefix" "$library"
-        owner=$(owner_of "$library")
-        [[ -z $owner ]] || credit "$prefix" "$owner"
-    done < <(needed_libraries)
-    # PROJ looks in ../share/proj from its own library.
-    install -D -m 644 -t "$prefix/$bundled/../share/proj" /usr/share/proj/proj.db
-    credit "$prefix" proj-data
+    done < <(needed_libraries "${programs[@]}")
+    install -D -m 644 -t "$prefix/lib/geomd/share/proj" /usr/share/proj/proj.db
+    packaging/credit.sh "$prefix/share/doc/geomd/bundled" "${programs[@]}" /usr/share/proj/proj.db
     tar -C "$stage" --owner=0 --group=0 --sort=name -czf "dist/$name.tar.gz" "$name"
     echo "The tarball needs $(find "$prefix" -type f \( -name '*.so*' -o -path '*/bin/*' -o -name geomd-laz \) ! -name '*.socket' -exec objdump -p {} + |
         grep -o 'GLIBC_[0-9.]\+' | sort -V | tail -n 1) or later."
@@ -86,8 +70,8 @@ make_deb() {
     install_into "$root/usr"
     mv "$root/usr/share/doc/geomd/LICENSE" "$root/usr/share/doc/geomd/copyright"
     while read -r library; do
-        [[ -n $(owner_of "$library") ]] || bundle "$root/usr" "$library"
-    done < <(needed_libraries)
+        [[ -n $(owners_of "$library") ]] || bundle "$root/usr" "$library"
+    done < <(needed_libraries "${programs[@]}")
 
     describe_source "$stage/debian"
     install -D -t "$root/DEBIAN" packaging/debian/{postinst,prerm,postrm}
@@ -102,11 +86,11 @@ make_deb() {
 }
 
 need_packages "${BUILD_PACKAGES[@]}" "${PACKAGING_PACKAGES[@]}"
-build_release "$@"
+make_wheel "$@"
 version=$("$build/bin/geomd" --version | cut -d ' ' -f 2)
 stage=$build/stage
 rm -rf "$stage"
 mkdir -p dist "$stage"
 make_tarball
 make_deb
-du -h dist/geomd[-_]"$version"*
+du -h dist/{pygeomd-,geomd[-_]}"$version"*

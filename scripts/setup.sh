@@ -17,15 +17,31 @@ is_installed() {
     esac
 }
 
+missing_of() {
+    local package
+    for package; do
+        is_installed "$package" || echo "$package"
+    done
+}
+
+# For a build that pip started, and that has failed. pip's builds install nothing.
+name_missing_packages() {
+    if ! command -v apt-get >/dev/null; then
+        echo "The daemon builds on Linux, with the equivalents of these Debian packages: ${BUILD_PACKAGES[*]}"
+        return
+    fi
+    local missing
+    missing=$(missing_of "${BUILD_PACKAGES[@]}" | xargs)
+    [[ -z $missing ]] || printf 'The build needs packages that are missing. Install them, and try again:\n    sudo apt-get install %s\n' "$missing"
+}
+
 need_packages() {
     if ! command -v apt-get >/dev/null; then
         echo "This is not Debian or Ubuntu, so nothing is installed for you. The equivalents of these are needed: $*"
         return
     fi
-    local package missing=() as_root=()
-    for package; do
-        is_installed "$package" || missing+=("$package")
-    done
+    local missing as_root=()
+    mapfile -t missing < <(missing_of "$@")
     ((${#missing[@]})) || return 0
     echo "Installing with apt-get: ${missing[*]}"
     ((EUID == 0)) || as_root=(sudo)

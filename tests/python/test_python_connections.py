@@ -70,7 +70,7 @@ def test_a_daemon_that_cannot_start_says_why(no_daemon, monkeypatch, tmp_path):
     with pytest.raises(Unavailable, match="plenty"):
         Client()
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(Unavailable, match="cmake --install"):
+    with pytest.raises(Unavailable, match="pip install"):
         Client()
 
 

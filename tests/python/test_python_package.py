@@ -66,7 +66,7 @@ def from_wheel(checkout):
     subprocess.run(
         [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "./client/python"], cwd=checkout, check=True
     )
-    return next(checkout.glob("geomd-*.whl"))
+    return next(checkout.glob("pygeomd-*-any.whl"))
 
 
 def from_git(checkout):

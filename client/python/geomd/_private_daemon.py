@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ._errors import Unavailable
 
+PACKAGED = Path(__file__).parent / "_programs" / "bin"  # in the wheel that holds the daemon
 LONGEST_TEMP_ROOT = 70  # a socket's path has 107 bytes at most
 
 # Runs the daemon until a line comes or the pipe closes. So nothing is left behind even if Python is killed.
@@ -22,13 +23,13 @@ read order
 trap '' TERM
 kill 0
 wait
-[ "$order" = restart ] || rm -rf -- "$0"
+[ "$order" = restart ] || command -p rm -rf -- "$0"
 """
 
 NOT_INSTALLED = (
-    "no daemon is running, and the program `geomd` is not on the PATH; this package is only its client. Install it "
-    "from geomd's source tree with `cmake -B build && cmake --build build -j && sudo cmake --install build`, or set "
-    "GEOMD_SERVER to the address of a daemon on another machine"
+    "no daemon is running, and the program `geomd` is not on the PATH; only its client was installed. On Linux, "
+    "`pip install .` at the root of geomd's source tree installs both. Or set GEOMD_SERVER to the address of a daemon "
+    "on another machine"
 )
 
 
@@ -39,7 +40,8 @@ def _dismiss(keeper: "subprocess.Popen[bytes]", owner: int, order: bytes = b"sto
 
 class PrivateDaemon:
     def __init__(self) -> None:
-        program = shutil.which("geomd", path=os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()]))
+        folders = [str(PACKAGED), os.path.dirname(sys.executable), *os.get_exec_path()]
+        program = shutil.which("geomd", path=os.pathsep.join(folders))
         if not program:
             raise Unavailable(NOT_INSTALLED)
         root = tempfile.gettempdir()

@@ -1,8 +1,11 @@
 #include "protocol/formats/crs/proj_session.h"
 
+#include "common/installation.h"
+
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static PJ_CONTEXT *shared_context;
@@ -45,6 +48,10 @@ static PJ_CONTEXT *new_context(void)
     if (!context)
         return NULL;
     proj_log_func(context, NULL, ignore_message);
+    /* A package that brings PROJ brings the database of that version. PROJ_DATA may name another, such as conda's. */
+    InstalledPath data = installed_path("share/proj");
+    if (access(data.text, F_OK) == 0)
+        proj_context_set_search_paths(context, 1, (const char *[]){data.text});
     proj_context_set_enable_network(context, false);
     if (proj_context_get_database_path(context) && forbid_files(context)) /* the first opens the database */
         return context;

@@ -1,13 +1,12 @@
 #include "protocol/formats/geometry/laz.h"
 
+#include "common/installation.h"
 #include "protocol/formats/geometry/laz_helper.h"
 #include "protocol/formats/parallel.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
-#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -60,12 +59,10 @@ struct Laz {
 
 static Status spawn(Helper *helper)
 {
-    char program[PATH_MAX] = "", path[PATH_MAX + 32];
+    InstalledPath path = installed_path("geomd-laz");
     int ends[2];
-    if (readlink("/proc/self/exe", program, sizeof program - 1) < 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return FAIL(STATUS_UNAVAILABLE, "the helper for LAZ cannot be started: %m; try again");
-    snprintf(path, sizeof path, "%s/../lib/geomd/geomd-laz", dirname(program));
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
@@ -73,7 +70,7 @@ static Status spawn(Helper *helper)
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     pid_t process;
-    int failure = posix_spawn(&process, path, &actions, NULL, (char *[]){path, NULL}, (char *[]){NULL});
+    int failure = posix_spawn(&process, path.text, &actions, NULL, (char *[]){path.text, NULL}, (char *[]){NULL});
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     if (failure) {
