@@ -11,6 +11,7 @@ if [[ ${1:-} == --short ]]; then
     JOBS=$(nproc) tests/fuzz/run 2
 else
     GEOMD_TEST_LARGE=1 .venv/bin/pytest -q tests/api/test_faults.py
+    GEOMD_TEST_LARGE=1 .venv/bin/pytest -q -m large --ignore tests/api/test_faults.py
     JOBS=$(nproc) tests/fuzz/run 180
 fi
 

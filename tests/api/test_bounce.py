@@ -1,7 +1,5 @@
 """Light from the surroundings, against Radiance and closed forms; and a mesh on a terrain."""
 
-import os
-
 import numpy as np
 import pytest
 from oracles import horizons, radiance
@@ -59,7 +57,7 @@ def test_the_worst_site_of_a_quarter_is_close_to_radiance(geomd, scene, slack, s
     np.testing.assert_allclose(found, SITES[:, 5], atol=slack, rtol=share)
 
 
-@pytest.mark.skipif(not os.environ.get("GEOMD_TEST_LARGE"), reason="Radiance takes long; set GEOMD_TEST_LARGE=1")
+@pytest.mark.large
 def test_those_are_radiances_values():
     pytest.importorskip("pyradiance")
     found = radiance.coefficients(quarter(), **AT) @ radiance.sky(weather())

@@ -12,6 +12,7 @@ from support.client import ApiError, Upload, refused
 from support.daemon import Daemon
 from support.raw import QUICK_CALL, eventually, job_state, post, read_response, slow_call
 from support.shapes import cube, cube_distance
+from support.tour import TOUR
 
 POINTS = np.random.default_rng(6).normal(0.5, 1, (3000, 3))
 TRIANGLE = Upload("triangle.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
@@ -69,15 +70,11 @@ def fragile():
         yield daemon
 
 
-@pytest.mark.parametrize("kind", [faults.HOST_ALLOCATION, faults.DEVICE_ALLOCATION, faults.FILE_WRITE])
-@pytest.mark.parametrize(
-    "calls", [store_and_ask, files_in_and_out, chain_by_handles, in_the_background, in_parts, sky_and_rays]
-)
-def test_each_failure_in_turn_gives_an_error_or_the_right_answer_and_leaks_nothing(fragile, kind, calls):
+def fail_in_turn(fragile, kind, calls, stride):
     calls(fragile)
     holdings(fragile)
     before = min(holdings(fragile) for _ in range(5))
-    for skip in itertools.count(step=STRIDE if kind == faults.HOST_ALLOCATION else 1):
+    for skip in itertools.count(step=stride):
         faults.arm(fragile, kind, skip)
         try:
             calls(fragile)
@@ -87,6 +84,21 @@ def test_each_failure_in_turn_gives_an_error_or_the_right_answer_and_leaks_nothi
             break
         eventually(lambda: holdings(fragile)[1:] == before[1:], 10)
     eventually(lambda: holdings(fragile) <= before, 10)
+
+
+@pytest.mark.parametrize("kind", [faults.HOST_ALLOCATION, faults.DEVICE_ALLOCATION, faults.FILE_WRITE])
+@pytest.mark.parametrize(
+    "calls", [store_and_ask, files_in_and_out, chain_by_handles, in_the_background, in_parts, sky_and_rays]
+)
+def test_each_failure_in_turn_gives_an_error_or_the_right_answer_and_leaks_nothing(fragile, kind, calls):
+    fail_in_turn(fragile, kind, calls, STRIDE if kind == faults.HOST_ALLOCATION else 1)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("kind", [faults.HOST_ALLOCATION, faults.DEVICE_ALLOCATION])
+@pytest.mark.parametrize("job", TOUR)
+def test_each_failure_in_a_recipe_gives_an_error_or_the_right_answer_and_leaks_nothing(fragile, kind, job):
+    fail_in_turn(fragile, kind, lambda daemon: job(daemon.call, 0), 1)
 
 
 def test_a_failed_allocation_costs_no_later_call(fragile):

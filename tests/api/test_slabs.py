@@ -96,7 +96,7 @@ def test_kept_results_feed_the_next_method(request, budget):
 
 def test_more_cells_than_32_bits_count(geomd):
     if geomd.status()["device"] != "cuda" and not os.environ.get("GEOMD_TEST_LARGE"):
-        pytest.skip("it needs 16 GB; set GEOMD_TEST_LARGE=1")
+        pytest.skip("there is no GPU, and the CPU takes long; set GEOMD_TEST_LARGE=1")
     shape, tail = [2100, 1024, 1027], [2090, 1000, 1000]
     with Daemon() as daemon:
 

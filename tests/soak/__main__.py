@@ -3,7 +3,7 @@ import importlib
 import os
 
 # trial: its short size and its full size
-TRIALS = {"kills": (10, 200), "load": (4000, 100_000), "recovery": (1, 5), "schema": (3, 100)}
+TRIALS = {"kills": (10, 200), "load": (4000, 100_000), "recipes": (4, 200), "recovery": (1, 5), "schema": (3, 100)}
 
 parser = argparse.ArgumentParser(prog="python -m soak")
 parser.add_argument("trials", nargs="*", metavar="TRIAL", help=f"any of {', '.join(TRIALS)}; default: all")
