@@ -1,6 +1,7 @@
 #include "daemon/queue/encode.h"
 
 #include "common/clock.h"
+#include "daemon/engine/names.h"
 #include "daemon/engine/sink.h"
 #include "kernels/backend/profile.h"
 #include "protocol/object_message.h"
@@ -75,7 +76,8 @@ static Status add_result(Call *call, const char *format, Message *answer)
     TRY(call->delivery == DELIVER_TO_DISK ? store_keep_in(job_folder(&call->stored), job->result, kept)
                                           : store_keep(job->space, job->result, kept));
     json_object_update_new(result, json_pack("{ss ss}", "kind", kind_name(job->result->kind), "handle", kept->text));
-    return STATUS_OK;
+    ObjectName name = result_name(job);
+    return name.text[0] ? store_set_name(job->space, kept->text, &name) : STATUS_OK;
 }
 
 static Status build_answer(Call *call, const char *format, Message *answer)

@@ -1,7 +1,8 @@
 /* The state directory:
  *
  *     format         the version of this layout
- *     objects/       one safetensors file for each stored object, named by its handle, which is also its checksum
+ *     objects/       one safetensors file for each stored object, named by its handle, which is also its checksum;
+ *                    and beside it HANDLE.name, if people have a name for it
  *     jobs/          one folder for each background job
  *     spaces/NAME/   objects/ and jobs/ of each space but the default one
  *     temp/          spools, spilled results and unfinished writes, named by numbers; removed at every start

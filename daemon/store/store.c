@@ -8,6 +8,7 @@
 #include "protocol/formats/parallel.h"
 #include "protocol/json_text.h"
 #include "protocol/object_message.h"
+#include "protocol/text.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -35,6 +36,7 @@ typedef struct Item {
     DiskPath path;  /* empty while it is in memory alone */
     Room room;
     double used_ms;
+    ObjectName name;
     TAILQ_ENTRY(Item) in_memory;
 } Item;
 
@@ -69,6 +71,11 @@ static DiskPath stored_path(DiskPath folder, const char *handle)
     char name[DISK_PATH_LIMIT];
     snprintf(name, sizeof name, "%s" STORED_SUFFIX, handle);
     return disk_within(folder, name);
+}
+
+static DiskPath name_path(Space *space, const char *handle)
+{
+    return disk_path(space, "objects/%s.name", handle);
 }
 
 bool store_names_object(const char *name, const char *suffix)
@@ -140,6 +147,8 @@ static void unlist(Item *item)
 
 static void end_item(Item *item)
 {
+    if (item->stored) /* first, so that a crash leaves no name without its object */
+        disk_remove(name_path(item->space, item->handle.text));
     if (item->path.text[0])
         disk_remove(item->path);
     if (item->stored)
@@ -156,6 +165,11 @@ static void recall_stored(void *context, DiskPath folder, const char *name)
     Item item = {.space = folder.space, .stored = true, .path = disk_within(folder, name)};
     item.bytes = disk_size(item.path);
     memcpy(item.handle.text, name, strlen(name) - strlen(STORED_SUFFIX));
+    Buffer *text;
+    if (disk_read(name_path(item.space, item.handle.text), &text) == STATUS_OK) {
+        memcpy(item.name.text, text->data, text->size < sizeof item.name.text ? text->size : 0);
+        buffer_release(text);
+    }
     add_item(item);
 }
 
@@ -330,6 +344,41 @@ Status store_delete(Space *space, const char *handle)
     return status;
 }
 
+ObjectName store_name(const Space *space, const char *handle)
+{
+    lock_take(&lock);
+    const Item *item = name_index_find(&space->objects, handle);
+    ObjectName name = item ? item->name : (ObjectName){""};
+    lock_drop(&lock);
+    return name;
+}
+
+static void name_item(Space *space, const char *handle, const ObjectName *name)
+{
+    lock_take(&lock);
+    Item *item = name_index_find(&space->objects, handle);
+    if (item)
+        item->name = *name;
+    lock_drop(&lock);
+}
+
+Status store_set_name(Space *space, const char *handle, const ObjectName *name)
+{
+    if (!store_is_stored(space, handle)) { /* so a kept result never waits for a writer */
+        name_item(space, handle, name);
+        return STATUS_OK;
+    }
+    Buffer *text = &(Buffer){(uint8_t *)name->text, strlen(name->text)};
+    Status status = STATUS_OK;
+    pthread_mutex_lock(writer_of(handle));
+    if (store_is_stored(space, handle) && strcmp(store_name(space, handle).text, name->text) != 0)
+        status = disk_write(name_path(space, handle), &(Pieces){&text, 1, text->size});
+    if (status == STATUS_OK)
+        name_item(space, handle, name);
+    pthread_mutex_unlock(writer_of(handle));
+    return status;
+}
+
 /* A file's header holds them as a string, in which each byte may need an escape. */
 size_t store_attribute_bytes(const Object *object)
 {
@@ -412,7 +461,8 @@ static json_t *describe_item(const void *untyped)
     bool on_device = false;
     for (int i = 0; item->object && i < item->object->member_count; i++)
         on_device |= buffer_is_on_device(item->object->members[i].array.buffer);
-    return json_pack("{ss ss sI sb s[s*s*s*]}", "handle", item->handle.text, "kind",
+    json_t *name = item->name.text[0] ? text_to_json(item->name.text, strlen(item->name.text)) : NULL;
+    return json_pack("{ss so* ss sI sb s[s*s*s*]}", "handle", item->handle.text, "name", name, "kind",
                      kind_name(kind_in(item->handle.text)), "bytes", (json_int_t)item->bytes, "stored", item->stored,
                      "resident", on_device ? "device" : NULL, has_array_on_host(item->object) ? "host" : NULL,
                      item->path.text[0] ? "disk" : NULL);

@@ -9,6 +9,11 @@ typedef struct {
     char text[48];
 } Handle;
 
+/* What people call an object. It is no part of the content, so it changes no handle. Empty if there is none. */
+typedef struct {
+    char text[256];
+} ObjectName;
+
 void store_open(void);
 void store_close(void);
 
@@ -18,6 +23,10 @@ Status store_find_in_memory(Space *space, const char *handle, Object **object);
 
 Status store_put(Space *space, const Object *object, Handle *handle);
 Status store_delete(Space *space, const char *handle);
+
+/* A stored object's name goes to disk; a kept result's lasts as long as the process. */
+Status store_set_name(Space *space, const char *handle, const ObjectName *name);
+ObjectName store_name(const Space *space, const char *handle);
 
 /* Each takes another reference to a new result. One in a job's folder is written there, and does not expire. */
 Status store_keep(Space *space, Object *result, Handle *handle);

@@ -20,12 +20,20 @@ static const Output description[] = {
     {0},
 };
 
+static const Field put_fields[] = {
+    OBJECT_FIELD,
+    {FIELD(ObjectRequest, name, FIELD_STRING),
+     "What `list` and the console call it. The default is the file's name. It replaces any earlier name, and has no "
+     "part in the handle."},
+    {0},
+};
+
 const Method put_method = {
     .name = "put",
     .summary = "Store an object until it is deleted, and get its handle.",
     .details = "The object is on disk before the answer. The same content gives the same handle on every daemon. Given "
                "the handle of a kept result, it stores that result, and answers with the handle of its content.",
-    .fields = object_fields,
+    .fields = put_fields,
     .request_size = sizeof(ObjectRequest),
     .figures = description,
 };
@@ -64,7 +72,8 @@ static const Field page_fields[] = {
 const Method list_method = {
     .name = "list",
     .summary = "List stored objects and kept results.",
-    .details = "`result.objects` has each one's `handle`, `kind`, `bytes`, `stored` (false for a kept result) and "
+    .details = "`result.objects` has each one's `handle`, `name` if it has one, `kind`, `bytes`, `stored` (false for a "
+               "kept result) and "
                "`resident` (any of `device`, `host`, `disk`), in the order of the handles. `result.next_page_token` is "
                "there while more follow.",
     .fields = page_fields,

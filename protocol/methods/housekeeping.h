@@ -9,7 +9,7 @@
 typedef struct {
     const Object *object;
     const json_t *outputs;
-    const char *format;
+    const char *format, *name;
 } ObjectRequest;
 
 typedef struct {

@@ -1,6 +1,5 @@
-#include "daemon/engine/job.h"
+#include "daemon/engine/names.h"
 #include "daemon/methods/housekeeping/description.h"
-#include "daemon/store/store.h"
 #include "protocol/methods/housekeeping.h"
 #include "protocol/object_check.h"
 
@@ -10,12 +9,27 @@ static Status describe(Job *job, const Object *object, const char *handle)
     return object_describe(object, job->summary);
 }
 
+static Status choose_name(const Job *job, const char *given, ObjectName *name)
+{
+    *name = given ? (ObjectName){""} : input_name(job, "object");
+    for (size_t i = 0; given && given[i]; i++) {
+        if (i + 1 == sizeof name->text || (unsigned char)given[i] < ' ' || given[i] == 0x7f)
+            return INVALID_FIELD("name", "must be at most %zu bytes of printable text", sizeof name->text - 1);
+        name->text[i] = given[i];
+    }
+    return STATUS_OK;
+}
+
 static Status put_serve(Job *job, const ObjectRequest *request)
 {
     Handle handle;
+    ObjectName name;
+    TRY(choose_name(job, request->name, &name));
     TRY(describe(job, request->object, NULL));
     TRY(store_put(job->space, request->object, &handle));
     json_object_set_new(job->result_json, "handle", json_string(handle.text));
+    if ((request->name || name.text[0]) && store_set_name(job->space, handle.text, &name) != STATUS_OK)
+        JOB_WARN(job, "The object is stored, but not its name: %s.", error_last()->message);
     return STATUS_OK;
 }
 SERVING_HANDLER(put, ObjectRequest);

@@ -1,0 +1,41 @@
+#include "daemon/engine/names.h"
+
+#include <stdio.h>
+
+static ObjectName name_from(const char *text)
+{
+    ObjectName name = {""};
+    json_t *valid = text_to_json(text, strlen(text));
+    const char *from = valid ? json_string_value(valid) : "";
+    size_t length = strnlen(from, sizeof name.text - 1);
+    while ((from[length] & 0xc0) == 0x80) /* the cut is within a character */
+        length--;
+    for (size_t i = 0; i < length; i++)
+        name.text[i] = (char)((unsigned char)from[i] < ' ' || from[i] == 0x7f ? '?' : from[i]);
+    json_decref(valid);
+    return name;
+}
+
+ObjectName input_name(const Job *job, const char *field)
+{
+    const char *file = request_file_name(&job->request, field);
+    if (file)
+        return name_from(file);
+    const json_t *value = json_object_get(job->request.message->json, field);
+    value = json_is_array(value) ? json_array_get(value, 0) : value;
+    const char *handle = json_string_value(json_is_object(value) ? json_object_get(value, "handle") : value);
+    return handle ? store_name(job->space, handle) : (ObjectName){""};
+}
+
+ObjectName result_name(const Job *job)
+{
+    const Method *method = job->request.method;
+    ObjectName source = input_name(job, fields_find(method->fields, "scan") ? "scan" : "at");
+    if (!source.text[0])
+        source = input_name(job, method->fields->name);
+    if (!source.text[0])
+        return source;
+    char text[2 * sizeof source.text];
+    snprintf(text, sizeof text, "%s of %s", method->name, source.text);
+    return name_from(text);
+}
