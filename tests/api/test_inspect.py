@@ -90,6 +90,13 @@ def test_the_report_stands_alone_and_keeps_names_as_text(geomd):
     assert len(views) == 6 and (top[60].argmax(), top[400].argmax()) == (0, 1) and np.ptp(bottom, axis=1).max() < 10
 
 
+def test_a_result_says_the_units_that_it_is_in(geomd):
+    scan = {"points": top_of(BLOCK) / 1000, "units": "m"}
+    result = geomd.inspect(part=BLOCK | {"units": "mm"}, scan=scan, tolerance=0.1, align=False)
+    assert result["units"] == "m"
+    np.testing.assert_allclose(result["points"], scan["points"], atol=1e-9)
+
+
 def test_refusals(geomd):
     with refused(field="scan.units", saying='`scan.units` as "m"'):
         geomd.inspect(part=BLOCK, scan=top_of(BLOCK) / 1000, tolerance=0.1)

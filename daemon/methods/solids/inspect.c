@@ -4,6 +4,7 @@
  *
  * The sample settles which way the normals face, and which places of the part the scan has seen. Those give the
  * coverage, and tell a deep defect from clutter. */
+#include "daemon/engine/names.h"
 #include "daemon/engine/placement.h"
 #include "daemon/engine/step.h"
 #include "daemon/engine/target.h"
@@ -232,8 +233,11 @@ static Status add_report(Inspection *work, Object *result)
     json_t *report = json_pack("{sf sf sb ss* sI}", "tolerance", request->tolerance, "min_within", request->min_within,
                                "aligned", request->align, "units", units ? units : object_text(result, "units"),
                                "faces", (json_int_t)object_find(request->part, "faces")->shape[0]);
-    for (const char *const *field = NAMES("part", "scan"); *field; field++) /* a name that is not UTF-8 is left out */
-        json_object_set_new(report, *field, json_string(request_file_name(&work->job->request, *field)));
+    for (const char *const *field = NAMES("part", "scan"); *field; field++) {
+        ObjectName name = input_name(work->job, *field);
+        if (name.text[0])
+            json_object_set_new(report, *field, json_string(name.text));
+    }
     json_object_update(report, work->job->summary);
     json_object_set(report, "warnings", work->job->request.warnings);
     return object_set_meta(result, "inspection", report);
@@ -258,6 +262,10 @@ static Status inspect_run(Job *job, const InspectRequest *request, Object *resul
     TRY(add_figures(&work, measuring->result));
     TRY(measure_coverage(&work));
     TRY(object_copy(result, work.alignment->result));
+    if (frames_change_result(job->request.frames)) { /* it goes back into the scan's own frame, not the part's */
+        json_object_clear(result->attributes);
+        TRY(object_copy_attributes(result, request->scan));
+    }
     TRY(object_put(result, "deviation", object_find(measuring->result, "deviation")));
     return wants_report(job) ? add_report(&work, result) : STATUS_OK;
 }
