@@ -57,6 +57,7 @@ EXAMPLE(fill, "surface.tif --value 1 -o ones.tif")
 EXAMPLE(negate, "depth.png -o negative.png")
 
 EXAMPLE(picture, "sky_view.tif --range 0,1 -o sky_view.png")
+EXAMPLE(preview, "survey.laz --size 200000 -o light.laz")
 
 /* So a method without an example does not compile. */
 #define NAME_OF(name) name##_example,

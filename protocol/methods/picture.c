@@ -32,6 +32,7 @@ static const Field picture_fields[] = {
      .kinds = MESHES},
     {FIELD(PictureRequest, width, FIELD_INTEGER), "In pixels. The height follows from the object.", .fallback = "900",
      .range = BETWEEN(16, 4096)},
+    {FIELD(PictureRequest, legend, FIELD_BOOL), "Whether the colour scale is drawn.", .fallback = "true"},
     {0},
 };
 
@@ -46,4 +47,32 @@ const Method picture_method = {
     .request_size = sizeof(PictureRequest),
     .computes = true,
     .measure = MEASURE_UPRIGHT,
+};
+
+static const Field preview_fields[] = {
+    {FIELD(PreviewRequest, object, FIELD_OBJECT), "What to show.", .required = true,
+     .kinds = MESHES | CLOUDS | POLYLINES | BUNDLES},
+    {FIELD(PreviewRequest, size, FIELD_INTEGER), "The most points, faces or segments in the result.",
+     .fallback = "1000000", .range = BETWEEN(100, 10000000)},
+    {0},
+};
+
+static const Output preview_figures[] = {
+    {"shown", "integer", "How many points, faces or segments the result has."},
+    {"total", "integer", "How many the object has."},
+    {"display", "object", "How the 3D view stands the object up and colours it. Its layout may change."},
+    {0},
+};
+
+const Method preview_method = {
+    .name = "preview",
+    .summary = "Make a light copy of a large object, for looking at.",
+    .details =
+        "The 3D view of the console and of notebooks shows this. A cloud keeps an even share of its points, and "
+        "so does a bundle, which becomes a cloud. A mesh or a polyline keeps one vertex in each small cube. What "
+        "is kept has its exact coordinates and values. Fields of more than 16 channels are left out.",
+    .fields = preview_fields,
+    .request_size = sizeof(PreviewRequest),
+    .computes = true,
+    .figures = preview_figures,
 };

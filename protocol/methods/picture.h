@@ -3,7 +3,7 @@
 
 #include "protocol/method.h"
 
-#define PICTURE_METHODS(X) X(picture)
+#define PICTURE_METHODS(X) X(picture) X(preview)
 
 typedef enum {
     COLORMAP_VIRIDIS,
@@ -28,4 +28,10 @@ typedef struct {
     Array range;
     PictureView view;
     int64_t width;
+    bool legend;
 } PictureRequest;
+
+typedef struct {
+    const Object *object;
+    int64_t size;
+} PreviewRequest;

@@ -21,7 +21,7 @@ COMPUTE_METHODS = {
     "select", "thin", "transform", "statistics", "winding_number", "self_intersections", "isosurface", "offset",
     "thickness", "inspect", "cast_rays", "distance_map", "back_project", "sample", "sky_view", "sunlight", "summarize",
     "bundle_adjust", "convolve", "gradient", "curvature", "resample", "reorient", "crop", "paste", "fill", "negate",
-    "picture",
+    "picture", "preview",
 }
 
 # The fields of each method that take data, and so a file, with their types.
@@ -70,6 +70,7 @@ DATA_FIELDS: dict[str, dict[str, str]] = {
     "fill": {"grid": "object", "slice_values": "array"},
     "negate": {"grid": "object"},
     "picture": {"object": "object", "range": "array", "mesh": "object"},
+    "preview": {"object": "object"},
 }
 
 
@@ -103,6 +104,8 @@ class Methods:
     def put(
         self,
         object: ObjectInput,
+        *,
+        name: str | None = None,
     ) -> Result:
         """Store an object until it is deleted, and get its handle.
 
@@ -113,6 +116,9 @@ class Methods:
         ----------
         object
             A handle, an object or a file.
+        name
+            What `list` and the console call it. The default is the file's name. It replaces any earlier name, and has
+            no part in the handle.
 
         Summary
         -------
@@ -195,9 +201,9 @@ class Methods:
     ) -> Result:
         """List stored objects and kept results.
 
-        `result.objects` has each one's `handle`, `kind`, `bytes`, `stored` (false for a kept result) and `resident`
-        (any of `device`, `host`, `disk`), in the order of the handles. `result.next_page_token` is there while more
-        follow.
+        `result.objects` has each one's `handle`, `name` if it has one, `kind`, `bytes`, `stored` (false for a kept
+        result) and `resident` (any of `device`, `host`, `disk`), in the order of the handles. `result.next_page_token`
+        is there while more follow.
 
         Parameters
         ----------
@@ -2064,6 +2070,7 @@ class Methods:
         view: Literal["oblique", "top", "bottom", "front", "back", "left", "right"] | Mapping[str, Any] | None = None,
         mesh: ObjectInput | None = None,
         width: int = 900,
+        legend: bool = True,
         **options: Unpack[Options],
     ) -> Any:
         """Draw an object as a PNG, with a colour scale.
@@ -2095,7 +2102,43 @@ class Methods:
             The surface that a cloud's points were spread over. It is drawn solid, in the colour of the nearest point.
         width
             In pixels. The height follows from the object.
+        legend
+            Whether the colour scale is drawn.
         **options
             Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
         """
         return self._invoke("picture", locals())
+
+    @computes
+    def preview(
+        self,
+        object: ObjectInput,
+        *,
+        size: int = 1000000,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Make a light copy of a large object, for looking at.
+
+        The 3D view of the console and of notebooks shows this. A cloud keeps an even share of its points, and so does a
+        bundle, which becomes a cloud. A mesh or a polyline keeps one vertex in each small cube. What is kept has its
+        exact coordinates and values. Fields of more than 16 channels are left out.
+
+        Parameters
+        ----------
+        object
+            What to show.
+        size
+            The most points, faces or segments in the result.
+        **options
+            Any of `keep`, `format`, `estimate`, `profile`, `timeout`, `background`, `job`.
+
+        Summary
+        -------
+        shown : integer
+            How many points, faces or segments the result has.
+        total : integer
+            How many the object has.
+        display : object
+            How the 3D view stands the object up and colours it. Its layout may change.
+        """
+        return self._invoke("preview", locals())

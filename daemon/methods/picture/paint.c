@@ -121,11 +121,11 @@ Status paint_fit(Arena *arena, const PictureRequest *request, Paint *paint)
     paint->low = has_range ? array_get(&request->range, 0) : has_numbers ? paint->spread.low : 0;
     paint->high = has_range ? array_get(&request->range, 1) : has_numbers ? paint->spread.high : 1;
 
-    Colormap colormap = request->colormap >= 0              ? (Colormap)request->colormap
-                        : is_signed(request->object, paint) ? COLORMAP_COOLWARM
-                                                            : COLORMAP_VIRIDIS;
-    colormap_compute(colormap, paint->steps);
-    if (colormap == COLORMAP_COOLWARM && !has_range) {
+    paint->colormap = request->colormap >= 0              ? (Colormap)request->colormap
+                      : is_signed(request->object, paint) ? COLORMAP_COOLWARM
+                                                          : COLORMAP_VIRIDIS;
+    colormap_compute(paint->colormap, paint->steps);
+    if (paint->colormap == COLORMAP_COOLWARM && !has_range) {
         paint->high = fmax(fabs(paint->low), fabs(paint->high));
         paint->low = -paint->high;
     }

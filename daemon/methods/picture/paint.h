@@ -23,6 +23,7 @@ typedef struct {
     double full_brightness;
     Spread spread;
     double low, high; /* the ends of the scale */
+    Colormap colormap;
     Color steps[COLORMAP_STEPS];
 } Paint;
 

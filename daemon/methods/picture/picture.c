@@ -67,7 +67,8 @@ static Status lay_out(const PictureRequest *request, const Paint *paint, double 
     *area = (Area){.top = margin, .width = (int)ceil(room * fmin(TALLEST / aspect, 1))};
     area->height = max_i((int)lround(area->width * aspect), 1);
     area->left = (width - area->width) / 2;
-    *canvas = (Canvas){.width = width, .height = margin + area->height + max_i(legend_height(paint, width), margin)};
+    int below = max_i(request->legend ? legend_height(paint, width) : 0, margin);
+    *canvas = (Canvas){.width = width, .height = margin + area->height + below};
 
     Array layout = ARRAY_OF(DTYPE_U8, canvas->height, width, 3);
     result->kind = KIND_GRID;
@@ -88,7 +89,8 @@ static Status draw_map(Job *job, const PictureRequest *request, Paint *paint, Ob
     TRY(lay_out(request, paint, map.aspect, result, &canvas, &area));
     TRY(map_draw(job, &map, paint, &canvas, area));
     canvas_outline(&canvas, area, color_mix(PAPER, INK, 0.4));
-    legend_draw(&canvas, paint, map.note);
+    if (request->legend)
+        legend_draw(&canvas, paint, map.note);
     return STATUS_OK;
 }
 
@@ -145,7 +147,8 @@ static Status draw_in_space(Job *job, const PictureRequest *request, Paint *pain
     compute_progress_span(job->compute, 0.7, 1);
     bool is_solid = object->kind == KIND_MESH || (object->kind == KIND_CLOUD && !is_flat(object));
     TRY(stage_draw(job, &stage, is_solid ? 0.6 : 0, &canvas, area));
-    legend_draw(&canvas, paint, "");
+    if (request->legend)
+        legend_draw(&canvas, paint, "");
     return STATUS_OK;
 }
 
