@@ -4,7 +4,7 @@
 BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config libmicrohttpd-dev libuv1-dev libjansson-dev
     libgnutls28-dev libcurl4-gnutls-dev zlib1g-dev libbz2-dev liblzf-dev libtiff-dev libgeotiff-dev libproj-dev
     proj-data libpng-dev libsystemd-dev libarchive-dev libstb-dev fonts-dejavu-core libisal-dev libzstd-dev liblerc-dev libsqlite3-dev
-    libexpat1-dev ca-certificates python3-pip)
+    libexpat1-dev libjs-three ca-certificates python3-pip)
 TEST_PACKAGES=(check curl git openssl systemd)
 LINT_PACKAGES=(clang-format clang-tidy libomp-dev shellcheck)
 PACKAGING_PACKAGES=(patchelf)

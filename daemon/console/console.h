@@ -1,13 +1,10 @@
 /* The console's static files, which the build turns into C (cmake/embed_console.cmake). */
 #pragma once
 
-#include <stddef.h>
-
 typedef struct {
     const char *path; /* NULL ends the list */
     const char *media_type;
     const char *content;
-    size_t size;
 } ConsoleFile;
 
 extern const ConsoleFile console_files[];

@@ -12,21 +12,20 @@ export function button(text, about, onclick) {
   return element("button", { type: "button", ariaLabel: `${text} ${about}`, onclick }, text);
 }
 
-// Rows that stay are updated in place, so that the keyboard's focus survives a refresh.
-export function showRows(body, items, keyOf, cellsOf, buttonsOf) {
-  const old = new Map([...body.rows].map((row) => [row.dataset.key, row]));
+// Rows that stay are updated in place, so that the keyboard's focus survives a refresh. `makeRow` gives an element
+// with a method `update(item)`.
+export function showRows(list, items, keyOf, makeRow) {
+  const old = new Map([...list.children].map((row) => [row.dataset.key, row]));
+  const keys = new Set(items.map(keyOf));
+  old.forEach((row, key) => keys.has(key) || row.remove());
+  let next = list.firstElementChild;
   for (const item of items) {
-    const cells = cellsOf(item);
-    let row = old.get(keyOf(item));
-    if (!row) {
-      row = element("tr", {}, ...cells.map(() => element("td")), element("td", {}, ...buttonsOf(item)));
-      row.dataset.key = row.title = keyOf(item);
-      body.append(row);
-    }
-    cells.forEach((cell, column) => row.cells[column].replaceChildren(cell));
-    old.delete(keyOf(item));
+    const row = old.get(keyOf(item)) ?? makeRow(item);
+    row.dataset.key = keyOf(item);
+    row.update(item);
+    if (row === next) next = row.nextElementSibling;
+    else list.insertBefore(row, next);
   }
-  old.forEach((row) => row.remove());
 }
 
 export function sizeText(bytes) {

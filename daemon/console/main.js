@@ -1,30 +1,40 @@
-// Wires the console together, and keeps its status and tables fresh.
-import { call, page, setToken, token } from "./api.js";
+// Wires the console together, and keeps its status and lists fresh.
+import { call, listAll, page, setToken, token } from "./api.js";
 import { button, byId, element, showRows, sizeText } from "./dom.js";
-import { buildForm } from "./form.js";
-import { downloadResult, showResult } from "./result.js";
+import { droppedGroups, groupFiles } from "./files.js";
+import { buildForm, parse, pointAt } from "./form.js";
+import { labelled, showObjects } from "./objects.js";
+import { clearResult, download, showResult, showWarnings } from "./result.js";
 import { asCurl, asPython } from "./snippets.js";
 
 const REFRESH_MS = 1000;
-const COLMAP_FILE = /^(cameras|images|points3D|rigs|frames)\.(bin|txt)(\.gz)?$/i;
+const MAIN_METHODS = ["inspect", "sky_view", "sunlight", "bundle_adjust"];
+const FILE_OPTIONS = { crs: "string", units: "string", up: "string", spacing: "array", columns: "string", lod: "number" };
 
-let operations, form;
+let operations, form, shownHandle, rereadable;
 let objects = [];
+const answers = new Map(); // by handle: the one that it came with in this tab, with its `request` or its `group` of files
 
-// The daemon keeps no names, so the browser remembers what each handle was made from.
-const nameOf = (handle) => localStorage.getItem(handle) ?? handle;
+const objectOf = (handle) => objects.find((object) => object.handle === handle);
+const labelOf = (handle) => objectOf(handle)?.label ?? handle;
 
-// An event handler whose failure is shown.
+// An event handler whose failure is shown. Its button waits meanwhile.
 const reporting = (action) => async (event) => {
-  event?.preventDefault();
-  byId("problem").hidden = true;
+  event?.preventDefault?.();
+  const pressed = event?.submitter ?? (event?.currentTarget instanceof HTMLButtonElement ? event.currentTarget : {});
+  if (pressed.ariaDisabled) return;
+  pressed.ariaDisabled = byId("problem").hidden = true;
+  document.querySelectorAll("[aria-invalid]").forEach((input) => (input.ariaInvalid = null));
   try {
     await action(event);
   } catch (error) {
     Object.assign(byId("problem"), { hidden: false, textContent: error.message });
   }
+  pressed.ariaDisabled = null;
   await refresh();
 };
+
+// ---- The daemon's state ----
 
 function showStatus(status) {
   byId("device").textContent = `${status.version} on ${status.device_name}; ${status.queue_depth} queued`;
@@ -41,45 +51,36 @@ function showStatus(status) {
   byId("meters").replaceChildren(...meters);
 }
 
-function showObjects() {
-  const cells = (object) => [nameOf(object.handle), object.kind, sizeText(object.bytes), object.resident.join(", ")];
-  const buttons = ({ handle }) => [
-    button("Show", nameOf(handle), reporting(async () => showResult(nameOf(handle), await call("describe", { object: handle })))),
-    button("Delete", nameOf(handle), reporting(() => call("delete", { object: handle }).then(() => localStorage.removeItem(handle)))),
-  ];
-  showRows(byId("objects"), objects, (object) => object.handle, cells, buttons);
-  form.offer(objects, nameOf);
-}
-
 function showJobs(jobs) {
   const live = jobs.filter((job) => job.state === "queued" || job.state === "running");
-  const cells = (job) => [job.job, job.method, job.stage, element("progress", { value: job.progress })];
-  const buttons = ({ job }) => [button("Cancel", job, reporting(() => call("job_cancel", { job })))];
-  showRows(byId("jobs"), live, (job) => job.job, cells, buttons);
-}
-
-function chooseMethod() {
-  const operation = operations.get(byId("method").value);
-  byId("method-summary").textContent = operation.summary;
-  form = buildForm(operation, byId("fields"));
-  form.offer(objects, nameOf);
-  objects.filter((object) => object.stored).forEach(form.fill);
+  showRows(byId("jobs"), live, ({ job }) => job, ({ job, method }) => {
+    const stage = element("small"), bar = element("progress");
+    const cancel = button("Cancel", job, reporting(() => call("job_cancel", { job })));
+    const update = (now) => ([stage.textContent, bar.value] = [now.stage, now.progress]);
+    return Object.assign(element("li", { title: job }, element("span", {}, element("b", {}, method), " ", stage, bar), cancel), { update });
+  });
 }
 
 async function loadMethods() {
   const posts = Object.values((await page("openapi.json")).paths).map((path) => path.post);
   operations = new Map(posts.filter((post) => post?.["x-geomd-computes"]).map((post) => [post.operationId, post]));
-  byId("method").replaceChildren(...[...operations.keys()].map((name) => new Option(name)));
-  chooseMethod();
+  const group = (label, names) => element("optgroup", { label }, ...names.map((name) => new Option(`${name}: ${operations.get(name).summary.replaceAll("`", "")}`, name)));
+  const others = [...operations.keys()].filter((name) => !MAIN_METHODS.includes(name)).sort();
+  byId("method").replaceChildren(new Option("Choose a method", ""), group("Whole jobs", MAIN_METHODS), group("Other methods", others));
+}
+
+async function refreshObjects() {
+  objects = labelled(await listAll("list", "objects"));
+  showObjects(objects, (handle) => handle === shownHandle, (handle) => answers.get(handle)?.summary?.warnings ?? [], reporting(open));
+  form?.offer(objects);
 }
 
 async function refresh() {
   try {
     showStatus(await page("v1/status"));
-    objects = (await call("list")).result.objects;
     if (!operations) await loadMethods();
-    showObjects();
-    showJobs((await call("job_list", { page_size: 10000 })).result.jobs);
+    await refreshObjects();
+    showJobs(await listAll("job_list", "jobs"));
     byId("sign-in").hidden = true;
     byId("console").hidden = false;
   } catch (error) {
@@ -92,33 +93,109 @@ async function refresh() {
   }
 }
 
-async function upload(files) {
-  const model = files.filter((file) => COLMAP_FILE.test(file.name));
-  const groups = files.filter((file) => !model.includes(file)).map((file) => [file]);
-  for (const group of model.length ? [model, ...groups] : groups) {
-    const name = group.map((file) => file.name).join(", ");
-    const body = new FormData();
-    group.forEach((file) => body.append("object", file));
-    byId("outcome").textContent = `Sending ${name}`;
-    const answer = await call("put", body);
-    localStorage.setItem(answer.result.handle, name);
-    form.fill(answer.result);
-    await showResult(name, answer);
+// ---- Objects ----
+
+function offerRereading(group) {
+  rereadable = group;
+  Object.assign(byId("reread"), { hidden: !group, textContent: `Read ${group?.name} again` });
+}
+
+// `more` are warnings from elsewhere that belong beside it.
+async function show(answer, title, more = []) {
+  shownHandle = answer.result?.handle;
+  if (shownHandle) answers.set(shownHandle, answer);
+  await refreshObjects();
+  if (shownHandle !== answer.result?.handle) return; // the user has moved on
+  offerRereading(answer.group);
+  byId("store").hidden = objectOf(shownHandle)?.stored;
+  const drawn = showResult(title ?? labelOf(shownHandle), answer);
+  showWarnings(more);
+  await drawn;
+}
+
+const open = (handle) => show(answers.get(handle) ?? { result: objectOf(handle) });
+
+// They count for one upload only, since a forgotten `crs` would misplace the next file.
+function takeFileOptions() {
+  const inputs = byId("file-options").elements;
+  const given = Object.entries(FILE_OPTIONS).map(([name, type]) => [name, parse(name, type, inputs[name].value.trim())]);
+  byId("file-options").reset();
+  byId("file-options").firstElementChild.open = false;
+  return given.filter(([, value]) => value !== undefined);
+}
+
+// One file that cannot be read does not stop the others.
+async function upload(groups) {
+  const options = takeFileOptions(), suffix = options.length ? ` (${options.map((option) => option.join(" ")).join(", ")})` : "";
+  const added = [], failures = [];
+  for (const group of groups) {
+    byId("sending").textContent = `Reading ${group.name}…`;
+    const name = new TextDecoder().decode(new TextEncoder().encode(group.name + suffix).slice(0, 250));
+    await call("put", { object: { file: group.files, ...Object.fromEntries(options) }, name }).then(
+      (answer) => answers.set(answer.result.handle, added[added.push({ ...answer, group }) - 1]),
+      (error) => failures.push({ error, group }),
+    );
   }
+  byId("sending").textContent = "";
+  const earlier = added.slice(0, -1).flatMap(({ summary, group }) => summary.warnings.map((warning) => `${group.name}: ${warning}`));
+  if (added.length) await show(added.at(-1), null, earlier);
+  if (!failures.length) return;
+  const { error, group } = failures.at(-1);
+  offerRereading(group);
+  pointAt(byId("file-options"), error.field?.split(".").at(-1));
+  throw new Error(failures.map((failure) => failure.error.message.replace(/^object(\.file)?: /, "")).join("\n"));
+}
+
+async function store() {
+  const kept = shownHandle, answer = await call("put", { object: kept });
+  await call("delete", { object: kept });
+  await show({ ...answers.get(kept), result: answer.result }, null, answer.summary.warnings);
+}
+
+async function remove() {
+  if (objectOf(shownHandle)?.stored && !confirm(`Delete ${labelOf(shownHandle)}, for everyone who uses it?`)) return;
+  await call("delete", { object: shownHandle });
+  answers.delete(shownHandle);
+  shownHandle = null;
+  offerRereading(null);
+  clearResult("Deleted");
+}
+
+// ---- Calls ----
+
+function chooseMethod() {
+  const operation = operations.get(byId("method").value);
+  byId("call-body").hidden = !operation;
+  byId("snippet").hidden = true;
+  byId("method-summary").textContent = operation?.summary.replaceAll("`", "") ?? "";
+  form = operation && buildForm(operation, byId("fields"));
+  form?.offer(objects);
+}
+
+// A file option is given when its file is read, so an error that asks for one leads there.
+function explain(error, fields) {
+  const [field, option] = error.field?.split(".") ?? [];
+  if (!Object.hasOwn(FILE_OPTIONS, option) || !objectOf(fields[field])) return pointAt(byId("call"), error.field);
+  offerRereading(answers.get(fields[field])?.group);
+  pointAt(byId("file-options"), option);
+  error.message += `\nGive ${option} under "File options", and read ${labelOf(fields[field])} again.`;
 }
 
 async function run() {
   const method = byId("method").value;
-  const fields = form.read();
-  byId("outcome").textContent = `Running ${method}`;
-  const answer = await call(method, { ...fields, keep: method !== "picture" }).catch((error) => {
-    byId("outcome").textContent = `${method} gave no result`;
+  let fields = {};
+  byId("run").textContent = "Running…";
+  try {
+    fields = form.read();
+    const keep = !["picture", "statistics"].includes(method); // which give only a file, or figures
+    const answer = await call(method, { ...fields, keep });
+    reporting(() => show({ ...answer, request: { method, fields } }, keep ? null : method))(); // Run need not wait for the view
+  } catch (error) {
+    explain(error, fields);
     throw error;
-  });
-  const source = fields[form.objectFields[0]];
-  const name = typeof source === "string" ? `${method} of ${nameOf(source)}` : method;
-  if (answer.result?.handle) localStorage.setItem(answer.result.handle, name);
-  await showResult(name, answer);
+  } finally {
+    byId("run").textContent = "Run";
+  }
 }
 
 const copying = (render) =>
@@ -129,17 +206,28 @@ const copying = (render) =>
     await navigator.clipboard?.writeText(text).catch(() => {}); // it is on the page either way
   });
 
+const nameOf = (handle) => objectOf(handle)?.name ?? labelOf(handle);
+
 byId("sign-in").onsubmit = reporting(() => setToken(byId("token").value.trim()));
 byId("method").onchange = chooseMethod;
 byId("call").onsubmit = reporting(run);
 byId("copy-curl").onclick = copying(asCurl);
 byId("copy-python").onclick = copying(asPython);
-byId("download").onsubmit = reporting(downloadResult);
-byId("files").onchange = reporting(({ target }) => upload([...target.files]).finally(() => (target.value = "")));
-document.ondrop = reporting(({ dataTransfer }) => {
-  document.body.classList.remove("dragging");
-  return upload([...dataTransfer.files]);
+byId("actions").onsubmit = reporting(() => download(nameOf(shownHandle), "get", { object: shownHandle, format: byId("format").value }));
+byId("report").onclick = reporting(() => download(nameOf(shownHandle), "inspect", { ...answers.get(shownHandle).request.fields, format: "html" }));
+byId("store").onclick = reporting(store);
+byId("delete").onclick = reporting(remove);
+byId("file-options").onsubmit = reporting(() => rereadable && upload([rereadable]));
+byId("files").onchange = reporting(({ target }) => {
+  const groups = groupFiles([...target.files]);
+  target.value = "";
+  return upload(groups);
 });
+document.ondrop = (event) => {
+  document.body.classList.remove("dragging");
+  if (event.target.matches?.("#call [type=file]")) return; // that field takes it
+  reporting(async () => upload(await droppedGroups(event.dataTransfer)))(event);
+};
 document.ondragover = (event) => {
   event.preventDefault();
   document.body.classList.add("dragging");

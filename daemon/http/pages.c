@@ -50,7 +50,7 @@ static Status serve_console(const Visit *visit, Reply *reply)
 {
     const ConsoleFile *file = find_console_file(visit->path);
     Buffer *content;
-    TRY(buffer_borrow(file->content, file->size, &content));
+    TRY(buffer_borrow(file->content, strlen(file->content), &content));
     return reply_content(reply, file->media_type, content);
 }
 

@@ -10,8 +10,9 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from . import _saving
+from . import _notebook, _saving
 from ._errors import Error, FailedPrecondition
+from ._transport import Transport
 
 # The members without which an answer is only fields on the sites of its call.
 GEOMETRY = {
@@ -57,6 +58,7 @@ class Caller(Protocol):
     """What results and jobs need of their client."""
 
     progress: bool
+    _transport: Transport
 
     def call(self, method: str, /, **fields: Any) -> Any: ...
 
@@ -64,7 +66,7 @@ class Caller(Protocol):
 class Result:
     """An answer. Its arrays and attributes read as `result.distance` or `result["distance"]`.
 
-    It can be given wherever an object is asked for, and shows as a picture in a notebook.
+    It can be given wherever an object is asked for, and shows in a notebook as a 3D view or a picture.
 
     Attributes
     ----------
@@ -136,6 +138,16 @@ class Result:
         except (Error, OSError):  # the notebook shows the text instead
             return None
 
+    def _repr_html_(self) -> str | None:
+        if self.kind not in _notebook.VIEWED_KINDS:
+            return None
+        try:
+            light = self._client.call("preview", object=self, size=_notebook.VIEWED_SIZE, format="safetensors")
+            shown = light.content, light.summary, self._first_output(), repr(self)
+            return _notebook.view_html(self._client._transport, *shown)
+        except (Error, OSError):
+            return None
+
     def save(self, path: str | os.PathLike[str], format: str | None = None, *, overwrite: bool = False) -> None:
         """Writes the object, with the geometry and fields of its sites, in the format of the path's extension.
 
@@ -178,10 +190,13 @@ class Result:
         described = self._client.call("describe", object=self).summary
         return len(described["shape"]) == 2 and described["arrays"].get("values", {}).get("dtype") in ("u8", "u16")
 
-    def _draw(self) -> Result:
-        """Coloured by this call's first output, whatever other fields its sites have."""
+    def _first_output(self) -> str | None:
+        """What colours it, whatever other fields its sites have."""
         outputs = (name for name, figures in self.summary.items() if isinstance(figures, dict) and "missing" in figures)
-        return cast(Result, self._client.call("picture", object=self, field=next(outputs, None)))
+        return next(outputs, None)
+
+    def _draw(self) -> Result:
+        return cast(Result, self._client.call("picture", object=self, field=self._first_output()))
 
 
 def _brief(value: Any) -> str:
