@@ -56,7 +56,7 @@ function fileControl(path, schema) {
 // A list of the objects of these `kinds`. Where several are joined, each further one has a list of its own.
 function objectControl(path, schema, required, kinds, offered) {
   const type = schema["x-geomd-type"], wanted = kinds.length > 3 ? "object" : kinds.join(", ").replace(/, (?=\w+$)/, " or ");
-  const joins = type === "object" && !kinds.includes("bundle") && !kinds.includes("weather");
+  const joins = type === "object" && kinds.some((kind) => ["mesh", "cloud", "polyline", "grid"].includes(kind));
   const typed = element("input", { hidden: true, autocomplete: "off", spellcheck: false });
   const lists = [], further = element("div");
   let fitting = [], listed;
@@ -109,7 +109,7 @@ function readAll(controls) {
 
 // Its members count only while it is not given as one of its named choices.
 function groupControl(path, schema, required, offered) {
-  const [own, named] = schema.anyOf ?? [schema];
+  const [own, named] = schema.oneOf ?? [schema];
   const members = makeControls(`${path}.`, { ...own, required: required ? own.required : [] }, offered);
   const choice = named && plainControl(path, { ...schema, enum: named.enum, "x-geomd-type": "choice" }, false);
   const title = element("summary", {}, choice ? `or its ${members.map(({ name }) => name).join(" and ")}` : caption(path, required));
