@@ -69,7 +69,9 @@ def geom(*arguments):
 def through_geom():
     geom("get", "scan.xyz", "-o", "scan.laz")
     assert Path("scan.laz").read_bytes()[104] & 0x80  # the point format's flag for compression
-    inspection = geom("inspect", "--part", "part.obj", "--scan", "scan.laz", "--tolerance", "0.1", "-o", "report.html")
+    inspection = geom(
+        "inspect", "--part", "part.obj", "--scan", "scan.laz", "--tolerance", "0.1", "-o", "deviation.ply"
+    )
     sky = geom("sky-view", "--scene", "pit.asc", "--scene.crs", "EPSG:2100", "-o", "sky.tif")["summary"]
     written = geom("get", "sky.tif")["result"]
     assert written["crs"] == "EPSG:2100"

@@ -61,6 +61,7 @@ def test_typescript(geomd, operations):
     pytest.importorskip("openapi_generator_cli")
     need("java", "node", "tsc")
     flags = "--generator-name typescript-fetch --input-spec openapi.json --output geomd"
+    flags += " --global-property apis,models,supportingFiles,apiDocs=false,modelDocs=false"
     quick_start = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
     output_of(TOOLS / "openapi-generator-cli", "generate", *flags.split(), JAVA_TOOL_OPTIONS=quick_start)
     shutil.copy(Path(__file__).parent / "consumer/main_jobs.ts", ".")

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from geomd import __version__
-from support.places import BUILD, DEVICE, ROOT
+from support.places import BUILD, ROOT
 from support.programs import need, output_of
 
 MAIN_JOBS = Path(__file__).with_name("main_jobs.py")
@@ -27,7 +27,7 @@ def fresh_environment(folder):
 
 
 def run_main_jobs(environment):
-    device = "cpu" if "GEOMD_TEST_DEVICE" not in os.environ else DEVICE
+    device = "cuda" if os.environ.get("GEOMD_TEST_DEVICE") == "cuda" else "cpu"
     said = output_of(environment / "bin/python", "-I", MAIN_JOBS, GEOMD_DEVICE=device)
     assert f"geom ran them on {device}, and Python on {device}" in said
 
