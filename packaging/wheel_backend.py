@@ -3,6 +3,7 @@
 So `pip install` of a clone or a git URL gives the wheel that `./run package` gives.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,10 @@ def build_wheel(  # type: ignore[no-redef]
     config_settings: dict[str, list[str] | str] | None = None,
     metadata_directory: str | None = None,
 ) -> str:
+    # pip names this file's folder in a variable, whose name varies with its version. The pip that fetches LASzip would
+    # inherit it, and look here for that package's backend too.
+    for variable in [name for name in os.environ if "_BACKEND_PATH" in name]:
+        del os.environ[variable]
     with tempfile.TemporaryDirectory() as folder:
         try:
             name = build.build_wheel(folder, config_settings, metadata_directory)
