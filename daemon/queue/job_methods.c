@@ -4,10 +4,12 @@
 #include "daemon/queue/encode.h"
 #include "protocol/methods/all.h"
 
-/* Its body is still arriving, or waits to be decoded. */
+/* Its body is still arriving, or waits to be decoded, or it was stopped there and has yet to end. */
 static bool is_early(const Call *other, const Call *call, const char *id)
 {
-    return !other->record && other->state <= CALL_DECODE && other->job.space == call->job.space &&
+    CallState state = other->state;
+    bool is_ending = state == CALL_ENCODE && is_interrupted(&other->ticket.interruption);
+    return !other->record && (state <= CALL_DECODE || is_ending) && other->job.space == call->job.space &&
            strcmp(other->caller.job, id) == 0;
 }
 

@@ -36,23 +36,33 @@ static json_t *describe(const char *id, const Method *method, bool is_background
                      progress, "stage", stage ? stage : state);
 }
 
+/* A job that is stopped before its method starts shows at once as it will end. */
+static json_t *describe_stopped(const char *id, const Method *method, bool is_background, int why)
+{
+    Status code = interruption_status(&why);
+    json_t *description = describe(id, method, is_background, code == STATUS_CANCELED ? "canceled" : "failed", 0, NULL);
+    json_object_set_new(description, "error", error_to_json(error_last()));
+    return description;
+}
+
 static json_t *describe_live(const char *id, const Call *call, bool is_background, bool is_canceled)
 {
+    int why = is_canceled ? INTERRUPTED_BY_CANCEL : __atomic_load_n(&call->ticket.interruption, __ATOMIC_RELAXED);
     CallState state = call->state;
     const char *stage = call->ticket.stage;
     bool has_run = state >= CALL_RUN || stage;
+    bool is_stopped = why == INTERRUPTED_BY_CANCEL || why == INTERRUPTED_BY_HANG_UP || why == INTERRUPTED_BY_DEADLINE;
+    if (is_stopped && (!has_run || !call->ticket.scheduler))
+        return describe_stopped(id, call->caller.method, is_background, why);
     if (state != CALL_RUN)
         stage = state == CALL_WAIT ? "queued" : CALL_STATE_NAMES[state];
-    return describe(id, call->caller.method, is_background,
-                    has_run       ? "running"
-                    : is_canceled ? "canceled"
-                                  : "queued",
-                    call->ticket.progress, stage);
+    return describe(id, call->caller.method, is_background, has_run ? "running" : "queued", call->ticket.progress,
+                    stage);
 }
 
 json_t *call_describe(const Call *call)
 {
-    return describe_live(call->caller.job, call, false, is_interrupted(&call->ticket.interruption));
+    return describe_live(call->caller.job, call, false, false);
 }
 
 json_t *record_describe(const void *untyped)
@@ -61,7 +71,9 @@ json_t *record_describe(const void *untyped)
     const StoredJob *job = &record->job;
     if (record->call)
         return describe_live(job->id, record->call, record->is_background, job->is_canceled);
-    const char *state = !job->has_ended                ? job->is_canceled ? "canceled" : "queued"
+    if (!job->has_ended && job->is_canceled)
+        return describe_stopped(job->id, job->method, record->is_background, INTERRUPTED_BY_CANCEL);
+    const char *state = !job->has_ended                ? "queued"
                         : job->code == STATUS_OK       ? "done"
                         : job->code == STATUS_CANCELED ? "canceled"
                                                        : "failed";

@@ -54,7 +54,7 @@ def test_a_job_is_seen_and_canceled_while_its_body_arrives(daemon):
     with connect(daemon) as connection:
         connection.sendall(head("/v1/project_points", len(body), "Geomd-Job: early") + body[:9])
         eventually(lambda: stage(daemon, "early") == "receive" and in_state(daemon, "receive") == 1)
-        daemon.job_cancel(job="early")
+        assert daemon.job_cancel(job="early")["error"]["code"] == "canceled"
         connection.sendall(body[9:])
         assert read_response(connection)[1]["code"] == job_state(daemon, "early") == "canceled"
 
