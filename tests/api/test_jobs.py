@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from bench import workloads
 from support import faults
 from support.client import refused
 from support.daemon import Daemon
@@ -192,3 +193,11 @@ def test_a_job_that_outgrows_host_memory_fails_though_a_client_waits_for_it():
         job = daemon.project_points(**call, background=True).job
         with refused("resource_exhausted", saying="--host-memory"):
             daemon.job_result(job=job, timeout=30)
+
+
+def test_a_background_job_reserves_disk_for_a_long_history():
+    with Daemon("--disk", "2M", device="cpu") as daemon:
+        fields = {"bundle": workloads.street(0.015), "background": True, "time_limit": 0.01}
+        with refused("resource_exhausted", saying="--disk"):
+            daemon.bundle_adjust(**fields, max_iterations=50_000)
+        assert "history" in daemon.job_result(job=daemon.bundle_adjust(**fields).job).summary

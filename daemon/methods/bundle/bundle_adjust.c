@@ -82,6 +82,18 @@ static Loss screening_loss(const BundleAdjustRequest *request)
     return (Loss){LOSS_HUBER, request->max_error / 2};
 }
 
+/* The summary has a line for each iteration and each surveyed position, and a background job needs disk for those. */
+static Status bound_with_summary(const Job *job, size_t *bytes)
+{
+    enum { ITERATION_BYTES = 64, POSITION_BYTES = 256, LONGEST_HISTORY = 100000, USUAL_STEPS = 16 };
+    const Prepared *prepared = job->prepared;
+    int64_t steps = prepared->cleans || prepared->ground.is_given ? USUAL_STEPS : 1;
+    *bytes += ITERATION_BYTES * (size_t)(steps * min_i64(prepared->whole.max_iterations, LONGEST_HISTORY / steps));
+    for (int group = 0; group < SURVEY_GROUPS; group++)
+        *bytes += POSITION_BYTES * (size_t)prepared->ground.survey.groups[group].count;
+    return STATUS_OK;
+}
+
 static Status bundle_adjust_plan(Job *job, const BundleAdjustRequest *request)
 {
     double began = clock_ms();
@@ -119,6 +131,7 @@ static Status bundle_adjust_plan(Job *job, const BundleAdjustRequest *request)
         largest.dtype = DTYPE_F64;
     }
     TRY(adjustment_plan(job, &largest));
+    job->plan.bound_result = bound_with_summary;
     prepared->planning_ms = clock_ms() - began;
     return STATUS_OK;
 }
