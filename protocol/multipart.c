@@ -94,7 +94,7 @@ static Status add_tensor(Message *message, const char *name, Buffer *body, size_
     return status;
 }
 
-static Status add_part(Message *message, Buffer *body, Span part, size_t *json_left)
+static Status add_part(Message *message, Buffer *body, Span part, const MissingFile *missing, size_t *json_left)
 {
     const char *gap = find(part, "\r\n\r\n");
     if (!gap)
@@ -104,11 +104,13 @@ static Status add_part(Message *message, Buffer *body, Span part, size_t *json_l
     size_t offset = (size_t)((const uint8_t *)content.at - body->data);
     size_t size = (size_t)(content.end - content.at);
     char name[256];
-    File file;
+    File file = {.unread = missing ? missing->size : 0, .descriptor = missing ? missing->descriptor : -1};
     if (!find_parameter(disposition, "name", name, sizeof name))
         return INVALID("a part of the multipart body has no name in its Content-Disposition");
     if (!find_parameter(disposition, "filename", file.name, sizeof file.name) &&
         !find_parameter(disposition, "filename*", file.name, sizeof file.name)) {
+        if (missing)
+            return INVALID("a file that was handed over has no name");
         if (find_header(headers, "content-type: " SAFETENSORS_MEDIA_TYPE).at < headers.end)
             return add_tensor(message, name, body, offset, size, *json_left);
         if (size > *json_left)
@@ -116,7 +118,7 @@ static Status add_part(Message *message, Buffer *body, Span part, size_t *json_l
         *json_left -= size;
         return add_value(message, name, content);
     }
-    if (size == 0 && file.name[0] == '\0')
+    if (size == 0 && !missing && file.name[0] == '\0')
         return STATUS_OK; /* a form's file input that was left empty */
     TRY(buffer_slice(body, offset, size, &file.content));
     Status status = message_add_file(message, name, &file);
@@ -140,7 +142,16 @@ static const char *find_end(Span rest, const char *delimiter)
     return fits ? gap + 4 + length : find(rest, delimiter);
 }
 
-Status multipart_decode(Buffer *body, const char *content_type, size_t most_json, Message *message)
+/* Whether the next part has only its headers, and ends at `end`. */
+static bool is_empty_at(Span rest, const char *end, const char *delimiter)
+{
+    const char *gap = end > rest.at ? find((Span){rest.at, end}, "\r\n\r\n") : NULL;
+    return gap && gap + 4 == end && starts_with((Span){end, rest.end}, delimiter) &&
+           !find((Span){rest.at, end}, delimiter);
+}
+
+Status multipart_decode_around(Buffer *body, const char *content_type, size_t most_json, const MissingFile *missing,
+                               int missing_count, Message *message)
 {
     char delimiter[256] = "\r\n--";
     Span type = {content_type, content_type + strlen(content_type)};
@@ -153,12 +164,20 @@ Status multipart_decode(Buffer *body, const char *content_type, size_t most_json
     if (!first)
         return INVALID("the multipart body does not contain its boundary");
     rest.at = first + strlen(delimiter + 2);
+    int taken = 0;
     while (!starts_with(rest, "--")) {
-        const char *end = find_end(rest, delimiter);
+        const char *place = taken < missing_count ? (const char *)body->data + missing[taken].at : NULL;
+        const MissingFile *file = place && is_empty_at(rest, place, delimiter) ? &missing[taken++] : NULL;
+        const char *end = file ? place : find_end(rest, delimiter);
         if (!end)
             return INVALID("the multipart body is cut off: its last boundary is missing");
-        TRY(add_part(message, body, (Span){rest.at, end}, &most_json));
+        TRY(add_part(message, body, (Span){rest.at, end}, file, &most_json));
         rest.at = end + strlen(delimiter);
     }
-    return STATUS_OK;
+    return taken == missing_count ? STATUS_OK : INVALID("a file that was handed over is no part of the form");
+}
+
+Status multipart_decode(Buffer *body, const char *content_type, size_t most_json, Message *message)
+{
+    return multipart_decode_around(body, content_type, most_json, NULL, 0, message);
 }

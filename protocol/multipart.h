@@ -5,3 +5,14 @@
 
 /* Files share `body`. The other parts may take `most_json` bytes in all. */
 Status multipart_decode(Buffer *body, const char *content_type, size_t most_json, Message *message);
+
+/* A file that a client has handed over, and whose bytes the body lacks. */
+typedef struct {
+    size_t at; /* where they would begin */
+    size_t size;
+    int descriptor;
+} MissingFile;
+
+/* The same for such a body. It fails unless each of the files, in order, is the whole content of a file's part. */
+Status multipart_decode_around(Buffer *body, const char *content_type, size_t most_json, const MissingFile *missing,
+                               int missing_count, Message *message);

@@ -152,7 +152,11 @@ static Status check_shape(Array *array, int least_columns, int most_columns)
 static Status check_indices(const Array *array, int64_t limit, const char *into)
 {
     const int32_t *indices = array_data(array);
-    for (int64_t i = 0, count = array_count(array); i < count; i++)
+    int64_t count = array_count(array);
+    uint32_t bound = limit < INT32_MAX ? (uint32_t)limit : INT32_MAX, any_beyond = 0;
+    for (int64_t i = 0; i < count; i++) /* without a branch, so that it vectorises */
+        any_beyond |= (uint32_t)indices[i] >= bound;
+    for (int64_t i = 0; any_beyond && i < count; i++)
         if (indices[i] < 0 || indices[i] >= limit)
             return INVALID("entry %s is %d, out of range: there are %" PRId64 " %s, numbered from 0",
                            array_position_text(array, i).text, indices[i], limit, into);

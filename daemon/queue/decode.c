@@ -24,14 +24,33 @@ bool content_type_is_json(const char *content_type)
            !has_media_type(content_type, "multipart/form-data");
 }
 
+/* Leaves the files of a form to their readers, if it can. A background job needs its whole body, to store it. */
+static bool decode_around_files(Call *call)
+{
+    MissingFile files[HANDOVER_MOST_GAPS];
+    const char *content_type = call->caller.content_type;
+    int count = has_media_type(content_type, "multipart/form-data") ? handover_list_files(call->handover, files) : 0;
+    if (count > 0 &&
+        multipart_decode_around(call->body, content_type, config.max_json, files, count, &call->message) == STATUS_OK) {
+        const json_t *background = json_object_get(call->message.json, "background");
+        if (!background || json_is_false(background))
+            return true;
+    }
+    message_release(&call->message);
+    return false;
+}
+
 static Status decode_message(Call *call)
 {
     const char *content_type = call->caller.content_type;
     if (call->delivery == DELIVER_TO_DISK)
         TRY(job_read_request(&call->stored, call->caller.content_type, &call->body));
     if (call->handover) {
-        TRY(handover_fill(call->handover, call->job.device, &call->body));
+        TRY(handover_check(call->handover, call->job.device, call->body->size));
         call->job.outlet = &call->handover->outlet;
+        if (decode_around_files(call))
+            return STATUS_OK;
+        TRY(handover_fill(call->handover, &call->body));
     }
     if (content_type_is_json(content_type) && call->body->size > config.max_json && call->handover)
         return FAIL(STATUS_RESOURCE_EXHAUSTED, "the JSON is larger than the %s of --max-json",
@@ -161,10 +180,13 @@ Status decode_call(Call *call)
     call->wants_heavy |= pass.met_heavy && !call->is_on_loop;
     if (pass.met_heavy)
         return STATUS_OK;
+    if (status == STATUS_OK && call->caller.method->computes)
+        status = plan(job); /* which may read files too */
+    TRY(handover_check_unchanged(call->handover));
     TRY(status);
     call->is_decoded = true;
     if (call->caller.method->computes)
-        return plan(job);
+        return STATUS_OK;
     job->summary = json_object();
     if (job->handler) {
         call->state = CALL_RUN;

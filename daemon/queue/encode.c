@@ -43,12 +43,13 @@ static Status add_report(const Call *call, json_t *answer)
     return json_check_memory();
 }
 
-static Status add_file(const Object *object, const char *format_name, json_t *warnings, Message *answer)
+static Status add_file(const Object *object, const char *format_name, json_t *warnings, OutputFiles *outputs,
+                       Message *answer)
 {
     const Format *format;
     Array content = {DTYPE_U8, 1};
     TRY(formats_find_writer(format_name, &format));
-    TRY(formats_write(format_name, object, warnings, &content.buffer));
+    TRY(formats_write(format_name, object, warnings, outputs, &content.buffer));
     content.shape[0] = (int64_t)content.buffer->size;
     Status status = message_set_array(answer, "file.content", &content);
     array_release(&content);
@@ -62,7 +63,8 @@ static Status add_result(Call *call, const char *format, Message *answer)
 {
     Job *job = &call->job;
     if (job->result && format)
-        return add_file(job->result, format, job->request.warnings, answer);
+        return add_file(job->result, format, job->request.warnings, call->handover ? &call->handover->outputs : NULL,
+                        answer);
     json_t *result = job->result_json ? json_incref(job->result_json) : json_object();
     TRY(message_set(answer, "result", result));
     if (!job->result)
@@ -155,7 +157,7 @@ static Status write_deferred_file(Message *answer, Arena *arena)
     Object *result;
     TRY(object_new_in(arena, KIND_NONE, &result));
     TRY(object_from_message(answer, json_object_get(answer->json, "result"), result));
-    TRY(add_file(result, json_string_value(json_object_get(answer->json, "format")), NULL, answer));
+    TRY(add_file(result, json_string_value(json_object_get(answer->json, "format")), NULL, NULL, answer));
     json_object_del(answer->json, "result");
     json_object_del(answer->json, "format");
     return STATUS_OK;
@@ -296,6 +298,9 @@ void encode_call(Call *call)
         (call->stored.has_ended ? job_remove : job_disown)(&call->stored);
     if (call->error.code == STATUS_OK)
         call_attempt(call, call->encode);
+    Status unwritten = call->error.code == STATUS_OK ? STATUS_OK : handover_empty_outputs(call->handover);
+    if (unwritten != STATUS_OK)
+        call_fail(call, unwritten);
     if (!call->has_more_parts) {
         encode_ending(call);
         job_release(&call->job); /* here, since a client may take long to read its reply */

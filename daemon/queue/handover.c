@@ -5,6 +5,8 @@
 #include "daemon/store/spool.h"
 #include "daemon/system/config.h"
 #include "protocol/formats/bundle/tar.h"
+#include "protocol/formats/input.h"
+#include "protocol/formats/output.h"
 #include "protocol/formats/parallel.h"
 #include "protocol/json_text.h"
 
@@ -16,8 +18,7 @@
 #include <unistd.h>
 
 enum {
-    BLOCK_BYTES = 1 << 20,
-    WRITTEN_BYTES = 16 << 20, /* between two looks for an interruption */
+    SPOOLED_BYTES = 16 << 20, /* at a time */
     MOST_OPEN = 512,          /* of all calls together, which leaves the daemon descriptors for its own work */
 };
 
@@ -136,6 +137,9 @@ static Status check_descriptor(Handover *handover, Handed *handed)
         return FAIL(STATUS_UNIMPLEMENTED, "its file system has no blocks; send the bytes");
     if (handed->is_output && (facts->st_size > 0 || flags & O_APPEND || facts->st_mode & (S_ISUID | S_ISGID)))
         return INVALID("an output must be sealed memory, or an empty, ordinary file that is not open for appending");
+    handover->outputs.list = handover->output_list;
+    if (handed->is_output)
+        handover->output_list[handover->outputs.count++] = (OutputFile){handed->member, handed->number};
     return STATUS_OK;
 }
 
@@ -183,34 +187,12 @@ typedef struct {
     size_t offset;
 } Copy;
 
-static Status changed(void)
-{
-    return FAIL(STATUS_FAILED_PRECONDITION, "a file has changed since it was opened; try again once it is complete");
-}
-
-static Status read_block(void *context, int worker, int64_t block)
-{
-    const Copy *copy = context;
-    size_t done = (size_t)block * BLOCK_BYTES, end = min_size(done + BLOCK_BYTES, copy->size);
-    while (done < end) {
-        ssize_t got = pread(copy->file, copy->to + done, end - done, (off_t)(copy->offset + done));
-        if (got == 0)
-            return changed();
-        if (got < 0 && errno != EINTR)
-            return FAIL(STATUS_FAILED_PRECONDITION, "a file cannot be read: %s", strerror(errno));
-        done += got > 0 ? (size_t)got : 0;
-    }
-    return STATUS_OK;
-}
-
 static Status run_copy(Copy copy)
 {
-    if (copy.from) {
-        parallel_copy(copy.to, copy.from, copy.size);
-        return interruption_check();
-    }
-    int64_t blocks = (int64_t)((copy.size + BLOCK_BYTES - 1) / BLOCK_BYTES);
-    return parallel_blocks(blocks, parallel_workers(blocks / 2), read_block, &copy);
+    if (!copy.from)
+        return input_read(copy.file, copy.offset, copy.size, copy.to);
+    parallel_copy(copy.to, copy.from, copy.size);
+    return interruption_check();
 }
 
 /* ---- The body ---- */
@@ -242,11 +224,26 @@ static Status append_gap(const Handed *handed, const Gap *gap, Assembly *whole)
 {
     if (handed->memory)
         return append(whole, (Copy){.from = handed->memory->data + gap->offset, .size = gap->size});
-    TRY(append(whole, (Copy){.size = gap->size, .file = handed->number, .offset = gap->offset}));
-    struct stat now;
-    bool is_same = fstat(handed->number, &now) == 0 && now.st_size == handed->facts.st_size &&
-                   memcmp(&now.st_mtim, &handed->facts.st_mtim, sizeof now.st_mtim) == 0;
-    return is_same ? STATUS_OK : changed();
+    return append(whole, (Copy){.size = gap->size, .file = handed->number, .offset = gap->offset});
+}
+
+static Status check_unchanged(const Handover *handover)
+{
+    for (const Gap *gap = handover->gaps; gap < handover->gaps + handover->gap_count; gap++) {
+        const Handed *handed = &handover->descriptors[gap->descriptor];
+        struct stat now;
+        if (!handed->memory && (fstat(handed->number, &now) != 0 || now.st_size != handed->facts.st_size ||
+                                memcmp(&now.st_mtim, &handed->facts.st_mtim, sizeof now.st_mtim) != 0))
+            return FAIL(STATUS_FAILED_PRECONDITION, FILE_HAS_CHANGED);
+    }
+    return STATUS_OK;
+}
+
+Status handover_check_unchanged(const Handover *handover)
+{
+    if (handover && !handover->is_filled)
+        TRY_FIELD(HANDOVER_FIELD, check_unchanged(handover));
+    return STATUS_OK;
 }
 
 static Status assemble(const Handover *handover, const Buffer *sent, Assembly *whole)
@@ -284,14 +281,12 @@ static Status check_gaps(const Handover *handover, size_t size)
 static Status fill(Handover *handover, Buffer **body)
 {
     size_t size = (*body)->size + handover->gap_bytes;
-    TRY(check_descriptors(handover));
-    TRY(check_gaps(handover, size));
     if (handover->gap_count == 0)
         return STATUS_OK;
     Assembly whole = {0};
     whole.is_spooled = size > host_limit() / 4 || buffer_new(size, &whole.memory) != STATUS_OK;
     if (whole.is_spooled)
-        TRY(buffer_new(min_size(host_limit() / 16, WRITTEN_BYTES), &whole.memory));
+        TRY(buffer_new(min_size(host_limit() / 16, SPOOLED_BYTES), &whole.memory));
     Status status = assemble(handover, *body, &whole);
     if (status == STATUS_OK) {
         buffer_release(*body);
@@ -301,12 +296,33 @@ static Status fill(Handover *handover, Buffer **body)
         status = spool_finish(&whole.spool, body);
     spool_discard(&whole.spool);
     buffer_release(whole.memory);
-    return status;
+    return status == STATUS_OK ? check_unchanged(handover) : status;
 }
 
-Status handover_fill(Handover *handover, const Device *device, Buffer **body)
+Status handover_fill(Handover *handover, Buffer **body)
 {
+    handover->is_filled = true;
     TRY_FIELD(HANDOVER_FIELD, fill(handover, body));
+    return STATUS_OK;
+}
+
+int handover_list_files(const Handover *handover, MissingFile files[HANDOVER_MOST_GAPS])
+{
+    size_t before = 0;
+    for (int i = 0; i < handover->gap_count; before += handover->gaps[i++].size) {
+        const Gap *gap = &handover->gaps[i];
+        const Handed *handed = &handover->descriptors[gap->descriptor];
+        if (handed->memory)
+            return 0;
+        files[i] = (MissingFile){gap->at - before, gap->size, handed->number};
+    }
+    return handover->gap_bytes > host_limit() / 4 ? 0 : handover->gap_count; /* such a body goes to disk */
+}
+
+Status handover_check(Handover *handover, const Device *device, size_t sent_bytes)
+{
+    TRY_FIELD(HANDOVER_FIELD, check_descriptors(handover));
+    TRY_FIELD(HANDOVER_FIELD, check_gaps(handover, sent_bytes + handover->gap_bytes));
     for (const Handed *handed = handover->descriptors; handed < handover->descriptors + handover->count; handed++)
         if (handed->stays > 0 && handed->memory && handed->memory == handover->outlet.memory)
             handover->outlet.pinned = mappings_pin(handover->mappings, device, handed->memory, (size_t)handed->stays);
@@ -315,63 +331,38 @@ Status handover_fill(Handover *handover, const Device *device, Buffer **body)
 
 /* ---- The answer ---- */
 
-typedef struct {
-    const Handover *handover;
-    const Buffer *contents[HANDOVER_MOST_DESCRIPTORS];
-} Files;
-
-/* One thread to a file: the kernel lets only one write to it at a time. */
-static Status write_file(void *context, int worker, int64_t position)
+/* A file that is whole in the reply, as a background job's is, goes to the output, or each file of a tar to its own. */
+static Status write_file(OutputFiles *outputs, const Reply *reply, Arena *arena)
 {
-    const Files *files = context;
-    const Buffer *content = files->contents[position];
-    for (size_t done = 0; content && done < content->size;) {
-        TRY(interruption_check());
-        ssize_t put = pwrite(files->handover->descriptors[position].number, content->data + done,
-                             min_size(content->size - done, WRITTEN_BYTES), (off_t)done);
-        if (put == 0 || (put < 0 && errno != EINTR))
-            return FAIL(errno == EFBIG ? STATUS_UNIMPLEMENTED : STATUS_FAILED_PRECONDITION,
-                        "cannot write the output: %s", strerror(errno));
-        done += put > 0 ? (size_t)put : 0;
-    }
+    File whole = {.content = reply->body.pieces[0]};
+    const File *files = &whole;
+    bool is_whole = outputs_find(outputs, NULL);
+    int count = is_whole;
+    if (!is_whole && outputs->count > 0 && has_extension(reply->file_name, "tar"))
+        TRY(tar_list(&(Reading){.content = whole.content, .arena = arena}, &files, &count));
+    for (int i = 0; !is_whole && i < count; i++)
+        if (!outputs_find(outputs, files[i].name))
+            return STATUS_OK;
+    for (const File *file = files; file < files + count; file++)
+        TRY(output_append(outputs_find(outputs, is_whole ? NULL : file->name), file->content->data,
+                          file->content->size));
+    outputs->were_written = count > 0;
     return STATUS_OK;
 }
 
-static bool assign(Files *files, const char *member, const Buffer *content)
+Status handover_empty_outputs(Handover *handover)
 {
-    for (int i = 0; i < files->handover->count; i++) {
-        const Handed *handed = &files->handover->descriptors[i];
-        if (handed->is_output && !handed->memory && !handed->is_gpu && !files->contents[i] &&
-            (member ? handed->member && strcmp(handed->member, member) == 0 : !handed->member)) {
-            files->contents[i] = content;
-            return true;
-        }
+    int error = 0;
+    for (int i = 0; handover && i < handover->outputs.count; i++) {
+        const OutputFile *output = &handover->output_list[i];
+        if (output->size > 0)
+            (void)!ftruncate(output->descriptor, 0);
+        error = output->error ? output->error : error;
     }
-    return false;
-}
-
-/* The reply's file goes to the output, or each file of a tar to its own. Otherwise it stays in the reply. */
-static Status write_files(const Handover *handover, Reply *reply, Arena *arena, json_t *header)
-{
-    Files files = {handover};
-    Buffer **content = &reply->body.pieces[0];
-    if (!assign(&files, NULL, *content)) {
-        const File *members;
-        int count = 0, assigned = 0;
-        if (has_extension(reply->file_name, "tar"))
-            TRY(tar_list(&(Reading){.content = *content, .arena = arena}, &members, &count));
-        while (assigned < count && assign(&files, members[assigned].name, members[assigned].content))
-            assigned++;
-        if (count == 0 || assigned < count)
-            return STATUS_OK;
-    }
-    Status status = parallel_blocks(handover->count, parallel_workers(handover->count), write_file, &files);
-    for (int i = 0; i < handover->count && status != STATUS_OK; i++)
-        if (files.contents[i])
-            (void)!ftruncate(handover->descriptors[i].number, 0);
-    TRY(status);
-    json_object_set_new(header, "written", json_true());
-    return pieces_empty(&reply->body, 0);
+    if (error) /* a limit on the size of this process's files does not bind the client */
+        TRY_FIELD(HANDOVER_FIELD, FAIL(error == EFBIG ? STATUS_UNIMPLEMENTED : STATUS_FAILED_PRECONDITION,
+                                       "cannot write the output: %s", strerror(error)));
+    return STATUS_OK;
 }
 
 static Status move_arrays(Handover *handover, Pieces *body, json_t *header)
@@ -414,9 +405,13 @@ static Status write_reply(Handover *handover, Reply *reply, Arena *arena)
 {
     json_t *header = json_object();
     TRY(json_defer(arena, header));
-    if (reply->summary_header)
-        TRY(write_files(handover, reply, arena, header));
-    else if (handover->outlet.memory)
+    if (reply->summary_header && !handover->outputs.were_written)
+        TRY(write_file(&handover->outputs, reply, arena));
+    if (handover->outputs.were_written) {
+        json_object_set_new(header, "written", json_true());
+        TRY(pieces_empty(&reply->body, 0));
+    }
+    if (!reply->summary_header && handover->outlet.memory)
         TRY(write_arrays(handover, &reply->body, header));
     TRY(json_check_memory());
     Writer text = {0};

@@ -1,5 +1,6 @@
 #include "daemon/store/digest.h"
 
+#include "protocol/formats/input.h"
 #include "protocol/json_text.h"
 
 #include <gnutls/crypto.h>
@@ -53,6 +54,20 @@ static void write_content(Writer *out, const Buffer *content, bool whole)
         writer_text(out, digest_bytes(content->data + content->size - counted, counted).text);
 }
 
+/* As write_content would for its bytes. No background job has a file that is still unread. */
+static Status write_unread(Writer *out, const File *file)
+{
+    uint8_t sample[SAMPLED_BYTES];
+    size_t counted = file->unread < SAMPLED_BYTES ? file->unread : SAMPLED_BYTES;
+    TRY(input_read(file->descriptor, 0, counted, sample));
+    writer_printf(out, "%zu %s", file->unread, digest_bytes(sample, counted).text);
+    if (counted == file->unread)
+        return out->status;
+    TRY(input_read(file->descriptor, file->unread - counted, counted, sample));
+    writer_text(out, digest_bytes(sample, counted).text);
+    return out->status;
+}
+
 Status digest_message(const char *method, const Message *message, bool whole, Digest *digest)
 {
     Writer out = {0};
@@ -67,7 +82,10 @@ Status digest_message(const char *method, const Message *message, bool whole, Di
         }
         for (int file = 0; file < attachment->file_count; file++) {
             writer_text(&out, attachment->files[file].name);
-            write_content(&out, attachment->files[file].content, whole);
+            if (attachment->files[file].unread)
+                out.status = write_unread(&out, &attachment->files[file]);
+            else
+                write_content(&out, attachment->files[file].content, whole);
         }
     }
     Status status = out.status;

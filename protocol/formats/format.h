@@ -15,9 +15,10 @@ static inline bool has_extension(const char *name, const char *extension)
 }
 
 typedef struct {
-    const char *name;  /* the file's, without its folder or ".gz" */
-    Buffer *content;   /* already gunzipped, and not NUL-ended; array_view shares it */
-    const File *files; /* all that were sent for the field, this one included: a model's files, or sidecars */
+    const char *name;        /* the file's, without its folder or ".gz" */
+    Buffer *content;         /* already gunzipped, and not NUL-ended; array_view shares it */
+    const File *partly_read; /* the file, if `content` is only its start: see Format.is_header_and_records */
+    const File *files;       /* all that were sent for the field, this one included: a model's files, or sidecars */
     int file_count;
     KindSet wanted;      /* what the field takes, for files that could be read as more than one kind */
     Arena *arena;        /* released after the read */
@@ -28,10 +29,26 @@ typedef struct {
     bool hides_crs;      /* set by a reader that finds a crs, but cannot tell which: the caller must then give it */
 } Reading;
 
+/* An empty file that a client has handed over. */
+typedef struct {
+    const char *member; /* it is for that file of a tar, or with NULL for a whole file */
+    int descriptor;
+    size_t size; /* so far */
+    int error;   /* the errno of a write that failed */
+} OutputFile;
+
+typedef struct {
+    OutputFile *list;
+    int count;
+    bool were_written;
+} OutputFiles;
+
 typedef struct {
     Writer *out;
     Arena *arena;
     json_t *warnings;
+    OutputFile *output;   /* where the bytes of `out` go next (output.h), or NULL */
+    OutputFiles *outputs; /* for a format of many files, or NULL */
 } Writing;
 
 typedef struct {
@@ -45,6 +62,10 @@ typedef struct {
     /* Optional. Where formats share an extension, those that have this are asked first. */
     bool (*recognize)(const Reading *reading);
     bool reads_many_files;
+
+    /* Optional. Whether a file of `size` bytes, whose start is `content`, ends exactly with the records that follow its
+     * header. Then `read` gets only that start, and takes the records with input_records. */
+    bool (*is_header_and_records)(const Reading *start, size_t size);
 
     /* Fills a new object of KIND_NONE, which object_check then judges. An error names the line or byte and the cause;
      * the file's name is added. Leave a bare array as `values`, with no kind. */

@@ -8,6 +8,8 @@
 #include "protocol/formats/geometry/list.h"
 #include "protocol/formats/grid/list.h"
 #include "protocol/formats/gzip.h"
+#include "protocol/formats/input.h"
+#include "protocol/formats/output.h"
 #include "protocol/formats/placing.h"
 #include "protocol/formats/report/list.h"
 #include "protocol/formats/weather/list.h"
@@ -25,7 +27,7 @@
 EACH_FORMAT(DECLARE)
 static const Format *const formats[] = {EACH_FORMAT(ADDRESS)};
 
-enum { MOST_NAMES = 96 };
+enum { MOST_NAMES = 96, START_BYTES = 256 << 10 };
 
 static void drop_gz(char *name)
 {
@@ -68,14 +70,31 @@ static Status find_reader(const Reading *reading, const Format **found)
     return STATUS_OK;
 }
 
-static Status unpack(Arena *arena, const File *sent, File *file)
+/* Reads a file that was handed over, as far as its format needs it in memory. */
+static Status load(const Reading *reading, File *file)
+{
+    const Format *const *format = formats;
+    while (format < formats + COUNT_OF(formats) &&
+           !((*format)->is_header_and_records && has_extension(file->name, (*format)->extensions[0])))
+        format++;
+    if (format < formats + COUNT_OF(formats)) {
+        TRY(input_load(reading->arena, file, START_BYTES));
+        Reading start = {file->name, file->content, .arena = reading->arena};
+        if (file->unread && (*format)->is_header_and_records(&start, file->content->size + file->unread))
+            return STATUS_OK;
+    }
+    return input_load(reading->arena, file, SIZE_MAX);
+}
+
+static Status unpack(const Reading *reading, const File *sent, File *file)
 {
     const char *name = sent->name;
     for (const char *at = name; *at; at++)
         if (*at == '/' || *at == '\\')
             name = at + 1;
+    *file = *sent;
     snprintf(file->name, sizeof file->name, "%s", name);
-    file->content = sent->content;
+    TRY(load(reading, file));
     bool named_gz = has_extension(file->name, "gz");
     drop_gz(file->name);
     if (!gzip_has_magic(file->content->data, file->content->size))
@@ -86,7 +105,7 @@ static Status unpack(Arena *arena, const File *sent, File *file)
         return STATUS_OK; /* a binary file may begin with those bytes by chance */
     TRY(status);
     file->content = unpacked;
-    return buffer_defer(arena, unpacked);
+    return buffer_defer(reading->arena, unpacked);
 }
 
 /* A file leads its sidecars. Otherwise the first that belongs to a format of many files leads; the rest may be
@@ -101,6 +120,7 @@ static Status choose_leader(Reading *reading, const Format **format)
             continue;
         reading->name = reading->files[i].name;
         reading->content = reading->files[i].content;
+        reading->partly_read = reading->files[i].unread ? &reading->files[i] : NULL;
         Status status = find_reader(reading, format);
         if (reading->file_count - sidecars <= 1 || (status == STATUS_OK && (*format)->reads_many_files))
             return status;
@@ -118,7 +138,7 @@ static Status read_files(Reading *reading, const File *sent, const FileOptions *
     TRY(ARENA_NEW(reading->arena, (size_t)reading->file_count, &files));
     for (int i = 0; i < reading->file_count; i++) {
         reading->name = sent[i].name;
-        TRY(unpack(reading->arena, &sent[i], &files[i]));
+        TRY(unpack(reading, &sent[i], &files[i]));
         TRY(recode_utf16(reading->arena, &files[i].content));
     }
     reading->files = files;
@@ -248,7 +268,8 @@ static Status state_implied_crs(const Writing *writing, const Object **object)
     return crs_set_epsg(copy, 4326);
 }
 
-static Status write_file(const char *name, const Object *object, Writing *writing, Buffer **content)
+static Status write_file(const char *name, const Object *object, Writing *writing, OutputFiles *outputs,
+                         Buffer **content)
 {
     const Format *format;
     TRY(formats_find_writer(name, &format));
@@ -258,22 +279,31 @@ static Status write_file(const char *name, const Object *object, Writing *writin
         TRY(leave_out_text(writing, format, &object));
         TRY(state_implied_crs(writing, &object));
     }
+    bool gzips = has_extension(name, "gz");
+    OutputFile *whole = outputs_find(outputs, NULL);
+    writing->output = gzips ? NULL : whole;
+    writing->outputs = gzips || whole ? NULL : outputs;
     TRY(writer_new(writing->arena, &writing->out));
     TRY_FIELD("format", format->write(writing, object));
     TRY(interruption_check());
-    if (!has_extension(name, "gz"))
-        return writer_finish_for_sending(writing->out, content);
     TRY(writing->out->status);
-    Writer *packed;
-    TRY(writer_new(writing->arena, &packed));
-    TRY(gzip_pack(writing->out->data, writing->out->size, packed));
-    return writer_finish(packed, content);
+    if (gzips) {
+        const Writer *plain = writing->out;
+        TRY(writer_new(writing->arena, &writing->out));
+        TRY(gzip_pack(plain->data, plain->size, writing->out));
+        writing->output = whole;
+    }
+    TRY(output_flush(writing));
+    writing->output = NULL; /* whatever a library writes as it is closed is no part of the file */
+    if (whole)
+        outputs->were_written = true;
+    return writer_finish_for_sending(writing->out, content);
 }
 
-Status formats_write(const char *name, const Object *object, json_t *warnings, Buffer **content)
+Status formats_write(const char *name, const Object *object, json_t *warnings, OutputFiles *outputs, Buffer **content)
 {
     Arena arena = {0};
-    Status status = write_file(name, object, &(Writing){.arena = &arena, .warnings = warnings}, content);
+    Status status = write_file(name, object, &(Writing){.arena = &arena, .warnings = warnings}, outputs, content);
     arena_release(&arena);
     return status;
 }

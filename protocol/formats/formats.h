@@ -19,4 +19,5 @@ bool formats_want_sites(const char *name);
 
 Status formats_require_kind(const Format *format, Kind kind);
 
-Status formats_write(const char *name, const Object *object, json_t *warnings, Buffer **content);
+/* `outputs` may be NULL. If the file suits them and goes there, they say so, and `*content` is empty. */
+Status formats_write(const char *name, const Object *object, json_t *warnings, OutputFiles *outputs, Buffer **content);

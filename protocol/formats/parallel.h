@@ -1,7 +1,10 @@
 /* Spreads the blocks of a file, such as tiles or chunks, over the cores. */
 #pragma once
 
-#include "protocol/writer.h"
+#include "common/status.h"
+
+#include <stddef.h>
+#include <stdint.h>
 
 /* How many workers there are for so many blocks: at least one. */
 int parallel_workers(int64_t blocks);
@@ -14,10 +17,5 @@ Status parallel_blocks(int64_t blocks, int workers, BlockTask *task, void *conte
 /* Calls `task` for stretches of `each` items, which together are all `count`. It fails only at an interruption. */
 typedef void SpanTask(void *context, int64_t first, int64_t end);
 Status parallel_spans(int64_t count, int64_t each, SpanTask *task, void *context);
-
-/* The same for items that are written one after another, at lengths that only writing them tells. Each task gets a
- * writer of its own, and `out` gets what they wrote, in order. */
-typedef void WritingTask(void *context, Writer *out, int64_t first, int64_t end);
-Status parallel_write(Writer *out, int64_t count, int64_t each, WritingTask *task, void *context);
 
 void parallel_copy(void *to, const void *from, size_t size); /* an interruption leaves it unfinished */

@@ -33,7 +33,7 @@ static Status read_and_write(Arena *arena, Buffer *input, json_t *warnings)
     TRY(formats_read(&file, 1, &(FileOptions){0}, ALL_KINDS, warnings, object));
     TRY(object_check(object, ALL_KINDS));
     Buffer *content;
-    TRY(formats_write(written[input->size % COUNT_OF(written)], object, warnings, &content));
+    TRY(formats_write(written[input->size % COUNT_OF(written)], object, warnings, NULL, &content));
     return buffer_defer(arena, content);
 }
 

@@ -2,6 +2,7 @@
 #include "protocol/formats/cursor.h"
 #include "protocol/formats/format.h"
 #include "protocol/formats/geometry/table.h"
+#include "protocol/formats/output.h"
 #include "protocol/formats/values.h"
 #include "protocol/object_check.h"
 
@@ -170,8 +171,7 @@ static Status write_npy(Writing *writing, const Object *object)
     writer_printf(out, "%*s", (int)(ALIGNMENT - out->size % ALIGNMENT), "\n");
     TRY(out->status);
     memcpy(out->data + PREAMBLE_BYTES - 2, &(uint16_t){(uint16_t)(out->size - PREAMBLE_BYTES)}, 2);
-    writer_bytes(out, array_data(array), array_bytes(array));
-    return STATUS_OK;
+    return output_bytes(writing, array_data(array), array_bytes(array));
 }
 
 const Format npy_format = {

@@ -1,5 +1,6 @@
 /* Any object as a safetensors file, in the shape that it has in a request. */
 #include "protocol/formats/format.h"
+#include "protocol/formats/output.h"
 #include "protocol/object_message.h"
 #include "protocol/safetensors.h"
 
@@ -19,9 +20,9 @@ static Status write_safetensors(Writing *writing, const Object *object)
 {
     Pieces pieces = {0};
     Status status = object_encode(object, 0, &pieces);
-    writer_grow(writing->out, pieces.size);
-    for (int i = 0; i < pieces.count; i++)
-        writer_bytes(writing->out, pieces.pieces[i]->data, pieces.pieces[i]->size);
+    output_expect(writing, pieces.size);
+    for (int i = 0; i < pieces.count && status == STATUS_OK; i++)
+        status = output_bytes(writing, pieces.pieces[i]->data, pieces.pieces[i]->size);
     pieces_release(&pieces);
     return status;
 }

@@ -127,8 +127,10 @@ enum { FOCAL, CX, CY, K1, K2 };
 /* No other model distorts the measurement, so it is undistorted for good, which leaves each residual as it was. */
 static void undistort_nvm_lenses(Writing *writing, BundleArrays *bundle)
 {
-    bool changed = false;
-    for (int64_t i = 0; i < bundle->observation_count; i++) {
+    bool has_any = false, changed = false;
+    for (int64_t i = 0; i < bundle->lens_count; i++)
+        has_any |= bundle->lenses[i].model == LENS_NVM_RADIAL;
+    for (int64_t i = 0; has_any && i < bundle->observation_count; i++) {
         const Lens *lens = &bundle->lenses[bundle->lens_index[bundle->camera_index[i]]];
         const double *p = lens->parameters;
         if (lens->model != LENS_NVM_RADIAL || p[K1] == 0 || p[FOCAL] == 0)

@@ -21,7 +21,12 @@ static int compare_ids(const void *a, const void *b)
 
 Status id_map_build(Arena *arena, const int64_t *ids, int64_t count, const char *what, IdMap *map)
 {
-    map->count = count;
+    *map = (IdMap){.count = count, .first = count ? ids[0] : 0};
+    uint64_t skips = 0;
+    for (int64_t i = 0; i < count; i++)
+        skips |= (uint64_t)ids[i] - (uint64_t)ids[0] - (uint64_t)i;
+    if (!skips)
+        return STATUS_OK;
     TRY(ARENA_NEW(arena, (size_t)count, &map->entries));
     bool ascends = true;
     for (int64_t i = 0; i < count; i++) {
@@ -39,9 +44,9 @@ Status id_map_build(Arena *arena, const int64_t *ids, int64_t count, const char 
 
 int64_t id_map_find(const IdMap *map, int64_t id)
 {
-    uint64_t guess = map->count ? (uint64_t)id - (uint64_t)map->entries[0].id : 0; /* right if there are no gaps */
-    if (guess < (uint64_t)map->count && map->entries[guess].id == id)
-        return map->entries[guess].position;
+    uint64_t position = (uint64_t)id - (uint64_t)map->first;
+    if (!map->entries)
+        return position < (uint64_t)map->count ? (int64_t)position : -1;
     const struct IdEntry *found =
         bsearch(&(struct IdEntry){.id = id}, map->entries, (size_t)map->count, sizeof *found, compare_ids);
     return found ? found->position : -1;

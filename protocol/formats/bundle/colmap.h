@@ -9,10 +9,10 @@ extern const char *const colmap_file_stems[MODEL_FILE_COUNT];
 
 enum { NO_POINT = -1 };
 
-/* COLMAP's ids have gaps and come in any order. */
+/* COLMAP's ids may have gaps, and come in any order. */
 typedef struct {
-    struct IdEntry *entries;
-    int64_t count;
+    struct IdEntry *entries; /* NULL if they count up from `first` */
+    int64_t count, first;
 } IdMap;
 
 /* Refuses an id that comes twice. `what` is "image", say. */

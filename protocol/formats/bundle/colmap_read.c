@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <sys/param.h>
 
 /* The arrays whose length is known only when their file ends. */
 typedef enum {
@@ -54,7 +55,13 @@ typedef struct {
     int64_t points;
 } Stretch;
 
-enum { POINTS_PER_STRETCH = 4096, POINT_WORDS = 8, POINT_BYTES = 43 };
+enum {
+    POINTS_PER_STRETCH = 4096,
+    KEYPOINTS_PER_TASK = 1 << 16,
+    POINT_WORDS = 8,
+    POINT_BYTES = 43,
+    PREFETCH_BYTES = 2048
+};
 
 typedef struct {
     Reading *reading;
@@ -66,7 +73,7 @@ typedef struct {
     ObservationList observations;
     int64_t (*frames)[2];
     bool *claimed; /* each keypoint: whether a track lists it */
-    bool tracks_disagree, last_file_is_whole;
+    bool tracks_disagree, has_unclaimed, last_file_is_whole;
 } Model;
 
 #define ROWS(model, column, type) ((type *)(model)->columns[column]->data)
@@ -196,8 +203,11 @@ static Status count_track(Model *model, Records *records)
         length = (cursor_count_words(records->record) + 1 - POINT_WORDS) / 2;
         length = length > 0 ? length : 0;
     } else {
-        cursor_take(&records->record, POINT_BYTES);
-        TRY(cursor_check(&records->record, "a point"));
+        __builtin_prefetch(
+            records->record.at +
+            MIN(PREFETCH_BYTES, cursor_left(&records->record))); /* each point's place follows from the one before */
+        if (!cursor_take(&records->record, POINT_BYTES))
+            return cursor_check(&records->record, "a point");
         TRY(colmap_list_length(records, "track elements", 2, 2 * sizeof(uint32_t), &length));
     }
     skip_list(records, (size_t)length * 2 * sizeof(uint32_t));
@@ -409,10 +419,21 @@ static Status map_ids(Model *model, Column column, const char *what, IdMap *map)
                         map);
 }
 
+static void look_for_unclaimed(void *context, int64_t first, int64_t end)
+{
+    Model *model = context;
+    bool found = false;
+    for (int64_t i = first; i < end; i++)
+        found |= (ROWS(model, PIXEL_POINT_IDS, int64_t)[i] != NO_POINT) & !model->claimed[i];
+    if (found)
+        __atomic_store_n(&model->has_unclaimed, true, __ATOMIC_RELAXED);
+}
+
 static Status check_unclaimed_keypoints(Model *model)
 {
-    const int64_t *ids = ROWS(model, PIXEL_POINT_IDS, int64_t);
-    for (int64_t i = 0, count = ROW_COUNT(model, PIXEL_POINT_IDS, int64_t); i < count; i++) {
+    const int64_t *ids = ROWS(model, PIXEL_POINT_IDS, int64_t), count = ROW_COUNT(model, PIXEL_POINT_IDS, int64_t);
+    TRY(parallel_spans(count, KEYPOINTS_PER_TASK, look_for_unclaimed, model));
+    for (int64_t i = 0; model->has_unclaimed && i < count; i++) {
         if (ids[i] == NO_POINT || model->claimed[i])
             continue;
         if (!model->last_file_is_whole)

@@ -60,22 +60,16 @@ Status colmap_close(Records *records)
     return STATUS_OK;
 }
 
-Status colmap_integer(Records *records, Dtype dtype, const char *what, int64_t *value)
+Status colmap_text_integer(Records *records, Dtype dtype, const char *what, int64_t *value)
 {
     Cursor *record = &records->record;
-    if (records->is_text) {
-        cursor_skip_blanks(record);
-        *value = -1;
-        if (dtype != DTYPE_I64 || !cursor_skip(record, "18446744073709551615")) /* "no point", printed unsigned */
-            TRY(cursor_integer(record, what, value));
-        if (dtype != DTYPE_I64 && !dtype_holds(dtype, (double)*value))
-            return INVALID_RECORD(records, "%s is %" PRId64 ", out of range", what, *value);
-        return STATUS_OK;
-    }
-    *value = 0;
-    cursor_read(record, value, (size_t)dtype_size(dtype));
-    *value = dtype == DTYPE_I32 ? (int32_t)*value : *value;
-    return cursor_check(record, what);
+    cursor_skip_blanks(record);
+    *value = -1;
+    if (dtype != DTYPE_I64 || !cursor_skip(record, "18446744073709551615")) /* "no point", printed unsigned */
+        TRY(cursor_integer(record, what, value));
+    if (dtype != DTYPE_I64 && !dtype_holds(dtype, (double)*value))
+        return INVALID_RECORD(records, "%s is %" PRId64 ", out of range", what, *value);
+    return STATUS_OK;
 }
 
 Status colmap_any_number(Records *records, const char *what, double *value)
@@ -83,7 +77,7 @@ Status colmap_any_number(Records *records, const char *what, double *value)
     if (records->is_text)
         return cursor_number(&records->record, what, value);
     *value = CURSOR_GET(&records->record, double);
-    return cursor_check(&records->record, what);
+    return records->record.overrun ? cursor_check(&records->record, what) : STATUS_OK;
 }
 
 Status colmap_numbers(Records *records, const char *what, int count, double *values)

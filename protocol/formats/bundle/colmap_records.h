@@ -23,8 +23,21 @@ Status colmap_close(Records *records);
 /* Whether the file has all the records that it counts, and the last one is complete. */
 bool colmap_is_whole(const Records *records);
 
+Status colmap_text_integer(Records *records, Dtype dtype, const char *what, int64_t *value);
+
 /* `dtype` is the binary file's: u8, i32, u32 or i64. */
-Status colmap_integer(Records *records, Dtype dtype, const char *what, int64_t *value);
+static inline Status colmap_integer(Records *records, Dtype dtype, const char *what, int64_t *value)
+{
+    Cursor *record = &records->record;
+    if (records->is_text)
+        return colmap_text_integer(records, dtype, what, value);
+    *value = dtype == DTYPE_I64   ? CURSOR_GET(record, int64_t)
+             : dtype == DTYPE_U32 ? (int64_t)CURSOR_GET(record, uint32_t)
+             : dtype == DTYPE_I32 ? CURSOR_GET(record, int32_t)
+                                  : CURSOR_GET(record, uint8_t);
+    return record->overrun ? cursor_check(record, what) : STATUS_OK;
+}
+
 Status colmap_numbers(Records *records, const char *what, int count, double *values); /* finite ones */
 Status colmap_any_number(Records *records, const char *what, double *value);
 

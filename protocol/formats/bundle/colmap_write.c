@@ -3,14 +3,14 @@
 #include "protocol/formats/bundle/rigs.h"
 #include "protocol/formats/bundle/tar.h"
 #include "protocol/formats/bundle/writing.h"
-#include "protocol/formats/parallel.h"
+#include "protocol/formats/output.h"
 #include "protocol/formats/rotation.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-enum { BYTES_PER_TASK = 200 << 10 };
+enum { BYTES_PER_TASK = 400 << 10 };
 
 typedef struct {
     Writing *writing;
@@ -30,15 +30,15 @@ typedef struct {
     int64_t frame_data_count;
 } Model;
 
-static void put_integer(const Model *model, Dtype dtype, int64_t value)
+static inline void put_integer(const Model *model, Dtype dtype, int64_t value)
 {
     if (model->is_text)
         write_index(model->writing->out, value, ' ');
     else
-        writer_bytes(model->writing->out, &value, (size_t)dtype_size(dtype));
+        writer_bytes(model->writing->out, &value, dtype == DTYPE_I64 ? 8 : dtype == DTYPE_U8 ? 1 : 4);
 }
 
-static void put_numbers(const Model *model, const double *values, int count)
+static inline void put_numbers(const Model *model, const double *values, int count)
 {
     if (model->is_text)
         write_doubles(model->writing->out, values, count, ' ', ' ');
@@ -87,18 +87,6 @@ static void write_camera(const Model *model, int64_t index)
     put_numbers(model, lens->parameters, lens_layout(lens->model).count);
 }
 
-/* An image's observations lie all over memory, and so do their points. */
-static void prefetch_keypoints(const Model *model, int64_t keypoint, int64_t end)
-{
-    enum { AHEAD = 16 };
-    const int32_t *observations = model->keypoints.observations + keypoint;
-    if (keypoint + 2 * AHEAD >= end || observations[AHEAD] < 0 || observations[2 * AHEAD] < 0)
-        return;
-    __builtin_prefetch(model->keypoints.pixels[keypoint + 2 * AHEAD]);
-    __builtin_prefetch(model->bundle.point_index + observations[2 * AHEAD]);
-    __builtin_prefetch(model->point_ids + model->bundle.point_index[observations[AHEAD]]);
-}
-
 static void write_image(const Model *model, int64_t image)
 {
     const BundleArrays *bundle = &model->bundle;
@@ -111,10 +99,9 @@ static void write_image(const Model *model, int64_t image)
     const Keypoints *keypoints = &model->keypoints;
     put_list_length(model, keypoints->starts[image + 1] - keypoints->starts[image]);
     for (int64_t keypoint = keypoints->starts[image]; keypoint < keypoints->starts[image + 1]; keypoint++) {
-        int32_t observation = keypoints->observations[keypoint];
-        prefetch_keypoints(model, keypoint, keypoints->starts[image + 1]);
+        int64_t point_id = keypoints->is_observed[keypoint] ? keypoints->point_ids[keypoint] : NO_POINT;
         put_numbers(model, keypoints->pixels[keypoint], 2);
-        put_integer(model, DTYPE_I64, observation < 0 ? NO_POINT : model->point_ids[bundle->point_index[observation]]);
+        put_integer(model, DTYPE_I64, point_id);
     }
 }
 
@@ -233,7 +220,7 @@ static size_t expected_bytes(const Model *model, ModelFile file, int64_t count)
     return bytes;
 }
 
-static Status write_file(const Model *model, ModelFile file, int64_t count, File *written)
+static Status write_file(const Model *model, ModelFile file, int64_t count)
 {
     static const struct {
         RecordWriter *write_record;
@@ -248,15 +235,42 @@ static Status write_file(const Model *model, ModelFile file, int64_t count, File
     };
     Writer *out = model->writing->out;
     size_t bytes = expected_bytes(model, file, count);
-    writer_grow(out, bytes);
+    output_expect(model->writing, bytes);
     if (model->is_text)
         writer_printf(out, "# %s\n# Number of %s: %" PRId64 "\n", files[file].legend, files[file].things, count);
     put_list_length(model, count);
     int64_t each = count / (int64_t)(bytes / BYTES_PER_TASK + 1) + 1;
-    TRY(parallel_write(out, count, each, write_records, &(FileRecords){model, files[file].write_record}));
-    snprintf(written->name, sizeof written->name, "%s.%s", colmap_file_stems[file], model->is_text ? "txt" : "bin");
-    TRY(writer_finish(out, &written->content));
-    return buffer_defer(model->writing->arena, written->content);
+    TRY(output_items(model->writing, count, each, write_records, &(FileRecords){model, files[file].write_record}));
+    return output_flush(model->writing);
+}
+
+/* Each to an output of its own if the client has handed over those, and otherwise into a tar. */
+static Status write_files(const Model *model)
+{
+    const BundleArrays *bundle = &model->bundle;
+    const int64_t counts[MODEL_FILE_COUNT] = {bundle->lens_count, bundle->camera_count, bundle->point_count,
+                                              model->rig_count, model->frame_count};
+    Writing *whole = model->writing, member = *whole;
+    File files[MODEL_FILE_COUNT] = {0};
+    int file_count = model->rig_count ? MODEL_FILE_COUNT : RIGS_FILE;
+    bool go_apart = true;
+    for (int file = 0; file < file_count; file++) {
+        snprintf(files[file].name, sizeof files->name, "%s.%s", colmap_file_stems[file],
+                 model->is_text ? "txt" : "bin");
+        go_apart &= outputs_find(whole->outputs, files[file].name) != NULL;
+    }
+    Model own = *model;
+    own.writing = &member;
+    for (int file = 0; file < file_count; file++) {
+        member.output = go_apart ? outputs_find(whole->outputs, files[file].name) : NULL;
+        TRY(write_file(&own, (ModelFile)file, counts[file]));
+        TRY(writer_finish(member.out, &files[file].content));
+        TRY(buffer_defer(whole->arena, files[file].content));
+    }
+    if (!go_apart)
+        return tar_write(whole, files, file_count);
+    whole->outputs->were_written = true;
+    return STATUS_OK;
 }
 
 /* The bundle's own ids, which must suit COLMAP, or else numbers from 1. */
@@ -380,17 +394,10 @@ Status colmap_write_model(Writing *writing, const Object *object, bool is_text)
     model.lens_sizes = bundle_member(object, "lens_sizes", ARRAY_OF(DTYPE_I64, bundle->lens_count, 2));
     if (!model.lens_sizes)
         TRY(guess_lens_sizes(&model));
-    TRY(keypoints_match(writing, bundle, &model.keypoints));
+    TRY(keypoints_match(writing, bundle, model.point_ids, &model.keypoints));
     TRY(settle_rigs(&model));
     TRY(ARENA_NEW(writing->arena, (size_t)bundle->camera_count, &model.names));
     for (int64_t image = 0; image < bundle->camera_count; image++)
         TRY(bundle_image_name(writing, bundle, image, &model.names[image]));
-
-    const int64_t counts[MODEL_FILE_COUNT] = {bundle->lens_count, bundle->camera_count, bundle->point_count,
-                                              model.rig_count, model.frame_count};
-    File files[MODEL_FILE_COUNT];
-    int file_count = model.rig_count ? MODEL_FILE_COUNT : RIGS_FILE;
-    for (int file = 0; file < file_count; file++)
-        TRY(write_file(&model, (ModelFile)file, counts[file], &files[file]));
-    return tar_write(writing, files, file_count);
+    return write_files(&model);
 }

@@ -29,7 +29,7 @@ typedef struct {
     int64_t position; /* of the keypoint, or of the observation */
 } Key;
 
-static int compare_likeness(const Key *a, const Key *b)
+static inline int compare_likeness(const Key *a, const Key *b)
 {
     if (a->image != b->image || a->point != b->point)
         return (a->image != b->image ? a->image < b->image : a->point < b->point) ? -1 : 1;
@@ -68,46 +68,46 @@ static void take(Matching *matching, int64_t observation, int64_t keypoint)
     matching->unmatched--;
 }
 
-typedef struct {
-    Matching *matching;
-    int likeness;
-} Pass;
-
-/* Each core goes through all observations in order, and takes those of its own images. It lists them first, so that the
- * processor can fetch many of their keypoints at once. */
-static void match_images(void *context, int64_t first, int64_t end)
+/* The keypoint that KEYPOINT_INDEX names, if it is alike; else -1. */
+static inline int64_t named_keypoint(const Matching *matching, int64_t observation, int likeness)
 {
-    enum { BATCH = 512 };
-    const Pass *pass = context;
-    Matching own = *pass->matching;
-    const int32_t *images = own.bundle->camera_index;
-    own.unmatched = 0;
-    for (int64_t next = 0; next < own.bundle->observation_count;) {
-        int64_t batch[BATCH], count = 0;
-        for (; count < BATCH && next < own.bundle->observation_count; next++) {
-            batch[count] = next;
-            count += (uint64_t)(images[next] - first) < (uint64_t)(end - first);
-        }
-        for (const int64_t *i = batch; i < batch + count; i++) {
-            int64_t image = images[*i], keypoint = own.starts[image] + own.index[*i];
-            if (own.numbers[*i] >= 0 || own.index[*i] < 0 || keypoint >= own.starts[image + 1] || own.taken[keypoint])
-                continue;
-            Key wanted = observation_key(&own, *i, pass->likeness),
-                found = keypoint_key(&own, image, keypoint, pass->likeness);
-            if (compare_likeness(&wanted, &found) == 0)
-                take(&own, *i, keypoint);
-        }
-    }
-    __atomic_add_fetch(&pass->matching->unmatched, own.unmatched, __ATOMIC_RELAXED);
+    int64_t image = matching->bundle->camera_index[observation];
+    int64_t keypoint = matching->starts[image] + matching->index[observation];
+    if (matching->index[observation] < 0 || keypoint >= matching->starts[image + 1])
+        return -1;
+    Key wanted = observation_key(matching, observation, likeness),
+        found = keypoint_key(matching, image, keypoint, likeness);
+    return compare_likeness(&wanted, &found) == 0 ? keypoint : -1;
 }
 
-static Status match_by_index(Matching *matching, int likeness)
+static void mark_named(void *context, int64_t first, int64_t end)
 {
-    if (!matching->index || !matching->unmatched)
-        return STATUS_OK;
-    int64_t images = matching->bundle->camera_count;
-    int64_t each = images / parallel_workers(matching->unmatched / OBSERVATIONS_PER_TASK) + 1;
-    return parallel_spans(images, each, match_images, &(Pass){matching, likeness});
+    const Matching matching = *(const Matching *)context;
+    for (int64_t i = first, keypoint; i < end; i++)
+        if ((keypoint = named_keypoint(&matching, i, SAME_POINT | SAME_PIXEL)) >= 0)
+            __atomic_store_n(&matching.taken[keypoint], true, __ATOMIC_RELAXED);
+}
+
+/* Whether each observation is what its keypoint saw, and has that to itself. If so, those keypoints are `taken`. */
+static bool are_as_read(Matching *matching)
+{
+    if (!matching->index || !matching->seen_ids ||
+        parallel_spans(matching->unmatched, OBSERVATIONS_PER_TASK, mark_named, matching) != STATUS_OK)
+        return false;
+    uint32_t marked = 0;
+    for (int64_t i = 0; i < matching->count; i++)
+        marked += ((const uint8_t *)matching->taken)[i];
+    if (marked != matching->unmatched)
+        memset(matching->taken, 0, (size_t)matching->count);
+    return marked == matching->unmatched;
+}
+
+static void match_by_index(Matching *matching, int likeness)
+{
+    for (int64_t i = 0, keypoint; matching->index && i < matching->bundle->observation_count; i++)
+        if (matching->numbers[i] < 0 && (keypoint = named_keypoint(matching, i, likeness)) >= 0 &&
+            !matching->taken[keypoint])
+            take(matching, i, keypoint);
 }
 
 /* Sorts what is still free on both sides, and walks the two lists together. */
@@ -164,57 +164,68 @@ static Status load_kept(Writing *writing, Matching *matching)
 }
 
 typedef struct {
-    const BundleArrays *bundle;
-    const Keypoints *keypoints;
-} Placing;
+    const Matching *matching;
+    const int64_t *ids_of_points;
+    int64_t *starts, *point_ids;
+    double (*pixels)[2];
+    bool *is_observed;
+} Listing;
 
 static void place_observations(void *context, int64_t first, int64_t end)
 {
-    const BundleArrays *bundle = ((const Placing *)context)->bundle;
-    const Keypoints *keypoints = ((const Placing *)context)->keypoints;
+    const Listing *listing = context;
+    const BundleArrays *bundle = listing->matching->bundle;
     for (int64_t i = first; i < end; i++) {
-        int64_t keypoint = keypoints->starts[bundle->camera_index[i]] + keypoints->numbers[i];
-        keypoints->observations[keypoint] = (int32_t)i;
-        keypoints->pixels[keypoint] = bundle->observations[i];
+        int64_t keypoint = listing->starts[bundle->camera_index[i]] + listing->matching->numbers[i];
+        memcpy(listing->pixels[keypoint], bundle->observations[i], sizeof *listing->pixels);
+        listing->point_ids[keypoint] = listing->ids_of_points[bundle->point_index[i]];
+        listing->is_observed[keypoint] = true;
     }
 }
 
 /* Observations without a keypoint get new ones, after those of their image. */
-static Status list_keypoints(Arena *arena, const Matching *matching, Keypoints *keypoints)
+static Status list_keypoints(Arena *arena, const Matching *matching, const int64_t *point_ids, Keypoints *keypoints)
 {
     const BundleArrays *bundle = matching->bundle;
-    int64_t *starts, total = matching->count + matching->unmatched;
-    TRY(ARENA_ZEROED(arena, bundle->camera_count + 1, &starts));
-    *keypoints = (Keypoints){starts, .numbers = matching->numbers};
-    TRY(ARENA_NEW(arena, total, &keypoints->pixels));
-    TRY(ARENA_NEW(arena, total, &keypoints->observations));
-    memset(keypoints->observations, -1, total * sizeof *keypoints->observations);
+    Listing listing = {matching, point_ids};
+    int64_t total = matching->count + matching->unmatched;
+    TRY(ARENA_ZEROED(arena, bundle->camera_count + 1, &listing.starts));
+    TRY(ARENA_NEW(arena, total, &listing.pixels));
+    TRY(ARENA_NEW(arena, total, &listing.point_ids));
+    TRY(ARENA_ZEROED(arena, total, &listing.is_observed));
+    int64_t *starts = listing.starts;
     for (int64_t image = 0; image < bundle->camera_count; image++)
         starts[image + 1] = matching->starts[image + 1] - matching->starts[image];
     for (int64_t i = 0; matching->unmatched && i < bundle->observation_count; i++)
         if (matching->numbers[i] < 0)
             matching->numbers[i] = (int32_t)starts[bundle->camera_index[i] + 1]++;
     for (int64_t image = 0; image < bundle->camera_count; image++) {
+        int64_t first = matching->starts[image], kept = matching->starts[image + 1] - first;
         starts[image + 1] += starts[image];
-        for (int64_t kept = matching->starts[image]; kept < matching->starts[image + 1]; kept++)
-            keypoints->pixels[starts[image] + kept - matching->starts[image]] = matching->pixels[kept];
+        if (kept)
+            memcpy(listing.pixels[starts[image]], matching->pixels[first], (size_t)kept * sizeof *listing.pixels);
     }
-    return parallel_spans(bundle->observation_count, OBSERVATIONS_PER_TASK, place_observations,
-                          &(Placing){bundle, keypoints});
+    *keypoints = (Keypoints){starts, (const double(*)[2])listing.pixels, listing.is_observed, listing.point_ids,
+                             matching->numbers};
+    return parallel_spans(bundle->observation_count, OBSERVATIONS_PER_TASK, place_observations, &listing);
 }
 
-Status keypoints_match(Writing *writing, const BundleArrays *bundle, Keypoints *keypoints)
+Status keypoints_match(Writing *writing, const BundleArrays *bundle, const int64_t *point_ids, Keypoints *keypoints)
 {
     Matching matching = {bundle, .unmatched = bundle->observation_count};
+    TRY(load_kept(writing, &matching));
+    if (are_as_read(&matching)) {
+        *keypoints = (Keypoints){matching.starts, matching.pixels, matching.taken, matching.seen_ids, matching.index};
+        return STATUS_OK;
+    }
     TRY(ARENA_NEW(writing->arena, bundle->observation_count, &matching.numbers));
     memset(matching.numbers, -1, bundle->observation_count * sizeof *matching.numbers);
-    TRY(load_kept(writing, &matching));
     if (matching.count) {
-        TRY(match_by_index(&matching, SAME_PIXEL | (matching.seen_ids ? SAME_POINT : 0)));
+        match_by_index(&matching, SAME_PIXEL | (matching.seen_ids ? SAME_POINT : 0));
         TRY(match_by_sorting(&matching, SAME_POINT | SAME_PIXEL));
         TRY(match_by_sorting(&matching, SAME_POINT));
         TRY(match_by_sorting(&matching, SAME_PIXEL));
-        TRY(match_by_index(&matching, 0));
+        match_by_index(&matching, 0);
     }
-    return list_keypoints(writing->arena, &matching, keypoints);
+    return list_keypoints(writing->arena, &matching, point_ids, keypoints);
 }

@@ -4,11 +4,12 @@
 #include "protocol/formats/bundle/arrays.h"
 
 typedef struct {
-    int64_t *starts;       /* of each image's keypoints, and the end */
-    const double **pixels; /* of each keypoint */
-    int32_t *observations; /* of each keypoint, or -1 */
-    int32_t *numbers;      /* of each observation's keypoint, within its image */
+    const int64_t *starts;     /* of each image's keypoints, and the end */
+    const double (*pixels)[2]; /* of each keypoint */
+    const bool *is_observed;   /* likewise */
+    const int64_t *point_ids;  /* of each keypoint that is observed */
+    const int32_t *numbers;    /* of each observation's keypoint, within its image */
 } Keypoints;
 
 /* The keypoints that were read keep their numbers, whatever has become of the observations since. */
-Status keypoints_match(Writing *writing, const BundleArrays *bundle, Keypoints *keypoints);
+Status keypoints_match(Writing *writing, const BundleArrays *bundle, const int64_t *point_ids, Keypoints *keypoints);

@@ -1,6 +1,7 @@
 #include "protocol/formats/bundle/survey_files.h"
 
 #include "protocol/formats/encoding.h"
+#include "protocol/formats/input.h"
 #include "protocol/formats/text_cells.h"
 #include "protocol/writer.h"
 
@@ -103,8 +104,10 @@ static uint8_t find_delimiter(Cursor text, int least_cells, Row *row)
 static Status read_rows(Arena *arena, const File *file, bool has_marks, SurveyFile *survey)
 {
     Cursor text, line, cells[MOST_CELLS];
-    Buffer *content = file->content;
+    File whole = *file;
     Writer *rows;
+    TRY(input_load(arena, &whole, SIZE_MAX));
+    Buffer *content = whole.content;
     TRY(recode_utf16(arena, &content));
     TRY(cursor_over_text(content, &text));
     do {

@@ -1,7 +1,7 @@
 #include "protocol/formats/bundle/tar.h"
 
 #include "common/interruption.h"
-#include "protocol/formats/parallel.h"
+#include "protocol/formats/output.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -39,7 +39,7 @@ Status tar_list(const Reading *reading, const File **files, int *count)
         const char *path = archive_entry_pathname(entry);
         if (outcome != ARCHIVE_OK || !path || archive_entry_filetype(entry) != AE_IFREG || length > end - start)
             continue;
-        File file;
+        File file = {0};
         snprintf(file.name, sizeof file.name, "%s", strrchr(path, '/') ? strrchr(path, '/') + 1 : path);
         TRY(buffer_slice(reading->content, start, length, &file.content));
         TRY(buffer_defer(reading->arena, file.content));
@@ -52,11 +52,9 @@ Status tar_list(const Reading *reading, const File **files, int *count)
     return list->status;
 }
 
-static la_ssize_t append(struct archive *tar, void *out, const void *bytes, size_t size)
+static la_ssize_t append(struct archive *tar, void *writing, const void *bytes, size_t size)
 {
-    void *room = writer_extend(out, size); /* which remembers a failure */
-    if (room)
-        parallel_copy(room, bytes, size);
+    output_bytes(writing, bytes, size); /* whose writer remembers a failure */
     return (la_ssize_t)size;
 }
 
@@ -68,10 +66,10 @@ Status tar_write(const Writing *writing, const File *files, int count)
     size_t size = 2 * BLOCK_BYTES;
     for (int i = 0; i < count; i++)
         size += files[i].content->size + 2 * BLOCK_BYTES;
-    writer_grow(writing->out, size);
+    output_expect(writing, size);
     struct archive_entry *entry = archive_entry_new();
     bool works = entry && archive_write_set_format_pax_restricted(tar) == ARCHIVE_OK &&
-                 archive_write_open(tar, writing->out, NULL, append, NULL) == ARCHIVE_OK;
+                 archive_write_open(tar, (void *)writing, NULL, append, NULL) == ARCHIVE_OK;
     for (const File *file = files; works && file < files + count; file++) {
         archive_entry_set_pathname(entry, file->name);
         archive_entry_set_mode(entry, AE_IFREG | 0644);

@@ -1,5 +1,6 @@
 #include "protocol/formats/bundle/writing.h"
 
+#include "protocol/formats/parallel.h"
 #include "protocol/number_text.h"
 
 #include <inttypes.h>
@@ -29,10 +30,35 @@ Status bundle_image_name(Writing *writing, const BundleArrays *bundle, int64_t c
     return STATUS_OK;
 }
 
+typedef struct {
+    const BundleArrays *bundle;
+    Tracks *tracks;
+} Ascending;
+
+/* A track starts wherever the point changes, and so do the empty ones between. */
+static void list_ascending(void *context, int64_t first, int64_t end)
+{
+    const BundleArrays *bundle = ((const Ascending *)context)->bundle;
+    const Tracks *tracks = ((const Ascending *)context)->tracks;
+    for (int64_t i = first; i < end; i++) {
+        int64_t own = i < bundle->observation_count ? bundle->point_index[i] : bundle->point_count;
+        for (int64_t point = i ? bundle->point_index[i - 1] + 1 : 0; point <= own; point++)
+            tracks->starts[point] = (int32_t)i;
+        tracks->order[i] = (int32_t)i;
+    }
+}
+
 Status bundle_tracks(Writing *writing, const BundleArrays *bundle, Tracks *tracks)
 {
+    enum { OBSERVATIONS_PER_TASK = 1 << 15 };
     TRY(ARENA_ZEROED(writing->arena, (size_t)bundle->point_count + 1, &tracks->starts));
-    TRY(ARENA_NEW(writing->arena, (size_t)bundle->observation_count, &tracks->order));
+    TRY(ARENA_NEW(writing->arena, (size_t)bundle->observation_count + 1, &tracks->order));
+    int descends = 0; /* never, in a model that was read from COLMAP's files */
+    for (int64_t i = 1; i < bundle->observation_count; i++)
+        descends |= bundle->point_index[i] < bundle->point_index[i - 1];
+    if (!descends)
+        return parallel_spans(bundle->observation_count + 1, OBSERVATIONS_PER_TASK, list_ascending,
+                              &(Ascending){bundle, tracks});
     for (int64_t i = 0; i < bundle->observation_count; i++)
         tracks->starts[bundle->point_index[i]]++;
     for (int64_t point = 0; point < bundle->point_count; point++)

@@ -80,7 +80,8 @@ typedef struct {
     Cursor points, extras, wkt, geo_keys, geo_doubles, geo_text, laszip, frame_note;
 } LasFile;
 
-Status las_open(Reading *reading, LasFile *file);
+Status las_open(const Reading *reading, LasFile *file);
 Status las_read_crs(Reading *reading, const LasFile *file, Object *object);
 
+bool las_ends_with_points(const Reading *start, size_t size);
 Status las_read(Reading *reading, Object *object);

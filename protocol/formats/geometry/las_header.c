@@ -62,7 +62,7 @@ static bool read_records(LasFile *file, Cursor *cursor, uint32_t count, bool ext
     return !cursor->overrun;
 }
 
-Status las_open(Reading *reading, LasFile *file)
+Status las_open(const Reading *reading, LasFile *file)
 {
     *file = (LasFile){.points = cursor_over(reading->content)};
     LasHeader *header = &file->header;

@@ -1,12 +1,12 @@
 #include "protocol/formats/geometry/laz.h"
 #include "protocol/formats/geometry/strided.h"
-#include "protocol/formats/parallel.h"
+#include "protocol/formats/input.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
-enum { PACKED_OFFSET = 14, POINTS_PER_TASK = 1 << 16 };
+enum { PACKED_OFFSET = 14 };
 
 /* How a column's values come from a record, where a plain copy will not do. */
 typedef struct {
@@ -200,18 +200,9 @@ static void decode_records(void *context, const uint8_t *from, int64_t first, in
                 decode_bits(reader, decoded, first, count);
             else if (decoded->column.data)
                 decode_scaled(decoded, records.at + decoded->stored.offset, reader->table.record_size, first, count);
-        table_unpack(&reader->table, &records, first, count);
+        table_take(&reader->table, cursor_take(&records, (size_t)count * reader->table.record_size), first, count);
     }
     __atomic_fetch_or(&reader->seen, seen, __ATOMIC_RELAXED);
-}
-
-static Status decode_task(void *context, int worker, int64_t task)
-{
-    const Reader *reader = context;
-    int64_t first = task * POINTS_PER_TASK, left = reader->table.rows - first;
-    decode_records(context, reader->file.points.at + (size_t)first * reader->table.record_size, first,
-                   left < POINTS_PER_TASK ? left : POINTS_PER_TASK);
-    return STATUS_OK;
 }
 
 static Status withhold(Reader *reader, const uint8_t *withheld)
@@ -266,6 +257,8 @@ static Status remember_header(Reader *reader)
 static Status count_points(Reading *reading, LasFile *file)
 {
     LasHeader *header = &file->header;
+    if (reading->partly_read)
+        return STATUS_OK;
     TRY(cursor_require(&file->points, header->count, header->point_size, "points"));
     size_t spare = cursor_left(&file->points) - header->count * header->point_size;
     if (spare < header->point_size || header->global_encoding & LAS_HAS_WAVEFORMS)
@@ -282,6 +275,13 @@ static Status count_points(Reading *reading, LasFile *file)
     return STATUS_OK;
 }
 
+bool las_ends_with_points(const Reading *start, size_t size)
+{
+    LasFile file;
+    return las_open(start, &file) == STATUS_OK && !file.compressed && file.header.extended_count == 0 &&
+           size_product(file.header.count, file.header.point_size) == size - file.header.points_offset;
+}
+
 Status las_read(Reading *reading, Object *object)
 {
     Reader reader = {.table.arena = reading->arena, .object = object};
@@ -292,9 +292,9 @@ Status las_read(Reading *reading, Object *object)
     TRY(file->compressed ? laz_open(reading->arena, file, &laz) : count_points(reading, file));
     TRY(remember_header(&reader));
     TRY(allocate(reading, &reader));
-    int64_t tasks = (reader.table.rows + POINTS_PER_TASK - 1) / POINTS_PER_TASK;
     TRY(laz ? laz_decode(laz, decode_records, &reader)
-            : parallel_blocks(tasks, parallel_workers(tasks), decode_task, &reader));
+            : input_records(reading, &file->points, reader.table.rows, reader.table.record_size, decode_records,
+                            &reader));
     TRY(add_flags(&reader));
     if (json_object_size(reader.no_data) == 0)
         json_object_del(object_meta(object, "las"), "no_data");

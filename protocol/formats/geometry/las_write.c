@@ -5,6 +5,7 @@
 #include "protocol/formats/geometry/laz.h"
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/strided.h"
+#include "protocol/formats/output.h"
 #include "protocol/formats/parallel.h"
 
 #include <float.h>
@@ -12,6 +13,8 @@
 #include <stdio.h>
 
 /* A standard dimension, and the column that fills it. */
+enum { BYTES_PER_TASK = 512 << 10 };
+
 typedef struct {
     Column column;
     double factor;
@@ -25,6 +28,7 @@ typedef struct {
     LasHeader header;
     LasLayout layout;
     Source sources[LAS_MOST_DIMENSIONS];
+    uint64_t by_return[15]; /* for the header, where they are not aligned */
 } Las;
 
 static bool has_position(const Las *las, int64_t row)
@@ -323,42 +327,41 @@ static void write_point(const Las *las, int64_t row, uint8_t *record)
     }
 }
 
-typedef struct {
-    const Las *las;
-    uint8_t *records;
-} Records;
-
-static void fill_records(void *context, int64_t first, int64_t end)
+/* Leaves out the rows without a position, and counts the others by their return. */
+static void write_rows(void *context, Writer *out, int64_t first, int64_t end)
 {
-    const Records *all = context;
-    for (int64_t row = first; row < end; row++)
-        if (has_position(all->las, row))
-            write_point(all->las, row, all->records + (size_t)row * all->las->table.record_size);
+    enum { RETURN_OFFSET = 14, RETURN_BITS = 15 };
+    Las *las = context;
+    size_t size = las->table.record_size;
+    uint64_t counts[RETURN_BITS + 1] = {0};
+    uint8_t *records = writer_extend(out, (size_t)(end - first) * size), *next = records;
+    if (!records)
+        return;
+    table_pack(&las->table, records, first, end);
+    for (uint8_t *record = records; first < end; first++, record += size) {
+        if (!has_position(las, first))
+            continue;
+        if (next < record)
+            memcpy(next, record, size);
+        write_point(las, first, next);
+        counts[next[RETURN_OFFSET] & RETURN_BITS]++;
+        next += size;
+    }
+    out->size = (size_t)(next - out->data);
+    for (int i = 0; i < RETURN_BITS; i++)
+        __atomic_fetch_add(&las->by_return[i], counts[i + 1], __ATOMIC_RELAXED);
 }
 
 static Status write_points(Las *las)
 {
-    Writer *out = las->writing->out;
-    las->header.points_offset = (uint32_t)out->size;
-    if (las->compressed)
-        TRY(writer_new(las->writing->arena, &out));
-    size_t size = las->table.record_size, start = out->size;
-    uint8_t *records = writer_extend(out, size_product((size_t)las->table.rows, size)), *next = records;
-    if (!records)
-        return out->status;
-    table_pack(&las->table, records);
-    TRY(parallel_spans(las->table.rows, ROWS_PER_TASK, fill_records, &(Records){las, records}));
-    bool has_all = las->header.count == (uint64_t)las->table.rows;
-    for (int64_t row = 0; row < las->table.rows; row++)
-        if (has_all || has_position(las, row)) {
-            if (!has_all)
-                memmove(next, records + (size_t)row * size, size);
-            if (next[14] & 15)
-                las->header.by_return[(next[14] & 15) - 1]++;
-            next += size;
-        }
-    out->size = start + las->header.count * size;
-    return las->compressed ? laz_encode(las->writing->arena, &las->header, records, las->writing->out) : STATUS_OK;
+    Writing plain = {.arena = las->writing->arena};
+    const Writing *target = las->compressed ? &plain : las->writing;
+    las->header.points_offset = (uint32_t)las->writing->out->size;
+    TRY(writer_new(plain.arena, &plain.out));
+    output_expect(target, size_product((size_t)las->table.rows, las->table.record_size));
+    TRY(output_items(target, las->table.rows, (int64_t)(BYTES_PER_TASK / las->table.record_size) + 1, write_rows, las));
+    memcpy(las->header.by_return, las->by_return, sizeof las->by_return);
+    return las->compressed ? laz_encode(plain.arena, &las->header, plain.out->data, las->writing->out) : STATUS_OK;
 }
 
 static Status write_file(Writing *writing, const Object *object, bool compressed)
@@ -384,10 +387,8 @@ static Status write_file(Writing *writing, const Object *object, bool compressed
     writer_extend(writing->out, sizeof las.header);
     TRY(write_records(&las));
     TRY(write_points(&las));
-    TRY(writing->out->status);
     las.header.point_format |= compressed ? LAS_COMPRESSED : 0;
-    memcpy(writing->out->data, &las.header, sizeof las.header);
-    return STATUS_OK;
+    return output_bytes_at(writing, 0, &las.header, sizeof las.header);
 }
 
 static Status write_las(Writing *writing, const Object *object)
@@ -405,6 +406,7 @@ const Format las_format = {
     .extensions = NAMES("las"),
     .media_type = "application/vnd.las",
     .writes = MESHES | CLOUDS,
+    .is_header_and_records = las_ends_with_points,
     .read = las_read,
     .write = write_las,
 };

@@ -6,7 +6,7 @@
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/polygons.h"
 #include "protocol/formats/number.h"
-#include "protocol/formats/parallel.h"
+#include "protocol/formats/output.h"
 #include "protocol/number_text.h"
 
 #include <inttypes.h>
@@ -443,9 +443,9 @@ static Status write_obj(Writing *writing, const Object *mesh)
     write_head(out, mesh);
     enum { LINES_PER_TASK = 1 << 11 };
     VectorLines lines = {"v", vertices, colors, colors ? colors_full_scale(colors) : 1};
-    TRY(parallel_write(out, vertices->shape[0], LINES_PER_TASK, write_vectors, &lines));
+    TRY(output_items(writing, vertices->shape[0], LINES_PER_TASK, write_vectors, &lines));
     if (normals)
-        TRY(parallel_write(out, normals->shape[0], LINES_PER_TASK, write_vectors, &(VectorLines){"vn", normals}));
+        TRY(output_items(writing, normals->shape[0], LINES_PER_TASK, write_vectors, &(VectorLines){"vn", normals}));
     write_faces(out, mesh, &texcoords, normals);
     return STATUS_OK;
 }

@@ -4,6 +4,8 @@
 #include "protocol/formats/geometry/face_groups.h"
 #include "protocol/formats/geometry/polygons.h"
 #include "protocol/formats/geometry/table.h"
+#include "protocol/formats/input.h"
+#include "protocol/formats/output.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -215,7 +217,8 @@ static Status allocate(Ply *ply, const Reading *reading, Object *object)
         return INVALID("compressed Gaussian splats cannot be read; save them as plain PLY");
     TRY(find_polygons(ply, "face", &ply->faces));
     TRY(find_polygons(ply, "tristrips", &ply->strips));
-    TRY(require_rows(ply));
+    if (!reading->partly_read)
+        TRY(require_rows(ply));
     bool is_mesh = ply->faces || ply->strips || (find_element(ply, "face") && !(reading->wanted & CLOUDS));
     TRY(table_allocate(&ply->vertices->table, is_mesh ? ROWS_ARE_VERTICES : ROWS_ARE_POINTS, ply->vertices->count,
                        object));
@@ -379,17 +382,41 @@ static Status set_commented(const char *name, const Writer *text, Object *object
     return STATUS_OK;
 }
 
-static Status ply_read(Reading *reading, Object *object)
+static Status ply_open(const Reading *reading, Object *object, Ply **opened)
 {
-    Ply *ply;
-    TRY(ARENA_ZEROED(reading->arena, 1, &ply));
+    TRY(ARENA_ZEROED(reading->arena, 1, opened));
+    Ply *ply = *opened;
     ply->object = object;
     for (int i = 0; i < PLY_COMMENTED_COUNT; i++)
         TRY(writer_new(reading->arena, &ply->commented[i]));
     TRY(cursor_over_text(reading->content, &ply->cursor));
-    TRY(ply_parse_header(ply, reading->arena));
+    return ply_parse_header(ply, reading->arena);
+}
+
+static bool is_plain_cloud(const Reading *start, size_t size)
+{
+    Ply *ply;
+    Object *unused;
+    if (object_new_in(start->arena, KIND_NONE, &unused) != STATUS_OK || ply_open(start, unused, &ply) != STATUS_OK)
+        return false;
+    const Element *first = ply->elements;
+    bool is_plain = cursor_left(&ply->cursor) && !ply->is_text && !ply->cursor.big_endian &&
+                    find_element(ply, "vertex") == first && first->list_count == 0;
+    for (int i = 1; i < ply->element_count; i++)
+        is_plain &= ply->elements[i].count == 0;
+    return is_plain &&
+           size_product((size_t)first->count, first->table.record_size) == size - cursor_offset(&ply->cursor);
+}
+
+static Status ply_read(Reading *reading, Object *object)
+{
+    Ply *ply;
+    TRY(ply_open(reading, object, &ply));
     TRY(allocate(ply, reading, object));
-    for (int i = 0; i < ply->element_count; i++)
+    Table *vertices = &ply->vertices->table;
+    if (reading->partly_read)
+        TRY(input_records(reading, &ply->cursor, vertices->rows, vertices->record_size, table_take, vertices));
+    for (int i = 0; !reading->partly_read && i < ply->element_count; i++)
         TRY(read_element(ply, &ply->elements[i]));
     TRY(check_end(reading, ply));
     for (int i = 0; i < PLY_COMMENTED_COUNT; i++)
@@ -484,20 +511,20 @@ static void declare_properties(const Writing *writing, Table *table, size_t offs
     table_lay_out(table, offset);
 }
 
-static uint8_t *write_records(Writer *out, const Table *table)
-{
-    uint8_t *records = writer_extend(out, size_product((size_t)table->rows, table->record_size));
-    if (records)
-        table_pack(table, records);
-    return records;
-}
+typedef struct {
+    Table *table;
+    const int32_t (*corners)[3];
+    const Array *texcoords;
+} Faces;
 
-static void write_faces(Writer *out, const Table *table, const int32_t (*faces)[3], const Array *texcoords)
+static void pack_faces(void *context, uint8_t *record, int64_t first, int64_t end)
 {
-    uint8_t *record = write_records(out, table);
-    for (int64_t i = 0; record && i < table->rows; i++, record += table->record_size) {
+    const Faces *all = context;
+    const Array *texcoords = all->texcoords;
+    table_pack(all->table, record, first, end);
+    for (int64_t i = first; i < end; i++, record += all->table->record_size) {
         record[0] = 3;
-        memcpy(record + 1, faces[i], sizeof *faces);
+        memcpy(record + 1, all->corners[i], sizeof *all->corners);
         if (!texcoords)
             continue;
         record[CORNERS_BYTES] = 6;
@@ -525,10 +552,11 @@ static Status ply_write(Writing *writing, const Object *object)
         declare_properties(writing, &faces, CORNERS_BYTES + (texcoords ? TEXCOORDS_BYTES : 0));
     }
     writer_text(out, "end_header\n");
-    write_records(out, &sites);
-    if (object->kind == KIND_MESH)
-        write_faces(out, &faces, array_data(object_find(object, "faces")), texcoords);
-    return STATUS_OK;
+    TRY(output_records(writing, sites.rows, sites.record_size, table_pack, &sites));
+    if (object->kind != KIND_MESH)
+        return STATUS_OK;
+    return output_records(writing, faces.rows, faces.record_size, pack_faces,
+                          &(Faces){&faces, array_data(object_find(object, "faces")), texcoords});
 }
 
 const Format ply_format = {
@@ -536,6 +564,7 @@ const Format ply_format = {
     .extensions = NAMES("ply"),
     .media_type = "application/x-ply",
     .writes = MESHES | CLOUDS | GRIDS | BUNDLES,
+    .is_header_and_records = is_plain_cloud,
     .read = ply_read,
     .write = ply_write,
 };

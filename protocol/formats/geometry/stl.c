@@ -5,6 +5,7 @@
 #include "protocol/formats/geometry/face_groups.h"
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/polygons.h"
+#include "protocol/formats/output.h"
 #include "protocol/formats/parallel.h"
 #include "protocol/formats/vector.h"
 #include "protocol/number_text.h"
@@ -280,14 +281,13 @@ enum { FACETS_PER_TASK = 1 << 14, ROUNDING_PARTS = 64 };
 typedef struct {
     const Array *vertices;
     const int32_t *faces;
-    uint8_t *records;
 } Facets;
 
-static void write_facets(void *context, int64_t first, int64_t end)
+static void write_facets(void *context, uint8_t *records, int64_t first, int64_t end)
 {
     const Facets *facets = context;
     for (int64_t i = first; i < end; i++)
-        write_facet(facets->records + i * FACET_BYTES, facets->vertices, facets->faces + 3 * i);
+        write_facet(records + (i - first) * FACET_BYTES, facets->vertices, facets->faces + 3 * i);
 }
 
 typedef struct {
@@ -378,10 +378,7 @@ static Status write_stl(Writing *writing, const Object *mesh)
     snprintf(title, sizeof title, "Binary STL from geomd%s", frame_note(mesh, true).text);
     writer_bytes(writing->out, title, sizeof title);
     WRITER_PUT(writing->out, uint32_t, (uint32_t)faces->shape[0]);
-    uint8_t *records = writer_extend(writing->out, (size_t)faces->shape[0] * FACET_BYTES);
-    TRY(writing->out->status);
-    return parallel_spans(faces->shape[0], FACETS_PER_TASK, write_facets,
-                          &(Facets){vertices, array_data(faces), records});
+    return output_records(writing, faces->shape[0], FACET_BYTES, write_facets, &(Facets){vertices, array_data(faces)});
 }
 
 const Format stl_format = {

@@ -76,9 +76,13 @@ void choose_field_name(const Object *object, const char *prefix, const char *giv
 /* Gives the object the arrays that the columns stand for, not filled, and points the columns at them. */
 Status table_allocate(Table *table, RowMeaning meaning, int64_t rows, Object *object);
 
-/* Fills `count` rows, from `first` on, with binary records that the caller has checked to be there. Like table_pack, it
+/* Fills `count` rows, from `first` on, with binary records that the caller has checked to be there. It
  * stops at an interruption, which fails the whole file. */
 void table_unpack(const Table *table, Cursor *records, int64_t first, int64_t count);
+
+/* The same on this thread alone, for records that are little-endian. It is a RecordsTask, whose context is the table.
+ */
+void table_take(void *table, const uint8_t *records, int64_t first, int64_t count);
 
 /* Fills one value from the next word of a text. */
 Status column_parse(const Column *column, int64_t row, Cursor *text);
@@ -96,5 +100,5 @@ Status table_of_faces(Table *table, const Object *mesh);
 /* Places the columns in a record, from `offset` on, after their types were chosen. */
 void table_lay_out(Table *table, size_t offset);
 
-/* Writes every row as a binary record. */
-void table_pack(const Table *table, uint8_t *records);
+/* Writes the rows from `first` to `end` as binary records. It is a PackingTask, whose context is the table. */
+void table_pack(void *table, uint8_t *records, int64_t first, int64_t end);

@@ -265,6 +265,12 @@ void table_unpack(const Table *table, Cursor *records, int64_t first, int64_t co
     cursor_take(records, (size_t)count * table->record_size);
 }
 
+void table_take(void *context, const uint8_t *records, int64_t first, int64_t count)
+{
+    const Table *table = context;
+    unpack_rows(&(Unpacking){table, {records, records, records + (size_t)count * table->record_size}, first}, 0, count);
+}
+
 Status column_parse(const Column *column, int64_t row, Cursor *text)
 {
     if (column->held == DTYPE_I64)

@@ -1,7 +1,6 @@
 /* From arrays to columns. */
 #include "protocol/formats/geometry/strided.h"
 #include "protocol/formats/geometry/table.h"
-#include "protocol/formats/parallel.h"
 #include "protocol/object_check.h"
 #include "protocol/text_field.h"
 
@@ -140,7 +139,7 @@ void table_lay_out(Table *table, size_t offset)
 
 static void pack_column(const Column *column, uint8_t *records, size_t record_size, int64_t first, int64_t count)
 {
-    uint8_t *to = records + (size_t)first * record_size + column->offset;
+    uint8_t *to = records + column->offset;
     int size = dtype_size(column->dtype);
     if (column->held == column->dtype) {
         copy_strided(to, record_size, column_at(column, first), column->stride, size, count);
@@ -150,23 +149,12 @@ static void pack_column(const Column *column, uint8_t *records, size_t record_si
         store_unaligned(column->dtype, to, column_get(column, first + i));
 }
 
-typedef struct {
-    const Table *table;
-    uint8_t *records;
-} Packing;
-
-static void pack_rows(void *context, int64_t first, int64_t end)
+void table_pack(void *context, uint8_t *records, int64_t first, int64_t end)
 {
-    const Packing *packing = context;
-    const Table *table = packing->table;
-    for (; first < end; first += STRIDED_BLOCK)
+    const Table *table = context;
+    for (int64_t row = first; row < end; row += STRIDED_BLOCK)
         for (int i = 0; i < table->count; i++)
             if (table->columns[i].dtype != DTYPE_NONE)
-                pack_column(&table->columns[i], packing->records, table->record_size, first,
-                            end - first < STRIDED_BLOCK ? end - first : STRIDED_BLOCK);
-}
-
-void table_pack(const Table *table, uint8_t *records)
-{
-    parallel_spans(table->rows, ROWS_PER_TASK, pack_rows, &(Packing){table, records});
+                pack_column(&table->columns[i], records + (size_t)(row - first) * table->record_size,
+                            table->record_size, row, end - row < STRIDED_BLOCK ? end - row : STRIDED_BLOCK);
 }

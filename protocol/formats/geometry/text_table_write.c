@@ -1,7 +1,7 @@
 /* Sites and their fields as comma-separated values (RFC 4180), under a header. */
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/text_table.h"
-#include "protocol/formats/parallel.h"
+#include "protocol/formats/output.h"
 #include "protocol/number_text.h"
 #include "protocol/object_check.h"
 #include "protocol/periods.h"
@@ -104,8 +104,8 @@ static Status write_csv(Writing *writing, const Object *object)
         write_text(writing->out, in_degrees && i < 2 ? (i ? "lat" : "lon") : table->columns[i].name, true);
         writer_text(writing->out, i + 1 < table->count ? "," : "\n");
     }
-    return parallel_write(writing->out, table->rows * period_count(&sheet), CELLS_PER_TASK / table->count + 1,
-                          write_rows, &sheet);
+    return output_items(writing, table->rows * period_count(&sheet), CELLS_PER_TASK / table->count + 1, write_rows,
+                        &sheet);
 }
 
 const Format csv_format = {

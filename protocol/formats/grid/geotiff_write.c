@@ -4,6 +4,7 @@
 #include "protocol/formats/grid/cells.h"
 #include "protocol/formats/grid/lattice.h"
 #include "protocol/formats/grid/tiff_file.h"
+#include "protocol/formats/output.h"
 #include "protocol/formats/vector.h"
 #include "protocol/object_check.h"
 #include "protocol/periods.h"
@@ -197,8 +198,8 @@ static Status write_geotiff(Writing *writing, const Object *object)
 
     /* Room that is not used costs no pages, and growing would copy. Noise deflates to a little more than it was. */
     TiffFile *file;
-    writer_grow(writing->out, array_bytes(values) + array_bytes(values) / 64 + HEADER_ROOM);
-    TRY(tiff_create(writing->arena, writing->out, array_bytes(values) > 3900000000u, &file));
+    output_expect(writing, array_bytes(values) + array_bytes(values) / 64 + HEADER_ROOM);
+    TRY(tiff_create(writing, array_bytes(values) > 3900000000u, &file));
     TRY(set_samples(writing, values->dtype, (int)bands, &looks, file->tiff));
     TRY(set_georeferencing(writing, object, &lattice, file->tiff));
     FrameNote note = frame_note(object, false);

@@ -4,6 +4,7 @@
 #include "protocol/formats/frame_note.h"
 #include "protocol/formats/grid/cells.h"
 #include "protocol/formats/grid/lattice.h"
+#include "protocol/formats/output.h"
 #include "protocol/formats/vector.h"
 #include "protocol/object_check.h"
 
@@ -298,8 +299,7 @@ static Status write_mrc(Writing *writing, const Object *object)
     TRY(set_origin(writing, &lattice, &header));
     set_statistics(values, &header);
     writer_bytes(writing->out, &header, sizeof header);
-    writer_bytes(writing->out, array_data(values), array_bytes(values));
-    return STATUS_OK;
+    return output_bytes(writing, array_data(values), array_bytes(values));
 }
 
 const Format mrc_format = {

@@ -4,6 +4,7 @@
 #include "protocol/formats/frame_note.h"
 #include "protocol/formats/grid/cells.h"
 #include "protocol/formats/grid/lattice.h"
+#include "protocol/formats/output.h"
 #include "protocol/formats/rotation.h"
 #include "protocol/formats/vector.h"
 #include "protocol/object_check.h"
@@ -340,8 +341,7 @@ static Status write_nifti(Writing *writing, const Object *object)
     nifti_write_header(writing->out, &header, needs_version_2(&header, object_text(object, "space")));
     values_reshape(gathered, ARRAY_OF(dtype, object_site_count(object), volumes, type->colours));
     TRY(values_transpose(gathered, (int[]){1, 0, 2}));
-    writer_bytes(writing->out, array_data(values_of(gathered)), array_bytes(values_of(gathered)));
-    return STATUS_OK;
+    return output_bytes(writing, array_data(values_of(gathered)), array_bytes(values_of(gathered)));
 }
 
 const Format nifti_format = {

@@ -7,6 +7,7 @@
 #include "protocol/formats/grid/lattice.h"
 #include "protocol/formats/gzip.h"
 #include "protocol/formats/number.h"
+#include "protocol/formats/output.h"
 #include "protocol/formats/vector.h"
 #include "protocol/number_text.h"
 #include "protocol/object_check.h"
@@ -498,8 +499,7 @@ static Status write_nrrd(Writing *writing, const Object *object)
         write_space(out, object, channels > 1);
     writer_printf(out, "\nkinds:%s domain domain%s\nendian: little\nencoding: raw\n\n", channel_kind(object, channels),
                   object->grid.rank == 3 ? " domain" : "");
-    writer_bytes(out, array_data(values), array_bytes(values));
-    return STATUS_OK;
+    return output_bytes(writing, array_data(values), array_bytes(values));
 }
 
 const Format nrrd_format = {

@@ -1,4 +1,5 @@
 #include "protocol/formats/grid/tiff_file.h"
+#include "protocol/formats/output.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -44,16 +45,16 @@ static int keep_warning(TIFF *tiff, void *handle, const char *module, const char
 static toff_t size_of(thandle_t handle)
 {
     const TiffFile *file = handle;
-    return file->out ? file->out->size : file->source->size;
+    return file->writing ? output_size(file->writing) : file->source->size;
 }
 
 static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t wanted)
 {
     TiffFile *file = handle;
-    size_t left = file->position < size_of(file) ? size_of(file) - file->position : 0;
+    size_t left = file->source && file->position < size_of(file) ? size_of(file) - file->position : 0;
     size_t size = (size_t)wanted < left ? (size_t)wanted : left;
     if (size)
-        memcpy(bytes, (file->out ? file->out->data : file->source->data) + file->position, size);
+        memcpy(bytes, file->source->data + file->position, size);
     file->position += size;
     return (tmsize_t)size;
 }
@@ -61,14 +62,9 @@ static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t wanted)
 static tmsize_t write_bytes(thandle_t handle, void *bytes, tmsize_t size)
 {
     TiffFile *file = handle;
-    Writer *out = file->out;
-    while (out->size < file->position && out->status == STATUS_OK)
-        WRITER_PUT(out, uint8_t, 0);
-    size_t end = file->position + (size_t)size;
-    if (end > out->size && !writer_extend(out, end - out->size))
+    if (output_bytes_at(file->writing, file->position, bytes, (size_t)size) != STATUS_OK)
         return 0;
-    memcpy(out->data + file->position, bytes, (size_t)size);
-    file->position = end;
+    file->position += (size_t)size;
     return size;
 }
 
@@ -124,9 +120,9 @@ Status tiff_open(Arena *arena, const Buffer *source, TiffFile **file)
     return open_with(arena, (TiffFile){.source = source}, "rcO", file);
 }
 
-Status tiff_create(Arena *arena, Writer *out, bool big, TiffFile **file)
+Status tiff_create(const Writing *writing, bool big, TiffFile **file)
 {
-    return open_with(arena, (TiffFile){.out = out}, big ? "w8" : "w", file);
+    return open_with(writing->arena, (TiffFile){.writing = writing}, big ? "w8" : "w", file);
 }
 
 const char *tiff_text(TIFF *tiff, uint32_t tag)
@@ -139,8 +135,8 @@ Status tiff_check(const TiffFile *file, bool succeeded)
 {
     if (succeeded && !file->failed)
         return STATUS_OK;
-    if (!file->out)
+    if (!file->writing)
         return INVALID("the TIFF is damaged or cut off (it ends at byte %zu): %s", file->source->size, file->message);
-    TRY(file->out->status);
+    TRY(file->writing->out->status);
     return INVALID("the TIFF cannot be written: %s", file->message);
 }

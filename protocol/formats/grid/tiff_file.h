@@ -1,4 +1,4 @@
-/* libtiff on bytes in memory, with its messages kept instead of printed. */
+/* libtiff on our own input and output, with its messages kept instead of printed. */
 #pragma once
 
 #include "protocol/formats/format.h"
@@ -10,8 +10,8 @@
 
 typedef struct {
     TIFF *tiff;
-    const Buffer *source; /* when reading */
-    Writer *out;          /* when writing */
+    const Buffer *source;   /* when reading */
+    const Writing *writing; /* when writing */
     size_t position;
     bool failed;
     char message[200]; /* the first error's */
@@ -19,7 +19,7 @@ typedef struct {
 
 /* Both are closed with the arena. */
 Status tiff_open(Arena *arena, const Buffer *source, TiffFile **file);
-Status tiff_create(Arena *arena, Writer *out, bool big, TiffFile **file);
+Status tiff_create(const Writing *writing, bool big, TiffFile **file);
 
 /* Reports what libtiff has complained of, or a failure if `succeeded` is false. */
 Status tiff_check(const TiffFile *file, bool succeeded);

@@ -214,7 +214,7 @@ static void write_base64(Writer *out, const uint8_t *bytes, size_t size)
 static Status write_picture(const Writing *writing, const Array *views, int view)
 {
     Array layout = ARRAY_OF(DTYPE_U8, views->shape[1], views->shape[2], 3);
-    Writing png = *writing;
+    Writing png = {.arena = writing->arena, .warnings = writing->warnings};
     Object *image;
     uint8_t *pixels;
     TRY(object_new_in(writing->arena, KIND_GRID, &image));

@@ -1,0 +1,34 @@
+/* Writing the bulk of a file. Where a client has handed over its output, the bytes go there as they are made, and the
+ * file is never held whole; otherwise they collect in `writing->out`. So after any of these calls, a format must not
+ * look back into `out`, nor take its size for the file's. */
+#pragma once
+
+#include "protocol/formats/format.h"
+
+/* Of all that has been written. */
+size_t output_size(const Writing *writing);
+
+/* Makes room for so many more bytes, if they are to stay in memory. */
+void output_expect(const Writing *writing, size_t bytes);
+
+Status output_bytes(const Writing *writing, const void *data, size_t size);
+
+/* Replaces earlier bytes, or adds to them. Any that lie between are zeros. */
+Status output_bytes_at(const Writing *writing, size_t offset, const void *data, size_t size);
+
+/* Writes `count` items on all cores, `each` at a time. A task gets a writer of its own, and the file gets what they
+ * wrote, in order. */
+typedef void WritingTask(void *context, Writer *out, int64_t first, int64_t end);
+Status output_items(const Writing *writing, int64_t count, int64_t each, WritingTask *task, void *context);
+
+/* The same for items of one size. `records` has room for those from `first` to `end`. */
+typedef void PackingTask(void *context, uint8_t *records, int64_t first, int64_t end);
+Status output_records(const Writing *writing, int64_t count, size_t record_bytes, PackingTask *task, void *context);
+
+/* Moves what `out` holds to the output, if there is one. */
+Status output_flush(const Writing *writing);
+
+/* The output for that file of a tar, or with NULL for a whole file. NULL if there is none. `outputs` may be NULL. */
+OutputFile *outputs_find(OutputFiles *outputs, const char *member);
+
+Status output_append(OutputFile *output, const void *data, size_t size);
