@@ -1,14 +1,16 @@
 """Many clients under tight budgets: every answer right, and resident memory flat."""
 
 import concurrent.futures
+import contextlib
 import os
+import socket
 import time
 from pathlib import Path
 
 import numpy as np
 from support.client import ApiError, Client
 from support.daemon import Daemon
-from support.handover import hand_over
+from support.handover import begin, hand_over, is_prompted
 from support.raw import eventually
 
 from soak.mixed import HANDOVERS, MIX
@@ -20,6 +22,23 @@ HOST_MIB, DEVICE_MIB = 96, 16
 OVERHEAD_MIB = {"cpu": 128, "cuda": 512}
 
 
+def hand_over_and_die(url, method, body, files, dies_after, **header):
+    """After the request, the prompt or the descriptors, or while the daemon works."""
+    with begin(url, method, body, {"descriptors": len(files)} | header) as connection:
+        if dies_after > 0 and is_prompted(connection) and dies_after > 1:
+            socket.send_fds(connection, [b"\0"], [file.fileno() for file in files])
+            time.sleep(0.005 * (dies_after - 2))
+
+
+def open_files(daemon):
+    """All but its sockets, of which clients may have left some open."""
+    links = []
+    for link in Path(f"/proc/{daemon.process.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            links.append(str(link.readlink()))
+    return [link for link in links if not link.startswith(("socket:", "anon_inode:", "/dev/nvidia"))]
+
+
 def be_a_client(url, first_seed, calls):
     client, made, retried = Client(url), 0, 0
 
@@ -28,6 +47,8 @@ def be_a_client(url, first_seed, calls):
     def call(method, *handover, **fields):
         nonlocal made, retried
         made += 1
+        if "dies_after" in fields:
+            return hand_over_and_die(own_socket, method, *handover, **fields)
         for _ in range(500):
             try:
                 return hand_over(own_socket, method, *handover, **fields) if handover else client.call(method, **fields)
@@ -63,13 +84,16 @@ def run(calls):
         concurrent.futures.ProcessPoolExecutor(workers) as processes,
     ):
         descriptors = len(os.listdir(f"/proc/{daemon.process.pid}/fd"))
+        files = open_files(daemon)
         shares = [range(worker, CLIENTS, workers) for worker in range(workers)]
         futures = [processes.submit(be_clients, daemon.url, share, -(-calls // CLIENTS)) for share in shares]
         resident = [resident_mib(daemon)]
         while concurrent.futures.wait(futures, 0.1).not_done:
             resident.append(resident_mib(daemon))
         made, retried = np.sum([counts for future in futures for counts in future.result()], 0)
+        eventually(lambda: not any(daemon.status()["calls"].values()))
         status = daemon.status()
+        eventually(lambda: open_files(daemon) == files)
         eventually(lambda: "memfd:test" not in Path(f"/proc/{daemon.process.pid}/maps").read_text())
         eventually(lambda: len(os.listdir(f"/proc/{daemon.process.pid}/fd")) < descriptors + CLIENTS)
         sanitized = "san.so" in Path(f"/proc/{daemon.process.pid}/maps").read_text()

@@ -88,6 +88,28 @@ def hand_over_files(call, seed):
         assert float(out.read().split(b",")[-1]) == seed % 100
 
 
+def cloud_file(seed):
+    """Large enough to be read in blocks."""
+    points = np.resize(points_of(seed), (24_000, 3)).astype("f4")
+    properties = "".join(f"property float {axis}\n" for axis in "xyz")
+    header = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(points)}\n{properties}end_header\n"
+    return points, header.encode() + points.tobytes()
+
+
+def hand_over_a_cloud(call, seed, **options):
+    points, content = cloud_file(seed)
+    body, gap = form_around("at", "cloud.ply", len(content), target=CUBE, sign="normal", format="ply")
+    with tempfile.TemporaryFile(buffering=0) as given, tempfile.TemporaryFile(buffering=0) as out:
+        given.write(content)
+        if call("project_points", body, [given, out], gaps=[gap], outputs=[{"descriptor": 1}], **options):
+            rows = np.frombuffer(out.read().split(b"end_header\n", 1)[1], "f4").reshape(-1, 4)
+            check_distances(rows[:, 3], points)
+
+
+def die_half_way(call, seed):
+    hand_over_a_cloud(call, seed, dies_after=seed % 4)
+
+
 def hand_over_a_pipe(call, seed):
     body, gap = form_around("object", TRIANGLE.name, 100)
     reading, writing = os.pipe()
@@ -95,6 +117,7 @@ def hand_over_a_pipe(call, seed):
         call("describe", body, [given], gaps=[gap])
 
 
-HANDOVERS = [share_memory, hand_over_files, hand_over_a_pipe]  # whose `call` also takes a body and open files
+# Their `call` also takes a body and open files.
+HANDOVERS = [share_memory, hand_over_files, hand_over_a_cloud, die_half_way, hand_over_a_pipe]
 MIX = [ask_inline] * 6 + [ask_by_handle] * 3
 MIX += [keep_and_chain, convert_a_file, see_the_sky, run_in_the_background, make_a_mistake, run_out_of_time]
