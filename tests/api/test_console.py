@@ -301,9 +301,10 @@ def test_a_live_job_is_shown_and_canceled_and_an_object_deleted(console):
     assert "unwanted" not in [entry.get("name") for entry in daemon.list()["objects"]]
 
 
-def test_a_notebook_holds_the_thinned_view_and_needs_no_daemon(console, browser):
+def test_a_notebook_holds_the_thinned_view_and_needs_no_daemon(console, browser, monkeypatch):
     _, daemon = console
-    points = np.random.default_rng(0).random((100_001, 3), "f4")
+    monkeypatch.setattr("geomd._notebook.VIEWED_SIZE", 2000)
+    points = np.random.default_rng(0).random((3000, 3), "f4")
     with Client(daemon.url, token="secret") as client:
         cloud = {"points": points, "</script>": points[:, 0]}
         saved = client.project_points(target=[[0, 0, -1]], at=cloud, keep=True)._repr_html_()
@@ -316,7 +317,7 @@ def test_a_notebook_holds_the_thinned_view_and_needs_no_daemon(console, browser)
     page = browser.new_page(offline=True, viewport={"width": 500, "height": 560})
     page.set_content(saved)
     view = page.frame_locator("iframe")
-    expect(view.locator(".notes")).to_contain_text("Thinned: 100,000 of 100,001 points")
+    expect(view.locator(".notes")).to_contain_text("Thinned: 2,000 of 3,000 points")
     expect(view.locator(".legend b")).to_have_text("distance")
     found = {name: float(text) for name, text in click_on(view, pixels(view)[..., 3] > 0).items()}
     assert found["distance"] == pytest.approx(np.linalg.norm([found["x"], found["y"], found["z"] + 1]), abs=1e-4)

@@ -82,3 +82,12 @@ def test_a_bundle_gives_its_points_and_where_its_cameras_stand(geomd):
     np.testing.assert_allclose(to_world[:, :3, 3], bundles.centres(bundle), atol=1e-9)
     to_middle = bundle["points"].mean(axis=0) - to_world[:, :3, 3]
     assert np.all(np.sum(to_world[:, :3, 2] * to_middle, axis=1) > 0.9 * np.linalg.norm(to_middle, axis=1))
+
+
+@pytest.mark.parametrize("thing", [{"values": np.eye(8)}, np.eye(3)])
+def test_a_thumbnail_is_a_picture_without_its_legend(geomd, thing):
+    whole, bare = (
+        geomd.get(object=geomd.picture(object=thing, width=200, legend=legend, keep=True)["handle"])["values"]
+        for legend in (True, False)
+    )
+    assert len(bare) < len(whole) - 30 and np.array_equal(bare, whole[: len(bare)])

@@ -33,12 +33,20 @@ window.shown = [await unpack("{content}").arrayBuffer(), ...await unpack("{setti
 const textContent = await unpack("{source}").text();
 document.head.append(Object.assign(document.createElement("script"), {{ type: "module", textContent }}));
 </script>"""
+
+# A browser ends the oldest of many WebGL contexts. So a view opens when it comes into sight, and again if it was ended.
 START = """
-try {
-  showView(document.body, ...window.shown);
-} catch (error) {
-  document.body.textContent = `This browser cannot show the 3D view; client.picture(result) draws it. ${error.message}`;
-}"""
+let isOpen = false;
+document.addEventListener("webglcontextlost", () => (isOpen = false), true);
+new IntersectionObserver((entries) => {
+  if (isOpen || !entries.at(-1).isIntersecting) return;
+  isOpen = true;
+  try {
+    showView(document.body, ...window.shown);
+  } catch (error) {
+    document.body.textContent = `This browser cannot show the 3D view; try client.picture(result). ${error.message}`;
+  }
+}).observe(document.body);"""
 
 
 def view_html(transport: Transport, content: bytes, summary: dict[str, Any], field: str | None, caption: str) -> str:
