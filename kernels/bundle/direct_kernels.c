@@ -385,7 +385,7 @@ static Status analyse(Analysis *analysis, bool *chosen)
     TRY(dissect(&analysis->arena, &analysis->graph, analysis->compute->tuning->dissection_leaf, &analysis->dissection));
     TRY(assign_rows(analysis));
     mark_pattern(analysis);
-    cholesky_count(&analysis->pattern, cholesky);
+    TRY(cholesky_analyse(&analysis->arena, &analysis->pattern, cholesky));
     *chosen = looks_faster(analysis, (double)cholesky->product_count, analysis->dissection.depth);
     int64_t tiles = cholesky->tile_count * (analysis->use == DIRECT_TO_INVERT ? 2 : 1);
     return *chosen ? check_fit(analysis, pair_bytes + matrix_bytes(cholesky->column_count, tiles), chosen) : STATUS_OK;

@@ -3,7 +3,8 @@
  *
  *     near | separator | far    becomes    near | far | separator,    and both halves are dissected in the same way.
  *
- * Eliminating one half causes no fill-in in the other, so the two can be factored in parallel. */
+ * Eliminating one half causes no fill-in in the other, so the two can be factored in parallel. A part that is
+ * small, or that has no thin separator, is a leaf. It is eliminated from one end, with the least front (King 1970). */
 #include "kernels/bundle/dissection.h"
 
 typedef struct {
@@ -14,6 +15,8 @@ typedef struct {
     int32_t *queue, *levels; /* by position in the search */
     int32_t *word_starts;    /* by vertex, into `words` */
     uint16_t *words;         /* which words of each row are not zero; a long chain of cameras has few */
+    uint64_t *front;         /* in a leaf: a bit for each neighbour of what is eliminated */
+    int32_t *growths;        /* in a leaf, by vertex: its neighbours that are not in the front */
 } Dissector;
 
 /* Appends the neighbours that are still waiting to the queue, and returns its new length. */
@@ -50,6 +53,46 @@ static void breadth_first(const Dissector *dissector, int32_t *vertices, int cou
     memcpy(vertices, dissector->queue, count * sizeof *vertices);
 }
 
+/* Takes the vertex's neighbours into the front. */
+static void grow_front(const Dissector *dissector, int vertex)
+{
+    const BitMatrix *graph = dissector->graph;
+    for (int i = dissector->word_starts[vertex]; i < dissector->word_starts[vertex + 1]; i++) {
+        int word = dissector->words[i];
+        uint64_t entering = bit_row(graph, vertex)[word] & ~dissector->front[word];
+        for (dissector->front[word] |= entering; entering; entering &= entering - 1) {
+            int entered = word * 64 + __builtin_ctzll(entering);
+            for (int j = dissector->word_starts[entered]; j < dissector->word_starts[entered + 1]; j++) {
+                int other = dissector->words[j];
+                for (uint64_t bits = bit_row(graph, entered)[other] & dissector->waiting[other]; bits; bits &= bits - 1)
+                    dissector->growths[other * 64 + __builtin_ctzll(bits)]--;
+            }
+        }
+    }
+}
+
+/* Always takes the vertex of the front that makes it grow least. Ties, and an empty front, go by the search's order. */
+static void order_leaf(const Dissector *dissector, int32_t *vertices, int count)
+{
+    const BitMatrix *graph = dissector->graph;
+    memset(dissector->front, 0, graph->words * sizeof *dissector->front);
+    for (int i = 0; i < count; i++) {
+        bit_set(dissector->waiting, vertices[i]);
+        dissector->growths[vertices[i]] = (int32_t)bit_count(bit_row(graph, vertices[i]), graph->words);
+    }
+    for (int placed = 0; placed < count; placed++) {
+        int best = placed, least = INT32_MAX;
+        for (int i = placed; i < count && least > 0; i++)
+            if (dissector->front[vertices[i] / 64] >> vertices[i] % 64 & 1 && dissector->growths[vertices[i]] < least)
+                least = dissector->growths[vertices[best = i]];
+        int vertex = vertices[best];
+        memmove(vertices + placed + 1, vertices + placed, (best - placed) * sizeof *vertices);
+        vertices[placed] = vertex;
+        dissector->waiting[vertex / 64] &= ~((uint64_t)1 << vertex % 64);
+        grow_front(dissector, vertex);
+    }
+}
+
 static void dissect_part(const Dissector *dissector, int first, int count)
 {
     int32_t *vertices = dissector->result->order + first;
@@ -65,8 +108,10 @@ static void dissect_part(const Dissector *dissector, int first, int count)
     while (high < count && levels[high] == levels[count / 2])
         high++;
     int rest = count - high;
-    if (count <= dissector->largest_leaf || min_i(low, rest) < DISSECTION_LEAST_PART)
+    if (count <= dissector->largest_leaf || min_i(low, rest) < DISSECTION_LEAST_PART || high - low > low + rest) {
+        order_leaf(dissector, vertices, count);
         return;
+    }
     memcpy(vertices + low, dissector->queue + high, rest * sizeof *vertices);
     memcpy(vertices + low + rest, dissector->queue + low, (high - low) * sizeof *vertices);
     dissector->result->starts_part[first + low] = true;
@@ -96,6 +141,8 @@ Status dissect(Arena *arena, const BitMatrix *graph, int largest_leaf, Dissectio
     TRY(ARENA_ZEROED(arena, graph->words, &dissector.waiting));
     TRY(ARENA_NEW(arena, graph->size, &dissector.queue));
     TRY(ARENA_NEW(arena, graph->size, &dissector.levels));
+    TRY(ARENA_NEW(arena, graph->words, &dissector.front));
+    TRY(ARENA_NEW(arena, graph->size, &dissector.growths));
     TRY(list_words(arena, &dissector));
     for (int vertex = 0; vertex < graph->size; vertex++)
         dissection->order[vertex] = vertex;

@@ -50,5 +50,5 @@ typedef struct {
     int depth;         /* levels in the search of the whole graph: how long a chain it is */
 } Dissection;
 
-/* Parts of at most `largest_leaf` vertices stay whole, in the order of the search, which gives them a narrow band. */
+/* Parts of at most `largest_leaf` vertices stay whole. */
 Status dissect(Arena *arena, const BitMatrix *graph, int largest_leaf, Dissection *dissection);

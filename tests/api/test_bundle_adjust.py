@@ -82,6 +82,15 @@ def test_a_chain_long_enough_to_be_dissected_on_either_backend(geomd):
     assert summary["final_cost"] < 1e-7 * summary["initial_cost"]
 
 
+@pytest.mark.parametrize(("cameras", "reach"), [(70, 35), (130, 22)], ids=["dense", "wide band"])
+def test_a_matrix_of_several_supernodes_gives_an_exact_step(geomd, cameras, reach):
+    bundle = chain(cameras, 1000, reach)
+    bundle["observations"] = bundles.project(bundle, bundle["camera_index"], bundle["points"][bundle["point_index"]])
+    bundle["cameras"][:, :6] += np.random.default_rng(0).normal(0, 1e-7, (cameras, 6))
+    summary = geomd.bundle_adjust(bundle=bundle, refine=["poses", "points"], solver="direct", max_iterations=2).summary
+    assert summary["final_cost"] < 1e-7 * summary["initial_cost"]
+
+
 def test_auto_is_iterative_where_many_cameras_share_points(geomd):
     answer = geomd.bundle_adjust(bundle=chain(900, 8000, 400), max_iterations=1, profile=True)
     assert "conjugate gradients" in stages(answer)

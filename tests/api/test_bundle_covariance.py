@@ -1,5 +1,7 @@
 """Covariances, against a dense inverse and by Monte Carlo."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from oracles import bundles
@@ -25,13 +27,18 @@ def assert_close(found, expected, tolerance=2e-3):
     assert np.abs((found - expected) / (sizes[:, :, None] * sizes[:, None])).max() < tolerance
 
 
-@pytest.mark.parametrize("models", [None, ["SIMPLE_RADIAL"], ["OPENCV", "RADIAL_FISHEYE"]])
-@pytest.mark.parametrize("gauge", ["cameras", "priors", "free"])
-def test_against_a_dense_inverse(geomd, models, gauge):
-    """With 14 cameras the matrix has several tiles."""
-    given, name = true_scene(models, cameras=14, points=60), "poses" if models else "cameras"
+@pytest.mark.parametrize(
+    ("models", "gauge", "count"),
+    [
+        *product([None, ["SIMPLE_RADIAL"], ["OPENCV", "RADIAL_FISHEYE"]], ["cameras", "priors", "free"], [14]),
+        (["SIMPLE_RADIAL"], "free", 46),
+    ],
+)
+def test_against_a_dense_inverse(geomd, models, gauge, count):
+    """With 14 cameras the matrix has several tiles, and with 46 two supernodes."""
+    given, name = true_scene(models, cameras=count, points=32 + 2 * count), "poses" if models else "cameras"
     weights = np.random.default_rng(0).uniform(0.5, 2, len(given["observations"]))
-    priors = {"image": np.arange(14), "position": centres(given), "sigma": 0.05}
+    priors = {"image": np.arange(count), "position": centres(given), "sigma": 0.05}
     fields = {"cameras": {"fixed_cameras": [0, 1]}, "priors": {"camera_priors": priors}, "free": {}}[gauge]
     answer = geomd.bundle_adjust(
         bundle=given, weights=weights, outputs=OUTPUTS, refine=["poses", "points", "focal"], tolerance=1e-12, **fields
@@ -43,9 +50,9 @@ def test_against_a_dense_inverse(geomd, models, gauge):
         if models and len(models) > 1
         else [(0, 0)]
         if models
-        else [(i, 6) for i in range(held, 14)]
+        else [(i, 6) for i in range(held, count)]
     )
-    rows, first_point = 6 * (14 - held), 6 * (14 - held) + len(focals)
+    rows, first_point = 6 * (count - held), 6 * (count - held) + len(focals)
 
     def at(values):
         bundle = (
@@ -77,9 +84,9 @@ def test_against_a_dense_inverse(geomd, models, gauge):
         rules = jacobian(conditions, values)
         normal = np.block([[normal, rules.T], [rules, np.zeros((7, 7))]])
     dense = np.linalg.inv(normal)[: len(values), : len(values)]
-    assert_close(answer["point_covariance"], blocks(dense, first_point, 60, 3))
-    assert_close(answer["pose_covariance"][held:], blocks(dense, 0, 14 - held, 6))
-    assert_close(answer["centre_covariance"][held:], blocks(by_centres @ dense @ by_centres.T, 0, 14 - held, 3))
+    assert_close(answer["point_covariance"], blocks(dense, first_point, len(given["points"]), 3))
+    assert_close(answer["pose_covariance"][held:], blocks(dense, 0, count - held, 6))
+    assert_close(answer["centre_covariance"][held:], blocks(by_centres @ dense @ by_centres.T, 0, count - held, 3))
     assert not answer["pose_covariance"][:held].any()
 
 

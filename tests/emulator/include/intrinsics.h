@@ -207,6 +207,21 @@ static inline float flushed(float x)
     return fabsf(x) < 0x1p-126f ? copysignf(0, x) : x;
 }
 
+/* D += A B, for A of 16 × 4 and B of 4 × 8. Lane 4 g + t has A[g][t], A[g + 8][t] and B[t][g], and in D the columns 2 t
+ * and 2 t + 1 of the rows g and g + 8. */
+static inline void multiply_add(double &d0, double &d1, double &d2, double &d3, double a0, double a1, double b)
+{
+    static double lanes[1024][3]; /* far fewer turns than shuffles would take */
+    double(*warp)[3] = lanes + (threadIdx.x - lane());
+    warp[lane()][0] = a0, warp[lane()][1] = a1, warp[lane()][2] = b;
+    __syncwarp();
+    double *sums[] = {&d0, &d1, &d2, &d3};
+    for (int i = 0; i < 4; i++)
+        for (int k = 0; k < 4; k++)
+            *sums[i] = fma(warp[lane() / 4 * 4 + k][i / 2], warp[lane() % 4 * 8 + i % 2 * 4 + k][2], *sums[i]);
+    __syncwarp();
+}
+
 /* Each statement is known by its whole text, so that a new or a changed one does not compile until it is added. */
 template <typename Text> static inline void ptx(Text, auto &&first, auto &&...others)
 {
@@ -224,6 +239,9 @@ template <typename Text> static inline void ptx(Text, auto &&first, auto &&...ot
     else if constexpr (is("{ .reg .s32 other; .reg .pred exists;"
                           "  shfl.sync.up.b32 other|exists, %0, %1, 0, -1; @exists add.s32 %0, %0, other; }"))
         first += __shfl_up_sync(~0u, first, others...) * (lane() >= (others, ...));
+    else if constexpr (is("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+                          "{%0, %1, %2, %3};"))
+        multiply_add(first, others...);
     else
         static_assert(!sizeof(Text), "add this asm statement to tests/emulator/include/intrinsics.h");
 }
