@@ -18,6 +18,8 @@ drifted camera, at a depth that is the more wrong the less parallax there is. No
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from bench.workloads import in_blocks
+
 BLOCK = 200_000  # points made at a time
 
 
@@ -29,11 +31,17 @@ def _look(direction, up, rng, wobble):
     return Rotation.from_rotvec(rng.normal(0, wobble, z.shape)).as_matrix() @ np.stack([x, np.cross(z, x), z], 1)
 
 
-def _project(turns, centres, lenses, camera, points):
-    p = np.einsum("nij,nj->ni", turns[camera], points - centres[camera])
-    q = -p[:, :2] / p[:, 2:]
-    r2, lens = (q * q).sum(1, keepdims=True), lenses[camera]
-    return lens[:, :1] * (1 + r2 * (lens[:, 1:2] + r2 * lens[:, 2:3])) * q, q, -p[:, 2]
+def _project(turns, centres, lenses, camera, points, point):
+    """The pixels, the undistorted rays and the depths."""
+
+    def project(camera, point):
+        p = np.einsum("nij,nj->ni", turns[camera], points[point] - centres[camera])
+        q = -p[:, :2] / p[:, 2:]
+        r2, lens = (q * q).sum(1, keepdims=True), lenses[camera]
+        return np.c_[lens[:, :1] * (1 + r2 * (lens[:, 1:2] + r2 * lens[:, 2:3])) * q, q, -p[:, 2]]
+
+    found = in_blocks(project, camera, point)
+    return found[:, :2], found[:, 2:4], found[:, 4]
 
 
 def _build(rng, true, start, half, count, anchors, depths, partners, tail, longest, outliers, worst, with_truth):
@@ -49,7 +57,7 @@ def _build(rng, true, start, half, count, anchors, depths, partners, tail, longe
         point = np.repeat(np.arange(n), tries)
         key = np.sort(np.r_[point, np.arange(n)] * len(centres) + np.r_[partners(anchor[point], tries[point]), anchor])
         point, camera = np.divmod(key[np.r_[True, key[1:] > key[:-1]]], len(centres))  # np.unique is much slower
-        pixel, q, z = _project(turns, centres, lenses, camera, points[point])
+        pixel, q, z = _project(turns, centres, lenses, camera, points, point)
         ratio = z / depth[point] * lenses[anchor[point], 0] / lenses[camera, 0]  # features match over a limited scale
         keep = (ratio > 0.25) & (ratio < 4) & (np.abs(q) * lenses[camera, :1] <= 1.001 * half).all(1)
         point, camera, pixel = point[keep], camera[keep], pixel[keep]
@@ -61,7 +69,7 @@ def _build(rng, true, start, half, count, anchors, depths, partners, tail, longe
         ray[:, :2] *= lenses[anchor, :1] / start[2][anchor, :1]
         guess = depth * start[3][anchor] * np.exp(spread * rng.normal(size=n))
         guess = start[1][anchor] + guess[:, None] * np.einsum("nji,nj->ni", start[0][anchor], ray)
-        seen, _, z = _project(*start[:3], camera, guess[point])
+        seen, _, z = _project(*start[:3], camera, guess, point)
         keep = (z > 0) & (np.abs(seen - pixel).max(1) < half[0] / 2)
         keep &= np.bincount(point[keep], minlength=n)[point] >= 2
         used, point = np.unique(point[keep], return_inverse=True)

@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,12 @@ from bench.harness import Bench, Row, alone, cached, measured
 CERES = BUILD / "bin" / "peer_ceres"
 CERES_SOLVERS = ["DENSE_SCHUR", "SPARSE_SCHUR", "ITERATIVE_SCHUR"]
 
-# case: best cost, Ceres's stated time
+# case: best cost, Ceres's stated time. These are real problems, and Ceres went from the same start to the same cost.
 PUBLIC = {"16-22106": (18_033.90, 457), "49-7776": (13_344.24, 282), "21-11315": (30_378.64,)}
-GENERATED = {"street": (119_682.5, 4970), "plaza": (879_171.8, 15_700)}
+
+# case: best cost. These start two steps from it, so they show the speed of set-up and of a step. They have no peer,
+# since real problems need more steps, and a ratio would overstate our lead.
+GENERATED = {"street": 119_682.5, "plaza": 879_171.8}
 
 # case: generator, cameras, loss, best cost, Caspar's time
 HARD = {
@@ -42,11 +46,14 @@ def ms_until(history, cost):
     return next((entry["ms"] for entry in history if entry["cost"] <= cost), float("inf"))
 
 
-def time_ours(bench, problem, cost, loss="none"):
-    """The median time to reach `cost`, and whether the bundle as it stands at that iteration really has it."""
+def time_ours(bench, problem, cost_for, loss="none"):
+    """The median time to reach a cost, whether the bundle as it stands at that iteration really has it, and the summary
+    of a whole run. `cost_for` gives that cost from the one at which the run ends."""
     daemon, handle = bench.daemon, bench.daemon.store(problem)
-    first = daemon.bundle_adjust(bundle=handle, loss=loss, keep=True)
+    with alone():
+        first = daemon.bundle_adjust(bundle=handle, loss=loss, keep=True)
     daemon.delete(object=first["handle"])
+    cost = cost_for(first.summary["final_cost"])
     steps = min(1 + sum(entry["cost"] > cost for entry in first.summary["history"]), first.summary["iterations"])
     times, kept = [], None
     with alone():
@@ -61,8 +68,9 @@ def time_ours(bench, problem, cost, loss="none"):
             print("  bundle_adjust:", ", ".join(f"{s['name']} {s['ms']:.3f}" for s in profiled.usage["stages"]))
     moved = [name for name in ("cameras", "poses", "lenses", "points") if name in problem]
     found = cost_of(problem | daemon.get(object=kept, outputs=moved).result, loss)
+    daemon.delete(object=kept)
     check = f"cost {found:,.1f} after {steps} iterations, {first.summary['final_cost']:,.1f} in the end"
-    return statistics.median(times), {"check": check, "correct": found <= cost}
+    return statistics.median(times), {"check": check, "correct": found <= cost}, first.summary
 
 
 def time_ceres(problem, cost):
@@ -80,7 +88,7 @@ def time_ceres(problem, cost):
 
 
 def speed_row(bench, case, problem, cost, stated=None):
-    ours, verdict = time_ours(bench, problem, cost)
+    ours, verdict, _ = time_ours(bench, problem, lambda _: cost)
     ceres = time_ceres(problem, cost) if stated else None
     peer = {"peer": "Ceres", "peer_value": ceres or stated, "peer_measured": ceres is not None}
     return Row(case, ours, **peer, **verdict)
@@ -110,12 +118,14 @@ def cpu_rows(bench, problems):
     if not CERES.exists():
         print("  no comparison on the CPU; install Ceres and build the target peer_ceres")
         return
+    short_drive = hard_bundles.drive(100)
+    problems = problems | {"a short drive, to 1%": (short_drive, 1.01 * best_cost(bench, short_drive))}
     with Daemon(device="cpu", env={"OMP_WAIT_POLICY": os.environ.get("OMP_WAIT_POLICY", "active")}) as daemon:
         on_cpu = Bench(daemon, "small", bench.runs, bench.show_stages)
-        timed = {case: time_ours(on_cpu, problem, 1.001 * best) for case, (problem, best) in problems.items()}
-    for case, (problem, best) in problems.items():
-        ours, verdict = timed[case]
-        ceres = time_ceres(problem, 1.001 * best)
+        timed = {case: time_ours(on_cpu, problem, lambda _, at=cost: at) for case, (problem, cost) in problems.items()}
+    for case, (problem, cost) in problems.items():
+        ours, verdict, _ = timed[case]
+        ceres = time_ceres(problem, cost)
         yield Row(f"{case}, on the CPU", ours, **measured("Ceres", ceres), **verdict)
 
 
@@ -123,50 +133,46 @@ def best_cost(bench, problem):
     return bench.daemon.bundle_adjust(bundle=problem, keep=True).summary["final_cost"]
 
 
-def generated(bench, name):
-    """The problem at this run's size, and its best cost: at any size but the full one, the best that we find."""
+def make_problems(bench):
+    """All at once, and before anything is timed."""
+    makers = {
+        name: (f"{name}-{count}", lambda name=name, count=count: getattr(hard_bundles, name)(count))
+        for name, count in ((name, bench.sized(cameras, 40)) for name, cameras, *_ in HARD.values())
+    }
+    for name in [] if bench.small else GENERATED:
+        makers[name] = f"{name}-{bench.scale}", lambda name=name: getattr(workloads, name)(bench.scale)
     if bench.full:
-        return cached(name, getattr(workloads, name)), GENERATED[name][0]
-    problem = cached(f"{name}-{bench.scale}", lambda: getattr(workloads, name)(bench.scale))
-    return problem, best_cost(bench, problem)
+        makers["final"] = "final", workloads.final
+    with ThreadPoolExecutor(len(makers)) as pool:
+        problems = dict(zip(makers, pool.map(lambda maker: cached(*maker), makers.values())))
+    return problems | {"aerial": hard_bundles.shared(problems["aerial"])}
 
 
-def generated_rows(bench):
-    for name, (_, *stated) in GENERATED.items():
-        problem, best = generated(bench, name)
-        row = speed_row(bench, name, problem, 1.001 * best, *(stated if bench.full else []))
+def generated_rows(bench, problems):
+    """At any size but the full one, the best cost is the best that we find."""
+    for name, stated_best in GENERATED.items():
+        problem = problems[name]
+        best = stated_best if bench.full else best_cost(bench, problem)
+        row = speed_row(bench, name, problem, 1.001 * best)
         row.correct &= best <= 1.01 * workloads.noise_floor(problem)
         yield row
         if name == "plaza":
             yield memory_row(name, problem, best)
     if bench.full:
-        final = cached("final", workloads.final)
-        yield speed_row(bench, "final", final, 1.005 * workloads.noise_floor(final))
+        yield speed_row(bench, "final", problems["final"], 1.005 * workloads.noise_floor(problems["final"]))
 
 
-def hard_problem(bench, name, cameras):
-    count = bench.sized(cameras, 40)
-    problem = cached(f"{name}-{count}", lambda: getattr(hard_bundles, name)(count))
-    return hard_bundles.shared(problem) if name == "aerial" else problem
-
-
-def hard_speed_rows(bench):
+def hard_speed_rows(bench, problems):
     """The time to within 1% of the best cost, and where the defaults stop. At other sizes, the best is what we find."""
-    for case, (name, cameras, loss, best, caspar) in HARD.items():
-        problem = hard_problem(bench, name, cameras)
-        summary = bench.daemon.bundle_adjust(bundle=problem, loss=loss, keep=True).summary
-        best = best if bench.full else summary["final_cost"]
-        ours, verdict = time_ours(bench, problem, 1.01 * best, loss)
+    for case, (name, _, loss, best, caspar) in HARD.items():
+        ours, verdict, summary = time_ours(
+            bench, problems[name], lambda found, best=best: 1.01 * (best if bench.full else found), loss
+        )
         peer = {"peer": "Caspar", "peer_value": caspar} if caspar and bench.full else {}
         yield Row(f"{case}, to 1%", ours, **peer, **verdict)
         if bench.full:
             check = f"{summary['iterations']} steps, {summary['history'][-1]['ms']:,.0f} ms"
-            yield Row(
-                f"{case}, stops at",
-                100 * summary["final_cost"] / best,
-                "% of the best cost",
-                check=check,
-            )
+            yield Row(f"{case}, stops at", 100 * summary["final_cost"] / best, "% of the best cost", check=check)
 
 
 def hard_starts_row(bench):
@@ -180,8 +186,7 @@ def hard_starts_row(bench):
     return Row("20 short drives", sum(share < 5 for share in above), "within 5%", check=check)
 
 
-def direct_step_row(bench):
-    problem = hard_problem(bench, *HARD["drive"][:2])
+def direct_step_row(bench, problem):
     _, answer = bench.compute_ms("bundle_adjust", bundle=bench.daemon.store(problem), solver="direct", max_iterations=4)
     found = cost_of(bench.daemon.get(object=answer["handle"]).result)
     step = statistics.median(np.diff([entry["ms"] for entry in answer.summary["history"]]))
@@ -189,8 +194,8 @@ def direct_step_row(bench):
     return Row("drive, a direct step", step, **verdict)
 
 
-def cleaning_row(bench):
-    problem, outputs = hard_problem(bench, *HARD["aerial with one lens"][:2]), ["point_covariance", "pose_covariance"]
+def cleaning_row(bench, problem):
+    outputs = ["point_covariance", "pose_covariance"]
     ours, answer = bench.compute_ms(
         "bundle_adjust", bundle=bench.daemon.store(problem), max_error=4, min_angle=1, outputs=outputs
     )
@@ -211,28 +216,26 @@ def cleaning_row(bench):
     )
 
 
-def hard_rows(bench):
-    yield from hard_speed_rows(bench)
-    yield from (hard_starts_row(bench), direct_step_row(bench), cleaning_row(bench))
-
-
 def measure(bench):
-    for_cpu = {}
+    problems, for_cpu = make_problems(bench), {}
     for name, (best, *stated) in PUBLIC.items():
         path = DATA / "bundles" / "bal" / f"problem-{name}-pre.txt.gz"
         if not path.exists():
             print(f"  BAL {name} is skipped, since {path} is not there")
             continue
         problem = bench.daemon.get(object=path).result
-        for_cpu[f"BAL {name}"] = problem, best
+        for_cpu[f"BAL {name}"] = problem, 1.001 * best
         yield speed_row(bench, f"BAL {name}", problem, 1.001 * best, *stated)
 
-    short_street = workloads._bundle(400, 30_000, 12, 2)
-    for_cpu["a short street"] = short_street, best_cost(bench, short_street)
     if bench.small:
-        yield speed_row(bench, "a short street", short_street, 1.001 * for_cpu["a short street"][1])
-        yield memory_row("a short street", *for_cpu["a short street"])
+        short_street = workloads._bundle(400, 30_000, 12, 2)
+        best = best_cost(bench, short_street)
+        yield speed_row(bench, "a short street", short_street, 1.001 * best)
+        yield memory_row("a short street", short_street, best)
     else:
-        yield from generated_rows(bench)
-    yield from hard_rows(bench)
+        yield from generated_rows(bench, problems)
+    yield from hard_speed_rows(bench, problems)
+    yield hard_starts_row(bench)
+    yield direct_step_row(bench, problems["drive"])
+    yield cleaning_row(bench, problems["aerial"])
     yield from cpu_rows(bench, for_cpu)

@@ -57,22 +57,25 @@ def city(n=4096, seed=1):
     return {"values": z.astype("f4")}
 
 
-def bal_project(cameras, points):
-    """The BAL camera: angle-axis, translation, f, k1, k2, looking down -z."""
-    p = Rotation.from_rotvec(cameras[:, :3]).apply(points) + cameras[:, 3:6]
-    q = -p[:, :2] / p[:, 2:]
-    r2 = (q * q).sum(1, keepdims=True)
-    return cameras[:, 6:7] * (1 + r2 * (cameras[:, 7:8] + r2 * cameras[:, 8:9])) * q
-
-
-def project_observed(cameras, points, camera_index, point_index, block=1 << 16):
-    """Each observation's pixel, in blocks on several threads."""
-
-    def project(start):
-        return bal_project(cameras[camera_index[start : start + block]], points[point_index[start : start + block]])
-
+def in_blocks(work, *arrays, block=1 << 16):
+    """`work` of the arrays' rows, in blocks on several threads."""
     with ThreadPoolExecutor() as pool:
-        return np.concatenate(list(pool.map(project, range(0, len(camera_index), block))))
+        starts = range(0, max(len(arrays[0]), 1), block)
+        return np.concatenate(list(pool.map(lambda at: work(*(array[at : at + block] for array in arrays)), starts)))
+
+
+def project_observed(cameras, points, camera_index, point_index):
+    """Each observation's pixel in a BAL camera: angle-axis, translation, f, k1, k2, looking down -z."""
+    turns = Rotation.from_rotvec(np.array(cameras[:, :3])).as_matrix()
+
+    def project(camera, point):
+        rest = cameras[camera, 3:]
+        p = np.einsum("nij,nj->ni", turns[camera], points[point]) + rest[:, :3]
+        q = -p[:, :2] / p[:, 2:]
+        r2 = (q * q).sum(1, keepdims=True)
+        return rest[:, 3:4] * (1 + r2 * (rest[:, 4:5] + r2 * rest[:, 5:6])) * q
+
+    return in_blocks(project, camera_index, point_index)
 
 
 def _bundle(camera_count, point_count, reach, seed):
