@@ -127,7 +127,7 @@ static const Output adjust_figures[] = {
     {"initial_rms", "number", "√mean(dx² + dy²) over the bundle's observations, in pixels, before the loss."},
     {"final_rms", "number", "The same at the end."},
     {"sigma0", "number", "The estimated noise of one coordinate of an observation of weight 1, in pixels."},
-    {"iterations", "integer", "Steps tried, in all adjustments."},
+    {"iterations", "integer", "Steps tried, in the adjustments that led to the result."},
     {"stop_reason", "string", "`converged`, `max_iterations` or `time_limit`."},
     {"behind_camera", "integer", "Observations that start at or behind their camera's plane."},
     {"history", "list", "After each iteration, the `cost` and the `ms` since the start."},

@@ -70,8 +70,9 @@ def test_more_unknowns_than_equations(geomd):
 
 
 def test_unregistered_cameras_stay_rows_of_zeros(geomd):
-    priors = {"image": [0, 1, 2, 4], "position": np.eye(4, 3), "sigma": 100, "looking": "level"}
-    kermit = public_file("bundles/bundler/kermit.out")
+    kermit, images = public_file("bundles/bundler/kermit.out"), [0, 1, 2, 4]
+    position = centres(geomd.get(object=kermit).result)[images] + 5
+    priors = {"image": images, "position": position, "sigma": 100, "looking": "level"}
     answer = geomd.bundle_adjust(bundle=kermit, camera_priors=priors, max_iterations=3)
     assert np.flatnonzero(~answer["cameras"].any(axis=1)).tolist() == [4, 6]
 

@@ -83,19 +83,48 @@ def test_good_positions_stay_though_the_bundle_starts_domed_or_sigma_is_too_smal
     np.testing.assert_allclose(answer["points"], from_truth["points"], rtol=0, atol=0.01)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_focal_lengths_that_nothing_determines_are_held(geomd, seed):
-    """Every camera looks straight down, and has its own lens. Set free, the ground sinks by kilometres."""
+def straight_down(seed, lenses=15):
+    """Every camera looks straight down. With free focal lengths, the ground sinks by kilometres."""
     truth = bundles.with_poses(TRUTH, Rotation.from_rotvec([[np.pi, 0, 0]] * 15), centres(TRUTH))
     truth["observations"] = np.random.default_rng(seed).normal(truth["observations"] + residuals(truth), bundles.NOISE)
-    truth |= {
-        "lenses": np.repeat(truth["lenses"], 15, 0),
-        "lens_models": truth["lens_models"] * 15,
-        "lens_index": np.arange(15),
+    return truth | {
+        "lenses": np.repeat(truth["lenses"], lenses, 0),
+        "lens_sizes": np.repeat(truth["lens_sizes"], lenses, 0),
+        "lens_models": truth["lens_models"] * lenses,
+        "lens_index": np.arange(15) % lenses,
     }
-    del truth["lens_sizes"]
-    answer = geomd.bundle_adjust(bundle=truth, camera_priors=gps(truth, seed))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_focal_lengths_that_nothing_determines_are_held(geomd, seed):
+    truth = straight_down(seed)
+    answer = geomd.bundle_adjust(bundle=truth, camera_priors=gps(truth, seed), max_iterations=30)
     assert "focal lengths" in answer.summary["warnings"][0] and worst_miss(answer) < 8
+
+
+@pytest.mark.parametrize("options", [{}, {"keep": True}, {"max_error": 3}, {"loss": "huber"}], ids=str)
+@pytest.mark.parametrize("lenses", [1, 15])
+def test_they_are_held_without_a_survey_too(geomd, lenses, options):
+    truth = straight_down(1, lenses)
+    answer = geomd.bundle_adjust(bundle=truth, max_iterations=30, **options)
+    result, summary = geomd.get(object=answer["handle"]).result if "keep" in options else answer.result, answer.summary
+    assert "focal lengths" in summary["warnings"][0] and np.array_equal(result["lenses"], truth["lenses"])
+    assert np.abs(result["points"] - truth["points"]).max() < 0.5
+    assert summary["history"][-1]["cost"] == summary["final_cost"]
+    assert summary["final_cost"] == pytest.approx(bundles.cost(residuals(result), options.get("loss", "none")))
+
+
+def test_a_held_focal_length_still_widens_the_covariances(geomd):
+    given = {"bundle": straight_down(1, 1), "outputs": ["point_covariance"], "max_iterations": 30}
+    doubtful, known = geomd.bundle_adjust(**given), geomd.bundle_adjust(**given, refine=["poses", "points"])
+    assert np.all(doubtful["point_covariance"][:, 2, 2] > 100 * known["point_covariance"][:, 2, 2])
+
+
+def test_a_wrong_focal_length_is_refined_on_a_nadir_block(geomd):
+    answer = geomd.bundle_adjust(bundle=TRUTH | {"lenses": TRUTH["lenses"] * [0.7, 1, 1, 1]})
+    costs = [entry["cost"] for entry in answer.summary["history"]]
+    assert answer["lenses"][0, 0] == pytest.approx(900, rel=0.06) and answer.summary["warnings"] == []
+    assert np.all(np.diff(costs) <= 0) and costs[-1] == answer.summary["final_cost"]
 
 
 def test_a_focal_length_that_the_images_determine_is_refined(geomd):
@@ -104,6 +133,59 @@ def test_a_focal_length_that_the_images_determine_is_refined(geomd):
         bundle=truth | {"lenses": truth["lenses"] * np.r_[1.05, np.ones(15)]}, camera_priors=gps(truth, sigma=0.05)
     )
     assert answer["lenses"][0, 0] == pytest.approx(900, abs=5) and answer.summary["warnings"] == []
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_control_from_a_handheld_receiver_does_not_bend_the_bundle(geomd, seed):
+    survey = control(seed=seed)
+    survey["position"] += np.random.default_rng(seed).normal(0, 1, SITES.shape)
+    answer = geomd.bundle_adjust(bundle=as_reconstructed(TRUTH), control=survey, camera_priors=gps(TRUTH, seed))
+    assert "widened" in answer.summary["warnings"][-1] and worst_miss(answer) < 4
+    assert answer.summary["final_rms"] < 1.5 * bundles.NOISE and answer["lenses"][0, 0] == pytest.approx(900, rel=0.06)
+
+
+def test_good_marks_in_a_camera_that_starts_askew_are_taken_back(geomd):
+    survey, turns = control(), np.zeros((15, 3))
+    turns[0] = [0.2, 0, 0]
+    askew = Rotation.from_rotvec(turns) * Rotation.from_rotvec(TRUTH["poses"][:, :3])
+    answer = geomd.bundle_adjust(bundle=bundles.with_poses(TRUTH, askew, centres(TRUTH)), control=survey)
+    assert answer.summary["rejected"]["control"] == [] and worst_miss(answer) < 0.4
+
+
+def few_points(rows, blunder=0):
+    survey = control(SITES[rows])
+    survey["position"][-1] += blunder
+    return survey
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_wrong_height_among_three_is_no_mirror_image(geomd, seed):
+    surveys = {"control": few_points([0, 6, 8], [0, 0, 15]), "camera_priors": gps(TRUTH, seed)}
+    assert geomd.bundle_adjust(bundle=as_reconstructed(TRUTH, seed), **surveys).summary["rejected"]["control"] == [2]
+
+
+@pytest.mark.parametrize(
+    ("surveys", "saying"),
+    [
+        ({"control": few_points([0, 8], [30, 0, 0]), "camera_priors": gps(TRUTH)}, "two points contradict the fixes"),
+        ({"control": few_points([0, 6, 8], [8, 0, 0])}, "contradict each other"),
+        ({"control": few_points([4]) | {"crs": "EPSG:32632"}}, "no scale"),
+        ({"camera_priors": gps(TRUTH) | {"position": np.random.default_rng(0).normal(UTM, 1, (15, 3))}}, "no scale"),
+        ({"camera_priors": gps(TRUTH) | {"position": np.tile(UTM, (15, 1))}}, "no scale"),
+        ({"control": control() | {"check": np.ones(11, bool), "crs": "EPSG:32632"}}, "none of its positions"),
+        ({"control": Upload("gcp_list.txt", b"EPSG:32632\n500000 5400000 NaN 4 5 DJI_0001.JPG\n")}, "has a height"),
+    ],
+)
+def test_a_survey_that_says_too_little_is_refused(geomd, surveys, saying):
+    with refused(saying=saying):
+        geomd.bundle_adjust(bundle=as_reconstructed(TRUTH), **surveys)
+
+
+def test_two_good_points_with_fixes_and_check_points_alone_are_taken(geomd):
+    placed = geomd.bundle_adjust(bundle=as_reconstructed(TRUTH), control=few_points([0, 8]), camera_priors=gps(TRUTH))
+    checks = control() | {"check": np.ones(11, bool), "crs": "EPSG:32632"}
+    assert worst_miss(placed) < 4
+    assert max(geomd.bundle_adjust(bundle=placed.result, control=checks).summary["check_rms"]) < 3
 
 
 def test_marks_that_contradict_each_other_are_rejected(geomd):

@@ -1703,7 +1703,7 @@ class Methods:
         sigma0 : number
             The estimated noise of one coordinate of an observation of weight 1, in pixels.
         iterations : integer
-            Steps tried, in all adjustments.
+            Steps tried, in the adjustments that led to the result.
         stop_reason : string
             `converged`, `max_iterations` or `time_limit`.
         behind_camera : integer

@@ -2,8 +2,8 @@
  *
  *     evaluate                    the initial cost
  *     adjust                      with cleaning: under a robust loss, screening all observations each time
- *     hold the focal lengths      with a survey, if they have moved far for no gain
- *     judge the survey, adjust    until every position that is left fits
+ *     hold the lenses             if they have moved far for no gain; a plain call may need this too
+ *     judge the survey, adjust    until every position that is left fits; all over again if its sigma proves too small
  *     adjust, screen the worst    until nothing is dropped
  *     evaluate                    residuals and covariances
  *
@@ -27,13 +27,24 @@ static_assert((int)BUNDLE_SOLVER_AUTO == SOLVER_AUTO && (int)BUNDLE_SOLVER_DIREC
                   (int)BUNDLE_SOLVER_ITERATIVE == SOLVER_ITERATIVE,
               "a request's solver is cast to a SolverKind");
 
-enum { MOST_READMISSIONS = 3, MOST_ROUNDS = 100, MOST_SUSPECTS = 3 };
+enum { MOST_READMISSIONS = 3, MOST_ROUNDS = 100, MOST_SUSPECTS = 3, MOST_WIDENINGS = 6 };
 
 /* Enough to tell outliers by. */
 #define ROUGH_TOLERANCE 1e-3
 
 /* Focal lengths that change by a greater share than this must earn it. */
 #define FAR_FOCAL_CHANGE 0.02
+
+/* Cameras look one way if the RMS angle from their mean axis is under this. */
+#define ONE_WAY (4 * RADIANS_PER_DEGREE)
+
+/* In pixels. With less, rounding would decide which of two adjustments is better. */
+#define LEAST_NOISE 1e-4
+
+enum {
+    FOCAL_COLUMNS = 1 << (COLUMN_LENS + TERM_FOCAL) | 1 << (COLUMN_LENS + TERM_FOCAL_Y),
+    LENS_COLUMNS = (1 << WIDE_COLUMNS) - (1 << COLUMN_LENS),
+};
 
 /* What the plan leaves for the run. */
 typedef struct {
@@ -151,6 +162,7 @@ typedef struct {
     State now;
     Outcome first, last; /* of the first step, and of the last that could move anything */
     Misses misses;
+    uint32_t held_columns; /* of the lenses, because nothing determines them */
     double progress;
 } Recipe;
 
@@ -281,41 +293,89 @@ static Status sum_squares(Recipe *recipe, const State *state, double noise, doub
     return STATUS_OK;
 }
 
-/* Cameras that all look one way see the same if the focal length and the ground's distance grow together. The noise
- * alone then decides both, and may put the ground kilometres away. So where the focal lengths have moved far, the
- * bundle is adjusted again with them held, and that stands unless freeing them gains more than chance would. */
-static Status question_focal_lengths(Recipe *recipe)
+static bool look_one_way(const Camera *cameras, const HostCameras *adjusted)
 {
-    const uint32_t focal = 1u << (COLUMN_LENS + TERM_FOCAL) | 1u << (COLUMN_LENS + TERM_FOCAL_Y);
-    Adjustment held = next_adjustment(recipe);
-    int blocks = problem_block_count(&held.problem), moved = 0, unknowns = 0;
-    for (int camera = 0; camera < held.problem.camera_count; camera++) {
-        double given = recipe->whole.problem.cameras[camera].lens.terms[TERM_FOCAL];
-        moved += fabs(held.problem.cameras[camera].lens.terms[TERM_FOCAL] - given) > FAR_FOCAL_CHANGE * fabs(given);
+    DVec3 sum = dvec3(0, 0, 0);
+    int count = 0;
+    for (int camera = 0; camera < adjusted->count; camera++)
+        if (adjusted->seen[camera]) {
+            DVec3 axis = cameras[camera].rotation.rows[2];
+            sum = dvec3_add_scaled(sum, axis, dvec3_dot(sum, axis) < 0 ? -1 : 1);
+            count++;
+        }
+    return dvec3_length(sum) > count * cos(ONE_WAY);
+}
+
+/* Cameras that all look one way see the same if the focal length and the ground's distance grow together. The noise
+ * alone then decides both, and may put the ground kilometres away. Positions that are surveyed can also drag them. */
+static bool focal_lengths_may_drift(const Recipe *recipe)
+{
+    const HostCameras *adjusted = &recipe->now.outcome.cameras;
+    if (recipe->whole.problem.points_fixed && recipe->prepared->cameras.fixed_count == adjusted->count)
+        return false;
+    return recipe->ground.is_given || look_one_way(recipe->whole.problem.cameras, adjusted) ||
+           look_one_way(adjusted->cameras, adjusted);
+}
+
+static bool most_focal_lengths_moved(const Recipe *recipe)
+{
+    const Camera *given = recipe->whole.problem.cameras;
+    const HostCameras *adjusted = &recipe->now.outcome.cameras;
+    int balance = 0;
+    for (int camera = 0; camera < adjusted->count; camera++) {
+        double before = given[camera].lens.terms[TERM_FOCAL], after = adjusted->cameras[camera].lens.terms[TERM_FOCAL];
+        balance += !adjusted->seen[camera] ? 0 : fabs(after - before) > FAR_FOCAL_CHANGE * fabs(before) ? 1 : -1;
     }
-    double noise = recipe->now.outcome.noise, squares[2];
-    if (2 * moved < held.problem.camera_count || !(noise > 0) || recipe->last.report.reason == STOP_TIME_LIMIT)
-        return STATUS_OK;
-    held.problem = recipe->whole.problem;
-    held.points = recipe->whole.points;
-    held.move = recipe->whole.move;
+    return balance >= 0;
+}
+
+/* Adjusts from the input again, with some columns of the lenses held. That stands unless its squares exceed
+ * `free_squares` by more than chance would give. The history is that of the adjustment which stands. */
+static Status try_holding(Recipe *recipe, uint32_t columns, double noise, double free_squares)
+{
+    const Adjustment *whole = &recipe->whole;
+    Adjustment held = next_adjustment(recipe);
+    int blocks = problem_block_count(&whole->problem), unknowns = 0, more = 0;
+    held.problem = whole->problem;
+    held.points = whole->points;
+    held.move = whole->move;
     held.starts_near = false;
+    TRY(json_defer(&recipe->job->arena, held.history = json_array()));
     TRY(ARENA_NEW(&recipe->job->arena, blocks, &held.problem.free_columns));
     for (int block = 0; block < blocks; block++) {
-        held.problem.free_columns[block] = recipe->whole.problem.free_columns[block] & ~focal;
-        unknowns += count_ones_u32(recipe->whole.problem.free_columns[block] & focal);
+        held.problem.free_columns[block] = whole->problem.free_columns[block] & ~columns;
+        unknowns += count_ones_u32(whole->problem.free_columns[block] & columns);
+        more += count_ones_u32(whole->problem.free_columns[block] & columns & ~recipe->held_columns);
     }
+    if (more == 0)
+        return STATUS_OK;
     State state;
+    double squares, by_chance = unknowns + 4 * sqrt(2 * unknowns) + 4; /* a χ² exceeds this once in 1,000 */
     TRY(try_step(recipe, &held, true, &state));
-    TRY(sum_squares(recipe, &recipe->now, noise, &squares[0]));
-    TRY(sum_squares(recipe, &state, noise, &squares[1]));
-    if (squares[1] - squares[0] > unknowns + 4 * sqrt(2 * unknowns) + 4) { /* a χ² exceeds this once in 1,000 */
+    TRY(sum_squares(recipe, &state, noise, &squares));
+    if (state.outcome.report.reason != STOP_CONVERGED || squares - free_squares > by_chance) {
         discard(&state);
         return STATUS_OK;
     }
-    JOB_WARN(recipe->job, "The images and the survey do not determine the focal lengths, so those were held.");
+    json_array_clear(whole->history);
+    json_array_extend(whole->history, held.history);
+    recipe->held_columns = columns;
     move_on(recipe, &state);
     return STATUS_OK;
+}
+
+/* Images that leave the focal lengths free also let the distortion trade against a dome, unless a survey forbids one.
+ */
+static Status question_lenses(Recipe *recipe)
+{
+    if (!focal_lengths_may_drift(recipe) || !most_focal_lengths_moved(recipe) || isnan(recipe->now.outcome.noise) ||
+        recipe->last.report.reason == STOP_TIME_LIMIT)
+        return STATUS_OK;
+    double noise = fmax(recipe->now.outcome.noise, LEAST_NOISE), free_squares;
+    TRY(sum_squares(recipe, &recipe->now, noise, &free_squares));
+    TRY(try_holding(recipe, FOCAL_COLUMNS, noise, free_squares));
+    return recipe->held_columns && !recipe->ground.is_given ? try_holding(recipe, LENS_COLUMNS, noise, free_squares)
+                                                            : STATUS_OK;
 }
 
 /* A bundle can bend to a control point that is a little wrong, and then its neighbours miss as much. So each suspect is
@@ -368,32 +428,51 @@ static Status judge_survey(Recipe *recipe)
     return STATUS_OK;
 }
 
-static Status run_recipe(Recipe *recipe)
+/* From the input to a bundle that fits its survey. */
+static Status adjust_and_judge(Recipe *recipe)
 {
-    bool cleans = recipe->prepared->cleans;
-    TRY(evaluate_input(recipe));
+    bool cleans = recipe->prepared->cleans, readmits;
+    discard(&recipe->now);
+    json_array_clear(recipe->whole.history);
+    recipe->now = (State){0};
+    recipe->held_columns = 0;
     recipe->ground.is_robust = recipe->whole.max_iterations > 0;
     TRY(cleans ? find_outliers(recipe) : advance(recipe, next_adjustment(recipe)));
-    if (cleans && recipe->ground.is_given)
+    TRY(ground_readmit(&recipe->job->arena, &recipe->ground, &recipe->now.problem, &readmits));
+    if (readmits || (cleans && focal_lengths_may_drift(recipe)))
         TRY(advance(recipe, next_adjustment(recipe)));
-    if (recipe->ground.is_given) {
-        TRY(question_focal_lengths(recipe));
-        TRY(judge_survey(recipe));
-    }
-    if (cleans)
-        TRY(drop_worst(recipe));
+    TRY(question_lenses(recipe));
+    return recipe->ground.is_given ? judge_survey(recipe) : STATUS_OK;
+}
 
+/* The last step. Lenses that were held are no better known for it, so the covariances take them as free. */
+static Status evaluate_result(Recipe *recipe)
+{
     Adjustment next = next_adjustment(recipe), last = recipe->whole;
     last.problem = next.problem;
+    last.problem.free_columns = recipe->whole.problem.free_columns;
     last.points = next.points;
     last.dropped = next.dropped;
     last.move = NULL;
     last.max_iterations = 0;
     State state;
-    TRY(try_step(recipe, &last, recipe->job->request.options.keep && !cleans, &state));
+    TRY(try_step(recipe, &last, recipe->job->request.options.keep && !recipe->prepared->cleans, &state));
     discard(&recipe->now);
     recipe->now = state;
     return recipe->ground.is_given ? measure(recipe, &state, &recipe->misses) : STATUS_OK;
+}
+
+static Status run_recipe(Recipe *recipe)
+{
+    TRY(evaluate_input(recipe));
+    bool again = true;
+    for (int round = 0; again; round++) {
+        TRY(adjust_and_judge(recipe));
+        again = round < MOST_WIDENINGS && recipe->last.report.reason != STOP_TIME_LIMIT;
+        if (again)
+            TRY(ground_widen(&recipe->job->arena, &recipe->ground, &recipe->misses, &recipe->whole.problem, &again));
+    }
+    return recipe->prepared->cleans ? drop_worst(recipe) : STATUS_OK;
 }
 
 static void warn_of_counts(Job *job, const TrackCounts *counts, bool cleans)
@@ -426,6 +505,10 @@ static void summarize(const Recipe *recipe)
                   rms_to_json(last->report.final, last), "sigma0", json_number_or_null(last->noise), "iterations",
                   (json_int_t)json_array_size(history), "stop_reason", reasons[last->report.reason], "behind_camera",
                   (json_int_t)first->behind, "history", history));
+    if (recipe->held_columns)
+        JOB_WARN(job, "The images%s do not determine the focal lengths%s, so those were held.",
+                 recipe->ground.is_given ? " and the survey" : "",
+                 recipe->held_columns == LENS_COLUMNS ? " or the distortion" : "");
     warn_of_counts(job, &recipe->now.outcome.counts, recipe->prepared->cleans);
     if (recipe->ground.is_given)
         ground_summarize(&recipe->ground, &recipe->now.problem, &recipe->misses, job->summary, job->request.warnings);
@@ -473,17 +556,21 @@ static Status bundle_adjust_run(Job *job, const BundleAdjustRequest *request, Ob
 {
     const Prepared *prepared = job->prepared;
     Recipe recipe = {job, prepared, prepared->whole, prepared->ground};
-    Object *delivered;
+    Object *delivered = NULL;
     recipe.whole.began_ms = clock_ms() - prepared->planning_ms;
     TRY(json_defer(&job->arena, recipe.whole.history = json_array()));
     if (prepared->cleans || prepared->ground.is_given) {
         TRY(run_recipe(&recipe));
-        delivered = recipe.now.step->result;
     } else {
         recipe.whole.outcome = &recipe.now.outcome;
         TRY(object_new_in(&job->arena, KIND_NONE, &delivered));
         TRY(adjustment_run(job, &recipe.whole, delivered));
         recipe.first = recipe.last = recipe.now.outcome;
+        TRY(question_lenses(&recipe));
+    }
+    if (recipe.now.step) {
+        TRY(evaluate_result(&recipe));
+        delivered = recipe.now.step->result;
     }
     summarize(&recipe);
     return assemble(&recipe, delivered, result);

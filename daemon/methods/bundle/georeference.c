@@ -21,6 +21,9 @@ enum { TRIPLES = 200, SCORED_PAIRS = 128, REFINEMENTS = 12, GROUND_SAMPLES = 512
 #define IN_PLACE 0.05
 #define MISFIT 0.25
 
+/* Positions that leave the scale more uncertain than this share do not place the bundle. */
+#define MOST_SCALE_SIGMA 0.25
+
 /* Datums differ by some hundreds of metres at most. */
 #define MOST_SHIFT 2000
 
@@ -204,19 +207,32 @@ static DVec3 across(DVec3 v, DVec3 axis)
 }
 
 typedef struct {
-    DVec3 axis;         /* in the bundle's frame */
-    double width, turn; /* over its length; the standard deviation of the turn about it */
+    DVec3 axis;          /* in the bundle's frame */
+    double width;        /* over its length */
+    double turn, growth; /* the standard deviations of the turn about it, and of the scale's logarithm */
 } Line;
 
 static Line find_line(const Pairs *pairs, const Fit *fit)
 {
     Affine moments = {0};
-    for (const Match *match = pairs->matches; match < pairs->matches + pairs->count; match++)
+    double surveyed = 0;
+    for (const Match *match = pairs->matches; match < pairs->matches + pairs->count; match++) {
         add_outer(&moments, match->from, match->weight);
+        surveyed += match->weight * dvec3_dot(match->to, match->to);
+    }
     DVec3 axis = main_axis(moments);
     double along = dvec3_dot(axis, affine_vector(&moments, axis));
     double aside = fmax(moments.m[0][0] + moments.m[1][1] + moments.m[2][2] - along, 0);
-    return (Line){axis, sqrt(aside / along), 1 / (fit->similarity.scale * sqrt(aside))};
+    return (Line){axis, sqrt(aside / along), 1 / (fit->similarity.scale * sqrt(aside)),
+                  1 / fmin(fit->similarity.scale * sqrt(along + aside), sqrt(surveyed))};
+}
+
+/* Whether three positions are no line by their shape, whatever their weights. */
+static bool is_triangle(const Pair *three)
+{
+    DVec3 a = dvec3_sub(three[1].from, three[0].from), b = dvec3_sub(three[2].from, three[0].from);
+    double longest = fmax(fmax(dvec3_length(a), dvec3_length(b)), dvec3_length(dvec3_sub(a, b)));
+    return dvec3_length(dvec3_cross(a, b)) > LINE_WIDTH * longest * longest;
 }
 
 /* The direction from the line to a flat ground along it, or zero. The farthest fifth of the points is ignored. */
@@ -343,16 +359,27 @@ static double median_miss(const Pairs *pairs, const Fit *fit, int group, double 
     return quantile(pairs->numbers, pairs->counts[group], 0.5);
 }
 
+/* How far the cameras look up. A mirrored fit takes the bundle with its x reversed. */
+static double upwardness(const Pairs *pairs, const Fit *fit, bool is_mirrored)
+{
+    DVec3 down = dvec3_add(pairs->view, pairs->image_down);
+    down.x *= is_mirrored ? -1 : 1;
+    return dvec3_dot(pairs->up, rotate(&fit->similarity.rotation, down));
+}
+
 static Status check_sides(const Pairs *pairs, const Fit *fit, bool is_in_place)
 {
     Fit mirrored = fit_mirror_image(pairs);
     const char *advice = "the easting or longitude must come before the northing or latitude";
-    if (fit->score > 2 * mirrored.score + 0.3)
+    double upward = upwardness(pairs, fit, false);
+    /* A flight's fixes fit either way up, so one wrong height among few control points can favour the mirror image. */
+    bool is_by_chance = pairs->counts[CONTROL] && pairs->counts[PRIORS] >= 3 && upward < -0.5 &&
+                        upwardness(pairs, &mirrored, true) > 0.5 && pairs->survey->looking != LOOKING_UP;
+    if (fit->score > 2 * mirrored.score + 0.3 && !is_by_chance)
         return INVALID_FIELD("position", "these fit the bundle only as its mirror image; %s", advice);
     if (pairs->count >= 3 && median_miss(pairs, fit, pairs->counts[PRIORS] >= 3 ? PRIORS : CONTROL,
                                          fit->similarity.scale * pairs->spread) > MISFIT)
         return STATUS_OK; /* it fits in no way, which check_groups reports */
-    double upward = dvec3_dot(pairs->up, rotate(&fit->similarity.rotation, dvec3_add(pairs->view, pairs->image_down)));
     if (upward > 0.5 && mirrored.score < 1.5 * fit->score + 0.05 && !is_in_place &&
         pairs->survey->looking != LOOKING_UP)
         return INVALID_FIELD("position",
@@ -360,6 +387,43 @@ static Status check_sides(const Pairs *pairs, const Fit *fit, bool is_in_place)
                              "cameras do look up, give `looking` as \"up\"",
                              advice);
     return STATUS_OK;
+}
+
+/* Two control points always fit each other. If the fixes contradict them, nothing tells which of the two is wrong. */
+static Status check_two_points(const Pairs *pairs)
+{
+    if (pairs->counts[CONTROL] != 2 || pairs->counts[PRIORS] < 3)
+        return STATUS_OK;
+    Pairs fixes = *pairs;
+    Match means[SURVEY_GROUPS];
+    fixes.counts[CONTROL] = 0;
+    fixes.count = fixes.counts[PRIORS];
+    Fit fit = fit_robustly(&fixes);
+    weigh(&fixes, &fit, means);
+    const Pair *two = pairs->pairs[CONTROL];
+    DVec3 surveyed = dvec3_sub(two[1].to.position, two[0].to.position);
+    Prior both = {surveyed,
+                  dvec3_scale(two[0].to.weight.z < two[1].to.weight.z ? two[0].to.weight : two[1].to.weight, 0.5)};
+    DVec3 found = dvec3_sub(pair_moved(&two[1], &fit, PRIORS), pair_moved(&two[0], &fit, PRIORS));
+    double miss = dvec3_length(dvec3_sub(found, surveyed)), turn = find_line(&fixes, &fit).turn;
+    if (miss > dvec3_length(found) * (IN_PLACE + sqrt(MOST_SQUARE) * turn) &&
+        prior_square(&both, found) > MOST_SQUARE && both.weight.z > both.weight.x * 1e-6)
+        return INVALID_FIELD("control",
+                             "its two points contradict the fixes by %.3g, and nothing tells which is wrong; check "
+                             "them, or add a third",
+                             miss);
+    return STATUS_OK;
+}
+
+/* Positions that fit far better than their sigma are taken at what their misses show, down to a thousandth of it. */
+static bool gives_scale(const Pairs *pairs, const Fit *fit, const Line *line)
+{
+    double squares = 0;
+    for (int group = 0; group < SURVEY_GROUPS; group++)
+        for (const Pair *pair = pairs->pairs[group]; pair < pairs->pairs[group] + pairs->counts[group]; pair++)
+            squares += prior_square(&pair->to, pair_moved(pair, fit, group));
+    double variance = fmin(fmax(squares / max_i(3 * pairs->count - 7, 1), 1e-6), 1);
+    return line->growth * sqrt(variance) < MOST_SCALE_SIGMA;
 }
 
 static Status check_groups(const Pairs *pairs, const Fit *fit)
@@ -430,6 +494,17 @@ static void list_pairs(Pairs *pairs, const bool *skipped, bool with_rays)
     }
 }
 
+static bool checks_are_in_place(const Pairs *pairs)
+{
+    const SurveyGroup *control = &pairs->survey->groups[CONTROL];
+    for (const Surveyed *point = control->entries; point < control->entries + control->count; point++) {
+        Marked marked = survey_place(pairs->survey, pairs->cameras->given_cameras, point);
+        if (dvec3_length(dvec3_sub(marked.at, point->position)) < pairs->spread)
+            return true;
+    }
+    return false;
+}
+
 /* Up is z, but in coordinates about the Earth's centre. */
 static DVec3 find_up(const Pairs *pairs)
 {
@@ -447,12 +522,22 @@ static Status fit_pairs(Pairs *pairs, const Object *bundle, bool is_in_place, js
     Line line = find_line(pairs, fit);
     if (!(fit->similarity.scale > 0) || !dvec3_is_finite(fit->similarity.shift))
         return INVALID_FIELD(leading_field(pairs), "no similarity fits these positions to the bundle");
-    if (isnan(line.width)) {
+    if (isnan(line.width) && (is_in_place || !pairs->survey->crs)) {
         warn(warnings, "The control points and priors fix only the bundle's position, not its scale or its "
                        "orientation. That takes three that are not on one line.");
         return STATUS_OK;
     }
-    if (line.width < LINE_WIDTH && line.turn > FREE_TURN)
+    if (!gives_scale(pairs, fit, &line))
+        return INVALID_FIELD(
+            leading_field(pairs),
+            "its positions give the bundle no scale: they lie too close together for their `sigma`, or "
+            "do not fit their images; placing it takes three that are well apart");
+    bool is_line = line.width < LINE_WIDTH && line.turn > FREE_TURN;
+    if (is_line && pairs->count == 3 && !pairs->counts[PRIORS] && is_triangle(pairs->pairs[CONTROL]))
+        return INVALID_FIELD("control", "its three points contradict each other, and nothing tells which is wrong; "
+                                        "check them and their `sigma`, or add more");
+    TRY(check_two_points(pairs));
+    if (is_line)
         TRY_FIELD(leading_field(pairs), settle_turn(pairs, bundle, &line, means, fit, held_turn));
     if (dvec3_length(*held_turn) > 0 && pairs->survey->looking < 0)
         warn(warnings,
@@ -491,6 +576,10 @@ Status georeference(Arena *arena, const Survey *survey, const Cameras *cameras, 
                              "only %d of its points have marks in two images, whose rays cross, and placing the bundle "
                              "takes three; add marks, or `camera_priors`",
                              pairs.counts[CONTROL]);
+    if (with_rays == 0 && survey->crs && !checks_are_in_place(&pairs))
+        return INVALID_FIELD(survey->groups[survey->groups[CONTROL].count ? CONTROL : PRIORS].field,
+                             "none of its positions can place the bundle, which does not lie in their system yet; that "
+                             "takes three that are no check points, and whose images the bundle has");
     found->moves = !is_held && !is_short && pairs.count > 0;
     if (found->moves)
         TRY(fit_pairs(&pairs, bundle, miss <= IN_PLACE, warnings, &fit, &found->held_turn));

@@ -15,6 +15,9 @@
 #define LEAST_MARK_NOISE 0.5
 #define CONTRADICTION 20.0
 
+/* A greater variance factor shows that a group's sigma is too small. */
+#define MOST_FACTOR 9.0
+
 static bool takes_part(const Ground *ground, int group, int index)
 {
     const Surveyed *entry = &ground->survey.groups[group].entries[index];
@@ -45,6 +48,13 @@ static Status place_all(Arena *arena, const Ground *ground, const Camera *camera
     return STATUS_OK;
 }
 
+static bool marks_contradict(const Surveyed *point, const Marked *marked, double usual_variance)
+{
+    return isnan(marked->at.x) ||
+           (point->mark_count > 1 &&
+            mark_variance(point, marked) > fmax(100 * usual_variance, CONTRADICTION * CONTRADICTION));
+}
+
 /* Marks that contradict each other would wrench their cameras. Once the bundle `is_in_place`, that includes marks whose
  * rays do not cross. */
 static Status reject_contradictions(Arena *arena, const Camera *cameras, bool is_in_place, Ground *ground)
@@ -55,10 +65,22 @@ static Status reject_contradictions(Arena *arena, const Camera *cameras, bool is
     TRY(place_all(arena, ground, cameras, &marked, &usual));
     for (int i = 0; i < control->count; i++)
         if (takes_part(ground, CONTROL, i) && (marked[i].is_placed || is_in_place))
-            ground->rejected[CONTROL][i] =
-                isnan(marked[i].at.x) ||
-                (control->entries[i].mark_count > 1 &&
-                 mark_variance(&control->entries[i], &marked[i]) > fmax(100 * usual, CONTRADICTION * CONTRADICTION));
+            ground->rejected[CONTROL][i] = marks_contradict(&control->entries[i], &marked[i], usual);
+    return STATUS_OK;
+}
+
+Status ground_readmit(Arena *arena, Ground *ground, const Problem *adjusted, bool *any)
+{
+    const SurveyGroup *control = &ground->survey.groups[CONTROL];
+    Marked *marked;
+    double usual;
+    TRY(place_all(arena, ground, adjusted->cameras, &marked, &usual));
+    *any = false;
+    for (int i = 0; i < control->count; i++)
+        if (ground->rejected[CONTROL][i] && !marks_contradict(&control->entries[i], &marked[i], usual)) {
+            ground->rejected[CONTROL][i] = false;
+            *any = true;
+        }
     return STATUS_OK;
 }
 
@@ -273,6 +295,27 @@ Status ground_reject(Ground *ground, const Misses *misses, bool *any)
     return STATUS_OK;
 }
 
+/* One group can bend the bundle away from the other, so only the worse is widened at a time. */
+Status ground_widen(Arena *arena, Ground *ground, const Misses *misses, const Problem *start, bool *widened)
+{
+    int which = misses->factors[CONTROL] > misses->factors[PRIORS] ? CONTROL : PRIORS;
+    const SurveyGroup *group = &ground->survey.groups[which];
+    double factor = misses->factors[which];
+    *widened = factor > MOST_FACTOR && isfinite(factor);
+    if (!*widened)
+        return STATUS_OK;
+    for (Surveyed *entry = group->entries; entry < group->entries + group->count; entry++) {
+        DVec3 sigma = entry->sigma;
+        double least = sqrt(factor) * fmin(sigma.x, fmin(sigma.y, sigma.z));
+        entry->sigma = dvec3(fmax(sigma.x, least), fmax(sigma.y, least), fmax(sigma.z, least));
+    }
+    ground->variance_factors[which] = fmax(ground->variance_factors[which], 1) * factor;
+    ground->start.factors[which] = fmax(ground->start.factors[which] / factor, 1);
+    for (int other = 0; other < SURVEY_GROUPS; other++)
+        memset(ground->rejected[other], 0, ground->survey.groups[other].count * sizeof(bool));
+    return reject_contradictions(arena, start->cameras, true, ground);
+}
+
 int ground_suspect(const Ground *ground, const Misses *misses, double below)
 {
     const double *squares = misses->squares[CONTROL];
@@ -355,9 +398,10 @@ void ground_summarize(const Ground *ground, const Problem *problem, const Misses
     json_object_set_new(summary, "rejected", json_object());
     for (int group = 0; group < SURVEY_GROUPS; group++) {
         summarize_group(ground, problem, group, summary, warnings);
-        if (misses->factors[group] > 9)
-            warn(warnings, "The positions of `%s` miss by about %.0f times their sigma.", survey->groups[group].field,
-                 sqrt(misses->factors[group]));
+        double widening = ground->variance_factors[group];
+        if (widening > 0 || misses->factors[group] > MOST_FACTOR)
+            warn(warnings, "The positions of `%s` miss by about %.0f times their sigma%s.", survey->groups[group].field,
+                 sqrt(fmax(widening, 1) * misses->factors[group]), widening > 0 ? ", so that was widened" : "");
     }
     if (survey->groups[CONTROL].labels)
         json_object_set_new(summary, "control_names", json_deep_copy(survey->groups[CONTROL].labels));

@@ -11,7 +11,8 @@ typedef struct {
     bool gauge_is_free;  /* nothing is held or surveyed */
     bool gauge_is_fixed; /* what is held or surveyed leaves no motion of the whole free */
     bool *rejected[SURVEY_GROUPS];
-    bool is_robust; /* until the first verdict, a far position hardly pulls */
+    double variance_factors[SURVEY_GROUPS]; /* by which ground_widen has widened each group, or 0 */
+    bool is_robust;                         /* until the first verdict, a far position hardly pulls */
 } Ground;
 
 /* Unless something is held, it moves the problem's cameras onto the survey; `start` then says how to move the points.
@@ -21,6 +22,10 @@ Status ground_read(Arena *arena, const BundleAdjustRequest *request, const Camer
 
 /* Fills the problem's priors, control and marks with those that are not rejected, for its present cameras. */
 Status ground_fill(Arena *arena, const Ground *ground, Problem *problem);
+
+/* In a rough bundle, good marks can seem to contradict each other. After the first adjustment this takes back the
+ * control points whose marks now agree, and says whether there were any. */
+Status ground_readmit(Arena *arena, Ground *ground, const Problem *adjusted, bool *any);
 
 /* How well each position fits the adjusted cameras. */
 typedef struct {
@@ -35,6 +40,10 @@ Status ground_measure(Arena *arena, const Ground *ground, const Problem *problem
 
 /* Rejects those that clearly do not fit, and says whether there were any. */
 Status ground_reject(Ground *ground, const Misses *misses, bool *any);
+
+/* A sigma that is far too small for a whole group bends the bundle to its noise. This widens it to match the misses,
+ * and takes back the verdicts. The bundle must then be adjusted again, from the `start`. */
+Status ground_widen(Arena *arena, Ground *ground, const Misses *misses, const Problem *start, bool *widened);
 
 /* The control point with the next greatest square below `below` that may be a blunder which the bundle has bent to; or
  * -1. */

@@ -326,9 +326,11 @@ static bool can_only_be_degrees(const SurveyGroup *group, DVec3 middle, DVec3 sp
            hypot(middle.x, middle.y) > 20 * across && (across < 2 * group->entries->sigma.x || spread.z > 10 * across);
 }
 
-static void fill_heights(SurveyGroup *group)
+/* Returns how many had one. */
+static int fill_heights(SurveyGroup *group)
 {
-    double sum = 0, known = 0;
+    double sum = 0;
+    int known = 0;
     for (const Surveyed *entry = group->entries; entry < group->entries + group->count; entry++) {
         sum += entry->lacks_height ? 0 : entry->position.z;
         known += !entry->lacks_height;
@@ -338,6 +340,20 @@ static void fill_heights(SurveyGroup *group)
             entry->position.z = known > 0 ? sum / known : 0;
             entry->sigma.z = known > 0 ? UNKNOWN_HEIGHT_SIGMA : entry->sigma.z;
         }
+    return known;
+}
+
+/* Fixes without any heights are taken for a level flight. The ground cannot be taken for level. */
+static Status require_heights(const Reader *reader, int which)
+{
+    if (fill_heights(&reader->survey->groups[which]) > 0)
+        return STATUS_OK;
+    if (which == CONTROL)
+        return INVALID_FIELD("control", "none of its points has a height; give that of one at least, and of three if "
+                                        "there are no `camera_priors`");
+    if (!reader->survey->groups[CONTROL].count)
+        warn(reader->warnings, "The fixes have no heights, so the flight is taken to be level, at a height of 0.");
+    return STATUS_OK;
 }
 
 /* A similarity can fit a bundle only to a map whose lengths are true, and the same as its heights'. */
@@ -422,7 +438,7 @@ static Status settle_crs(const Reader *reader)
         bool is_true = false;
         if (!group->count)
             continue;
-        fill_heights(group);
+        TRY(require_heights(reader, which));
         TRY(find_middle(reader->arena, group, &middles[which], &spread));
         if (!group->crs && can_only_be_degrees(group, middles[which], spread))
             group->crs = "EPSG:4326";
