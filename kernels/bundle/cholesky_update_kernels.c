@@ -175,28 +175,26 @@ PACKED_GROUP_KERNEL(cholesky_update, step, group, UPDATE_THREADS, 2, UpdateShare
         subtract_sums(&sums, lane, target);
 }
 
-#else /* A patch of a tile fills the vector registers. */
+#else /* Rows fill the lanes of vector registers, which hold a few columns of the left factor at a time. */
 
-enum { PATCH_ROWS = 8, PATCH_COLUMNS = 4 };
+enum { HELD_COLUMNS = 8 };
 
-static void subtract_product(const double *restrict left, const double *restrict right, double *restrict target)
+static __attribute__((noinline)) void subtract_product(const double *restrict left, const double *restrict right,
+                                                       double *restrict target)
 {
-    for (int column = 0; column < TILE_SIDE; column += PATCH_COLUMNS)
-        for (int row = 0; row < TILE_SIDE; row += PATCH_ROWS) {
-            double sums[PATCH_COLUMNS][PATCH_ROWS] = {0};
-            for (int k = 0; k < TILE_SIDE; k++) {
+    for (int columns = 0; columns < TILE_SIDE; columns += HELD_COLUMNS)
+        for (int first = 0; first < TILE_SIDE; first += HELD_COLUMNS) {
+            VECTORIZE
+            for (int row = 0; row < TILE_SIDE; row++) {
                 UNROLL
-                for (int j = 0; j < PATCH_COLUMNS; j++) {
+                for (int j = 0; j < HELD_COLUMNS; j++) {
+                    double sum = target[(columns + j) * TILE_SIDE + row];
                     UNROLL
-                    for (int i = 0; i < PATCH_ROWS; i++)
-                        sums[j][i] = fma(left[k * TILE_SIDE + row + i], right[k * TILE_SIDE + column + j], sums[j][i]);
+                    for (int k = 0; k < HELD_COLUMNS; k++)
+                        sum = fma(-left[(first + k) * TILE_SIDE + row], right[(first + k) * TILE_SIDE + columns + j],
+                                  sum);
+                    target[(columns + j) * TILE_SIDE + row] = sum;
                 }
-            }
-            UNROLL
-            for (int j = 0; j < PATCH_COLUMNS; j++) {
-                UNROLL
-                for (int i = 0; i < PATCH_ROWS; i++)
-                    target[(column + j) * TILE_SIDE + row + i] -= sums[j][i];
             }
         }
 }

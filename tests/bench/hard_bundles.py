@@ -267,7 +267,7 @@ def shared(problem):
     cameras, flip = problem["cameras"], Rotation.from_rotvec([np.pi, 0, 0])
     f, k1, k2 = cameras[0, 6:]
     return {key: problem[key] for key in ("points", "camera_index", "point_index")} | {
-        "poses": np.c_[(flip * Rotation.from_rotvec(cameras[:, :3])).as_rotvec(), cameras[:, 3:6] * [1, -1, -1]],
+        "poses": np.c_[(flip * Rotation.from_rotvec(cameras[:, :3].copy())).as_rotvec(), cameras[:, 3:6] * [1, -1, -1]],
         "observations": problem["observations"] * [1, -1],
         "lenses": np.array([[f, 0, 0, k1, k2]]),
         "lens_models": ["RADIAL"],
