@@ -67,7 +67,7 @@ function pictureOf(file) {
 async function showPicture(object, field, signal) {
   const { arrays, shape } = (await call("describe", { object }, signal)).summary;
   const { file } = await call("picture", { object, field }, signal);
-  const names = Object.keys(arrays).filter((name) => !name.startsWith("meta.") && name !== "time");
+  const names = Object.keys(arrays).filter((name) => !/^(meta\..*|time|vertices|faces|points|segments)$/.test(name));
   const choice = element("select", {}, new Option("default", ""), ...names.map((name) => new Option(name, name, false, name === field)));
   choice.onchange = () => showPicture(object, choice.value || undefined, signal).catch((error) => signal.aborted || showWarnings([error.message]));
   byId("stage").replaceChildren(element("label", { className: "inline", hidden: names.length < 2 }, "Colour by", choice), pictureOf(file));
@@ -93,6 +93,7 @@ async function showInSpace(object, colouring, signal) {
   try {
     closeView = showView(frame, buffer, summary, colouring);
   } catch (error) {
+    frame.remove();
     showWarnings([`This browser cannot show the 3D view, so here is a picture. ${error.message}`]);
     await showPicture(object, colouring.field, signal);
   }
@@ -112,6 +113,7 @@ export function clearResult(title) {
 // coloured by its first output, and an inspection on a scale of three tolerances.
 export async function showResult(title, { result, file, summary = {}, usage, request }) {
   clearResult(title);
+  byId("result-head").scrollIntoView({ block: "nearest" });
   showFigures(summary);
   showWarnings(summary.warnings ?? []);
   if (!summary.warnings) call("describe", { object: result.handle }, showing.signal).then((answer) => showFigures(answer.summary), () => {});
