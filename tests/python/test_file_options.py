@@ -95,11 +95,6 @@ def test_normals_that_are_all_zero_count_as_absent(client):
     assert "normals" not in client.transform(object=cloud, transform=np.eye(4))
 
 
-def test_labeled_arrays_are_refused(client):
-    with pytest.raises(InvalidArgument, match="would lose its labels"):
-        client.get(pytest.importorskip("pandas").DataFrame(np.ones((5, 3)), columns=["z", "y", "x"]))
-
-
 def test_text_stays_with_its_sites(geomd, client):
     cloud = {"points": np.arange(15.0).reshape(5, 3), "name": NAMES, "up": np.ones(5), "object_names": ["a"]}
     assert client.describe(cloud).summary["arrays"]["name"] == {"dtype": "string", "shape": [5]}

@@ -69,6 +69,9 @@ def test_a_daemon_that_cannot_start_says_why(no_daemon, monkeypatch, tmp_path):
     monkeypatch.setenv("GEOMD_HOST_MEMORY", "plenty")
     with pytest.raises(Unavailable, match="plenty"):
         Client()
+    monkeypatch.delenv("GEOMD_HOST_MEMORY")
+    with pytest.raises(Unavailable, match="CUDA"):
+        Client(private=True, gpu=63)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Unavailable, match="pip install"):
         Client()

@@ -6,7 +6,7 @@ import signal
 
 import numpy as np
 import pytest
-from geomd import Client, InvalidArgument
+from geomd import Client, File, InvalidArgument
 from support import scenes
 from support.client import Client as PlainClient
 from support.daemon import process_behind
@@ -99,6 +99,64 @@ def test_sites(cluster, client, tmp_path):
     points = da.from_array(POINTS, (200, 3))
     of_unknown_count = map_sites("project_points", at=points[points[:, 0] > 0], **fields)["distance"]
     np.testing.assert_allclose(of_unknown_count.compute(), cube_distance(POINTS[POINTS[:, 0] > 0]), atol=1e-5)
+
+
+def test_methods_on_clouds_and_solids(cluster, client, tmp_path):
+    before = RNG.random((400, 3)) * [9, 9, 0.1] + [85000, 447000, 0]
+    client.get({"points": before, "crs": "EPSG:28992"}).save(tmp_path / "before.ply")
+    tiles, cloud = [before[:200], before[200:]], File(tmp_path / "before.ply", units="m")
+    change = {"before": cloud, "after": before + [0, 0, 1], "normal_radius": 2, "radius": 1, "depth": 3}
+    for method, at, fields in [
+        ("neighbors", before[:90], {"target": tiles, "k": 3, "outputs": ["index", "distance"]}),
+        ("m3c2", before[:90], change | {"outputs": ["distance", "significant", "normals"]}),
+        ("thickness", np.clip(POINTS[:90], 0, 1).astype("f4"), {"mesh": tuple(cube().values())}),
+    ]:
+        lazy = map_sites(method, at=da.from_array(at, (40, 3)), **fields)
+        assert_same(lazy, client.call(method, at=at, **fields), 1e-6)
+
+
+def test_the_sky_of_sites_with_terrain_trees_and_periods(cluster, client):
+    terrain = scenes.town(20, 20, origin=[-10, -10])
+    fields = {"scene": cube(), "terrain": terrain, "canopy": terrain | {"values": np.abs(terrain["values"])}}
+    fields |= DAY | {"every": "hour", "min_elevation": 10, "latitude": 38, "longitude": 24}
+    fields["mask"] = {"values": np.eye(20) == 0, "origin": [-10, -10]}
+    at = {"points": POINTS[:30] + [0, 0, 9], "tilt": RNG.random(30) * 90, "azimuth": RNG.random(30) * 360}
+    assert_same(map_sites("sunlight", at=at, chunks=16, **fields), client.sunlight(at=at, **fields), 1e-5)
+
+
+def test_xarray_and_pandas(cluster, client):
+    xr, pd = pytest.importorskip("xarray"), pytest.importorskip("pandas")
+    heights = np.where(np.arange(50) < 32, -9999, scenes.town(40, 50)["values"])  # some blocks see only nodata
+    place = {"y": 4206000.0 - 2 * np.arange(40), "x": 476000.0 + np.arange(50)}
+    scene = xr.DataArray(heights, place, attrs={"crs": "EPSG:2100", "_FillValue": -9999}).T
+    fields = {"max_distance": 5.5, "azimuths": 8, "mask": scene.drop_attrs() > 0}
+    lazy = map_grid("sky_view", scene.chunk(x=16, y=20), **fields)
+    assert min(lazy["sky_view"].numblocks) > 1
+    assert_same(lazy, client.sky_view(scene, **fields), 1e-4)
+    with pytest.raises(InvalidArgument, match="on the scene's cells"):
+        map_grid("sky_view", scene, max_distance=5, mask=fields["mask"].sortby("y"))
+
+    frame = pd.DataFrame(POINTS[:, ::-1], columns=list("zyx"))
+    found = map_sites("neighbors", target=frame, at=frame, chunks=300)["index"]
+    np.testing.assert_array_equal(found[:, 0], np.arange(len(POINTS)))
+
+
+def test_each_worker_takes_a_gpu_of_its_own(monkeypatch):
+    from geomd.dask import _blocks, _gpus
+
+    monkeypatch.setattr(_gpus, "visible_gpus", lambda: [f"{os.getpid()}-{gpu}" for gpu in "abc"])
+    monkeypatch.setattr(_blocks, "Client", lambda **options: options)
+    for name in ("GEOMD_SERVER", "GEOMD_DEVICE"):
+        monkeypatch.delenv(name, raising=False)
+    workers = [_blocks.Worker() for _ in range(5)]
+    assert [worker.client["gpu"] for worker in workers] == [0, 1, 2, 0, 1]
+    workers[1]._claim._socket.close()  # as when its process ends
+    workers.append(_blocks.Worker())
+    assert workers[-1].client["gpu"] == 1
+    monkeypatch.setenv("GEOMD_DEVICE", "cpu")
+    assert _blocks.Worker().client["gpu"] is None
+    for worker in workers:
+        worker._claim._socket.close()
 
 
 def test_a_wrong_call_fails_before_anything_is_computed(cluster):

@@ -7,6 +7,7 @@ import pickle
 import geomd
 import numpy as np
 import pytest
+from support import scenes
 from support.fake_driver import FakeDriver, OnFakeGpu
 from support.shapes import cube, cube_distance
 
@@ -178,3 +179,36 @@ def test_large_sites_are_answered_as_over_plain_http(geomd, client):
         found = client.project_points(cube(), at, outputs=["distance", "closest"])
         for name in ("distance", "closest"):
             np.testing.assert_array_equal(found[name], expected[name])
+
+
+TOWN = scenes.town(12, 12, origin=[476000, 4206000], crs="EPSG:2100")
+PLACED_CUBE = {"vertices": cube()["vertices"] + [476000, 4206000, 9], "faces": cube()["faces"], "crs": "EPSG:2100"}
+SURVEY = {"points": POINTS[:200] * [1, 1, 0.1] + [476000, 4206000, 9]}
+
+
+@pytest.mark.parametrize(
+    ("method", "fields"),
+    [
+        ("project_points", {"target": PLACED_CUBE, "transform": np.eye(4), "mask": np.arange(40) % 2}),
+        ("neighbors", {"target": SURVEY, "k": 2}),
+        ("m3c2", {"before": SURVEY, "after": SURVEY, "normal_radius": 2, "radius": 1, "depth": 2}),
+        ("cloud_to_volume", {"cloud": SURVEY | {"normals": np.tile([0.0, 0, 1], (200, 1))}, "sigma": 1}),
+        ("winding_number", {"mesh": PLACED_CUBE}),
+        ("thickness", {"mesh": PLACED_CUBE}),
+        ("cast_rays", {"scene": PLACED_CUBE, "directions": [0, 0, -1]}),
+        ("sky_view", {"scene": TOWN, "azimuths": 4}),
+        ("sunlight", {"scene": PLACED_CUBE, "time": "2025-06-01T10:00Z"}),
+        ("resample", {"grid": TOWN}),
+    ],
+)
+def test_every_query_takes_sites_that_were_uploaded(client, monkeypatch, method, fields):
+    """Such sites are on the device alone. Only a GPU is sent them so, but any device takes them."""
+    at = POINTS[-40:] + [476000, 4206000, 9]
+    expected, sendings, send = client.call(method, at=at, **fields), [], geomd._transport._send_descriptors
+    client._handovers._find_way()
+    monkeypatch.setattr(client._handovers, "_gpu_bytes", 1 << 30)
+    monkeypatch.setattr("geomd._handover.LEAST_HANDED_BYTES", at.nbytes)
+    monkeypatch.setattr("geomd._transport._send_descriptors", lambda *given: sendings.append(send(*given)))
+    monkeypatch.setattr(client, "_messages", None)
+    np.testing.assert_equal(dict(client.call(method, at=at, **fields)), dict(expected))
+    assert sendings

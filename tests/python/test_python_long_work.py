@@ -1,5 +1,6 @@
 """Parts, futures, progress and Ctrl-C."""
 
+import asyncio
 import concurrent.futures
 import os
 import signal
@@ -51,6 +52,21 @@ def test_jobs_are_futures(client, geomd, tmp_path):
 
     late = client.project_points(**slow_call(geomd), background=True, timeout=0.05)
     assert isinstance(late.exception(60), DeadlineExceeded)
+
+
+def test_jobs_are_awaited(client, geomd):
+    async def main():
+        quick = [client.project_points(cube(), [[0, 0, z]], background=True) for z in (2, 3)]
+        assert [result.distance[0] for result in await asyncio.gather(*quick)] == [1, 2]
+        with pytest.raises(DeadlineExceeded):
+            await client.project_points(**slow_call(geomd), background=True, timeout=0.05)
+        slow = client.project_points(**slow_call(geomd), background=True)
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(slow, 0.01)
+        await asyncio.sleep(0.01)
+        assert not slow.done() and slow.cancel()
+
+    asyncio.run(main())
 
 
 @pytest.mark.parametrize("by_another", [False, True])

@@ -10,7 +10,7 @@ import os
 import random
 import secrets
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Container, Generator
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPResponse
 from typing import Any
@@ -20,9 +20,10 @@ import numpy as np
 from ._errors import DeadlineExceeded, Error, FailedPrecondition, Unavailable, error_from, warn_caller
 from ._gpu import GpuArray
 from ._handover import Handover, Handovers
-from ._inputs import files_in, fingerprint, to_message, with_paths
+from ._inputs import files_behind, files_in, fingerprint, to_message, with_objects
 from ._jobs import Job, JobWatcher
 from ._methods import COMPUTE_METHODS, DATA_FIELDS, Methods
+from ._objects import labels_of
 from ._parts import Parts
 from ._private_daemon import PrivateDaemon
 from ._progress import ProgressBar, is_watched
@@ -51,6 +52,8 @@ class Client(Methods):
         The certificates to trust for https. The default is $GEOMD_CA_FILE, else the system's.
     private
         Start a private daemon without looking for another.
+    gpu
+        With `private`: the number of the GPU that it is to use.
     retries
         How often to repeat a call that is `unavailable`, after pauses that grow from 0.1 to 4 seconds.
     progress
@@ -64,11 +67,14 @@ class Client(Methods):
         token: str | None = None,
         ca_file: str | os.PathLike[str] | None = None,
         private: bool = False,
+        gpu: int | None = None,
         retries: int = 10,
         progress: bool | None = None,
     ) -> None:
         if private and server:
             raise ValueError("give `server` or `private`, not both")
+        if gpu is not None and not private:
+            raise ValueError("`gpu` needs `private=True`; another daemon has chosen its own")
         self.retries, self.progress = retries, is_watched() if progress is None else progress
         self._watcher, self._is_closed = JobWatcher(), False
         self._daemon: PrivateDaemon | None = None
@@ -77,7 +83,7 @@ class Client(Methods):
             token, ca_file = token or os.environ.get("GEOMD_TOKEN"), ca_file or os.environ.get("GEOMD_CA_FILE") or None
             self._transport = Transport(server or DEFAULT_SERVER, token, ca_file)
         if private or not (server or self._transport.accepts_connections()):
-            self._daemon = PrivateDaemon()
+            self._daemon = PrivateDaemon(gpu)
             self._transport = Transport(self._daemon.server, None, None)
         self._handovers = Handovers(self._transport)
 
@@ -118,13 +124,14 @@ class Client(Methods):
     def _invoke(self, method: str, arguments: dict[str, Any]) -> Any:
         options = arguments.pop("options", {})
         arguments.pop("self", None)
-        fields = with_paths(method, arguments | options)
+        given = arguments | options
+        fields = with_objects(method, given, lambda file: dict(self.call("get", object=file)))
         if isinstance(fields.get("parts"), int):
             fields["parts"] = {"size": fields["parts"]}
         if fields.get("background") or (self.progress and method in COMPUTE_METHODS):
             # An id lets progress be asked for, and keeps a background job that is sent again from running twice.
             fields.setdefault("job", f"job-{secrets.token_hex(16)}")
-        message, files = to_message(fields), frozenset(files_in(fields))
+        message, files = to_message(fields), frozenset((*files_in(fields), *files_behind(method, given)))
         watched = message.plain.get("job") if method in COMPUTE_METHODS or method == "job_result" else None
         timeout = message.plain.get("timeout")
         deadline = time.monotonic() + timeout if isinstance(timeout, int | float) else math.inf
@@ -142,7 +149,7 @@ class Client(Methods):
         if "parts" in fields and not fields.get("estimate"):
             return Parts(self, ProgressBar(self, method, watched), answer, messages)
         next(messages, None)  # which frees the connection
-        origin = Origin(await_sites(), files)
+        origin = Origin(await_sites(), files, labels_of(given.get(_sites_field(method, fields) or "")))
         if "job" in answer:
             return self._watcher.watch(Job(self, method, answer["job"], origin))
         for name, member in answer.get("result", {}).items() if on_gpu else ():
@@ -206,10 +213,15 @@ def _bytes_may_work(failure: Exception) -> bool:
     return (failure.code, failure.field) == ("unimplemented", "handover")
 
 
+def _sites_field(method: str, given: Container[str]) -> str | None:
+    """The sites are `at`, or else the method's first object."""
+    return next((name for name in ("at", *DATA_FIELDS.get(method, ())) if name in given), None)
+
+
 def _sites_on_gpu(method: str, message: Message) -> GpuArray | None:
     """If the sites are on the GPU, so will the outputs be."""
     given = {path.partition(".")[0] for path in (*message.plain, *message.arrays, *message.files)}
-    name = next((name for name in ("at", *DATA_FIELDS.get(method, ())) if name in given), None)
+    name = _sites_field(method, given)
     sites = (message.arrays.get(f"{name}{member}") for member in ("", ".points", ".vertices", ".values"))
     return next((array for array in sites if isinstance(array, GpuArray)), None)
 
@@ -217,8 +229,8 @@ def _sites_on_gpu(method: str, message: Message) -> GpuArray | None:
 def _note_sites(
     method: str, fields: dict[str, Any], message: Message, handover: Handover | None
 ) -> Callable[[], Sites | None]:
-    """The sites are `at`, or else the method's first object. Large ones get their fingerprint while the call runs."""
-    name = next((name for name in ("at", *DATA_FIELDS.get(method, ())) if name in fields), None)
+    """Large ones get their fingerprint while the call runs."""
+    name = _sites_field(method, fields)
     if name is None:
         return lambda: None
     source = fields[name]

@@ -40,6 +40,18 @@ def _call(name: str, *arguments: Any) -> None:
         raise DriverError(f"an array on the GPU cannot be used: {name} gave the CUDA error {code}")
 
 
+def visible_gpus() -> list[str]:
+    """The UUID of each, in CUDA's order; none if there is no driver."""
+    count, uuid, found = c_int(), ctypes.create_string_buffer(16), []
+    with contextlib.suppress(OSError, DriverError):
+        _call("cuInit", 0)
+        _call("cuDeviceGetCount", byref(count))
+    for device in range(count.value):
+        _call("cuDeviceGetUuid_v2", uuid, device)
+        found.append(uuid.raw.hex())
+    return found
+
+
 @functools.cache
 def _context(device: int) -> c_void_p:
     context = c_void_p()
@@ -218,7 +230,7 @@ def gpu_array_of(value: Any) -> GpuArray | None:
         interface = None
     if interface is None:
         return None
-    library = _library_of(type(value))
+    library = _library_of(value.__class__)
     array = GpuArray(interface["data"][0], tuple(interface["shape"]), np.dtype(interface["typestr"]), 0, library)
     in_order = tuple(array.dtype.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(len(array.shape)))
     strides = tuple(interface.get("strides") or in_order)

@@ -1,4 +1,4 @@
-"""From what users have (arrays, paths, dicts, results, trimesh objects) to a message."""
+"""From what users have (arrays, paths, dicts, results, other libraries' objects) to a message."""
 
 import datetime
 import itertools
@@ -6,7 +6,6 @@ import math
 import mmap
 import os
 import re
-import sys
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,8 +18,10 @@ from ._errors import InvalidArgument
 from ._gpu import GpuArray, gpu_array_of
 from ._jobs import Job
 from ._methods import DATA_FIELDS
+from ._objects import converter_for, is_raster, source_file, to_object, without_labels
 from ._result import GEOMETRY, Result
 from ._saving import files_at
+from ._tables import Reader
 from ._wire import DTYPE_NAMES, Files, MappedFile, Message, Piece
 
 PLAIN_TYPES = {type(None), str, int, bool, dict}
@@ -72,15 +73,40 @@ class File:
         return f"geomd.File({', '.join([repr(str(self.path)), *(f'{k}={v!r}' for k, v in self.options.items())])})"
 
 
-def with_paths(method: str, fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields that are given. Where data is asked for, text that is no handle becomes an absolute path."""
+def with_objects(method: str, fields: Mapping[str, Any], read: Reader) -> dict[str, Any]:
+    """The fields that are given. Where data is asked for, text that is no handle becomes an absolute path, and another
+    library's object becomes ours."""
     given = {name: value for name, value in fields.items() if value is not None}
     for name, kind in DATA_FIELDS.get(method, {}).items():
-        if kind == "object" and _lists_objects(name, given.get(name)):
-            given[name] = {str(number): _with_path(part) for number, part in enumerate(given[name])}
-        elif name in given and not _names_field(name, given[name]):
-            given[name] = _with_path(given[name])
+        if (value := given.get(name)) is None or _names_field(name, value):
+            continue
+        if kind == "object" and _lists_objects(name, value):
+            given[name] = {str(number): as_object(part, name, read) for number, part in enumerate(value)}
+        elif kind in ("object", "sites") or (name == "mask" and is_raster(value)):
+            given[name] = as_object(value, name, read)
+        else:
+            given[name] = _with_path(value)
     return given
+
+
+def as_object(value: Any, name: str, read: Reader) -> Any:
+    if _is_vertices_and_faces(name, value):
+        return {"vertices": value[0], "faces": value[1]}
+    return to_object(_with_path(value), name, read)
+
+
+def _holds_indices(value: Any) -> bool:
+    """Rows of whole numbers, in any library's array or in lists."""
+    if isinstance(value, list | tuple):
+        return bool(value) and np.ndim(value[0]) == 1 and all(isinstance(i, int | np.integer) for i in value[0])
+    return getattr(value, "ndim", 0) == 2 and "int" in str(getattr(value, "dtype", ""))
+
+
+def _is_vertices_and_faces(name: str, value: Any) -> bool:
+    """Two arrays of whole numbers in a list are two clouds, or a grid's two slices."""
+    if not isinstance(value, list | tuple) or len(value) != 2 or name in ("grid", "patch"):
+        return False
+    return _holds_indices(value[1]) and (isinstance(value, tuple) or not _holds_indices(value[0]))
 
 
 def _names_field(name: str, value: Any) -> bool:
@@ -96,11 +122,14 @@ def _with_path(value: Any) -> Any:
 
 def _lists_objects(name: str, value: Any) -> bool:
     """Several objects, to be joined. Where a grid could be meant, a list of arrays is one of its slices."""
-    if not isinstance(value, list | tuple) or not value:
+    if not isinstance(value, list | tuple) or not value or _is_vertices_and_faces(name, value):
         return False
     if isinstance(value[0], np.ndarray):
+        if value[0].ndim == 2 and len(value) > 2 and _is_vertices_and_faces(name, list(value[:2])):
+            raise InvalidArgument(f"{name}: give (vertices, faces) alone, or a dict that names each array", name)
         return value[0].ndim == 2 and name in ("objects", "cloud", "target", "before", "after")
-    return isinstance(value[0], str | os.PathLike | Mapping | Result) or hasattr(value[0], "vertices")
+    is_foreign = bool(converter_for(value[0])) or _is_vertices_and_faces(name, value[0])
+    return is_foreign or isinstance(value[0], str | os.PathLike | Mapping | Result)
 
 
 def files_in(value: Any) -> Iterator[Path]:
@@ -112,6 +141,14 @@ def files_in(value: Any) -> Iterator[Path]:
     elif isinstance(value, Mapping):
         for inner in value.values():
             yield from files_in(inner)
+
+
+def files_behind(method: str, fields: Mapping[str, Any]) -> Iterator[Path]:
+    """Those from which other libraries' objects among a call's fields were opened."""
+    for name in DATA_FIELDS.get(method, ()):
+        value = fields.get(name)
+        parts = value if isinstance(value, list | tuple) and value and converter_for(value[0]) else [value]
+        yield from (Path(file).absolute() for file in map(source_file, parts) if file)
 
 
 class _Copy:
@@ -137,7 +174,7 @@ def fingerprint(value: Any, copies: Mapping[tuple[int, int], NDArray[np.uint8]] 
     if isinstance(value, GpuArray):
         return value.shape, value.dtype, _Copy(value.copy())
     if not isinstance(value, np.ndarray):
-        return repr(value)
+        return None if isinstance(value, Files) else repr(value)  # a file in memory is the package's own
     copy = copies.get((value.ctypes.data, value.nbytes)) if copies else None
     return value.shape, value.dtype, zlib.crc32(value.data) if copy is None else _Copy(copy)
 
@@ -177,7 +214,7 @@ def simplify(value: Any, path: str) -> Any:
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
         return np.array(value)  # JSON has no such number
-    if value is None or isinstance(value, str | int | float | Mapping | Files):
+    if isinstance(value, str | int | float | Files) or (isinstance(value, Mapping) and not converter_for(value)):
         return value
     if isinstance(value, list | tuple | range | set):
         return _from_list(list(value), path)
@@ -191,28 +228,15 @@ def simplify(value: Any, path: str) -> Any:
         return value._as_input()
     if isinstance(value, Job):
         return value.id
-    if members := _from_trimesh(value):
-        return members
-    _refuse_labeled(value, path)
+    value = without_labels(value, path)
     if getattr(value, "requires_grad", False):
         value = value.detach()
     if not isinstance(value, np.ndarray) and (on_gpu := gpu_array_of(value)):
         return _from_gpu_array(on_gpu, path)
     if hasattr(value, "__array__") or hasattr(value, "__dlpack__"):
         return _from_array(np.asanyarray(value) if hasattr(value, "__array__") else np.from_dlpack(value), path)
-    raise InvalidArgument(f"{path}: a {type(value).__name__} cannot be sent; give an array, a dict or a path", path)
-
-
-def _refuse_labeled(value: Any, path: str) -> None:
-    """As a bare array, it would lose the names of its columns, or its coordinates."""
-    libraries = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
-    if libraries & {"xarray", "pandas"} and getattr(value, "ndim", 2) > 1:
-        advice = (
-            'give {"points": frame[["x", "y", "z"]].to_numpy()}'
-            if "pandas" in libraries
-            else 'give {"values": array.values, "origin": …, "spacing": …, "crs": …}'
-        )
-        raise InvalidArgument(f"{path}: a {type(value).__name__} would lose its labels; {advice}, or a file", path)
+    advice = "give an array, a dict, a path, or a whole mesh, cloud, table or raster of a known library"
+    raise InvalidArgument(f"{path}: a {type(value).__name__} cannot be sent; {advice}", path)
 
 
 def _from_list(items: list[Any], path: str) -> Any:
@@ -220,6 +244,12 @@ def _from_list(items: list[Any], path: str) -> Any:
         return items
     if items and isinstance(items[0], str):  # NumPy would pad each to the longest
         return _to_json(items, path)
+    if items and hasattr(items[0], "to_frame"):
+        raise InvalidArgument(f"{path}: these Series would be rows, not columns; give a DataFrame of them", path)
+    if items and type(items[0]) is not np.ndarray and hasattr(items[0], "__array__") and np.ndim(items[0]):
+        items = [simplify(item, path) for item in items]  # NumPy would drop their masks and labels
+    elif items and not isinstance(items[0], int | float | list):
+        without_labels(items[0], path)
     try:
         array = np.array(items)
     except ValueError:  # ragged; the daemon says where
@@ -260,19 +290,6 @@ def _from_gpu_array(array: GpuArray, path: str) -> GpuArray:
         return array
     fitting = array.copy() if array.dtype in DTYPE_NAMES else array.beside(_from_array(np.asarray(array), path))
     return gpu_array_of(fitting) or array
-
-
-def _from_trimesh(value: Any) -> dict[str, Any] | None:
-    trimesh = sys.modules.get("trimesh")
-    if trimesh and isinstance(value, trimesh.Scene):
-        value = value.to_geometry()
-    if not trimesh or not isinstance(value, trimesh.Trimesh | trimesh.PointCloud):
-        return None
-    is_mesh = isinstance(value, trimesh.Trimesh)
-    members = {"vertices": value.vertices, "faces": value.faces} if is_mesh else {"points": value.vertices}
-    if value.visual.kind == "vertex" and len(value.visual.vertex_colors):
-        members["colors"] = value.visual.vertex_colors
-    return members
 
 
 def _read_files(place: Path, path: str) -> Files:

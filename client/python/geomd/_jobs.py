@@ -6,7 +6,9 @@ import contextlib
 import math
 import threading
 import time
+from collections.abc import Generator
 from concurrent.futures import Future, InvalidStateError, wait
+from typing import Any
 
 from ._errors import Canceled
 from ._progress import ProgressBar
@@ -16,7 +18,7 @@ POLL_SECONDS = 0.1
 
 
 class Job(Future[Result]):
-    """A background job, as a `concurrent.futures.Future`.
+    """A background job, as a `concurrent.futures.Future` that can also be awaited.
 
     The job goes on without this process, and `client.job_result(id)` fetches its result from any other.
     """
@@ -29,6 +31,12 @@ class Job(Future[Result]):
 
     def __repr__(self) -> str:
         return f"<geomd.Job {self._method} {self.id!r}, {'ended' if self.done() else 'not ended'}>"
+
+    def __await__(self) -> Generator[Any, None, Result]:
+        """As with `result`, a timeout or a canceled task ends only the wait."""
+        import asyncio  # slow to import
+
+        return asyncio.shield(asyncio.wrap_future(self)).__await__()
 
     def running(self) -> bool:
         return not self.done() and self._client.call("job_status", job=self.id).state == "running"

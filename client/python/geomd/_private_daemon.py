@@ -39,7 +39,7 @@ def _dismiss(keeper: "subprocess.Popen[bytes]", owner: int, order: bytes = b"sto
 
 
 class PrivateDaemon:
-    def __init__(self) -> None:
+    def __init__(self, gpu: int | None = None) -> None:
         folders = [str(PACKAGED), os.path.dirname(sys.executable), *os.get_exec_path()]
         program = shutil.which("geomd", path=os.pathsep.join(folders))
         if not program:
@@ -48,6 +48,7 @@ class PrivateDaemon:
         self._folder = Path(tempfile.mkdtemp(prefix="geomd-", dir=root if len(root) <= LONGEST_TEMP_ROOT else "/tmp"))
         self.server = f"unix:{self._folder}/socket"
         self._command = [os.path.abspath(program), "--listen", self.server, "--state-dir", f"{self._folder}/state"]
+        self._command += [] if gpu is None else ["--device", f"cuda:{gpu}"]
         self._owner, self._lock = os.getpid(), threading.Lock()
         self._start()
 

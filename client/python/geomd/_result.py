@@ -12,6 +12,8 @@ import numpy as np
 
 from . import _notebook, _saving
 from ._errors import Error, FailedPrecondition
+from ._exports import Exported, features_to_geopandas
+from ._gpu import gpu_array_of
 from ._transport import Transport
 
 # The members without which an answer is only fields on the sites of its call.
@@ -52,6 +54,7 @@ class Origin:
 
     sites: Sites | None = None
     files: frozenset[Path] = frozenset()
+    labels: Any = None  # of sites that came from pandas or xarray
 
 
 class Caller(Protocol):
@@ -85,7 +88,7 @@ class Result:
         self._members: dict[str, Any] = answer.get("result", {})
         self._origin = origin or Origin()
         if self._is_whole() and self.kind != "bundle":
-            self._origin = Origin(files=self._origin.files)  # which lets go of the caller's arrays
+            self._origin = Origin(None, self._origin.files, self._origin.labels)  # which lets go of the caller's arrays
         self.summary: dict[str, Any] = answer.get("summary", {})
         self.usage: dict[str, Any] = answer.get("usage", {})
         self.content: bytes | None = answer.get("content")
@@ -172,6 +175,31 @@ class Result:
         else:
             _saving.replace_files({place: content})
 
+    def to_xarray(self) -> Any:
+        """An xarray Dataset with a variable for each field. A grid has its coordinates, and its crs for rioxarray."""
+        return self._exported().to_xarray()
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with the rows and columns of the CSV file. Sites that came from a DataFrame keep their index."""
+        return self._exported().to_pandas()
+
+    def to_geopandas(self) -> Any:
+        """A GeoDataFrame: the features of lines, polygons or a table of zones, and otherwise a point for each site."""
+        exported = self._exported()
+        if exported.kind not in ("polyline", "table"):
+            return exported.points_to_geopandas()
+        return features_to_geopandas(self._client.call("get", object=self, format="geojson").content, exported.crs)
+
+    def to_trimesh(self) -> Any:
+        """A Trimesh, or a PointCloud. The fields are its `vertex_attributes` and `face_attributes`."""
+        return self._exported().to_trimesh()
+
+    def _exported(self) -> Exported:
+        given = self._as_input()
+        members = dict(self._client.call("get", object=given)) if isinstance(given, str) else given
+        on_gpu = {name: np.asarray(array) for name, value in members.items() if (array := gpu_array_of(value))}
+        return Exported(members | on_gpu, self._origin.labels)
+
     def _is_whole(self) -> bool:
         return bool(self.kind and (self.handle or GEOMETRY[self.kind] <= self.keys()))
 
@@ -182,7 +210,9 @@ class Result:
             raise FailedPrecondition("this result is no object: it is a file, or has only a `summary`")
         if not self._origin.sites:
             raise FailedPrecondition("this result has fields but not their sites; ask for it with `keep` or `format`")
-        return {**self._origin.sites.fetch(self._client), **self._members}
+        sites = dict(self._origin.sites.fetch(self._client))
+        meta = sites.get("meta", {}) | self._members.get("meta", {})
+        return sites | self._members | ({"meta": meta} if meta else {})
 
     def _is_image(self) -> bool:
         if self.kind != "grid":

@@ -16,20 +16,28 @@ if TYPE_CHECKING:
 
 
 class HasVertices(Protocol):
-    """A trimesh mesh or point cloud."""
+    """trimesh's and Open3D's meshes."""
 
     @property
     def vertices(self) -> Any: ...
 
 
-class HasGeometry(Protocol):
-    """A trimesh scene."""
+class HasPoints(Protocol):
+    """The objects of PyVista and laspy, and Open3D's clouds."""
 
-    def to_geometry(self) -> Any: ...
+    @property
+    def points(self) -> Any: ...
+
+
+class HasBounds(Protocol):
+    """A rasterio dataset, a Shapely geometry or a trimesh scene."""
+
+    @property
+    def bounds(self) -> Any: ...
 
 
 ArrayInput = ArrayLike | str | os.PathLike[str] | Result
-OneObject = ArrayInput | Mapping[str, Any] | HasVertices | HasGeometry
+OneObject = ArrayInput | Mapping[str, Any] | HasVertices | HasPoints | HasBounds
 ObjectInput = OneObject | Sequence[OneObject]
 Labels = Sequence[int | str] | ArrayLike
 

@@ -1,4 +1,4 @@
-"""Work that outgrows one GPU, on Dask. Each worker calls a daemon of its own. Install it as `geomd[dask]`."""
+"""Work that outgrows one GPU, on Dask. Each worker calls a daemon of its own. Install it as `pygeomd[dask]`."""
 
 from ._grids import map_grid
 from ._sites import map_sites

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 
 from .._client import Client
 from .._errors import InvalidArgument, NotFound
-from .._inputs import simplify, with_paths
+from .._inputs import as_object, simplify, with_objects
 from .._methods import DATA_FIELDS
+from .._objects import without_labels
 from .._result import Result
 from .._wire import Files
+from ._gpus import GpuClaim
 
 # What makes no sense for one block of many.
 WHOLE_CALL_FIELDS = ("keep", "format", "parts", "background", "estimate", "job", "skip_same_index")
@@ -33,7 +35,8 @@ class Worker:
     """This process's daemon, and what has been put there."""
 
     def __init__(self) -> None:
-        self.client = Client(private=not os.environ.get("GEOMD_SERVER"), progress=False)
+        self._claim = None if os.environ.get("GEOMD_SERVER") else GpuClaim()
+        self.client = Client(private=bool(self._claim), gpu=self._claim.number if self._claim else None, progress=False)
         self._handles: dict[str, Result] = {}
         self._lock = threading.Lock()
 
@@ -60,11 +63,31 @@ def _worker_of(process: int) -> Worker:
     return Worker()
 
 
+def _own_worker() -> Worker:
+    with _starting:
+        return _worker_of(os.getpid())
+
+
+def _read(file: Files) -> dict[str, Any]:
+    return dict(_own_worker().call("get", {"object": file}, {}))
+
+
+def read_on_worker(file: Files) -> dict[str, Any]:
+    """What a small file holds. The caller's own machine may have no daemon."""
+    return dict(dask.delayed(_read)(dask.delayed(file, traverse=False)).compute())
+
+
+def object_of(value: Any, name: str) -> Any:
+    """The members of another library's object, or of a result. Anything else comes back as it is."""
+    if isinstance(value, Result):
+        return _portable(value, name)
+    value = as_object(value, name, read_on_worker)
+    return dict(value) if isinstance(value, Mapping) else without_labels(value, name)
+
+
 def call_on_worker(method: str, fields: Mapping[str, Any], shared: Mapping[str, Shared]) -> dict[str, NDArray[Any]]:
     """The outputs of one call to this process's daemon."""
-    with _starting:
-        worker = _worker_of(os.getpid())
-    result = worker.call(method, fields, shared)
+    result = _own_worker().call(method, fields, shared)
     return {name: result[name] for name in result if isinstance(result[name], np.ndarray)}
 
 
@@ -73,6 +96,8 @@ def _portable(value: Any, name: str) -> Any:
     if isinstance(value, Result) and value.handle:
         value = value._client.call("get", object=value)
     value = simplify(value, name)
+    if isinstance(value, Mapping):
+        return {member: _portable(inner, f"{name}.{member}") for member, inner in value.items()}
     return Files({file: bytes(data) for file, data in value.contents.items()}) if isinstance(value, Files) else value
 
 
@@ -87,7 +112,8 @@ class BlockCall:
             if fields.get(name):
                 raise InvalidArgument(f"{name}: is for a whole call, and cannot go with blocks", name)
         self.method = method
-        self.fields = {name: _portable(value, name) for name, value in with_paths(method, fields).items()}
+        given = with_objects(method, fields, read_on_worker)
+        self.fields = {name: _portable(value, name) for name, value in given.items()}
         self.record: np.dtype[Any] = np.dtype([])
 
     def take_shared(self) -> dict[str, Any]:

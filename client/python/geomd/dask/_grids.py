@@ -9,10 +9,10 @@ from dask.array.overlap import ensure_minimum_chunksize
 from numpy.typing import NDArray
 
 from .._errors import InvalidArgument
-from .._result import Result
-from ._blocks import BlockCall, Shared
+from .._objects import without_labels
+from ._blocks import BlockCall, Shared, object_of
 from ._earth import cells_per_distance, place_of
-from ._lattice import Lattice
+from ._lattice import Lattice, frame_of
 
 SKY_METHODS = ("sky_view", "sunlight")
 FIXED_HALOS = {"gradient": 1, "curvature": 2, "negate": 0}
@@ -25,11 +25,12 @@ SKY_LAYERS = ("canopy", "canopy_base")
 def map_grid(method: str, grid: Any, /, **fields: Any) -> dict[str, Any]:
     """Runs `sky_view`, `sunlight`, `convolve`, `gradient`, `curvature` or `negate` over a chunked grid.
 
-    `grid` is a Dask array, or a dict with one as `values` and the grid's attributes. The sky methods need
-    `max_distance`, which sets the halo; their `canopy`, `canopy_base` and `mask` are arrays of the scene's shape.
+    `grid` is a Dask array, an xarray DataArray, or a dict with an array as `values` and the grid's attributes. The sky
+    methods need `max_distance`, which sets the halo; their `canopy`, `canopy_base` and `mask` lie on the scene's cells.
     Returns a lazy Dask array for each output, by name. One cell is computed at once, to check the call.
     """
-    grid = dict(grid) if isinstance(grid, Mapping | Result) else {"values": grid}
+    grid = object_of(grid, "grid")
+    grid = grid if isinstance(grid, Mapping) else {"values": grid}
     values = _array_of(grid, fields.pop("field", None) or "values")
     lattice = Lattice(grid, grid.get("shape", values.shape))
     if values.shape[: lattice.rank] != lattice.shape:
@@ -74,14 +75,21 @@ def map_grid(method: str, grid: Any, /, **fields: Any) -> dict[str, Any]:
 def _array_of(grid: Mapping[str, Any], name: str) -> Any:
     if not hasattr(grid.get(name), "shape"):
         raise InvalidArgument(f"the grid must be an array, or a dict with an array as `{name}`", "grid")
-    return da.asarray(grid[name])
+    return da.asarray(without_labels(grid[name], name))
 
 
 def _take_layers(fields: dict[str, Any], lattice: Lattice) -> dict[str, Any]:
     """The fields that are cut into blocks as the scene is."""
     layers = {name: given for name in (*SKY_LAYERS, "mask") if (given := fields.pop(name, None)) is not None}
-    for name, layer in layers.items():
-        if np.shape(layer) != lattice.shape:
+    for name, given in layers.items():
+        layers[name] = layer = object_of(given, name)
+        if isinstance(layer, Mapping):
+            layers[name] = _array_of(layer, "values")
+            if "origin" in layer and not lattice.has_cells_of(Lattice(layer, layers[name].shape)):
+                raise InvalidArgument(f"{name}: must lie on the scene's cells, in the same order", name)
+            if frame_of(layer).get("units") not in (None, lattice.attributes.get("units")):
+                raise InvalidArgument(f"{name}: must have the scene's `units`", name)
+        if np.shape(layers[name]) != lattice.shape:
             raise InvalidArgument(f"{name}: must be an array of the scene's shape, {lattice.shape}", name)
     return {name: da.asarray(layer) for name, layer in layers.items()}
 

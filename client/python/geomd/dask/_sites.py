@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import InvalidArgument
-from .._result import Result
-from ._blocks import BlockCall, Shared
-from ._lattice import FRAME, Lattice
+from .._objects import is_raster, without_labels
+from ._blocks import BlockCall, Shared, object_of
+from ._lattice import Lattice, frame_of
 
-SITE_METHODS = ("project_points", "winding_number", "cast_rays", "cloud_to_volume", "resample", "sky_view", "sunlight")
+SITE_METHODS = (
+    *("project_points", "neighbors", "m3c2", "cloud_to_volume", "winding_number", "thickness"),
+    *("cast_rays", "resample", "sky_view", "sunlight"),
+)
 SITE_MEMBERS = ("points", "normals", "tilt", "azimuth", "values")
 BLOCK_SITES = 1 << 24
 
@@ -27,13 +30,16 @@ def map_sites(method: str, /, *, at: Any, chunks: Any = None, **fields: Any) -> 
     """
     if method not in SITE_METHODS:
         raise InvalidArgument(f"map_sites runs {', '.join(SITE_METHODS)}, not {method}")
-    at = dict(at) if isinstance(at, Mapping | Result) else {"points": at}
+    at = object_of(at, "at")
+    at = at if isinstance(at, Mapping) else {"points": at}
     arrays = {name: at[name] for name in SITE_MEMBERS if at.get(name) is not None}
-    if fields.get("mask") is not None:
+    if (isinstance(mask := fields.get("mask"), list | tuple) or hasattr(mask, "ndim")) and not is_raster(
+        mask
+    ):  # a raster goes whole to each block
         arrays["mask"] = fields.pop("mask")
     if np.ndim(fields.get("directions", ())) > 1:
         arrays["directions"] = fields.pop("directions")
-    arrays = {name: da.asarray(array) for name, array in arrays.items()}
+    arrays = {name: da.asarray(without_labels(array, name)) for name, array in arrays.items()}
     lattice = _lattice_of(at, arrays)
     rank = lattice.rank if lattice else 1
     site_chunks = _site_chunks(lattice, arrays, chunks)
@@ -41,11 +47,12 @@ def map_sites(method: str, /, *, at: Any, chunks: Any = None, **fields: Any) -> 
 
     call = BlockCall(method, fields)
     shared = call.take_shared()
-    task = _SitesTask(call, lattice, {name: at.get(name) for name in FRAME}, list(arrays))
+    task = _SitesTask(call, lattice, frame_of(at), list(arrays))
     one_site = [np.ones((1,) * rank + array.shape[rank:], array.dtype) for array in arrays.values()]
-    if method in ("sky_view", "sunlight") and arrays.keys() & {"points", "values"}:
+    if arrays.keys() & {"points", "values"}:
         first = list(arrays).index("points" if "points" in arrays else "values")
-        one_site[first] = np.full(one_site[first].shape, np.nan)  # any real place might lie below the ground
+        kind = one_site[first].dtype if one_site[first].dtype.kind == "f" else float
+        one_site[first] = np.full(one_site[first].shape, np.nan, kind)  # a real place might be refused
     call.rehearse(task.fields_for([np.arange(1)] * rank, one_site), shared, rank)
 
     axes = "kji"[:rank]
