@@ -5,7 +5,7 @@ BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config libmicrohttpd-dev l
     libgnutls28-dev libcurl4-gnutls-dev zlib1g-dev libbz2-dev liblzf-dev libtiff-dev libgeotiff-dev libproj-dev
     proj-data libpng-dev libsystemd-dev libarchive-dev libstb-dev fonts-dejavu-core libisal-dev libzstd-dev liblerc-dev libsqlite3-dev
     libexpat1-dev libjs-three ca-certificates python3-pip)
-TEST_PACKAGES=(check curl git openssl systemd)
+TEST_PACKAGES=(check curl git openssl systemd libegl1 libgl1 libusb-1.0-0) # Open3D links the last three
 LINT_PACKAGES=(clang-format clang-tidy libomp-dev shellcheck)
 PACKAGING_PACKAGES=(patchelf)
 FUZZ_PACKAGES=(clang libclang-rt-dev)

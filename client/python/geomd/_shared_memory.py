@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 BLOCK_BYTES = 1 << 34  # of addresses; only the pages that are written take memory
 MOST_BLOCKS = 32  # in this process: each holds descriptors for as long as a result lies in it
 MOST_IDLE_BLOCKS, MOST_IDLE_BYTES = 2, 1 << 29
-MOST_COPIERS, LEAST_SHARE_BYTES, SPAN_BYTES = 12, 2 << 20, 1 << 20
+MOST_COPIERS, SPAN_BYTES = 12, 2 << 20
 
 _blocks: weakref.WeakSet[Block] = weakref.WeakSet()
 
@@ -31,7 +31,7 @@ def _copy(target: NDArray[np.uint8], source: NDArray[np.uint8]) -> None:
     Waking them all takes about as long as the copy, so each wakes two others, and then takes spans until none is left.
     """
     starts, helpers = iter(range(0, len(source), SPAN_BYTES)), list[Future[None]]()
-    threads = min(len(source) // LEAST_SHARE_BYTES, len(os.sched_getaffinity(0)), MOST_COPIERS)
+    threads = min(len(source) // SPAN_BYTES, len(os.sched_getaffinity(0)), MOST_COPIERS)
 
     def work(number: int) -> None:
         for other in range(2 * number + 1, min(2 * number + 3, threads)):
