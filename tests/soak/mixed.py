@@ -73,10 +73,15 @@ def run_out_of_time(call, seed):
 
 def share_memory(call, seed):
     points = np.resize(points_of(seed), (20_000, 3))
-    whole = wire.encode({"target": CUBE, "at": points, "sign": "normal", "outputs": ["distance", "closest"]})
-    header = {"gaps": [[len(whole) - points.nbytes, points.nbytes, 0, 0]], "outputs": [{"descriptor": 1}]}
+    fields = {"target": CUBE, "sign": "normal", "outputs": ["distance", "closest"]}
+    if seed % 2:
+        arrays = {"at": {"dtype": f"F{8 * points.itemsize}", "shape": points.shape, "offset": 0}}
+        body, header = wire.encode(fields), {"uploads": {"descriptor": 0, "bytes": points.nbytes, "arrays": arrays}}
+    else:
+        body = wire.encode(fields | {"at": points})[: -points.nbytes]
+        header = {"gaps": [[len(body), points.nbytes, 0, 0]]}
     with sealed_memory(points.tobytes()) as given, sealed_memory(size=1 << 20) as out:
-        _, content = call("project_points", whole[: -points.nbytes], [given, out], **header)
+        _, content = call("project_points", body, [given, out], outputs=[{"descriptor": 1}], **header)
     check_distances(wire.decode(content)["result"]["distance"], points)
 
 
