@@ -4,9 +4,12 @@
  *                    :                :
  *     site ------- a hit ------- the next hit ---- …        each surface is diffuse, and has the same albedo
  *
- * A path starts in a direction in which the site sees no sky. At each hit it looks towards two lamps, and goes on with
- * a chance near the albedo. Lamps are directions of equal energy, drawn from the suns and the sky of the whole period.
+ * A path starts in a direction in which the site sees no sky. At each hit it looks towards one lamp, and goes on with a
+ * chance near the albedo. Lamps are directions of equal energy, drawn from the suns and the sky of the whole period.
  * A path that leaves the scene downwards has met open, lit ground.
+ *
+ * How much of a site's view is hidden is known exactly, so the paths only have to find how bright that part is. The
+ * more is hidden, the more of the site's light comes this way, and the more paths it takes.
  *
  * Every choice follows from the path's number alone, by low-discrepancy sequences. So all sites take alike paths, which
  * keeps a warp together, and no answer depends on the chunks, the tiles or the other sites. Nothing is cached, so no
@@ -17,7 +20,7 @@
 
 #include "kernels/sky/light.h"
 
-enum { LAMP_BITS = 10, LAMPS = 1 << LAMP_BITS, LAMPS_PER_HIT = 2, MOST_BOUNCES = 8 };
+enum { LAMP_BITS = 10, LAMPS = 1 << LAMP_BITS, LAMP_CANDIDATES = 8, MOST_BOUNCES = 8 };
 enum { SOURCE_OPEN_GROUND, SOURCE_SKY, SOURCE_SUNS };
 
 typedef struct __attribute__((aligned(16))) {
@@ -27,7 +30,6 @@ typedef struct __attribute__((aligned(16))) {
 
 typedef struct {
     const Lamp *lamps; /* NULL if no bounce light is wanted. Neighbours are close in the sky */
-    float energy;      /* of them all, on surfaces that face them */
     float albedo;
 } BounceLight;
 
@@ -38,12 +40,14 @@ typedef struct {
     Vec3 direction;
 } Path;
 
-typedef enum { CHOICE_AIM, CHOICE_LAMP, CHOICE_GO_ON, CHOICE_TILT, CHOICE_TURN, CHOICE_START } PathChoice;
+typedef enum { CHOICE_AIM, CHOICE_START, CHOICE_PICK, CHOICE_LAMP, CHOICE_GO_ON, CHOICE_TILT, CHOICE_TURN } PathChoice;
 
-/* In units of 2⁻³². The multipliers are the fractions of the golden ratio and of √2, √3, √7, √11 and √13. */
+/* In units of 2⁻³². The first multiplier is the golden ratio. Each of the others was the best of many in the
+ * wrap-around discrepancy that it gives together with those before it, over the first 32 to 512 numbers. */
 DEVICE uint32_t path_bits(uint32_t number, PathChoice choice)
 {
-    const uint32_t multipliers[] = {0x9e3779b9u, 0x6a09e667u, 0xbb67ae85u, 0xa54ff53au, 0x510e527fu, 0x9b05688cu};
+    const uint32_t multipliers[] = {0x9e3779b9u, 0x72eb61dfu, 0x42d0cb77u, 0xb3a83d5bu,
+                                    0xc5cacb25u, 0x9718cd5bu, 0x22057d3fu};
     return number * multipliers[choice] + 0x80000000u;
 }
 
@@ -63,16 +67,23 @@ DEVICE Vec3 diffuse_direction(Vec3 normal, float tilt_share, float turn_share)
     return vec3_add_scaled(aside, normal, sqrtf(1 - tilt_share));
 }
 
-DEVICE Lamp path_lamp(const BounceLight *light, const Path *path, int which)
+/* Picks one of several lamps by their cosines, to stand for them all (Talbot et al. 2005). Returns what the hit adds to
+ * the site's light if that lamp is not shaded, as a share of all the lamps' energy. */
+DEVICE float pick_lamp(const BounceLight *light, const Path *path, Vec3 normal, Lamp *picked)
 {
-    return light->lamps[path_bits(path->number, CHOICE_LAMP) / LAMPS_PER_HIT / (1u << (32 - LAMP_BITS)) +
-                        (uint32_t)which * (LAMPS / LAMPS_PER_HIT)];
-}
-
-/* What an unshaded lamp adds by way of a hit. */
-DEVICE float lamp_light(const BounceLight *light, const Path *path, Lamp lamp, Vec3 normal)
-{
-    return path->weight * light->energy / (float)LAMPS_PER_HIT * max_f(vec3_dot(normal, lamp.direction), 0);
+    enum { APART = LAMPS / LAMP_CANDIDATES };
+    const Lamp *first = light->lamps + (path_bits(path->number, CHOICE_LAMP) >> (32 - LAMP_BITS)) / LAMP_CANDIDATES;
+    float running[LAMP_CANDIDATES], total = 0;
+    UNROLL
+    for (int i = 0; i < LAMP_CANDIDATES; i++)
+        running[i] = total += max_f(vec3_dot(normal, first[i * APART].direction), 0);
+    float mark = total * path_share(path->number, CHOICE_PICK);
+    int passed = 0;
+    UNROLL
+    for (int i = 0; i < LAMP_CANDIDATES - 1; i++)
+        passed += running[i] <= mark;
+    *picked = first[passed * APART];
+    return path->weight / (float)LAMP_CANDIDATES * total;
 }
 
 /* From a hit into a new direction, or to its end. */
@@ -87,8 +98,7 @@ DEVICE void path_go_on(const BounceLight *light, Vec3 normal, Path *path)
     path->number = (path->number ^ path->number >> 15) * 0x2c1b3c6du + 0x297a2d39u;
 }
 
-DEVICE void add_bounced(const LightSums *sums, const SiteChunk *chunk, int64_t slot, int source, float light)
+DEVICE uint32_t path_units(float share)
 {
-    if (light > 0)
-        sums->bounced[source * chunk->count + slot] += light;
+    return (uint32_t)fmaf(share, 1 / PATH_UNIT, 0.5f);
 }

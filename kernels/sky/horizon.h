@@ -106,18 +106,17 @@ KERNEL_DECLARE(gather_suns, GatherArgs);
 typedef struct {
     Path path;
     Observer from;
-    Vec3 normal; /* there */
-    uint32_t lit_number;
-    float lit_weight; /* of the light on `from`; 0 at the site itself */
+    Lamp lamp;
+    float lamp_light; /* that it adds by way of `from`, unless it is shaded; 0 at the site itself */
 
-    int shades; /* what the turn has found: two bits for each lamp, the first crown, and the next hit */
+    int shade; /* what the turn has found: in the lamp's way, the first crown, and the next hit */
     float crown_along, hit_along, hit_length;
     GroundHit hit;
 } RasterPath;
 
-/* An observer takes one path along each azimuth. A steep one gets more of its light that way, and takes several. */
+/* An observer takes up to so many paths along each azimuth. A steep one gets more of its light that way. */
 #define STEEP_NORMAL 0.7f
-enum { STEEP_ROUNDS = 8 };
+enum { LEVEL_ROUNDS = 3, STEEP_ROUNDS = 12 };
 
 typedef struct {
     Horizons horizons; /* of the dome */

@@ -18,9 +18,14 @@ typedef struct {
     float weight;
 } SkyRay;
 
-typedef struct __attribute__((aligned(8))) {
-    float view; /* NaN where there is no answer */
-    float up;   /* of the observer's normal */
+/* The sums of paths are whole numbers of this, so that threads may add to them in any order. They stay below 32. */
+#define PATH_UNIT 0x1p-27f
+
+typedef struct __attribute__((aligned(16))) {
+    float view;       /* NaN where there is no answer */
+    float up;         /* of the observer's normal */
+    float hidden;     /* for bounce light: the share of its view, by the cosine, that is not sky; */
+    uint32_t sampled; /* and the weight of the paths that start into that, in PATH_UNITs */
 } DomeSums;
 
 /* Each is there twice: as the site gets it, and with nothing in the way. */
@@ -40,10 +45,10 @@ typedef struct {
 } PeriodSky;
 
 typedef struct {
-    DomeSums *dome; /* [sites] */
-    SkySums *skies; /* [skies, sites], or NULL */
-    SunSums *suns;  /* [periods, sites], or NULL */
-    float *bounced; /* [sources, sites], or NULL */
+    DomeSums *dome;    /* [sites] */
+    SkySums *skies;    /* [skies, sites], or NULL */
+    SunSums *suns;     /* [periods, sites], or NULL */
+    uint32_t *bounced; /* [sources, sites] in PATH_UNITs, or NULL */
 } LightSums;
 
 typedef enum {

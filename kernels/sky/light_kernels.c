@@ -33,8 +33,9 @@ KERNEL(finish_light, args, entry)
     float view = clamp_f(dome.view * mix->view_scale, 0, 1), direct = max_f(suns.direct, 0), reflected = 0;
     float diffuse = mix->skies ? max_f(diffuse_light(args, slot, period, dome.up, suns.open_circumsolar), 0) : 0;
     for (int source = 0; source < mix->source_count; source++)
-        reflected +=
-            mix->source_mix[period * mix->source_count + source] * args->sums.bounced[source * args->site_count + slot];
+        reflected += mix->source_mix[period * mix->source_count + source] *
+                     (float)args->sums.bounced[source * args->site_count + slot];
+    reflected *= dome.sampled > 0 ? dome.hidden / (float)dome.sampled : 0;
 
     const float values[] = {0, view, max_f(suns.hours, 0), direct, diffuse, reflected, direct + diffuse + reflected};
     UNROLL

@@ -8,7 +8,7 @@ static size_t sun_bytes(const LightMix *mix)
 size_t light_sums_site_bytes(const LightMix *mix)
 {
     return sizeof(DomeSums) + (size_t)mix->sky_count * sizeof(SkySums) + sun_bytes(mix) +
-           (size_t)mix->source_count * sizeof(float);
+           (size_t)mix->source_count * sizeof(uint32_t);
 }
 
 static Status new_zeroed(Compute *compute, const char *name, size_t bytes, void *pointer)
@@ -28,7 +28,7 @@ Status light_sums_begin(Compute *compute, const LightMix *mix, const SiteChunk *
     TRY(new_zeroed(compute, "dome sums", sites * sizeof(DomeSums), &sums->dome));
     TRY(new_zeroed(compute, "sky sums", sites * (size_t)mix->sky_count * sizeof(SkySums), &sums->skies));
     TRY(new_zeroed(compute, "sun sums", sites * sun_bytes(mix), &sums->suns));
-    return new_zeroed(compute, "bounce sums", sites * (size_t)mix->source_count * sizeof(float), &sums->bounced);
+    return new_zeroed(compute, "bounce sums", sites * (size_t)mix->source_count * sizeof(uint32_t), &sums->bounced);
 }
 
 void *light_output(const LightMix *mix, const SiteChunk *chunk, SkyOutput kind)

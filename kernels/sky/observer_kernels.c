@@ -126,7 +126,7 @@ KERNEL(place_observers, args, thread)
         answered = observer.z >= observer.ground || bring_to_surface(args, &metric, normal, &observer);
         atomic_add_u64(&args->counts[!answered], 1);
     }
-    DomeSums sums = {answered ? 0 : NAN, sky->normals ? normal.z : 1};
+    DomeSums sums = {answered ? 0 : NAN, sky->normals ? normal.z : 1, 0, 0};
     sky->sums.dome[site.slot] = sums;
     observer.z = answered ? observer.z : NAN;
     sky->observers[site.slot] = observer;

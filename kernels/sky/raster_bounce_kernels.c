@@ -1,80 +1,78 @@
 /* Bounce light on a raster. An observer's horizon says where along an azimuth it sees no sky, and a path starts there.
  *
- * A turn of a path looks from its last hit towards the lamps, and finds its next hit. If the device holds the whole
+ * A turn of a path looks from its last hit towards a lamp, and finds its next hit. If the device holds the whole
  * scene, a thread takes all the turns. Otherwise paths wait in memory while the strips pass, once for each turn. */
 #include "kernels/sky/horizon.h"
 
-/* Paths that would carry less than this share of an azimuth's light are taken only now and then. */
-#define LEAST_PATH_SHARE 0.25f
+/* What an observer faces along an azimuth, below its horizon. The cosine to its normal there is
+ * forward · cos e + up · sin e. */
+typedef struct {
+    float forward, up;
+    float low, high; /* sines of the elevation */
+    float share;     /* that cosine's integral, in units that give the sky of a level surface 1 */
+} Hidden;
 
-/* Along an azimuth, the cosine to the normal is forward · cos e + up · sin e. This is its integral over the solid
- * angle, up to the elevation e, in units that give the sky of a level surface 1. */
-DEVICE float light_below(float forward, float up, float elevation)
+/* The integral of that cosine over the solid angle, up to the elevation that has this sine. */
+DEVICE float light_below(float forward, float up, float sine)
 {
-    float sine = sinf(elevation);
-    return up * sine * sine + forward * (elevation + sine * cosf(elevation));
+    return up * sine * sine + forward * (asinf(sine) + sine * quick_root(max_f(1 - sine * sine, 0)));
 }
 
-/* Draws an elevation below the horizon in proportion to that cosine. Returns the integral over them all. */
-DEVICE float draw_elevation(float forward, float up, float horizon, float share, float *sine)
+DEVICE Hidden hidden_along(const Horizons *horizons, int64_t slot, int azimuth)
 {
-    const float right_angle = (float)(PI / 2);
-    if (forward == 0 && up > 0) {
-        float hidden = 1 - 1 / fmaf(horizon, horizon, 1);
-        *sine = sqrtf(share * hidden);
-        return up * hidden;
-    }
-    float facing = atan2f(up, forward);
-    float low = max_f(facing - right_angle, -right_angle), high = min_f(facing + right_angle, atanf(horizon));
-    if (!(high > low))
-        return 0;
-    float start = light_below(forward, up, low), total = light_below(forward, up, high) - start;
-    for (int i = 0; i < 5; i++) {
-        float middle = (low + high) / 2;
-        bool is_short = light_below(forward, up, middle) - start < share * total;
-        low = is_short ? middle : low;
-        high = is_short ? high : middle;
-    }
-    *sine = sinf((low + high) / 2);
-    return total;
+    const SkyChunk *sky = &horizons->sky;
+    const Azimuth *way = &horizons->azimuths[azimuth];
+    Vec3 normal = sky->normals ? sky->normals[slot] : vec3(0, 0, 1);
+    float forward = normal.x * way->east + normal.y * way->north, up = normal.z;
+    float horizon = clamp_f(horizons->tangents[azimuth * sky->chunk.count + slot], 0, STEEPEST);
+    float grazing = fabsf(forward) * quick_inverse_root(forward * forward + up * up + 1e-20f);
+    grazing = min_f(grazing, 1) * ((forward < 0) == (up > 0) ? 1.0f : -1.0f); /* where the cosine is 0 */
+    float top = min_f(horizon * quick_inverse_root(fmaf(horizon, horizon, 1)), 1);
+    Hidden hidden = {forward, up, up > 0 ? grazing : -1, up > 0 ? top : min_f(top, grazing), 0};
+    if (hidden.high > hidden.low)
+        hidden.share = light_below(forward, up, hidden.high) - light_below(forward, up, hidden.low);
+    return hidden;
 }
 
-DEVICE void begin_path(const BounceArgs *args, int64_t slot, int azimuth, int round, RasterPath *path)
+DEVICE int rounds_of(const Hidden *hidden)
+{
+    return hidden->up < STEEP_NORMAL ? STEEP_ROUNDS : LEVEL_ROUNDS;
+}
+
+/* Each round has its own stretch of the hidden sines. A path that would carry little light is taken only now and then.
+ * Returns whether this one is. */
+DEVICE bool begin_path(const BounceArgs *args, int64_t slot, int azimuth, int round, const Hidden *hidden,
+                       DomeSums *sums, RasterPath *path)
 {
     const SkyChunk *sky = &args->horizons.sky;
     const Azimuth *way = &args->horizons.azimuths[azimuth];
-    Vec3 normal = sky->normals ? sky->normals[slot] : vec3(0, 0, 1);
-    int rounds = normal.z < STEEP_NORMAL ? STEEP_ROUNDS : 1;
-    path->path.weight = path->lit_weight = 0;
-    if (round >= rounds)
-        return;
     uint32_t number = (uint32_t)(round * args->azimuth_total + args->first_azimuth + azimuth);
-    float horizon = clamp_f(args->horizons.tangents[azimuth * sky->chunk.count + slot], 0, STEEPEST), sine = 0;
-    float share = draw_elevation(normal.x * way->east + normal.y * way->north, normal.z, horizon,
-                                 ((float)round + path_share(number, CHOICE_AIM)) / (float)rounds, &sine);
-    if (!(share > LEAST_PATH_SHARE * path_share(number, CHOICE_START)))
-        return;
-    float cosine = sqrtf(1 - sine * sine);
-    Path begun = {number, args->light.albedo * max_f(share, LEAST_PATH_SHARE) / (float)(rounds * args->azimuth_total),
-                  sky->land.max_distance, vec3(way->east * cosine, way->north * cosine, sine)};
+    float per_azimuth = quick_inverse((float)args->azimuth_total), per_round = quick_inverse((float)rounds_of(hidden));
+    sums->hidden += round == 0 ? hidden->share * per_azimuth : 0;
+    float sine = lerp_f(hidden->low, hidden->high, ((float)round + path_share(number, CHOICE_START)) * per_round);
+    float cosine = quick_root(max_f(1 - sine * sine, 0));
+    float light = 2 * (hidden->high - hidden->low) * (hidden->forward * cosine + hidden->up * sine);
+    float chance = min_f(light * (1 + 2 * hidden->share * hidden->share) / (float)LEVEL_ROUNDS, 1);
+    if (!(hidden->share > 0 && chance > path_share(number, CHOICE_AIM)))
+        return false;
+    float weight = light / chance * per_azimuth * per_round;
+    sums->sampled += path_units(weight);
+    Path begun = {number, args->light.albedo * weight, sky->land.max_distance,
+                  vec3(way->east * cosine, way->north * cosine, sine)};
     path->path = begun;
     path->from = sky->observers[slot];
+    path->lamp_light = 0;
+    return true;
 }
 
 DEVICE bool path_is_alive(const RasterPath *path)
 {
-    return path->path.weight > 0 || path->lit_weight > 0;
-}
-
-DEVICE Path lit_path(const RasterPath *path)
-{
-    Path lit = {path->lit_number, path->lit_weight, 0, {0, 0, 0}};
-    return lit;
+    return path->path.weight > 0 || path->lamp_light > 0;
 }
 
 DEVICE void forget_findings(RasterPath *path)
 {
-    path->shades = 0;
+    path->shade = 0;
     path->hit_along = path->crown_along = INFINITY;
 }
 
@@ -83,12 +81,8 @@ DEVICE void trace_turn(const BounceArgs *args, RasterPath *path)
 {
     const Landscape *land = &args->horizons.sky.land;
     Metric metric = metric_at_cell(&land->metric, path->from.x, path->from.y);
-    Path lit = lit_path(path);
-    for (int i = 0; lit.weight > 0 && i < LAMPS_PER_HIT; i++) {
-        Lamp lamp = path_lamp(&args->light, &lit, i);
-        if (vec3_dot(lamp.direction, path->normal) > 0)
-            path->shades |= terrain_shade(land, &metric, &path->from, lamp.direction) << 2 * i;
-    }
+    if (path->lamp_light > 0)
+        path->shade |= terrain_shade(land, &metric, &path->from, path->lamp.direction);
     if (path->path.weight == 0)
         return;
     TerrainRay ray = terrain_ray(land, &metric, &path->from, path->path.direction, path->path.reach);
@@ -105,46 +99,53 @@ DEVICE void trace_turn(const BounceArgs *args, RasterPath *path)
             min_f(first_crown(land, &ray.walk, &path->from, ray.rise, path->hit_along), path->crown_along);
 }
 
+DEVICE void add_bounced(const SkyChunk *sky, int64_t slot, int source, float light)
+{
+    if (light > 0)
+        sky->sums.bounced[source * sky->chunk.count + slot] += path_units(light);
+}
+
 /* Gathers the light that the turn has found, and moves on to its hit. */
 DEVICE void end_turn(const BounceArgs *args, int64_t slot, int turn, RasterPath *path)
 {
     const SkyChunk *sky = &args->horizons.sky;
-    Path lit = lit_path(path), *onward = &path->path;
-    for (int i = 0; lit.weight > 0 && i < LAMPS_PER_HIT; i++) {
-        Lamp lamp = path_lamp(&args->light, &lit, i);
-        add_bounced(&sky->sums, &sky->chunk, slot, lamp.source,
-                    lamp_light(&args->light, &lit, lamp, path->normal) *
-                        shade_share(&sky->land, path->shades >> 2 * i & 3));
-    }
-    path->lit_weight = 0;
+    Path *onward = &path->path;
+    if (path->lamp_light > 0)
+        add_bounced(sky, slot, path->lamp.source, path->lamp_light * shade_share(&sky->land, path->shade));
+    path->lamp_light = 0;
     onward->weight *= path->crown_along < path->hit_along ? sky->land.transmissivity : 1;
     if (isinf(path->hit_along)) {
-        add_bounced(&sky->sums, &sky->chunk, slot, SOURCE_OPEN_GROUND, onward->direction.z < 0 ? onward->weight : 0);
+        add_bounced(sky, slot, SOURCE_OPEN_GROUND, onward->direction.z < 0 ? onward->weight : 0);
         onward->weight = 0;
         return;
     }
     path->from = path->hit.place;
-    path->normal = path->hit.normal;
-    path->lit_number = onward->number;
-    path->lit_weight = onward->weight;
+    path->lamp_light = pick_lamp(&args->light, onward, path->hit.normal, &path->lamp);
     onward->reach -= path->hit_length;
     onward->weight *= (float)(turn + 1 < MOST_BOUNCES);
-    path_go_on(&args->light, path->normal, onward);
+    path_go_on(&args->light, path->hit.normal, onward);
 }
 
 KERNEL(bounce_on_raster, args, thread)
 {
     int64_t slot = answered_slot(&args->horizons.sky, thread);
-    for (int round = 0; slot >= 0 && round < args->rounds; round++)
-        for (int azimuth = 0; azimuth < args->horizons.azimuth_count; azimuth++) {
+    if (slot < 0)
+        return;
+    DomeSums sums = args->horizons.sky.sums.dome[slot];
+    for (int azimuth = 0; azimuth < args->horizons.azimuth_count; azimuth++) {
+        Hidden hidden = hidden_along(&args->horizons, slot, azimuth);
+        for (int round = 0; round < rounds_of(&hidden); round++) {
             RasterPath path;
-            begin_path(args, slot, azimuth, round, &path);
+            if (!begin_path(args, slot, azimuth, round, &hidden, &sums, &path))
+                continue;
             for (int turn = 0; path_is_alive(&path); turn++) {
                 forget_findings(&path);
                 trace_turn(args, &path);
                 end_turn(args, slot, turn, &path);
             }
         }
+    }
+    args->horizons.sky.sums.dome[slot] = sums;
 }
 
 KERNEL(turn_paths, args, thread)
@@ -154,10 +155,14 @@ KERNEL(turn_paths, args, thread)
     bool any_alive = false;
     for (int azimuth = 0; slot >= 0 && azimuth < args->horizons.azimuth_count; azimuth++) {
         RasterPath *path = &args->paths[azimuth * sky->chunk.count + slot];
-        if (args->turn == 0)
-            begin_path(args, slot, azimuth, args->round, path);
-        else if (path_is_alive(path))
+        if (args->turn == 0) {
+            Hidden hidden = hidden_along(&args->horizons, slot, azimuth);
+            path->path.weight = path->lamp_light = 0;
+            if (args->round < rounds_of(&hidden))
+                begin_path(args, slot, azimuth, args->round, &hidden, &sky->sums.dome[slot], path);
+        } else if (path_is_alive(path)) {
             end_turn(args, slot, args->turn - 1, path);
+        }
         forget_findings(path);
         any_alive |= path_is_alive(path);
     }

@@ -136,7 +136,8 @@ static Status gather_bounce(Run *run, const Horizons *horizons, int first_azimut
 {
     const RasterPass *plan = run->plan;
     Compute *compute = run->compute;
-    BounceArgs args = {*horizons, plan->bounce, first_azimuth, plan->dome.count, plan->tilted ? STEEP_ROUNDS : 1};
+    BounceArgs args = {*horizons, plan->bounce, first_azimuth, plan->dome.count,
+                       plan->tilted ? STEEP_ROUNDS : LEVEL_ROUNDS};
     compute_stage(compute, "bounce");
     if (!in_strips(plan)) {
         LAUNCH(compute, bounce_on_raster, run->sky.chunk.threads, &args);

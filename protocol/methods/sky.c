@@ -21,7 +21,7 @@
      .fallback = "\"auto\"", .choices = NAMES("horizontal", "surface", "auto")},                                       \
     {FIELD(SkyScene, lift, FIELD_NUMBER),                                                                              \
      "How far off the surface the observers are. The default is 0 on a raster, and on a mesh just enough not to hit "  \
-     "it.", .range = BETWEEN(0, 1e15)},                                                                                \
+     "it, even from 2 cm behind the face that a site looks out of.", .range = BETWEEN(0, 1e15)},                                                                                \
     {FIELD(SkyScene, max_distance, FIELD_NUMBER),                                                                      \
      "Nothing farther away casts shade. On a raster it is measured on the level. The default is no limit.",              \
      .range = ABOVE(0)},                                                                                               \

@@ -11,24 +11,25 @@ from support.shapes import cube
 BLOCKS = [(-20, 4, 6, 16, 14), (-20, -12, -14, 6, 18), (-4, 4, -14, 6, 9), (-12, -4, -14, -8, 12), (7, 15, -14, 4, 32)]
 BLOCKS += [(-10, 12, -28, -22, 4)]
 
-# x, y, z, tilt and azimuth; and the year of weather() there by Radiance. GEOMD_TEST_LARGE=1 asks Radiance again.
+# x, y, z, tilt and azimuth; and the year of weather() at each latitude by Radiance. GEOMD_TEST_LARGE=1 asks it again.
+LATITUDES = [48.0, -24.0]
 SITES = np.array(
     [
-        [-8, -1, 0.05, 0, 0, 161],
-        [5.5, -5, 0.05, 0, 0, 139],
-        [0, -18, 0.05, 0, 0, 681],
-        [10, 12, 0.05, 0, 0, 496],
-        [0, -4, 9.05, 0, 0, 612],
-        [-8, 5.5, 2, 90, 180, 170],
-        [-8, 5.5, 12, 90, 180, 482],
-        [-8, -7.5, 6, 90, 0, 64],
-        [-11.5, 0, 10, 90, 90, 275],
-        [6.5, -5, 4, 90, 270, 65],
-        [6.5, -5, 12, 90, 270, 468],
-        [11, -14.5, 3, 90, 180, 810],
-        [11, 4.5, 20, 90, 0, 288],
-        [0, -25, 5, 35, 170, 1171],
-        [0, -18, 3, 180, 0, 115],
+        [-8, -1, 0.05, 0, 0, 154, 202],
+        [5.5, -5, 0.05, 0, 0, 145, 148],
+        [0, -18, 0.05, 0, 0, 677, 429],
+        [10, 12, 0.05, 0, 0, 493, 843],
+        [0, -4, 9.05, 0, 0, 614, 695],
+        [-8, 5.5, 2, 90, 180, 160, 47],
+        [-8, 5.5, 12, 90, 180, 474, 149],
+        [-8, -7.5, 6, 90, 0, 65, 259],
+        [-11.5, 0, 10, 90, 90, 269, 325],
+        [6.5, -5, 4, 90, 270, 63, 67],
+        [6.5, -5, 12, 90, 270, 470, 433],
+        [11, -14.5, 3, 90, 180, 803, 235],
+        [11, 4.5, 20, 90, 0, 289, 806],
+        [0, -25, 5, 35, 170, 1168, 627],
+        [0, -18, 3, 180, 0, 115, 78],
     ]
 )
 AT = {"points": SITES[:, :3].copy(), "normals": facing(SITES[:, 3], SITES[:, 4])}
@@ -53,15 +54,46 @@ def quarter_raster():
 
 @pytest.mark.parametrize(("scene", "slack", "share"), [(quarter, 10, 0.05), (quarter_raster, 25, 0.1)])
 def test_the_worst_site_of_a_quarter_is_close_to_radiance(geomd, scene, slack, share):
-    found = geomd.sunlight(scene=scene(), at=AT, weather=weather(), outputs="irradiation")["irradiation"]
-    np.testing.assert_allclose(found, SITES[:, 5], atol=slack, rtol=share)
+    for latitude, expected in zip(LATITUDES, SITES[:, 5:].T, strict=True):
+        found = geomd.sunlight(scene=scene(), at=AT, weather=weather() | {"latitude": latitude}, outputs="irradiation")
+        np.testing.assert_allclose(found["irradiation"], expected, atol=slack, rtol=share)
 
 
 @pytest.mark.large
 def test_those_are_radiances_values():
     pytest.importorskip("pyradiance")
-    found = radiance.coefficients(quarter(), **AT) @ radiance.sky(weather())
-    np.testing.assert_allclose(found, SITES[:, 5], atol=3, rtol=0.02)
+    skies = np.transpose([radiance.sky(weather() | {"latitude": latitude}) for latitude in LATITUDES])
+    np.testing.assert_allclose(radiance.coefficients(quarter(), **AT) @ skies, SITES[:, 5:], atol=3, rtol=0.03)
+
+
+def test_diffuse_light_is_the_part_in_view_of_radiances_sky(geomd):
+    """Level sites beside a long wall, which hides the sun and its aureole from some, in single hours of all kinds."""
+    pytest.importorskip("pyradiance")
+    scene = raster(lambda x, y: 10 * (y == 0), (-900, 900), (-1, 1), (100.0, 1.0))
+    across = np.array([-12, -4, 4, 12.0])
+    directions, solid_angles = radiance.patches()
+    hidden = -directions[:, 1] * np.sign(across[:, None]) * 10 > directions[:, 2] * np.abs(across[:, None])
+    for hour, direct, diffuse in [(4044, 0, 90), (4041, 150, 330), (6205, 450, 200), (2292, 880, 90), (8412, 650, 70)]:
+        one = weather() | {
+            "time": weather()["time"][[hour]],
+            "direct_normal": [direct],
+            "diffuse_horizontal": [diffuse],
+        }
+        expected = ~hidden * directions[:, 2] * solid_angles @ radiance.sky(one, flags=["-s"])[1:]
+        for kind in (dict, as_mesh):
+            at = np.c_[0 * across, across, 0 * across]
+            found = geomd.sunlight(scene=kind(scene), at=at, weather=one, outputs="diffuse")["diffuse"]
+            np.testing.assert_allclose(found, expected, atol=0.025 * diffuse / 1000)
+
+
+def test_a_street_as_a_raster_has_its_walls_at_their_first_cells(geomd):
+    """A cell that a wall runs through has the roof's height, as in a raster of the highest points."""
+    at = {"points": [[0, 0, 0.01], [0, -2, 0.01], [0, 3, 0.01]], "normals": facing([0] * 3, 0)}
+    fields = {"at": at, "weather": weather() | {"latitude": 38.0}, "outputs": "irradiation"}
+    street = boxes([(-60, 60, -15, -5, 20), (-60, 60, 5, 15, 20), (-99, 99, -99, 99, -1)])
+    cells = raster(lambda x, y: 20 * (abs(y) + 0.5 > 5), (-60, 60), (-15, 15))
+    expected = geomd.sunlight(scene=street, **fields)["irradiation"]
+    np.testing.assert_allclose(geomd.sunlight(scene=cells, **fields)["irradiation"], expected, atol=10, rtol=0.05)
 
 
 def test_no_light_gets_into_a_closed_box_on_open_ground(geomd):

@@ -101,3 +101,16 @@ def test_real_files_are_closed_buildings_with_roofs(geomd, name, buildings):
     assert len(mesh["object_names"]) == buildings
     assert np.abs([vectors[mesh["face_object"] == i].sum(0) for i in range(buildings)]).max() < 0.01
     assert vectors[mesh["face_surface"] == mesh["surface_names"].index("RoofSurface"), 2].min() >= -1e-3
+
+
+def test_parts_in_less_detail_stay_and_a_fine_chimney_hides_nothing(geomd):
+    def thing(kind, lod, side, parent=None):
+        geometry = [{"type": "MultiSurface", "lod": lod, "boundaries": [[[0, 2 * side - 1, 2 * side]]]}]
+        return {"type": kind, "geometry": geometry, "parents": [parent] if parent else []}
+
+    objects = {"a": thing("Building", "0", 1), "b": thing("Building", "2.2", 4)}
+    objects |= {"hall": thing("BuildingPart", "2.2", 2, "a"), "wing": thing("BuildingPart", "1.2", 3, "a")}
+    objects |= {"chimney": thing("BuildingInstallation", "3", 1, "b"), "block": thing("BuildingPart", "1", 2, "b")}
+    vertices = [[0, 0, 0], *(corner for side in range(1, 5) for corner in ([side, 0, 0], [0, 2 * side, 0]))]
+    mesh = geomd.get(object=upload({"type": "CityJSON", "CityObjects": objects, "vertices": vertices})).result
+    assert areas_by(mesh, "face_object", "object_names") == {"a": 4 + 9, "b": 16 + 1}

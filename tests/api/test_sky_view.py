@@ -164,3 +164,29 @@ def test_absurd_sizes_are_refused_at_once(geomd):
     for at in [{"spacing": 1e-9}, {"shape": [200_000, 200_000]}]:
         with refused("resource_exhausted"):
             geomd.sky_view(scene=plain(), at=at)
+
+
+@pytest.mark.parametrize("outputs", ["visible", "visible,hit_distance"])
+def test_a_far_ridge_of_a_mesh_sinks_with_the_earths_curvature(geomd, outputs):
+    """Each site has its own horizontal, wherever it is in the scene."""
+    ridge = raster(lambda x, y: 400 * (x == 40_000), (0, 41_000), (-1000, 1000), (1000.0, 1000.0))
+    mesh = as_mesh(ridge)
+    mesh["vertices"] += [480_000, 5e6, 0]
+    for x in (0, 15_000, 33_000, -30_000):
+        distance = 40_000 - x
+        rises = 398 / distance - distance / (2 * 6371e3) + np.radians([-0.007, 0.007])
+        fields = {"at": [[480_000 + x, 5e6, 2.0]], "outputs": outputs}
+        fields["patches"] = {"directions": [[1, 0, rises[0]], [1, 0, rises[1]], [0, 1, 1]], "radiation": [1, 1, 1]}
+        curved = geomd.sky_view(scene=mesh | {"crs": "EPSG:32633"}, **fields)
+        assert curved["visible"].tolist() == [[0b110]]
+        assert "hit" not in outputs or curved["hit_distance"][0, 0] == pytest.approx(distance, abs=30)
+        assert geomd.sky_view(scene=mesh, **fields)["visible"].tolist() == [[0b100]]
+
+
+def test_a_window_that_was_rounded_into_its_wall_is_on_it(geomd):
+    house = cube()
+    house["vertices"] = 20.0 * (house["vertices"] > house["vertices"].mean(0))
+    depths = np.array([-0.005, 0, 0.005, 0.015, 0.03, 19.995])
+    at = {"points": np.c_[10 + 0 * depths, depths, 10 + 0 * depths], "normals": facing(90 + 0 * depths, 175)}
+    assert geomd.sky_view(scene=house, at=at)["sky_view"] == pytest.approx([0.5] * 4 + [0, 0], abs=0.005)
+    assert geomd.sky_view(scene=house, at=at, lift=0.001)["sky_view"][2] == 0

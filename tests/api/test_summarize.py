@@ -165,3 +165,10 @@ def test_a_csv_has_a_row_for_each_site_and_period(geomd):
         (i, start) for i in at["id"] for start in hours.summary["periods"]
     ]
     np.testing.assert_array_equal(np.array([row["diffuse"] for row in rows], "f4"), hours["diffuse"].ravel())
+
+
+def test_zones_in_degrees_need_the_objects_crs(geomd):
+    roofs, zones = town(20, 20, origin=[500_000.5, 0.5]), collection([[[square(14.9, 15.1, -1, 1)]]])
+    with refused(field="object.crs", saying="longitude"):
+        geomd.summarize(object=roofs, zones=zones)
+    assert geomd.summarize(object=roofs | {"crs": "EPSG:32633"}, zones=zones)["count"].tolist() == [400]

@@ -6,6 +6,7 @@ import importlib.util
 import itertools
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 from oracles import horizons, radiance
@@ -134,22 +135,33 @@ def delft_row(bench, path):
     )
 
 
-def radiance_row(bench, path):
-    """Radiance takes a few of the samples on one core. Its time is scaled to all of them, and to all our cores."""
-    mesh, weather = bench.daemon.get(object=path).result, fair_year()
+def daemon_cpu_ms(daemon):
+    user, system = Path(f"/proc/{daemon.process.pid}/stat").read_text().split()[13:15]
+    return 1e3 * (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def radiance_row(bench, path, weather_path):
+    """Both by their CPU time. Radiance takes a few of the samples, and its time is scaled to all of them."""
+    mesh, weather = bench.daemon.get(object=path).result, bench.daemon.get(object=weather_path).result
     mesh = {"vertices": mesh["vertices"] - mesh["vertices"].mean(0), "faces": mesh["faces"]}
+    began = daemon_cpu_ms(bench.daemon)
     ours = bench.daemon.sunlight(scene=mesh, at={"spacing": 2}, lift=0.01, weather=weather, outputs="irradiation")
-    few, found = slice(None, None, len(ours["points"]) // RADIANCE_SITES), {}
-    at = (ours["points"] + 0.01 * ours["normals"])[few], ours["normals"][few]
-    start = wall_ms(lambda: radiance.coefficients(mesh, at[0][:1], at[1][:1], rays=RADIANCE_RAYS), 1)
-    whole = wall_ms(lambda: found.update(coefficients=radiance.coefficients(mesh, *at, rays=RADIANCE_RAYS)), 1)
-    theirs = (whole - start) * len(ours["points"]) / len(at[0]) / len(os.sched_getaffinity(0))
-    expected = found["coefficients"] @ radiance.sky(weather)
+    our_ms = daemon_cpu_ms(bench.daemon) - began
+    few = slice(None, None, len(ours["points"]) // RADIANCE_SITES)
+    points, normals = (ours["points"] + 0.01 * ours["normals"])[few], ours["normals"][few]
+
+    def by_radiance(count):
+        before = os.times().children_user
+        found = radiance.coefficients(mesh, points[:count], normals[:count], rays=RADIANCE_RAYS)
+        return found, 1e3 * (os.times().children_user - before)
+
+    (_, one_ms), (coefficients, all_ms) = by_radiance(1), by_radiance(len(points))
+    expected = coefficients @ radiance.sky(weather)
     worst = (np.abs(ours["irradiation"][few] - expected) / (10 + 0.05 * expected)).max()
     return Row(
-        "Delft's mesh at 2 m, a year with bounce light",
-        ours.usage["compute_ms"],
-        **measured("Radiance's `rcontrib`", theirs),
+        "Delft's mesh at 2 m, a year with bounce light, in CPU time",
+        our_ms,
+        **measured("Radiance's `rcontrib`", (all_ms - one_ms) / (len(points) - 1) * len(ours["points"])),
         check=f"the worst of {len(expected)} sites is off by {worst:.2f} times 10 kWh/m² + 5%",
         correct=worst <= 1,
     )
@@ -183,8 +195,9 @@ def measure(bench):
     yield summarize_row(bench, size, handle)
     if (delft := DATA / "meshes" / "delft_rd.obj").exists() and bench.scale in (1, None):
         yield delft_row(bench, delft)
-        if not bench.on_gpu and importlib.util.find_spec("pyradiance"):
-            yield radiance_row(bench, delft)
+        year = DATA / "weather" / "athens_2023.epw.gz"
+        if not bench.on_gpu and year.exists() and importlib.util.find_spec("pyradiance"):
+            yield radiance_row(bench, delft, year)
     if (athens := DATA / "terrain" / "athens_dsm.tif").exists() and bench.scale in (1, None):
         yield exact_row(bench, athens.name, bench.daemon.store(athens))
     if not bench.on_gpu and importlib.util.find_spec("rvt"):

@@ -1357,7 +1357,7 @@ class Methods:
             `sunlight` for a raster's own cells with no `lift`; all others are `horizontal`.
         lift
             How far off the surface the observers are. The default is 0 on a raster, and on a mesh just enough not to
-            hit it.
+            hit it, even from 2 cm behind the face that a site looks out of.
         max_distance
             Nothing farther away casts shade. On a raster it is measured on the level. The default is no limit.
         z_scale
@@ -1463,7 +1463,7 @@ class Methods:
             `sunlight` for a raster's own cells with no `lift`; all others are `horizontal`.
         lift
             How far off the surface the observers are. The default is 0 on a raster, and on a mesh just enough not to
-            hit it.
+            hit it, even from 2 cm behind the face that a site looks out of.
         max_distance
             Nothing farther away casts shade. On a raster it is measured on the level. The default is no limit.
         z_scale

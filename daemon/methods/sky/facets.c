@@ -148,10 +148,8 @@ static Status open_cells(const Job *job, Facets *facets)
     return STATUS_OK;
 }
 
-CellShape facets_shape(const Facets *facets, int64_t column, int64_t row)
+static CellShape shape_of_cell(const Facets *facets, int64_t column, int64_t row)
 {
-    if (facets->is_even)
-        return facets->shapes[0][0];
     const int64_t *size = facets->sites->grid.size;
     double u = (double)column / fmax((double)size[0] - 1, 1) * (GROUND_PROBES - 1);
     double v = (double)row / fmax((double)size[1] - 1, 1) * (GROUND_PROBES - 1);
@@ -170,17 +168,15 @@ CellShape facets_shape(const Facets *facets, int64_t column, int64_t row)
 }
 
 /* NaN past the edge. */
-static double height_at(const Facets *facets, int64_t x, int64_t y)
+static inline double height_at(const Facets *facets, int64_t x, int64_t y)
 {
     const int64_t *size = facets->scene->grid.size;
     return x >= 0 && x < size[0] && y >= 0 && y < size[1] ? array_get(facets->heights, y * size[0] + x) : NAN;
 }
 
-Facet facet_of_cell(const Facets *facets, const CellShape *shape, int64_t column, int64_t row)
+static Facet sloping_facet(const Facets *facets, const CellShape *shape, int64_t column, int64_t row)
 {
     Facet facet = {shape->area, {NAN, NAN, NAN}};
-    if (!facets->scene)
-        return facet;
     const double(*m)[4] = facets->to_scene.m;
     double at_x = m[0][0] * (double)column + m[0][1] * (double)row + m[0][3] + 0.5;
     double at_y = m[1][0] * (double)column + m[1][1] * (double)row + m[1][3] + 0.5;
@@ -201,6 +197,19 @@ Facet facet_of_cell(const Facets *facets, const CellShape *shape, int64_t column
     double east = m[0][0] * rises[0] + m[0][1] * rises[1], north = m[1][0] * rises[0] + m[1][1] * rises[1];
     double stretch = sqrt(1 + east * east + north * north);
     return (Facet){shape->area * stretch, {-east / stretch, -north / stretch, 1 / stretch}};
+}
+
+void facets_of_cells(const Facets *facets, int64_t first, int count, Facet *found)
+{
+    int64_t columns = facets->sites->grid.size[0], row = first / columns, column = first % columns;
+    CellShape own;
+    const CellShape *shape = facets->is_even ? facets->shapes[0] : &own;
+    for (int i = 0; i < count; i++) {
+        if (!facets->is_even)
+            own = shape_of_cell(facets, column + i, row);
+        found[i] =
+            facets->scene ? sloping_facet(facets, shape, column + i, row) : (Facet){shape->area, {NAN, NAN, NAN}};
+    }
 }
 
 Status facets_open(Job *job, const Object *object, const Object *scene, Facets *facets)

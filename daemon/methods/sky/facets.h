@@ -10,7 +10,7 @@ typedef struct {
     DVec3 normal; /* of unit length, with z up and y along the map's +y; NaN if it is not known */
 } Facet;
 
-/* What a run of a raster's cells has in common. */
+/* The ground under one of a raster's cells. */
 typedef struct {
     double area;     /* in plan */
     Affine to_slope; /* from the rises per cell of the scene to a slope on the ground */
@@ -34,8 +34,6 @@ typedef struct {
 
 Status facets_open(Job *job, const Object *object, const Object *scene, Facets *facets);
 
-/* For the run of a raster's cells around this one. */
-CellShape facets_shape(const Facets *facets, int64_t column, int64_t row);
-
-Facet facet_of_cell(const Facets *facets, const CellShape *shape, int64_t column, int64_t row);
+/* Of `count` cells in one row, from the cell of that number on. */
+void facets_of_cells(const Facets *facets, int64_t first, int count, Facet *found);
 Facet facet_of_point(const Facets *facets, int64_t point);

@@ -58,7 +58,7 @@ static void place_sky_lamps(int count, Lamp *lamps)
 }
 
 static Status share_out(Arena *arena, const Daylight *daylight, const Ranked *ranked, int32_t ranked_count,
-                        LightMix *mix)
+                        double energy, LightMix *mix)
 {
     float *shares;
     int32_t *sources;
@@ -79,20 +79,20 @@ static Status share_out(Arena *arena, const Daylight *daylight, const Ranked *ra
         float *own = &shares[period * mix->source_count];
         own[SOURCE_OPEN_GROUND] = (float)daylight->skies[period].global_horizontal;
         for (int source = SOURCE_SKY; source < mix->source_count; source++)
-            own[source] = totals[source] > 0 ? (float)(own[source] / totals[source]) : 0;
+            own[source] = totals[source] > 0 ? (float)(energy * own[source] / totals[source]) : 0;
     }
     mix->source_mix = shares;
     return STATUS_OK;
 }
 
 /* A single period has all the light of every lamp, so one source serves for them all. */
-static Status keep_whole(Arena *arena, const Daylight *daylight, Lamp *lamps, LightMix *mix)
+static Status keep_whole(Arena *arena, const Daylight *daylight, double energy, Lamp *lamps, LightMix *mix)
 {
     float *shares;
     mix->source_count = SOURCE_SKY + 1;
     TRY(ARENA_NEW(arena, mix->source_count, &shares));
     shares[SOURCE_OPEN_GROUND] = (float)daylight->skies->global_horizontal;
-    shares[SOURCE_SKY] = 1;
+    shares[SOURCE_SKY] = (float)energy;
     mix->source_mix = shares;
     for (int i = 0; i < LAMPS; i++)
         lamps[i].source = SOURCE_SKY;
@@ -124,9 +124,9 @@ Status lamps_of_daylight(Arena *arena, const Daylight *daylight, double albedo, 
         place_sun_lamps(ranked, ranked_count, of_suns, sun_lamps, lamps);
     }
     place_sky_lamps(LAMPS - sun_lamps, lamps + sun_lamps);
-    *bounce = (BounceLight){lamps, (float)(of_suns + of_sky), (float)albedo};
+    *bounce = (BounceLight){lamps, (float)albedo};
     if (mix->period_count == 1)
-        return keep_whole(arena, daylight, lamps, mix);
+        return keep_whole(arena, daylight, of_suns + of_sky, lamps, mix);
     mix->source_count = SOURCE_SUNS + GROUPS;
-    return share_out(arena, daylight, ranked, ranked_count, mix);
+    return share_out(arena, daylight, ranked, ranked_count, of_suns + of_sky, mix);
 }

@@ -1,5 +1,6 @@
 #include "daemon/methods/sky/mesh_sky.h"
 
+#include "daemon/engine/placement.h"
 #include "daemon/methods/rays/sampling.h"
 #include "daemon/methods/rays/scene.h"
 #include "daemon/methods/sky/raster_scene.h"
@@ -10,7 +11,12 @@
 /* In the tree's frame: several times what rounding can move a site on a face, or the face. */
 static const double CLEARANCE = 0x1p-19;
 
-enum { PATHS_PER_LAUNCH = MESH_PATHS / 4, TABLE_SLACK = 4096 };
+/* How far behind a face a site may lie and still be on it: in metres, and as a share of the scene's diagonal. */
+static const double MOST_DEPTH_METRES = 0.02, MOST_DEPTH_SHARE = 1e-3;
+
+static const double LEAST_DROP_DEGREES = 0.05;
+
+enum { TABLE_SLACK = 4096 };
 
 typedef struct {
     const SkyScene *request;
@@ -92,9 +98,9 @@ Status mesh_sky_plan(Job *job, const SkyScene *request, const SkyLight *light)
                         .held_bytes = (size_t)rays * sizeof(AimedRay) + (size_t)fans * sizeof(Fan) +
                                       sky_light_bytes(light) + (size_t)light->ray_suns.count * sizeof(RaySun) +
                                       (size_t)(light->mix.period_count + 1) * sizeof(int32_t) + TABLE_SLACK,
-                        .site_bytes = (size_t)fans + light_sums_site_bytes(&light->mix),
+                        .site_bytes = (size_t)fans + sizeof(float) + light_sums_site_bytes(&light->mix),
                         .site_ns = 1 + 0.1 * (double)rays + 0.01 * light->ray_suns.count +
-                                   (light->mix.source_count ? 0.8 * MESH_PATHS : 0),
+                                   (light->mix.source_count ? 0.2 * (double)DEFAULT_SKY_RAYS : 0),
                         .least_chunk_sites = job->tuning->has_warps ? job->tuning->sky_fans / batches : 0};
     sky_light_lay_out(light, query.outputs);
     TRY(plan_sites(job, plan, &query));
@@ -132,6 +138,22 @@ static double default_lift(const SkyPlan *plan)
     return fmax(CLEARANCE, plan->sites_are_float32 ? FLT_EPSILON * farthest * plan->scene.scale : 0);
 }
 
+static float most_depth(const Job *job, const SkyPlan *plan)
+{
+    if (!isnan(plan->request->lift) || plan->request->orientation != ORIENTATION_SURFACE)
+        return 0;
+    double unit = job_frame(job)->unit ? job_frame(job)->unit : 1, diagonal = dvec3_length(dbox_size(plan->scene.box));
+    return (float)(fmin(MOST_DEPTH_METRES / unit, MOST_DEPTH_SHARE * diagonal) * plan->scene.scale);
+}
+
+static Status find_depths(Compute *compute, MeshSkyArgs *args)
+{
+    TRY(DEVICE_NEW(compute, "depths", args->chunk.count, &args->depths));
+    compute_fill(compute, args->depths, 0, (size_t)args->chunk.count * sizeof *args->depths);
+    LAUNCH(compute, sky_find_depths, args->chunk.threads, args);
+    return STATUS_OK;
+}
+
 /* Long batches share the work on a site's surroundings, but there must be enough of them to fill the device. */
 static void cut_into_batches(const Tuning *tuning, MeshSkyArgs *args)
 {
@@ -142,9 +164,9 @@ static void cut_into_batches(const Tuning *tuning, MeshSkyArgs *args)
 }
 
 /* With very many rays, even the smallest chunk takes too long to wait for a cancel. */
-static Status trace_in_turns(Compute *compute, Kernel *kernel, MeshSkyArgs *args)
+static Status trace_in_turns(Compute *compute, Kernel *kernel, int32_t batches, MeshSkyArgs *args)
 {
-    int64_t items = sky_trace_items(args), turn = compute->tuning->sky_fans;
+    int64_t items = sky_items(args, batches), turn = compute->tuning->sky_fans;
     for (args->first_item = 0; args->first_item < items; args->first_item += turn) {
         if (args->first_item > 0) {
             TRY(compute_wait(compute));
@@ -165,19 +187,14 @@ static Status shade_by_terrain(Compute *compute, PlaceArgs placing, MeshSkyArgs 
     placing.sky.chunk.to_local = affine_compose(&args->to_cells, &chunk->to_local);
     compute_stage(compute, "terrain rays");
     LAUNCH(compute, place_observers, chunk->threads, &placing);
-    return trace_in_turns(compute, &kernel_sky_trace_terrain, args);
+    return trace_in_turns(compute, &kernel_sky_trace_terrain, args->batch_count, args);
 }
 
 static Status gather_bounce(Compute *compute, MeshSkyArgs *args)
 {
     compute_stage(compute, "bounce");
-    args->path_count = PATHS_PER_LAUNCH;
-    for (args->first_path = 0; args->first_path < MESH_PATHS; args->first_path += PATHS_PER_LAUNCH) {
-        TRY(compute_progress(compute, 1));
-        compute_launch(compute, args->on_terrain ? &kernel_bounce_on_both : &kernel_bounce_on_mesh, args,
-                       args->chunk.threads);
-    }
-    return STATUS_OK;
+    return trace_in_turns(compute, args->on_terrain ? &kernel_bounce_on_both : &kernel_bounce_on_mesh,
+                          sky_path_batches(args), args);
 }
 
 static Status trace_chunk(Compute *compute, const SiteChunk *chunk, const void *context)
@@ -194,8 +211,14 @@ static Status trace_chunk(Compute *compute, const SiteChunk *chunk, const void *
     TRY(light_sums_begin(compute, mix, chunk, &args.sums));
     cut_into_batches(compute->tuning, &args);
     compute_stage(compute, "rays");
-    TRY(trace_in_turns(compute, args.hit_distances || args.hit_faces ? &kernel_sky_trace_hits : &kernel_sky_trace_open,
-                       &args));
+    if (args.most_depth > 0)
+        TRY(find_depths(compute, &args));
+    bool wants_hits = args.hit_distances || args.hit_faces;
+    if (!wants_hits)
+        TRY(trace_in_turns(compute, &kernel_sky_trace_open, args.batch_count, &args));
+    args.only_curved = !wants_hits;
+    if (wants_hits || args.drop > 0)
+        TRY(trace_in_turns(compute, &kernel_sky_trace_hits, args.batch_count, &args));
     if (args.land.terrain.heights)
         TRY(shade_by_terrain(compute, run->placing, &args));
     compute_stage(compute, "sums");
@@ -210,10 +233,21 @@ static Status trace_chunk(Compute *compute, const SiteChunk *chunk, const void *
     return STATUS_OK;
 }
 
+/* In the tree's frame. As on a raster, it is left out where it lowers no horizon by much. */
+static float earth_drop(const Job *job, const SkyPlan *plan)
+{
+    DBox sites;
+    double drop = 0.5 / frame_earth_radius(job_frame(job));
+    if (drop == 0 || object_bounds(plan->request->sites.at.object, &sites) != STATUS_OK)
+        return 0;
+    double reach = fmin(plan->request->max_distance, dvec3_length(dbox_size(dbox_union(plan->scene.box, sites))));
+    return drop * reach > LEAST_DROP_DEGREES * RADIANS_PER_DEGREE ? (float)(drop / plan->scene.scale) : 0;
+}
+
 static Status hold_terrain(Job *job, const SkyPlan *plan, SkyRun *run)
 {
     const SkyScene *request = plan->request;
-    run->args.land = raster_scene_landscape(job, request, &plan->terrain, 0.05);
+    run->args.land = raster_scene_landscape(job, request, &plan->terrain, LEAST_DROP_DEGREES);
     run->args.to_cells = affine_compose(&plan->terrain.to_cells, &plan->scene.to_world);
     run->args.from_cells = affine_inverse(&run->args.to_cells);
     run->placing = (PlaceArgs){.first_row = INT32_MIN,
@@ -238,10 +272,13 @@ Status mesh_sky_run(Job *job, Object *result)
                    .lift = isnan(request->lift) ? default_lift(plan) : request->lift * scale,
                    .blind_distance = isnan(request->lift) ? (float)default_lift(plan) / 2 : 0,
                    .max_distance = isnan(request->max_distance) ? INFINITY : (float)(request->max_distance * scale),
+                   .most_depth = most_depth(job, plan),
                    .world_per_unit = 1 / scale,
                    .tilted = request->orientation == ORIENTATION_SURFACE,
                    .by_cosine = light->rays.by_cosine,
-                   .first_dome_ray = suns->ray_count}};
+                   .first_dome_ray = suns->ray_count,
+                   .drop = earth_drop(job, plan),
+                   .top = (float)affine_point(&plan->scene.to_local, plan->scene.box.high).z}};
     MeshSkyArgs *args = &run.args;
     TRY(scene_tree(job, &plan->scene, &args->tree));
     if (request->terrain)

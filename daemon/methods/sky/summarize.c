@@ -1,6 +1,7 @@
 /* A table with a row for each zone, and for each period. It is made on the host's cores: every value is read once,
  * which takes less time than bringing it to the device. */
 #include "common/interruption.h"
+#include "daemon/engine/placement.h"
 #include "daemon/methods/clouds/subset.h"
 #include "daemon/methods/sky/facets.h"
 #include "daemon/methods/sky/zones.h"
@@ -13,7 +14,7 @@
 
 #include <stdio.h>
 
-enum { MOST_FIELDS = 128 };
+enum { MOST_FIELDS = 128, RUN_SITES = 64 };
 
 /* Level parts of normals that add up to less than this share of the area point nowhere. */
 #define LEAST_LEANING 1e-3
@@ -49,6 +50,22 @@ static int64_t rows_each(const Summary *summary)
 }
 
 /* ---- The plan ---- */
+
+/* GeoJSON's longitudes and latitudes cannot be brought to an object that does not say where it is. */
+static Status require_same_map(const Job *job, const SummarizeRequest *request)
+{
+    if (job_frame(job)->crs || !object_meta(request->zones.object, "lonlat") || !object_site_count(request->object))
+        return STATUS_OK;
+    DBox own, zones;
+    TRY(object_bounds(request->object, &own));
+    TRY(object_bounds(request->zones.object, &zones));
+    double gap = fmax(fmax(own.low.x - zones.high.x, zones.low.x - own.high.x),
+                      fmax(own.low.y - zones.high.y, zones.low.y - own.high.y));
+    return gap > 360 && isfinite(gap)
+               ? INVALID_FIELD("object.crs", "is not given, and the `zones` are in longitude and latitude, far from "
+                                             "its coordinates; give it, such as \"EPSG:28992\"")
+               : STATUS_OK;
+}
 
 static Status open_zones(Job *job, const SummarizeRequest *request, Summary *summary)
 {
@@ -122,6 +139,8 @@ static Status summarize_plan(Job *job, const SummarizeRequest *request)
     job->prepared = summary;
     summary->period_starts = object_periods(request->object);
     TRY(facets_open(job, request->object, request->scene, &summary->facets));
+    if (request->zones.object)
+        TRY(require_same_map(job, request));
     TRY_FIELD("zones", open_zones(job, request, summary));
     TRY_FIELD("fields", choose_fields(request->fields, summary));
     size_t rows = size_product((size_t)summary->zones.count, (size_t)rows_each(summary));
@@ -136,49 +155,90 @@ static Status summarize_plan(Job *job, const SummarizeRequest *request)
 
 /* ---- The sums ---- */
 
-/* Returns whether the site has any value. */
-static bool add_values(const Summary *summary, int64_t first_row, int64_t site, double weight)
+/* Sites in a row, whose sums for one column stay in registers. */
+typedef struct {
+    int64_t first;
+    int count;
+    Facet facets[RUN_SITES];
+    double weights[RUN_SITES]; /* NaN for a site that is left out */
+    uint64_t with_values;      /* a bit for each */
+} Run;
+
+static void measure_run(const Facets *facets, Run *run)
 {
-    bool has_any = summary->tally_count == 0;
-    for (const Tally *tally = summary->tallies; tally < summary->tallies + summary->tally_count; tally++)
-        for (int64_t i = 0, row = first_row; i < tally->width; i++, row++) {
-            double value = array_get(&tally->field->array, site * tally->width + i);
-            if (isnan(value))
-                continue;
-            has_any = true;
-            tally->means[row] += weight;
-            tally->totals[row] += weight * value;
-            tally->least[row] = value >= tally->least[row] ? tally->least[row] : value;
-            tally->most[row] = value <= tally->most[row] ? tally->most[row] : value;
+    if (facets->sites->kind != KIND_GRID) {
+        for (int i = 0; i < run->count; i++) {
+            run->facets[i] = facet_of_point(facets, run->first + i);
+            run->weights[i] = !facets->areas ? 1 : run->facets[i].area >= 0 ? run->facets[i].area : NAN;
         }
-    return has_any;
+        return;
+    }
+    facets_of_cells(facets, run->first, run->count, run->facets);
+    for (int i = 0; i < run->count; i++)
+        run->weights[i] = run->facets[i].area;
+}
+
+static void add_values(const Tally *tally, int64_t period, int64_t row, Run *run)
+{
+    const Array *array = &tally->field->array;
+    const Dtype dtype = array->dtype;
+    const void *data = array_data(array);
+    double weights = 0, total = 0, least = INFINITY, most = -INFINITY;
+    uint64_t with_values = 0;
+    for (int i = 0; i < run->count; i++) {
+        int64_t entry = (run->first + i) * tally->width + period;
+        double weight = run->weights[i];
+        double value = dtype == DTYPE_F32 ? ((const float *)data)[entry] : dtype_load(dtype, data, entry);
+        if (isunordered(value, weight))
+            continue;
+        with_values |= (uint64_t)1 << i;
+        weights += weight;
+        total += weight * value;
+        least = value < least ? value : least;
+        most = value > most ? value : most;
+    }
+    if (!with_values)
+        return;
+    run->with_values |= with_values;
+    tally->means[row] += weights;
+    tally->totals[row] += total;
+    tally->least[row] = least >= tally->least[row] ? tally->least[row] : least;
+    tally->most[row] = most <= tally->most[row] ? tally->most[row] : most;
+}
+
+static void add_extent(const Run *run, Extent *sums)
+{
+    Extent extent = *sums;
+    for (int i = 0; i < run->count; i++) {
+        DVec3 normal = run->facets[i].normal;
+        double weight = run->weights[i];
+        if (!(run->with_values >> i & 1) || isnan(weight))
+            continue;
+        extent.count++;
+        extent.area += run->facets[i].area;
+        if (isnan(normal.z))
+            continue;
+        extent.facing_weight += weight;
+        extent.tilt += normal.z < 1 ? weight * acos(fmax(normal.z, -1)) : 0;
+        extent.east += weight * normal.x;
+        extent.north += weight * normal.y;
+    }
+    *sums = extent;
 }
 
 static void add_sites(void *context, int64_t zone, int64_t first, int64_t count)
 {
     const Summary *summary = context;
-    const Facets *facets = &summary->facets;
-    bool is_raster = facets->sites->kind == KIND_GRID;
-    int64_t column = first % facets->sites->grid.size[0], row = first / facets->sites->grid.size[0];
-    Extent extent = summary->extents[zone];
-    CellShape shape = facets->shapes[0][0];
-    for (int64_t i = 0; i < count; i++) {
-        if (is_raster && !facets->is_even)
-            shape = facets_shape(facets, column + i, row);
-        Facet facet = is_raster ? facet_of_cell(facets, &shape, column + i, row) : facet_of_point(facets, first + i);
-        double weight = is_raster || facets->areas ? facet.area : 1;
-        if (!(weight >= 0) || !add_values(summary, zone * rows_each(summary), first + i, weight))
-            continue;
-        extent.count++;
-        extent.area += facet.area;
-        if (isnan(facet.normal.z))
-            continue;
-        extent.facing_weight += weight;
-        extent.tilt += facet.normal.z < 1 ? weight * acos(fmax(facet.normal.z, -1)) : 0;
-        extent.east += weight * facet.normal.x;
-        extent.north += weight * facet.normal.y;
+    Run run;
+    for (run.first = first; run.first < first + count; run.first += RUN_SITES) {
+        run.count = (int)min_i64(first + count - run.first, RUN_SITES);
+        run.with_values = summary->tally_count ? 0 : UINT64_MAX;
+        measure_run(&summary->facets, &run);
+        for (const Tally *tally = summary->tallies; tally < summary->tallies + summary->tally_count; tally++)
+            for (int64_t period = 0; period < tally->width; period++)
+                add_values(tally, period, zone * rows_each(summary) + period, &run);
+        add_extent(&run, &summary->extents[zone]);
     }
-    summary->extents[zone] = extent;
 }
 
 /* ---- The table ---- */

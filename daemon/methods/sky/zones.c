@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-enum { ZONES_PER_BLOCK = 16, POINTS_PER_BIN = 8, SITES_PER_CHECK = 1 << 20 };
+enum { ZONES_PER_BLOCK = 32, POINTS_PER_BIN = 8, SITES_PER_CHECK = 1 << 20 };
 
 static int compare_numbers(const void *one, const void *other)
 {
@@ -87,8 +87,8 @@ Status zones_of_polygons(Arena *arena, const Object *polygons, Zones *zones)
         return INVALID("has no polygons");
     TRY(ARENA_NEW(arena, paths->count, &zones->examples));
     TRY(ARENA_ZEROED(arena, paths->count + 1, &zones->first_paths));
-    TRY(ARENA_ZEROED(arena, paths->count + 1, &zones->first_edges));
-    for (size_t path = 0, edges = 0; path < paths->count; zones->count++) {
+    for (size_t path = 0; path < paths->count; zones->count++) {
+        size_t edges = 0;
         zones->examples[zones->count] = (uint32_t)paths_first_vertex(paths, path);
         for (size_t end = paths_feature_end(paths, path); path < end; path++) {
             if (!paths_is_closed(paths, path))
@@ -98,7 +98,7 @@ Status zones_of_polygons(Arena *arena, const Object *polygons, Zones *zones)
                 edges++;
         }
         zones->first_paths[zones->count + 1] = path;
-        zones->first_edges[zones->count + 1] = edges;
+        zones->most_edges = max_size(zones->most_edges, edges);
     }
     return STATUS_OK;
 }
@@ -114,7 +114,7 @@ typedef struct {
     void *context;
     Affine to_cells;
     int64_t columns, rows;
-    Edge *edges;       /* each zone has its own stretch of these, */
+    Edge *edges;       /* each worker has its own stretch of these, */
     double *crossings; /* and of these */
 
     Positions points;             /* no data for a raster */
@@ -144,7 +144,7 @@ static int64_t clamped(double index, int64_t most)
 
 static void scan_cells(const Scan *scan, int64_t zone, const Edge *edges, size_t count, int64_t row)
 {
-    double *crossings = scan->crossings + scan->zones->first_edges[zone];
+    double *crossings = scan->crossings;
     size_t found = 0;
     for (size_t i = 0; i < count; i++)
         if (crosses(&edges[i], (double)row))
@@ -195,7 +195,7 @@ static size_t list_edges(const Scan *scan, int64_t zone, Edge *edges)
 /* The edges from `passed` up to `met` are those that the row meets. */
 static Status scan_zone(const Scan *scan, int64_t zone)
 {
-    Edge *edges = scan->edges + scan->zones->first_edges[zone];
+    Edge *edges = scan->edges;
     size_t count = list_edges(scan, zone, edges), passed = 0, met = 0;
     for (int64_t row = clamped(edges->low_y, scan->rows); row < scan->rows && passed < count; row++) {
         while (met < count && edges[met].low_y < (double)(row + 1))
@@ -209,12 +209,20 @@ static Status scan_zone(const Scan *scan, int64_t zone)
     return STATUS_OK;
 }
 
+/* With room to spare, so that no two workers write to one line of the cache. */
+static size_t worker_edges(const Zones *zones)
+{
+    return zones->most_edges + 16;
+}
+
 static Status scan_block(void *context, int worker, int64_t block)
 {
-    const Scan *scan = context;
-    for (int64_t zone = block * ZONES_PER_BLOCK; zone < min_i64((block + 1) * ZONES_PER_BLOCK, scan->zones->count);
+    Scan scan = *(const Scan *)context;
+    scan.edges += (size_t)worker * worker_edges(scan.zones);
+    scan.crossings += (size_t)worker * worker_edges(scan.zones);
+    for (int64_t zone = block * ZONES_PER_BLOCK; zone < min_i64((block + 1) * ZONES_PER_BLOCK, scan.zones->count);
          zone++)
-        TRY(scan_zone(scan, zone));
+        TRY(scan_zone(&scan, zone));
     return STATUS_OK;
 }
 
@@ -267,8 +275,9 @@ Status zones_visit(Arena *arena, const Zones *zones, const Object *sites, ZoneVi
     scan.to_cells = affine_inverse(&to_world);
     if (sites->kind != KIND_GRID)
         TRY(bin_points(arena, object_positions(sites), &scan));
-    TRY(ARENA_NEW(arena, zones->first_edges[zones->count], &scan.edges));
-    TRY(ARENA_NEW(arena, zones->first_edges[zones->count], &scan.crossings));
     int64_t blocks = divide_up(zones->count, ZONES_PER_BLOCK);
-    return parallel_blocks(blocks, parallel_workers(blocks), scan_block, &scan);
+    int workers = parallel_workers(blocks);
+    TRY(ARENA_NEW(arena, (size_t)workers * worker_edges(zones), &scan.edges));
+    TRY(ARENA_NEW(arena, (size_t)workers * worker_edges(zones), &scan.crossings));
+    return parallel_blocks(blocks, workers, scan_block, &scan);
 }

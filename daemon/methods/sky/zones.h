@@ -13,7 +13,7 @@ typedef struct {
 
     Paths paths;         /* for polygons: */
     size_t *first_paths; /* of each zone, and then their end */
-    size_t *first_edges;
+    size_t most_edges;   /* of any zone */
 
     const Array *labels; /* else: */
     double *values;      /* each zone's, ascending */

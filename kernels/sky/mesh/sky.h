@@ -10,7 +10,7 @@
 #include "kernels/sites/site.h"
 #include "kernels/sky/horizon.h"
 
-enum { FAN_RAYS = 8, BATCH_MOST_FANS = 4, MESH_PATHS = 320 };
+enum { FAN_RAYS = 8, BATCH_MOST_FANS = 4, BATCH_PATH_STARTS = 32 };
 
 typedef struct {
     RayHeading heading;
@@ -37,6 +37,8 @@ typedef struct {
     int32_t ray_count, fan_count;
     int32_t batch_fans, batch_count;
     double lift, world_per_unit;
+    float *depths; /* [sites]: added to the lift of those that lie just behind a face; or NULL */
+    float most_depth;
     float max_distance;
     float blind_distance; /* the rays of a site without a normal start this far along */
     bool tilted, by_cosine;
@@ -45,13 +47,16 @@ typedef struct {
     const int32_t *sun_starts; /* one more than there are periods */
     const float *skies;        /* [skies, rays of the dome]: the light along each, on a surface that faces it */
     BounceLight bounce;
-    int32_t first_path, path_count; /* of a launch */
     LightSums sums;
 
     Landscape land;       /* the terrain, if there is one: */
     Observer *on_terrain; /* the sites there; else NULL */
     Affine to_cells, from_cells;
     uint8_t *dimmed; /* like `open`; NULL without a canopy */
+
+    float drop,
+        top; /* of the ground below the horizontal, over the square of the distance; and the mesh's greatest z */
+    bool only_curved; /* sky_trace_hits keeps the answers of the rays that are straight */
 
     uint8_t *visible;     /* [sites, fans], or NULL */
     float *hit_distances; /* [sites, rays], or NULL */
@@ -60,7 +65,10 @@ typedef struct {
     uint8_t *open;      /* [fans, sites] */
 } MeshSkyArgs;
 
-/* Either of the first two fills `open`, over sky_trace_items in all; the second also writes each ray's first hit. */
+KERNEL_DECLARE(sky_find_depths, MeshSkyArgs); /* over chunk.threads, with `depths` all 0 */
+
+/* Either of the first two fills `open`, over sky_items of `batch_count`; the second also writes each ray's first hit,
+ * and follows the Earth's curvature, for which it may run after the first. */
 KERNEL_DECLARE(sky_trace_open, MeshSkyArgs);
 KERNEL_DECLARE(sky_trace_hits, MeshSkyArgs);
 KERNEL_DECLARE(sky_trace_terrain, MeshSkyArgs); /* over the same, after either */
@@ -68,12 +76,19 @@ KERNEL_DECLARE(sky_trace_terrain, MeshSkyArgs); /* over the same, after either *
 KERNEL_DECLARE(sky_sum_dome, MeshSkyArgs);   /* over chunk.threads */
 KERNEL_DECLARE(sky_sum_skies, MeshSkyArgs);  /* over chunk.threads × skies */
 KERNEL_DECLARE(sky_sum_suns, MeshSkyArgs);   /* over chunk.threads × periods */
-KERNEL_DECLARE(bounce_on_mesh, MeshSkyArgs); /* over chunk.threads, after the dome */
+KERNEL_DECLARE(bounce_on_mesh, MeshSkyArgs); /* over sky_items of sky_path_batches, after the dome */
 KERNEL_DECLARE(bounce_on_both, MeshSkyArgs); /* the same with a terrain */
 
-static inline int64_t sky_trace_items(const MeshSkyArgs *args)
+static inline int64_t sky_items(const MeshSkyArgs *args, int32_t batches)
 {
-    return divide_up(args->chunk.threads, SITE_TILE_THREADS) * SITE_TILE_THREADS * args->batch_count;
+    return divide_up(args->chunk.threads, SITE_TILE_THREADS) * SITE_TILE_THREADS * batches;
+}
+
+/* Paths of bounce light may start along each ray of the dome, and then along each one's mirror image below. A thread
+ * takes a batch of those directions for one site. */
+PORTABLE int32_t sky_path_batches(const MeshSkyArgs *args)
+{
+    return (int32_t)divide_up(2 * (args->ray_count - args->first_dome_ray), BATCH_PATH_STARTS);
 }
 
 /* A site as the origin of rays. */
@@ -90,8 +105,8 @@ DEVICE bool observer_load(const MeshSkyArgs *args, int64_t thread, MeshObserver 
     Vec3 up = vec3(0, 0, 1), normal = args->chunk.normals.data ? site_normal(&args->chunk, &observer->site) : up;
     bool has_normal = args->chunk.normals.data && vec3_dot(normal, normal) > 0.5f;
     observer->site.asked = observer->site.asked && (has_normal || !args->tilted);
-    observer->origin =
-        vec3_from(dvec3_add_scaled(observer->site.exact, dvec3_from(has_normal ? normal : up), args->lift));
+    double lift = args->lift + (args->depths ? args->depths[observer->site.slot] : 0);
+    observer->origin = vec3_from(dvec3_add_scaled(observer->site.exact, dvec3_from(has_normal ? normal : up), lift));
     observer->normal = args->tilted ? normal : up;
     observer->blind_distance = has_normal ? 0 : args->blind_distance;
     return true;
@@ -102,15 +117,26 @@ DEVICE bool observer_is_far(const MeshObserver *observer)
     return vec3_dot(observer->origin, observer->origin) > (float)(4 * TREE_RADIUS * TREE_RADIUS);
 }
 
+/* False if the ray cannot meet the tree. */
+DEVICE bool segment_from(Vec3 origin, const RayHeading *heading, float start, float end, RaySegment *segment)
+{
+    if (vec3_dot(origin, origin) > (float)(4 * TREE_RADIUS * TREE_RADIUS))
+        start = (float)ray_start(dvec3_from(origin), dvec3_from(heading->direction), start);
+    *segment = segment_of(origin, heading, start, end);
+    return start <= end && ray_is_near(segment->ray.origin);
+}
+
 /* Makes the observer's ray in the direction of that number. Returns false if it cannot hit anything. */
 DEVICE bool observer_ray(const MeshSkyArgs *args, const MeshObserver *observer, int32_t number, RaySegment *segment)
 {
-    const RayHeading *heading = &args->rays[number].heading;
-    float start = observer->blind_distance;
-    if (observer_is_far(observer))
-        start = (float)ray_start(dvec3_from(observer->origin), dvec3_from(heading->direction), start);
-    *segment = segment_of(observer->origin, heading, start, args->max_distance);
-    return start <= args->max_distance && ray_is_near(segment->ray.origin);
+    return segment_from(observer->origin, &args->rays[number].heading, observer->blind_distance, args->max_distance,
+                        segment);
+}
+
+/* `rays` is `open` or `dimmed`. */
+DEVICE bool has_ray(const MeshSkyArgs *args, const uint8_t *rays, int64_t slot, int32_t ray)
+{
+    return rays[(uint32_t)ray / FAN_RAYS * args->chunk.count + slot] >> (uint32_t)ray % FAN_RAYS & 1;
 }
 
 typedef struct {

@@ -1,5 +1,65 @@
 #include "kernels/sky/mesh/sky.h"
 
+/* How far ahead of an observer, or behind it, a face lies that is within 25° of its own plane; 0 if there is none. */
+DEVICE float facing_distance(const MeshSkyArgs *args, const MeshObserver *observer, float side, float reach)
+{
+    Ray ray = {heading_of(vec3_scale(observer->normal, side)), observer->origin};
+    Hit hit = trace_first_hit(&args->tree, &ray, reach);
+    if (hit_face(hit) == NO_HIT)
+        return 0;
+    Vec3 normal = triangle_normal(&args->tree.triangles[args->tree.triangle_of_face[hit_face(hit)]]);
+    return fabsf(vec3_dot(normal, observer->normal)) > 0.9f ? hit_distance(hit) : 0;
+}
+
+/* Rounded coordinates put half of a list of windows just inside their walls. A site that is on a face stays there. */
+KERNEL(sky_find_depths, args, thread)
+{
+    MeshObserver observer;
+    if (!observer_load(args, thread, &observer) || !observer.site.asked || observer_is_far(&observer))
+        return;
+    float ahead = facing_distance(args, &observer, 1, args->most_depth);
+    if (ahead > 0 && facing_distance(args, &observer, -1, args->most_depth) == 0)
+        args->depths[observer.site.slot] = ahead + (float)args->lift;
+}
+
+/* On a flat map of a round Earth, a ray curves upwards. It may stray by this many radians, or 0.005°. */
+#define MOST_STRAY 8.7e-5f
+enum { MOST_LEGS = 64 };
+
+/* Whether it strays farther than that from a straight line before it is above the mesh. */
+DEVICE bool ray_is_curved(const MeshSkyArgs *args, const MeshObserver *observer, Vec3 direction)
+{
+    float climb = direction.z > 0 ? (args->top - observer->origin.z) / direction.z : INFINITY;
+    return args->drop * (1 - direction.z * direction.z) * min_f(climb, args->max_distance) > MOST_STRAY;
+}
+
+/* A curved ray goes in straight legs. The kth ends k² times as far out as the first, so that all stray alike. */
+DEVICE Hit first_hit_of_ray(const MeshSkyArgs *args, const MeshObserver *observer, int32_t number)
+{
+    RayHeading heading = args->rays[number].heading;
+    const Vec3 direction = heading.direction;
+    float bend = args->drop * (1 - direction.z * direction.z);
+    float first_leg = ray_is_curved(args, observer, direction) ? MOST_STRAY / bend : INFINITY;
+    float farthest = min_f(vec3_length(observer->origin) + (float)TREE_RADIUS, args->max_distance), from = 0;
+    for (int leg = 1; leg <= MOST_LEGS && from < farthest; leg++) {
+        float to = min_f(first_leg * (float)(leg * leg), args->max_distance);
+        Vec3 origin = vec3_add_scaled(observer->origin, direction, from);
+        if (leg > 1) {
+            origin.z += bend * (from * from - first_leg * first_leg);
+            heading = heading_of(vec3_unit(vec3(direction.x, direction.y, direction.z + bend * (from + to))));
+        }
+        RaySegment segment;
+        float start = leg > 1 ? -1e-4f * from : observer->blind_distance; /* rounding must leave no gap between legs */
+        if (segment_from(origin, &heading, start, to - from, &segment)) {
+            Hit hit = trace_first_hit(&args->tree, &segment.ray, segment.reach);
+            if (hit_face(hit) != NO_HIT)
+                return hit_of(from + segment.start + hit_distance(hit), hit_face(hit));
+        }
+        from = to;
+    }
+    return hit_of(0, NO_HIT);
+}
+
 KERNEL(sky_trace_hits, args, item)
 {
     Batch batch = batch_of(args, (args->first_item + item) / SITE_TILE_THREADS);
@@ -8,16 +68,18 @@ KERNEL(sky_trace_hits, args, item)
         return;
     uint32_t open = batch_facing(args, &batch, &observer);
     for (int i = 0; i < batch.count; i++) {
-        RaySegment segment;
-        Hit hit = hit_of(0, NO_HIT);
-        if (observer_ray(args, &observer, batch.first + i, &segment) && observer.site.asked)
-            hit = trace_first_hit(&args->tree, &segment.ray, segment.reach);
+        if (args->only_curved && !ray_is_curved(args, &observer, args->rays[batch.first + i].heading.direction)) {
+            uint8_t known = args->open[(batch.first_fan + i / FAN_RAYS) * args->chunk.count + observer.site.slot];
+            open &= ~((uint32_t)(~known >> i % FAN_RAYS & 1) << i);
+            continue;
+        }
+        Hit hit = observer.site.asked ? first_hit_of_ray(args, &observer, batch.first + i) : hit_of(0, NO_HIT);
         if (hit_face(hit) != NO_HIT)
             open &= ~(1u << i);
         int64_t slot = observer.site.slot * args->ray_count + batch.first + i;
         if (args->hit_distances)
             args->hit_distances[slot] =
-                hit_face(hit) == NO_HIT ? NAN : (float)((segment.start + hit_distance(hit)) * args->world_per_unit);
+                hit_face(hit) == NO_HIT ? NAN : (float)(hit_distance(hit) * args->world_per_unit);
         if (args->hit_faces)
             args->hit_faces[slot] = hit_face(hit);
     }
@@ -51,9 +113,9 @@ KERNEL(sky_trace_terrain, args, item)
 /* How much of a ray's light reaches a site. */
 DEVICE float ray_share(const MeshSkyArgs *args, int64_t slot, int32_t ray)
 {
-    int64_t entry = (uint32_t)ray / FAN_RAYS * args->chunk.count + slot;
-    uint32_t bit = 1u << (uint32_t)ray % FAN_RAYS;
-    return !(args->open[entry] & bit) ? 0 : args->dimmed && args->dimmed[entry] & bit ? args->land.transmissivity : 1;
+    return !has_ray(args, args->open, slot, ray)                    ? 0
+           : args->dimmed && has_ray(args, args->dimmed, slot, ray) ? args->land.transmissivity
+                                                                    : 1;
 }
 
 /* Here and for the suns, so many rays are added up in float32, and those sums in float64. */
@@ -66,14 +128,19 @@ KERNEL(sky_sum_dome, args, thread)
         return;
     int64_t slot = observer.site.slot;
     double view = observer.site.asked ? args->sums.dome[slot].view : NAN;
+    float hidden = (1 - observer.normal.z) / 2; /* the ground */
     for (int32_t first = args->first_dome_ray; first < args->ray_count; first += SUMMED_RAYS) {
         float sum = 0;
-        for (int32_t ray = first; ray < min_i(first + SUMMED_RAYS, args->ray_count); ray++)
-            sum += args->rays[ray].weight * ray_share(args, slot, ray) *
-                   (args->by_cosine ? max_f(vec3_dot(observer.normal, args->rays[ray].heading.direction), 0) : 1);
+        for (int32_t ray = first; ray < min_i(first + SUMMED_RAYS, args->ray_count); ray++) {
+            float weight =
+                args->rays[ray].weight *
+                (args->by_cosine ? max_f(vec3_dot(observer.normal, args->rays[ray].heading.direction), 0) : 1);
+            sum += weight * ray_share(args, slot, ray);
+            hidden += has_ray(args, args->open, slot, ray) ? 0 : weight;
+        }
         view += sum;
     }
-    DomeSums sums = {(float)view, observer.normal.z};
+    DomeSums sums = {(float)view, observer.normal.z, min_f(hidden, 1), 0};
     args->sums.dome[slot] = sums;
     for (int64_t fan = 0; args->visible && fan < args->fan_count; fan++)
         args->visible[slot * args->fan_count + fan] = args->open[fan * args->chunk.count + slot];

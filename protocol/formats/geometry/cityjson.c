@@ -20,7 +20,7 @@ typedef struct {
     const json_t *objects, *vertices, *templates, *template_vertices;
     double scale[3], translate[3];
     double wanted_lod; /* NaN for the highest */
-    json_t *lods;      /* by each building's name: the one that is taken */
+    json_t *lods;      /* by each building's name: the best of its own and its parts' */
 
     int32_t *numbers;                 /* in the mesh, from 1, of each of the file's vertices */
     Writer *positions;                /* three doubles for each vertex of the mesh */
@@ -173,10 +173,38 @@ static Status place_instance(City *city, const json_t *geometry)
     return STATUS_OK;
 }
 
+/* The highest of an object's that may be taken. A whole number such as 2 stands for any of 2.0 to 2.3. */
+static double best_lod(const City *city, const json_t *object)
+{
+    const json_t *geometries = json_object_get(object, "geometry");
+    double best = NO_LOD, wanted = city->wanted_lod;
+    for (size_t i = 0; i < json_array_size(geometries); i++) {
+        const json_t *shape = shape_of(city, json_array_get(geometries, i));
+        double lod = lod_of(shape);
+        if (surface_depth(shape) && (isnan(wanted) || lod == wanted || floor(lod) == wanted))
+            best = fmax(best, lod);
+    }
+    return best;
+}
+
+static bool is_part(const json_t *object)
+{
+    return has_type(object, "BuildingPart") || has_type(object, "BridgePart") || has_type(object, "TunnelPart");
+}
+
+/* An object with less detail than its building is left out, unless it is a part that nothing else shows. */
+static double lod_to_take(const City *city, const json_t *object)
+{
+    double own = best_lod(city, object), best = json_number_value(json_object_get(city->lods, city->building));
+    if (own >= best)
+        return own;
+    return is_part(object) && best_lod(city, json_object_get(city->objects, city->building)) < best ? own : NO_LOD;
+}
+
 static Status add_geometries(City *city, const json_t *object)
 {
     const json_t *geometries = json_object_get(object, "geometry");
-    double lod = json_number_value(json_object_get(city->lods, city->building));
+    double lod = lod_to_take(city, object);
     for (size_t i = 0; i < json_array_size(geometries); i++) {
         const json_t *geometry = json_array_get(geometries, i), *shape = shape_of(city, geometry);
         if (!shape)
@@ -207,7 +235,7 @@ static const char *building_of(const City *city, const char *name)
     return name;
 }
 
-/* A whole number such as 2 stands for any of 2.0 to 2.3. */
+/* A finely modelled chimney or balcony does not raise its building's. */
 static Status choose_lods(City *city)
 {
     const char *name;
@@ -216,14 +244,14 @@ static Status choose_lods(City *city)
     json_object_foreach ((json_t *)city->objects, name, object) {
         const json_t *geometries = json_object_get(object, "geometry");
         const char *building = building_of(city, name);
+        double own = best_lod(city, object), taken = building == name || is_part(object) ? own : fmin(own, 0);
         for (size_t i = 0; i < json_array_size(geometries); i++) {
             const json_t *shape = shape_of(city, json_array_get(geometries, i)),
                          *best = json_object_get(city->lods, building);
             if (!surface_depth(shape))
                 continue;
-            double lod = lod_of(shape), taken = isnan(wanted) || lod == wanted || floor(lod) == wanted ? lod : NO_LOD;
-            lowest = fmin(lowest, lod);
-            highest = fmax(highest, lod);
+            lowest = fmin(lowest, lod_of(shape));
+            highest = fmax(highest, lod_of(shape));
             if (!best || taken > json_number_value(best))
                 json_object_set_new_nocheck(city->lods, building, json_real(taken));
         }
