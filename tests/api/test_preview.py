@@ -91,3 +91,7 @@ def test_a_thumbnail_is_a_picture_without_its_legend(geomd, thing):
         for legend in (True, False)
     )
     assert len(bare) < len(whole) - 30 and np.array_equal(bare, whole[: len(bare)])
+
+
+def test_a_placed_flight_that_keeps_one_heading_has_its_ground_below(geomd):
+    np.testing.assert_allclose(geomd.preview(object=bundles.flight()).summary["display"]["to_view"], np.eye(4))

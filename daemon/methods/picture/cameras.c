@@ -9,7 +9,8 @@ static const Color CAMERA_RED = {{225, 55, 40}};
 Status cameras_open(Arena *arena, const Object *bundle, Cameras *cameras)
 {
     const Array *rows = object_find(bundle, poses_name(bundle));
-    double flip = object_find(bundle, "poses") ? 1 : -1; /* BAL's cameras look along -z, with y up */
+    cameras->look_along_z = object_find(bundle, "poses") != NULL;
+    double flip = cameras->look_along_z ? 1 : -1;
     cameras->count = 0;
     TRY(ARENA_NEW(arena, (size_t)rows->shape[0] + 1, &cameras->to_world));
     for (int64_t camera = 0; camera < rows->shape[0]; camera++) {
@@ -33,6 +34,9 @@ static DVec3 mean_column(const Cameras *cameras, int column)
 Affine cameras_upright_frame(const Cameras *cameras)
 {
     DVec3 down = mean_column(cameras, 1), forward = mean_column(cameras, 2);
+    /* A reconstruction starts out along its first camera's axis, so these were turned to look down on a map. */
+    if (cameras->look_along_z && forward.z < -0.9)
+        return affine_identity();
     bool from_the_air = dvec3_length(down) < 0.5;
     DVec3 up = dvec3_unit(dvec3_scale(from_the_air ? forward : down, -1));
     DVec3 right = dvec3_unit(dvec3_cross(from_the_air ? dvec3_scale(down, -1) : forward, up));

@@ -6,6 +6,7 @@
 typedef struct {
     Affine *to_world; /* from each one's right, down and forward */
     int64_t count;
+    bool look_along_z; /* in their own frames; BAL's look along -z, with y up */
 } Cameras;
 
 Status cameras_open(Arena *arena, const Object *bundle, Cameras *cameras);
