@@ -82,7 +82,7 @@ void table_unpack(const Table *table, Cursor *records, int64_t first, int64_t co
 
 /* The same on this thread alone, for records that are little-endian. It is a RecordsTask, whose context is the table.
  */
-void table_take(void *table, const uint8_t *records, int64_t first, int64_t count);
+void table_take(void *context, const uint8_t *records, int64_t first, int64_t count);
 
 /* Fills one value from the next word of a text. */
 Status column_parse(const Column *column, int64_t row, Cursor *text);
@@ -101,4 +101,4 @@ Status table_of_faces(Table *table, const Object *mesh);
 void table_lay_out(Table *table, size_t offset);
 
 /* Writes the rows from `first` to `end` as binary records. It is a PackingTask, whose context is the table. */
-void table_pack(void *table, uint8_t *records, int64_t first, int64_t end);
+void table_pack(void *context, uint8_t *records, int64_t first, int64_t end);
