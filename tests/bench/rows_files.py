@@ -25,6 +25,7 @@ from bench.rows_reading import memory_bytes
 
 BLOCK_BYTES = 1 << 20
 PARTS = 16  # of a cloud, which are generated side by side
+LARGEST_CITY = 8192  # a larger one is slow to generate, so it is made of mirror images
 LAS_POINT = [("xyz", "<i4", 3), ("intensity", "<u2"), ("returns", "u1"), ("class", "u1"), ("rest", "u1", 4)]
 LAS_POINT += [("time", "<f8")]
 
@@ -164,7 +165,8 @@ def measure_ply(commands, count):
 
 
 def measure_sky(commands, side):
-    heights = workloads.city(side)["values"]
+    heights = workloads.city(min(side, LARGEST_CITY))["values"]
+    heights = np.pad(heights, (0, side - len(heights)), "symmetric")
     scene = commands.save({"values": heights, "spacing": [1, -1]}, "city.tif")
 
     def verify(answer, output):
