@@ -56,6 +56,12 @@ DEVICE float path_share(uint32_t number, PathChoice choice)
     return (float)(path_bits(number, choice) >> 8) * 0x1p-24f;
 }
 
+/* Bright surroundings, such as snow, give more of a site's light, and get so many times the paths. */
+DEVICE float path_effort(const BounceLight *light)
+{
+    return max_f(4 * light->albedo, 1);
+}
+
 /* Even shares give directions whose density is the cosine to the normal. The frame is that of Duff et al. 2017. */
 DEVICE Vec3 diffuse_direction(Vec3 normal, float tilt_share, float turn_share)
 {

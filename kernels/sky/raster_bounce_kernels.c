@@ -52,7 +52,8 @@ DEVICE bool begin_path(const BounceArgs *args, int64_t slot, int azimuth, int ro
     float sine = lerp_f(hidden->low, hidden->high, ((float)round + path_share(number, CHOICE_START)) * per_round);
     float cosine = quick_root(max_f(1 - sine * sine, 0));
     float light = 2 * (hidden->high - hidden->low) * (hidden->forward * cosine + hidden->up * sine);
-    float chance = min_f(light * (1 + 2 * hidden->share * hidden->share) / (float)LEVEL_ROUNDS, 1);
+    float chance =
+        min_f(light * path_effort(&args->light) * (1 + 2 * hidden->share * hidden->share) / (float)LEVEL_ROUNDS, 1);
     if (!(hidden->share > 0 && chance > path_share(number, CHOICE_AIM)))
         return false;
     float weight = light / chance * per_azimuth * per_round;

@@ -136,7 +136,8 @@ DEVICE void follow_paths(const MeshSkyArgs *args, bool has_terrain, int64_t item
     Stop site = {observer.origin, observer.normal, observer.blind_distance, observer_at(0, 0, 0)};
     if (has_terrain)
         site.on_terrain = args->on_terrain[slot];
-    float density = LEAST_DENSITY + HIDDEN_DENSITY * sums->hidden * sums->hidden, sampled = 0;
+    float density = path_effort(&args->bounce) * (LEAST_DENSITY + HIDDEN_DENSITY * sums->hidden * sums->hidden),
+          sampled = 0;
     int32_t first = (int32_t)(run % batches) * BATCH_PATH_STARTS;
     int32_t end = min_i(first + BATCH_PATH_STARTS, 2 * (args->ray_count - args->first_dome_ray));
     for (int32_t start = MOST_PATHS_PER_RAY * first; start < MOST_PATHS_PER_RAY * end; start++) {
