@@ -43,9 +43,12 @@ DEVICE int own_warp(void)
     return (int)lanes_max(threadIdx.x / LANES);
 }
 
+/* As by float_to_ordered and back, in half the instructions. */
 DEVICE float lanes_min_f(float own)
 {
-    return float_from_ordered(lanes_min(float_to_ordered(own)));
+    const uint32_t sign = 0x80000000u, bits = float_bits(own);
+    const uint32_t least = lanes_min(bits ^ ((uint32_t)((int32_t)bits >> 31) | sign));
+    return float_from_bits(least ^ (~(uint32_t)((int32_t)least >> 31) | sign));
 }
 
 /* These two are for floats that are not negative, which order as their bits do. */

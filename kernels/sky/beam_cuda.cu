@@ -1,234 +1,142 @@
-/* Beams on a GPU. A block takes a band, and lays out its steps a round at a time. A warp takes some of its beams in
- * turn, and its lanes act both as a beam's cells and as the round's long stretches, which they sift.
- *
- * The same walk finds the ground's horizons and then, with CROWNS, the crowns that reach above those. */
-#include "kernels/math/warp.h"
-#include "kernels/sky/beam.h"
+/* Beams on a GPU (beam_walk.h). A block takes one tile along one azimuth, and lays out its nearest legs in shared
+ * memory. Then each warp takes one beam after another. Its lanes are the beam's cells while it meets a leg. While it
+ * looks for the next one, they stand for 32 legs, and test them all at once. */
+#include "kernels/sky/beam_walk.h"
 
 enum {
-    BLOCK_WARPS = 4,
-    LONG_STEPS = 2 * STRETCH_STEPS,
-    ROUND_STEPS = LANES * LONG_STEPS,
-    MARCHES_PER_SIFT = 4,
-    ENOUGH_BLOCKS = 8192,
+    BLOCK_WARPS = 8,
+    BLOCK_THREADS = BLOCK_WARPS * LANES,
+    NEAR_LEGS = 2 * BLOCK_THREADS / (LEG_STEPS + 1), /* what the block lays out in two turns */
 };
-static_assert(BEAM_WIDTH * BEAM_HEIGHT == LANES && BAND_BEAMS == LANES);
-
-/* Cells are those of the band's first beam. */
-typedef struct {
-    union {
-        StepWeights weights[ROUND_STEPS];
-        CrownStep crown_steps[ROUND_STEPS + 1]; /* from the step before */
-    };
-    int4 cells[2 * LANES];
-    int32_t cells_before[2 * LANES];
-    int2 corners[LANES]; /* of each long stretch's halves */
-} Round;
+static_assert(BEAM_WIDTH * BEAM_HEIGHT == LANES && TILE_BEAMS <= BLOCK_WARPS * LANES);
 
 typedef struct {
-    Round round;
-    float z[BAND_BEAMS][LANES], rise[BAND_BEAMS][LANES];
-} BandMemory;
+    Leg legs[NEAR_LEGS + BLOCK_WARPS]; /* the last are one for each warp, for whichever far leg it is at */
+    Tile tile;
+    Route routes[TILE_BEAMS];
+    uint32_t beams_taken;
+} TileMemory;
 
-/* One cell's line of sight. */
-typedef struct {
-    float z, rise;
-    const float *heights, *ceilings; /* moved from the first beam's middle to this cell */
-    const Tree *trees;
-    float trunk_share;
-    Shade shade;
-} Line;
-
-typedef struct {
-    int32_t first, last;
-} Steps;
-
-DEVICE bool line_below(float ceiling, float z, float rise, float near, float steps)
+/* False if the tile's beams miss this strip of the scene, and have their tangents from another. */
+DEVICE bool lay_out_tile(const Horizons *args, bool of_crowns, TileMemory *memory)
 {
-    return ceiling - z > rise * (rise < 0 ? near + steps : near);
-}
-
-template <bool CROWNS> DEVICE void lay_out_round(Round *round, const Terrain *terrain, const Walk *walk, Steps steps)
-{
-    for (int i = (int)threadIdx.x - CROWNS; i < ROUND_STEPS && steps.first + i < steps.last + LONG_STEPS;
-         i += BLOCK_WARPS * LANES) {
-        Step step = walk_step(walk, steps.first + i);
-        if (CROWNS)
-            round->crown_steps[i + 1] = crown_step(step);
-        else
-            round->weights[i] = step_weights(step);
-        if (CROWNS && (i + 1) % STRETCH_STEPS == 0 && i + 1 < ROUND_STEPS)
-            round->cells_before[(i + 1) / STRETCH_STEPS] = step.cell;
-        if (i >= 0)
-            ((int32_t *)round->cells)[i] = step.cell;
-        if (i % STRETCH_STEPS == 0)
-            ((int32_t *)round->corners)[i / STRETCH_STEPS] = stretch_corner(terrain, walk, steps.first + i);
-    }
-}
-
-/* A side crossing begins at the cell where the main crossing before it ended. */
-DEVICE void march_ground(Line *line, const Walk *walk, const Round *round, int stretch)
-{
-    int4 packed = round->cells[stretch];
-    const int32_t cells[STRETCH_STEPS] = {packed.x, packed.y, packed.z, packed.w};
-    const float *beside = line->heights + walk->minor_stride;
-    asm("" : "+l"(beside)); /* or the compiler adds the stride to every index */
-    float before = __ldg(line->heights + (cells[0] - walk->major_stride)) - line->z;
-    UNROLL
-    for (int i = 0; i < STRETCH_STEPS; i++) {
-        StepWeights weights = round->weights[stretch * STRETCH_STEPS + i];
-        float own = __ldg(line->heights + cells[i]) - line->z, next = __ldg(beside + cells[i]) - line->z;
-        line->rise = fmaxf(line->rise, fmaxf(main_rise(weights, own, next), side_rise(weights, own, before)));
-        before = next;
-    }
-}
-
-DEVICE void march_crowns(Line *line, const Walk *walk, const Round *round, int stretch)
-{
-    int4 packed = round->cells[stretch];
-    const int32_t cells[STRETCH_STEPS + 1] = {round->cells_before[stretch], packed.x, packed.y, packed.z, packed.w};
-    shade_stretch(line->trees, cells, walk->minor_stride, &round->crown_steps[stretch * STRETCH_STEPS],
-                  line->trunk_share, line->z, &line->shade);
-    line->rise = line->shade.shaded_to;
-}
-
-/* Sifts the long stretches, whose `ceiling` each lane has, against the lowest of the lines; and the halves of those
- * that remain against each line. `halves` has the lanes whose first and second half are within the beam's steps. */
-template <bool CROWNS>
-DEVICE void walk_round(Line *line, const Walk *walk, const Round *round, int32_t first, float ceiling,
-                       const uint32_t halves[2])
-{
-    float lowest_z = lanes_min_f(line->z), before_first = (float)(first - 1);
-    float own_near = before_first + (float)(own_lane() * LONG_STEPS);
-    for (uint32_t waiting = halves[0] | halves[1];;) {
-        float lowest_rise = lanes_min_f(eye_is_asked(line->z) ? line->rise : INFINITY);
-        waiting &= __ballot_sync(ALL_LANES, line_below(ceiling, lowest_z, lowest_rise, own_near, LONG_STEPS));
-        for (int marched = 0; marched < MARCHES_PER_SIFT; waiting &= waiting - 1) {
-            if (!waiting)
-                return;
-            int source = __ffs((int)waiting) - 1;
-            const int2 pair = round->corners[source];
-            const int32_t corners[2] = {pair.x, pair.y};
-            float ceilings[2], near = fmaf((float)source, LONG_STEPS, before_first);
-            UNROLL
-            for (int half = 0; half < 2; half++)
-                ceilings[half] = halves[half] >> source & 1 ? __ldg(line->ceilings + corners[half]) : -INFINITY;
-            UNROLL
-            for (int half = 0; half < 2; half++, near += (float)STRETCH_STEPS)
-                if (__any_sync(ALL_LANES, line_below(ceilings[half], line->z, line->rise, near, STRETCH_STEPS))) {
-                    if (CROWNS)
-                        march_crowns(line, walk, round, 2 * source + half);
-                    else
-                        march_ground(line, walk, round, 2 * source + half);
-                    marched++;
-                }
+    const Landscape *land = &args->sky.land;
+    bool has_work = !args->resumes;
+    if (threadIdx.x < TILE_BEAMS) {
+        Tile tile = tile_along(args, (int32_t)blockIdx.x, (int)blockIdx.y, of_crowns);
+        memory->routes[threadIdx.x] = beam_route(land, &tile, (int)threadIdx.x);
+        has_work |= memory->routes[threadIdx.x].end > 0;
+        if (threadIdx.x == 0) {
+            memory->tile = tile;
+            memory->beams_taken = BLOCK_WARPS;
         }
     }
+    if (!__syncthreads_or(has_work))
+        return false;
+    for (int i = (int)threadIdx.x; i < NEAR_LEGS * (LEG_STEPS + 1); i += BLOCK_THREADS) {
+        int leg = i / (LEG_STEPS + 1);
+        lay_out_step(&land->terrain, &memory->tile.walk, leg * LEG_STEPS, i % (LEG_STEPS + 1), of_crowns,
+                     &memory->legs[leg]);
+    }
+    __syncthreads();
+    return true;
 }
 
-/* Takes this warp's beams through the round from `first` on. Each lane has one beam's `steps`, and the `crowns` of its
- * cell in the first beam. False if they are done. */
-template <bool CROWNS>
-DEVICE bool walk_beams(BandMemory *memory, const Landscape *land, const Walk *walk, int32_t first, Steps steps,
-                       CrownList crowns, int warp)
+/* Some beams take a hundred times as long as others, so each warp takes the next when it is free. */
+DEVICE int take_beam(TileMemory *memory)
 {
-    const Terrain *terrain = &land->terrain;
-    const float *ceilings = CROWNS ? terrain->crown_ceilings : terrain->ceilings;
-    int lane = own_lane();
-    int32_t own_step = first + lane * LONG_STEPS, x, y;
-    walk_box(walk, own_step, LONG_STEPS, &x, &y);
-    float top = terrain_top(terrain, ceilings);
-    bool goes_on = false;
-    for (int beam = warp; beam < BAND_BEAMS; beam += BLOCK_WARPS) {
-        Steps own = {__shfl_sync(ALL_LANES, steps.first, beam), __shfl_sync(ALL_LANES, steps.last, beam)};
-        int32_t offset = beam_cell_offset(terrain, beam * BEAM_WIDTH + lane % BEAM_WIDTH, lane / BEAM_WIDTH);
-        Line line = {memory->z[beam][lane], memory->rise[beam][lane], terrain->heights + offset, ceilings + offset};
-        asm("" : "+l"(line.heights), "+l"(line.ceilings));
-        if (own.last < first ||
-            !__any_sync(ALL_LANES, line_below(top, line.z, line.rise, (float)(first - 1), (float)own.last)))
-            continue;
-        if (CROWNS) {
-            line.trees = terrain->trees + offset;
-            line.trunk_share = land->trunk_share;
-            line.shade = {{crowns.count + beam * BEAM_WIDTH, crowns.spans + beam * BEAM_WIDTH, crowns.stride},
-                          1 / walk->heading.step_length,
-                          line.rise,
-                          span_none()};
-        }
-        uint32_t halves[2];
-        UNROLL
-        for (int32_t half = 0, step = own_step; half < 2; half++, step += STRETCH_STEPS)
-            halves[half] = __ballot_sync(ALL_LANES, step + STRETCH_STEPS > own.first && step <= own.last);
-        walk_round<CROWNS>(&line, walk, &memory->round, first,
-                           beam_ceiling(terrain, ceilings, x + beam * BEAM_WIDTH, y, 1), halves);
-        if (CROWNS)
-            shade_flush(&line.shade);
-        memory->rise[beam][lane] = line.rise;
-        goes_on = true;
-    }
-    return goes_on;
+    return (int)lanes_max(own_lane() == 0 ? atomicAdd(&memory->beams_taken, 1) : 0);
 }
 
-/* `asked` has a bit for each of the band's beams that this lane has an eye in. */
-template <bool CROWNS>
-DEVICE void walk_band(const Horizons *args, const Band *band, int number, uint32_t asked, BandMemory *memory, int warp)
+DEVICE const Leg *leg_from(const Terrain *terrain, int32_t start, bool of_crowns, TileMemory *memory)
 {
-    const SkyChunk *sky = &args->sky;
-    const Azimuth *azimuth = &args->azimuths[number];
-    int lane = own_lane();
-    Metric metric = metric_at_row(sky->land.metric, band->y);
-    Heading heading = walk_heading(&metric, azimuth->east, azimuth->north);
-    Walk walk = beam_walk(sky, band, 0, heading), own = beam_walk(sky, band, lane, heading);
-    bool walks = lane < band->beam_count && own.first <= own.last;
-    Steps steps = {walks ? own.first : INT32_MAX, walks ? own.last : 0};
-    Steps all = {(int32_t)lanes_min((uint32_t)steps.first), (int32_t)lanes_max((uint32_t)steps.last)};
-    if (args->resumes && all.first > all.last)
-        return;
-
-    int32_t slot = band_slot(&sky->chunk, band, lane % BEAM_WIDTH, lane / BEAM_WIDTH);
-    float *tangents = args->tangents + number * sky->chunk.count + slot;
-    CrownList crowns = CROWNS ? crowns_of(args, number, slot) : CrownList{};
-    for (int beam = warp; beam < BAND_BEAMS; beam += BLOCK_WARPS) {
-        float known = (CROWNS || args->resumes) && asked >> beam & 1 ? tangents[beam * BEAM_WIDTH] : azimuth->lowest;
-        memory->rise[beam][lane] = (CROWNS ? fmaxf(known, 0) : known) * heading.step_length;
+    uint32_t place = (uint32_t)start / LEG_STEPS;
+    if (place >= NEAR_LEGS) {
+        place = NEAR_LEGS + threadIdx.x / LANES;
+        __syncwarp();
+        if (own_lane() <= LEG_STEPS)
+            lay_out_step(terrain, &memory->tile.walk, start, own_lane(), of_crowns, &memory->legs[place]);
+        __syncwarp();
     }
-    for (bool goes_on = true; goes_on && all.first <= all.last; all.first += ROUND_STEPS) {
-        lay_out_round<CROWNS>(&memory->round, &sky->land.terrain, &walk, all);
-        __syncthreads();
-        goes_on = __syncthreads_or(walk_beams<CROWNS>(memory, &sky->land, &walk, all.first, steps, crowns, warp));
-    }
-    float per_step_length = 1 / heading.step_length;
-    for (int beam = warp; !CROWNS && beam < BAND_BEAMS; beam += BLOCK_WARPS)
-        if (asked >> beam & 1)
-            tangents[beam * BEAM_WIDTH] = memory->rise[beam][lane] * per_step_length;
+    return &memory->legs[place];
 }
 
-/* Where there are few bands, several blocks share the azimuths of each. */
-template <bool CROWNS>
-static __global__ void __launch_bounds__(BLOCK_WARPS *LANES, CROWNS ? 6 : 8)
+/* The 32 legs that the lanes stand for. */
+typedef struct {
+    int32_t start;
+    uint32_t waiting; /* a bit for each that may still be above the floor */
+    float ceiling;    /* of this lane's */
+} Lookahead;
+
+/* The next leg whose ceiling is above the floor, or the route's end. */
+DEVICE int32_t next_leg(const Terrain *terrain, const Tile *tile, const Beam *beam, Floor lowest, bool of_crowns,
+                        Lookahead *ahead)
+{
+    for (int32_t own = ahead->start + own_lane() * LEG_STEPS;;) {
+        ahead->waiting &= __ballot_sync(ALL_LANES, is_above_floor(ahead->ceiling, lowest, own, LEG_STEPS));
+        if (ahead->waiting)
+            break;
+        ahead->start += LANES * LEG_STEPS;
+        own += LANES * LEG_STEPS;
+        bool goes_on = beam_goes_on(tile, beam, lowest, own);
+        ahead->waiting = __ballot_sync(ALL_LANES, goes_on);
+        if (!ahead->waiting)
+            return beam->route.end;
+        ahead->ceiling = goes_on ? leg_ceiling(terrain, tile, beam, own, of_crowns) : 0;
+    }
+    int nearest = __ffs((int)ahead->waiting) - 1;
+    ahead->waiting &= ahead->waiting - 1;
+    return ahead->start + nearest * LEG_STEPS;
+}
+
+DEVICE void walk_beam(const Landscape *land, bool of_crowns, TileMemory *memory, Beam *beam)
+{
+    Lookahead ahead = {beam->route.start - (LANES - 1) * LEG_STEPS}; /* it ends with the first leg, and none waits */
+    for (int32_t start = beam->route.start; start < beam->route.end;) {
+        meet_leg(land, leg_from(&land->terrain, start, of_crowns, memory), start, of_crowns, beam);
+        start = next_leg(&land->terrain, &memory->tile, beam, beam_floor(beam, start + LEG_STEPS), of_crowns, &ahead);
+    }
+}
+
+/* Else the compiler adds the beam's offset to the index of every load. */
+template <typename Element> DEVICE void keep_whole(const Element *&pointer)
+{
+    asm("" : "+l"(pointer));
+    __builtin_assume(__isGlobal(pointer));
+}
+
+template <bool OF_CROWNS>
+static __global__ void __launch_bounds__(BLOCK_THREADS, OF_CROWNS ? 4 : 5)
     beam_kernel(const __grid_constant__ Horizons args)
 {
-    __shared__ BandMemory memory;
-    Band band = band_at(&args.sky.chunk, blockIdx.x);
-    int lane = own_lane(), warp = own_warp();
-    uint32_t asked = 0;
-    for (int beam = warp; beam < BAND_BEAMS; beam += BLOCK_WARPS) {
-        float z = band_eye(&args.sky, &band, beam * BEAM_WIDTH + lane % BEAM_WIDTH, lane / BEAM_WIDTH);
-        memory.z[beam][lane] = z;
-        asked |= (uint32_t)eye_is_asked(z) << beam;
-    }
-    if (!__syncthreads_or((int)asked))
+    __shared__ TileMemory memory;
+    const Landscape *land = &args.sky.land;
+    const Tile *tile = &memory.tile;
+    if (!lay_out_tile(&args, OF_CROWNS, &memory))
         return;
-    for (int number = (int)blockIdx.y; number < args.azimuth_count; number += (int)gridDim.y)
-        walk_band<CROWNS>(&args, &band, number, asked, &memory, warp);
+    for (int number = own_warp(); number < TILE_BEAMS; number = take_beam(&memory)) {
+        Route route = memory.routes[number];
+        if (args.resumes && route.end == 0)
+            continue;
+        Beam beam;
+        beam_begin(&args, tile, route, own_lane() % BEAM_WIDTH, own_lane() / BEAM_WIDTH, OF_CROWNS, &beam);
+        keep_whole(beam.ceilings);
+        if (OF_CROWNS) {
+            keep_whole(beam.trees);
+            keep_whole(beam.next_trees);
+        } else {
+            keep_whole(beam.heights);
+            keep_whole(beam.next_heights);
+        }
+        walk_beam(land, OF_CROWNS, &memory, &beam);
+        beam_end(&args, tile, OF_CROWNS, &beam);
+    }
 }
 
-template <bool CROWNS> static cudaError_t launch_beams(const Horizons *args, int64_t count, cudaStream_t stream)
+template <bool OF_CROWNS> static cudaError_t launch_beams(const Horizons *args, int64_t tiles, cudaStream_t stream)
 {
-    int64_t azimuths_each = max_i64(count * args->azimuth_count / ENOUGH_BLOCKS, 1);
-    dim3 blocks((unsigned)count, (unsigned)divide_up(args->azimuth_count, azimuths_each));
-    auto kernel = beam_kernel<CROWNS>;
-    kernel<<<blocks, BLOCK_WARPS * LANES, 0, stream>>>(*args);
+    auto kernel = beam_kernel<OF_CROWNS>;
+    kernel<<<dim3((unsigned)tiles, (unsigned)args->azimuth_count), BLOCK_THREADS, 0, stream>>>(*args);
     return cudaGetLastError();
 }
 

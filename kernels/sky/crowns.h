@@ -69,13 +69,22 @@ __attribute__((noinline))
 }
 
 /* The rises that a crossing shades, `weight` of the way from one cell to the other. `eye` is the observer's height plus
- * the Earth's drop there. A tree tapers at its crown's edge, but the trunk's share of its whole height stays clear. */
+ * the Earth's drop there. A tree tapers at its crown's edge, but the trunk's share of its whole height stays clear.
+ * Over nodata the span is empty, since a tree's height is lost in rounding beside TERRAIN_VOID. */
+PORTABLE Span crossing_span(const Tree *one, const Tree *other, float weight, float per_along, float trunk_share,
+                            float eye)
+{
+    float height = lerp_f(one->height, other->height, weight), base = lerp_f(one->base, other->base, weight) - eye;
+    float whole = min_f(one->height, other->height) > 0 ? height : one->height + other->height;
+    Span span = {fmaf(trunk_share, whole, base) * per_along, (base + height) * per_along};
+    return span;
+}
+
+/* The same, but span_none() if it is empty. */
 PORTABLE Span crown_span(Tree one, Tree other, float weight, float per_along, float trunk_share, float eye)
 {
-    float height = lerp_f(one.height, other.height, weight), base = lerp_f(one.base, other.base, weight) - eye;
-    float bottom = trunk_share * (min_f(one.height, other.height) > 0 ? height : one.height + other.height);
-    Span span = {(base + bottom) * per_along, (base + height) * per_along};
-    return height > bottom && !is_void(base) ? span : span_none();
+    Span span = crossing_span(&one, &other, weight, per_along, trunk_share, eye);
+    return span.high > span.low ? span : span_none();
 }
 
 /* The crown over an observer, as if it were a crossing next to the eye. */
@@ -129,10 +138,8 @@ DEVICE void shade_flush(Shade *shade)
     }
 }
 
-/* Adds the crown from one crossing to the next. */
-DEVICE void shade_add(Shade *shade, Span before, Span span)
+DEVICE void shade_add(Shade *shade, Span piece)
 {
-    Span piece = span_union(before, span);
     if (!(piece.high > shade->shaded_to))
         return;
     if (piece.low > shade->recent.high || piece.high < shade->recent.low) {
@@ -143,19 +150,42 @@ DEVICE void shade_add(Shade *shade, Span before, Span span)
     shade->shaded_to = shade->recent.low <= shade->shaded_to ? shade->recent.high : shade->shaded_to;
 }
 
+/* Each run of crossings in crowns shades one piece. A side crossing that does not exist may have a span of NaN, which
+ * ends no run. */
+DEVICE void shade_stretch(Shade *shade, const Span spans[STRETCH_SPANS])
+{
+    uint32_t in_crowns = 0;
+    bool is_in = false;
+    UNROLL
+    for (int i = 0; i < STRETCH_SPANS; i++) {
+        bool is_missing = i % 2 && isnan(spans[i].high);
+        is_in = (spans[i].high > spans[i].low) | (is_in & is_missing);
+        in_crowns |= (uint32_t)is_in << i;
+    }
+    while (in_crowns) {
+        uint32_t first = in_crowns & -in_crowns; /* adding it carries through the first run of bits, and clears them */
+        uint32_t later = in_crowns & (in_crowns + first), run = in_crowns ^ later;
+        Span piece = span_none();
+        UNROLL
+        for (int i = 0; i < STRETCH_SPANS; i++)
+            if (run >> i & 1)
+                piece = span_union(spans[i], piece);
+        shade_add(shade, piece);
+        in_crowns = later;
+    }
+}
+
 /* Adds the crowns that reach above the tangent `lowest`. */
 DEVICE void find_crowns(const Landscape *land, const Walk *walk, const Observer *observer, float lowest, CrownList list)
 {
     const Terrain *terrain = &land->terrain;
     Shade shade = {list, 1 / walk->heading.step_length, lowest * walk->heading.step_length, span_none()};
-    shade_add(&shade, span_none(), crown_overhead(observer, land->trunk_share)); /* at the edge, there are no steps */
+    shade_add(&shade, crown_overhead(observer, land->trunk_share)); /* at the edge, there are no steps */
     Seeker seeker = {walk->first, 0};
     while (walk_seek(terrain, terrain->crown_ceilings, walk, observer->z, shade.shaded_to, &seeker)) {
         Span spans[STRETCH_SPANS];
         crown_stretch(land, walk, observer, seeker.step, spans);
-        UNROLL
-        for (int i = 1; i < STRETCH_SPANS; i++)
-            shade_add(&shade, spans[i - 1], spans[i]);
+        shade_stretch(&shade, spans);
         seeker_pass(&seeker, walk, terrain->level_count - 1);
     }
     shade_flush(&shade);

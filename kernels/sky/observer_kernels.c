@@ -130,6 +130,7 @@ KERNEL(place_observers, args, thread)
     sky->sums.dome[site.slot] = sums;
     observer.z = answered ? observer.z : NAN;
     sky->observers[site.slot] = observer;
+    sky->eyes[site.slot] = observer.z;
     if (sky->normals)
         sky->normals[site.slot] = normal;
 }

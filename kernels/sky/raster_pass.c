@@ -26,7 +26,7 @@ size_t raster_pass_site_bytes(const RasterPass *plan)
 {
     size_t each = sizeof(float) + (plan->source.trees ? 1 + CROWN_MOST_SPANS * sizeof(Span) : 0) +
                   (plan->mix.source_count && in_strips(plan) ? sizeof(RasterPath) : 0);
-    return sizeof(Observer) + light_sums_site_bytes(&plan->mix) + (plan->tilted ? sizeof(Vec3) : 0) +
+    return sizeof(Observer) + sizeof(float) + light_sums_site_bytes(&plan->mix) + (plan->tilted ? sizeof(Vec3) : 0) +
            max_size((size_t)azimuth_batch(plan) * each, plan->patches.count ? PATCH_BATCH * sizeof(PatchHit) : 0) +
            sizeof(uint32_t);
 }
@@ -95,7 +95,7 @@ static Status find_horizons(Run *run, Horizons *horizons)
     Compute *compute = run->compute;
     const SiteChunk *chunk = &run->sky.chunk;
     bool as_beams = raster_pass_shares_rays(run->plan);
-    int64_t items = as_beams ? band_count(chunk) : chunk->threads;
+    int64_t items = as_beams ? tile_count(&run->sky) : chunk->threads;
     if (horizons->crowns)
         compute_fill(compute, horizons->crown_counts, 0, (size_t)(chunk->count * horizons->azimuth_count));
     for (int strip = 0; strip < run->strip_count; strip++) {
@@ -218,6 +218,7 @@ Status raster_pass_chunk(Compute *compute, const SiteChunk *chunk, const void *r
     Run run = {compute, plan, {*chunk, plan->land}};
     cut_into_strips(&run);
     TRY(DEVICE_NEW(compute, "observers", chunk->count, &run.sky.observers));
+    TRY(DEVICE_NEW(compute, "observers", chunk->count, &run.sky.eyes));
     if (plan->tilted)
         TRY(DEVICE_NEW(compute, "normals", chunk->count, &run.sky.normals));
     TRY(light_sums_begin(compute, &plan->mix, chunk, &run.sky.sums));

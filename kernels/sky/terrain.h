@@ -10,7 +10,7 @@
 #define MOST_HEIGHT 1e15
 
 enum {
-    TERRAIN_PAD = 16,            /* void cells on every side, which spare the rays their bounds checks */
+    TERRAIN_PAD = 32,            /* void cells on every side; a whole leg (beam_walk.h) may run into them unchecked */
     TERRAIN_MOST_SIDE = 1 << 22, /* float32 still tells the cells apart */
     TERRAIN_MOST_CELLS = 1 << 30,
     TERRAIN_RUN = 8, /* cells of a row that pad_rows and lowest_ceilings take as one item; it divides the pitch */

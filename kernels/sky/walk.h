@@ -214,7 +214,7 @@ typedef struct __attribute__((aligned(16))) {
 
 PORTABLE StepWeights step_weights(Step step)
 {
-    float per_main = 1 / step.along, per_side = 1 / step.side_along;
+    float per_main = quick_inverse(step.along), per_side = quick_inverse(step.side_along);
     StepWeights weights = {(1 - step.weight) * per_main, step.weight * per_main, step.side_weight * per_side,
                            (1 - step.side_weight) * per_side};
     return weights;

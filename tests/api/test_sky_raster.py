@@ -39,6 +39,31 @@ def test_every_horizon_is_exact(geomd, scene, azimuths, reach):
         np.testing.assert_allclose(view.ravel(), horizons.sky_view(expected, weighting), atol=1e-4)
 
 
+@pytest.mark.parametrize("slope", [0, -0.3])
+def test_no_far_pole_is_skipped(geomd, slope):
+    """Poles of one cell are taller the farther they stand, so a horizon may lie anywhere. On a peak, the lines fall."""
+    rng, (y, x) = np.random.default_rng(0), np.ogrid[-30:870, -800:100]
+    distance = np.hypot(x, y)
+    poles = (rng.random(distance.shape) < 0.004) * distance * rng.uniform(0.1, 0.2, distance.shape)
+    window = {"shape": [7, 11], "origin": [797, 27]}
+    cells = np.arange(900 * 900).reshape(900, 900)[27:34, 797:808].ravel()
+
+    scene = {"values": (slope * distance + poles).astype("f4")}
+    sites = horizons.cell_sites(scene, cells)
+    angles = geomd.sky_view(scene=scene, at=window, azimuths=40, outputs="horizon")["horizon"].reshape(-1, 40)
+    np.testing.assert_allclose(angles, horizons.horizon(scene, sites, 40), atol=0.01)
+
+    trees = {
+        "scene": {"values": 0 * poles},
+        "canopy": {"values": poles},
+        "azimuths": 40,
+        "trunk_share": 0.25 + slope / 2,
+    }
+    alone = geomd.sky_view(**trees, at=sites[:, :2].copy())["sky_view"]
+    assert alone.max() < 0.999
+    np.testing.assert_allclose(geomd.sky_view(**trees, at=window)["sky_view"].ravel(), alone, atol=1e-5)
+
+
 def test_sites_between_above_and_beyond_the_cells(geomd):
     scene = with_holes(town(150, 170, spacing=[1.0, -1.5]))
     sites = np.random.default_rng(0).uniform([-100, -300, 3], [270, 80, 25], (400, 3))
@@ -251,6 +276,7 @@ def test_a_scene_larger_than_the_device_budget(geomd, tight):
     calls = [
         {"at": {"shape": [1100, 24], "origin": [400, 0]}, "azimuths": 5, "orientation": "surface"},
         {"azimuths": 3, "max_distance": 12},
+        {"at": {"shape": [1100, 3], "origin": [400, 0]}, "azimuths": 5, "canopy": canopy},
         {"at": sites, "azimuths": 20, "outputs": "horizon"},
         {"at": sites, "azimuths": 6, "canopy": canopy},
         {"at": sites[:300], "patches": patches, "outputs": "hit_distance,hit_index"},

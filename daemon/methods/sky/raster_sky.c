@@ -58,7 +58,7 @@ static void describe_pass(const Job *job, bool wants_angles, RasterPlan *plan)
 static double site_ns(const RasterPlan *plan)
 {
     const RasterPass *pass = &plan->pass;
-    double horizon = (raster_pass_shares_rays(pass) ? 0.1 : 0.5) * (plan->scene.trees ? 2 : 1);
+    double horizon = (raster_pass_shares_rays(pass) ? 0.08 : 0.5) * (plan->scene.trees ? 2 : 1);
     return horizon * (pass->dome.count + pass->suns.count) + 0.5 * pass->patches.count +
            0.02 * (plan->light.suns.column_count + pass->mix.sky_count * pass->dome.count) +
            (pass->mix.source_count ? 0.7 * pass->dome.count : 0);

@@ -115,6 +115,8 @@ template <typename T> static inline T __ldg(const T *address)
     return *address;
 }
 
+#define __builtin_assume(condition) ((void)0)
+
 INTRINSIC(void __threadfence(), void())
 INTRINSIC(void __threadfence_block(), void())
 
