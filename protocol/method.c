@@ -17,8 +17,8 @@ const Field call_option_fields[] = {
     {FIELD(CallOptions, keep, FIELD_BOOL),
      "Leave the result in the daemon, on the device while it fits, and answer with its handle."},
     {FIELD(CallOptions, format, FIELD_STRING),
-     "Answer with a file in this format; add `.gz` to have it gzipped. `summary` and `usage` then travel in the "
-     "`Geomd-Summary` header.",
+     "Answer with a file in this format; add `.gz` to have it gzipped. Over HTTP, `summary` and `usage` then "
+     "travel in the `Geomd-Summary` header.",
      .choices = format_names},
     {FIELD(CallOptions, parts, FIELD_GROUP),
      "Answer with a stream of safetensors messages, each with a part of the result and its `offset`, then one with the "
@@ -27,10 +27,10 @@ const Field call_option_fields[] = {
     {FIELD(CallOptions, estimate, FIELD_BOOL),
      "Compute nothing; `summary` has `min_device_bytes`, `full_device_bytes` and `result_bytes`."},
     {FIELD(CallOptions, profile, FIELD_BOOL), "List each stage's time and each allocation's size in `usage`."},
-    {FIELD(CallOptions, timeout, FIELD_NUMBER), "Seconds until `deadline_exceeded`, waiting and restarts included.",
-     .range = ABOVE(0)},
+    {FIELD(CallOptions, timeout, FIELD_NUMBER),
+     "Seconds after which the call fails with `deadline_exceeded`. Waiting and restarts count.", .range = ABOVE(0)},
     {FIELD(CallOptions, background, FIELD_BOOL),
-     "Answer 202 with the job's id once the job and its inputs are on disk; `job_result` has the answer."},
+     "Answer with the job's id as soon as the job and its inputs are on disk. `job_result` then gives the result."},
     {FIELD(CallOptions, job, FIELD_STRING),
      "The job's id: to watch or cancel a foreground call, or to repeat a background call without running it twice."},
     {0},

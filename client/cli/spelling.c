@@ -63,7 +63,8 @@ char *spell_as_flags(const Method *method, const char *field, const char *text)
     }
     for (const char *open, *close; (open = strchr(text, '`')) && (close = strchr(open + 1, '`')); text = close + 1) {
         fwrite(text, 1, (size_t)(open - text), out);
-        print_quoted(out, method, at_fault, open + 1, (int)(close - open - 1));
+        bool names_a_method = open - text >= 7 && strncmp(open - 7, "method ", 7) == 0; /* and no field of that name */
+        print_quoted(out, names_a_method ? NULL : method, at_fault, open + 1, (int)(close - open - 1));
     }
     fputs(text, out);
     fclose(out);

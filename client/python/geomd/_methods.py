@@ -90,7 +90,7 @@ class Options(TypedDict, total=False):
     profile: bool | None
     """List each stage's time and each allocation's size in `usage`."""
     timeout: float | None
-    """Seconds until `deadline_exceeded`, waiting and restarts included."""
+    """Seconds after which the call fails with `deadline_exceeded`. Waiting and restarts count."""
     background: bool | None
     """Return a future once the job and its inputs are on the daemon's disk."""
     job: str | Job | None
