@@ -58,11 +58,11 @@ Status gzip_unpack(const uint8_t *data, size_t size, Buffer **content)
     return writer_finish(&out, content);
 }
 
-Status gzip_pack(const uint8_t *data, size_t size, Writer *out)
+static Status pack(uint16_t wrapper, const uint8_t *data, size_t size, Writer *out)
 {
     struct isal_zstream stream;
     isal_deflate_init(&stream);
-    stream.gzip_flag = IGZIP_GZIP;
+    stream.gzip_flag = wrapper;
     stream.level = 2;
     stream.next_in = (uint8_t *)data;
     TRY(host_alloc_zeroed(stream.level_buf_size = ISAL_DEF_LVL2_DEFAULT, &stream.level_buf));
@@ -76,4 +76,14 @@ Status gzip_pack(const uint8_t *data, size_t size, Writer *out)
     }
     host_free(stream.level_buf);
     return outcome == COMP_OK ? out->status : FAIL(STATUS_INTERNAL, "ISA-L failed to deflate, with code %d", outcome);
+}
+
+Status gzip_pack(const uint8_t *data, size_t size, Writer *out)
+{
+    return pack(IGZIP_GZIP, data, size, out);
+}
+
+Status zlib_pack(const uint8_t *data, size_t size, Writer *out)
+{
+    return pack(IGZIP_ZLIB, data, size, out);
 }

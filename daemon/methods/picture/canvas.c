@@ -9,11 +9,6 @@ Color color_mix(Color from, Color to, double share)
     return from;
 }
 
-Color color_dimmed(Color color, double light)
-{
-    return color_mix(color, (Color){{0, 0, 0}}, 1 - light);
-}
-
 static Color color_at(const Canvas *canvas, int x, int y, Color color)
 {
     int period = max_i(canvas->width / 250, 3) * 2;

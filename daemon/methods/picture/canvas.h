@@ -32,7 +32,15 @@ typedef struct {
 } Mixture;
 
 Color color_mix(Color from, Color to, double share);
-Color color_dimmed(Color color, double light);
+
+static inline Color color_dimmed(Color color, double light)
+{
+    unsigned share = (unsigned)(light * 65536);
+    return (Color){{(uint8_t)((color.channels[0] * share + 32768) >> 16),
+                    (uint8_t)((color.channels[1] * share + 32768) >> 16),
+                    (uint8_t)((color.channels[2] * share + 32768) >> 16)},
+                   color.hatched};
+}
 
 /* These ignore what is off the canvas. */
 void canvas_blend(Canvas *canvas, int x, int y, Color color, double cover);

@@ -2,7 +2,7 @@
 
 #include "protocol/methods/picture.h"
 
-enum { ROWS_PER_PROGRESS = 128 };
+enum { ROWS_PER_PROGRESS = 512, RUN_PIXELS = 128 };
 
 Affine axes_from(double azimuth, double elevation)
 {
@@ -23,7 +23,7 @@ Affine axes_of_view(int view)
 
 Status stage_open(Arena *arena, const Affine *axes, DBox box, Area area, Stage *stage)
 {
-    *stage = (Stage){.width = area.width * STAGE_FINENESS, .height = area.height * STAGE_FINENESS};
+    *stage = (Stage){arena, .width = area.width * STAGE_FINENESS, .height = area.height * STAGE_FINENESS};
     DVec3 size = dbox_size(box);
     double scale = 0.98 * fmin(stage->width / size.x, stage->height / size.y);
     scale = isnormal(scale) ? scale : 1;
@@ -31,6 +31,8 @@ Status stage_open(Arena *arena, const Affine *axes, DBox box, Area area, Stage *
     Affine to_axes = affine_inverse(axes);
     Affine fit = affine_scale_shift(scale, dvec3_add_scaled(middle, dbox_centre(box), -scale));
     stage->from_world = affine_compose(&fit, &to_axes);
+    stage->forward = vec3_from(affine_column(axes, 2));
+    stage->lamp = vec3_from(affine_vector(axes, dvec3(0.48, 0.64, 0.6)));
 
     size_t count = (size_t)stage->width * (size_t)stage->height;
     TRY(ARENA_NEW(arena, count, &stage->spots));
@@ -116,54 +118,55 @@ void stage_tint(Stage *stage, DVec3 place, double radius, DVec3 world_normal, Co
         }
 }
 
-/* A lamp above the viewer's left shoulder, and a weaker one at the viewer. */
-double stage_light(const Stage *stage, DVec3 normal)
-{
-    DVec3 seen = dvec3_unit(affine_vector(&stage->from_world, normal));
-    double from_lamp = dvec3_dot(seen, dvec3(0.48, 0.64, 0.6)) * (seen.z < 0 ? -1 : 1);
-    return dvec3_is_finite(seen) ? fmin(0.42 + 0.45 * fmax(from_lamp, 0) + 0.22 * fabs(seen.z), 1) : 1;
-}
-
 /* How far a spot lies behind the middle of those on either side of it, over a few distances and directions. A plane
  * stays as it is, whatever its slope; hollows and the far side of an outline darken. */
-static double hollowness(const Stage *stage, int x, int y)
+static void measure_hollowness(const Stage *stage, int left, int y, int count, float *hollowness)
 {
     static const int offsets[][2] = {{1, 0}, {0, 1}, {2, 2}, {2, -2}, {6, 2}, {-2, 6}, {6, 11}, {11, -6}};
-    const Spot *spot = &stage->spots[(size_t)y * (size_t)stage->width + (size_t)x];
+    const Spot *spots = &stage->spots[(size_t)y * (size_t)stage->width + (size_t)left];
     int unit = max_i(stage->width / 900, 1);
-    float sum = 0;
+    memset(hollowness, 0, (size_t)count * sizeof *hollowness);
     for (int i = 0; i < COUNT_OF(offsets); i++) {
         int dx = offsets[i][0] * unit, dy = offsets[i][1] * unit, reach_x = max_i(dx, -dx), reach_y = max_i(dy, -dy);
-        if (x < reach_x || x + reach_x >= stage->width || y < reach_y || y + reach_y >= stage->height)
+        if (y < reach_y || y + reach_y >= stage->height)
             continue;
         ptrdiff_t step = (ptrdiff_t)dy * stage->width + dx;
-        float behind = spot->depth - (spot[step].depth + spot[-step].depth) / 2;
-        sum += clamp_f(behind / (float)(2 * (reach_x + reach_y)), 0, 1);
+        float share = 1.0f / COUNT_OF(offsets), per_depth = share / (float)(2 * (reach_x + reach_y));
+        int end = min_i(stage->width - reach_x - left, count);
+#pragma omp simd
+        for (int x = max_i(reach_x - left, 0); x < end; x++)
+            hollowness[x] +=
+                clamp_f((spots[x].depth - (spots[x + step].depth + spots[x - step].depth) / 2) * per_depth, 0, share);
     }
-    return sum / COUNT_OF(offsets);
 }
 
-static void draw_pixel(const Stage *stage, double relief, Canvas *canvas, Area area, int x, int y)
+static void draw_run(const Stage *stage, double relief, Canvas *canvas, Area area, int left, int y)
 {
-    Mixture mixture = {0};
-    for (int row = y * STAGE_FINENESS; row < (y + 1) * STAGE_FINENESS; row++)
-        for (int column = x * STAGE_FINENESS; column < (x + 1) * STAGE_FINENESS; column++) {
-            Spot spot = stage->spots[(size_t)row * (size_t)stage->width + (size_t)column];
-            if (relief > 0 && spot.depth < INFINITY)
-                spot.color = color_dimmed(spot.color, 1 - relief * hollowness(stage, column, row));
-            mixture_add(&mixture, canvas, x, y, spot.color);
+    int count = min_i(RUN_PIXELS, area.width - left);
+    Mixture mixtures[RUN_PIXELS] = {0};
+    float hollowness[RUN_PIXELS * STAGE_FINENESS];
+    for (int row = y * STAGE_FINENESS; row < (y + 1) * STAGE_FINENESS; row++) {
+        const Spot *spots = &stage->spots[(size_t)row * (size_t)stage->width + (size_t)left * STAGE_FINENESS];
+        measure_hollowness(stage, left * STAGE_FINENESS, row, relief > 0 ? count * STAGE_FINENESS : 0, hollowness);
+        for (int i = 0; i < count * STAGE_FINENESS; i++) {
+            double light = relief > 0 && spots[i].depth < INFINITY ? 1 - relief * hollowness[i] : 1;
+            mixture_add(&mixtures[i / STAGE_FINENESS], canvas, left + i / STAGE_FINENESS, y,
+                        color_dimmed(spots[i].color, light));
         }
-    mixture_put(&mixture, canvas, area.left + x, area.top + y);
+    }
+    for (int i = 0; i < count; i++)
+        mixture_put(&mixtures[i], canvas, area.left + left + i, area.top + y);
 }
 
 Status stage_draw(Job *job, const Stage *stage, double relief, Canvas *canvas, Area area)
 {
+    compute_stage(job->compute, "smooth");
     for (int top = 0; top < area.height; top += ROWS_PER_PROGRESS) {
         TRY(compute_progress(job->compute, (double)top / area.height));
 #pragma omp parallel for schedule(dynamic)
         for (int y = top; y < min_i(top + ROWS_PER_PROGRESS, area.height); y++)
-            for (int x = 0; x < area.width; x++)
-                draw_pixel(stage, relief, canvas, area, x, y);
+            for (int x = 0; x < area.width; x += RUN_PIXELS)
+                draw_run(stage, relief, canvas, area, x, y);
     }
     return STATUS_OK;
 }

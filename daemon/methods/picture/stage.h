@@ -13,8 +13,10 @@ typedef struct {
 } Spot;
 
 typedef struct {
+    Arena *arena; /* that lasts as long as it does */
     int width, height;
-    Affine from_world; /* to a spot's column, row and depth, all in the same unit */
+    Affine from_world;  /* to a spot's column, row and depth, all in the same unit */
+    Vec3 forward, lamp; /* the ways that the viewer and the main light look, in the world */
     Spot *spots;
     float *tint_distances; /* squared, from each spot to what coloured it */
 } Stage;
@@ -38,8 +40,15 @@ void stage_line(Stage *stage, DVec3 from, DVec3 to, double radius, Color from_co
 Status stage_begin_tints(Arena *arena, Stage *stage);
 void stage_tint(Stage *stage, DVec3 place, double radius, DVec3 world_normal, Color color);
 
-/* From 0 to 1, on either side of a surface with this normal in the world. */
-double stage_light(const Stage *stage, DVec3 normal);
+/* From 0 to 1, on either side of a surface with this normal in the world. There is a lamp above the viewer's left
+ * shoulder, and a weaker one at the viewer. */
+static inline double stage_light(const Stage *stage, DVec3 normal)
+{
+    double inverse = 1 / dvec3_length(normal);
+    float ahead = (float)(dvec3_dot(normal, dvec3_from(stage->forward)) * inverse);
+    float from_lamp = (float)(dvec3_dot(normal, dvec3_from(stage->lamp)) * inverse) * copysignf(1, ahead);
+    return isnan(ahead) ? 1 : min_f(0.42f + 0.45f * max_f(from_lamp, 0) + 0.22f * fabsf(ahead), 1);
+}
 
 /* `relief` is how strongly a spot darkens beside nearer ones; 0 for not at all. */
 Status stage_draw(Job *job, const Stage *stage, double relief, Canvas *canvas, Area area);

@@ -1,16 +1,18 @@
 /* PNG through libpng. A text chunk keeps the grid's place in the world, for which the format has no room. */
 #include "protocol/formats/attributes.h"
 #include "protocol/formats/grid/cells.h"
+#include "protocol/formats/gzip.h"
 #include "protocol/json_text.h"
 
 #include <math.h>
 #include <png.h>
-#include <zlib.h>
 
 #define PLACEMENT_KEY "geomd:grid"
 
 /* Deflate shrinks nothing by more than this. */
 enum { BEST_COMPRESSION_RATIO = 1032 };
+
+enum { CHUNK_BYTES = 1 << 20 };
 
 typedef struct {
     png_structp png;
@@ -18,6 +20,7 @@ typedef struct {
     Cursor cursor;   /* when reading */
     char *placement; /* when writing */
     int transparent; /* the grey that stands for a missing cell, or -1 */
+    Writer *packed;  /* when writing: the rows, filtered and deflated */
 } Codec;
 
 static void fail_reading(png_structp png, const char *message)
@@ -241,6 +244,31 @@ static Status fill_missing(Object *image, int *transparent)
     return values_set(image, &filled);
 }
 
+/* Each row is stored as its difference from the one above, with the high bytes first. To try all five filters would
+ * take longer than deflating, and libpng's deflate takes several times as long as ISA-L's. */
+static Status pack_rows(Arena *arena, Object *image, Writer **packed)
+{
+    const Array *values = values_of(image);
+    size_t rows = (size_t)image->grid.size[1], row_bytes = array_bytes(values) / rows;
+    const uint8_t *row = array_data(values), *above;
+    uint8_t *filtered;
+    TRY(ARENA_ZEROED(arena, row_bytes, (uint8_t **)&above));
+    TRY(ARENA_NEW(arena, rows * (row_bytes + 1), &filtered));
+    for (uint8_t *to = filtered; to < filtered + rows * (row_bytes + 1);
+         to += row_bytes, above = row, row += row_bytes) {
+        TRY(interruption_check());
+        *to++ = PNG_FILTER_VALUE_UP;
+        if (values->dtype == DTYPE_U8)
+            for (size_t i = 0; i < row_bytes; i++)
+                to[i] = row[i] - above[i];
+        else
+            for (size_t i = 0; i < row_bytes; i++)
+                to[i] = row[i ^ 1] - above[i ^ 1];
+    }
+    TRY(writer_new(arena, packed));
+    return zlib_pack(filtered, rows * (row_bytes + 1), *packed);
+}
+
 static Status encode(Codec *codec, Object *object)
 {
     static const int color_types[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GA, PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGBA};
@@ -248,9 +276,6 @@ static Status encode(Codec *codec, Object *object)
     const Array *values = values_of(object);
     const int64_t *size = object->grid.size;
     png_set_user_limits(png, INT32_MAX, INT32_MAX);
-    png_set_compression_level(png, Z_BEST_SPEED);
-    png_set_compression_strategy(png, Z_RLE);
-    png_set_filter(png, PNG_FILTER_TYPE_BASE, PNG_FILTER_UP); /* trying all five takes longer than compressing */
     png_set_IHDR(png, codec->info, (uint32_t)size[0], (uint32_t)size[1], 8 * dtype_size(values->dtype),
                  color_types[array_count(values) / object_site_count(object) - 1], PNG_INTERLACE_NONE,
                  PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
@@ -259,11 +284,10 @@ static Status encode(Codec *codec, Object *object)
     if (*codec->placement)
         png_set_text(png, codec->info, &(png_text){PNG_TEXT_COMPRESSION_NONE, PLACEMENT_KEY, codec->placement}, 1);
     png_write_info(png, codec->info);
-    png_set_swap(png);
-    for (int64_t row = 0; row < size[1] && !is_interrupted(interruption_watched); row++)
-        png_write_row(png, (const uint8_t *)array_data(values) + (size_t)row * png_get_rowbytes(png, codec->info));
-    TRY(interruption_check());
-    png_write_end(png, NULL);
+    for (size_t at = 0; at < codec->packed->size; at += CHUNK_BYTES)
+        png_write_chunk(png, (const uint8_t *)"IDAT", codec->packed->data + at,
+                        codec->packed->size - at < CHUNK_BYTES ? codec->packed->size - at : CHUNK_BYTES);
+    png_write_chunk(png, (const uint8_t *)"IEND", NULL, 0);
     return STATUS_OK;
 }
 
@@ -283,6 +307,7 @@ static Status write_png(Writing *writing, const Object *object)
     TRY(write_placement(object, placement));
 
     Codec codec = {.placement = (char *)placement->data, .transparent = transparent};
+    TRY(pack_rows(writing->arena, image, &codec.packed));
     codec.png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, fail_writing, ignore_warning);
     codec.info = png_create_info_struct(codec.png);
     png_set_write_fn(codec.png, writing->out, write_bytes, flush_nothing);
