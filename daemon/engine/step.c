@@ -43,14 +43,19 @@ Status step_run(Job *step, double share)
     return status == STATUS_OK ? waiting : error_raise(&error);
 }
 
+Status step_resume(Job *job)
+{
+    TRY(job_check_fits(job));
+    job_begin_rows(job, job->rows.first, job->rows.repeated);
+    return scheduler_readmit(job->ticket, job);
+}
+
 Status step_continue(Job *job, const void *request, Object *result)
 {
     void *fields;
     TRY(arena_alloc(&job->arena, job->request.method->request_size, &fields));
     job->fields = memcpy(fields, request, job->request.method->request_size);
     TRY(job->handler->plan(job, fields));
-    TRY(job_check_fits(job));
-    job_begin_rows(job, job->rows.first, job->rows.repeated);
-    TRY(scheduler_readmit(job->ticket, job));
+    TRY(step_resume(job));
     return job->handler->run(job, fields, result);
 }

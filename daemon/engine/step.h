@@ -25,6 +25,9 @@ Status step_new(Job *job, const Method *method, const Handler *handler, Job **st
 /* `share` is how much of the job's progress the step stands for. */
 Status step_run(Job *step, double share);
 
+/* For a job that goes on with its own run after steps, and has set its `plan` anew: admits it again. */
+Status step_resume(Job *job);
+
 /* The last step: the job's own method is planned and run again, with `request` (which is copied) in place of the
  * caller's. It has the caller's outputs and options, so later parts come straight from it. */
 Status step_continue(Job *job, const void *request, Object *result);

@@ -2,8 +2,11 @@
 #include "kernels/math/principal_axes.h"
 #include "kernels/query/nearest/copies.h"
 #include "kernels/query/nearest/within_cylinder.h"
+#include "kernels/query/nearest/within_radius.h"
 
 #define TWO_SIDED_95 1.96 /* standard errors */
+#define WALL_SINE 0.26f   /* a wall leans by up to 15° */
+#define GUIDE_REACH 1.5   /* times the normals' radius */
 
 DEVICE Vec3 local_site(const Epoch *epoch, DVec3 site)
 {
@@ -48,6 +51,19 @@ DEVICE float meet_ball(const Obb *obb, uint32_t number, const void *query)
     return INFINITY;
 }
 
+/* Above 0 if the guide's normals around the site face as this one does. The nearest count most. */
+DEVICE float agreement_with_guide(const M3c2Args *args, DVec3 site, Vec3 normal)
+{
+    Vec3 centre = local_site(&args->guide, site);
+    float reach = local_length(&args->guide, GUIDE_REACH * args->normal_radius), sum = 0;
+    FOR_EACH_WITHIN_RADIUS (point, position, &args->guide.tree, 1, centre, reach * reach) {
+        float cosine = vec3_dot(normal, vec3_from(positions_get(args->guide_normals, primitive_index(&point.a))));
+        float nearness = 1 - vec3_distance_squared(point.a.at, centre) / (reach * reach);
+        sum += isnan(cosine) ? 0 : nearness * nearness * cosine;
+    }
+    return sum;
+}
+
 /* NaN where the points within the radius span no plane. */
 DEVICE Vec3 fit_normal(const M3c2Args *args, DVec3 site)
 {
@@ -69,7 +85,9 @@ DEVICE Vec3 fit_normal(const M3c2Args *args, DVec3 site)
     Mat3 covariance = covariance_of(&sums), axes = principal_axes(covariance, 5);
     if (sums.count < 3 || !(spread_along(covariance, axes.y) > 1e-6f))
         return vec3(NAN, NAN, NAN);
-    return vec3_scale(vec3_unit(axes.z), vec3_dot(axes.z, args->up) < 0 ? -1 : 1);
+    Vec3 normal = vec3_scale(vec3_unit(axes.z), vec3_dot(axes.z, args->up) < 0 ? -1 : 1);
+    bool is_wall = args->guide_normals.data && vec3_dot(normal, args->up) < WALL_SINE;
+    return vec3_scale(normal, is_wall && agreement_with_guide(args, site, normal) < 0 ? -1 : 1);
 }
 
 typedef struct {

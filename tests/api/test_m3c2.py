@@ -38,6 +38,22 @@ def test_each_copy_in_a_heap_counts(geomd):
     np.testing.assert_allclose(answer["uncertainty"][some], uncertainty, atol=1e-5)
 
 
+@pytest.mark.parametrize("with_ground", [True, False])
+def test_walls_face_outward(geomd, with_ground):
+    def tower(seed, radius):
+        rng = np.random.default_rng(seed)
+        angle, z = rng.uniform(0, [[2 * np.pi], [8]], (2, 4000))
+        ground = np.c_[rng.uniform(-12, 12, (4000 * with_ground, 2)), np.zeros(4000 * with_ground)]
+        ground[:, 2] = 8 * (np.hypot(*ground.T[:2]) < radius)
+        points = np.r_[np.c_[radius * np.cos(angle), radius * np.sin(angle), z], ground]
+        return points + rng.normal(0, 0.03, points.shape)
+
+    before = tower(0, 6)
+    cores = before[:4000][abs(before[:4000, 2] - 4) < 2.5]
+    found = geomd.m3c2(before=before, after=tower(1, 6.3), at=cores, **SCALES | {"radius": 1})["distance"]
+    np.testing.assert_allclose(found, 0.3, atol=0.05)
+
+
 def test_sites_bring_their_own_normals(geomd):
     before, after = slope(0), slope(1, 0.3)
     normals = np.tile([0, 0.6, -0.8], (100, 1))

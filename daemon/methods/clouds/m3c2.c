@@ -4,8 +4,12 @@
 #include "daemon/engine/step.h"
 #include "daemon/methods/clouds/target_tree.h"
 
+enum { LEAST_GUIDE_POINTS = 3 };
+
 typedef struct {
     TreeRecipe before, after;
+    TreeRecipe guide; /* see m3c2.h. It has no object until steps have made one */
+    bool needs_guide;
     SitesRequest sites;
 } Prepared;
 
@@ -16,6 +20,29 @@ static Status open_epoch(const Object *cloud, const char *field, TreeRecipe *rec
     if (recipe->target.positions->shape[1] != 3)
         return INVALID_FIELD(field, "has points with 2 coordinates, but change is measured in 3D; add z");
     return STATUS_OK;
+}
+
+static Status plan_sites(Job *job, const M3c2Request *request, Prepared *prepared)
+{
+    const Target *before = &prepared->before.target;
+    double widest = fmax(request->radius, request->normal_radius);
+    SitesQuery query = {.request = &prepared->sites,
+                        .target_box = before->bulk,
+                        .dimensions = 3,
+                        .sorted = true,
+                        .with_normals = true,
+                        .outputs = {[M3C2_DISTANCE] = {DTYPE_F32},
+                                    [M3C2_UNCERTAINTY] = {DTYPE_F32},
+                                    [M3C2_SIGNIFICANT] = {DTYPE_BOOL},
+                                    [M3C2_NORMALS] = {DTYPE_F32, 3}},
+                        .site_ns = 1 + 0.02 * target_points_within(before, widest)};
+    target_tree_plan(job, &prepared->before, &query);
+    target_tree_plan_more(job, &prepared->after, &query);
+    if (prepared->guide.target.object) {
+        target_tree_plan_more(job, &prepared->guide, &query);
+        query.held_bytes += target_normals_bytes(&prepared->guide.target);
+    }
+    return sites_plan(job, &query);
 }
 
 static Status m3c2_plan(Job *job, const M3c2Request *request)
@@ -35,30 +62,14 @@ static Status m3c2_plan(Job *job, const M3c2Request *request)
         *at = (At){request->before, .margin = NAN};
     if (isnan(request->normal_radius) && !object_find(at->object, "normals"))
         return INVALID_FIELD("normal_radius", "is required, since the sites have no `normals` of their own");
+    prepared->needs_guide = !object_find(at->object, "normals");
     if (!job->request.options.outputs)
         job->request.outputs = (2u << M3C2_NORMALS) - 1;
-
-    const Target *before = &prepared->before.target;
-    double widest = fmax(request->radius, request->normal_radius);
-    SitesQuery of_after, query = {.request = &prepared->sites,
-                                  .target_box = before->bulk,
-                                  .dimensions = 3,
-                                  .sorted = true,
-                                  .with_normals = true,
-                                  .outputs = {[M3C2_DISTANCE] = {DTYPE_F32},
-                                              [M3C2_UNCERTAINTY] = {DTYPE_F32},
-                                              [M3C2_SIGNIFICANT] = {DTYPE_BOOL},
-                                              [M3C2_NORMALS] = {DTYPE_F32, 3}},
-                                  .site_ns = 1 + 0.02 * target_points_within(before, widest)};
-    target_tree_plan(job, &prepared->before, &query);
-    target_tree_plan(job, &prepared->after, &of_after);
-    query.setup_bytes = max_size(query.setup_bytes, query.held_bytes + of_after.setup_bytes);
-    query.held_bytes += of_after.held_bytes;
-    query.setup_ms += of_after.setup_ms;
-    return sites_plan(job, &query);
+    return plan_sites(job, request, prepared);
 }
 
-static Status run_on_thinned(Job *job, const M3c2Request *request, Object *result)
+/* Only its points, unless `with_fields`. */
+static Status thin_before(Job *job, const M3c2Request *request, double spacing, bool with_fields, Object **thinned)
 {
     Job *thinning;
     ThinRequest *thin;
@@ -67,14 +78,39 @@ static Status run_on_thinned(Job *job, const M3c2Request *request, Object *resul
     TRY(object_new_in(&job->arena, KIND_CLOUD, &cloud));
     for (const Member *member = request->before->members;
          member < request->before->members + request->before->member_count; member++)
-        TRY(object_put(cloud, member->name, &member->array));
+        if (with_fields || &member->array == object_positions(request->before))
+            TRY(object_put(cloud, member->name, &member->array));
     thin->cloud = cloud;
-    thin->spacing = request->sites.at.spacing[0];
+    thin->spacing = spacing;
     TRY(step_run(thinning, 0.1));
-    TRY(object_copy_attributes(thinning->result, request->before));
+    *thinned = thinning->result;
+    return object_copy_attributes(*thinned, request->before);
+}
+
+static Status run_on_thinned(Job *job, const M3c2Request *request, Object *result)
+{
+    Object *thinned;
+    TRY(thin_before(job, request, request->sites.at.spacing[0], true, &thinned));
     M3c2Request on_thinned = *request;
-    on_thinned.sites.at = (At){thinning->result, .margin = NAN};
+    on_thinned.sites.at = (At){thinned, .margin = NAN};
     return step_continue(job, &on_thinned, result);
+}
+
+static Status make_guide(Job *job, const M3c2Request *request, Prepared *prepared)
+{
+    Object *thinned;
+    prepared->needs_guide = false; /* later parts use the same */
+    TRY(thin_before(job, request, request->normal_radius / 2, false, &thinned));
+    if (object_site_count(thinned) >= LEAST_GUIDE_POINTS) {
+        Job *estimating;
+        NormalsRequest *normals;
+        TRY(STEP_NEW(job, estimate_normals, &estimating, &normals));
+        normals->cloud = thinned;
+        TRY(step_run(estimating, 0.2));
+        TRY(open_epoch(estimating->result, "before", &prepared->guide));
+    }
+    TRY(plan_sites(job, request, prepared));
+    return step_resume(job);
 }
 
 static Status load_epoch(Job *job, const TreeRecipe *recipe, const Target *before, Epoch *epoch)
@@ -89,7 +125,9 @@ static Status m3c2_run(Job *job, const M3c2Request *request, Object *result)
 {
     if (request->sites.at.spacing_count)
         return run_on_thinned(job, request, result);
-    const Prepared *prepared = job->prepared;
+    Prepared *prepared = job->prepared;
+    if (prepared->needs_guide)
+        TRY(make_guide(job, request, prepared));
     M3c2Args args = {.up = up_of(request->before),
                      .normal_radius = isnan(request->normal_radius) ? 0 : request->normal_radius,
                      .radius = request->radius,
@@ -98,6 +136,10 @@ static Status m3c2_run(Job *job, const M3c2Request *request, Object *result)
     const Target *before = &prepared->before.target;
     TRY(load_epoch(job, &prepared->before, before, &args.before));
     TRY(load_epoch(job, &prepared->after, before, &args.after));
+    if (prepared->guide.target.object) {
+        TRY(load_epoch(job, &prepared->guide, before, &args.guide));
+        TRY(target_normals(job, &prepared->guide.target, &args.guide_normals));
+    }
     return SITES_RUN_KERNEL(job, &before->to_local, measure_change, &args, result);
 }
 

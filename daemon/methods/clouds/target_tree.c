@@ -19,6 +19,15 @@ void target_tree_plan(const Job *job, const TreeRecipe *recipe, SitesQuery *quer
     query->setup_ms = cache_contains(job, &key) ? 0 : 0.3 + 1e-6 * (double)target->count;
 }
 
+void target_tree_plan_more(const Job *job, const TreeRecipe *recipe, SitesQuery *query)
+{
+    SitesQuery more = {0};
+    target_tree_plan(job, recipe, &more);
+    query->setup_bytes = max_size(query->setup_bytes, query->held_bytes + more.setup_bytes);
+    query->held_bytes += more.held_bytes;
+    query->setup_ms += more.setup_ms;
+}
+
 static Status build_tree(Job *job, const void *context, void *tree)
 {
     const TreeRecipe *recipe = context;

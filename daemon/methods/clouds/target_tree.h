@@ -14,6 +14,9 @@ typedef struct {
 /* Sets a query's held_bytes, setup_bytes and setup_ms to the tree's. */
 void target_tree_plan(const Job *job, const TreeRecipe *recipe, SitesQuery *query);
 
+/* Adds a tree that is built while all else is held. */
+void target_tree_plan_more(const Job *job, const TreeRecipe *recipe, SitesQuery *query);
+
 Status target_tree(Job *job, const TreeRecipe *recipe, const NearestTree **tree);
 
 /* About how many of a cloud's points lie within a radius of one, if it is a surface. */
