@@ -1,5 +1,5 @@
 #include "kernels/clouds/pseudonormal.h"
-#include "kernels/query/nearest/nearest.h"
+#include "kernels/query/nearest/facing.h"
 #include "kernels/rays/successive_hits.h"
 #include "kernels/solids/thickness.h"
 
@@ -16,6 +16,23 @@ DEVICE DVec3 away_from_edges(const Primitive *face, DVec3 point)
     return dvec3_add_scaled(point, to_centroid, fmin(8 * CLEARANCE / dvec3_length(to_centroid), 1.0));
 }
 
+/* A face is buried if the next face that a ray meets on its way outward is one that it leaves a body by. */
+DEVICE bool is_buried(const ThicknessArgs *args, DVec3 start, Vec3 direction)
+{
+    SuccessiveHits hits = hits_along(start, direction, INFINITY);
+    hits.start = CLEARANCE;
+    return args->is_closed && next_hit(&args->rays, &hits) && args->inward * vec3_dot(hits.normal, direction) < 0;
+}
+
+/* Where two bodies touch, a ray meets only one of their faces. This finds the other. */
+DEVICE bool has_opposite(const ThicknessArgs *args, const SuccessiveHits *hits)
+{
+    Vec3 place = vec3_from(dvec3_add_scaled(hits->origin, dvec3_from(hits->direction), hits->distance));
+    return args->is_closed && nearest_facing(&args->nearest, NULL, place, vec3_scale(vec3_unit(hits->normal), -1),
+                                             0.999f, (float)(CLEARANCE * CLEARANCE), NO_PRIMITIVE)
+                                      .position != NO_PRIMITIVE;
+}
+
 /* Each face that the ray meets from the front begins a further body. If some never end, the last exit counts. */
 DEVICE double length_inside(const ThicknessArgs *args, DVec3 start, Vec3 inward)
 {
@@ -25,7 +42,10 @@ DEVICE double length_inside(const ThicknessArgs *args, DVec3 start, Vec3 inward)
     for (int bodies = 1, passed = 0; bodies > 0 && passed < MOST_FACES_PASSED && next_hit(&args->rays, &hits);
          passed++) {
         bool leaves = args->inward * vec3_dot(hits.normal, inward) < 0;
-        bodies += leaves ? -1 : 1;
+        if (has_opposite(args, &hits))
+            hits.start += CLEARANCE;
+        else
+            bodies += leaves ? -1 : 1;
         length = leaves || passed == 0 ? hits.distance : length;
     }
     return length;
@@ -44,8 +64,9 @@ DEVICE double thickness_near(const ThicknessArgs *args, DVec3 site)
         normal = normal_around(&args->nearest, vec3_from(closest), face.a.at, face.a.at);
     if (dvec3_length(normal) == 0)
         return NAN;
-    return length_inside(args, away_from_edges(&face, closest),
-                         vec3_scale(vec3_from(dvec3_unit(normal)), args->inward));
+    DVec3 start = away_from_edges(&face, closest);
+    Vec3 inward = vec3_scale(vec3_from(dvec3_unit(normal)), args->inward);
+    return is_buried(args, start, vec3_scale(inward, -1)) ? NAN : length_inside(args, start, inward);
 }
 
 KERNEL(measure_thickness, args, thread)

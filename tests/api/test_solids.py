@@ -78,6 +78,21 @@ def test_the_thickness_of_a_plate(geomd, tight, wind):
     assert set(geomd.thickness(mesh=plate, at=plate)["thickness"].round(3)) <= {3, 20, 30}
 
 
+def test_bodies_that_touch_are_one_solid(geomd):
+    stack = joined(box([20, 20, 4]), box([20, 20, 6], [0, 0, 4]))
+    found = geomd.thickness(mesh=stack, at={"spacing": 1})
+    buried = np.abs(found["points"][:, 2] - 4) < 1e-6
+    assert np.isnan(found["thickness"][buried]).all() and set(found["thickness"][~buried].round(3)) == {10, 20}
+    assert volume(geomd.offset(mesh=stack, distance=-1, spacing=0.5).result) == pytest.approx(18 * 18 * 8, rel=0.01)
+
+
+def test_a_solid_that_is_wound_both_ways(geomd):
+    mesh = box([20] * 3)
+    mesh["faces"] = np.r_[mesh["faces"][:9], inside_out(mesh)["faces"][9:]]
+    np.testing.assert_allclose(geomd.thickness(mesh=mesh, at={"spacing": 2})["thickness"], 20, atol=1e-4)
+    assert volume(geomd.offset(mesh=mesh, distance=-2, spacing=0.5).result) == pytest.approx(16**3, rel=0.01)
+
+
 def test_thickness_goes_through_overlapping_bodies_and_starts_at_the_surface(geomd):
     mesh = joined(box([4, 4, 4]), box([2, 2, 4], [1, 1, 3]))
     sites = np.array([[2, 2.1, -1], [2, 2.1, 9], [0.5, 0.5, 4], [np.nan, 0, 0]])
@@ -125,6 +140,31 @@ def test_cubes_that_overlap_at_a_corner_cross(geomd):
 @pytest.mark.parametrize("ends", [[False, False], [True, True]])
 def test_a_tube_of_slivers_is_sound(geomd, ends):
     assert geomd.self_intersections(mesh=turned(tube(1, 10, 600, ends))).summary["intersecting"] == 0
+
+
+def cone(sides, height, at=(0, 0, 0)):
+    """An open fan, with its tip at `at`."""
+    fan = tube(1, height, sides, [True, False])
+    fan["vertices"][:sides, 2] = height
+    return {"vertices": fan["vertices"] + at, "faces": fan["faces"][2 * sides :]}
+
+
+def test_fans_cross_at_their_tips(geomd):
+    """Two tips pierce each other, a speck cuts a third, which has copies, and two fans share their hub."""
+    speck = {"vertices": np.array([[4.99, -0.01, 0.005], [5.02, 0, 0.004], [4.99, 0.01, 0.006]]), "faces": [[0, 1, 2]]}
+    copies = cone(40, 1, [5, 0, 0]) | {"faces": cone(40, 1)["faces"][:5]}
+    leaning = cone(30, 1) | {"vertices": TURN.apply(cone(30, 1)["vertices"]) + [9, 0, 0]}
+    fans = cone(40, 1), cone(50, -1, [0.001, 0.002, 0.01]), cone(40, 1, [5, 0, 0]), cone(30, 1, [9, 0, 0])
+    mesh = joined(*fans, copies, leaning, speck | {"faces": np.array(speck["faces"])})
+    expected, found = crossing_faces(mesh), geomd.self_intersections(mesh=mesh)["face_intersecting"]
+    assert expected[:130].sum() > 100 and expected[130:160].any() and expected[160:165].any()
+    assert found[expected].all()
+
+
+@pytest.mark.parametrize("height", [0, 0.5])
+def test_a_tilted_fan_of_slivers_is_sound(geomd, height):
+    """All of its faces touch, so to try every pair would take minutes."""
+    assert geomd.self_intersections(mesh=turned(cone(30_000, height))).summary["intersecting"] == 0
 
 
 def ball(inside, outside, dtype):

@@ -44,6 +44,34 @@ static Status open_mesh(const Object *object, Mesh *mesh)
     return STATUS_OK;
 }
 
+typedef struct {
+    double area, volume;         /* times 2 and 6 */
+    uint64_t boundary, directed; /* sums of the edges' hashes, without and with their directions */
+} FaceSums;
+
+static inline void add_edge(FaceSums *sums, uint64_t from, uint64_t to)
+{
+    uint64_t hash = hash_edge(from, to);
+    sums->boundary ^= hash;
+    sums->directed += from < to ? hash : -hash;
+}
+
+static FaceSums sum_faces(const Mesh *mesh, DVec3 centre, int64_t first, int64_t end)
+{
+    FaceSums sums = {0};
+    for (const int32_t *face = mesh->corners + 3 * first; face < mesh->corners + 3 * end; face += 3) {
+        DVec3 a = positions_get(mesh->positions, face[0]), b = positions_get(mesh->positions, face[1]),
+              c = positions_get(mesh->positions, face[2]), normal = dvec3_cross(dvec3_sub(b, a), dvec3_sub(c, a));
+        sums.area += dvec3_length(normal);
+        sums.volume += dvec3_dot(normal, dvec3_sub(a, centre));
+        uint64_t at_a = hash_position(a), at_b = hash_position(b), at_c = hash_position(c);
+        add_edge(&sums, at_a, at_b);
+        add_edge(&sums, at_b, at_c);
+        add_edge(&sums, at_c, at_a);
+    }
+    return sums;
+}
+
 /* A mesh has no boundary if every edge, by its ends' positions, is in an even number of faces. Then the edges' hashes
  * cancel; otherwise they do so once in 2^64 meshes. That needs no welding and no table of edges. */
 Status mesh_measure(const Object *object, MeshMeasures *measures)
@@ -52,17 +80,22 @@ Status mesh_measure(const Object *object, MeshMeasures *measures)
     DBox box;
     TRY(open_mesh(object, &mesh));
     TRY(object_bounds(object, &box));
-    uint64_t boundary = 0;
+    enum { PIECES = 64 };
+    FaceSums sums[PIECES];
+    int64_t faces = mesh.corner_count / 3;
+#pragma omp parallel for if (faces > ITEMS_PER_CHECK)
+    for (int piece = 0; piece < PIECES; piece++)
+        sums[piece] = sum_faces(&mesh, dbox_centre(box), faces * piece / PIECES, faces * (piece + 1) / PIECES);
+    uint64_t boundary = 0, directed = 0;
     double area = 0, volume = 0;
-    for (const int32_t *face = mesh.corners; face < mesh.corners + mesh.corner_count; face += 3) {
-        DVec3 a = positions_get(mesh.positions, face[0]), b = positions_get(mesh.positions, face[1]),
-              c = positions_get(mesh.positions, face[2]), normal = dvec3_cross(dvec3_sub(b, a), dvec3_sub(c, a));
-        area += dvec3_length(normal);
-        volume += dvec3_dot(normal, dvec3_sub(a, dbox_centre(box)));
-        uint64_t at_a = hash_position(a), at_b = hash_position(b), at_c = hash_position(c);
-        boundary ^= hash_edge(at_a, at_b) ^ hash_edge(at_b, at_c) ^ hash_edge(at_c, at_a);
+    for (int piece = 0; piece < PIECES; piece++) {
+        boundary ^= sums[piece].boundary;
+        directed += sums[piece].directed;
+        area += sums[piece].area;
+        volume += sums[piece].volume;
     }
-    *measures = (MeshMeasures){area / 2, volume / 6, boundary == 0 && mesh.corner_count > 0};
+    *measures =
+        (MeshMeasures){area / 2, volume / 6, boundary == 0 && mesh.corner_count > 0, boundary == 0 && directed != 0};
     return STATUS_OK;
 }
 
@@ -312,4 +345,13 @@ Status mesh_wound_outward(Arena *arena, const Object *object, const Object **out
         corners[i] = mesh.corners[signs[i / 3] < 0 ? i + 2 - 2 * (i % 3) : i];
     *outward = turned;
     return STATUS_OK;
+}
+
+Status mesh_as_solid(Arena *arena, const Object **mesh, MeshMeasures *measures)
+{
+    TRY(mesh_measure(*mesh, measures));
+    if (!measures->is_wound_both_ways)
+        return STATUS_OK;
+    TRY(mesh_wound_outward(arena, *mesh, mesh));
+    return mesh_measure(*mesh, measures);
 }

@@ -8,6 +8,7 @@ typedef struct {
     double
         volume; /* below 0 if it is wound inside out. An open mesh's is that of its cone from the middle of its box */
     bool is_closed;
+    bool is_wound_both_ways; /* it is closed, but some neighbours disagree on which side is out */
 } MeshMeasures;
 
 /* One pass over the faces. */
@@ -22,3 +23,6 @@ Status mesh_topology(const Object *object, MeshTopology *topology);
 
 /* The mesh with the faces of each closed shell wound outward: itself if they are, and else a copy in the arena. */
 Status mesh_wound_outward(Arena *arena, const Object *object, const Object **outward);
+
+/* Measures `*mesh`, after replacing one that is wound both ways with such a copy. */
+Status mesh_as_solid(Arena *arena, const Object **mesh, MeshMeasures *measures);

@@ -4,6 +4,8 @@
  * measure to, and a buried face is no boundary. Such a mesh first gets a skin, a closed surface just outside it, and
  * the skin is offset by the rest of the distance. */
 #include "daemon/engine/step.h"
+#include "daemon/methods/solids/mesh_facts.h"
+#include "daemon/methods/solids/self_intersections.h"
 #include "daemon/methods/solids/winding.h"
 
 static const double LEAST_CELLS = 1 << 21, MOST_CELLS = 1 << 25, MOST_ACROSS = 4096;
@@ -87,7 +89,7 @@ static Status find_buried_faces(Job *job, const Object *mesh, bool *any)
     TRY(STEP_NEW(job, self_intersections, &search, &request));
     request->mesh = mesh;
     TRY(step_run(search, 0.1));
-    *any = json_integer_value(json_object_get(search->summary, "intersecting")) > 0;
+    *any = has_inner_faces(search);
     return STATUS_OK;
 }
 
@@ -96,18 +98,25 @@ static Status offset_run(Job *job, const OffsetRequest *request, Object *result)
     const Prepared *prepared = job->prepared;
     Winding winding;
     TRY(winding_open(job, &prepared->mesh, UINT32_MAX, 2, &winding));
-    bool is_closed = winding.solid.boundary_count == 0, needs_skin = !is_closed;
+    bool is_closed = winding.solid.boundary_count == 0;
+    const Object *mesh = request->mesh;
+    if (!is_closed) { /* faces that are wound the wrong way look like holes */
+        MeshMeasures measures;
+        TRY(mesh_as_solid(&job->arena, &mesh, &measures));
+        is_closed = measures.is_closed && !measures.is_wound_both_ways;
+    }
+    bool needs_skin = !is_closed;
     double thin = THIN_SKIN * prepared->spacing, level = fabs(request->distance) < thin ? thin : request->distance;
     if (is_closed && level < 0)
-        TRY(find_buried_faces(job, request->mesh, &needs_skin));
+        TRY(find_buried_faces(job, mesh, &needs_skin));
 
     Job *surface;
     double skin = level > 0 ? THICK_SKIN * prepared->spacing : thin;
     if (needs_skin && (level < 0 || level > 1.5 * skin)) {
-        TRY(surface_at(job, request->mesh, is_closed, skin, 0.45, &surface));
+        TRY(surface_at(job, mesh, is_closed, skin, 0.45, &surface));
         TRY(surface_at(job, surface->result, true, level - skin, 0.45, &surface));
     } else {
-        TRY(surface_at(job, request->mesh, is_closed, level, 0.9, &surface));
+        TRY(surface_at(job, mesh, is_closed, level, 0.9, &surface));
     }
     json_object_update(job->summary, surface->summary);
     json_object_set_new(job->summary, "spacing", json_real(prepared->spacing));

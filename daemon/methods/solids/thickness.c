@@ -11,7 +11,7 @@ enum { DEFAULT_SAMPLES = 100000 };
 
 typedef struct {
     TreeRecipe tree;
-    bool is_inside_out;
+    bool is_inside_out, is_closed;
     double spacing; /* of the samples */
 } Prepared;
 
@@ -23,8 +23,10 @@ static Status thickness_plan(Job *job, const ThicknessRequest *request)
     const At *at = &request->sites.at;
     const Target *mesh = &prepared->tree.target;
     MeshMeasures measures;
-    TRY(target_open(request->mesh, "mesh", NULL, &prepared->tree.target));
-    TRY(mesh_measure(request->mesh, &measures));
+    const Object *solid = request->mesh;
+    TRY(mesh_as_solid(&job->arena, &solid, &measures));
+    TRY(target_open(solid, "mesh", NULL, &prepared->tree.target));
+    prepared->is_closed = measures.is_closed;
     prepared->is_inside_out = measures.volume < 0;
 
     SitesQuery query = {
@@ -65,7 +67,10 @@ static Status thickness_run(Job *job, const ThicknessRequest *request, Object *r
         return run_on_samples(job, request, prepared->spacing, result);
     const NearestTree *tree;
     TRY(target_tree(job, &prepared->tree, &tree));
-    ThicknessArgs args = {.nearest = *tree, .inward = prepared->is_inside_out ? 1 : -1, .unit = 1 / mesh->scale};
+    ThicknessArgs args = {.nearest = *tree,
+                          .inward = prepared->is_inside_out ? 1 : -1,
+                          .unit = 1 / mesh->scale,
+                          .is_closed = prepared->is_closed};
     TRY(scene_tree(job, mesh, &args.rays));
     return SITES_RUN_KERNEL(job, &mesh->to_local, measure_thickness, &args, result);
 }
