@@ -34,7 +34,10 @@ static Status match_points(Icp *icp, const Pose *poses, int count)
 {
     TRY(compute_progress(icp->compute, 0));
     TRY(compute_upload(icp->compute, icp->args.poses, poses, (size_t)count * sizeof *poses));
-    LAUNCH(icp->compute, icp_match, (int64_t)count * icp->args.count, &icp->args);
+    if (icp->args.is_coarse)
+        LAUNCH(icp->compute, icp_match_sample, (int64_t)count * icp->args.count, &icp->args);
+    else
+        LAUNCH(icp->compute, icp_match, (int64_t)count * icp->args.count, &icp->args);
     return STATUS_OK;
 }
 

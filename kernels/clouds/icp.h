@@ -4,7 +4,7 @@
  * distance against the pose's `scale` (Geman and McClure), and solves for the small motion that closes the gaps. */
 #pragma once
 
-#include "kernels/clouds/neighborhoods.h"
+#include "kernels/clouds/surfel_grid.h"
 #include "kernels/query/nearest/facing.h"
 
 /* Nothing is matched beyond so many scales. */
@@ -15,7 +15,6 @@ typedef struct {
     PointNormals normals;              /* these two for a cloud */
     const Neighborhood *neighborhoods; /* by index */
     float gap_between_points;
-    bool is_solid; /* the cloud stands for a mesh: its rims are edges, not where a scan ends */
 } IcpTarget;
 
 typedef struct {
@@ -55,21 +54,24 @@ typedef enum { NORMALS_ALIKE, NORMALS_PARALLEL, NORMALS_ANY } NormalsRule;
 
 typedef struct {
     IcpTarget target;
-    IcpTarget sample; /* of the target, for wide searches by normal, which would visit too many faces */
+    SurfelGrid sample; /* of the target. It also serves wide searches by normal, which would visit too many faces */
+    bool is_coarse;    /* only the sample is matched */
     NormalsRule rule;
     const Surfel *points;
     int count; /* of the points that are used, from the first on */
     float max_distance;
+    float far_reach; /* if above 0, a point that finds nothing within its scale's reach tries the sample out to here */
     Pose *poses;
     Match *matches; /* [poses, count] */
     IcpSums *sums;  /* [poses, runs] */
 } IcpArgs;
 KERNEL_DECLARE(icp_match, IcpArgs);
+KERNEL_DECLARE(icp_match_sample, IcpArgs);
 KERNEL_DECLARE(icp_sums, IcpArgs);
 
 typedef struct {
     Compute *compute;
-    IcpArgs args;           /* set its target, rule, count and max_distance at any time */
+    IcpArgs args;           /* all but its last three may be set at any time */
     double least_stiffness; /* a step leaves out the motions that are held less firmly */
     IcpSums *sums;
 } Icp;

@@ -6,7 +6,10 @@ enum { MOST_VOTERS = 96, MOST_VOTERS_IN_PLANE = 16 };
 /* 0°, 90° and 180° are in the middle of their bins, since machined parts are full of them. */
 DEVICE uint32_t angle_bin(float cosine)
 {
-    return (uint32_t)(acosf(clamp_f(cosine, -1, 1)) * (float)((PAIR_ANGLES - 1) / PI) + 0.5f);
+    float size = fabsf(cosine); /* against the sines of 7.5°, 22.5° and so on */
+    uint32_t steps =
+        (size > 0.1305f) + (size > 0.3827f) + (size > 0.6088f) + (size > 0.7934f) + (size > 0.9239f) + (size > 0.9914f);
+    return cosine > 0 ? PAIR_ANGLES / 2 - steps : PAIR_ANGLES / 2 + steps;
 }
 
 DEVICE uint32_t pair_feature(const PairProblem *problem, Surfel first, Surfel second)
@@ -26,12 +29,16 @@ DEVICE bool is_in_plane(uint32_t feature)
     return feature % (PAIR_ANGLES * PAIR_ANGLES * PAIR_ANGLES) == (PAIR_ANGLES / 2 * (PAIR_ANGLES + 1)) * PAIR_ANGLES;
 }
 
-/* As a share of 2^TURN_BITS. */
+/* As a share of 2^TURN_BITS. A parabola gives the angle within each eighth of the circle to a quarter of a degree. */
 DEVICE uint32_t pair_turn(Surfel first, Surfel second)
 {
     Vec3 between = vec3_sub(second.at, first.at), origin = turn_origin(first.normal);
-    float angle = atan2f(vec3_dot(between, vec3_cross(first.normal, origin)), vec3_dot(between, origin));
-    return (uint32_t)(int32_t)(angle * (float)((1 << TURN_BITS) / (2 * PI))) & ((1u << TURN_BITS) - 1);
+    float x = vec3_dot(between, origin), y = vec3_dot(between, vec3_cross(first.normal, origin));
+    float slope = min_f(fabsf(x), fabsf(y)) / max_f(max_f(fabsf(x), fabsf(y)), 1e-30f);
+    float share = slope * (0.125f + 0.0434f * (1 - slope));
+    share = 0.125f + copysignf(0.125f - share, fabsf(y) - fabsf(x));
+    share = copysignf(0.25f - copysignf(0.25f - share, x), y);
+    return (uint32_t)(int32_t)(share * (1 << TURN_BITS)) & ((1u << TURN_BITS) - 1);
 }
 
 KERNEL(describe_pairs, args, pair)

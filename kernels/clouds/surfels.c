@@ -2,8 +2,6 @@
 
 #include "kernels/math/eigen.h"
 
-#include <stdlib.h>
-
 static uint64_t scramble(uint64_t bits)
 {
     for (int round = 0; round < 3; round++)
@@ -56,32 +54,27 @@ static int normal_bin(Vec3 normal)
     return bin;
 }
 
-typedef struct {
-    double wait;
-    Surfel surfel;
-} Draw;
-
-static int compare_draws(const void *one, const void *other)
-{
-    double a = ((const Draw *)one)->wait, b = ((const Draw *)other)->wait;
-    return (a > b) - (a < b);
-}
-
+/* Each surfel draws a place in a queue, from a stretch that is longer the more common its normal is. */
 Status surfels_shuffle(Arena *arena, Surfels surfels)
 {
-    int counts[NORMAL_BINS] = {0};
-    Draw *draws;
-    TRY(ARENA_NEW(arena, surfels.count, &draws));
+    enum { PLACES = 1 << 16 };
+    int counts[NORMAL_BINS] = {0}, *places, *starts;
+    Surfel *copy;
+    TRY(ARENA_NEW(arena, surfels.count, &places));
+    TRY(ARENA_ZEROED(arena, PLACES + 1, &starts));
+    TRY(ARENA_NEW(arena, surfels.count, &copy));
     for (int i = 0; i < surfels.count; i++)
-        counts[normal_bin(surfels.items[i].normal)]++;
+        counts[places[i] = normal_bin(surfels.items[i].normal)]++;
     for (int i = 0; i < surfels.count; i++) {
-        Vec3 normal = surfels.items[i].normal;
-        double share = vec3_length(normal) > 0 ? (double)counts[normal_bin(normal)] / surfels.count : 1;
-        draws[i] = (Draw){(double)scramble((uint64_t)i) * sqrt(fmax(share, 1.0 / NORMAL_BINS)), surfels.items[i]};
+        copy[i] = surfels.items[i];
+        float share = vec3_length(copy[i].normal) > 0 ? (float)counts[places[i]] / (float)surfels.count : 1;
+        places[i] = (int)((float)(scramble((uint64_t)i) >> 48) * sqrtf(max_f(share, 1.0f / NORMAL_BINS)));
+        starts[places[i] + 1]++;
     }
-    qsort(draws, (size_t)surfels.count, sizeof *draws, compare_draws);
+    for (int place = 0; place < PLACES; place++)
+        starts[place + 1] += starts[place];
     for (int i = 0; i < surfels.count; i++)
-        surfels.items[i] = draws[i].surfel;
+        surfels.items[starts[places[i]]++] = copy[i];
     return STATUS_OK;
 }
 
@@ -107,6 +100,17 @@ Affine surfels_frame(Surfels surfels, bool is_flat, double *radius)
     DVec3 x = dvec3(eigen.vectors[0][0], eigen.vectors[0][1], eigen.vectors[0][2]);
     DVec3 y = is_flat ? dvec3(-x.y, x.x, 0) : dvec3(eigen.vectors[1][0], eigen.vectors[1][1], eigen.vectors[1][2]);
     return affine_from_columns(x, y, dvec3_cross(x, y), centre);
+}
+
+float surfels_outward(Surfels surfels)
+{
+    DVec3 sum = dvec3(0, 0, 0);
+    double flux = 0;
+    for (const Surfel *surfel = surfels.items; surfel < surfels.items + surfels.count; surfel++) {
+        sum = dvec3_add(sum, dvec3_from(surfel->normal));
+        flux += vec3_dot(surfel->normal, surfel->at);
+    }
+    return dvec3_length(sum) > 0.02 * surfels.count ? 0 : flux < 0 ? -1 : 1;
 }
 
 static DVec3 quaternion_rotate(const double *q, DVec3 v)

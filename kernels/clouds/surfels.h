@@ -21,6 +21,9 @@ Status surfels_shuffle(Arena *arena, Surfels surfels);
  */
 Affine surfels_frame(Surfels surfels, bool is_flat, double *radius);
 
+/* 1 or -1 for an even sample of a closed surface whose normals point outward or inward; 0 for an open one. */
+float surfels_outward(Surfels surfels);
+
 /* The rigid motion that brings `from` nearest to `to` (Horn 1987). False if they lie on a line, or in a plane at one
  * point. */
 bool motion_between(const DVec3 *from, const DVec3 *to, int64_t count, bool is_flat, Affine *motion);

@@ -1,9 +1,10 @@
 /* How far each point of an aligned scan is from the surface of the part that it stands for.
  *
  * That is the nearest face which faces the same way as the point, so a dent in a thin wall is not measured to the
- * wall's other side. A point with no such face within `max_distance` is clutter, with one exception. If it lies
+ * wall's other side. A point with no such face within `max_distance` is clutter, with two exceptions. If it lies
  * straight over or under a parallel face, and the scan has not seen that face there, then it is what the scanner saw in
- * its place: a deep defect, unless it is a lone speck. */
+ * its place: a deep defect, unless it is a lone speck. And if it is attached to the part
+ * (kernels/clouds/fit_evidence.h), as where a hole was not drilled, it is measured to the nearest face of all. */
 #pragma once
 
 #include "kernels/query/nearest/facing.h"
@@ -15,6 +16,14 @@ enum {
     DEVIATION_NORMAL,    /* the part's, there */
     DEVIATION_AGREEMENT, /* of a point within `tolerance` of any face: the cosine between their normals */
 };
+
+/* A cloud in a frame of its own, each point of which stands for the surface within a radius. */
+typedef struct {
+    NearestTree tree;
+    PointNormals normals;
+    Affine from_part;
+    float radius_squared; /* 0 if there is no cloud */
+} NearbyCloud;
 
 /* Lengths are in the part's frame. */
 typedef struct {
@@ -29,12 +38,8 @@ typedef struct {
     /* For deep defects, if `deepest` is above 0: */
     float deepest;
     RayTree rays;
-    NearestTree seen; /* feet of answered points, in a frame of their own */
-    PointNormals seen_normals;
-    Affine to_seen;
-    float seen_radius;  /* in that frame */
-    NearestTree sample; /* of the scan, in another */
-    Affine to_sample;
-    float sample_radius;
+    NearbyCloud seen;   /* feet of answered points */
+    NearbyCloud sample; /* of the scan */
+    NearbyCloud attached;
 } DeviationArgs;
 KERNEL_DECLARE(measure_deviation, DeviationArgs);

@@ -64,21 +64,30 @@ DEVICE Foot facing_foot(const DeviationArgs *args, const Site *site, Vec3 normal
     return is_close || nearest.deviation < 0 ? nearest : no_foot();
 }
 
-DEVICE bool was_seen(const DeviationArgs *args, DVec3 place, Vec3 normal)
+DEVICE bool covers(const NearbyCloud *cloud, DVec3 place, Vec3 normal, float least_cosine)
 {
-    return nearest_facing(&args->seen, &args->seen_normals, vec3_from(affine_point(&args->to_seen, place)), normal,
-                          FACING_COSINE, args->seen_radius * args->seen_radius, NO_PRIMITIVE)
+    return nearest_facing(&cloud->tree, &cloud->normals, vec3_from(affine_point(&cloud->from_part, place)), normal,
+                          least_cosine, cloud->radius_squared, NO_PRIMITIVE)
                .position != NO_PRIMITIVE;
 }
 
 DEVICE bool has_company(const DeviationArgs *args, DVec3 point)
 {
-    Vec3 centre = vec3_from(affine_point(&args->to_sample, point));
+    Vec3 centre = vec3_from(affine_point(&args->sample.from_part, point));
     int count = 0;
-    FOR_EACH_WITHIN_RADIUS (other, position, &args->sample, 1, centre, args->sample_radius * args->sample_radius)
+    FOR_EACH_WITHIN_RADIUS (other, position, &args->sample.tree, 1, centre, args->sample.radius_squared)
         if (++count == LEAST_COMPANY)
             return true;
     return false;
+}
+
+/* The attached points' normals may have either sign. */
+DEVICE Foot attached_foot(const DeviationArgs *args, const Site *site, Vec3 normal)
+{
+    for (int sign = -1; sign <= 1; sign += 2)
+        if (covers(&args->attached, site->exact, vec3_scale(normal, (float)sign), PARALLEL_COSINE))
+            return foot_on(args, nearest_within(&args->tree, site->position, INFINITY).position, site->exact, true);
+    return no_foot();
 }
 
 /* Looks inward for the face that a bump hides, and outward for the one that a pit has taken. */
@@ -96,7 +105,7 @@ DEVICE Foot deep_foot(const DeviationArgs *args, const Site *site, Vec3 normal)
                 continue;
             Foot foot = {-(float)hits.distance * vec3_dot(direction, outward),
                          dvec3_add_scaled(site->exact, dvec3_from(direction), hits.distance), outward, 0};
-            if (was_seen(args, foot.at, outward))
+            if (covers(&args->seen, foot.at, outward, FACING_COSINE))
                 return no_foot();
             deep = hits.distance < reach ? foot : deep;
             reach = min_f((float)hits.distance, reach);
@@ -124,6 +133,8 @@ KERNEL(measure_deviation, args, thread)
         }
         if (isnan(foot.deviation) && args->deepest > 0 && vec3_dot(normal, normal) > 0)
             foot = deep_foot(args, &site, normal);
+        if (isnan(foot.deviation) && args->attached.radius_squared > 0)
+            foot = attached_foot(args, &site, normal);
     }
     site_write_f32(chunk, &site, DEVIATION_VALUE, (float)(foot.deviation * args->to_world.m[0][0]));
     site_write_vec3(chunk, &site, DEVIATION_NORMAL, foot.normal);

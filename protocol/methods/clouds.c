@@ -187,7 +187,9 @@ const Method align_method = {
         "The result is `at`, moved, with the target's `crs`. The two may overlap only partly, and the scan may show a "
         "table or a clamp. Matches on the target's boundary, or whose normals oppose, are left out. Of more than "
         "32,768 sites, an even sample is fitted and measured. A pose counts as a fit only if the sites lie on the "
-        "target more closely than surfaces that cross by chance; if none does, the call is `failed_precondition`.",
+        "target more closely than surfaces that cross by chance, and a mesh explains the scanned object around it. The "
+        "call is `failed_precondition` if no pose fits, or if two fit the same sites equally that are not nearly "
+        "symmetric.",
     .fields = align_fields,
     .request_size = sizeof(AlignRequest),
     .computes = true,
@@ -203,7 +205,8 @@ static const Field m3c2_fields[] = {
      "The core points, where change is measured: any object that has sites, such as a raster of the ground, or "
      "`{\"spacing\": s}` for `before` thinned to that. The default is `before`."},
     {FIELD(M3c2Request, normal_radius, FIELD_NUMBER),
-     "A site's normal is fitted to the points of `before` within this, and faces up. It is required unless the sites "
+     "A site's normal is fitted to the points of `before` within this, and faces up. On a wall, within 15° of "
+     "vertical, it faces outward as from `estimate_normals`. It is required unless the sites "
      "have `normals`, which are then used as they are.",
      .range = ABOVE(0)},
     {FIELD(M3c2Request, radius, FIELD_NUMBER), "Of the cylinder along the normal, whose points are averaged.",

@@ -118,13 +118,14 @@ const Method thickness_method = {
     .name = "thickness",
     .summary = "Measure how thick a solid's walls are.",
     .details = "From the point of the surface that is closest to each site, a ray goes inward along the face's normal "
-               "until it leaves the solid. It passes the faces that are buried where bodies overlap.",
+               "until it leaves the solid. Bodies that touch or overlap count as one.",
     .fields = thickness_fields,
     .request_size = sizeof(ThicknessRequest),
     .computes = true,
     .has_parts = true,
-    .outputs =
-        (const Output[]){{"thickness", "f32 [sites]", "The ray's length; NaN if it leaves through a hole."}, {0}},
+    .outputs = (const Output[]){{"thickness", "f32 [sites]",
+                                 "The ray's length; NaN if it leaves through a hole, or starts on a buried face."},
+                                {0}},
     .measure = MEASURE_LENGTHS,
 };
 
@@ -168,7 +169,8 @@ const Method inspect_method = {
         "The scan is aligned as by `align`, and each point is measured to the nearest surface that faces the same "
         "way. Its normals are estimated if it has no sound ones. A point beyond `max_distance` is still measured "
         "if it lies straight over or under a parallel face that the scan does not show there: that is a deep "
-        "pit or a tall bump. The result is the moved scan. With `format: \"html\"` it is a report in one file.",
+        "pit or a tall bump. So is a surface that goes on from the part where the design has none, as over a hole that "
+        "was not drilled. The result is the moved scan. With `format: \"html\"` it is a report in one file.",
     .fields = inspect_fields,
     .request_size = sizeof(InspectRequest),
     .computes = true,

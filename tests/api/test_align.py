@@ -7,7 +7,7 @@ from oracles.nearest import corners_of
 from scipy.spatial.transform import Rotation
 from support.client import refused
 from support.places import facts, public_file
-from support.shapes import box, cube, moved, tube
+from support.shapes import box, cube, joined, moved, tube
 
 
 def scan_of(mesh, count, rng):
@@ -136,6 +136,30 @@ def test_another_part_is_no_fit(geomd, scanned, designed):
     scan = scans.scan_from_one_side(geomd, scans.PARTS[scanned](geomd), np.random.default_rng(0), 10_000)
     with refused("failed_precondition"):
         geomd.align(target=scans.PARTS[designed](geomd), at=scan.points + 200)
+
+
+def test_a_part_that_shares_some_faces_is_no_fit(geomd):
+    """The block's top and two of its sides lie on the bracket, but they go on past it."""
+    scan = scans.scan_from_one_side(geomd, box([130, 80, 60]), np.random.default_rng(0), 10_000)
+    with refused("failed_precondition"):
+        geomd.align(target=scans.PARTS["bracket"](geomd), at=scan.points + 200)
+
+
+@pytest.mark.parametrize("given", ["anywhere", "turned in place"])
+def test_small_holes_decide_the_pose_of_a_plate(geomd, given):
+    rng, part = np.random.default_rng(12), scans.PARTS["holed plate"](geomd)
+    scan = scans.scan_from_one_side(geomd, part, rng, 8000)
+    pose = scans.random_pose(rng) if given == "anywhere" else np.diag([-1.0, -1, 1, 1])
+    found = geomd.align(target=part, at=moved(scan.points, pose)).summary["transform"] @ pose
+    np.testing.assert_allclose(found, np.eye(4), atol=0.1)
+
+
+def test_a_corner_that_the_target_has_twice_is_refused(geomd):
+    rng, part = np.random.default_rng(0), joined(box([100, 60, 30]), box([40, 45, 50], [110, 0, 0]))
+    corner = scan_of(part, 60_000, rng)
+    corner = corner[np.linalg.norm(corner, axis=1) < 28]
+    with refused("failed_precondition", saying="equally well"):
+        geomd.align(target=part, at=moved(corner, scans.random_pose(rng, 1000)))
 
 
 def hills(rng, low, high):

@@ -10,7 +10,7 @@ from bench import scans
 from PIL import Image
 from scipy.spatial import KDTree
 from support.client import Upload, refused
-from support.shapes import box, moved
+from support.shapes import box, joined, moved
 
 SHEET, BLOCK = box([100, 60, 1]), box([100, 60, 30])
 
@@ -67,6 +67,16 @@ def test_a_defect_beyond_max_distance_does_not_pass(geomd, part, height):
     answer = geomd.inspect(part=part, scan=facing_up(scan), tolerance=0.1, max_distance=1, align=False)
     assert not answer.summary["passed"]
     np.testing.assert_allclose(answer["deviation"][radius < 8], height, atol=1e-4)
+
+
+@pytest.mark.parametrize("fault", ["no holes", "too long", None])
+def test_what_goes_on_from_the_part_is_measured_and_a_vise_is_not(geomd, fault):
+    design = scans.PARTS["holed plate"](geomd) if fault == "no holes" else BLOCK
+    jaws = [box([120, 70, 24], [-10, y, 0]) for y in (-70, 60)]
+    made = {"no holes": box([100, 60, 3], [-50, -30, -1.5]), "too long": box([115, 60, 30]), None: joined(BLOCK, *jaws)}
+    scan = scans.scan_from_one_side(geomd, made[fault], np.random.default_rng(2), 40_000, noise=0.02)
+    summary = geomd.inspect(part=design, scan=scan.points, tolerance=0.1, align=False).summary
+    assert summary["passed"] == (fault is None)
 
 
 def test_what_hangs_over_a_scanned_face_is_clutter(geomd):

@@ -5,7 +5,9 @@ import io
 import time
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 from support.client import ApiError
+from support.places import DATA
 from support.shapes import moved
 from support.surfaces import volume
 
@@ -45,20 +47,45 @@ def open3d_pose(target, points):
     return registration.registration_icp(moving, fixed, 0.4 * voxel, rough.transformation, to_planes()).transformation
 
 
-def recovery_rows(bench, name):
-    """Each trial has its own view, noise and pose. Open3D gets five times the noise as its margin."""
-    daemon, trials, noise = bench.daemon, bench.sized(100, 2), 0.05
-    part = scans.PARTS[name](daemon)
+def simulated_trials(daemon, name):
+    """Each has its own view and noise. A right pose puts the scanned places on the part, to twice the noise."""
+    part, noise = scans.PARTS[name](daemon), 0.05
     target = daemon.store(part)
+
+    def trial(rng, _):
+        scan = scans.scan_from_one_side(daemon, part, rng, noise=noise)
+        return scan.points, lambda pose: scans.misfit(daemon, target, scan, pose) / (2 * noise)
+
+    return f"{name} on a table", target, trial
+
+
+def bunny_trials(daemon):
+    """The real scans in turn, in millimetres. A pose is right if no point is 1 mm from where `bun.conf` puts it."""
+    placed = []
+    for _, name, *pose in map(str.split, filter(str.strip, (DATA / "points/bun.conf").read_text().splitlines())):
+        if (path := DATA / "points" / name).exists():
+            points, pose = daemon.get(object=path)["points"], np.array(pose, float)
+            placed.append(1000 * (Rotation.from_quat(pose[3:]).inv().apply(points) + pose[:3]))
+
+    def trial(_, number):
+        points = placed[number % len(placed)]
+        return points, lambda pose: np.linalg.norm(moved(points, pose) - points, axis=1).max()
+
+    return "the bunny's real scans", daemon.store(DATA / "meshes/bunny.ply"), trial
+
+
+def recovery_rows(bench, name, target, trial):
+    """`trial` gives points in place, and a pose's error as a share of what is allowed. Open3D gets 2.5 times that."""
+    daemon, trials = bench.daemon, bench.sized(100, 2)
     samples = daemon.sample(mesh=target, spacing=0.7).result if importlib.util.find_spec("open3d") else None
     ours, theirs, wrong, our_ms, their_ms = 0, 0, 0, [], []
     for seed in range(trials):
         rng = np.random.default_rng(seed)
-        scan, pose = scans.scan_from_one_side(daemon, part, rng, noise=noise), scans.random_pose(rng)
-        points = moved(scan.points, pose)
+        (in_place, error_of), pose = trial(rng, seed), scans.random_pose(rng)
+        points = moved(in_place, pose)
         try:
             answer = daemon.align(target=target, at=points)
-            is_right = scans.misfit(daemon, target, scan, answer.summary["transform"] @ pose) < 2 * noise
+            is_right = error_of(answer.summary["transform"] @ pose) < 1
             ours, wrong = ours + is_right, wrong + (not is_right)
             our_ms.append(answer.usage["compute_ms"])
         except ApiError as error:
@@ -68,23 +95,19 @@ def recovery_rows(bench, name):
             began = time.perf_counter()
             found = open3d_pose(samples, points)
             their_ms.append(1e3 * (time.perf_counter() - began))
-            theirs += scans.misfit(daemon, target, scan, found @ pose) < 5 * noise
+            theirs += error_of(found @ pose) < 2.5
 
     def peer(value):
         return measured("Open3D", value) if samples else {}
 
-    case, check = (
-        f"align, {name} on a table: {trials} poses, recovered",
-        f"{wrong} wrong; {trials - ours - wrong} refused",
-    )
     yield Row(
-        case,
+        f"align, {name}: {trials} poses, recovered",
         100 * ours / trials,
         "%",
         higher_is_better=True,
         **peer(100 * theirs / trials),
-        check=check,
-        correct=wrong <= 0.02 * trials,
+        check=f"{wrong} wrong; {trials - ours - wrong} refused",
+        correct=wrong == 0,
     )
     yield Row("the time of one", np.median(our_ms), **peer(np.median(their_ms or [0])))
 
@@ -135,4 +158,6 @@ def measure(bench):
     yield offset_row(bench, mesh)
     yield picture_row(bench)
     for name in scans.PARTS:
-        yield from recovery_rows(bench, name)
+        yield from recovery_rows(bench, *simulated_trials(bench.daemon, name))
+    if (DATA / "points/bun.conf").exists():
+        yield from recovery_rows(bench, *bunny_trials(bench.daemon))

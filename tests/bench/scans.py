@@ -35,10 +35,17 @@ def bracket(x, y, z):
     return np.max([sheet, 7 - np.hypot(x - 25, y - 8), 5 - np.hypot(y + 6, z - 6)], 0)
 
 
+def holed_plate(x, y, z):
+    """3 thick. Only three small holes tell its four poses apart."""
+    holes = [radius - np.hypot(x - at_x, y - at_y) for radius, at_x, at_y in [(4, 30, 15), (3, -35, -12), (3, -10, 18)]]
+    return np.max([slab((x, 50), (y, 30), (z, 1.5)), *holes], 0)
+
+
 PARTS = {
     "smooth": lambda _: blob(64) | {"vertices": 42 * blob(64)["vertices"].astype("f8")},
     "flange": lambda daemon: carved(daemon, flange, [50, 50, 15]),
     "bracket": lambda daemon: carved(daemon, bracket, [50, 25, 20]),
+    "holed plate": lambda daemon: carved(daemon, holed_plate, [50, 30, 2]),
     "plate": lambda _: box([100, 60, 3]),
     "shaft": lambda _: tube(15, 100, 96, [True, True]),
 }

@@ -491,7 +491,8 @@ class Methods:
         The result is `at`, moved, with the target's `crs`. The two may overlap only partly, and the scan may show a
         table or a clamp. Matches on the target's boundary, or whose normals oppose, are left out. Of more than 32,768
         sites, an even sample is fitted and measured. A pose counts as a fit only if the sites lie on the target more
-        closely than surfaces that cross by chance; if none does, the call is `failed_precondition`.
+        closely than surfaces that cross by chance, and a mesh explains the scanned object around it. The call is
+        `failed_precondition` if no pose fits, or if two fit the same sites equally that are not nearly symmetric.
 
         Parameters
         ----------
@@ -566,8 +567,9 @@ class Methods:
             The core points, where change is measured: any object that has sites, such as a raster of the ground, or
             `{"spacing": s}` for `before` thinned to that. The default is `before`.
         normal_radius
-            A site's normal is fitted to the points of `before` within this, and faces up. It is required unless the
-            sites have `normals`, which are then used as they are.
+            A site's normal is fitted to the points of `before` within this, and faces up. On a wall, within 15° of
+            vertical, it faces outward as from `estimate_normals`. It is required unless the sites have `normals`, which
+            are then used as they are.
         radius
             Of the cylinder along the normal, whose points are averaged.
         depth
@@ -1027,7 +1029,7 @@ class Methods:
         """Measure how thick a solid's walls are.
 
         From the point of the surface that is closest to each site, a ray goes inward along the face's normal until it
-        leaves the solid. It passes the faces that are buried where bodies overlap.
+        leaves the solid. Bodies that touch or overlap count as one.
 
         Parameters
         ----------
@@ -1042,7 +1044,7 @@ class Methods:
         Outputs
         -------
         thickness : f32 [sites]
-            The ray's length; NaN if it leaves through a hole.
+            The ray's length; NaN if it leaves through a hole, or starts on a buried face.
         """
         return self._invoke("thickness", locals())
 
@@ -1062,7 +1064,8 @@ class Methods:
 
         The scan is aligned as by `align`, and each point is measured to the nearest surface that faces the same way.
         Its normals are estimated if it has no sound ones. A point beyond `max_distance` is still measured if it lies
-        straight over or under a parallel face that the scan does not show there: that is a deep pit or a tall bump. The
+        straight over or under a parallel face that the scan does not show there: that is a deep pit or a tall bump. So
+        is a surface that goes on from the part where the design has none, as over a hole that was not drilled. The
         result is the moved scan. With `format: "html"` it is a report in one file.
 
         Parameters

@@ -119,7 +119,7 @@ static void plan_memory(Job *job, const AlignRequest *request, const Prepared *p
         normals.held_bytes = target_normals_bytes(target);
     int64_t count = object_site_count(prepared->sample);
     size_t held = tree.held_bytes + (target->corners == 1 ? (size_t)target->count * sizeof(Neighborhood) : 0);
-    size_t working = sample_bytes(job, prepared, TARGET_SAMPLE) +
+    size_t working = surfel_grid_bytes(TARGET_SAMPLE) +
                      max_size(sample_bytes(job, prepared, count), pose_find_bytes((int)count, searches(request)));
     size_t bytes = max_size(normals.setup_bytes, normals.held_bytes + max_size(tree.setup_bytes, held + working));
     job->plan = (Plan){bytes, bytes, object_bytes(request->at), tree.setup_ms + normals.setup_ms + 50};
@@ -133,7 +133,7 @@ static Status align_plan(Job *job, const AlignRequest *request)
     TRY(target_open(request->target, "target", NULL, &prepared->target.tree.target));
     /* The few vertices of a designed part say little of its faces. */
     if (request->at->kind == KIND_MESH && object_site_count(request->at) < FEW_VERTICES && request->max_iterations > 0)
-        TRY(sample_of_surface(&job->arena, request->at, TARGET_SAMPLE, &prepared->sample));
+        TRY(sample_of_surface(&job->arena, request->at, TARGET_SAMPLE, &prepared->sample, NULL));
     if (!prepared->sample || object_site_count(prepared->sample) == 0)
         TRY(sample_of_sites(&job->arena, request->at, SCAN_SAMPLE, &prepared->sample, &prepared->strays));
     if (object_site_count(prepared->sample) == 0)
@@ -251,12 +251,6 @@ static Status gather(Compute *compute, const NeighborhoodsArgs *cloud, int count
     return STATUS_OK;
 }
 
-static IcpTarget icp_target_of(const NeighborhoodsArgs *cloud, const Texture *texture)
-{
-    return (IcpTarget){
-        cloud->tree, {cloud->normals, affine_identity()}, cloud->by_index, (float)(0.6 * texture->radius)};
-}
-
 /* The sample is examined in a frame of its own, since it may be of any size. It ends centred, at the target's scale. */
 static Status open_scan(Compute *compute, const Prepared *prepared, PoseProblem *problem, Texture *texture)
 {
@@ -297,7 +291,8 @@ static Status build_neighborhoods(Job *job, const void *context, void *value)
     return measure_neighborhoods(job->compute, cloud);
 }
 
-static Status open_cloud_target(Job *job, const Prepared *prepared, PoseProblem *problem, Texture *texture)
+static Status open_cloud_target(Job *job, const Prepared *prepared, PoseProblem *problem, Texture *texture,
+                                double *spacing)
 {
     const Target *target = &prepared->target.tree.target;
     const Array *given = object_find(target->object, "normals");
@@ -314,7 +309,9 @@ static Status open_cloud_target(Job *job, const Prepared *prepared, PoseProblem 
 
     Surfels *sample = &problem->target_sample;
     TRY(gather(job->compute, &cloud, (int)min_i64(tree->count, TARGET_SAMPLE), sample, texture));
-    problem->target = icp_target_of(&cloud, texture);
+    problem->target =
+        (IcpTarget){cloud.tree, {cloud.normals, affine_identity()}, cloud.by_index, (float)(0.6 * texture->radius)};
+    *spacing = texture->spacing * pow((double)tree->count / sample->count, prepared->is_flat ? 1 : 0.5);
     int kept = 0;
     for (int i = 0; i < sample->count; i++)
         if (dbox_holds((DBox){dvec3(-1, -1, -1), dvec3(1, 1, 1)}, dvec3_from(sample->items[i].at)))
@@ -323,31 +320,30 @@ static Status open_cloud_target(Job *job, const Prepared *prepared, PoseProblem 
     return STATUS_OK;
 }
 
-static Status open_surface_target(Job *job, const Prepared *prepared, PoseProblem *problem)
+static Status open_surface_target(Job *job, const Prepared *prepared, PoseProblem *problem, double *spacing)
 {
     const Target *target = &prepared->target.tree.target;
     const NearestTree *tree;
     Object *sample;
     TRY(target_tree(job, &prepared->target.tree, &tree));
     problem->target = (IcpTarget){*tree};
-    TRY(sample_of_surface(&job->compute->arena, target->object, TARGET_SAMPLE, &sample));
+    compute_stage(job->compute, "sample target");
+    TRY(sample_of_surface(&job->compute->arena, target->object, TARGET_SAMPLE, &sample, spacing));
+    *spacing *= target->scale;
     return surfels_of(&job->compute->arena, sample, &target->to_local, &problem->target_sample);
 }
 
 static Status open_target(Job *job, const Prepared *prepared, PoseProblem *problem, Texture *texture)
 {
     bool is_cloud = prepared->target.tree.target.corners == 1;
-    TRY(is_cloud ? open_cloud_target(job, prepared, problem, texture) : open_surface_target(job, prepared, problem));
+    double spacing; /* of the sample */
+    TRY(is_cloud ? open_cloud_target(job, prepared, problem, texture, &spacing)
+                 : open_surface_target(job, prepared, problem, &spacing));
     if (problem->target_sample.count == 0)
         return INVALID_FIELD("target", "has no area, so there is nothing to align to");
-    NeighborhoodsArgs sample;
-    Texture of_sample;
-    compute_stage(job->compute, "sample target");
-    TRY(open_sample(job->compute, problem->target_sample, prepared->is_flat, &sample));
-    TRY(gather(job->compute, &sample, min_i(problem->target_sample.count, 1024), &(Surfels){0}, &of_sample));
-    problem->sampled_target = icp_target_of(&sample, &of_sample);
+    Surfels sample = problem->target_sample;
     problem->sampled_target.is_solid = !is_cloud;
-    return STATUS_OK;
+    return surfel_grid_build(job->compute, sample.items, sample.count, spacing, &problem->sampled_target);
 }
 
 /* ---- The answer ---- */
@@ -362,6 +358,13 @@ static Status require_fit(const AlignRequest *request, const Prepared *prepared,
         return STATUS_OK;
     if (sizes_suggest_units(ratio) && (!found->is_fit || (is_speck && searches(request))))
         return refuse_units(request, ratio);
+    if (found->is_fit && found->is_ambiguous)
+        return FAIL(
+            STATUS_FAILED_PRECONDITION,
+            "the scan fits equally well at two places of the %s that are not symmetric, so it shows too little to "
+            "tell its pose; scan more of it, or %s",
+            request->for_inspection ? "part" : "target",
+            request->for_inspection ? "place it with `align` and its `pairs` first" : "give picked `pairs`");
     if (found->is_fit || request->max_iterations == 0)
         return STATUS_OK;
     if (request->for_inspection)
@@ -390,6 +393,31 @@ static void report(Job *job, const PoseProblem *problem, const PoseFound *found,
                       "`units` if not.");
     if (!found->converged && found->iterations > 0)
         JOB_WARN(job, "The alignment was still moving; raise max_iterations.");
+}
+
+static Status collect_attached(Job *job, const PoseProblem *problem, const PoseFound *found, ScanFacts *facts)
+{
+    const Target *target = &((const Prepared *)job->prepared)->target.tree.target;
+    int64_t count = 0;
+    for (int i = 0; i < problem->scan.count; i++)
+        count += found->roles[i] == POINT_ATTACHED;
+    if (count == 0)
+        return STATUS_OK;
+    Object *attached;
+    DVec3 *points;
+    Vec3 *normals;
+    TRY(object_new_in(&job->arena, KIND_CLOUD, &attached));
+    TRY(object_add(attached, "points", ARRAY_OF(DTYPE_F64, count, 3), &points));
+    TRY(object_add(attached, "normals", ARRAY_OF(DTYPE_F32, count, 3), &normals));
+    for (int i = 0; i < problem->scan.count; i++)
+        if (found->roles[i] == POINT_ATTACHED) {
+            Surfel point = problem->scan.items[i];
+            *points++ = affine_point(&target->to_world, affine_point(&found->move, dvec3_from(point.at)));
+            *normals++ = vec3_from(affine_vector(&found->move, dvec3_from(point.normal)));
+        }
+    facts->attached = attached;
+    facts->attached_spacing = problem->scan_spacing / target->scale;
+    return STATUS_OK;
 }
 
 /* The moved scan is where the target is. One that was converted on its way in is converted back instead. */
@@ -422,6 +450,7 @@ static Status align_run(Job *job, const AlignRequest *request, Object *result)
     problem.trusts_signs =
         of_scan.has_sound_normals && (target->corners == 3 || object_find(request->target, "normals"));
     problem.noise = hypot(of_scan.noise, of_target.noise);
+    problem.scan_spacing = of_scan.spacing;
     double spacing = target->corners == 1 ? fmin(of_scan.spacing, of_target.spacing) : of_scan.spacing;
     problem.inlier_distance = fmax(fmin(3 * problem.noise + spacing / 2, problem.max_distance), 1e-6);
 
@@ -443,6 +472,8 @@ static Status align_run(Job *job, const AlignRequest *request, Object *result)
     prepared->facts = (ScanFacts){fmin(of_scan.noise, found.rms) / target->scale,
                                   pow(of_scan.spacing / target->scale, 2) * sampled_share,
                                   of_scan.has_sound_normals ? found.sign : 0};
+    if (request->for_inspection)
+        TRY(collect_attached(job, &problem, &found, &prepared->facts));
     compute_stage(job->compute, "move");
     TRY(object_move(request->at, &transform, result));
     return take_place(job, request, result);

@@ -27,11 +27,13 @@ Status refuse_units(const AlignRequest *request, double ratio)
     for (int i = 1; i < COUNT_OF(usual); i++)
         if (fabs(log(ratio / usual[i].ratio)) < fabs(log(ratio / usual[best].ratio)))
             best = i;
+    /* A table around the part can make inches look like centimetres. */
+    const char *other = ratio < 7 || ratio > 40 ? "" : best == 1 ? " (or \"cm\")" : " (or \"in\")";
     const char *scan = request->for_inspection ? "scan" : "at", *target = request->for_inspection ? "part" : "target";
     return INVALID_FIELD(
         request->for_inspection ? "scan.units" : "at.units",
         "the scan is %.3g times %s than the %s and does not fit it, so their units probably differ; if "
-        "the scan is in %s and the %s in %s, give `%s.units` as \"%s\" and `%s.units` as \"%s\"",
+        "the scan is in %s and the %s in %s, give `%s.units` as \"%s\"%s and `%s.units` as \"%s\"",
         fmax(ratio, 1 / ratio), ratio > 1 ? "smaller" : "larger", target, usual[best].scan, target, usual[best].target,
-        scan, usual[best].scan, target, usual[best].target);
+        scan, usual[best].scan, other, target, usual[best].target);
 }

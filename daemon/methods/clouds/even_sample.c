@@ -78,7 +78,13 @@ static DVec3 point_within(Positions vertices, const int32_t *corners, int corner
     return dvec3_add_scaled(a, dvec3_sub(far, a), corner_count == 3 ? sqrt(along) : along);
 }
 
-Status sample_of_surface(Arena *arena, const Object *object, int64_t count, Object **sample)
+/* Sample i lies at i + ½ of `count` equal stretches. */
+static int64_t samples_before(double place, double total, int64_t count)
+{
+    return count ? (int64_t)(place / total * (double)count + 0.5) : 0;
+}
+
+Status sample_of_surface(Arena *arena, const Object *object, int64_t count, Object **sample, double *spacing)
 {
     const Array *indices = object_find(object, object->kind == KIND_MESH ? "faces" : "segments");
     Positions vertices;
@@ -87,28 +93,41 @@ Status sample_of_surface(Arena *arena, const Object *object, int64_t count, Obje
     const int32_t *corners = array_data(indices);
     int64_t elements = indices->shape[0];
     int corner_count = (int)indices->shape[1];
-    double *sizes, total = 0;
+    enum { PIECES = 64 };
+    double *sizes, starts[PIECES + 1] = {0};
     TRY(ARENA_NEW(arena, elements, &sizes));
 #pragma omp parallel for if (elements > 65536)
-    for (int64_t i = 0; i < elements; i++)
-        sizes[i] = dvec3_length(sized_normal(vertices, corners + i * corner_count, corner_count));
-    for (int64_t i = 0; i < elements; i++)
-        total += sizes[i];
+    for (int piece = 0; piece < PIECES; piece++) {
+        double sum = 0;
+        for (int64_t i = elements * piece / PIECES; i < elements * (piece + 1) / PIECES; i++)
+            sum += sizes[i] = dvec3_length(sized_normal(vertices, corners + i * corner_count, corner_count));
+        starts[piece + 1] = sum;
+    }
+    for (int piece = 0; piece < PIECES; piece++)
+        starts[piece + 1] += starts[piece];
+    double total = starts[PIECES];
 
+    if (spacing)
+        *spacing = corner_count == 3 ? sqrt(total / 2 / (double)count) : total / (double)count;
     DVec3 *points, *normals;
     count = isnormal(total) ? count : 0;
     TRY(object_new_in(arena, KIND_CLOUD, sample));
     TRY(object_add(*sample, "points", ARRAY_OF(DTYPE_F64, count, 3), &points));
     TRY(object_add(*sample, "normals", ARRAY_OF(DTYPE_F64, count, 3), &normals));
-    double before = 0;
-    for (int64_t i = 0, element = 0; i < count; i++) {
-        double place = ((double)i + 0.5) / (double)count * total;
-        while (element + 1 < elements && before + sizes[element] <= place)
-            before += sizes[element++];
-        const int32_t *own = corners + element * corner_count;
-        points[i] = point_within(vertices, own, corner_count, (place - before) / sizes[element],
-                                 fraction_of(i, 0.6180339887498949));
-        normals[i] = dvec3_unit(sized_normal(vertices, own, corner_count));
+#pragma omp parallel for if (elements > 65536)
+    for (int piece = 0; piece < PIECES; piece++) {
+        int64_t element = elements * piece / PIECES, last = elements * (piece + 1) / PIECES - 1;
+        double before = starts[piece];
+        for (int64_t i = samples_before(before, total, count); i < samples_before(starts[piece + 1], total, count);
+             i++) {
+            double place = ((double)i + 0.5) / (double)count * total;
+            while (element < last && before + sizes[element] <= place)
+                before += sizes[element++];
+            const int32_t *own = corners + element * corner_count;
+            double along = sizes[element] > 0 ? fmin(fmax((place - before) / sizes[element], 0), 1) : 0;
+            points[i] = point_within(vertices, own, corner_count, along, fraction_of(i, 0.6180339887498949));
+            normals[i] = dvec3_unit(sized_normal(vertices, own, corner_count));
+        }
     }
     return STATUS_OK;
 }

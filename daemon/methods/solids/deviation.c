@@ -18,14 +18,15 @@ const Method deviation_method = {
 };
 
 typedef struct {
-    TreeRecipe part, seen, sample;
+    TreeRecipe part, seen, sample, attached;
 } Prepared;
 
-static void add_needs(SitesQuery *query, const SitesQuery *more)
+static Status plan_cloud(const Job *job, const Object *cloud, bool with_normals, TreeRecipe *recipe, SitesQuery *query)
 {
-    query->setup_bytes = max_size(query->setup_bytes, query->held_bytes + more->setup_bytes);
-    query->held_bytes += more->held_bytes;
-    query->setup_ms += more->setup_ms;
+    TRY(target_open(cloud, "scan", NULL, &recipe->target));
+    target_tree_plan_more(job, recipe, query);
+    query->held_bytes += with_normals ? target_normals_bytes(&recipe->target) : 0;
+    return STATUS_OK;
 }
 
 static Status deviation_plan(Job *job, const DeviationRequest *request)
@@ -45,38 +46,42 @@ static Status deviation_plan(Job *job, const DeviationRequest *request)
                                     [DEVIATION_AGREEMENT] = {DTYPE_F32}},
                         .site_ns = 3};
     target_tree_plan(job, &prepared->part, &query);
-    if (request->seen) {
-        SitesQuery of_rays = {0}, of_seen = {0}, of_sample = {0};
-        TRY(target_open(request->seen, "scan", NULL, &prepared->seen.target));
-        scene_plan(job, &prepared->part.target, &of_rays);
-        target_tree_plan(job, &prepared->seen, &of_seen);
-        TRY(target_open(request->sample, "scan", NULL, &prepared->sample.target));
-        target_tree_plan(job, &prepared->sample, &of_sample);
-        add_needs(&query, &of_sample);
-        add_needs(&query, &of_rays);
-        add_needs(&query, &of_seen);
-        query.held_bytes += target_normals_bytes(&prepared->seen.target);
-    }
+    if (!request->seen)
+        return sites_plan(job, &query);
+    SitesQuery of_rays = {0};
+    TRY(plan_cloud(job, request->sample, false, &prepared->sample, &query));
+    scene_plan(job, &prepared->part.target, &of_rays);
+    query.setup_bytes = max_size(query.setup_bytes, query.held_bytes + of_rays.setup_bytes);
+    query.held_bytes += of_rays.held_bytes;
+    query.setup_ms += of_rays.setup_ms;
+    TRY(plan_cloud(job, request->seen, true, &prepared->seen, &query));
+    if (request->attached)
+        TRY(plan_cloud(job, request->attached, true, &prepared->attached, &query));
     return sites_plan(job, &query);
+}
+
+static Status open_cloud(Job *job, const TreeRecipe *recipe, double radius, bool with_normals, NearbyCloud *cloud)
+{
+    const Target *part = &((const Prepared *)job->prepared)->part.target, *own = &recipe->target;
+    const NearestTree *tree;
+    TRY(target_tree(job, recipe, &tree));
+    *cloud = (NearbyCloud){*tree,
+                           {.to_local = affine_identity()},
+                           affine_compose(&own->to_local, &part->to_world),
+                           (float)pow(radius * own->scale, 2)};
+    return with_normals ? target_normals(job, own, &cloud->normals.given) : STATUS_OK;
 }
 
 static Status open_seen(Job *job, const DeviationRequest *request, DeviationArgs *args)
 {
     const Prepared *prepared = job->prepared;
-    const Target *part = &prepared->part.target, *seen = &prepared->seen.target;
-    const NearestTree *tree;
-    TRY(target_tree(job, &prepared->sample, &tree));
-    args->sample = *tree;
-    args->to_sample = affine_compose(&prepared->sample.target.to_local, &part->to_world);
-    args->sample_radius = (float)(2 * request->seen_radius * prepared->sample.target.scale);
-    TRY(scene_tree(job, part, &args->rays));
-    TRY(target_tree(job, &prepared->seen, &tree));
-    args->seen = *tree;
-    args->seen_normals.to_local = affine_identity();
-    args->to_seen = affine_compose(&seen->to_local, &part->to_world);
-    args->seen_radius = (float)(request->seen_radius * seen->scale);
+    const Target *part = &prepared->part.target;
     args->deepest = (float)(DEEPEST * dvec3_length(dbox_size(part->box)) * part->scale);
-    return target_normals(job, seen, &args->seen_normals.given);
+    TRY(open_cloud(job, &prepared->sample, 2 * request->seen_radius, false, &args->sample));
+    TRY(scene_tree(job, part, &args->rays));
+    TRY(open_cloud(job, &prepared->seen, request->seen_radius, true, &args->seen));
+    return request->attached ? open_cloud(job, &prepared->attached, request->attached_radius, true, &args->attached)
+                             : STATUS_OK;
 }
 
 static Status deviation_run(Job *job, const DeviationRequest *request, Object *result)

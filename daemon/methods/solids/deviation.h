@@ -14,6 +14,9 @@ typedef struct {
     const Object *seen;   /* a cloud of places on the part, with its normals; or NULL, to seek no deep defects */
     const Object *sample; /* the points of the scan that they came from, and the others that were tried */
     double seen_radius;   /* that each of them stands for */
+
+    const Object *attached; /* see ScanFacts; it is used only with `seen` */
+    double attached_radius;
 } DeviationRequest;
 
 /* Its outputs are `deviation`, `foot`, `foot_normal` and `agreement`. */

@@ -63,6 +63,8 @@ static Status align_scan(Inspection *work)
     TRY(step_run(work->alignment, 0.4));
     work->scan = work->alignment->result;
     work->facts = align_scan_facts(work->alignment);
+    work->measuring.attached = work->facts.attached;
+    work->measuring.attached_radius = SEEN_SPACINGS * work->facts.attached_spacing;
     return STATUS_OK;
 }
 
@@ -164,7 +166,7 @@ static Status find_seen(Inspection *work)
 static Status measure_coverage(Inspection *work)
 {
     Object *places;
-    TRY(sample_of_surface(&work->job->arena, work->request->part, COVERAGE_SAMPLE, &places));
+    TRY(sample_of_surface(&work->job->arena, work->request->part, COVERAGE_SAMPLE, &places, NULL));
     DVec3 *normals = array_data(object_find(places, "normals"));
     for (int64_t i = 0; i < object_site_count(places); i++)
         normals[i] = dvec3_scale(normals[i], work->measuring.outward);
@@ -243,10 +245,12 @@ static Status add_report(Inspection *work, Object *result)
     return object_set_meta(result, "inspection", report);
 }
 
-static Status inspect_run(Job *job, const InspectRequest *request, Object *result)
+static Status inspect_run(Job *job, const InspectRequest *given, Object *result)
 {
+    InspectRequest solid = *given;
+    const InspectRequest *request = &solid;
     MeshMeasures part;
-    TRY(mesh_measure(request->part, &part));
+    TRY(mesh_as_solid(&job->arena, &solid.part, &part));
     Inspection work = {job, request,
                        .measuring = {request->part, .tolerance = request->tolerance,
                                      .max_distance = isnan(request->max_distance)
