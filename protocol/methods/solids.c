@@ -157,7 +157,7 @@ static const Output inspect_figures[] = {
     {"coverage", "number",
      "The share of the part's surface that the scan has seen. The verdict says nothing of the rest."},
     {"transform", "[4, 4]", "The move of the scan.", .role = ROLE_MOVES_SITES},
-    {"unconstrained", "integer", "How many motions the shapes leave free, as from `align`."},
+    {"unconstrained", "integer", "How many motions the shapes leave free, as the method `align` counts them."},
     {"max_distance", "number", "The one that was used."},
     {0},
 };
@@ -166,7 +166,8 @@ const Method inspect_method = {
     .name = "inspect",
     .summary = "Compare a scan with its design, and say whether the part passes.",
     .details =
-        "The scan is aligned as by `align`, and each point is measured to the nearest surface that faces the same "
+        "The scan is placed by the method `align`, and each point is measured to the nearest surface that faces the "
+        "same "
         "way. Its normals are estimated if it has no sound ones. A point beyond `max_distance` is still measured "
         "if it lies straight over or under a parallel face that the scan does not show there: that is a deep "
         "pit or a tall bump. So is a surface that goes on from the part where the design has none, as over a hole that "

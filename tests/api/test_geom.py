@@ -108,6 +108,7 @@ def test_mistakes_are_named_and_cost_no_file(geom, folder, arguments, code, sayi
 def test_help_comes_from_the_table(geom):
     assert "project-points" in geom("--help")
     assert "--target-transform ARRAY" in geom("project-points", "--help")
+    assert "by the method `align`" in geom("inspect", "--help")  # which also has a flag of that name
 
 
 def test_a_terminal_shows_progress_and_ctrl_c_cancels(geomd):

@@ -1062,11 +1062,11 @@ class Methods:
     ) -> Any:
         """Compare a scan with its design, and say whether the part passes.
 
-        The scan is aligned as by `align`, and each point is measured to the nearest surface that faces the same way.
-        Its normals are estimated if it has no sound ones. A point beyond `max_distance` is still measured if it lies
-        straight over or under a parallel face that the scan does not show there: that is a deep pit or a tall bump. So
-        is a surface that goes on from the part where the design has none, as over a hole that was not drilled. The
-        result is the moved scan. With `format: "html"` it is a report in one file.
+        The scan is placed by the method `align`, and each point is measured to the nearest surface that faces the same
+        way. Its normals are estimated if it has no sound ones. A point beyond `max_distance` is still measured if it
+        lies straight over or under a parallel face that the scan does not show there: that is a deep pit or a tall
+        bump. So is a surface that goes on from the part where the design has none, as over a hole that was not drilled.
+        The result is the moved scan. With `format: "html"` it is a report in one file.
 
         Parameters
         ----------
@@ -1108,7 +1108,7 @@ class Methods:
         transform : [4, 4]
             The move of the scan.
         unconstrained : integer
-            How many motions the shapes leave free, as from `align`.
+            How many motions the shapes leave free, as the method `align` counts them.
         max_distance : number
             The one that was used.
         """

@@ -364,13 +364,14 @@ static Status require_fit(const AlignRequest *request, const Prepared *prepared,
             "the scan fits equally well at two places of the %s that are not symmetric, so it shows too little to "
             "tell its pose; scan more of it, or %s",
             request->for_inspection ? "part" : "target",
-            request->for_inspection ? "place it with `align` and its `pairs` first" : "give picked `pairs`");
+            request->for_inspection ? "place it with the method `align` and its `pairs` first" : "give picked `pairs`");
     if (found->is_fit || request->max_iterations == 0)
         return STATUS_OK;
     if (request->for_inspection)
-        return FAIL(STATUS_FAILED_PRECONDITION,
-                    "no pose was found in which the scan fits the part; check that it shows this part and crop what "
-                    "surrounds it, or place it with `align` and its `pairs`, and inspect that with `align` off");
+        return FAIL(
+            STATUS_FAILED_PRECONDITION,
+            "no pose was found in which the scan fits the part; check that it shows this part and crop what "
+            "surrounds it, or place it with the method `align` and its `pairs`, and inspect that with `align` false");
     return FAIL(STATUS_FAILED_PRECONDITION,
                 "no pose was found in which `min_overlap` (%g) of the sites fit the target; the best brought %.2g of "
                 "them near it%s. Check that they show the same thing, %s",
