@@ -34,6 +34,14 @@ def control(sites=SITES, seed=0, truth=TRUTH):
     return {"position": position, "sigma": 0.01, "marks": marks, "check": np.arange(len(sites)) >= 9}
 
 
+def gcp_list(survey):
+    rows = [
+        "{} {} {} {} {} DJI_{:04}.JPG gcp{}".format(*survey["position"][point], *pixel, image, point)
+        for point, image, pixel in zip(*survey["marks"].values())
+    ]
+    return Upload("gcp_list.txt", "\n".join(["EPSG:32632", *rows]).encode())
+
+
 def worst_miss(answer, truth=TRUTH):
     return np.abs(answer["points"] - UTM - truth["points"]).max()
 
@@ -57,6 +65,52 @@ def test_a_bad_fix_changes_nothing(geomd, blunder):
     assert answer.summary["rejected"] == {"control": [], "priors": [3]} and "fix 3" in answer.summary["warnings"][0]
     np.testing.assert_allclose(answer["points"], without["points"], rtol=0, atol=0.02)
     np.testing.assert_allclose(answer.summary["priors"], centres(answer.result) - fixes["position"], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("jump", "sigma"), [([40, 0, 0], 3), ([0, 0, 40], 3), ([0, 25, 0], 3), ([0.2, 0.1, 0.6], 0.02)]
+)
+@pytest.mark.parametrize("rows", [[0, 1, 2, 3, 4], [0, 3, 6, 9, 12]], ids=["one end", "one strip"])
+def test_fixes_that_jump_together_are_left_out(geomd, rows, jump, sigma):
+    fixes = gps(TRUTH, sigma=0.7 * sigma) | {"sigma": sigma}
+    others = fixes | {name: np.delete(fixes[name], rows, axis=0) for name in ("image", "position")}
+    fixes["position"][rows] += jump
+    given = moved(TRUTH, Rotation.random(random_state=0), 0.07)
+    answer, without = (geomd.bundle_adjust(bundle=given, camera_priors=priors) for priors in (fixes, others))
+    assert answer.summary["rejected"]["priors"] == rows and "jump together" in str(answer.summary["warnings"])
+    np.testing.assert_allclose(answer["points"], without["points"], rtol=0, atol=0.02)
+
+
+def test_halves_that_jump_apart_need_control(geomd):
+    fixes = gps(TRUTH)
+    fixes["position"][:7, 2] += 40
+    with refused(field="camera_priors", saying="7 of its fixes jump together"):
+        geomd.bundle_adjust(bundle=as_reconstructed(TRUTH), camera_priors=fixes)
+    assert worst_miss(geomd.bundle_adjust(bundle=as_reconstructed(TRUTH), camera_priors=fixes, control=control())) < 0.4
+
+
+def test_a_jump_in_the_bundle_is_mended_and_no_fix_is_lost(geomd):
+    step = np.outer(np.arange(15) < 5, [0, 0, 1.5])
+    given = bundles.with_poses(TRUTH, Rotation.from_rotvec(TRUTH["poses"][:, :3]), centres(TRUTH) + step)
+    answer = geomd.bundle_adjust(bundle=given, camera_priors=gps(TRUTH, sigma=0.02))
+    assert answer.summary["warnings"] == [] and np.abs(answer.summary["priors"]).max() < 0.06
+
+
+def test_two_strips_with_a_shutter_lag_are_no_jump(geomd):
+    truth = flight(2, 8, points=200)
+    fixes = gps(truth, 125, 3)
+    fixes["position"][:, 0] += np.tile([-4, 4], 8)
+    answer = geomd.bundle_adjust(bundle=as_reconstructed(truth, 125), camera_priors=fixes | {"looking": "down"})
+    assert answer.summary["rejected"]["priors"] == []
+
+
+def test_plain_fixes_that_claim_to_be_rtk_do_not_bend_the_bundle(geomd):
+    truth = flight(4, 6, points=400)
+    answer = geomd.bundle_adjust(
+        bundle=as_reconstructed(truth), camera_priors=gps(truth) | {"sigma": [0.02, 0.02, 0.04]}
+    )
+    assert "widened" in answer.summary["warnings"][-1] and answer.summary["rejected"]["priors"] == []
+    assert worst_miss(answer, truth) < 4 and answer.summary["final_rms"] < 1.5 * bundles.NOISE
 
 
 @pytest.mark.parametrize("solver", ["direct", "iterative"])
@@ -142,6 +196,55 @@ def test_control_from_a_handheld_receiver_does_not_bend_the_bundle(geomd, seed):
     answer = geomd.bundle_adjust(bundle=as_reconstructed(TRUTH), control=survey, camera_priors=gps(TRUTH, seed))
     assert "widened" in answer.summary["warnings"][-1] and worst_miss(answer) < 4
     assert answer.summary["final_rms"] < 1.5 * bundles.NOISE and answer["lenses"][0, 0] == pytest.approx(900, rel=0.06)
+
+
+@pytest.mark.parametrize(("seed", "noise"), [(1, 1), (3, 0.1)])
+@pytest.mark.parametrize("wrong", [[], ["gcp4"]])
+def test_control_far_worse_than_its_sigma_loses_only_its_blunders(geomd, seed, noise, wrong):
+    survey = control(seed=seed)
+    survey["position"] += np.random.default_rng(seed).normal(0, noise, SITES.shape)
+    survey["position"][4, 0] += 30 * noise * len(wrong)
+    answer = geomd.bundle_adjust(bundle=as_reconstructed(TRUTH), control=gcp_list(survey))
+    assert answer.summary["rejected"]["control"] == wrong and worst_miss(answer) < 4 * noise
+
+
+def test_three_good_points_place_a_rough_oblique_block(geomd):
+    truth = flight(3, 6, tilt=(0, 0.7))
+    low, high = np.percentile(truth["points"], [12, 88], axis=0)
+    sites = np.array([[x, y, np.sin(x)] for x, y in (low[:2], (low[0], high[1]), high[:2])])
+    answer = geomd.bundle_adjust(bundle=as_reconstructed(truth), control=gcp_list(control(sites, truth=truth)))
+    assert worst_miss(answer, truth) < 0.4
+
+
+def test_control_along_a_road_is_a_line_and_no_mirror_image(geomd):
+    truth = flight(2, 20, points=700)
+    low, high = np.percentile(truth["points"], [12, 88], axis=0)
+    survey = control(np.array([[x, low[1], np.sin(x)] for x in np.linspace(low[0], high[0], 3)]), truth=truth)
+    with refused(field="control.looking", saying="one line"):
+        geomd.bundle_adjust(bundle=as_reconstructed(truth), control=survey)
+    answer = geomd.bundle_adjust(bundle=as_reconstructed(truth), control=survey | {"looking": "down"})
+    assert roll_of(answer, truth) < 1.5
+
+
+def test_fixes_without_heights_need_control_and_may_climb(geomd):
+    turn = Rotation.from_rotvec([0, 0.4, 0])
+    truth, survey = moved(TRUTH, turn, shift=[0, 0, 3000]), control()
+    survey["position"] = turn.apply(SITES) + UTM + [0, 0, 3000]
+    rows = [f"{name} {x} {y}" for name, (x, y, _) in zip(truth["image_names"], gps(truth)["position"])]
+    fixes = Upload("geo.txt", "\n".join(["EPSG:32632", *rows]).encode())
+    with refused(field="camera_priors", saying="no heights"):
+        geomd.bundle_adjust(bundle=as_reconstructed(truth), camera_priors=fixes)
+    answer = geomd.bundle_adjust(bundle=as_reconstructed(truth), camera_priors=fixes, control=survey)
+    assert worst_miss(answer, truth) < 0.4 and answer.summary["warnings"] == []
+    assert answer.summary["prior_shift"][2] is None
+
+
+@pytest.mark.parametrize(("scale", "saying"), [(2, "outside"), (1.2, "outside"), (0.5, "top left quarter")])
+def test_marks_from_images_of_another_size_are_refused(geomd, scale, saying):
+    survey = control()
+    survey["marks"]["pixel"] *= scale
+    with refused(field="control", saying=saying):
+        geomd.bundle_adjust(bundle=TRUTH, control=gcp_list(survey))
 
 
 def test_good_marks_in_a_camera_that_starts_askew_are_taken_back(geomd):
@@ -279,6 +382,22 @@ def test_degrees_land_in_the_bundles_crs_and_its_unit(geomd):
     assert answer["crs"] == feet and np.abs(answer["points"] * 0.3048 - UTM - TRUTH["points"]).max() < 0.4
 
 
+def test_a_map_that_shears_goes_to_the_local_utm_zone(geomd):
+    """Europe's equal-area map, in Portugal."""
+    survey = control()
+    to_map = pytest.importorskip("pyproj").Transformer.from_crs(32629, 3035, always_xy=True)
+    survey["position"][:, :2] = np.transpose(to_map.transform(*(survey["position"] - [0, 1.2e6, 0]).T[:2]))
+    answer = geomd.bundle_adjust(bundle=as_reconstructed(TRUTH), control=survey | {"crs": "EPSG:3035"})
+    assert answer["crs"] == "EPSG:32629" and worst_miss({"points": answer["points"] + [0, 1.2e6, 0]}) < 0.4
+
+
+def test_fixes_about_the_earths_centre_stay_there(geomd):
+    truth = moved(TRUTH, Rotation.from_rotvec([0, 0.7, 0]), shift=6.37e6 * np.array([np.sin(0.7), 0, np.cos(0.7)]))
+    fixes = {"image": np.arange(15), "position": centres(truth), "sigma": 0.02, "crs": "EPSG:4978"}
+    answer = geomd.bundle_adjust(bundle=as_reconstructed(TRUTH), camera_priors=fixes)
+    assert answer["crs"] == "EPSG:4978" and np.abs(answer["points"] - truth["points"]).max() < 1
+
+
 def test_surveys_that_cannot_place_the_bundle_are_refused(geomd):
     given, survey = as_reconstructed(TRUTH), control()
     with refused(field="control", saying="held"):
@@ -351,6 +470,9 @@ def test_a_drone_block_from_files_with_geom(geomd, tmp_path):
     [
         lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode(),
         lambda text: text.replace(" ", "\t").encode("utf-16"),
+        lambda text: text.replace(" ", ",").replace("32N", "32N,,,,\nx,y,z,column,row,image,name").encode(),
+        lambda text: text.replace("WGS84 UTM 32N", "+proj=utm +zone=32 +datum=WGS84").replace(" ", ",").encode(),
+        lambda text: text.replace("WGS84 UTM 32N", '"+init=epsg:32632"').encode(),
         lambda text: (
             text.replace(" ", ";")
             .replace("WGS84;UTM;32N", "EPSG:32632;;;")

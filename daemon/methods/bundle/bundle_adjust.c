@@ -27,7 +27,7 @@ static_assert((int)BUNDLE_SOLVER_AUTO == SOLVER_AUTO && (int)BUNDLE_SOLVER_DIREC
                   (int)BUNDLE_SOLVER_ITERATIVE == SOLVER_ITERATIVE,
               "a request's solver is cast to a SolverKind");
 
-enum { MOST_READMISSIONS = 3, MOST_ROUNDS = 100, MOST_SUSPECTS = 3, MOST_WIDENINGS = 6 };
+enum { MOST_READMISSIONS = 3, MOST_ROUNDS = 100, MOST_SUSPECTS = 3, MOST_WIDENINGS = 6, SLACK_ITERATIONS = 5 };
 
 /* Enough to tell outliers by. */
 #define ROUGH_TOLERANCE 1e-3
@@ -37,6 +37,10 @@ enum { MOST_READMISSIONS = 3, MOST_ROUNDS = 100, MOST_SUSPECTS = 3, MOST_WIDENIN
 
 /* Cameras look one way if the RMS angle from their mean axis is under this. */
 #define ONE_WAY (4 * RADIANS_PER_DEGREE)
+
+/* A survey that multiplies the observations' squares by more than this has bent the bundle. An error of the lens
+ * model, which the survey is there to correct, costs them far less. */
+#define MOST_STRAIN 1.5
 
 /* In pixels. With less, rounding would decide which of two adjustments is better. */
 #define LEAST_NOISE 1e-4
@@ -191,6 +195,17 @@ static Adjustment next_adjustment(const Recipe *recipe)
     return next;
 }
 
+/* The same from the input again, without the observations that are dropped by now. */
+static Adjustment adjustment_from_input(const Recipe *recipe)
+{
+    Adjustment anew = next_adjustment(recipe);
+    anew.problem = recipe->whole.problem;
+    anew.points = recipe->whole.points;
+    anew.move = recipe->whole.move;
+    anew.starts_near = false;
+    return anew;
+}
+
 static Status try_step(Recipe *recipe, Adjustment *adjustment, bool keeps, State *state)
 {
     double share = adjustment->max_iterations ? (1 - recipe->progress) / 3 : 0;
@@ -334,12 +349,8 @@ static bool most_focal_lengths_moved(const Recipe *recipe)
 static Status try_holding(Recipe *recipe, uint32_t columns, double noise, double free_squares)
 {
     const Adjustment *whole = &recipe->whole;
-    Adjustment held = next_adjustment(recipe);
+    Adjustment held = adjustment_from_input(recipe);
     int blocks = problem_block_count(&whole->problem), unknowns = 0, more = 0;
-    held.problem = whole->problem;
-    held.points = whole->points;
-    held.move = whole->move;
-    held.starts_near = false;
     TRY(json_defer(&recipe->job->arena, held.history = json_array()));
     TRY(ARENA_NEW(&recipe->job->arena, blocks, &held.problem.free_columns));
     for (int block = 0; block < blocks; block++) {
@@ -462,15 +473,41 @@ static Status evaluate_result(Recipe *recipe)
     return recipe->ground.is_given ? measure(recipe, &state, &recipe->misses) : STATUS_OK;
 }
 
+/* A bundle with few points can follow the very noise of a survey whose sigma is too small. The survey then seems to
+ * fit, and the observations bear the misses. A few iterations with the survey slack show how well they could fit. */
+static Status measure_strain(Recipe *recipe, double *strain)
+{
+    *strain = 0;
+    double bent = recipe->now.outcome.report.noise_squares;
+    if (bent <= MOST_STRAIN * (bent - ground_most_strain(&recipe->ground)))
+        return STATUS_OK;
+    Adjustment slack = adjustment_from_input(recipe);
+    State state;
+    slack.max_iterations = min_i64(slack.max_iterations, SLACK_ITERATIONS);
+    slack.tolerance = fmax(slack.tolerance, ROUGH_TOLERANCE);
+    TRY(json_defer(&recipe->job->arena, slack.history = json_array()));
+    recipe->ground.is_slack = true;
+    TRY(try_step(recipe, &slack, true, &state));
+    recipe->ground.is_slack = false;
+    discard(&state);
+    double relaxed = state.outcome.report.noise_squares;
+    if (bent > MOST_STRAIN * relaxed)
+        *strain = (bent - relaxed) / pow(fmax(state.outcome.noise, LEAST_MARK_NOISE), 2);
+    return STATUS_OK;
+}
+
 static Status run_recipe(Recipe *recipe)
 {
     TRY(evaluate_input(recipe));
     bool again = true;
     for (int round = 0; again; round++) {
         TRY(adjust_and_judge(recipe));
-        again = round < MOST_WIDENINGS && recipe->last.report.reason != STOP_TIME_LIMIT;
-        if (again)
-            TRY(ground_widen(&recipe->job->arena, &recipe->ground, &recipe->misses, &recipe->whole.problem, &again));
+        if (round == MOST_WIDENINGS || recipe->last.report.reason == STOP_TIME_LIMIT)
+            break;
+        double strain;
+        TRY(measure_strain(recipe, &strain));
+        TRY(ground_widen(&recipe->job->arena, &recipe->ground, &recipe->misses, strain, &recipe->whole.problem,
+                         &again));
     }
     return recipe->prepared->cleans ? drop_worst(recipe) : STATUS_OK;
 }

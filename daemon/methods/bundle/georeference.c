@@ -1,21 +1,27 @@
 /* Each placed control point and each fix is a pair: where the bundle has it, and where it was surveyed.
  *
- *   1. The similarities of many triples are scored by a loss that grows only as the logarithm of a miss. The best one
+ *   1. Fixes that jump together are set aside. A similarity that is tilted or stretched can come near both them and
+ *      the rest, so no loss would tell them apart. They are found by a fit that has a translation for each part.
+ *   2. The similarities of many triples are scored by a loss that grows only as the logarithm of a miss. The best one
  *      is refined by reweighted least squares. Where there are both groups, each has its own translation, since the
  *      priors may be shifted.
- *   2. The same is done for the bundle's mirror image. Positions with the northing first fit that one. If they lie in
+ *   3. The same is done for the bundle's mirror image. Positions with the northing first fit that one. If they lie in
  *      a plane they fit both, and then the proper fit is upside down.
- *   3. Positions on a line leave the turn about it to their noise. It is taken from the way that the cameras look. */
+ *   4. Positions on a line leave the turn about it to their noise. It is taken from the way that the cameras look. */
 #include "daemon/methods/bundle/georeference.h"
 
 #include "daemon/engine/poses.h"
 
-enum { TRIPLES = 200, SCORED_PAIRS = 128, REFINEMENTS = 12, GROUND_SAMPLES = 512 };
+enum { TRIPLES = 200, SCORED_PAIRS = 128, REFINEMENTS = 12, GROUND_SAMPLES = 512, JUMP_TRIALS = 64, LEAST_JUMPED = 3 };
 
 /* The positions are on a line if they are this much narrower than long, and leave the turn about it this uncertain. */
 #define LINE_WIDTH 0.4
 #define FREE_TURN (2 * RADIANS_PER_DEGREE)
 #define HARMFUL_TURN (5 * RADIANS_PER_DEGREE)
+
+/* A bundle's own shape may be out by this share of its size. That alone can turn over a line that is this thin. */
+#define ROUGHNESS 0.01
+#define THIN_LINE 0.1
 
 /* As shares of the cameras' spread: what a bundle that is in place misses by, and what none that fits at all does. */
 #define IN_PLACE 0.05
@@ -24,12 +30,16 @@ enum { TRIPLES = 200, SCORED_PAIRS = 128, REFINEMENTS = 12, GROUND_SAMPLES = 512
 /* Positions that leave the scale more uncertain than this share do not place the bundle. */
 #define MOST_SCALE_SIGMA 0.25
 
+/* Of two parts of the fixes, neither is the majority if the smaller has over this share. */
+#define MOST_JUMPED 0.45
+
 /* Datums differ by some hundreds of metres at most. */
 #define MOST_SHIFT 2000
 
 typedef struct {
     DVec3 from, arm; /* the lever arm, turned into the bundle's frame but in the survey's unit */
     Prior to;
+    int entry;
 } Pair;
 
 typedef struct {
@@ -139,6 +149,22 @@ static void refine(const Pairs *pairs, Fit *fit)
     translate(pairs, means, fit);
 }
 
+static const Pair *draw_pair(const Pair *pairs, int count, uint64_t *state)
+{
+    *state = *state * 6364136223846793005u + 1442695040888963407u;
+    return &pairs[(*state >> 33) % count];
+}
+
+static Fit fit_triple(const Pair *pairs, int count, uint64_t *state)
+{
+    Match triple[3];
+    for (int i = 0; i < 3; i++) {
+        const Pair *pair = draw_pair(pairs, count, state);
+        triple[i] = (Match){pair->from, pair->to.position, 1};
+    }
+    return (Fit){similarity_fit(triple, 3)};
+}
+
 static Fit fit_robustly(const Pairs *pairs)
 {
     Fit best = {0};
@@ -149,13 +175,7 @@ static Fit fit_robustly(const Pairs *pairs)
         int group = pairs->counts[trial % 2] >= 3 ? trial % 2 : 1 - trial % 2;
         if (pairs->counts[group] < 3)
             break;
-        Match triple[3];
-        for (int i = 0; i < 3; i++) {
-            state = state * 6364136223846793005u + 1442695040888963407u;
-            const Pair *pair = &pairs->pairs[group][(state >> 33) % pairs->counts[group]];
-            triple[i] = (Match){pair->from, pair->to.position, 1};
-        }
-        Fit fit = {similarity_fit(triple, 3)};
+        Fit fit = fit_triple(pairs->pairs[group], pairs->counts[group], &state);
         center_group(pairs, 1 - group, 1 + pairs->counts[1 - group] / SCORED_PAIRS, &fit);
         score(pairs, true, &fit);
         best = fit.score < best.score && fit.similarity.scale > 0 ? fit : best;
@@ -227,12 +247,12 @@ static Line find_line(const Pairs *pairs, const Fit *fit)
                   1 / fmin(fit->similarity.scale * sqrt(along + aside), sqrt(surveyed))};
 }
 
-/* Whether three positions are no line by their shape, whatever their weights. */
-static bool is_triangle(const Pair *three)
+/* The longest side of three positions, or 0 if they are a line by their shape, whatever their weights. */
+static double triangle_size(const Pair *three)
 {
     DVec3 a = dvec3_sub(three[1].from, three[0].from), b = dvec3_sub(three[2].from, three[0].from);
     double longest = fmax(fmax(dvec3_length(a), dvec3_length(b)), dvec3_length(dvec3_sub(a, b)));
-    return dvec3_length(dvec3_cross(a, b)) > LINE_WIDTH * longest * longest;
+    return dvec3_length(dvec3_cross(a, b)) > THIN_LINE * longest * longest ? longest : 0;
 }
 
 /* The direction from the line to a flat ground along it, or zero. The farthest fifth of the points is ignored. */
@@ -344,6 +364,137 @@ static Status settle_turn(const Pairs *pairs, const Object *bundle, const Line *
     return STATUS_OK;
 }
 
+/* ---- Fixes that jump together ---- */
+
+static Pairs fixes_alone(const Pairs *pairs)
+{
+    Pairs fixes = *pairs;
+    fixes.counts[CONTROL] = 0;
+    fixes.count = fixes.counts[PRIORS];
+    return fixes;
+}
+
+/* Here the two groups are two parts of the fixes, side by side in one list. This sorts each fix into the part whose
+ * translation is nearer, and returns the sum of their squares, of which none counts for more than `most`. */
+static double part_fixes(Pairs *parts, const Fit *fit, double most)
+{
+    Pair *first = parts->pairs[0], *second = first;
+    double sum = 0;
+    for (Pair *pair = first; pair < first + parts->count; pair++) {
+        Pair own = *pair;
+        double one = prior_square(&own.to, pair_moved(&own, fit, 0)),
+               other = prior_square(&own.to, pair_moved(&own, fit, 1));
+        sum += fmin(fmin(one, other), most);
+        if (one <= other) {
+            *pair = *second;
+            *second++ = own;
+        }
+    }
+    parts->pairs[1] = second;
+    parts->counts[0] = (int)(second - first);
+    parts->counts[1] = parts->count - parts->counts[0];
+    return sum;
+}
+
+static double refine_parts(Pairs *parts, int rounds, double most, Fit *fit)
+{
+    for (int round = 0; round < rounds; round++) {
+        part_fixes(parts, fit, most);
+        score(parts, false, fit);
+        refine(parts, fit);
+    }
+    return part_fixes(parts, fit, most);
+}
+
+/* Each trial takes a similarity from three fixes, and the jump from a fourth. */
+static double fit_parts(Pairs *parts, double most, Fit *best)
+{
+    Pair sampled[SCORED_PAIRS];
+    Pairs sample = *parts;
+    uint64_t state = 1;
+    double least = INFINITY;
+    sample.pairs[0] = sampled;
+    sample.count = min_i(parts->count, SCORED_PAIRS);
+    for (int i = 0; i < sample.count; i++)
+        sampled[i] = parts->pairs[0][(int64_t)i * parts->count / sample.count];
+    for (int trial = 0; trial < JUMP_TRIALS; trial++) {
+        Fit fit = fit_triple(sampled, sample.count, &state);
+        const Pair *fourth = draw_pair(sampled, sample.count, &state);
+        fit.offsets[1] = dvec3_sub(fourth->to.position, pair_moved(fourth, &fit, 0));
+        double sum = refine_parts(&sample, 2, most, &fit);
+        if (sum < least && fit.similarity.scale > 0) {
+            least = sum;
+            *best = fit;
+        }
+    }
+    return refine_parts(parts, REFINEMENTS, most, best);
+}
+
+/* Takes from `v` what it has along `way`, but no more than `share` times that. */
+static DVec3 shortened(DVec3 v, DVec3 way, double share)
+{
+    double along = dvec3_dot(v, dvec3_unit(way));
+    return dvec3_add_scaled(v, dvec3_unit(way), -copysign(fmin(fabs(along), share * dvec3_length(way)), along));
+}
+
+/* Whether the jump is five times the fixes' sigma, and four times their usual miss; or six times, if that is beyond
+ * their sigma, since it may then be the bundle's own, which has any shape. Two flight lines side by side leave the turn
+ * about them to their noise, and what that turn could make of the jump does not count. */
+static bool is_clear_jump(const Pairs *parts, const Fit *fit, int lesser)
+{
+    Match means[SURVEY_GROUPS];
+    weigh(parts, fit, means);
+    Line line = find_line(parts, fit);
+    DVec3 apart = dvec3_scale(across(dvec3_sub(means[1].from, means[0].from), line.axis), fit->similarity.scale);
+    DVec3 outward = rotate(&fit->similarity.rotation, apart),
+          onward = rotate(&fit->similarity.rotation, dvec3_cross(line.axis, apart));
+    double turn = fmin(3 * line.turn, M_PI);
+    DVec3 jump = shortened(shortened(fit->offsets[1], outward, 1 - cos(turn)), onward, fmin(turn, 1));
+    for (int i = 0; i < parts->count; i++) {
+        const Pair *pair = &parts->pairs[0][i];
+        parts->numbers[i] = prior_square(&pair->to, pair_moved(pair, fit, i >= parts->counts[0]));
+    }
+    double usual = quantile(parts->numbers + lesser * parts->counts[0], parts->counts[lesser], 0.5);
+    usual = fmax(usual, quantile(parts->numbers, parts->count, 0.5));
+    const Pair *own = parts->pairs[lesser];
+    for (int i = 0; i < parts->counts[lesser]; i++)
+        parts->numbers[i] = prior_square(&own[i].to, dvec3_add(own[i].to.position, jump));
+    return quantile(parts->numbers, parts->counts[lesser], 0.5) >
+           fmax(MOST_SQUARE, (usual < 2 * MEDIAN_SQUARE ? 16 : 36) * usual);
+}
+
+/* Flags the lesser part, if there are two, and leaves the list of fixes in disorder. Parting n fixes in any way takes
+ * 2 n ln 2 from their squares by chance, and the jump must gain more. */
+static Status find_jump(const Pairs *pairs, Georeference *found)
+{
+    Pairs parts = fixes_alone(pairs);
+    if (parts.count <= 2 * LEAST_JUMPED)
+        return STATUS_OK;
+    Fit fit = fit_robustly(&parts);
+    double most = MOST_SQUARE * fit.factors[PRIORS], by_chance = MOST_SQUARE + 2 * log(2) * parts.count;
+    parts.pairs[0] = parts.pairs[PRIORS];
+    double as_one = part_fixes(&parts, &fit, most);
+    if (!(as_one > by_chance))
+        return STATUS_OK;
+    double gain = as_one - fit_parts(&parts, most, &fit);
+    int lesser = parts.counts[1] < parts.counts[0];
+    if (parts.counts[lesser] < LEAST_JUMPED || !(gain > by_chance * fit.factors[1 - lesser]) ||
+        !is_clear_jump(&parts, &fit, lesser))
+        return STATUS_OK;
+    DVec3 jump = dvec3_scale(fit.offsets[1], lesser ? 1 : -1);
+    if (parts.counts[lesser] > MOST_JUMPED * parts.count && !pairs->counts[CONTROL])
+        return dvec3_length(jump) < IN_PLACE * fit.similarity.scale * pairs->spread
+                   ? STATUS_OK
+                   : INVALID_FIELD("camera_priors",
+                                   "%d of its fixes jump together by %.3g, %.3g, %.3g from the other %d, and nothing "
+                                   "tells which are right; correct or remove one part, or add `control`",
+                                   parts.counts[lesser], jump.x, jump.y, jump.z, parts.counts[1 - lesser]);
+    found->jump = jump;
+    for (int i = 0; i < parts.counts[lesser]; i++)
+        found->jumped[parts.pairs[lesser][i].entry] = true;
+    return STATUS_OK;
+}
+
 /* ---- What cannot be right ---- */
 
 /* The median miss of a group beyond 5 sigma, as a share of `size`. */
@@ -394,10 +545,8 @@ static Status check_two_points(const Pairs *pairs)
 {
     if (pairs->counts[CONTROL] != 2 || pairs->counts[PRIORS] < 3)
         return STATUS_OK;
-    Pairs fixes = *pairs;
+    Pairs fixes = fixes_alone(pairs);
     Match means[SURVEY_GROUPS];
-    fixes.counts[CONTROL] = 0;
-    fixes.count = fixes.counts[PRIORS];
     Fit fit = fit_robustly(&fixes);
     weigh(&fixes, &fit, means);
     const Pair *two = pairs->pairs[CONTROL];
@@ -412,6 +561,17 @@ static Status check_two_points(const Pairs *pairs)
                              "its two points contradict the fixes by %.3g, and nothing tells which is wrong; check "
                              "them, or add a third",
                              miss);
+    return STATUS_OK;
+}
+
+/* A robust fit of three control points may settle on two. None can be spared, so all count in full. */
+static Status fit_triangle(const Pairs *pairs, double size, Fit *fit)
+{
+    *fit = (Fit){0};
+    refine(pairs, fit);
+    if (median_miss(pairs, fit, CONTROL, fit->similarity.scale * size) > ROUGHNESS)
+        return INVALID_FIELD("control", "its three points contradict each other, and nothing tells which is wrong; "
+                                        "check them and their `sigma`, or add more");
     return STATUS_OK;
 }
 
@@ -433,7 +593,8 @@ static Status check_groups(const Pairs *pairs, const Fit *fit)
             return INVALID_FIELD(pairs->survey->groups[group].field,
                                  "most of its positions do not fit the bundle; check their images, their `crs`, and "
                                  "that the easting or longitude comes first");
-    double shift = dvec3_length(fit->offsets[PRIORS]);
+    DVec3 offset = fit->offsets[PRIORS];
+    double shift = pairs->survey->groups[PRIORS].has_heights ? dvec3_length(offset) : hypot(offset.x, offset.y);
     if (shift > MOST_SHIFT && shift > 10 * fit->similarity.scale * pairs->spread)
         return INVALID_FIELD("camera_priors",
                              "they lie %.3g away from where the control puts the cameras; give the `crs` of both, with "
@@ -467,7 +628,7 @@ static void measure_cameras(Pairs *pairs)
 }
 
 /* A control point that its marks do not place is a pair only `with_rays`, to tell whether the bundle is in place. */
-static void list_pairs(Pairs *pairs, const bool *skipped, bool with_rays)
+static void list_pairs(Pairs *pairs, const bool *const skipped[SURVEY_GROUPS], bool with_rays)
 {
     const Survey *survey = pairs->survey;
     const Camera *cameras = pairs->cameras->given_cameras;
@@ -476,8 +637,8 @@ static void list_pairs(Pairs *pairs, const bool *skipped, bool with_rays)
         pairs->counts[group] = 0;
         for (int i = 0; i < survey->groups[group].count; i++) {
             const Surveyed *entry = &survey->groups[group].entries[i];
-            Pair pair = {.to = surveyed_prior(entry, INFINITY)};
-            if (group == PRIORS ? entry->camera < 0 : entry->is_check || entry->mark_count == 0 || skipped[i])
+            Pair pair = {.to = surveyed_prior(entry, INFINITY), .entry = i};
+            if (skipped[group][i] || (group == PRIORS ? entry->camera < 0 : entry->is_check || entry->mark_count == 0))
                 continue;
             if (group == PRIORS) {
                 pair.from = cameras[entry->camera].centre;
@@ -533,9 +694,18 @@ static Status fit_pairs(Pairs *pairs, const Object *bundle, bool is_in_place, js
             "its positions give the bundle no scale: they lie too close together for their `sigma`, or "
             "do not fit their images; placing it takes three that are well apart");
     bool is_line = line.width < LINE_WIDTH && line.turn > FREE_TURN;
-    if (is_line && pairs->count == 3 && !pairs->counts[PRIORS] && is_triangle(pairs->pairs[CONTROL]))
-        return INVALID_FIELD("control", "its three points contradict each other, and nothing tells which is wrong; "
-                                        "check them and their `sigma`, or add more");
+    double size = pairs->count == 3 && !pairs->counts[PRIORS] ? triangle_size(pairs->pairs[CONTROL]) : 0;
+    if (is_line && size > 0) {
+        TRY(fit_triangle(pairs, size, fit));
+        weigh(pairs, &(Fit){0}, means);
+        line = find_line(pairs, fit);
+        is_line = line.width < LINE_WIDTH && line.turn * sqrt(fit->factors[CONTROL]) > FREE_TURN;
+    }
+    if (!pairs->counts[PRIORS] && line.width < THIN_LINE && upwardness(pairs, fit, false) > 0.5 &&
+        pairs->survey->looking != LOOKING_UP) {
+        is_line = true;
+        line.turn = INFINITY;
+    }
     TRY(check_two_points(pairs));
     if (is_line)
         TRY_FIELD(leading_field(pairs), settle_turn(pairs, bundle, &line, means, fit, held_turn));
@@ -556,10 +726,13 @@ Status georeference(Arena *arena, const Survey *survey, const Cameras *cameras, 
         TRY(ARENA_NEW(arena, survey->groups[group].count, &pairs.pairs[group]));
     TRY(ARENA_NEW(arena, most, &pairs.matches));
     TRY(ARENA_NEW(arena, most, &pairs.numbers));
+    *found = (Georeference){0};
+    TRY(ARENA_ZEROED(arena, survey->groups[PRIORS].count, &found->jumped));
+    const bool *const left_out[] = {[CONTROL] = skipped, [PRIORS] = found->jumped};
     measure_cameras(&pairs);
 
     Fit fit = {{rotation_from_angle_axis(dvec3(0, 0, 0)), 1}};
-    list_pairs(&pairs, skipped, true);
+    list_pairs(&pairs, left_out, true);
     int leading = pairs.counts[CONTROL] ? CONTROL : PRIORS, with_rays = pairs.count;
     double miss = median_miss(&pairs, &fit, leading, pairs.spread);
     if (is_held && miss > MISFIT)
@@ -568,8 +741,10 @@ Status georeference(Arena *arena, const Survey *survey, const Cameras *cameras, 
                              "points are held; hold none, or `transform` the bundle first");
     if (is_held && leading == CONTROL)
         center_group(&pairs, PRIORS, 1, &fit);
-    list_pairs(&pairs, skipped, false);
-    *found = (Georeference){.count = with_rays};
+    else if (!is_held)
+        TRY(find_jump(&pairs, found));
+    list_pairs(&pairs, left_out, false);
+    found->count = with_rays;
     bool is_short = pairs.count < 3 && with_rays > pairs.count;
     if (!is_held && is_short && miss > IN_PLACE)
         return INVALID_FIELD("control",

@@ -10,6 +10,8 @@ typedef struct {
     double factors[SURVEY_GROUPS]; /* of variance; see MOST_SQUARE */
     int count;                     /* of the positions that it rests on */
     DVec3 held_turn;               /* the axis of a turn that `looking` settled, or zero */
+    bool *jumped;                  /* for each fix, whether it is one of those that jump together */
+    DVec3 jump;                    /* what those read more than the others, or zero */
 } Georeference;
 
 /* Refuses positions that cannot be this bundle's. `skipped` has a flag for each control point. */

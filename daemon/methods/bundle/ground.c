@@ -10,13 +10,14 @@
 
 #include <stdio.h>
 
-/* In pixels. Marks are set by hand, and are taken to be no better than the first. Those of one point contradict each
- * other, even in a rough bundle, if they miss by the second and by ten times what is usual. */
-#define LEAST_MARK_NOISE 0.5
+/* The marks of one point contradict each other, even in a rough bundle, if they miss by this many pixels and by ten
+ * times what is usual. */
 #define CONTRADICTION 20.0
 
-/* A greater variance factor shows that a group's sigma is too small. */
+/* A greater variance factor shows that a group's sigma is too small. The second holds for control once there is other
+ * cause to doubt its sigma. */
 #define MOST_FACTOR 9.0
+#define MOST_DOUBTED_FACTOR 2.0
 
 static bool takes_part(const Ground *ground, int group, int index)
 {
@@ -69,13 +70,41 @@ static Status reject_contradictions(Arena *arena, const Camera *cameras, bool is
     return STATUS_OK;
 }
 
+static DVec3 antenna_of(const Problem *problem, const Surveyed *fix)
+{
+    return antenna_position(&problem->cameras[fix->camera], problem->lever_arm, problem->shift);
+}
+
+static void reject_jumped(Ground *ground)
+{
+    memcpy(ground->rejected[PRIORS], ground->start.jumped, ground->survey.groups[PRIORS].count * sizeof(bool));
+}
+
+/* If most of the fixes that jumped now fit, the jump was the bundle's own. */
+static bool readmit_jumped(Ground *ground, const Problem *adjusted)
+{
+    const SurveyGroup *fixes = &ground->survey.groups[PRIORS];
+    int balance = 0;
+    for (int i = 0; i < fixes->count; i++)
+        if (ground->start.jumped[i]) {
+            DVec3 off = dvec3_sub(fixes->entries[i].position, antenna_of(adjusted, &fixes->entries[i]));
+            balance += dvec3_length(off) < dvec3_length(dvec3_sub(off, ground->start.jump)) ? 1 : -1;
+        }
+    if (balance <= 0)
+        return false;
+    memset(ground->start.jumped, 0, fixes->count * sizeof(bool));
+    ground->start.jump = dvec3(0, 0, 0);
+    reject_jumped(ground);
+    return true;
+}
+
 Status ground_readmit(Arena *arena, Ground *ground, const Problem *adjusted, bool *any)
 {
     const SurveyGroup *control = &ground->survey.groups[CONTROL];
     Marked *marked;
     double usual;
     TRY(place_all(arena, ground, adjusted->cameras, &marked, &usual));
-    *any = false;
+    *any = readmit_jumped(ground, adjusted);
     for (int i = 0; i < control->count; i++)
         if (ground->rejected[CONTROL][i] && !marks_contradict(&control->entries[i], &marked[i], usual)) {
             ground->rejected[CONTROL][i] = false;
@@ -137,6 +166,7 @@ Status ground_read(Arena *arena, const BundleAdjustRequest *request, const Camer
         TRY(reject_contradictions(arena, problem->cameras, false, ground));
         TRY(georeference(arena, &ground->survey, cameras, request->bundle, ground->rejected[CONTROL], ground->is_held,
                          warnings, &ground->start));
+        reject_jumped(ground);
         if (ground->start.moves)
             TRY(move_cameras(arena, cameras, &ground->start.similarity, problem));
         if (dvec3_length(ground->start.held_turn) > 0)
@@ -156,9 +186,12 @@ Status ground_read(Arena *arena, const BundleAdjustRequest *request, const Camer
 
 /* The knee of the priors allows for how rough the bundle is at the start. That of the control must not: a point
  * that is good draws the bundle to itself even from beyond it. */
-static double knee_of(const Ground *ground, int group)
+static Prior prior_of(const Ground *ground, int group, int index)
 {
-    return !ground->is_robust ? INFINITY : MOST_SQUARE * (group == PRIORS ? ground->start.factors[PRIORS] : 1);
+    double knee = !ground->is_robust ? INFINITY : MOST_SQUARE * (group == PRIORS ? ground->start.factors[PRIORS] : 1);
+    Prior prior = surveyed_prior(&ground->survey.groups[group].entries[index], knee);
+    prior.weight = dvec3_scale(prior.weight, ground->is_slack ? 1 / ground->start.factors[group] : 1);
+    return prior;
 }
 
 static Status fill_priors(Arena *arena, const Ground *ground, Problem *problem)
@@ -173,7 +206,7 @@ static Status fill_priors(Arena *arena, const Ground *ground, Problem *problem)
     for (int i = 0; i < fixes->count; i++)
         if (takes_part(ground, PRIORS, i)) {
             int32_t *first = &problem->first_priors[fixes->entries[i].camera];
-            problem->priors[problem->prior_count] = surveyed_prior(&fixes->entries[i], knee_of(ground, PRIORS));
+            problem->priors[problem->prior_count] = prior_of(ground, PRIORS, i);
             problem->priors[problem->prior_count].next = *first;
             *first = problem->prior_count++;
         }
@@ -215,7 +248,7 @@ static Status fill_control(Arena *arena, const Ground *ground, Problem *problem)
             continue;
         int number = problem->control_count++;
         Marked marked = survey_place(survey, problem->cameras, point);
-        problem->control[number] = surveyed_prior(point, knee_of(ground, CONTROL));
+        problem->control[number] = prior_of(ground, CONTROL, i);
         if (!ground->is_robust)
             least_miss(&problem->control[number], &marked, 1, &marked.at);
         problem->control_points[number] = dvec3_is_finite(marked.at) ? marked.at : point->position;
@@ -235,9 +268,14 @@ Status ground_fill(Arena *arena, const Ground *ground, Problem *problem)
     return fill_control(arena, ground, problem);
 }
 
-static DVec3 antenna_of(const Problem *problem, const Surveyed *fix)
+/* The marks' own misses count once they are three times what is usual. */
+static double control_square(const Surveyed *point, const Marked *marked, double variance)
 {
-    return antenna_position(&problem->cameras[fix->camera], problem->lever_arm, problem->shift);
+    Prior prior = surveyed_prior(point, INFINITY);
+    DVec3 between;
+    return isnan(marked->at.x) ? INFINITY
+                               : least_miss(&prior, marked, variance, &between) +
+                                     fmax(0, marked->fit.squares / variance - 18.0 * point->mark_count);
 }
 
 Status ground_measure(Arena *arena, const Ground *ground, const Problem *problem, double noise, Misses *misses)
@@ -256,19 +294,21 @@ Status ground_measure(Arena *arena, const Ground *ground, const Problem *problem
             *square = -1;
             if (!takes_part(ground, group, i))
                 continue;
-            Prior prior = surveyed_prior(&own->entries[i], knee_of(ground, group));
+            Prior prior = prior_of(ground, group, i);
             DVec3 at = group == PRIORS ? antenna_of(problem, &own->entries[i]) : marked[i].at;
             *square = prior_square(&prior, at);
             misses->some_pull_weakly |= *square > prior.knee;
-            if (group == CONTROL) /* the marks' own misses count once they are three times what is usual */
-                *square = isnan(at.x)
-                              ? INFINITY
-                              : least_miss(&prior, &marked[i], variance, &at) +
-                                    fmax(0, marked[i].fit.squares / variance - 18.0 * own->entries[i].mark_count);
+            if (group == CONTROL)
+                *square = control_square(&own->entries[i], &marked[i], variance);
             sorted[misses->counts[group]++] = *square;
         }
         misses->factors[group] = fmax(1, quantile(sorted, misses->counts[group], 0.5) / MEDIAN_SQUARE);
     }
+    const SurveyGroup *control = &ground->survey.groups[CONTROL];
+    TRY(ARENA_NEW(arena, control->count, &misses->rejected_squares));
+    for (int i = 0; i < control->count; i++)
+        misses->rejected_squares[i] =
+            ground->rejected[CONTROL][i] ? control_square(&control->entries[i], &marked[i], variance) : -1;
     return STATUS_OK;
 }
 
@@ -295,13 +335,57 @@ Status ground_reject(Ground *ground, const Misses *misses, bool *any)
     return STATUS_OK;
 }
 
-/* One group can bend the bundle away from the other, so only the worse is widened at a time. */
-Status ground_widen(Arena *arena, Ground *ground, const Misses *misses, const Problem *start, bool *widened)
+/* The variance factor of the control points, by which to widen their sigma; or 0 if that stands. The median of a few
+ * misses understates it, since the bundle has moved and bent to them, and then good points are rejected. So this is the
+ * mean over the coordinates that a similarity leaves spare. It includes each rejected point that does not stand out
+ * from the rest, and the fewer they are, the farther it must. */
+static Status control_factor(Arena *arena, const Ground *ground, const Misses *misses, double *factor)
 {
-    int which = misses->factors[CONTROL] > misses->factors[PRIORS] ? CONTROL : PRIORS;
+    int count = ground->survey.groups[CONTROL].count, spare = max_i(3 * misses->counts[CONTROL] - 7, 2), rejected = 0;
+    double sum = 0, *sorted;
+    TRY(ARENA_NEW(arena, count, &sorted));
+    for (int i = 0; i < count; i++) {
+        sum += fmax(misses->squares[CONTROL][i], 0);
+        if (misses->rejected_squares[i] >= 0)
+            sorted[rejected++] = misses->rejected_squares[i];
+    }
+    quantile(sorted, rejected, 0);
+    bool was_widened = ground->variance_factors[CONTROL] > 0, is_doubted = sum > MOST_DOUBTED_FACTOR * spare;
+    int taken = 0;
+    for (; taken < rejected && (was_widened || is_doubted); taken++, spare += 3) {
+        if (sorted[taken] > MOST_SQUARE * (1 + MOST_SQUARE / spare) * sum / spare)
+            break;
+        sum += sorted[taken];
+    }
+    bool widens = taken > 0 || (was_widened && is_doubted) || misses->factors[CONTROL] > MOST_FACTOR;
+    *factor = widens ? fmax(fmax(sum / spare, misses->factors[CONTROL]), MOST_DOUBTED_FACTOR) : 0;
+    return STATUS_OK;
+}
+
+double ground_most_strain(const Ground *ground)
+{
+    double sum = 0;
+    for (int group = 0; group < SURVEY_GROUPS; group++)
+        if (ground->start.factors[group] > MOST_FACTOR)
+            sum += 3 * ground->start.factors[group] * ground->survey.groups[group].count;
+    return sum;
+}
+
+/* One group can bend the bundle away from the other, so only the worse is widened at a time. */
+Status ground_widen(Arena *arena, Ground *ground, const Misses *misses, double strain, const Problem *start,
+                    bool *widened)
+{
+    double factors[] = {[PRIORS] = misses->factors[PRIORS] > MOST_FACTOR ? misses->factors[PRIORS] : 0};
+    if (misses->counts[CONTROL])
+        TRY(control_factor(arena, ground, misses, &factors[CONTROL]));
+    const double *at_start = ground->start.factors;
+    int straining = at_start[CONTROL] > at_start[PRIORS] ? CONTROL : PRIORS;
+    double hidden = fmin(strain / max_i(3 * misses->counts[straining], 1), at_start[straining]);
+    factors[straining] = fmax(factors[straining], hidden > MOST_FACTOR ? hidden : 0);
+    int which = factors[CONTROL] > factors[PRIORS] ? CONTROL : PRIORS;
     const SurveyGroup *group = &ground->survey.groups[which];
-    double factor = misses->factors[which];
-    *widened = factor > MOST_FACTOR && isfinite(factor);
+    double factor = factors[which];
+    *widened = factor > 0 && isfinite(factor);
     if (!*widened)
         return STATUS_OK;
     for (Surveyed *entry = group->entries; entry < group->entries + group->count; entry++) {
@@ -311,8 +395,8 @@ Status ground_widen(Arena *arena, Ground *ground, const Misses *misses, const Pr
     }
     ground->variance_factors[which] = fmax(ground->variance_factors[which], 1) * factor;
     ground->start.factors[which] = fmax(ground->start.factors[which] / factor, 1);
-    for (int other = 0; other < SURVEY_GROUPS; other++)
-        memset(ground->rejected[other], 0, ground->survey.groups[other].count * sizeof(bool));
+    memset(ground->rejected[CONTROL], 0, ground->survey.groups[CONTROL].count * sizeof(bool));
+    reject_jumped(ground);
     return reject_contradictions(arena, start->cameras, true, ground);
 }
 
@@ -396,6 +480,10 @@ void ground_summarize(const Ground *ground, const Problem *problem, const Misses
 {
     const Survey *survey = &ground->survey;
     json_object_set_new(summary, "rejected", json_object());
+    DVec3 jump = ground->start.jump;
+    if (dvec3_length(jump) > 0)
+        warn(warnings, "Some fixes jump together by %.3g, %.3g, %.3g from the majority, and were left out.", jump.x,
+             jump.y, jump.z);
     for (int group = 0; group < SURVEY_GROUPS; group++) {
         summarize_group(ground, problem, group, summary, warnings);
         double widening = ground->variance_factors[group];
@@ -405,8 +493,10 @@ void ground_summarize(const Ground *ground, const Problem *problem, const Misses
     }
     if (survey->groups[CONTROL].labels)
         json_object_set_new(summary, "control_names", json_deep_copy(survey->groups[CONTROL].labels));
+    DVec3 shift =
+        dvec3(problem->shift.x, problem->shift.y, survey->groups[PRIORS].has_heights ? problem->shift.z : NAN);
     if (problem->has_shift)
-        json_object_set_new(summary, "prior_shift", vector_to_json(problem->shift));
+        json_object_set_new(summary, "prior_shift", vector_to_json(shift));
     if (survey->crs)
         json_object_set_new(summary, "crs", text_to_json(survey->crs, strlen(survey->crs)));
     if (survey->reprojected)

@@ -3,6 +3,9 @@
 
 #include "daemon/methods/bundle/georeference.h"
 
+/* In pixels. Marks are set by hand, and are taken to be no better. */
+#define LEAST_MARK_NOISE 0.5
+
 typedef struct {
     Survey survey;
     Georeference start;
@@ -13,6 +16,7 @@ typedef struct {
     bool *rejected[SURVEY_GROUPS];
     double variance_factors[SURVEY_GROUPS]; /* by which ground_widen has widened each group, or 0 */
     bool is_robust;                         /* until the first verdict, a far position hardly pulls */
+    bool is_slack;                          /* each sigma is taken to be as wide as the misses at the start */
 } Ground;
 
 /* Unless something is held, it moves the problem's cameras onto the survey; `start` then says how to move the points.
@@ -24,7 +28,7 @@ Status ground_read(Arena *arena, const BundleAdjustRequest *request, const Camer
 Status ground_fill(Arena *arena, const Ground *ground, Problem *problem);
 
 /* In a rough bundle, good marks can seem to contradict each other. After the first adjustment this takes back the
- * control points whose marks now agree, and says whether there were any. */
+ * control points whose marks now agree, and the fixes that only seemed to jump. It says whether there were any. */
 Status ground_readmit(Arena *arena, Ground *ground, const Problem *adjusted, bool *any);
 
 /* How well each position fits the adjusted cameras. */
@@ -32,6 +36,7 @@ typedef struct {
     double *squares[SURVEY_GROUPS]; /* of the miss, in sigmas; -1 for one that takes no part */
     double factors[SURVEY_GROUPS];  /* of variance; see MOST_SQUARE */
     int counts[SURVEY_GROUPS];      /* of those that take part */
+    double *rejected_squares;       /* likewise, for the control points that are rejected */
     bool some_pull_weakly;          /* they are beyond the knee of the robust loss */
 } Misses;
 
@@ -41,9 +46,15 @@ Status ground_measure(Arena *arena, const Ground *ground, const Problem *problem
 /* Rejects those that clearly do not fit, and says whether there were any. */
 Status ground_reject(Ground *ground, const Misses *misses, bool *any);
 
+/* The most that the survey can have added to the observations' squares by bending the bundle: its own squares at the
+ * start, in the groups that missed by far more than their sigma. */
+double ground_most_strain(const Ground *ground);
+
 /* A sigma that is far too small for a whole group bends the bundle to its noise. This widens it to match the misses,
- * and takes back the verdicts. The bundle must then be adjusted again, from the `start`. */
-Status ground_widen(Arena *arena, Ground *ground, const Misses *misses, const Problem *start, bool *widened);
+ * and takes back the verdicts. The bundle must then be adjusted again, from the `start`. `strain` is what the survey
+ * adds to the observations' squares, in units of their noise, or 0. */
+Status ground_widen(Arena *arena, Ground *ground, const Misses *misses, double strain, const Problem *start,
+                    bool *widened);
 
 /* The control point with the next greatest square below `below` that may be a blunder which the bundle has bent to; or
  * -1. */

@@ -150,6 +150,33 @@ static Surveyed surveyed_at(const SurveyRow *row, double across, double upward)
                       .lacks_height = isnan(row->position[2])};
 }
 
+/* Marks that were set in larger or smaller copies of the images still have rays that cross, but in the wrong place. */
+static Status check_image_size(const Reader *reader, const File *file, const Observation *marks, int64_t count)
+{
+    enum { TELLING_MARKS = 16 };
+    const Array *sizes = object_find(reader->bundle, "lens_sizes"), *lenses = object_find(reader->bundle, "lens_index");
+    int64_t known = 0, outside = 0, in_corner = 0;
+    double width = 0, height = 0;
+    for (const Observation *mark = marks; sizes && lenses && mark < marks + count; mark++) {
+        int64_t row = mark->camera < 0 ? -1 : 2 * (int64_t)array_get(lenses, mark->camera);
+        if (row < 0 || array_get(sizes, row) <= 0)
+            continue;
+        width = array_get(sizes, row);
+        height = array_get(sizes, row + 1);
+        double reach = fmax(mark->pixel.xy[0] / width, mark->pixel.xy[1] / height);
+        known++;
+        outside += reach > 1.01;
+        in_corner += reach < 0.5;
+    }
+    bool too_large = outside > 1 && outside > known / 10;
+    if (!too_large && (known < TELLING_MARKS || in_corner < known))
+        return STATUS_OK;
+    return INVALID("%" PRId64 " of the marks in %s lie %s the bundle's images, of %.0f × %.0f pixels; if they were set "
+                   "in images of another size, scale them to this one",
+                   too_large ? outside : in_corner, file->name, too_large ? "outside" : "in the top left quarter of",
+                   width, height);
+}
+
 /* The rows that have the same position are the marks of one point. */
 static Status read_control_file(const Reader *reader, const File *file)
 {
@@ -181,6 +208,7 @@ static Status read_control_file(const Reader *reader, const File *file)
                                  {{row->pixel[0], row->pixel[1]}}};
     }
     TRY(json_check_memory());
+    TRY(check_image_size(reader, file, marks, read.count));
     return list_marks(reader, marks, read.count);
 }
 
@@ -326,37 +354,44 @@ static bool can_only_be_degrees(const SurveyGroup *group, DVec3 middle, DVec3 sp
            hypot(middle.x, middle.y) > 20 * across && (across < 2 * group->entries->sigma.x || spread.z > 10 * across);
 }
 
-/* Returns how many had one. */
-static int fill_heights(SurveyGroup *group)
+/* Returns how many entries have a height, check points apart, and their mean. */
+static int mean_height(const SurveyGroup *group, double *mean)
 {
-    double sum = 0;
     int known = 0;
-    for (const Surveyed *entry = group->entries; entry < group->entries + group->count; entry++) {
-        sum += entry->lacks_height ? 0 : entry->position.z;
-        known += !entry->lacks_height;
-    }
-    for (Surveyed *entry = group->entries; entry < group->entries + group->count; entry++)
-        if (entry->lacks_height) {
-            entry->position.z = known > 0 ? sum / known : 0;
-            entry->sigma.z = known > 0 ? UNKNOWN_HEIGHT_SIGMA : entry->sigma.z;
-        }
+    *mean = 0;
+    for (const Surveyed *entry = group->entries; entry < group->entries + group->count; entry++)
+        if (!entry->lacks_height && !entry->is_check)
+            *mean += (entry->position.z - *mean) / ++known;
     return known;
 }
 
-/* Fixes without any heights are taken for a level flight. The ground cannot be taken for level. */
-static Status require_heights(const Reader *reader, int which)
+/* Neither the ground nor a flight can be taken for level, so fixes without any heights need control to tilt the bundle.
+ */
+static Status fill_heights(Survey *survey, int which)
 {
-    if (fill_heights(&reader->survey->groups[which]) > 0)
-        return STATUS_OK;
-    if (which == CONTROL)
+    SurveyGroup *group = &survey->groups[which];
+    double mean, of_control;
+    bool some_lack = false;
+    group->has_heights = mean_height(group, &mean) > 0;
+    for (const Surveyed *entry = group->entries; entry < group->entries + group->count; entry++)
+        some_lack |= entry->lacks_height && !entry->is_check;
+    if (!group->has_heights && some_lack && which == CONTROL)
         return INVALID_FIELD("control", "none of its points has a height; give that of one at least, and of three if "
                                         "there are no `camera_priors`");
-    if (!reader->survey->groups[CONTROL].count)
-        warn(reader->warnings, "The fixes have no heights, so the flight is taken to be level, at a height of 0.");
+    if (!group->has_heights && which == PRIORS && mean_height(&survey->groups[CONTROL], &of_control) < 3)
+        return INVALID_FIELD("camera_priors", "its fixes have no heights, so nothing gives the bundle's height or its "
+                                              "tilt; add them as a fourth column (for a level flight, its one "
+                                              "altitude), or give three `control` points");
+    for (Surveyed *entry = group->entries; entry < group->entries + group->count; entry++)
+        if (entry->lacks_height) {
+            entry->position.z = mean;
+            entry->sigma.z = UNKNOWN_HEIGHT_SIGMA;
+        }
     return STATUS_OK;
 }
 
-/* A similarity can fit a bundle only to a map whose lengths are true, and the same as its heights'. */
+/* A similarity can fit a bundle only to a map whose lengths are true, and the same as its heights'. It must keep
+ * shapes more exactly than sizes: an equal-area map stretches one way, and no similarity takes that up. */
 static Status is_true_map(const char *crs, DVec3 middle, bool *is_true)
 {
     CrsUnits units;
@@ -365,8 +400,10 @@ static Status is_true_map(const char *crs, DVec3 middle, bool *is_true)
     if (units.on_earth && !units.geographic)
         TRY(crs_place(crs, middle.x, middle.y, &place));
     double unit = units.on_earth ? units.metres_per_unit : 1;
+    double stretch = hypot(place.ground[0][0] - place.ground[1][1], place.ground[1][0]) / unit;
     *is_true =
-        !units.geographic && fabs(place.ground[0][0] / unit - 1) + fabs(place.ground[1][1] / unit - 1) < 0.005 &&
+        !units.geographic && stretch < 1e-4 &&
+        fabs(place.ground[0][0] / unit - 1) + fabs(place.ground[1][1] / unit - 1) < 0.005 &&
         (units.metres_per_height_unit == 0 || fabs(units.metres_per_height_unit / units.metres_per_unit - 1) < 1e-5);
     return STATUS_OK;
 }
@@ -410,7 +447,7 @@ static Status convert_group(const Reader *reader, int which, DVec3 middle)
     TRY(crs_same_map(group->crs, survey->crs, &is_same));
     if (which == CONTROL || !survey->groups[CONTROL].count) /* otherwise the priors' shift takes up the difference */
         TRY(crs_require_same_vertical_datum(group->crs, survey->crs));
-    if (!is_same)
+    if (!is_same && strcmp(group->crs, survey->crs) != 0) /* a system about the Earth's centre has no map */
         TRY(reproject_group(reader, group, middle));
     double own = from.geographic ? 1 : from.metres_per_unit,
            sigma = (reader->sigma_in_metres[which] ? 1 : own) / to.metres_per_unit;
@@ -438,7 +475,7 @@ static Status settle_crs(const Reader *reader)
         bool is_true = false;
         if (!group->count)
             continue;
-        TRY(require_heights(reader, which));
+        TRY(fill_heights(survey, which));
         TRY(find_middle(reader->arena, group, &middles[which], &spread));
         if (!group->crs && can_only_be_degrees(group, middles[which], spread))
             group->crs = "EPSG:4326";

@@ -18,6 +18,7 @@ typedef struct {
     int count;
     const json_t *labels; /* a name or a number for each entry, if it came with names */
     const char *crs;
+    bool has_heights; /* for some entries at least */
 } SurveyGroup;
 
 typedef struct {

@@ -20,18 +20,37 @@ static Status copy_text(Arena *arena, Cursor text, const char **copy)
     return STATUS_OK;
 }
 
-/* "WGS84 UTM 32N", "EPSG:4326", or a PROJ string. */
+static bool parts_words(uint8_t byte)
+{
+    return is_blank(byte) || byte == ',' || byte == ';' || byte == '"';
+}
+
+static void skip_parting(Cursor *line)
+{
+    while (line->at < line->end && parts_words(*line->at))
+        line->at++;
+}
+
+static Cursor take_word(Cursor *line)
+{
+    Cursor word = *line;
+    while (line->at < line->end && !parts_words(*line->at))
+        line->at++;
+    word.end = line->at;
+    skip_parting(line);
+    return word;
+}
+
+/* "WGS84 UTM 32N", "EPSG:4326", or a PROJ string. A spreadsheet may have quoted it, or put its words into cells. */
 static Status read_system(Arena *arena, Cursor line, const char **crs)
 {
-    while (line.end > line.at && (is_blank(line.end[-1]) || line.end[-1] == ',' || line.end[-1] == ';'))
+    skip_parting(&line);
+    while (line.end > line.at && parts_words(line.end[-1]))
         line.end--;
-    Cursor rest = line, datum = {0}, projection = {0};
+    Cursor rest = line, datum = take_word(&rest), projection = take_word(&rest);
     int64_t zone;
-    cursor_word(&rest, &datum);
-    cursor_word(&rest, &projection);
-    cursor_skip_blanks(&rest);
     if (cursor_is(&datum, "WGS84") && cursor_is(&projection, "UTM") && cursor_take_integer(&rest, &zone)) {
-        cursor_trim(&rest);
+        skip_parting(&rest);
         if (zone < 1 || zone > UTM_ZONES || !(cursor_is(&rest, "N") || cursor_is(&rest, "S")))
             return INVALID_AT_LINE(&line, "expected a zone from 1 to 60 and N or S, as in WGS84 UTM 32N");
         char *code;
@@ -41,7 +60,13 @@ static Status read_system(Arena *arena, Cursor line, const char **crs)
         *crs = code;
         return STATUS_OK;
     }
+    Cursor code = line;
+    if (cursor_skip(&code, "+init=") && !memchr(code.at, '+', cursor_left(&code)))
+        line = code;
     TRY(copy_text(arena, line, crs));
+    for (char *letter = (char *)*crs; **crs == '+' && *letter; letter++)
+        if (parts_words((uint8_t)*letter) && letter[strspn(letter, ",;\"\t")] == '+')
+            *letter = ' ';
     if (cursor_is(&line, "WGS84"))
         *crs = "EPSG:4326";
     if (!strpbrk(*crs, ":[+"))
@@ -101,6 +126,16 @@ static uint8_t find_delimiter(Cursor text, int least_cells, Row *row)
     return BLANKS;
 }
 
+static void skip_column_names(Cursor *text, uint8_t delimiter, Row *row)
+{
+    Cursor rest = *text;
+    bool are_names = row_next(&rest, delimiter, row);
+    for (int i = 0; are_names && i < row->filled; i++)
+        are_names = cell_kind(&row->cells[i]) != CELL_NUMBER;
+    if (are_names)
+        *text = rest;
+}
+
 static Status read_rows(Arena *arena, const File *file, bool has_marks, SurveyFile *survey)
 {
     Cursor text, line, cells[MOST_CELLS];
@@ -118,6 +153,7 @@ static Status read_rows(Arena *arena, const File *file, bool has_marks, SurveyFi
     TRY(read_system(arena, line, &survey->crs));
     Row row = {cells, MOST_CELLS};
     uint8_t delimiter = find_delimiter(text, has_marks ? 6 : 3, &row);
+    skip_column_names(&text, delimiter, &row);
     TRY(writer_new(arena, &rows));
     for (survey->count = 0; row_next(&text, delimiter, &row); survey->count++) {
         SurveyRow read = {0};
