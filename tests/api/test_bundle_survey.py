@@ -81,6 +81,15 @@ def test_fixes_that_jump_together_are_left_out(geomd, rows, jump, sigma):
     np.testing.assert_allclose(answer["points"], without["points"], rtol=0, atol=0.02)
 
 
+@pytest.mark.parametrize("heights", [[0, 30, -25], [0, 25, 50]])
+def test_the_majority_is_followed_though_the_rest_jump_twice(geomd, heights):
+    truth = flight(4, 6, points=400)
+    fixes = gps(truth) | {"sigma": 3}
+    fixes["position"][:, 2] += np.repeat(heights, [14, 5, 5])
+    answer = geomd.bundle_adjust(bundle=as_reconstructed(truth), camera_priors=fixes)
+    assert answer.summary["rejected"]["priors"] == list(range(14, 24)) and worst_miss(answer, truth) < 5
+
+
 def test_halves_that_jump_apart_need_control(geomd):
     fixes = gps(TRUTH)
     fixes["position"][:7, 2] += 40

@@ -30,6 +30,9 @@ enum { TRIPLES = 200, SCORED_PAIRS = 128, REFINEMENTS = 12, GROUND_SAMPLES = 512
 /* Positions that leave the scale more uncertain than this share do not place the bundle. */
 #define MOST_SCALE_SIGMA 0.25
 
+/* Of fixes that are as good as their sigma, 98% have a square under this. */
+#define CLOSE_SQUARE 10.0
+
 /* Of two parts of the fixes, neither is the majority if the smaller has over this share. */
 #define MOST_JUMPED 0.45
 
@@ -375,7 +378,8 @@ static Pairs fixes_alone(const Pairs *pairs)
 }
 
 /* Here the two groups are two parts of the fixes, side by side in one list. This sorts each fix into the part whose
- * translation is nearer, and returns the sum of their squares, of which none counts for more than `most`. */
+ * translation is nearer, or into the second if it is far from both. It returns the sum of their squares, of which none
+ * counts for more than `most`. */
 static double part_fixes(Pairs *parts, const Fit *fit, double most)
 {
     Pair *first = parts->pairs[0], *second = first;
@@ -385,7 +389,7 @@ static double part_fixes(Pairs *parts, const Fit *fit, double most)
         double one = prior_square(&own.to, pair_moved(&own, fit, 0)),
                other = prior_square(&own.to, pair_moved(&own, fit, 1));
         sum += fmin(fmin(one, other), most);
-        if (one <= other) {
+        if (one <= fmin(other, 2 * most)) {
             *pair = *second;
             *second++ = own;
         }
@@ -437,9 +441,9 @@ static DVec3 shortened(DVec3 v, DVec3 way, double share)
     return dvec3_add_scaled(v, dvec3_unit(way), -copysign(fmin(fabs(along), share * dvec3_length(way)), along));
 }
 
-/* Whether the jump is five times the fixes' sigma, and four times their usual miss; or six times, if that is beyond
- * their sigma, since it may then be the bundle's own, which has any shape. Two flight lines side by side leave the turn
- * about them to their noise, and what that turn could make of the jump does not count. */
+/* Whether the lesser part lies 5 sigma from the greater. If the greater misses by well over its sigma, the misses may
+ * be the bundle's own, which have any shape, so it takes six times the usual miss of either part. Two strips leave the
+ * turn about them to their noise, and what that turn could make of the jump does not count. */
 static bool is_clear_jump(const Pairs *parts, const Fit *fit, int lesser)
 {
     Match means[SURVEY_GROUPS];
@@ -448,38 +452,45 @@ static bool is_clear_jump(const Pairs *parts, const Fit *fit, int lesser)
     DVec3 apart = dvec3_scale(across(dvec3_sub(means[1].from, means[0].from), line.axis), fit->similarity.scale);
     DVec3 outward = rotate(&fit->similarity.rotation, apart),
           onward = rotate(&fit->similarity.rotation, dvec3_cross(line.axis, apart));
-    double turn = fmin(3 * line.turn, M_PI);
-    DVec3 jump = shortened(shortened(fit->offsets[1], outward, 1 - cos(turn)), onward, fmin(turn, 1));
-    for (int i = 0; i < parts->count; i++) {
-        const Pair *pair = &parts->pairs[0][i];
-        parts->numbers[i] = prior_square(&pair->to, pair_moved(pair, fit, i >= parts->counts[0]));
+    double turn = fmin(3 * line.turn, M_PI), usual = MEDIAN_SQUARE * fit->factors[1 - lesser];
+    for (int i = 0; i < parts->counts[lesser]; i++) {
+        const Pair *pair = &parts->pairs[lesser][i];
+        DVec3 jump = dvec3_sub(pair->to.position, pair_moved(pair, fit, 1 - lesser));
+        jump = shortened(shortened(jump, outward, 1 - cos(turn)), onward, fmin(turn, 1));
+        parts->numbers[i] = prior_square(&pair->to, dvec3_add(pair->to.position, jump));
     }
-    double usual = quantile(parts->numbers + lesser * parts->counts[0], parts->counts[lesser], 0.5);
-    usual = fmax(usual, quantile(parts->numbers, parts->count, 0.5));
-    const Pair *own = parts->pairs[lesser];
-    for (int i = 0; i < parts->counts[lesser]; i++)
-        parts->numbers[i] = prior_square(&own[i].to, dvec3_add(own[i].to.position, jump));
-    return quantile(parts->numbers, parts->counts[lesser], 0.5) >
-           fmax(MOST_SQUARE, (usual < 2 * MEDIAN_SQUARE ? 16 : 36) * usual);
+    double least = usual < 2 * MEDIAN_SQUARE ? MOST_SQUARE * fit->factors[1 - lesser]
+                                             : 36 * fmax(usual, MEDIAN_SQUARE * fit->factors[lesser]);
+    return quantile(parts->numbers, parts->counts[lesser], 0.5) > least;
 }
 
-/* Flags the lesser part, if there are two, and leaves the list of fixes in disorder. Parting n fixes in any way takes
- * 2 n ln 2 from their squares by chance, and the jump must gain more. */
+/* Returns the lesser part, or -1 if the fixes are one. Parting n fixes in any way takes up to 2 n ln 2 from their
+ * squares by chance, and the jump must gain more. No square counts for over `most`. */
+static int part_at_jump(Pairs *parts, const Fit *as_one, double most, Fit *fit)
+{
+    double sum = part_fixes(parts, as_one, most), by_chance = MOST_SQUARE + 2 * log(2) * parts->count;
+    if (!(sum > by_chance))
+        return -1;
+    *fit = *as_one;
+    double gain = sum - fit_parts(parts, most, fit);
+    int lesser = parts->counts[1] < parts->counts[0];
+    bool is_jump = parts->counts[lesser] >= LEAST_JUMPED && gain > by_chance * fit->factors[1 - lesser];
+    return is_jump && is_clear_jump(parts, fit, lesser) ? lesser : -1;
+}
+
+/* Flags the fixes that jump, and leaves their list in disorder. It looks first for a majority that fits within its
+ * sigma, since then the rest may have jumped in several ways. */
 static Status find_jump(const Pairs *pairs, Georeference *found)
 {
     Pairs parts = fixes_alone(pairs);
-    if (parts.count <= 2 * LEAST_JUMPED)
+    if (parts.count <= 2 * LEAST_JUMPED || !pairs->survey->groups[PRIORS].has_heights)
         return STATUS_OK;
-    Fit fit = fit_robustly(&parts);
-    double most = MOST_SQUARE * fit.factors[PRIORS], by_chance = MOST_SQUARE + 2 * log(2) * parts.count;
+    Fit as_one = fit_robustly(&parts), fit;
     parts.pairs[0] = parts.pairs[PRIORS];
-    double as_one = part_fixes(&parts, &fit, most);
-    if (!(as_one > by_chance))
-        return STATUS_OK;
-    double gain = as_one - fit_parts(&parts, most, &fit);
-    int lesser = parts.counts[1] < parts.counts[0];
-    if (parts.counts[lesser] < LEAST_JUMPED || !(gain > by_chance * fit.factors[1 - lesser]) ||
-        !is_clear_jump(&parts, &fit, lesser))
+    int lesser = part_at_jump(&parts, &as_one, CLOSE_SQUARE, &fit);
+    if (lesser < 0)
+        lesser = part_at_jump(&parts, &as_one, MOST_SQUARE * as_one.factors[PRIORS], &fit);
+    if (lesser < 0)
         return STATUS_OK;
     DVec3 jump = dvec3_scale(fit.offsets[1], lesser ? 1 : -1);
     if (parts.counts[lesser] > MOST_JUMPED * parts.count && !pairs->counts[CONTROL])

@@ -88,7 +88,7 @@ static bool readmit_jumped(Ground *ground, const Problem *adjusted)
     for (int i = 0; i < fixes->count; i++)
         if (ground->start.jumped[i]) {
             DVec3 off = dvec3_sub(fixes->entries[i].position, antenna_of(adjusted, &fixes->entries[i]));
-            balance += dvec3_length(off) < dvec3_length(dvec3_sub(off, ground->start.jump)) ? 1 : -1;
+            balance += dvec3_length(off) < dvec3_length(ground->start.jump) / 2 ? 1 : -1;
         }
     if (balance <= 0)
         return false;
@@ -482,8 +482,8 @@ void ground_summarize(const Ground *ground, const Problem *problem, const Misses
     json_object_set_new(summary, "rejected", json_object());
     DVec3 jump = ground->start.jump;
     if (dvec3_length(jump) > 0)
-        warn(warnings, "Some fixes jump together by %.3g, %.3g, %.3g from the majority, and were left out.", jump.x,
-             jump.y, jump.z);
+        warn(warnings, "Some fixes jump together by about %.3g, %.3g, %.3g from the majority, and were left out.",
+             jump.x, jump.y, jump.z);
     for (int group = 0; group < SURVEY_GROUPS; group++) {
         summarize_group(ground, problem, group, summary, warnings);
         double widening = ground->variance_factors[group];
