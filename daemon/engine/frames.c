@@ -172,8 +172,11 @@ static Status choose_shared(Frames *frames)
         if (!shared->height_unit && has_heights(input) && same_unit(shared, frame))
             shared->height_unit = frame->height_unit;
     }
+    /* Points that say nothing go with the first input, such as a city, rather than with a raster around it. */
+    const Input *first = frames->inputs;
+    bool first_lends = first != anchor && first->frame.crs;
     for (Input *input = frames->inputs; input < end; input++)
-        borrow(input, shared);
+        borrow(input, first_lends && !is_grid(input) && !input->frame.crs ? &first->frame : shared);
     return STATUS_OK;
 }
 
@@ -346,6 +349,16 @@ static Status scale_to_ground(Frames *frames, Affine *to_ground)
     return STATUS_OK;
 }
 
+/* In metres: the unit of the first input's x and y, even where a raster has brought it to a map with another. */
+static double length_unit(const Frames *frames)
+{
+    bool has_lengths = frames->measure == MEASURE_LENGTHS || frames->measure == MEASURE_GROUND;
+    const Input *first = frames->inputs;
+    return has_lengths && first->frame.crs && !is_grid(first) && !dbox_is_empty(frames->anchor->box)
+               ? first->frame.unit
+               : frames->shared.unit;
+}
+
 static Status choose_lengths(Frames *frames)
 {
     const Frame *shared = &frames->shared;
@@ -356,6 +369,8 @@ static Status choose_lengths(Frames *frames)
     else if (shared->in_degrees || frames->measure == MEASURE_GROUND)
         TRY_FIELD(frames->anchor->name, scale_to_ground(frames, &frames->to_lengths));
     frames->to_lengths.m[2][2] = isnan(frames->z_scale) ? frame_height_scale(shared) : 1;
+    Affine to_unit = affine_scale_shift(ratio_of_units(shared->unit, length_unit(frames)), dvec3(0, 0, 0));
+    frames->to_lengths = affine_compose(&to_unit, &frames->to_lengths);
     return STATUS_OK;
 }
 
@@ -393,7 +408,7 @@ static Status check_borrowed_crs(const Frames *frames, const Input *input)
 {
     if (!input->borrows_crs || may_lie_anywhere(frames, input))
         return STATUS_OK;
-    return require_near(frames, input, frames->anchor);
+    return require_near(frames, input, input->changes_map ? frames->inputs : frames->anchor);
 }
 
 /* ---- The request ---- */
@@ -570,6 +585,7 @@ Status frames_settle(Request *request, Frames **settled)
     TRY(choose_lengths(frames));
     for (Input *input = frames->inputs; input < frames->inputs + frames->count; input++)
         TRY_FIELD(input->name, plan_conversion(frames, input));
+    frames->shared.unit = length_unit(frames);
     for (Input *input = frames->inputs; input < frames->inputs + frames->count; input++)
         TRY_FIELD(input->name, check_borrowed_crs(frames, input));
     if (frames->measure == MEASURE_GROUND && is_grid(frames->inputs) && conversion_changes(&frames->inputs->conversion))

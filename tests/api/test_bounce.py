@@ -185,6 +185,20 @@ def test_a_mesh_on_a_terrain_is_as_both_in_one_mesh(geomd):
     assert apart["sun_hours"][0] < 0.9 * geomd.sunlight(scene=house, **fields)["sun_hours"][0]
 
 
+def test_a_house_in_feet_on_a_terrain_in_metres(geomd):
+    """Sites that name no crs are in the house's, and so are lengths and areas."""
+    corner = np.array([984250, 194305, 0])
+    house = boxes([(0, 30, 0, 30, 30)])
+    house |= {"vertices": house["vertices"] + corner, "crs": "EPSG:2263"}
+    ground = {"values": np.zeros((9, 9)), "spacing": 20, "origin": [584400, 4505860], "crs": "EPSG:32618"}
+    at = corner + np.array([[15.0, -5, 3], [15, 15, 31]])
+    alone = geomd.sky_view(scene=house, at=at)["sky_view"]
+    np.testing.assert_allclose(geomd.sky_view(scene=house, terrain=ground, at=at)["sky_view"], alone, atol=0.005)
+    samples = geomd.sky_view(scene=house, terrain=ground, at={"spacing": 6}, keep=True)["handle"]
+    areas = geomd.get(object=samples)["area"]
+    assert (areas.sum(), areas.mean()) == pytest.approx([6 * 900, 36], rel=0.05)
+
+
 def test_the_canopy_of_a_terrain_dims_a_mesh(geomd):
     ground, far_shed = town(40, 40), boxes([(90, 91, 90, 91, 1)])
     fields = {"canopy": {"values": np.maximum(town(40, 40, 7)["values"] - 3, 0)}, "patches": "tregenza"}

@@ -154,6 +154,17 @@ def test_clouds_in_any_two_systems_are_one_distance_apart(geomd, seed):
     assert answer.summary["reprojected"]["input"] == "at" and answer.summary["reprojected"]["operation"]
 
 
+def test_distances_to_a_raster_in_another_unit_are_in_the_targets(geomd):
+    target = {"points": np.array([[984250.0, 194305, 0]]), "crs": "EPSG:2263"}
+    cells = {"values": np.array([[0, 10.0]]), "spacing": 10, "origin": [584492, 4505936], "crs": "EPSG:32618"}
+    points = {"points": np.array([[584492.0, 4505936, 0], [584502, 4505936, 10]]), "crs": "EPSG:32618"}
+    on_cells, on_points = (
+        geomd.project_points(target=target, at=at, outputs=["distance", "closest"]) for at in (cells, points)
+    )
+    np.testing.assert_allclose(on_cells["distance"].ravel(), on_points["distance"], rtol=1e-3)
+    np.testing.assert_allclose(on_cells["closest"][0], on_points["closest"], atol=0.01)
+
+
 @pytest.mark.parametrize(("crs", "place", "height_unit"), [SYSTEMS[1], SYSTEMS[3], SYSTEMS[10], SYSTEMS[11]])
 def test_every_method_measures_true_lengths_and_answers_in_the_units_given(geomd, crs, place, height_unit):
     rng, unit = np.random.default_rng(0), length_unit(crs)
