@@ -50,7 +50,7 @@ typedef struct {
     SiteChunk chunk; /* its frame is the scene's cells, and the terrain's heights */
     Landscape land;
     Observer *observers;
-    float *eyes;   /* their z again, packed for the beams */
+    float *eyes;   /* their z again, packed for the beams; NULL on the terrain of a mesh */
     Vec3 *normals; /* NULL for horizontal observers */
     LightSums sums;
 } SkyChunk;

@@ -14,6 +14,9 @@ DEVICE Vec3 on_ground(const Metric *metric, float along_x, float along_y)
 DEVICE Vec3 slope_normal(const Terrain *terrain, const Metric *metric, const Observer *observer)
 {
     float rises[2] = {0, 0}, total = 0;
+    Surroundings around;
+    around.widths[0] = vec3_length(on_ground(metric, 1, 0));
+    around.widths[1] = vec3_length(on_ground(metric, 0, 1));
     for (int corner = 0; corner < 4; corner++) {
         const float *cell = terrain->heights + corner_index(terrain, observer, corner);
         float weight = corner_weight(observer, corner);
@@ -21,15 +24,14 @@ DEVICE Vec3 slope_normal(const Terrain *terrain, const Metric *metric, const Obs
             continue;
         total += weight;
         UNROLL
-        for (int axis = 0; axis < 2; axis++) {
-            float line[5];
-            UNROLL
-            for (int i = 0; i < 5; i++) {
-                float height = cell[(i - 2) * (axis ? terrain->pitch : 1)];
-                line[i] = is_void(height) ? NAN : height;
-            }
-            rises[axis] += weight * cell_rise(line, vec3_length(on_ground(metric, (float)!axis, (float)axis)));
+        for (int i = 0; i < 25; i++) {
+            float height = cell[(i / 5 - 2) * terrain->pitch + i % 5 - 2];
+            around.heights[i / 5][i % 5] = is_void(height) ? NAN : height;
         }
+        float own[2];
+        cell_rises(&around, own);
+        rises[0] += weight * own[0];
+        rises[1] += weight * own[1];
     }
     return ground_normal(metric, rises[0] / total, rises[1] / total);
 }
@@ -130,7 +132,8 @@ KERNEL(place_observers, args, thread)
     sky->sums.dome[site.slot] = sums;
     observer.z = answered ? observer.z : NAN;
     sky->observers[site.slot] = observer;
-    sky->eyes[site.slot] = observer.z;
+    if (sky->eyes)
+        sky->eyes[site.slot] = observer.z;
     if (sky->normals)
         sky->normals[site.slot] = normal;
 }

@@ -120,6 +120,7 @@ def test_zones_by_numbers_or_text_and_points_without_areas(geomd):
         [table["plot"], table["count"], table["v_mean"]], [[-2, 7, 263], [1, 3, 1], [2, 12.5 / 3, 4]]
     )
     assert np.isnan([table["area"], table["v_total"]]).all()
+    assert "no field `area`" in table.summary["warnings"][0]
     table = geomd.summarize(object=cloud, zones="owner", fields="v")
     assert (table["owner"], table["v_max"].tolist()) == (["b", "a"], [4, 8.5])
     assert geomd.get(object=geomd.store(table.result))["owner"] == ["b", "a"]

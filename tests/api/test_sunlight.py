@@ -255,6 +255,39 @@ def test_planes_by_tilt_and_azimuth_and_the_slope_of_cells(geomd):
     assert geomd.sunlight(scene=scene, lift=0.5, **fields)["direct"][8, 9] == pytest.approx(level, rel=1e-3)
 
 
+@pytest.mark.parametrize(("pitch", "turn"), [(15, 45), (35, 10), (45, 45), (60, 20)])
+def test_every_cell_of_a_turned_gable_faces_as_its_side(geomd, pitch, turn):
+    x, y = np.meshgrid(np.arange(-9, 9, 0.5) + 0.13, np.arange(-9, 9, 0.5) + 0.21)
+    turned = (x + 1j * y) * np.exp(-1j * np.radians(turn))
+    sides = np.where((abs(turned.real) < 6) & (abs(turned.imag) < 4), 1 + (turned.imag < 0), 0)
+    scene = {"values": np.where(sides, 14 - abs(turned.imag) * np.tan(np.radians(pitch)), 0), "spacing": 0.5}
+    azimuths = [360 - turn, 180 - turn]
+    fields = {"weather": geomd.store(weather()), "outputs": ["direct", "diffuse"]}
+    roof = geomd.sunlight(scene=scene, **fields)
+    planes = geomd.sunlight(scene=plain(), at=observers(facing(pitch, azimuths)), **fields)
+    for name in fields["outputs"]:
+        np.testing.assert_allclose(roof[name][sides > 0], planes[name][sides[sides > 0] - 1], rtol=0.002)
+    table = geomd.summarize(object=scene | {"side": sides.astype("i4")}, zones="side", scene=scene)
+    np.testing.assert_allclose([table["tilt"][1:], table["azimuth"][1:]], [[pitch, pitch], azimuths], atol=0.01)
+
+
+def test_windows_as_people_list_them(geomd):
+    def hours(header, row):
+        at = Upload("windows.csv", f"x,y,z,{header}\n0,0,5,{row}\n".encode())
+        return geomd.sunlight(scene=plain(), at=at, **EQUINOX)
+
+    for header, row in [
+        ("Tilt,AZIMUTH", "90,67.5"),
+        ("Tilt (deg),Azimuth [°]", "90°,67.5°"),
+        ("surface_tilt,surface_azimuth", "90,ENE"),
+    ]:
+        assert hours(header, row)["sun_hours"] == pytest.approx([6], abs=0.2)
+    assert "only one of `tilt` and `azimuth`" in hours("azimuth", "90").summary["warnings"][0]
+    for row, saying in [("90,street", '"street" in `azimuth`'), ("270,90", "270 in `tilt`")]:
+        with refused(field="at", saying=saying):
+            hours("tilt,azimuth", row)
+
+
 @pytest.mark.parametrize("wrong", [slice(0), slice(None), slice(0, None, 3)], ids=["none", "all", "some"])
 @pytest.mark.parametrize("welded", [True, False])
 def test_samples_of_a_closed_mesh_face_outward(geomd, wrong, welded):

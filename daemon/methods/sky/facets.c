@@ -174,7 +174,28 @@ static inline double height_at(const Facets *facets, int64_t x, int64_t y)
     return x >= 0 && x < size[0] && y >= 0 && y < size[1] ? array_get(facets->heights, y * size[0] + x) : NAN;
 }
 
-static Facet sloping_facet(const Facets *facets, const CellShape *shape, int64_t column, int64_t row)
+/* The heights around a cell of the scene, above `datum`. It moves along a row by reading one column. */
+typedef struct {
+    Surroundings around;
+    int64_t x, y;
+    double datum;
+} Window;
+
+static void move_window(const Facets *facets, int64_t x, int64_t y, double here, Window *window)
+{
+    bool slides = y == window->y && x == window->x + 1 && fabs(here - window->datum) < 1e3 * window->around.widths[0];
+    window->datum = slides ? window->datum : here;
+    window->x = x;
+    window->y = y;
+    for (int row = 0; row < 5; row++) {
+        float *heights = window->around.heights[row];
+        memmove(heights, heights + 1, 4 * sizeof *heights);
+        for (int i = slides ? 4 : 0; i < 5; i++)
+            heights[i] = (float)((height_at(facets, x + i - 2, y + row - 2) - window->datum) * facets->height_scale);
+    }
+}
+
+static Facet sloping_facet(const Facets *facets, const CellShape *shape, int64_t column, int64_t row, Window *window)
 {
     Facet facet = {shape->area, {NAN, NAN, NAN}};
     const double(*m)[4] = facets->to_scene.m;
@@ -183,16 +204,13 @@ static Facet sloping_facet(const Facets *facets, const CellShape *shape, int64_t
     if (!(at_x >= 0 && at_y >= 0 && at_x < INT32_MAX && at_y < INT32_MAX))
         return facet;
     int64_t x = (int64_t)at_x, y = (int64_t)at_y;
-    double here = height_at(facets, x, y), rises[2];
+    double here = height_at(facets, x, y);
     if (isnan(here))
         return facet;
-    for (int axis = 0; axis < 2; axis++) {
-        float line[5];
-        for (int i = -2; i <= 2; i++)
-            line[i + 2] =
-                (float)((height_at(facets, axis ? x : x + i, axis ? y + i : y) - here) * facets->height_scale);
-        rises[axis] = cell_rise(line, shape->widths[axis]);
-    }
+    float rises[2];
+    memcpy(window->around.widths, shape->widths, sizeof shape->widths);
+    move_window(facets, x, y, here, window);
+    cell_rises(&window->around, rises);
     m = shape->to_slope.m;
     double east = m[0][0] * rises[0] + m[0][1] * rises[1], north = m[1][0] * rises[0] + m[1][1] * rises[1];
     double stretch = sqrt(1 + east * east + north * north);
@@ -203,12 +221,13 @@ void facets_of_cells(const Facets *facets, int64_t first, int count, Facet *foun
 {
     int64_t columns = facets->sites->grid.size[0], row = first / columns, column = first % columns;
     CellShape own;
+    Window window = {.y = -1};
     const CellShape *shape = facets->is_even ? facets->shapes[0] : &own;
     for (int i = 0; i < count; i++) {
         if (!facets->is_even)
             own = shape_of_cell(facets, column + i, row);
-        found[i] =
-            facets->scene ? sloping_facet(facets, shape, column + i, row) : (Facet){shape->area, {NAN, NAN, NAN}};
+        found[i] = facets->scene ? sloping_facet(facets, shape, column + i, row, &window)
+                                 : (Facet){shape->area, {NAN, NAN, NAN}};
     }
 }
 

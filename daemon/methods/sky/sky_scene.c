@@ -7,10 +7,53 @@
 #include "daemon/methods/solids/mesh_facts.h"
 #include "protocol/text_field.h"
 
-static const Array *find_angles(const Object *at, const char *name)
+#include <stdlib.h>
+#include <strings.h>
+
+/* What may follow an angle's name or number. */
+static bool is_degrees_or_nothing(const char *text)
 {
-    const Array *angles = object_find(at, name);
-    return angles && array_count(angles) == object_site_count(at) && !text_field_strings(angles) ? angles : NULL;
+    text += strspn(text, " _([");
+    size_t length = strcspn(text, ")]");
+    for (const char *const *unit = NAMES("", "°", "deg", "degrees"); *unit; unit++)
+        if (length == strlen(*unit) && strncasecmp(text, *unit, length) == 0)
+            return true;
+    return false;
+}
+
+/* Also as spreadsheets and pvlib call it: `Tilt`, `Tilt (deg)`, `surface_tilt`. */
+static const Member *find_angles(const Object *at, const char *name)
+{
+    const Member *found = NULL;
+    for (const Member *member = at->members; member < at->members + at->member_count; member++) {
+        const char *own = member->name + (strncasecmp(member->name, "surface_", 8) == 0 ? 8 : 0);
+        if (strncasecmp(own, name, strlen(name)) == 0 && is_degrees_or_nothing(own + strlen(name)) &&
+            array_count(&member->array) == object_site_count(at) && (!found || strcmp(member->name, name) == 0))
+            found = member;
+    }
+    return found;
+}
+
+/* In degrees; NaN where there is none. Text may be such as "90°", or a point of the compass. */
+static Status read_angle(const Member *angles, int64_t site, double *angle)
+{
+    const json_t *strings = text_field_strings(&angles->array);
+    *angle = array_get(&angles->array, site);
+    if (!strings)
+        return STATUS_OK;
+    const char *text = *angle >= 0 ? json_string_value(json_array_get(strings, (size_t)*angle)) : NULL;
+    *angle = NAN;
+    if (!text)
+        return STATUS_OK;
+    const char *const *compass =
+        NAMES("N", "NNE", "NE", "ENE", "E", "ESE", "SE", "SSE", "S", "SSW", "SW", "WSW", "W", "WNW", "NW", "NNW");
+    int point = names_find(compass, text);
+    char *end;
+    double number = strtod(text, &end);
+    if (point < 0 && (end == text || !is_degrees_or_nothing(end)))
+        return INVALID("has \"%.40s\" in `%s`; give degrees, such as 180 for south", text, angles->name);
+    *angle = point < 0 ? number : 22.5 * point;
+    return STATUS_OK;
 }
 
 static bool faces_by_angles(const Object *at)
@@ -27,14 +70,20 @@ static Status with_angle_normals(Job *job, const SkyScene *request, double north
         TRY_FIELD("scene.crs", crs_place(frame->crs, frame->centre.x, frame->centre.y, &place));
     north = isnan(north) ? place.north : north;
     bool is_mirrored = request->scene->kind == KIND_GRID && place.ground[0][0] < 0;
-    const Array *tilts = find_angles(*at, "tilt"), *azimuths = find_angles(*at, "azimuth");
+    const Member *tilts = find_angles(*at, "tilt"), *azimuths = find_angles(*at, "azimuth");
     Object *facing;
     Vec3 *normals;
     TRY(object_new_in(&job->arena, (*at)->kind, &facing));
     TRY(object_copy(facing, *at));
     TRY(object_add(facing, "normals", object_field_layout(facing, DTYPE_F32, 3), &normals));
-    for (int64_t i = 0; i < array_count(tilts); i++) {
-        double tilt = array_get(tilts, i), azimuth = tilt == 0 ? 0 : array_get(azimuths, i) + north;
+    for (int64_t i = 0; i < array_count(&tilts->array); i++) {
+        double tilt, azimuth;
+        TRY_FIELD("at", read_angle(tilts, i, &tilt));
+        TRY_FIELD("at", read_angle(azimuths, i, &azimuth));
+        if (fabs(tilt) > 180)
+            return INVALID_FIELD("at", "has %g in `%s`; a tilt is 0 facing up, 90 for a wall, and 180 facing down",
+                                 tilt, tilts->name);
+        azimuth = tilt == 0 ? 0 : azimuth + north;
         normals[i] =
             direction_at((is_mirrored ? -azimuth : azimuth) * RADIANS_PER_DEGREE, (90 - tilt) * RADIANS_PER_DEGREE);
     }
@@ -54,6 +103,9 @@ static Status settle_orientation(Job *job, const SkyLight *light, SkyScene *requ
         request->orientation = ORIENTATION_SURFACE;
     else if (request->orientation == ORIENTATION_SURFACE && (*at)->kind == KIND_MESH)
         TRY(with_vertex_normals(&job->arena, *at, at));
+    else if (find_angles(*at, "tilt") || find_angles(*at, "azimuth"))
+        JOB_WARN(job, "The sites have only one of `tilt` and `azimuth`, so it is not used. A window needs both, with a "
+                      "tilt of 90.");
     return STATUS_OK;
 }
 

@@ -49,6 +49,11 @@ static int64_t rows_each(const Summary *summary)
     return max_i64(summary->periods, 1);
 }
 
+static bool has_areas(const Summary *summary)
+{
+    return summary->facets.areas || summary->facets.sites->kind == KIND_GRID;
+}
+
 /* ---- The plan ---- */
 
 /* GeoJSON's longitudes and latitudes cannot be brought to an object that does not say where it is. */
@@ -270,12 +275,11 @@ static Status gather_sums(Job *job, Summary *summary, Object *sums)
     TRY(compute_progress(job->compute, 0.9));
     TRY(status);
 
-    bool has_areas = summary->facets.areas || summary->facets.sites->kind == KIND_GRID;
     for (const Tally *tally = summary->tallies; tally < summary->tallies + summary->tally_count; tally++)
         for (int64_t row = rows - 1; row >= 0; row--) {
             int64_t own = tally->width > 1 ? row : row - row % rows_each(summary);
             tally->means[row] = tally->totals[own] / tally->means[own];
-            tally->totals[row] = has_areas ? tally->totals[own] : NAN;
+            tally->totals[row] = has_areas(summary) ? tally->totals[own] : NAN;
             tally->least[row] = tally->least[own];
             tally->most[row] = tally->most[own];
         }
@@ -385,6 +389,9 @@ static Status summarize_run(Job *job, const SummarizeRequest *request, Object *t
                            json_pack("{sI sI}", "zones", (json_int_t)summary->zones.count, "empty", (json_int_t)empty));
     if (polygons && empty == summary->zones.count)
         JOB_WARN(job, "No zone holds a site that has a value.");
+    if (!has_areas(summary))
+        JOB_WARN(job, "The points have no field `area`, so they weigh alike, and `area` and the totals are left empty. "
+                      "Points that `sample` spreads over a mesh have one.");
     return polygons ? keep_polygons(polygons, table) : STATUS_OK;
 }
 
