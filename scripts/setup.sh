@@ -49,6 +49,14 @@ need_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# For the console and the generated clients. Node and Java often come from elsewhere than apt.
+need_test_programs() {
+    command -v chromium >/dev/null || need_packages chromium
+    command -v node >/dev/null || need_packages nodejs
+    command -v tsc >/dev/null || need_packages node-typescript
+    command -v java >/dev/null || need_packages default-jre-headless
+}
+
 need_python() {
     cmp -s tests/requirements.txt .venv/requirements.txt && return
     need_packages python3 python3-venv ca-certificates

@@ -83,7 +83,7 @@ def test_a_failed_build_names_the_packages_that_are_missing():
 
 
 @pytest.mark.timeout(3600)
-@pytest.mark.skipif(not os.environ.get("GEOMD_TEST_LARGE"), reason="builds everything; set GEOMD_TEST_LARGE=1")
+@pytest.mark.large
 def test_pip_installs_the_repository_with_its_libraries(tmp_path):
     """GEOMD_TEST_WHEEL names a wheel to install in its place."""
     environment = tmp_path / "environment"
