@@ -42,7 +42,9 @@ static void walk_beam(const Landscape *land, const Tile *tile, bool of_crowns, K
 {
     for (int32_t start = beam->route.start; start < beam->route.end;) {
         meet_leg(land, leg_from(&land->terrain, tile, start, of_crowns, kept), start, of_crowns, beam);
-        start = next_leg(&land->terrain, tile, beam, beam_floor(beam, start + LEG_STEPS), of_crowns);
+        start += LEG_STEPS;
+        if (start < beam->route.end)
+            start = next_leg(&land->terrain, tile, beam, beam_floor(beam, start), of_crowns);
     }
 }
 

@@ -145,7 +145,8 @@ enum { OWN_COLUMNS = BEAM_WIDTH, OWN_ROWS = BEAM_HEIGHT };
 typedef struct {
     float z[OWN_ROWS][OWN_COLUMNS], rise[OWN_ROWS][OWN_COLUMNS]; /* the sight lines */
     Route route;
-    int32_t slot; /* of the first own cell, in the chunk */
+    int32_t slot;             /* of the first own cell, in the chunk */
+    int32_t widths[OWN_ROWS]; /* how many of the chunk's cells each row has, from there on */
 
     /* The terrain's arrays, moved so that a Leg's entries serve that cell. */
     const float *ceilings, *heights, *next_heights; /* the next cell is one further along the minor axis */
@@ -154,18 +155,17 @@ typedef struct {
     Shade shades[OWN_ROWS][OWN_COLUMNS];
 } Beam;
 
-/* A row of own cells, of which only the first `count` are in the array. */
-DEVICE void read_row(const float *array, int32_t count, float otherwise, float row[OWN_COLUMNS])
+/* At most a row of own cells. */
+DEVICE void copy_row(float *to, const float *from, int32_t count)
 {
     if (count >= OWN_COLUMNS) {
+        VECTORIZE
         for (int x = 0; x < OWN_COLUMNS; x++)
-            row[x] = array[x];
-        return;
+            to[x] = from[x];
+    } else {
+        for (int x = 0; x < count; x++)
+            to[x] = from[x];
     }
-    for (int x = 0; x < OWN_COLUMNS; x++)
-        row[x] = otherwise;
-    for (int x = 0; x < count; x++)
-        row[x] = array[x];
 }
 
 /* (own_x, own_y) is the thread's first cell in the beam. The lines start from the horizons that are known already. */
@@ -186,11 +186,17 @@ DEVICE void beam_begin(const Horizons *args, const Tile *tile, Route route, int 
 
     float step_length = tile->walk.heading.step_length;
     for (int y = 0; y < OWN_ROWS; y++) {
-        int32_t width = (uint32_t)(row + y) < (uint32_t)chunk->size[1] ? chunk->size[0] - column : 0;
         int32_t slot = beam->slot + y * chunk->size[0];
+        beam->widths[y] = (uint32_t)(row + y) < (uint32_t)chunk->size[1] ? chunk->size[0] - column : 0;
         float z[OWN_COLUMNS], known[OWN_COLUMNS];
-        read_row(args->sky.eyes + slot, width, NAN, z);
-        read_row(tile->tangents + slot, of_crowns || args->resumes ? width : 0, tile->lowest, known);
+        VECTORIZE
+        for (int x = 0; x < OWN_COLUMNS; x++) {
+            z[x] = NAN;
+            known[x] = tile->lowest;
+        }
+        copy_row(z, args->sky.eyes + slot, beam->widths[y]);
+        if (of_crowns || args->resumes)
+            copy_row(known, tile->tangents + slot, beam->widths[y]);
         VECTORIZE
         for (int x = 0; x < OWN_COLUMNS; x++) {
             beam->z[y][x] = isnan(z[x]) ? ABOVE_ALL : z[x];
@@ -213,11 +219,11 @@ DEVICE void beam_end(const Horizons *args, const Tile *tile, bool of_crowns, Bea
                 shade_flush(&beam->shades[y][x]);
             continue;
         }
-        float *tangents = tile->tangents + (beam->slot + y * args->sky.chunk.size[0]);
+        float tangents[OWN_COLUMNS];
         VECTORIZE
         for (int x = 0; x < OWN_COLUMNS; x++)
-            if (beam->z[y][x] != ABOVE_ALL)
-                tangents[x] = beam->rise[y][x] * per_step_length;
+            tangents[x] = beam->rise[y][x] * per_step_length;
+        copy_row(tile->tangents + (beam->slot + y * args->sky.chunk.size[0]), tangents, beam->widths[y]);
     }
 }
 
@@ -281,7 +287,7 @@ DEVICE void meet_ground(const Leg *leg, int32_t start, ptrdiff_t pitch, Beam *__
             for (int x = 0; x < OWN_COLUMNS; x++)
                 is_above[x] |= -(int32_t)(above_eye[i][y][x] > beam->rise[y][x] * near);
         }
-        if (any_column(is_above))
+        if (any_column(is_above) && i * STRETCH_STEPS < beam->route.end - start)
             march_ground(leg->cells + i * STRETCH_STEPS, leg->ground + i * STRETCH_STEPS, pitch, beam);
     }
 }
@@ -300,7 +306,7 @@ DEVICE uint32_t stretches_above(const Leg *leg, int32_t start, ptrdiff_t pitch, 
         VECTORIZE
         for (int x = 0; x < OWN_COLUMNS; x++)
             is_above[x] = -(int32_t)(ceilings[x] - beam->z[y][x] > beam->rise[y][x] * near);
-        bits |= (uint32_t)any_column(is_above) << i;
+        bits |= (uint32_t)(any_column(is_above) && i * STRETCH_STEPS < beam->route.end - start) << i;
     }
     return bits;
 }
