@@ -12,6 +12,8 @@ static const double MOST_WHEN_TIGHT = 0.5, MOST_WHEN_LOOSE = 0.06;
 /* A defect is shallow or small. What is off by several errors of form, over a large area, is another shape. */
 static const double DEEP = 3, MOST_DEEP = 0.1;
 
+static const float CLEARLY_UP = 0.1f;
+
 static bool misses(const Match *match, double distance)
 {
     return fabsf(match->gap) > distance;
@@ -110,20 +112,30 @@ static Surfel find_table(const FitEvidence *evidence)
     return best;
 }
 
-/* The scanner stood over the table. So if what fits is the target's underside, the target hangs in the air that the
- * scanner looked through. */
-static bool hides_scan(const FitEvidence *evidence, const PointRole *roles, Surfel table)
+/* On which side of the surfaces that fit the scanner stood. It stood over the table, if there is one. */
+typedef struct {
+    float upward;     /* the mean of the target's normals there, along the table's; 0 without a large table */
+    float to_scanner; /* the sign that turns the placed normals toward it, as far as they and the table tell */
+    bool agrees;      /* most of them then face as the target's do */
+} Sides;
+
+static Sides find_sides(const FitEvidence *evidence, const PointRole *roles, Surfel table)
 {
-    float upward = 0, fitting = 0, on_table = 0;
+    float upward = 0, fitting = 0, alike = 0, on_table = 0, table_sign = 0;
     for (int i = 0; i < evidence->count; i++) {
-        on_table += roles[i] == POINT_ON_TABLE && is_off_target(evidence, &evidence->matches[i]);
-        if (roles[i] == POINT_FITS) {
-            upward +=
-                evidence->outward * evidence->matches[i].cosine * vec3_dot(placed(evidence, i).normal, table.normal);
+        const Match *match = &evidence->matches[i];
+        if (roles[i] == POINT_ON_TABLE && is_off_target(evidence, match)) {
+            table_sign += vec3_dot(placed(evidence, i).normal, table.normal);
+            on_table++;
+        } else if (roles[i] == POINT_FITS) {
+            upward += evidence->outward * match->cosine * vec3_dot(placed(evidence, i).normal, table.normal);
+            alike += evidence->outward * match->cosine;
             fitting++;
         }
     }
-    return on_table > fitting / 4 && upward < -fitting / 10;
+    bool has_table = on_table > fitting / 4;
+    float to_scanner = has_table ? copysignf(1, table_sign) : evidence->pose->sign;
+    return (Sides){has_table ? upward / fitting : 0, to_scanner, alike * to_scanner >= 0};
 }
 
 /* ---- What is attached ---- */
@@ -132,7 +144,7 @@ static bool hides_scan(const FitEvidence *evidence, const PointRole *roles, Surf
 typedef struct {
     const FitEvidence *evidence;
     Surfel *points; /* placed, and facing out of the part */
-    bool by_scan;   /* which way that is, the scan's own normals say, and not the target's */
+    float by_scan;  /* the sign that makes them so, by the scan's word; 0 takes the target's */
     float radius;   /* of a link, and half the side of a cube */
     uint32_t mask;
     int *firsts, *nexts; /* a point's number + 1, or 0 */
@@ -164,7 +176,7 @@ static int find_linked(const Links *links, int point, int linked[MOST_LINKED])
     return count;
 }
 
-static Status open_links(Arena *arena, const FitEvidence *evidence, const PointRole *roles, bool by_scan, Links *links)
+static Status open_links(Arena *arena, const FitEvidence *evidence, const PointRole *roles, float by_scan, Links *links)
 {
     *links = (Links){evidence, .by_scan = by_scan, .radius = (float)fmax(LINK_SPACINGS * evidence->spacing, 1e-6),
                      .mask = 1};
@@ -177,7 +189,7 @@ static Status open_links(Arena *arena, const FitEvidence *evidence, const PointR
         if (roles[i] < POINT_FITS)
             continue;
         links->points[i] = placed(evidence, i);
-        links->points[i].normal = vec3_scale(links->points[i].normal, by_scan                 ? evidence->pose->sign
+        links->points[i].normal = vec3_scale(links->points[i].normal, by_scan != 0            ? by_scan
                                                                       : evidence->outward < 0 ? -1
                                                                                               : 1);
         int *chain = chain_at(links, links->points[i].at, 0);
@@ -221,7 +233,7 @@ static Surface surface_beside(const Links *links, const PointRole *roles, int po
         }
     if (alike < 2)
         return (Surface){0};
-    float sign = links->by_scan ? 1 : copysignf(1, matches[nearest].cosine);
+    float sign = links->by_scan != 0 ? 1 : copysignf(1, matches[nearest].cosine);
     return (Surface){{vec3_scale(sum.at, 1 / (float)alike), vec3_scale(vec3_unit(sum.normal), sign)}, sign};
 }
 
@@ -269,7 +281,7 @@ static Status spread_attachment(Arena *arena, const Links *links, const PointRol
 }
 
 /* Specks, and the rounded rim of a clamp, may seem to go on from the part too. Most of their neighbours do not. */
-static Status mark_attached(Arena *arena, const FitEvidence *evidence, PointRole *roles, bool by_scan)
+static Status mark_attached(Arena *arena, const FitEvidence *evidence, PointRole *roles, float by_scan)
 {
     Links links;
     int8_t *goes_on; /* 1, -1, or 0 if it was not tried */
@@ -283,7 +295,7 @@ static Status mark_attached(Arena *arena, const FitEvidence *evidence, PointRole
             against += goes_on[*other] < 0;
         }
         if (with >= 3 && with >= 3 * against)
-            roles[i] = by_scan ? POINT_CONTRADICTS : POINT_ATTACHED;
+            roles[i] = by_scan != 0 ? POINT_CONTRADICTS : POINT_ATTACHED;
     }
     return STATUS_OK;
 }
@@ -346,15 +358,17 @@ Status weigh_evidence(const FitEvidence *evidence, PointRole *roles, bool *is_fi
                                                                    : POINT_NEARBY;
         unexplained += roles[i] >= POINT_NEARBY;
     }
-    *is_fit = (evidence->stayed || !hides_scan(evidence, roles, table)) && fits_at_any_distance(evidence, roles);
+    /* If what fits is the target's underside, the target hangs in the air that the scanner looked through. */
+    Sides sides = find_sides(evidence, roles, table);
+    *is_fit = (evidence->stayed || !(sides.upward < -CLEARLY_UP)) && fits_at_any_distance(evidence, roles);
     if (!evidence->is_part || unexplained == 0 || !(*is_fit || evidence->wants_attached))
         return STATUS_OK;
 
-    /* Without a table to say where the scanner stood, a hollow of the target could fit an outer edge of the scan. */
-    bool is_doubted = isnan(table.normal.x) && evidence->pose->sign * evidence->outward < 0;
+    /* Unless the table rules it out, a hollow of the target may have been wrapped around an outer edge of the scan. */
+    bool is_doubted = !sides.agrees && !(sides.upward > CLEARLY_UP);
     Arena arena = {0};
-    Status status = is_doubted ? mark_attached(&arena, evidence, roles, true) : STATUS_OK;
-    status = status == STATUS_OK ? mark_attached(&arena, evidence, roles, false) : status;
+    Status status = is_doubted ? mark_attached(&arena, evidence, roles, sides.to_scanner) : STATUS_OK;
+    status = status == STATUS_OK ? mark_attached(&arena, evidence, roles, 0) : status;
     arena_release(&arena);
     *is_fit = *is_fit && fits_at_any_distance(evidence, roles);
     return status;

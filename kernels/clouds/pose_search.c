@@ -656,7 +656,8 @@ static Status polish(Search *search, Pose *pose, int64_t *iterations, bool *conv
             break;
         ++*iterations;
         double wanted = fmin(fmax(SCALE_IN_GAPS * pose->mean_gap, RESOLUTION), search->spacing / 2);
-        *converged = fabs(wanted - pose->scale) < 0.1 * pose->scale && pose->step < RESOLUTION / 4 + 5e-3 * pose->scale;
+        *converged =
+            fabs(wanted - pose->scale) < 0.1 * pose->scale && pose->step < RESOLUTION / 4 + 0.015 * pose->scale;
         if (pose->step < 0.1 * pose->scale)
             pose->scale = (float)fmax(wanted, pose->scale / 4);
         if (*converged && *count < all) {

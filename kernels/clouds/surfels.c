@@ -73,8 +73,11 @@ Status surfels_shuffle(Arena *arena, Surfels surfels)
     }
     for (int place = 0; place < PLACES; place++)
         starts[place + 1] += starts[place];
-    for (int i = 0; i < surfels.count; i++)
-        surfels.items[starts[places[i]]++] = copy[i];
+    int taken[32] = {0}; /* of the ranks from each power of two up to the next */
+    for (int i = 0; i < surfels.count; i++) {
+        int rank = starts[places[i]]++, power = 31 - __builtin_clz((unsigned)rank | 1);
+        surfels.items[(power ? 1 << power : 0) + taken[power]++] = copy[i];
+    }
     return STATUS_OK;
 }
 

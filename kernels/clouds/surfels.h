@@ -14,7 +14,8 @@ typedef struct {
 Status surfels_thin(Arena *arena, Surfels surfels, float spacing, Surfels *thinned);
 
 /* Shuffles them so that rare normals tend to come first (Rusinkiewicz and Levoy 2001). A few from the front then stand
- * for what holds a pose, such as a plate's sides, and not mostly for the table. */
+ * for what holds a pose, such as a plate's sides, and not mostly for the table. Between two powers of two they keep
+ * their order, since a tree answers neighbours faster one after another. */
 Status surfels_shuffle(Arena *arena, Surfels surfels);
 
 /* A rigid frame at their centroid, with the most spread along x. `radius` is their root mean square distance from it.

@@ -38,8 +38,8 @@ typedef struct {
     /* For deep defects, if `deepest` is above 0: */
     float deepest;
     RayTree rays;
-    NearbyCloud seen;   /* feet of answered points */
-    NearbyCloud sample; /* of the scan */
+    NearbyCloud seen;       /* feet of answered points */
+    NearbyCloud unanswered; /* of a sample of the scan */
     NearbyCloud attached;
 } DeviationArgs;
 KERNEL_DECLARE(measure_deviation, DeviationArgs);

@@ -71,13 +71,18 @@ DEVICE bool covers(const NearbyCloud *cloud, DVec3 place, Vec3 normal, float lea
                .position != NO_PRIMITIVE;
 }
 
-DEVICE bool has_company(const DeviationArgs *args, DVec3 point)
+/* A speck has no surface around it, and nor has a point in a crease, whose normal belongs to neither side. */
+DEVICE bool has_company(const DeviationArgs *args, DVec3 point, Vec3 normal)
 {
-    Vec3 centre = vec3_from(affine_point(&args->sample.from_part, point));
+    Vec3 centre = vec3_from(affine_point(&args->unanswered.from_part, point));
     int count = 0;
-    FOR_EACH_WITHIN_RADIUS (other, position, &args->sample.tree, 1, centre, args->sample.radius_squared)
-        if (++count == LEAST_COMPANY)
+    FOR_EACH_WITHIN_RADIUS (other, position, &args->unanswered.tree, 1, centre, args->unanswered.radius_squared) {
+        float height = vec3_dot(vec3_sub(other.a.at, centre), normal);
+        float cosine = vec3_dot(unit_normal_of(&other, 1, &args->unanswered.normals), normal);
+        count += fabsf(cosine) > 0.95f && height * height < 0.04f * args->unanswered.radius_squared;
+        if (count == LEAST_COMPANY)
             return true;
+    }
     return false;
 }
 
@@ -111,7 +116,7 @@ DEVICE Foot deep_foot(const DeviationArgs *args, const Site *site, Vec3 normal)
             reach = min_f((float)hits.distance, reach);
         }
     }
-    return !isnan(deep.deviation) && has_company(args, site->exact) ? deep : no_foot();
+    return !isnan(deep.deviation) && has_company(args, site->exact, normal) ? deep : no_foot();
 }
 
 KERNEL(measure_deviation, args, thread)

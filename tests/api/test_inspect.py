@@ -51,6 +51,7 @@ def test_a_cluttered_scan_from_anywhere(geomd, name, bump):
     answer = geomd.inspect(part=part, scan=points, tolerance=0.1)
     summary, errors = answer.summary, np.abs(answer["deviation"] - true)[scan.on_part]
     assert summary["passed"] == (bump == 0)
+    assert np.nanmax(np.abs(answer["deviation"])) <= summary["max_distance"]
     assert np.nanmax(errors) < 0.12 and np.isnan(errors).mean() < 0.002
     assert summary["unanswered"] == pytest.approx(1 - scan.on_part.mean(), abs=0.02)
     assert summary["within"] + summary["above"] + summary["below"] + summary["unanswered"] == pytest.approx(1)

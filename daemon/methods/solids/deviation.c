@@ -18,14 +18,14 @@ const Method deviation_method = {
 };
 
 typedef struct {
-    TreeRecipe part, seen, sample, attached;
+    TreeRecipe part, seen, unanswered, attached;
 } Prepared;
 
-static Status plan_cloud(const Job *job, const Object *cloud, bool with_normals, TreeRecipe *recipe, SitesQuery *query)
+static Status plan_cloud(const Job *job, const Object *cloud, TreeRecipe *recipe, SitesQuery *query)
 {
     TRY(target_open(cloud, "scan", NULL, &recipe->target));
     target_tree_plan_more(job, recipe, query);
-    query->held_bytes += with_normals ? target_normals_bytes(&recipe->target) : 0;
+    query->held_bytes += target_normals_bytes(&recipe->target);
     return STATUS_OK;
 }
 
@@ -46,21 +46,21 @@ static Status deviation_plan(Job *job, const DeviationRequest *request)
                                     [DEVIATION_AGREEMENT] = {DTYPE_F32}},
                         .site_ns = 3};
     target_tree_plan(job, &prepared->part, &query);
-    if (!request->seen)
+    if (!request->unanswered)
         return sites_plan(job, &query);
     SitesQuery of_rays = {0};
-    TRY(plan_cloud(job, request->sample, false, &prepared->sample, &query));
+    TRY(plan_cloud(job, request->unanswered, &prepared->unanswered, &query));
     scene_plan(job, &prepared->part.target, &of_rays);
     query.setup_bytes = max_size(query.setup_bytes, query.held_bytes + of_rays.setup_bytes);
     query.held_bytes += of_rays.held_bytes;
     query.setup_ms += of_rays.setup_ms;
-    TRY(plan_cloud(job, request->seen, true, &prepared->seen, &query));
+    TRY(plan_cloud(job, request->seen, &prepared->seen, &query));
     if (request->attached)
-        TRY(plan_cloud(job, request->attached, true, &prepared->attached, &query));
+        TRY(plan_cloud(job, request->attached, &prepared->attached, &query));
     return sites_plan(job, &query);
 }
 
-static Status open_cloud(Job *job, const TreeRecipe *recipe, double radius, bool with_normals, NearbyCloud *cloud)
+static Status open_cloud(Job *job, const TreeRecipe *recipe, double radius, NearbyCloud *cloud)
 {
     const Target *part = &((const Prepared *)job->prepared)->part.target, *own = &recipe->target;
     const NearestTree *tree;
@@ -69,7 +69,7 @@ static Status open_cloud(Job *job, const TreeRecipe *recipe, double radius, bool
                            {.to_local = affine_identity()},
                            affine_compose(&own->to_local, &part->to_world),
                            (float)pow(radius * own->scale, 2)};
-    return with_normals ? target_normals(job, own, &cloud->normals.given) : STATUS_OK;
+    return target_normals(job, own, &cloud->normals.given);
 }
 
 static Status open_seen(Job *job, const DeviationRequest *request, DeviationArgs *args)
@@ -77,10 +77,10 @@ static Status open_seen(Job *job, const DeviationRequest *request, DeviationArgs
     const Prepared *prepared = job->prepared;
     const Target *part = &prepared->part.target;
     args->deepest = (float)(DEEPEST * dvec3_length(dbox_size(part->box)) * part->scale);
-    TRY(open_cloud(job, &prepared->sample, 2 * request->seen_radius, false, &args->sample));
+    TRY(open_cloud(job, &prepared->unanswered, 2 * request->seen_radius, &args->unanswered));
     TRY(scene_tree(job, part, &args->rays));
-    TRY(open_cloud(job, &prepared->seen, request->seen_radius, true, &args->seen));
-    return request->attached ? open_cloud(job, &prepared->attached, request->attached_radius, true, &args->attached)
+    TRY(open_cloud(job, &prepared->seen, request->seen_radius, &args->seen));
+    return request->attached ? open_cloud(job, &prepared->attached, request->attached_radius, &args->attached)
                              : STATUS_OK;
 }
 
@@ -97,7 +97,7 @@ static Status deviation_run(Job *job, const DeviationRequest *request, Object *r
                           .max_distance = (float)fmin(request->max_distance * part->scale, 1e3),
                           .thinnest_wall = (float)(request->thinnest_wall * part->scale),
                           .to_world = part->to_world};
-    if (request->seen)
+    if (request->unanswered)
         TRY(open_seen(job, request, &args));
     return SITES_RUN_KERNEL(job, &part->to_local, measure_deviation, &args, result);
 }

@@ -11,11 +11,11 @@ typedef struct {
     float outward, sign;
     double thinnest_wall;
 
-    const Object *seen;   /* a cloud of places on the part, with its normals; or NULL, to seek no deep defects */
-    const Object *sample; /* the points of the scan that they came from, and the others that were tried */
-    double seen_radius;   /* that each of them stands for */
-
-    const Object *attached; /* see ScanFacts; it is used only with `seen` */
+    /* Clouds with normals, for deep defects. Without the first, none is sought. */
+    const Object *unanswered; /* the points of a sample of the scan that got no answer at first */
+    const Object *seen;       /* the feet of its others */
+    double seen_radius;       /* that each of them stands for */
+    const Object *attached;   /* see ScanFacts; or NULL */
     double attached_radius;
 } DeviationRequest;
 

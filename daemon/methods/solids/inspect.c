@@ -25,7 +25,8 @@ typedef struct {
     Job *job;
     const InspectRequest *request;
     Job *alignment;
-    const Object *scan; /* aligned, with sound normals if it can have any */
+    const Object *scan;   /* aligned, with sound normals if it can have any */
+    const Object *sample; /* of that */
     ScanFacts facts;
     DeviationRequest measuring;
 } Inspection;
@@ -101,7 +102,7 @@ static Status measure(Inspection *work, const Object *sites, uint32_t outputs, d
 static Status measure_sample(Inspection *work, const Object **measured)
 {
     Job *step;
-    TRY(measure(work, work->measuring.sample, (1 << (DEVIATION_AGREEMENT + 1)) - 1, 0.02, &step));
+    TRY(measure(work, work->sample, (1 << (DEVIATION_AGREEMENT + 1)) - 1, 0.02, &step));
     *measured = step->result;
     return object_fetch(*measured);
 }
@@ -150,17 +151,39 @@ static Status collect_seen(Inspection *work, const Object *measured)
     return STATUS_OK;
 }
 
+/* The sample's other points, among which deep defects are. */
+static Status collect_unanswered(Inspection *work, const Object *measured)
+{
+    const DVec3 *feet = array_data(object_find(measured, "foot"));
+    int64_t count = object_site_count(measured), unanswered = count - object_site_count(work->measuring.seen);
+    if (unanswered == 0 || !object_find(work->sample, "normals"))
+        return STATUS_OK;
+    Object *cloud;
+    TRY(object_new_in(&work->job->arena, KIND_CLOUD, &cloud));
+    for (const char *const *name = NAMES("points", "normals"); *name; name++) {
+        const DVec3 *from = array_data(object_find(work->sample, *name));
+        DVec3 *to;
+        TRY(object_add(cloud, *name, ARRAY_OF(DTYPE_F64, unanswered, 3), &to));
+        for (int64_t i = 0; i < count; i++)
+            if (!dvec3_is_finite(feet[i]))
+                *to++ = from[i];
+    }
+    work->measuring.unanswered = cloud;
+    return STATUS_OK;
+}
+
 static Status find_seen(Inspection *work)
 {
     Object *taken;
     const Object *measured;
     TRY(sample_of_sites(&work->job->arena, work->scan, SAMPLED, &taken, &(int64_t){0}));
-    work->measuring.sample = taken;
+    work->sample = taken;
     work->measuring.sign = work->facts.normal_sign ? work->facts.normal_sign * work->measuring.outward : 1;
     TRY(measure_sample(work, &measured));
     if (work->facts.normal_sign == 0 && (work->measuring.sign = sign_by_vote(work, measured)) != 1)
         TRY(measure_sample(work, &measured));
-    return collect_seen(work, measured);
+    TRY(collect_seen(work, measured));
+    return collect_unanswered(work, measured);
 }
 
 static Status measure_coverage(Inspection *work)
