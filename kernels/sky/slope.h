@@ -62,16 +62,15 @@ PORTABLE float octant_plane(const Surroundings *around, int octant, float most_b
     const float(*z)[5] = around->heights;
     float own = z[2][2], ahead = z[2 + y][2 + x] - own, far_ahead = z[2 + 2 * y][2 + 2 * x] - own;
     float aslant = z[2 + sign_y][2 + sign_x] - own, far_aslant = z[2 + 2 * sign_y][2 + 2 * sign_x] - own;
-    float between = z[2 + y + sign_y][2 + x + sign_x] - own;
-    float bend = (fabsf(far_ahead - 2 * ahead) + fabsf(far_aslant - 2 * aslant) + fabsf(between - ahead - aslant)) /
-                 (around->widths[0] + around->widths[1]);
+    float between = z[2 + y + sign_y][2 + x + sign_x] - own, span = around->widths[0] + around->widths[1];
+    float bend = fabsf(far_ahead - 2 * ahead) + fabsf(far_aslant - 2 * aslant) + fabsf(between - ahead - aslant);
+    if (!(bend < most_bend * span))
+        return INFINITY;
     rises[0] = (float)sign_x * (along_y ? far_aslant - far_ahead : far_ahead) / 2;
     rises[1] = (float)sign_y * (along_y ? far_ahead : far_aslant - far_ahead) / 2;
-    if (!(bend < most_bend))
-        return INFINITY;
     float slope_x = rises[0] / around->widths[0], slope_y = rises[1] / around->widths[1];
     float slope = sqrtf(slope_x * slope_x + slope_y * slope_y);
-    return slope < ROOF_SLOPE ? bend + slope / 32 : INFINITY;
+    return slope < ROOF_SLOPE ? bend / span + slope / 32 : INFINITY;
 }
 
 /* The rise per cell along x and y. Beside a ridge or a wall, however it is turned, and in a roof's corner too, one
@@ -92,7 +91,7 @@ PORTABLE void cell_rises(const Surroundings *around, float rises[2])
     UNROLL
     for (int pair = 0; pair < 4; pair++) {
         int octant = pair % 2 + pair / 2 * 4;
-        float one[2], opposite[2];
+        float one[2] = {0, 0}, opposite[2] = {0, 0};
         float misfit = octant_plane(around, octant, most_bend, one);
         float opposite_misfit = octant_plane(around, octant ^ 3, most_bend, opposite);
         if (!(min_f(misfit, opposite_misfit) < least - SAME_FIT))
