@@ -2,18 +2,13 @@
  * if it lies many times the core's size away from that. */
 #include "daemon/engine/bulk.h"
 
+#include "common/numbers.h"
 #include "daemon/engine/placement.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
 enum { SAMPLED = 256, TRIMMED_PART = 8, STRAY_CORES = 8 };
-
-static int compare_numbers(const void *one, const void *other)
-{
-    double a = *(const double *)one, b = *(const double *)other;
-    return (a > b) - (a < b);
-}
 
 /* Copies count once, since a scanner writes the same point for every ray that found nothing. */
 static int sample_points(Positions positions, int64_t count, double sample[3][SAMPLED])
@@ -40,7 +35,7 @@ static DBox measure_bulk(const Array *points, DBox whole)
     if (first == 0)
         return whole;
     for (int axis = 0; axis < 3; axis++)
-        qsort(sample[axis], (size_t)taken, sizeof(double), compare_numbers);
+        qsort(sample[axis], (size_t)taken, sizeof(double), compare_doubles);
     int last = taken - 1 - first;
     DBox core = {dvec3(sample[0][first], sample[1][first], sample[2][first]),
                  dvec3(sample[0][last], sample[1][last], sample[2][last])};

@@ -160,3 +160,8 @@ bool grid_is_placed(const Object *object)
         is_array &= grid->origin[axis] == 0 && grid->spacing[axis] == 1;
     return !is_array && grid_has_cell_size(object);
 }
+
+bool says_up(const Object *object, const char *axis)
+{
+    return object_text(object, "up") && strcmp(object_text(object, "up"), axis) == 0;
+}

@@ -41,6 +41,9 @@ Status ground_require_even(const Affine *middle, const Affine *edge, const char 
 /* In the frame's unit; infinite unless it is tied to the Earth. */
 double frame_earth_radius(const Frame *frame);
 
+/* Whether the object itself states that this axis is up. */
+bool says_up(const Object *object, const char *axis);
+
 /* Gives an object that was moved by `move` the `up`, `units` or `space` that this converted it to. */
 Status frame_follow_move(const Affine *move, Object *moved);
 

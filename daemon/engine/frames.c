@@ -126,11 +126,6 @@ static void borrow(Input *input, const Frame *shared)
         frame->height_unit = shared->height_unit;
 }
 
-static bool says_up(const Object *object, const char *axis)
-{
-    return object_text(object, "up") && strcmp(object_text(object, "up"), axis) == 0;
-}
-
 static bool any_says_up(const Frames *frames, const char *axis)
 {
     bool any = false;

@@ -69,18 +69,13 @@ static Status choose_anchor(const Joining *joining, const Object **anchor)
     return STATUS_OK;
 }
 
-static bool has_up(const Object *object, const char *axis)
-{
-    return object_text(object, "up") && strcmp(object_text(object, "up"), axis) == 0;
-}
-
 /* Where the parts differ in what is up, it becomes z. The others follow the anchor. */
 static Status stand_upright(const Joining *joining, const Object **anchor)
 {
     bool any_upright = false;
     FOR_EACH_PIECE (piece, joining)
-        any_upright |= has_up(piece->object, "z");
-    if (!any_upright || !has_up(*anchor, "y") || (*anchor)->kind == KIND_GRID)
+        any_upright |= says_up(piece->object, "z");
+    if (!any_upright || !says_up(*anchor, "y") || (*anchor)->kind == KIND_GRID)
         return STATUS_OK;
     Object *turned;
     Affine turn = affine_from_columns(dvec3(1, 0, 0), dvec3(0, 0, 1), dvec3(0, -1, 0), dvec3(0, 0, 0));

@@ -74,7 +74,8 @@ typedef struct {
     double datum, scale;
     float least; /* also what stands for nodata */
     float *padded;
-    int stride; /* from cell to cell there */
+    int stride;       /* from cell to cell there */
+    float negligible; /* what is less than this above `least` becomes that */
 } PadRowsArgs;
 KERNEL_DECLARE(pad_rows, PadRowsArgs);
 

@@ -110,6 +110,9 @@ static void build_ceilings(Compute *compute, const Terrain *terrain, bool of_cro
         LAUNCH(compute, raise_ceilings, terrain->levels[args.level].pitch * terrain->levels[args.level].rows, &args);
 }
 
+/* A difference of two surface models leaves rounding errors, under which every site would stand in a crown. */
+#define LEAST_TREE_HEIGHT 1e-3f
+
 Status terrain_load(Compute *compute, const TerrainSource *source, int32_t first_row, int32_t rows, Terrain *terrain)
 {
     terrain->first_row = first_row;
@@ -124,8 +127,12 @@ Status terrain_load(Compute *compute, const TerrainSource *source, int32_t first
     TRY(load_layer(compute, source, terrain, ground));
     build_ceilings(compute, terrain, false);
     if (source->trees) {
-        PadRowsArgs trees = {source->trees, source->tree_dtype, .scale = source->tree_scale,
-                             .padded = &terrain->trees->height, .stride = 2};
+        PadRowsArgs trees = {source->trees,
+                             source->tree_dtype,
+                             .scale = source->tree_scale,
+                             .padded = &terrain->trees->height,
+                             .stride = 2,
+                             .negligible = LEAST_TREE_HEIGHT};
         PadRowsArgs bases = {
             source->bases, DTYPE_F32, .scale = 1, .least = TERRAIN_VOID, .padded = &terrain->trees->base, .stride = 2};
         TRY(load_layer(compute, source, terrain, bases));

@@ -9,7 +9,7 @@ KERNEL(pad_rows, args, run)
             double given = dtype_load(args->dtype, args->given, (int64_t)row * args->columns + column);
             double scaled = (given - args->datum) * args->scale;
             if (fabs(given) < MOST_HEIGHT && fabs(scaled) < MOST_HEIGHT)
-                height = max_f((float)scaled, args->least);
+                height = (float)scaled < args->least + args->negligible ? args->least : (float)scaled;
         }
         args->padded[(int64_t)(first + i) * args->stride] = height;
     }

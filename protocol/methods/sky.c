@@ -32,7 +32,7 @@
      "A raster of the bare ground around a mesh scene, which adds the ground and the far horizon.", .kinds = GRIDS},   \
     {FIELD(SkyScene, canopy, FIELD_OBJECT),                                                                            \
      "Heights of trees above the ground, on the cells of a raster scene or `terrain` that has none; 0 or nodata "      \
-     "where there is no tree.", .kinds = GRIDS},                                                                       \
+     "where there is no tree. Less than 0.001 counts as 0.", .kinds = GRIDS},                                                                       \
     {FIELD(SkyScene, canopy_base, FIELD_OBJECT),                                                                       \
      "The ground that the trees stand on, on the same cells. Without it they stand on the scene, and a crown that "    \
      "reaches up to 10 m over a wall stands on the lower side.", .kinds = GRIDS},                                      \

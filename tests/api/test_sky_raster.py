@@ -352,3 +352,8 @@ def test_gdal_finds_the_result_where_the_scene_was(geomd, name):
         assert result.crs == scene.crs
         assert result.transform.almost_equals(scene.transform, 1e-9)
         np.testing.assert_array_equal(result.read_masks(1), scene.read_masks(1))
+
+
+def test_rounding_errors_in_a_canopy_are_no_trees(geomd):
+    canopy = np.full((9, 9), 1e-9, "f4")
+    assert geomd.sky_view(scene={"values": np.zeros((9, 9))}, canopy={"values": canopy})["sky_view"] == pytest.approx(1)

@@ -1,5 +1,6 @@
 #include "daemon/methods/bundle/survey.h"
 
+#include "common/numbers.h"
 #include "daemon/engine/frame.h"
 #include "daemon/engine/poses.h"
 #include "daemon/methods/bundle/labels.h"
@@ -509,14 +510,9 @@ Status survey_read(Arena *arena, const BundleAdjustRequest *request, const Camer
     return survey->groups[CONTROL].count + survey->groups[PRIORS].count ? settle_crs(&reader) : STATUS_OK;
 }
 
-static int compare_numbers(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 double quantile(double *values, int count, double share)
 {
-    qsort(values, count, sizeof *values, compare_numbers);
+    qsort(values, count, sizeof *values, compare_doubles);
     return count ? values[max_i((int)ceil(share * count) - 1, 0)] : 0;
 }
 

@@ -3,6 +3,7 @@
  * different cubes. That test needs no table, so the cubes' size is found by bisection on a sample of the elements. */
 #include "daemon/methods/picture/decimate.h"
 
+#include "common/numbers.h"
 #include "daemon/engine/placement.h"
 #include "daemon/methods/clouds/subset.h"
 #include "protocol/object_check.h"
@@ -24,20 +25,12 @@ int64_t element_count(const Object *object)
     return elements_name(object) ? object_find(object, elements_name(object))->shape[0] : object_site_count(object);
 }
 
-/* SplitMix64's finaliser. */
-static uint64_t scramble(uint64_t bits)
-{
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9u;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebu;
-    return bits ^ bits >> 31;
-}
-
 /* One from each of `taken` equal runs. Where it lies in its run is random, since a stride would beat with scan lines.
  */
 static int64_t sampled_row(int64_t run, int64_t taken, int64_t count)
 {
     int64_t first = run * count / taken, end = (run + 1) * count / taken;
-    return first + (int64_t)(scramble((uint64_t)run + 1) % (uint64_t)(end - first));
+    return first + (int64_t)(mix_bits((uint64_t)run + 1) % (uint64_t)(end - first));
 }
 
 static Status gather_member(const Member *member, Chosen chosen, Object *result)
@@ -80,7 +73,7 @@ static uint64_t cube_of(const Lattice *lattice, int64_t vertex, double *off_cent
     *off_centre = 0;
     for (int axis = 0; axis < 3; axis++) {
         double along = dvec3_at(place, axis), whole = along > 0 && along < 0x1p62 ? floor(along) : 0;
-        key = scramble(key + (uint64_t)whole + 0x9e3779b97f4a7c15u);
+        key = mix_bits(key + (uint64_t)whole + 0x9e3779b97f4a7c15u);
         *off_centre += (along - whole - 0.5) * (along - whole - 0.5);
     }
     return key | 1;

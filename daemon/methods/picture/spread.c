@@ -1,15 +1,11 @@
 #include "daemon/methods/picture/spread.h"
 
+#include "common/numbers.h"
 #include "kernels/math/scalar.h"
 
 #include <stdlib.h>
 
 enum { MOST_SAMPLES = 1 << 15 };
-
-static int compare_numbers(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
 
 Status spread_of(Arena *arena, NumberAt *number_at, const void *context, int64_t count, double tail, Spread *spread)
 {
@@ -34,7 +30,7 @@ Status spread_of(Arena *arena, NumberAt *number_at, const void *context, int64_t
     if (kept == 0)
         return STATUS_OK;
 
-    qsort(samples, (size_t)kept, sizeof *samples, compare_numbers);
+    qsort(samples, (size_t)kept, sizeof *samples, compare_doubles);
     int64_t strays = (int64_t)(tail * (double)kept);
     double low = samples[strays], high = samples[kept - 1 - strays], bulk = high - low;
     if (bulk > 0 && low - spread->least > bulk)

@@ -3,6 +3,7 @@
 #include "daemon/methods/sky/zones.h"
 
 #include "common/interruption.h"
+#include "common/numbers.h"
 #include "daemon/engine/placement.h"
 #include "protocol/formats/parallel.h"
 
@@ -10,19 +11,13 @@
 
 enum { ZONES_PER_BLOCK = 32, POINTS_PER_BIN = 8, SITES_PER_CHECK = 1 << 20 };
 
-static int compare_numbers(const void *one, const void *other)
-{
-    double a = *(const double *)one, b = *(const double *)other;
-    return (a > b) - (a < b);
-}
-
 /* ---- Labels ---- */
 
 /* -1 for none. */
 static int64_t zone_of_value(const Zones *zones, double value)
 {
     const double *found = zones->count && !isnan(value)
-                              ? bsearch(&value, zones->values, (size_t)zones->count, sizeof value, compare_numbers)
+                              ? bsearch(&value, zones->values, (size_t)zones->count, sizeof value, compare_doubles)
                               : NULL;
     return found ? found - zones->values : -1;
 }
@@ -51,7 +46,7 @@ Status zones_of_labels(Arena *arena, const Array *labels, bool from_zero, Zones 
     TRY(seen->status);
     zones->values = (double *)seen->data;
     if (seen->size)
-        qsort(zones->values, seen->size / sizeof(double), sizeof(double), compare_numbers);
+        qsort(zones->values, seen->size / sizeof(double), sizeof(double), compare_doubles);
     for (size_t i = 0; i < seen->size / sizeof(double); i++)
         if (i == 0 || zones->values[i] != zones->values[zones->count - 1])
             zones->values[zones->count++] = zones->values[i];
@@ -150,7 +145,7 @@ static void scan_cells(const Scan *scan, int64_t zone, const Edge *edges, size_t
         if (crosses(&edges[i], (double)row))
             crossings[found++] = crossing_x(&edges[i], (double)row);
     if (found > 2)
-        qsort(crossings, found, sizeof *crossings, compare_numbers);
+        qsort(crossings, found, sizeof *crossings, compare_doubles);
     for (size_t i = 0; i + 1 < found; i += 2) {
         int64_t one = clamped(ceil(crossings[i]), scan->columns),
                 other = clamped(ceil(crossings[i + 1]), scan->columns);
@@ -188,7 +183,7 @@ static size_t list_edges(const Scan *scan, int64_t zone, Edge *edges)
                   b = in_cells(scan, vertices, paths->segments[at][1]);
             edges[count++] = a.y < b.y ? (Edge){a.y, a.x, b.y, b.x} : (Edge){b.y, b.x, a.y, a.x};
         }
-    qsort(edges, count, sizeof *edges, compare_numbers); /* by `low_y` */
+    qsort(edges, count, sizeof *edges, compare_doubles); /* by `low_y` */
     return count;
 }
 

@@ -1,5 +1,6 @@
 /* STL, binary and text. Corners at the same position become one vertex. */
 #include "common/interruption.h"
+#include "common/numbers.h"
 #include "protocol/formats/cursor.h"
 #include "protocol/formats/frame_note.h"
 #include "protocol/formats/geometry/face_groups.h"
@@ -21,14 +22,6 @@ typedef struct {
     Writer *positions, *slots;
     int32_t count;
 } Weld;
-
-/* SplitMix64's finaliser. */
-static inline uint64_t mix_bits(uint64_t bits)
-{
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9u;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebu;
-    return bits ^ bits >> 31;
-}
 
 enum { EMPTY = -1, FIRST_SLOTS = 1024 };
 
