@@ -142,7 +142,9 @@ static const Setting *take_file(Batch *batch)
 static Status run_file(const Batch *batch, Arena *arena, const Setting *file, Command *run, geomd_answer **answer)
 {
     TRY(make_run(arena, batch->command, file, run));
-    if (run->skips_existing && output_exists(run->output))
+    bool is_skipped;
+    TRY(output_is_skipped(run, &is_skipped));
+    if (is_skipped)
         return STATUS_OK;
     TRY(command_make_request(arena, run));
     TRY(output_make_folder(run->output));
@@ -156,9 +158,12 @@ static void count_outcome(Batch *batch, const Command *run, Status status, geomd
     report_progress_end();
     if (status == STATUS_OK && answer)
         status = report_outcome(run, answer);
-    if (status != STATUS_OK && !call_was_interrupted())
+    if (status == STATUS_OK) {
+        ++*(answer ? &batch->written : &batch->skipped);
+    } else if (!call_was_interrupted()) {
         report_error(run);
-    ++*(status != STATUS_OK ? &batch->failed : answer ? &batch->written : &batch->skipped);
+        batch->failed++;
+    }
     batch->is_hopeless |= status == STATUS_UNAVAILABLE || status == STATUS_UNAUTHENTICATED;
     fflush(stdout);
 
@@ -200,9 +205,9 @@ Status batch_run(geomd_client *client, const Command *command)
 
     int left = batch.count - batch.written - batch.skipped - batch.failed;
     fprintf(stderr, "%d written, %d skipped, %d failed", batch.written, batch.skipped, batch.failed);
-    fprintf(stderr, left ? ", %d not begun\n" : "\n", left);
+    fprintf(stderr, left ? ", %d left\n" : "\n", left);
     if (batch.failed + left == 0)
         return STATUS_OK;
-    return FAIL(STATUS_FAILED_PRECONDITION, "%d of %d files have no output; --skip-existing tries only those again",
+    return FAIL(STATUS_FAILED_PRECONDITION, "%d of %d files are not done; --skip-existing does those with no output",
                 batch.failed + left, batch.count);
 }

@@ -6,11 +6,41 @@
 #include <signal.h>
 
 static _Atomic bool interrupted;
+static _Atomic int fatal_signal;
 static bool hides_progress;
+static const int fatal_signals[] = {SIGHUP, SIGPIPE};
 
 static void on_interrupt(int number)
 {
     interrupted = true;
+}
+
+static void on_fatal_signal(int number)
+{
+    fatal_signal = number;
+    interrupted = true;
+}
+
+/* One that is ignored, as under nohup, stays so. */
+static void handle_fatal_signals(void (*handler)(int))
+{
+    for (int i = 0; i < COUNT_OF(fatal_signals); i++) {
+        struct sigaction before;
+        if (sigaction(fatal_signals[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            sigaction(fatal_signals[i], &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
+    }
+}
+
+void call_defer_fatal_signals(void)
+{
+    handle_fatal_signals(on_fatal_signal);
+}
+
+void call_allow_fatal_signals(void)
+{
+    handle_fatal_signals(SIG_DFL);
+    if (fatal_signal)
+        raise(fatal_signal);
 }
 
 void call_catch_interrupts(void)

@@ -7,6 +7,10 @@
 void call_catch_interrupts(void);
 bool call_was_interrupted(void);
 
+/* Between these two, a closed terminal or pipe is an interruption, and ends geom only once it has tidied up. */
+void call_defer_fatal_signals(void);
+void call_allow_fatal_signals(void);
+
 /* For calls that run side by side. */
 void call_hide_progress(void);
 

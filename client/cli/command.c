@@ -103,6 +103,9 @@ static void offer_fields(Suggestion *suggestion, const Field *fields)
 
 static Status refuse_flag(const Method *method, const char *path, const Field *group)
 {
+    if (value_is_file_option(path) && method->fields->name && value_is_object(method->fields))
+        return INVALID("%s has no --%s; a file's option follows its field's name, as in --%s.%s",
+                       dashed(method->name).text, path, dashed(method->fields->name).text, path);
     Suggestion suggestion = {.typed = group ? strchr(path, '.') + 1 : path};
     offer_fields(&suggestion, group ? group->members : method->fields);
     if (!group && method->computes)
@@ -250,15 +253,42 @@ static int count_words(const Command *command, bool only_loose)
     return count;
 }
 
+static Setting *last_word(const Command *command)
+{
+    Setting *last = NULL;
+    for (Setting *word = command->settings; word < command->settings + command->setting_count; word++)
+        last = word->field ? last : word;
+    return last;
+}
+
 /* `geom convert a.las b.laz`. A file that exists is never taken for the output: a pattern may have matched two. */
 static Status take_converted_name(Command *command)
 {
-    Setting *last = count_words(command, true) == 2 ? &command->settings[command->setting_count - 1] : NULL;
-    if (!last || last->field || access(last->value, F_OK) == 0)
-        return INVALID("convert needs -o FILE, or after its input the name of a file that does not exist yet");
+    Setting *last = last_word(command);
+    if (count_words(command, false) != 2 || *last->path)
+        return INVALID("convert needs -o FILE, or one input and then the name of a new file");
+    if (access(last->value, F_OK) == 0)
+        return INVALID("%s exists, so convert needs -o FILE to be told what to write", last->value);
     command->output = last->value;
     command->setting_count--;
+    memmove(last, last + 1, (size_t)(command->settings + command->setting_count - last) * sizeof *last);
     return STATUS_OK;
+}
+
+/* Mistakes that would otherwise pass for files to be joined. */
+static Status check_surplus_words(const Command *command)
+{
+    FileFields fields = file_fields(command);
+    if (fields.missing_count == 0 || count_words(command, true) <= fields.missing_count || command->is_batch)
+        return STATUS_OK;
+    const char *last = last_word(command)->value, *brace = command->output ? strchr(command->output, '{') : NULL;
+    if (brace && strchr(brace, '}'))
+        return INVALID("-o has braces, but only " STEM " stands for each file's name");
+    if (access(last, F_OK) == 0 || !strchr(last, '.') || strpbrk(last, ",{[*"))
+        return STATUS_OK;
+    if (!last[strspn(last, "0123456789.-")])
+        return INVALID("\"%s\" has no --field before it; see geom %s --help", last, dashed(command->method->name).text);
+    return command->output ? STATUS_OK : INVALID("there is no file %s; to write it, put -o before it", last);
 }
 
 static Status refuse_word(const FileFields *fields, const char *word)
@@ -323,8 +353,9 @@ static Status check_flags(const Command *command)
         return INVALID("--print and --json both want standard output; give one of them");
     if (command->skips_existing && !command->output)
         return INVALID("--skip-existing needs -o FILE");
-    if (command->is_batch && command_has(command, "background"))
-        return INVALID("--background starts one job, and -o has " STEM "; leave out one of them");
+    for (const char *const *flag = NAMES("background", "job"); command->is_batch && *flag; flag++)
+        if (command_has(command, *flag))
+            return INVALID("--%s is for one job, and -o has " STEM "; leave out one of them", *flag);
     return STATUS_OK;
 }
 
@@ -346,6 +377,7 @@ Status command_parse(Arena *arena, int argc, char **argv, Command *command)
     if (converts && !command->output)
         TRY(take_converted_name(command));
     command->is_batch = command->output && strstr(command->output, STEM);
+    TRY(check_surplus_words(command));
     TRY(place_words(command));
     if (command->is_batch)
         TRY(choose_varied(command));

@@ -58,7 +58,10 @@ static Status execute(const Command *command)
 {
     if (command_value(command, "format") && !command->output && !command_has(command, "background"))
         return INVALID("--format needs -o FILE to write to");
-    if (command->skips_existing && !command->is_batch && output_exists(command->output)) {
+    bool is_skipped = false;
+    if (!command->is_batch)
+        TRY(output_is_skipped(command, &is_skipped));
+    if (is_skipped) {
         fprintf(stderr, "skipped, since %s exists\n", command->output);
         return STATUS_OK;
     }
@@ -66,11 +69,13 @@ static Status execute(const Command *command)
         TRY(output_check(command));
     geomd_client *client = NULL;
     geomd_answer *answer = NULL;
+    call_defer_fatal_signals();
     Status status = connect_to_daemon(command, &client);
     if (status == STATUS_OK)
         status = command->is_batch ? batch_run(client, command) : run_command(client, command, &answer);
     geomd_client_free(client);
-    private_daemon_stop(); /* first, since printing into a closed pipe ends geom */
+    private_daemon_stop();
+    call_allow_fatal_signals();
     if (status == STATUS_OK && answer)
         status = report_outcome(command, answer);
     geomd_answer_free(answer);

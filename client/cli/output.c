@@ -69,9 +69,14 @@ static Status refuse_any(const char *file, const struct stat *facts, const void 
     return INVALID("%s exists", file);
 }
 
-bool output_exists(const char *name)
+Status output_is_skipped(const Command *command, bool *is_skipped)
 {
-    return visit_files(name, refuse_any, NULL) != STATUS_OK;
+    *is_skipped = command->skips_existing && visit_files(command->output, refuse_any, NULL) != STATUS_OK;
+    if (*is_skipped && visit_files(command->output, refuse_input, command) != STATUS_OK)
+        return INVALID("%s is both read and written, so --skip-existing cannot tell whether it is done; choose another "
+                       "name",
+                       command->output);
+    return STATUS_OK;
 }
 
 /* What GDAL noted beside an older raster overrules the file, so it would move or rescale the new one. */
@@ -239,7 +244,7 @@ Status output_format(const Command *command, bool holds_bundle, FormatName *form
     if (output_is_folder(command->output)) {
         if (!holds_bundle)
             return INVALID("-o %s is a folder, or has no extension; only a bundle is written as a folder. Name a file, "
-                           "such as result.ply",
+                           "such as result.ply, or one for each input, such as 'out/" STEM ".ply'",
                            command->output);
         snprintf(format->text, sizeof format->text, reads_text_model(command) ? "colmap_text" : "colmap");
         return STATUS_OK;

@@ -6,8 +6,8 @@
 /* Refuses now, before any work, a place that cannot be written, or that is one of the command's inputs. */
 Status output_check(const Command *command);
 
-/* Whether there is such a file, or a model in such a folder. */
-bool output_exists(const char *name);
+/* Whether --skip-existing finds the file, or a model in the folder. An input is not taken for its own output. */
+Status output_is_skipped(const Command *command, bool *is_skipped);
 
 /* Makes the folders that lead to a file. */
 Status output_make_folder(const char *name);

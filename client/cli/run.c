@@ -130,6 +130,16 @@ static Status save_job_result(geomd_client *client, const Command *command, geom
                    "with --keep, --format or -o");
 }
 
+/* The daemon blames a --format that was never typed. */
+static Status blame_output(const Command *command, Status status)
+{
+    if (status == STATUS_OK || command_value(command, "format") || strcmp(error_last()->field, "format") != 0)
+        return status;
+    Error error = *error_last();
+    const char *cause = strstr(error.message, ": ");
+    return FAIL(status, "-o %s: %s", command->output, cause ? cause + 2 : error.message);
+}
+
 Status run_command(geomd_client *client, const Command *command, geomd_answer **answer)
 {
     if (command_has(command, "parts") && !command_has(command, "estimate"))
@@ -139,7 +149,7 @@ Status run_command(geomd_client *client, const Command *command, geomd_answer **
     if (!command_value(command, "format") && has_extension(command->output, "json"))
         return run_to_json(client, command, answer);
     if (command->method && method_field(command->method, "format"))
-        return run_to_format(client, command, answer);
+        return blame_output(command, run_to_format(client, command, answer));
     if (!command_is(command, "job_result"))
         return INVALID("this call makes no file; -o takes a .json for its answer");
     TRY(call_send(client, command->request, answer));

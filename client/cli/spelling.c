@@ -29,7 +29,7 @@ static void print_quoted(FILE *out, const Method *method, const Field *at_fault,
     bool has_value = strncmp(text + name_length, ": \"", 3) == 0 && text[length - 1] == '"' && length > name_length + 3;
     bool is_name = name_length == length;
     if (is_name && at_fault && value_is_object(at_fault) && !top_field(method, name.text) &&
-        names_find(NAMES("crs", "units", "up", "lod", "columns", "spacing"), name.text) >= 0)
+        value_is_file_option(name.text))
         fprintf(out, "--%s.%s", dashed(at_fault->name).text, name.text);
     else if (is_name && top_field(method, name.text))
         fprintf(out, "--%s", dashed(name.text).text);

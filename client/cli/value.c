@@ -140,6 +140,11 @@ static Status set_data(geomd_request *request, const Field *field, const char *p
     return set_and_release(request, path, takes_object ? json_pack("[o]", value) : value); /* x,y,z is one point */
 }
 
+bool value_is_file_option(const char *name)
+{
+    return names_find(NAMES("crs", "units", "up", "lod", "columns", "spacing"), name) >= 0;
+}
+
 bool value_is_text(const Field *field)
 {
     return field->type == FIELD_STRING || field->type == FIELD_CHOICE || field->type == FIELD_HANDLE;

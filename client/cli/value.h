@@ -9,6 +9,7 @@ Status value_set(geomd_request *request, const Field *field, const char *path, c
 
 bool value_is_text(const Field *field); /* so that it never names a file */
 bool value_is_object(const Field *field);
+bool value_is_file_option(const char *name); /* as `crs` in --scene.crs */
 
 /* A whole file, NUL-ended. The caller frees it. */
 Status read_text_file(const char *name, char **text);

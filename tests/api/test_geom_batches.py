@@ -1,10 +1,13 @@
 """Files without flags, batches, and the words of geom's help and errors."""
 
+import functools
 import json
 import os
 import re
 import shlex
+import signal
 import subprocess
+import tempfile
 
 import numpy as np
 import pytest
@@ -91,7 +94,7 @@ def test_files_without_flags_fill_the_fields_or_are_joined(geom, geomd, tmp_path
     assert geom("info scans/*.ply --print summary.arrays.points.shape").stdout.strip() == "[150,3]"
     joined = "project-points --target scans/a.ply scans/b.ply --at scans/b.ply --print summary.distance.max"
     assert float(geom(joined).stdout) == 0
-    geom("convert scans/a.ply a.csv")
+    geom("convert scans/a.ply a.csv --object.units m")
     np.testing.assert_array_equal(geomd.get(object=tmp_path / "a.csv")["points"], SCANS["a"])
 
 
@@ -107,6 +110,15 @@ def test_files_without_flags_fill_the_fields_or_are_joined(geom, geomd, tmp_path
         ("project-points part.stl scans/a.ply --ouput x.ply", 2, "did you mean --output?"),
         ("project-points part.stl scans/a.ply --parts.sise 4", 2, "did you mean --parts.size?"),
         ("project-points part.stl -at scans/a.ply", 2, "as in --at"),
+        ("convert scans/*.ply -o 'scans/{stem}.ply' --skip-existing", 1, "both read and written"),
+        ("convert part.stl -o part.stl --skip-existing", 1, "both read and written"),
+        ("convert scans/*.ply -o '{name}.ply'", 2, "only {stem} stands for"),
+        ("convert scans/*.ply -o out/", 1, "such as 'out/{stem}.ply'"),
+        ("convert part.stl -o part.jpg", 1, '-o part.jpg: "jpg" cannot be written'),
+        ("thin scans/*.ply --spacing 1 --job a -o '{stem}.csv'", 2, "--job is for one job"),
+        ("thin scans/a.ply thin.ply --spacing 1", 2, "put -o before it"),
+        ("offset part.stl 0.1", 2, '"0.1" has no --field'),
+        ("sky-view part.stl --crs EPSG:2100", 2, "as in --scene.crs"),
         ("skyview part.stl", 2, "did you mean sky-view?"),
         ("part.stl", 2, "geom info part.stl"),
         ("project-points scans/b.ply scans/a.ply --max-angle 30", 1, "which --max-angle needs"),
@@ -122,6 +134,31 @@ def test_mistakes_name_their_flags_and_cost_no_file(geom, tmp_path, line, code, 
 def test_a_batch_does_not_replace_another_of_its_inputs(geom, write):
     write("scans/a_thin.ply", SCANS["b"])
     assert "both an input and the output" in geom("thin scans/*.ply --spacing 1 -o 'scans/{stem}_thin.ply'", 2).stderr
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"), [(signal.SIGINT, 130), (signal.SIGHUP, -signal.SIGHUP), (signal.SIGPIPE, -signal.SIGPIPE)]
+)
+def test_a_batch_that_is_cut_short_leaves_only_whole_outputs(geom, tmp_path, ending, code):
+    for number in range(300):
+        (tmp_path / "scans" / f"{number}.ply").symlink_to("a.ply")
+    command = [GEOM, "convert", *tmp_path.glob("scans/[0-9]*"), "-o", tmp_path / "out" / "{stem}.csv"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    restore = functools.partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # a runner may ignore it
+    with tempfile.TemporaryDirectory() as private:
+        env = os.environ | {"GEOMD_SERVER": "", "TMPDIR": private}
+        with subprocess.Popen(command, env=env, pipesize=4096, bufsize=0, preexec_fn=restore, **pipes) as process:
+            process.stdout.readline()  # the pipe is too small for all the lines
+            if ending == signal.SIGPIPE:
+                process.stdout.close()
+            else:
+                process.send_signal(ending)
+                process.stdout.read()
+            errors = process.stderr.read().decode()
+        assert process.returncode == code and not os.listdir(private)
+    outputs = [path.read_text() for path in (tmp_path / "out").iterdir()]
+    assert f"{len(outputs)} written, 0 skipped, 0 failed, {300 - len(outputs)} left" in errors
+    assert {text.count("\n") for text in outputs} == {51}
 
 
 def test_the_example_of_every_method_runs(geom, geomd, tmp_path, write):
