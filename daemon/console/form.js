@@ -147,7 +147,8 @@ export function buildForm(operation, container) {
   const others = controls.filter((control) => !isMain(control)).map(({ view }) => view);
   container.replaceChildren(...controls.filter(isMain).map(({ view }) => view));
   if (others.length) container.append(element("details", { id: "more-fields" }, element("summary", {}, "More fields"), ...others));
-  return { read: () => readAll(controls), offer: (objects) => offered.forEach((offer) => offer(objects)) };
+  const replace = (handles, by) => container.querySelectorAll("select").forEach((list) => handles.includes(list.value) && (list.value = by));
+  return { read: () => readAll(controls), offer: (objects) => offered.forEach((offer) => offer(objects)), replace };
 }
 
 // Unfolds and marks the field that an error names, or the closest that the form has.

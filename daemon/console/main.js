@@ -146,6 +146,13 @@ async function upload(groups) {
   throw new Error(failures.map((failure) => failure.error.message.replace(/^object(\.file)?: /, "")).join("\n"));
 }
 
+// The new reading takes the place of earlier ones in the form.
+async function readAgain(group) {
+  const earlier = [...answers.keys()].filter((handle) => answers.get(handle).group === group);
+  await upload([group]);
+  if (answers.get(shownHandle)?.group === group) form?.replace(earlier, shownHandle);
+}
+
 async function store() {
   const kept = shownHandle, answer = await call("put", { object: kept });
   await call("delete", { object: kept });
@@ -172,9 +179,12 @@ function chooseMethod() {
   form?.offer(objects);
 }
 
-// A file option is given when its file is read, so an error that asks for one leads there.
+// A file option is given when its file is read, so an error that asks for one leads there. If it asks for that of
+// several fields, it leads to the first that still lacks it.
 function explain(error, fields) {
-  const [field, option] = error.field?.split(".") ?? [];
+  const [blamed, option] = error.field?.split(".") ?? [];
+  const asked = [blamed, ...Object.keys(fields).filter((name) => error.message.includes(`\`${name}.${option}\``))];
+  const field = asked.find((name) => !answers.get(fields[name])?.summary?.[option]) ?? blamed;
   if (!Object.hasOwn(FILE_OPTIONS, option) || !objectOf(fields[field])) return pointAt(byId("call"), error.field);
   offerRereading(answers.get(fields[field])?.group);
   pointAt(byId("file-options"), option);
@@ -217,7 +227,7 @@ byId("actions").onsubmit = reporting(() => download(nameOf(shownHandle), "get", 
 byId("report").onclick = reporting(() => download(nameOf(shownHandle), "inspect", { ...answers.get(shownHandle).request.fields, format: "html" }));
 byId("store").onclick = reporting(store);
 byId("delete").onclick = reporting(remove);
-byId("file-options").onsubmit = reporting(() => rereadable && upload([rereadable]));
+byId("file-options").onsubmit = reporting(() => rereadable && readAgain(rereadable));
 byId("files").onchange = reporting(({ target }) => {
   const groups = groupFiles([...target.files]);
   target.value = "";

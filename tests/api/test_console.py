@@ -177,6 +177,23 @@ def test_every_form_offers_only_what_fits_and_errors_are_shown(console):
     expect(page.get_by_role("alert")).to_contain_text(f'"{MARKUP}" is not a handle')
 
 
+def test_files_in_other_units_are_read_again_into_the_form(console):
+    page, daemon = console
+    part = box([0.3, 0.2, 0.1])
+    scan = daemon.sample(mesh=part, spacing=0.03)["points"] * 1000
+    files = {"part.stl": part, "scan.csv": scan}
+    add(page, {name: daemon.get(object=thing, format=name[-3:]).content for name, thing in files.items()})
+    choose(page, "inspect", part="part.stl", scan="scan.csv")
+    page.fill("#call [name=tolerance]", "0.001")
+    for name, units in (("scan.csv", "mm"), ("part.stl", "m")):
+        page.click("#run")
+        expect(page.get_by_role("alert")).to_contain_text(f"read {name} again")
+        page.fill("#file-options [name=units]", units)
+        page.click("#reread")
+        expect(page.locator(f"#call [name={name[:4]}] :checked")).to_have_text(f"{name} (units {units})")
+    run(page, "inspect of scan.csv (units mm)")
+
+
 def test_file_options_sidecars_joins_tables_and_warnings(console):
     page, daemon = console
     image = daemon.get(object={"values": np.zeros((3, 4), "u1")}, format="png").content
