@@ -243,3 +243,14 @@ def test_crowns_that_overhang_walls_have_no_seams(cluster, client):
     lazy = map_grid("sky_view", da.from_array(scene["values"], (80, 30)), canopy=trees, **fields)
     assert lazy["sky_view"].numblocks == (3, 1)
     assert_same(lazy, client.call("sky_view", scene=scene, canopy={"values": trees}, **fields), 1e-4)
+
+
+def test_a_block_below_the_ground_does_not_stop_the_others(cluster, client):
+    scene = {"values": scenes.town(12, 12)["values"]}
+    points = np.column_stack([RNG.uniform(1, 10, (8, 2)), [-50] * 4 + [99] * 4])
+    fields = {"scene": scene, "azimuths": 4, "outputs": ["sky_view", "horizon"]}
+    whole = client.sky_view(at=points, **fields)
+    assert np.isnan(whole.sky_view).tolist() == [True] * 4 + [False] * 4
+    assert_same(map_sites("sky_view", at=points, chunks=4, **fields), whole, 1e-6)
+    with pytest.raises(InvalidArgument, match="below the ground"):
+        map_sites("sky_view", at=points[:4], **fields)["sky_view"].compute()

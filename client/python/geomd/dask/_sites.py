@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import InvalidArgument
+from .._errors import InvalidArgument, warn_caller
 from .._objects import is_raster, without_labels
 from ._blocks import BlockCall, Shared, object_of
 from ._lattice import Lattice, frame_of
@@ -18,6 +18,7 @@ SITE_METHODS = (
 )
 SITE_MEMBERS = ("points", "normals", "tilt", "azimuth", "values")
 BLOCK_SITES = 1 << 24
+ALL_BURIED = "only sites that lie below the ground"  # the sky methods refuse such a call
 
 
 def map_sites(method: str, /, *, at: Any, chunks: Any = None, **fields: Any) -> dict[str, Any]:
@@ -47,7 +48,7 @@ def map_sites(method: str, /, *, at: Any, chunks: Any = None, **fields: Any) -> 
 
     call = BlockCall(method, fields)
     shared = call.take_shared()
-    task = _SitesTask(call, lattice, frame_of(at), list(arrays))
+    task = _SitesTask(call, lattice, frame_of(at), list(arrays), max(map(len, site_chunks)) > 1)
     one_site = [np.ones((1,) * rank + array.shape[rank:], array.dtype) for array in arrays.values()]
     if arrays.keys() & {"points", "values"}:
         first = list(arrays).index("points" if "points" in arrays else "values")
@@ -93,8 +94,13 @@ def _cut_like_sites(name: str, array: Any, site_chunks: tuple[tuple[int, ...], .
 
 
 class _SitesTask:
-    def __init__(self, call: BlockCall, lattice: Lattice | None, frame: dict[str, Any], names: list[str]) -> None:
+    """`has_others` says that there are several blocks, so that one is not all the sites."""
+
+    def __init__(
+        self, call: BlockCall, lattice: Lattice | None, frame: dict[str, Any], names: list[str], has_others: bool
+    ) -> None:
         self._call, self._lattice, self._frame, self._names = call, lattice, frame, names
+        self._has_others = has_others
 
     def fields_for(self, cells: list[NDArray[Any]], blocks: list[NDArray[Any]]) -> dict[str, Any]:
         """`cells` has the indices of a grid's block along each axis."""
@@ -109,5 +115,12 @@ class _SitesTask:
     def run(self, *given: NDArray[Any], shared: Mapping[str, Shared]) -> NDArray[Any]:
         rank = self._lattice.rank if self._lattice else 0
         cells, blocks = list(given[:rank]), list(given[rank:])
-        outputs = self._call.outputs(self.fields_for(cells, blocks), shared)
-        return self._call.pack(outputs, list(map(len, cells or blocks[:1])))
+        fields, shape = self.fields_for(cells, blocks), list(map(len, cells or blocks[:1]))
+        try:
+            outputs = self._call.outputs(fields, shared)
+        except InvalidArgument as error:
+            if not self._has_others or error.field != "at" or ALL_BURIED not in error.message:
+                raise
+            warn_caller(f"A block has no answers. {error.message}")
+            outputs = self._call.outputs(fields | {"mask": np.zeros(shape, bool)}, shared)
+        return self._call.pack(outputs, shape)
