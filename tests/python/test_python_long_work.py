@@ -82,7 +82,9 @@ def test_a_future_is_canceled_while_it_runs(client, geomd, by_another):
 
 def test_a_bar_shows_and_ctrl_c_cancels(geomd, tmp_path):
     program = f"""
-import geomd
+import geomd, sys, types
+shell = types.SimpleNamespace(config={{"IPKernelApp": {{}}}})  # as tqdm knows Jupyter, here without its widgets
+sys.modules |= {{"IPython": types.SimpleNamespace(get_ipython=lambda: shell), "ipywidgets": None}}
 client = geomd.Client({geomd.url!r}, progress=True)
 try:
     client.project_points(**{slow_call(geomd)!r}, job="interrupted")
@@ -100,7 +102,8 @@ except KeyboardInterrupt:
             assert python.stdout.readline() == "[2.]\n"
             eventually(lambda: job_state(geomd, "interrupted") == "canceled")  # while Python still runs
             python.communicate("\n")
-    assert "project_points:" in (tmp_path / "bar").read_text()
+    shown = (tmp_path / "bar").read_text()
+    assert "project_points:" in shown and "Warning" not in shown
 
 
 def test_a_quick_call_shows_no_bar(geomd, capsys, monkeypatch):

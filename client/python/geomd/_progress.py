@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import time
+import warnings
 from typing import Any
 
 from ._errors import Error
@@ -30,7 +31,9 @@ class ProgressBar:
         if not self._job or not self._client.progress or time.monotonic() < self._shown_from:
             return
         if self._bar is None:
-            from tqdm.auto import tqdm  # slow to import, and most calls end sooner
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "IProgress not found")  # without ipywidgets, the bar is text
+                from tqdm.auto import tqdm  # slow to import, and most calls end sooner
 
             layout = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
             self._bar = tqdm(desc=self._title, total=1.0, leave=False, miniters=0, bar_format=layout)
