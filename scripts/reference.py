@@ -17,7 +17,12 @@ def table(headings: list[str], rows: list[list[str]]) -> str:
 
 
 def alternatives(schema: Schema) -> list[Schema]:
-    return [schema, *schema.get("anyOf", schema.get("oneOf", [])), *([schema["items"]] if "items" in schema else [])]
+    return [
+        schema,
+        *schema.get("anyOf", []),
+        *schema.get("oneOf", []),
+        *([schema["items"]] if "items" in schema else []),
+    ]
 
 
 def describe_range(schema: Schema) -> str:
