@@ -78,6 +78,11 @@ static Status refuse_doubtful_sites(const Object *object, bool is_file)
                        array_shape_text(bare).text,
                        is_file ? "give the file's `columns`, such as x,y,z,intensity, or its `spacing`"
                                : "give {\"points\": array[:, :3]}, or {\"values\": array}");
+    if (bare && bare->rank == 2 && bare->shape[1] > 9 && (bare->shape[0] == 2 || bare->shape[0] == 3))
+        return INVALID("an array of the shape %s could be points with a row for each coordinate, or a grid; %s",
+                       array_shape_text(bare).text,
+                       is_file ? "save it with a row for each point, or give the file's `spacing`"
+                               : "give {\"points\": array.T}, or {\"values\": array}");
     if (bare && bare->rank == 3 && bare->shape[2] == 3)
         return INVALID("an array of the shape %s could be a batch of points, or a grid; %s",
                        array_shape_text(bare).text,

@@ -112,11 +112,11 @@ geomd_code geomd_set_array(geomd_request *request, const char *path, geomd_dtype
     return remember(request, path, set_array(request, path, (Array){(Dtype)dtype, rank}, shape, data));
 }
 
-/* Takes over `content`. */
-static Status add_file(geomd_request *request, const char *path, const char *name, Buffer *content)
+/* Takes over `content`. The file is sent under its last name, after `prefix`. */
+static Status add_file(geomd_request *request, const char *path, const char *prefix, const char *name, Buffer *content)
 {
     File file = {.content = content};
-    snprintf(file.name, sizeof file.name, "%s", strrchr(name, '/') ? strrchr(name, '/') + 1 : name);
+    snprintf(file.name, sizeof file.name, "%s%s", prefix, strrchr(name, '/') ? strrchr(name, '/') + 1 : name);
     request->has_files = true;
     Status status = message_add_file(&request->message, path, &file);
     buffer_release(content);
@@ -131,7 +131,7 @@ static Status set_file_content(geomd_request *request, const char *path, const c
         return INVALID("a file needs a name and content");
     Buffer *content;
     TRY(buffer_borrow(data, size, &content));
-    return add_file(request, path, name, content);
+    return add_file(request, path, "", name, content);
 }
 
 geomd_code geomd_set_file_content(geomd_request *request, const char *path, const char *file_name, const void *content,
@@ -140,7 +140,7 @@ geomd_code geomd_set_file_content(geomd_request *request, const char *path, cons
     return remember(request, path, set_file_content(request, path, file_name, content, size));
 }
 
-static Status add_regular_file(geomd_request *request, const char *path, const char *name)
+static Status add_regular_file(geomd_request *request, const char *path, const char *prefix, const char *name)
 {
     int descriptor = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat facts;
@@ -157,7 +157,7 @@ static Status add_regular_file(geomd_request *request, const char *path, const c
         request->offers[request->offer_count++] = (Offer){descriptor, content};
     else if (descriptor >= 0)
         close(descriptor);
-    return status == STATUS_OK ? add_file(request, path, name, content) : status;
+    return status == STATUS_OK ? add_file(request, path, prefix, name, content) : status;
 }
 
 static int is_model_file(const struct dirent *entry)
@@ -183,7 +183,7 @@ static Status add_sidecar(geomd_request *request, const char *path, const char *
             for (char *letter = file + stem; upper && *letter; letter++)
                 *letter = (char)toupper(*letter);
             if (access(file, F_OK) == 0)
-                return add_regular_file(request, path, file);
+                return add_regular_file(request, path, "", file);
         }
     return STATUS_OK;
 }
@@ -199,7 +199,7 @@ static Status add_with_sidecars(geomd_request *request, const char *path, const 
                    {".asc", NAMES(NULL)},
                    {".grd", NAMES(NULL)},
                    {".txt", NAMES(NULL)}};
-    TRY(add_regular_file(request, path, name));
+    TRY(add_regular_file(request, path, "", name));
     int length = (int)strlen(name);
     length -= length > 3 && strcasecmp(name + length - 3, ".gz") == 0 ? 3 : 0;
     for (int i = 0; i < COUNT_OF(rasters); i++) {
@@ -211,6 +211,25 @@ static Status add_with_sidecars(geomd_request *request, const char *path, const 
         }
     }
     return STATUS_OK;
+}
+
+typedef struct {
+    char text[202]; /* which leaves room for a file's name */
+} Prefix;
+
+/* The folder's own name and a slash, after which the daemon names the model. "0" says little, so it is "sparse/0/". */
+static Prefix prefix_of_model(const char *folder)
+{
+    Prefix prefix = {""};
+    char whole[PATH_MAX];
+    const char *start = realpath(folder, whole) ? strrchr(whole, '/') : NULL;
+    if (!start || !start[1])
+        return prefix;
+    if (start > whole && !start[1 + strspn(start + 1, "0123456789")])
+        start = memrchr(whole, '/', (size_t)(start - whole));
+    if (strlen(start) < sizeof prefix.text)
+        snprintf(prefix.text, sizeof prefix.text, "%s/", start + 1);
+    return prefix;
 }
 
 static Status set_file(geomd_request *request, const char *path, const char *name)
@@ -226,10 +245,11 @@ static Status set_file(geomd_request *request, const char *path, const char *nam
                           : INVALID("the folder %s holds no COLMAP model: no cameras, images or points3D file. A model "
                                     "is often in sparse/0",
                                     name);
+    Prefix prefix = prefix_of_model(name);
     for (int i = 0; i < count; i++) {
         char file[PATH_MAX];
         snprintf(file, sizeof file, "%s/%s", name, entries[i]->d_name);
-        status = status == STATUS_OK ? add_regular_file(request, path, file) : status;
+        status = status == STATUS_OK ? add_regular_file(request, path, prefix.text, file) : status;
         free(entries[i]);
     }
     free(entries);

@@ -1,6 +1,9 @@
 #include "daemon/engine/names.h"
 
+#include "protocol/formats/bundle/colmap.h"
+
 #include <stdio.h>
+#include <strings.h>
 
 static ObjectName name_from(const char *text)
 {
@@ -16,12 +19,33 @@ static ObjectName name_from(const char *text)
     return name;
 }
 
+static bool is_colmap_file(const char *name)
+{
+    for (int file = 0; file < MODEL_FILE_COUNT; file++) {
+        size_t length = strlen(colmap_file_stems[file]);
+        if (strncasecmp(name, colmap_file_stems[file], length) == 0 && name[length] == '.')
+            return true;
+    }
+    return false;
+}
+
+/* A COLMAP model goes by the folder in its files' names. `file` is the end of the first one's. */
+static ObjectName name_of_files(const Attachment *sent, const char *file)
+{
+    if (sent->file_count < 3 || !is_colmap_file(file))
+        return name_from(file);
+    char folder[sizeof sent->files->name];
+    int length = (int)(file - sent->files->name) - 1;
+    snprintf(folder, sizeof folder, "%.*s", length, sent->files->name);
+    return name_from(length > 0 ? folder : "COLMAP model");
+}
+
 ObjectName input_name(const Job *job, const char *field)
 {
+    const json_t *value = json_object_get(job->request.message->json, field);
     const char *file = request_file_name(&job->request, field);
     if (file)
-        return name_from(file);
-    const json_t *value = json_object_get(job->request.message->json, field);
+        return name_of_files(message_files(job->request.message, value), file);
     value = json_is_array(value) ? json_array_get(value, 0) : value;
     const char *handle = json_string_value(json_is_object(value) ? json_object_get(value, "handle") : value);
     return handle ? store_name(job->space, handle) : (ObjectName){""};

@@ -1,8 +1,14 @@
 """What people call objects."""
 
+import subprocess
+
 import numpy as np
+import pytest
+from bench.workloads import street
+from geomd import Client as PythonClient
 from support.client import Client, Upload, refused
 from support.daemon import Daemon
+from support.places import GEOM
 from support.shapes import cube
 
 CSV = b"x,y,z\n0,0,3\n"
@@ -37,6 +43,20 @@ def test_a_name_lasts_and_is_no_part_of_the_handle(tmp_path):
             daemon.delete(object=handle)
         assert not list(tmp_path.glob("objects/*")) and daemon.status()["disk_used_bytes"] == 0
     assert (tmp_path / "format").read_text() == "1\n"
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"), [("sparse/0", "sparse/0"), ("site/v1.2", "v1.2"), ("x" * 250, "COLMAP model")]
+)
+@pytest.mark.filterwarnings("ignore:The bundle has no image sizes")
+def test_a_model_is_named_after_its_folder(geomd, tmp_path, folder, name):
+    client, place = PythonClient(geomd.url), tmp_path / folder
+    client.get(street(0.02)).save(f"{place}/")
+    command = [GEOM, "put", ".", "--server", geomd.url, "--print", "result.handle"]
+    for put in (lambda: client.put(place).handle, lambda: subprocess.check_output(command, cwd=place, text=True)):
+        handle = put().strip()
+        assert names(geomd)[handle] == name
+        geomd.delete(object=handle)
 
 
 def test_a_name_belongs_to_its_space(tmp_path):

@@ -80,9 +80,12 @@ def test_options_that_do_not_fit_are_refused(client, tmp_path):
         assert error.value.field == f"object.{next(iter(options))}"
     with pytest.raises(InvalidArgument, match="did you mean `crs`"):
         client.get({"file": path, "crss": "EPSG:2100"})
+    (tmp_path / "a.csv").write_text("a,b,c,d\n1,2,3,4\n")
+    with pytest.raises(InvalidArgument, match=r"geomd\.File\(path, columns=…\)"):
+        client.get(tmp_path / "a.csv")
 
 
-@pytest.mark.parametrize("shape", [(20, 4), (20, 9), (1, 20, 3)])
+@pytest.mark.parametrize("shape", [(20, 4), (20, 9), (3, 10), (2, 50), (1, 20, 3)])
 def test_arrays_that_could_be_points_are_no_grid_of_sites(client, shape):
     with pytest.raises(InvalidArgument, match='"points": array'):
         client.project_points(target=cube(), at=np.ones(shape))

@@ -75,7 +75,9 @@ def test_pyvista_images_have_their_values_in_the_same_places(client, dimensions,
         dimensions=dimensions, spacing=(1, 2, 3), origin=(5, 6, 7), direction_matrix=turn, offset=(1, 2, 0)
     )
     places = image.cell_centers().points if of_cells else image.points
+    image.point_data["other"] = np.zeros(image.n_points)
     image["density"] = np.arange(len(places), dtype="f4")
+    image.set_active_scalars("density")
     found = client.get(image).to_pandas()
     np.testing.assert_allclose(found[["x", "y", "z"]], places)
     np.testing.assert_array_equal(found["values"], image["density"])
@@ -101,3 +103,26 @@ def test_none_of_the_libraries_is_imported(geomd):
     script = f"import sys, geomd; {call}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "client" / "python", text=True).split()
     assert not {"xarray", "pandas", "geopandas", "pyvista", "open3d", "laspy", "rasterio", "trimesh"} & set(loaded)
+
+
+def test_trimesh_says_its_unit_and_that_gltf_has_y_up(client, tmp_path):
+    trimesh = pytest.importorskip("trimesh")
+    trimesh.Scene([trimesh.creation.box((4, 1, 2)), trimesh.creation.box((1, 3, 1))]).export(path := tmp_path / "a.glb")
+    scene, expected = trimesh.load(path), client.sky_view(path, at=POINTS * 3, rays=64).sky_view
+    for given in (scene, scene.copy(), trimesh.load_mesh(path), client.get(path).to_trimesh()):
+        assert (client.get(given).up, client.get(given).units) == ("y", "m")
+        np.testing.assert_array_equal(client.sky_view(given, at=POINTS * 3, rays=64).sky_view, expected)
+    assert client.get(scene.convert_units("mm")).units == "mm"
+    scene.metadata["up"] = "z"
+    assert client.get(scene).up == "z" and not {"up", "units"} & client.get(trimesh.creation.box()).keys()
+    with pytest.raises(geomd.InvalidArgument, match="would replace"):
+        client.get(scene).save(path, "ply")
+
+
+def test_a_trimesh_scene_of_clouds(client):
+    trimesh = pytest.importorskip("trimesh")
+    scene = trimesh.Scene(trimesh.PointCloud(POINTS))
+    scene.add_geometry(trimesh.PointCloud(POINTS), transform=trimesh.transformations.translation_matrix([9, 0, 0]))
+    np.testing.assert_allclose(np.sort(client.get(scene).points, 0), np.sort([*POINTS, *POINTS + [9, 0, 0]], 0))
+    with pytest.raises(geomd.InvalidArgument, match="no mesh and no points"):
+        client.get(trimesh.Scene())

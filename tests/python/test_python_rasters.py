@@ -92,6 +92,14 @@ def test_rioxarray_writes_a_result_where_it_belongs(client, tmp_path, case):
     client.get(client.put(path)).to_xarray()["values"].rio.to_raster(tmp_path / "out.tif")
     assert_same_grid(client.get(tmp_path / "out.tif"), client.get(path))
     assert client.get(tmp_path / "out.tif").crs == "EPSG:2100"
+    with rasterio.open(tmp_path / "out.tif") as written:
+        assert np.isnan(written.nodata)
+
+
+def test_unsigned_numbers_in_a_signed_type(client):
+    stored = np.array([[40000, 65535], [1, 2]], "u2").astype("i2")
+    array = xr.DataArray(stored, dims=("y", "x"), attrs={"_Unsigned": "true", "_FillValue": -1, "scale_factor": 0.5})
+    np.testing.assert_array_equal(client.get(array).values, [[20000, np.nan], [0.5, 1]])
 
 
 def test_a_raster_as_a_mask_and_as_tiles(client, dem):

@@ -56,9 +56,14 @@ def test_results_line_up_with_the_frame(client):
     result = client.project_points(cube(), frame, sign="normal", mask=frame.z < 9, outputs=["distance", "closest"])
     frame["distance"] = result.to_pandas().distance
     np.testing.assert_allclose(frame.distance, cube_distance(POINTS), atol=1e-6)
+    chained = client.project_points(cube(), client.get(client.put(frame)), sign="normal").to_pandas()
+    np.testing.assert_allclose(frame.assign(again=chained.distance).again, frame.distance)
+    masked = client.project_points(cube(), frame, mask=(frame.name == "a").sort_index()).distance
+    assert np.isfinite(masked).tolist() == [name == "a" for name in NAMES]
     assert list(result.to_pandas())[:3] == ["x", "y", "z"] and result.to_pandas().name.tolist()[2] == NAMES[2]
     np.testing.assert_array_equal(result.to_xarray().closest, result.closest)
     np.testing.assert_array_equal(client.get(frame.set_index(["x", "y"])).points, POINTS)
+    np.testing.assert_array_equal(client.get(frame[["x", "y", "z"]].set_axis([1, 2, 3], axis=1)).points, POINTS)
 
 
 def test_to_pandas_has_the_rows_and_columns_of_the_csv(client):
@@ -90,10 +95,12 @@ def test_what_would_lose_its_meaning_is_refused(client):
         (pd.DataFrame(POINTS, columns=list("abc")), "cannot be told among the columns"),
         (frame.rename(columns={"z": "level"}).iloc[:, ::-1], "cannot be told"),
         (frame.assign(x="text"), "cannot be told"),
+        (frame.set_axis(["1.5", "2.5", "0.1"], axis=1), "cannot be told"),
         (pd.DataFrame(np.ones((3, 12))), "shape"),
         ({"points": frame}, "the names of its columns"),
         (frame.x, "at"),
         ((frame.x, frame.y, frame.z), "give a DataFrame"),
+        (np.meshgrid(X, Y[:4]), "an array for each coordinate"),
         (frame.to_records(), "give real numbers"),
         (POINTS.view(Quantity), "its unit"),
         (list(POINTS.view(Quantity)), "its unit"),
@@ -137,6 +144,18 @@ def test_zones_and_points_come_back_as_geopandas(client, roofs):
     expected = client.sky_view(SCENE, at=roofs.centroid.get_coordinates(), azimuths=4).sky_view
     np.testing.assert_allclose(found.sky_view, [*expected, np.nan], atol=1e-3)
     assert found.crs == 4326 and found.geometry[:2].geom_equals(sites[:2]).all()
+
+
+@pytest.mark.filterwarnings("ignore::geomd.DaemonWarning")
+def test_a_table_lines_up_with_its_zones(client, roofs):
+    zones = pd.concat([roofs.set_geometry([None, roofs.centroid[0]], crs=roofs.crs), roofs]).set_axis([0, 3, 2, 1])
+    table = client.summarize(SCENE, zones)
+    for found in (table.to_pandas(), table.to_geopandas()):
+        np.testing.assert_allclose(zones.assign(found=found["area"]).found, [np.nan, np.nan, *roofs.area], 1e-3)
+    days = {"start": "2025-06-01", "end": "2025-06-03", "every": "day", "utc_offset": 1, "step": 60}
+    table = client.summarize(client.sunlight(SCENE, **days), zones)
+    for found in (table.to_pandas(), table.to_geopandas()):
+        np.testing.assert_allclose(found["area"].groupby(level=0).mean(), zones.area[[1, 2]], 1e-3)
 
 
 def test_laspy_data_is_what_its_file_is(client, tmp_path):

@@ -10,7 +10,7 @@ import os
 import random
 import secrets
 import time
-from collections.abc import Callable, Container, Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPResponse
 from typing import Any
@@ -20,9 +20,9 @@ import numpy as np
 from ._errors import DeadlineExceeded, Error, FailedPrecondition, Unavailable, error_from, warn_caller
 from ._gpu import GpuArray
 from ._handover import Handover, Handovers
-from ._inputs import files_behind, files_in, fingerprint, to_message, with_objects
+from ._inputs import files_behind, files_in, fingerprint, sites_field, to_message, with_objects
 from ._jobs import Job, JobWatcher
-from ._methods import COMPUTE_METHODS, DATA_FIELDS, Methods
+from ._methods import COMPUTE_METHODS, Methods
 from ._objects import labels_of
 from ._parts import Parts
 from ._private_daemon import PrivateDaemon
@@ -149,7 +149,8 @@ class Client(Methods):
         if "parts" in fields and not fields.get("estimate"):
             return Parts(self, ProgressBar(self, method, watched), answer, messages)
         next(messages, None)  # which frees the connection
-        origin = Origin(await_sites(), files, labels_of(given.get(_sites_field(method, fields) or "")))
+        rows = given.get("zones" if method == "summarize" else sites_field(method, fields) or "")
+        origin = Origin(await_sites(), files, rows._origin.labels if isinstance(rows, Result) else labels_of(rows))
         if "job" in answer:
             return self._watcher.watch(Job(self, method, answer["job"], origin))
         for name, member in answer.get("result", {}).items() if on_gpu else ():
@@ -213,15 +214,10 @@ def _bytes_may_work(failure: Exception) -> bool:
     return (failure.code, failure.field) == ("unimplemented", "handover")
 
 
-def _sites_field(method: str, given: Container[str]) -> str | None:
-    """The sites are `at`, or else the method's first object."""
-    return next((name for name in ("at", *DATA_FIELDS.get(method, ())) if name in given), None)
-
-
 def _sites_on_gpu(method: str, message: Message) -> GpuArray | None:
     """If the sites are on the GPU, so will the outputs be."""
     given = {path.partition(".")[0] for path in (*message.plain, *message.arrays, *message.files)}
-    name = _sites_field(method, given)
+    name = sites_field(method, given)
     sites = (message.arrays.get(f"{name}{member}") for member in ("", ".points", ".vertices", ".values"))
     return next((array for array in sites if isinstance(array, GpuArray)), None)
 
@@ -230,7 +226,7 @@ def _note_sites(
     method: str, fields: dict[str, Any], message: Message, handover: Handover | None
 ) -> Callable[[], Sites | None]:
     """Large ones get their fingerprint while the call runs."""
-    name = _sites_field(method, fields)
+    name = sites_field(method, fields)
     if name is None:
         return lambda: None
     source = fields[name]

@@ -1,9 +1,12 @@
 """One exception for each of the daemon's error codes."""
 
+import re
 import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar
+
+FILE_OPTIONS = ("crs", "units", "up", "spacing", "columns", "lod")
 
 
 class Error(Exception):
@@ -14,6 +17,13 @@ class Error(Exception):
     def __init__(self, message: str, field: str | None = None) -> None:
         super().__init__(message)
         self.message, self.field = message, field
+
+    def __str__(self) -> str:
+        """Where the daemon asks for a file's option, this says how Python gives one."""
+        owner, _, option = (self.field or "").rpartition(".")
+        if not owner or option not in FILE_OPTIONS or not re.search(r"\b(give|name them)\b", self.message):
+            return self.message
+        return f'{self.message}\nA file takes it as geomd.File(path, {option}=…), and a dict under the key "{option}".'
 
 
 class InvalidArgument(Error, ValueError):

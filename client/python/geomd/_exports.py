@@ -17,7 +17,7 @@ SAME_PLACE_CELLS = 0.02
 
 
 class Exported:
-    """`labels` are those of the object that its sites came from, if any."""
+    """`labels` are those of the object that its sites or zones came from, if any."""
 
     def __init__(self, members: Mapping[str, Any], labels: Any) -> None:
         self._members, self._labels, self.kind = members, labels, members["kind"]
@@ -38,6 +38,10 @@ class Exported:
         if self.kind == "bundle":
             return name == "colors" or (name.startswith("point_") and name != "point_index")
         return name not in ATTRIBUTES | GEOMETRY_ARRAYS and not (self.kind == "mesh" and name.startswith("face_"))
+
+    def _frame(self, *names: str) -> dict[str, str]:
+        """Those of these attributes that it has. A field may go by the same name."""
+        return {name: self._members[name] for name in names if isinstance(self._members.get(name), str)}
 
     def _has_periods(self, name: str) -> bool:
         channels = self._fields[name].shape[self._rank :]
@@ -71,9 +75,7 @@ class Exported:
         (origin, steps), dimensions, found = self._steps(), list("xyz"[: self._rank]), dict[str, Any]()
         if np.count_nonzero(steps) != np.count_nonzero(np.diag(steps)):
             return dimensions[::-1], {f"{axis}c": (dimensions[::-1], a) for axis, a in self._coordinates().items()}
-        units = (
-            {"units": self._members["units"]} if not self.crs and isinstance(self._members.get("units"), str) else {}
-        )
+        units = {} if self.crs else self._frame("units")
         labels = self._labels if isinstance(self._labels, dict) else {}
         for axis, size in enumerate(self._members["shape"][::-1]):
             name, values = dimensions[axis], origin[axis] + steps[axis, axis] * np.arange(size)
@@ -100,18 +102,27 @@ class Exported:
             dimensions, coordinates = ["site"], {axis: ("site", a) for axis, a in self._coordinates().items()}
         if mapping := self._grid_mapping():
             coordinates["spatial_ref"] = ((), 0, mapping)
-        frame = {name: self._members[name] for name in ("space", "up") if isinstance(self._members.get(name), str)}
+        frame = self._frame("space", "up")
         variables = {}
         for name, array in self._fields.items():
             channels = [f"{name}_channel", f"{name}_column"][: array.ndim - self._rank]
             if self._has_periods(name):
                 channels, coordinates["period"] = ["period"], self._period_starts().tz_localize(None)
-            has_heights = name == "values" and self._rank == 2 and isinstance(self._members.get("units"), str)
-            attributes = frame | ({"units": self._members["units"]} if has_heights else {})
-            variable = (dimensions + channels, array, attributes, {"grid_mapping": "spatial_ref"} if mapping else {})
+            attributes = frame | (self._frame("units") if name == "values" and self._rank == 2 else {})
+            encoding: dict[str, Any] = {"grid_mapping": "spatial_ref"} if mapping else {}
+            encoding |= {"_FillValue": np.nan} if array.dtype.kind == "f" else {}  # which rioxarray writes as nodata
+            variable = (dimensions + channels, array, attributes, encoding)
             variables[f"{name}_1" if name in (*coordinates, *dimensions) else name] = variable
         dataset = import_module("xarray").Dataset(variables, coordinates)
         return dataset.transpose(..., *dimensions) if self._rank == 2 else dataset  # rioxarray wants bands first
+
+    def _with_index(self, frame: Any, rows: int = 1) -> Any:
+        """With that of the frame that it came from, if each row of that has become `rows`, or one for each period."""
+        rows = frame["period"].nunique() if self.kind == "table" and "period" in frame else rows
+        if not isinstance(self._labels, import_module("pandas").Index) or len(self._labels) * rows != len(frame):
+            return frame
+        frame.index = self._labels.repeat(rows) if rows > 1 else self._labels
+        return frame.drop(columns=[name for name in frame.index.names if name in frame])
 
     def to_pandas(self) -> Any:
         pandas = import_module("pandas")
@@ -132,9 +143,8 @@ class Exported:
             names = names if len(names) == count else tuple(f"{name}[{i}]" for i in range(count))
             columns |= zip(names, array.reshape(-1, count).repeat(rows, 0).T)
         frame = pandas.DataFrame(columns)
-        if self.kind == "cloud" and isinstance(self._labels, pandas.Index) and len(self._labels) * rows == len(frame):
-            frame.index = self._labels.repeat(rows) if periodic else self._labels
-            frame = frame.drop(columns=[name for name in frame.index.names if name in frame])
+        if self.kind in ("cloud", "table"):
+            frame = self._with_index(frame, rows)
         frame.attrs |= {"crs": self.crs} if self.crs else {}
         return frame
 
@@ -148,11 +158,18 @@ class Exported:
         frame = frame.drop(columns=list(coordinates), errors="ignore")
         return geopandas.GeoDataFrame(frame, geometry=points, crs=self.crs)
 
+    def features_to_geopandas(self, geojson: bytes) -> Any:
+        geopandas, features = import_module("geopandas"), json.loads(geojson)["features"]
+        if not features:
+            return geopandas.GeoDataFrame(geometry=[], crs=self.crs)
+        return self._with_index(geopandas.GeoDataFrame.from_features(features, self.crs))
+
     def to_trimesh(self) -> Any:
         if self.kind not in ("mesh", "cloud", "bundle") or np.shape(self._positions)[1] != 3:
             raise FailedPrecondition(f"trimesh takes a mesh or 3D points, and this {self.kind} is neither")
         trimesh, fields = import_module("trimesh"), dict(self._fields)
-        colors, metadata = fields.pop("colors", None), {"crs": self.crs} if self.crs else {}
+        colors, metadata = fields.pop("colors", None), self._frame("units", "space", "up")
+        metadata |= {"crs": self.crs} if self.crs else {}
         if colors is not None and colors.dtype == "u2":
             colors = (colors >> 8 if colors.max(initial=0) > 255 else colors).astype("u1")
         if self.kind != "mesh":
@@ -169,13 +186,3 @@ class Exported:
             metadata=metadata,
             process=False,  # which would weld vertices, and so renumber them
         )
-
-
-def features_to_geopandas(geojson: bytes, crs: str | None) -> Any:
-    features = json.loads(geojson)["features"]
-    geopandas = import_module("geopandas")
-    return (
-        geopandas.GeoDataFrame.from_features(features, crs)
-        if features
-        else geopandas.GeoDataFrame(geometry=[], crs=crs)
-    )

@@ -7,7 +7,7 @@ import mmap
 import os
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from ._errors import InvalidArgument
 from ._gpu import GpuArray, gpu_array_of
 from ._jobs import Job
 from ._methods import DATA_FIELDS
-from ._objects import converter_for, is_raster, source_file, to_object, without_labels
+from ._objects import converter_for, in_order_of, is_raster, source_file, to_object, without_labels
 from ._result import GEOMETRY, Result
 from ._saving import files_at
 from ._tables import Reader
@@ -28,6 +28,7 @@ PLAIN_TYPES = {type(None), str, int, bool, dict}
 HANDLE = re.compile(rf"({'|'.join(GEOMETRY)})-[^./\\]+")
 WORLD_FILES = {".tif": ["tfw", "tifw", "wld"], ".tiff": ["tfw", "tiffw", "wld"], ".png": ["pgw", "pngw", "wld"]}
 WORLD_FILES |= {".asc": [], ".grd": [], ".txt": []}
+LONGEST_FOLDER_NAME = 200  # bytes, which leaves room for a file's in the 255 that the daemon reads
 
 
 class File:
@@ -73,6 +74,11 @@ class File:
         return f"geomd.File({', '.join([repr(str(self.path)), *(f'{k}={v!r}' for k, v in self.options.items())])})"
 
 
+def sites_field(method: str, given: Container[str]) -> str | None:
+    """The sites are `at`, or else the method's first object."""
+    return next((name for name in ("at", *DATA_FIELDS.get(method, ())) if name in given), None)
+
+
 def with_objects(method: str, fields: Mapping[str, Any], read: Reader) -> dict[str, Any]:
     """The fields that are given. Where data is asked for, text that is no handle becomes an absolute path, and another
     library's object becomes ours."""
@@ -80,12 +86,17 @@ def with_objects(method: str, fields: Mapping[str, Any], read: Reader) -> dict[s
     for name, kind in DATA_FIELDS.get(method, {}).items():
         if (value := given.get(name)) is None or _names_field(name, value):
             continue
+        if kind == "sites" and _is_meshgrid(value):
+            advice = (
+                "give np.stack([x, y, z], -1).reshape(-1, 3), or a dict with a grid's `shape`, `origin` and `spacing`"
+            )
+            raise InvalidArgument(f"{name}: an array for each coordinate would be read as a volume; {advice}", name)
         if kind == "object" and _lists_objects(name, value):
             given[name] = {str(number): as_object(part, name, read) for number, part in enumerate(value)}
         elif kind in ("object", "sites") or (name == "mask" and is_raster(value)):
             given[name] = as_object(value, name, read)
         else:
-            given[name] = _with_path(value)
+            given[name] = _with_path(in_order_of(value, fields.get(sites_field(method, given) or "")))
     return given
 
 
@@ -107,6 +118,11 @@ def _is_vertices_and_faces(name: str, value: Any) -> bool:
     if not isinstance(value, list | tuple) or len(value) != 2 or name in ("grid", "patch"):
         return False
     return _holds_indices(value[1]) and (isinstance(value, tuple) or not _holds_indices(value[0]))
+
+
+def _is_meshgrid(value: Any) -> bool:
+    is_few = isinstance(value, list | tuple) and len(value) in (2, 3)
+    return is_few and all(isinstance(part, np.ndarray) and part.ndim > 1 and part.shape[1:] != (3,) for part in value)
 
 
 def _names_field(name: str, value: Any) -> bool:
@@ -299,7 +315,10 @@ def _read_files(place: Path, path: str) -> Files:
     model = files_at(place)
     if not model:
         raise InvalidArgument(f"{path}: the folder {place} holds no COLMAP model. A model is often in sparse/0", path)
-    return Files({file.name: _map_file(file) for file in model})
+    folder = place.resolve().parts[1:]  # the daemon names the model after it, and "0" alone says little
+    prefix = "/".join(folder[-2:] if "".join(folder[-1:]).isdigit() else folder[-1:])
+    prefix = f"{prefix}/" if 0 < len(prefix.encode(errors="replace")) <= LONGEST_FOLDER_NAME else ""
+    return Files({prefix + file.name: _map_file(file) for file in model})
 
 
 def _sidecars(place: Path) -> Iterator[Path]:

@@ -1,13 +1,14 @@
 """Meshes, clouds, lines and volumes from trimesh, Open3D and PyVista."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import InvalidArgument
-from ._rasters import placed
+from ._rasters import length_unit, placed
 
 VTK_NAMES = {"Normals": "normals", "RGB": "colors", "RGBA": "colors"}
 TAKEN_NAMES = {"points", "vertices", "faces", "segments", "kind", "handle", "shape", "origin", "spacing", "axes"}
@@ -29,16 +30,36 @@ def _fields(arrays: Mapping[str, Any], count: int, prefix: str = "") -> dict[str
     return {f"{name}_1" if name in TAKEN_NAMES else name: array for name, array in fitting.items()}
 
 
-def from_trimesh(shape: Any, path: str) -> Any:
-    shape = shape.to_geometry() if hasattr(shape, "graph") else shape
-    if not hasattr(shape, "visual"):
+def _trimesh_frame(given: Any) -> dict[str, str]:
+    """What it says of its coordinates. A part of a glTF file keeps a mark of that, also through copies and joins."""
+    parts = [given, *getattr(given, "geometry", {}).values()]
+    notes = {name: value for part in reversed(parts) for name, value in part.metadata.items()}
+    file_types = (part.source.file_type for part in parts if hasattr(part, "source"))
+    is_gltf = "from_gltf_primitive" in notes or any(file_type in ("glb", "gltf") for file_type in file_types)
+    frame = {"up": "y" if is_gltf else None} | {name: notes[name] for name in ("crs", "up", "space") if name in notes}
+    return {name: value for name, value in (frame | {"units": length_unit(given.units)}).items() if value}
+
+
+def _joined_scene(scene: Any, path: str) -> Any:
+    """Its meshes, or else its clouds, each in its place."""
+    parts = [part for part in scene.dump() if hasattr(part, "visual") and len(part.vertices)]
+    if not parts:
         raise InvalidArgument(f"{path}: this scene holds no mesh and no points", path)
+    meshes = [part for part in parts if hasattr(part, "faces")]
+    if meshes:
+        return import_module("trimesh").util.concatenate(meshes)
+    colors = np.vstack([part.colors for part in parts]) if all(np.ndim(part.colors) == 2 for part in parts) else None
+    return type(parts[0])(np.vstack([part.vertices for part in parts]), colors)
+
+
+def from_trimesh(given: Any, path: str) -> Any:
+    shape = _joined_scene(given, path) if hasattr(given, "graph") else given
     members = _geometry(shape.vertices, getattr(shape, "faces", ()))
     members |= _fields(getattr(shape, "vertex_attributes", {}), len(shape.vertices))
     members |= _fields(getattr(shape, "face_attributes", {}), len(members.get("faces", ())), "face_")
     if shape.visual.kind == "vertex" and len(shape.visual.vertex_colors):
         members["colors"] = shape.visual.vertex_colors
-    return members | ({"crs": shape.metadata["crs"]} if shape.metadata.get("crs") else {})
+    return members | _trimesh_frame(given)
 
 
 def _bytes_of_colors(colors: NDArray[Any]) -> NDArray[Any]:
@@ -91,8 +112,8 @@ def from_pyvista(data: Any, path: str) -> Any:
 
 
 def from_pyvista_image(image: Any, path: str) -> Any:
-    """The values at its points, or else those of its cells."""
-    of_cells = not image.point_data and bool(image.cell_data)
+    """The values at its points, or those of its cells if they are the active ones or the only ones."""
+    of_cells = bool(image.cell_data) and (not image.point_data or image.active_scalars_info.association.name == "CELL")
     counts = np.array(image.dimensions)
     size = np.maximum(counts - of_cells, 1)
     steps = np.asarray(image.direction_matrix) * image.spacing

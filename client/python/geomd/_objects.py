@@ -10,7 +10,7 @@ import numpy as np
 from ._errors import InvalidArgument
 from ._meshes import from_open3d, from_pyvista, from_pyvista_image, from_trimesh
 from ._rasters import from_rasterio, from_xarray, spatial_dimensions
-from ._tables import Reader, column_values, from_geopandas, from_laspy, from_pandas, from_shapely
+from ._tables import Reader, column_values, from_geopandas, from_laspy, from_pandas, from_shapely, sent_index
 
 # By package and class. A subclass takes the entry of its nearest base.
 CONVERTERS: dict[str, Callable[..., Any]] = {
@@ -86,20 +86,35 @@ def without_labels(value: Any, path: str) -> Any:
     return value
 
 
+def in_order_of(value: Any, sites: Any) -> Any:
+    """A Series that has the index of a frame of sites in another order is aligned with it, as pandas would."""
+    if "pandas.Series" not in _class_names(value.__class__) or converter_for(sites) not in (
+        from_pandas,
+        from_geopandas,
+    ):
+        return value
+    is_shuffled = sites.index.is_unique and len(value) == len(sites) and sites.index.isin(value.index).all()
+    return value.reindex(sites.index) if is_shuffled else value
+
+
 def source_file(value: Any) -> str | None:
     """The file that it was opened from, as far as it remembers."""
     convert = converter_for(value)
     if convert is from_xarray:
         arrays = (value, *getattr(value, "data_vars", {}).values())
         name = next(filter(None, (array.encoding.get("source") for array in arrays)), None)
+    elif convert is from_trimesh:
+        name = getattr(getattr(value, "source", None), "file_path", None)
     else:
         name = value.name if convert is from_rasterio else None
     return name if isinstance(name, str) and os.path.isfile(name) else None
 
 
 def labels_of(value: Any) -> Any:
-    """What lines a result up with its sites again: a frame's index, or a name and coordinates for each of x, y, z."""
+    """What lines a result up with its input again: a frame's index, or a name and coordinates for each of x, y, z."""
     convert = converter_for(value)
+    if convert is from_geopandas:
+        return sent_index(value)
     if convert is not from_xarray:
-        return value.index if convert in (from_pandas, from_geopandas) else None
+        return value.index if convert is from_pandas else None
     return {axis: (name, np.array(value[name])) for axis, name in spatial_dimensions(value).items()}

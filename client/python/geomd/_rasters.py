@@ -42,7 +42,7 @@ def crs_text(crs: Any) -> str | None:
     return f"EPSG:{code[1]}" if (code := WKT_CODE.search(text)) else text
 
 
-def _length_unit(name: object) -> str | None:
+def length_unit(name: object) -> str | None:
     text = str(name).strip().lower()
     return next((unit for unit, names in UNIT_NAMES.items() if re.fullmatch(f"{unit}|{names}", text)), None)
 
@@ -102,7 +102,7 @@ def from_rasterio(dataset: Any, path: str) -> Any:
     grid |= _placed_as_gdal(geotransform) | (
         {"meta": {"has_spacing": False}} if geotransform == NO_GEOTRANSFORM else {}
     )
-    return _with_frame(grid, crs_text(dataset.crs), None, _length_unit(dataset.units[0]))
+    return _with_frame(grid, crs_text(dataset.crs), None, length_unit(dataset.units[0]))
 
 
 def spatial_dimensions(data: Any) -> dict[str, Any]:
@@ -200,6 +200,8 @@ def _values_of(array: Any, dimensions: dict[str, Any], path: str) -> Any:
             else:
                 found = stored == (np.float32(nodata) if stored.dtype == "f4" else nodata)
             missing = found if missing is None else missing | found
+    if stored.dtype.kind == "i" and attributes.get("_Unsigned") == "true":  # netCDF 3 has only signed types
+        stored = stored.astype(f"u{stored.dtype.itemsize}")
     is_color = bool(others) and stored.dtype == "u1" and stored.shape[-1] in (3, 4)
     scale = attributes.get("scales", attributes.get("scale_factor", 1)) if others else attributes.get("scale_factor", 1)
     offset = attributes.get("offsets", attributes.get("add_offset", 0)) if others else attributes.get("add_offset", 0)
@@ -224,9 +226,9 @@ def from_xarray(data: Any, path: str) -> Any:
         )
     first, x = arrays[0], data[dimensions["x"]]
     mapping = _grid_mapping(data, first, path)
-    crs, plan_unit = _crs_of(data, first, mapping, x, path), _length_unit(x.attrs.get("units"))
+    crs, plan_unit = _crs_of(data, first, mapping, x, path), length_unit(x.attrs.get("units"))
     heights = data[dimensions["z"]] if "z" in dimensions else first if len(arrays) == 1 else None
-    height_unit = None if heights is None else _length_unit(heights.attrs.get("units"))
+    height_unit = None if heights is None else length_unit(heights.attrs.get("units"))
     if plan_unit == "km" if crs else len({plan_unit, height_unit} - {None}) > 1:
         other = "its crs" if crs else f"`{getattr(heights, 'name', None) or 'values'}`, {height_unit}"
         raise InvalidArgument(f"{path}: `{x.name}` is in {plan_unit}; convert it to the unit of {other}", path)

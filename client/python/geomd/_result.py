@@ -12,7 +12,7 @@ import numpy as np
 
 from . import _notebook, _saving
 from ._errors import Error, FailedPrecondition
-from ._exports import Exported, features_to_geopandas
+from ._exports import Exported
 from ._gpu import gpu_array_of
 from ._transport import Transport
 
@@ -54,7 +54,7 @@ class Origin:
 
     sites: Sites | None = None
     files: frozenset[Path] = frozenset()
-    labels: Any = None  # of sites that came from pandas or xarray
+    labels: Any = None  # of sites or zones that came from pandas or xarray
 
 
 class Caller(Protocol):
@@ -180,7 +180,7 @@ class Result:
         return self._exported().to_xarray()
 
     def to_pandas(self) -> Any:
-        """A DataFrame with the rows and columns of the CSV file. Sites that came from a DataFrame keep their index."""
+        """A DataFrame with the rows and columns of the CSV file. Sites or zones from a frame keep its index."""
         return self._exported().to_pandas()
 
     def to_geopandas(self) -> Any:
@@ -188,7 +188,7 @@ class Result:
         exported = self._exported()
         if exported.kind not in ("polyline", "table"):
             return exported.points_to_geopandas()
-        return features_to_geopandas(self._client.call("get", object=self, format="geojson").content, exported.crs)
+        return exported.features_to_geopandas(self._client.call("get", object=self, format="geojson").content)
 
     def to_trimesh(self) -> Any:
         """A Trimesh, or a PointCloud. The fields are its `vertex_attributes` and `face_attributes`."""

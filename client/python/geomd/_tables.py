@@ -1,5 +1,6 @@
 """Points and features from pandas, GeoPandas, Shapely and laspy, by the rules of the daemon's own readers."""
 
+import contextlib
 import copy
 import csv
 import io
@@ -54,15 +55,16 @@ def _sample_file(columns: list[tuple[str, NDArray[Any]]]) -> Files:
 
 def _cloud_of(columns: list[tuple[str, NDArray[Any]]], read: Reader, path: str) -> dict[str, Any]:
     """The daemon says what the columns' names mean, from a sample, and the values then travel as arrays."""
-    try:
+    sample: Mapping[str, Any] = {}
+    with contextlib.suppress(InvalidArgument):
         sample = read(_sample_file(columns))
-    except InvalidArgument as error:
+    if len(sample.get("points", ())) != 2:  # a header of numbers is read as a third row
         names = [name for name, _ in columns]
         raise InvalidArgument(
             f"{path}: the coordinates cannot be told among the columns {names}. Call them x, y and z, with numbers "
-            f"in them; for flat points, give x and y alone. As a file: {error}",
+            "in them; for flat points, give x and y alone",
             path,
-        ) from None
+        )
     cloud = {}
     for name, rows in sample.items():
         if isinstance(rows, list):
@@ -80,19 +82,36 @@ def _cloud_of(columns: list[tuple[str, NDArray[Any]]], read: Reader, path: str) 
 
 
 def from_pandas(frame: Any, path: str, read: Reader) -> Any:
-    if list(frame.columns) == list(range(frame.shape[1])):  # columns without names
+    if all(isinstance(name, int | np.integer) for name in frame.columns):  # columns without names
         cloud = {"points": frame.to_numpy()}
     else:
         cloud = _cloud_of(_columns_of(frame), read, path)
     return cloud | ({"crs": crs} if (crs := crs_text(frame.attrs.get("crs"))) else {})
 
 
+def _given_shapes(shapes: Any) -> tuple[NDArray[np.bool_], bool]:
+    """Which rows have a geometry, and whether those are all plain points."""
+    is_given = ~(np.asarray(shapes.isna()) | np.asarray(shapes.is_empty))
+    return is_given, bool((shapes.geom_type[is_given] == "Point").all())
+
+
+def sent_index(frame: Any) -> Any:
+    """The index of those rows of a GeoDataFrame that become a point or a feature."""
+    is_given, are_points = _given_shapes(frame.geometry)
+    if are_points:
+        return frame.index
+    has_lines = is_given & ~np.asarray(
+        frame.geom_type.isin(["Point", "MultiPoint"])
+    )  # beside which points are left out
+    return frame.index[has_lines if has_lines.any() else is_given]
+
+
 def from_geopandas(frame: Any, path: str, read: Reader) -> Any:
     """Plain points travel as arrays, with NaN for a row that has none. All else is sent as GeoJSON."""
     frame = frame.to_frame("geometry") if frame.ndim == 1 else frame
     shapes, columns, crs = frame.geometry, _columns_of(frame), crs_text(frame.crs)
-    is_given = ~(np.asarray(shapes.isna()) | np.asarray(shapes.is_empty))
-    if not (shapes.geom_type[is_given] == "Point").all():
+    is_given, are_points = _given_shapes(shapes)
+    if not are_points:
         properties = [(name, np.where(values != values, None, values).tolist()) for name, values in columns]  # type: ignore[call-overload]
         features = [
             {"type": "Feature", "geometry": shape.__geo_interface__, "properties": {n: v[row] for n, v in properties}}
