@@ -83,8 +83,8 @@ def test_a_future_is_canceled_while_it_runs(client, geomd, by_another):
 def test_a_bar_shows_and_ctrl_c_cancels(geomd, tmp_path):
     program = f"""
 import geomd, sys, types
-shell = types.SimpleNamespace(config={{"IPKernelApp": {{}}}})  # as tqdm knows Jupyter, here without its widgets
-sys.modules |= {{"IPython": types.SimpleNamespace(get_ipython=lambda: shell), "ipywidgets": None}}
+jupyter = {{"ipykernel.zmqshell": sys, "IPython": types.SimpleNamespace(get_ipython=object)}}  # as tqdm knows it
+sys.modules |= jupyter | {{"ipywidgets": None}}
 client = geomd.Client({geomd.url!r}, progress=True)
 try:
     client.project_points(**{slow_call(geomd)!r}, job="interrupted")
