@@ -604,6 +604,8 @@ static Status choose_guess(Search *search, Pose *room, Choice *best)
     TRY(guess_by_pairs(search, &poses));
     guess_by_axes(search, &poses);
     TRY(run_coarse_rounds(search, &poses, NORMALS_ALIKE, 0.4));
+    if (!search->problem->trusts_signs && search->problem->target.tree.corners > 1)
+        TRY(guess_through_walls(search, &poses.items[0], &poses));
     TRY(run_fine_round(search, usual_rule(search), 3, poses));
     keep_best(&poses, RUNNERS_UP, search->spacing / 2, 0.4);
     memcpy(search->runners_up, poses.items, (size_t)poses.count * sizeof(Pose));

@@ -154,6 +154,13 @@ def test_small_holes_decide_the_pose_of_a_plate(geomd, given):
     np.testing.assert_allclose(found, np.eye(4), atol=0.1)
 
 
+def test_a_plate_is_not_laid_on_the_table_beside_its_scan(geomd):
+    rng, part = np.random.default_rng(85), scans.PARTS["plate"](geomd)
+    scan, pose = scans.scan_from_one_side(geomd, part, rng), scans.random_pose(rng)
+    found = geomd.align(target=part, at=moved(scan.points, pose)).summary["transform"]
+    assert scans.misfit(geomd, part, scan, found @ pose) < 0.1
+
+
 def test_a_corner_that_the_target_has_twice_is_refused(geomd):
     rng, part = np.random.default_rng(0), joined(box([100, 60, 30]), box([40, 45, 50], [110, 0, 0]))
     corner = scan_of(part, 60_000, rng)
