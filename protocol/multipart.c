@@ -6,6 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
+
+enum { MOST_HEADER_BYTES = 2048, DELIMITER_LIMIT = 256 };
 
 typedef struct {
     const char *at, *end;
@@ -126,19 +129,24 @@ static Status add_part(Message *message, Buffer *body, Span part, const MissingF
     return status;
 }
 
+/* 0 if there is none, or if it is more than `most`. */
+static size_t stated_length(Span headers, size_t most)
+{
+    size_t length = 0;
+    for (Span stated = find_header(headers, "content-length:"); stated.at < stated.end && length <= most; stated.at++)
+        length = *stated.at >= '0' && *stated.at <= '9' ? 10 * length + (size_t)(*stated.at - '0') : length;
+    return length <= most ? length : 0;
+}
+
 /* A part that states its length, and is followed by a boundary there, need not be searched. */
 static const char *find_end(Span rest, const char *delimiter)
 {
-    enum { MOST_HEADER_BYTES = 2048 };
     const char *gap = find(
         (Span){rest.at, rest.end - rest.at > MOST_HEADER_BYTES ? rest.at + MOST_HEADER_BYTES : rest.end}, "\r\n\r\n");
     if (!gap || find((Span){rest.at, gap}, delimiter))
         return find(rest, delimiter);
-    Span stated = find_header((Span){rest.at, gap + 2}, "content-length:");
-    size_t length = 0, left = (size_t)(rest.end - gap - 4);
-    for (; stated.at < stated.end && length <= left; stated.at++)
-        length = *stated.at >= '0' && *stated.at <= '9' ? 10 * length + (size_t)(*stated.at - '0') : length;
-    bool fits = length > 0 && length <= left && starts_with((Span){gap + 4 + length, rest.end}, delimiter);
+    size_t length = stated_length((Span){rest.at, gap + 2}, (size_t)(rest.end - gap - 4));
+    bool fits = length > 0 && starts_with((Span){gap + 4 + length, rest.end}, delimiter);
     return fits ? gap + 4 + length : find(rest, delimiter);
 }
 
@@ -150,13 +158,20 @@ static bool is_empty_at(Span rest, const char *end, const char *delimiter)
            !find((Span){rest.at, end}, delimiter);
 }
 
+static Status find_delimiter(const char *content_type, char delimiter[DELIMITER_LIMIT])
+{
+    memcpy(delimiter, "\r\n--", sizeof "\r\n--");
+    Span type = {content_type, content_type + strlen(content_type)};
+    if (!find_parameter(type, "boundary", delimiter + 4, DELIMITER_LIMIT - 4) || delimiter[4] == '\0')
+        return INVALID("the multipart Content-Type names no boundary");
+    return STATUS_OK;
+}
+
 Status multipart_decode_around(Buffer *body, const char *content_type, size_t most_json, const MissingFile *missing,
                                int missing_count, Message *message)
 {
-    char delimiter[256] = "\r\n--";
-    Span type = {content_type, content_type + strlen(content_type)};
-    if (!find_parameter(type, "boundary", delimiter + 4, sizeof delimiter - 4) || delimiter[4] == '\0')
-        return INVALID("the multipart Content-Type names no boundary");
+    char delimiter[DELIMITER_LIMIT];
+    TRY(find_delimiter(content_type, delimiter));
     TRY(message_init(message));
 
     Span rest = {(const char *)body->data, (const char *)body->data + body->size};
@@ -180,4 +195,70 @@ Status multipart_decode_around(Buffer *body, const char *content_type, size_t mo
 Status multipart_decode(Buffer *body, const char *content_type, size_t most_json, Message *message)
 {
     return multipart_decode_around(body, content_type, most_json, NULL, 0, message);
+}
+
+/* ---- A body that is arriving ---- */
+
+/* The bytes of the body up to the next `ending`, or so many as were stated. */
+typedef struct {
+    Arrival arrival;
+    Arrival *body;
+    const char *ending;
+    size_t stated;
+} Stretch;
+
+static Status wait_for_stretch(Arrival *arrival, size_t size)
+{
+    const Stretch *stretch = (Stretch *)arrival;
+    Arrival *body = stretch->body;
+    size_t offset = (size_t)(arrival->data - body->data), ending = strlen(stretch->ending);
+    TRY(arrival_await(body, offset + (stretch->stated ? MIN(size, stretch->stated) : arrival->size + ending)));
+    if (stretch->stated) {
+        arrival->size = MIN(body->size - offset, stretch->stated);
+        arrival->is_whole = arrival->size == stretch->stated;
+        return STATUS_OK;
+    }
+    const char *start = (const char *)arrival->data, *last = (const char *)body->data + body->size;
+    const char *end = find((Span){start + arrival->size, last}, stretch->ending);
+    if (!end && body->is_whole)
+        return INVALID("the multipart body is cut off");
+    arrival->is_whole = end != NULL;
+    arrival->size = (size_t)((end ? end : last - ending + 1) - start);
+    return STATUS_OK;
+}
+
+static Stretch stretch_at(Arrival *body, size_t offset, const char *ending, size_t stated)
+{
+    return (Stretch){
+        {body->data + offset, .most = body->most - offset, .wait = wait_for_stretch}, body, ending, stated};
+}
+
+/* Gives the offset that follows its ending. */
+static Status pass(Stretch *stretch, size_t *offset)
+{
+    TRY(arrival_await(&stretch->arrival, SIZE_MAX));
+    *offset = (size_t)(stretch->arrival.data - stretch->body->data) + stretch->arrival.size + strlen(stretch->ending);
+    TRY(arrival_await(stretch->body, *offset + 2));
+    return *offset + 2 <= stretch->body->size ? STATUS_OK : INVALID("the multipart body is cut off");
+}
+
+Status multipart_follow(Arrival *body, const char *content_type, FileVisitor *visit, void *context)
+{
+    char delimiter[DELIMITER_LIMIT], path[256], name[sizeof(File){0}.name];
+    TRY(find_delimiter(content_type, delimiter));
+    Stretch preamble = stretch_at(body, 0, delimiter + 2, 0);
+    size_t offset;
+    TRY(pass(&preamble, &offset));
+    while (memcmp(body->data + offset, "--", 2) != 0) {
+        Stretch head = stretch_at(body, offset, "\r\n\r\n", 0);
+        TRY(pass(&head, &offset));
+        Span headers = {(const char *)head.arrival.data, (const char *)body->data + offset - 2};
+        Span disposition = find_header(headers, "content-disposition:");
+        Stretch content = stretch_at(body, offset, delimiter, stated_length(headers, body->most - offset));
+        if (find_parameter(disposition, "name", path, sizeof path) &&
+            find_parameter(disposition, "filename", name, sizeof name))
+            TRY(visit(context, path, name, &content.arrival));
+        TRY(pass(&content, &offset));
+    }
+    return STATUS_OK;
 }

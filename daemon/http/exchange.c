@@ -204,9 +204,10 @@ static Status begin_call(Exchange *exchange, const char *name, const char *verb)
     const char *handover = header(exchange, HANDOVER_HEADER);
     if (*handover && (!exchange->connection->listener->is_unix || method_never_queues(exchange->method)))
         return INVALID_FIELD(HANDOVER_FIELD, "needs a Unix socket, and a method that takes or gives data");
+    bool is_chunked = *header(exchange, "Transfer-Encoding"); /* which overrides a length */
     Caller caller = {exchange->method,
                      exchange->space,
-                     .claimed_bytes = strtoull(header(exchange, "Content-Length"), NULL, 10),
+                     .claimed_bytes = is_chunked ? 0 : strtoull(header(exchange, "Content-Length"), NULL, 10),
                      .accepts_safetensors = strcasestr(header(exchange, "Accept"), SAFETENSORS_MEDIA_TYPE),
                      .wants_whole_summary = strcasecmp(header(exchange, "Geomd-Summary"), "whole") == 0,
                      .on_update = on_update,

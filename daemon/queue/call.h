@@ -10,6 +10,7 @@
 
 #include "daemon/engine/scheduler.h"
 #include "daemon/queue/handover.h"
+#include "daemon/queue/read_ahead.h"
 #include "daemon/queue/reply.h"
 #include "daemon/queue/upload.h"
 #include "daemon/store/stored_job.h"
@@ -58,6 +59,7 @@ typedef struct Call {
 
     Upload upload;
     Handover *handover; /* or NULL */
+    ReadAhead *ahead;   /* or NULL */
     Buffer *body;
     Message message;
     bool is_decoded, wants_heavy;

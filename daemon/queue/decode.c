@@ -18,10 +18,14 @@ static bool has_media_type(const char *content_type, const char *media_type)
     return strncasecmp(content_type, media_type, strlen(media_type)) == 0;
 }
 
+bool content_type_is_form(const char *content_type)
+{
+    return has_media_type(content_type, "multipart/form-data");
+}
+
 bool content_type_is_json(const char *content_type)
 {
-    return !has_media_type(content_type, SAFETENSORS_MEDIA_TYPE) &&
-           !has_media_type(content_type, "multipart/form-data");
+    return !has_media_type(content_type, SAFETENSORS_MEDIA_TYPE) && !content_type_is_form(content_type);
 }
 
 /* Leaves the files of a form to their readers, if it can. A background job needs its whole body, to store it. */
@@ -29,7 +33,7 @@ static bool decode_around_files(Call *call)
 {
     MissingFile files[HANDOVER_MOST_GAPS];
     const char *content_type = call->caller.content_type;
-    int count = has_media_type(content_type, "multipart/form-data") ? handover_list_files(call->handover, files) : 0;
+    int count = content_type_is_form(content_type) ? handover_list_files(call->handover, files) : 0;
     if (count > 0 &&
         multipart_decode_around(call->body, content_type, config.max_json, files, count, &call->message) == STATUS_OK) {
         const json_t *background = json_object_get(call->message.json, "background");
@@ -139,7 +143,7 @@ static Status read_files(void *context, const File *files, int count, const File
                          json_t *warnings, Object *object)
 {
     TRY(require_heavy(context));
-    return formats_read(files, count, options, wanted, warnings, object);
+    return read_ahead_take(((Pass *)context)->call->ahead, files, count, options, wanted, warnings, object);
 }
 
 static Status join(void *context, Request *request, const char *field, const Part *parts, int count, Object *joined)
@@ -180,6 +184,7 @@ Status decode_call(Call *call)
     call->wants_heavy |= pass.met_heavy && !call->is_on_loop;
     if (pass.met_heavy)
         return STATUS_OK;
+    read_ahead_end(&call->ahead);
     if (status == STATUS_OK && call->caller.method->computes)
         status = plan(job); /* which may read files too */
     TRY(handover_check_unchanged(call->handover));

@@ -13,4 +13,5 @@ Status decode_call(Call *call);
 /* Whether it is a query of a few sites, whose first pass takes less time than waking a thread of the pool. */
 bool decode_suits_loop(const Call *call);
 
+bool content_type_is_form(const char *content_type);
 bool content_type_is_json(const char *content_type);

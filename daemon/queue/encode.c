@@ -305,6 +305,7 @@ void encode_call(Call *call)
         encode_ending(call);
         job_release(&call->job); /* here, since a client may take long to read its reply */
         message_release(&call->message);
+        read_ahead_end(&call->ahead);
         buffer_release(call->body);
         call->body = NULL;
         handover_close(call->handover);

@@ -69,6 +69,7 @@ static void free_call(Call *call)
     set_holding_memory(call, false);
     TAILQ_REMOVE(&calls, call, in_list);
     upload_discard(&call->upload);
+    read_ahead_end(&call->ahead);
     if (call->handover)
         mappings_release(call->handover->mappings, phase == SERVING);
     handover_free(call->handover);
@@ -319,13 +320,31 @@ static void refuse_body(Call *call, Status status)
 {
     call_fail(call, status);
     upload_discard(&call->upload);
+    read_ahead_end(&call->ahead);
+    set_holding_memory(call, false);
     record_conclude(call);
     call->caller.job[0] = '\0';
 }
 
+static Status receive(Call *call, const void *data, size_t size)
+{
+    const Caller *caller = &call->caller;
+    Upload *upload = &call->upload;
+    if (upload->received == 0 && caller->claimed_bytes >= READ_AHEAD_LEAST_BYTES && !upload->spool.is_open &&
+        content_type_is_form(caller->content_type) && !call->handover && !method_never_queues(caller->method)) {
+        TRY(upload_fix(upload, caller->claimed_bytes));
+        call->ahead = read_ahead_begin(caller->method, caller->content_type, upload->whole);
+        set_holding_memory(call, call->ahead);
+    }
+    TRY(upload_add(upload, data, size));
+    if (call->ahead)
+        read_ahead_advance(call->ahead, upload->received);
+    return STATUS_OK;
+}
+
 void queue_receive(Call *call, const void *data, size_t size)
 {
-    Status status = call->error.code == STATUS_OK ? upload_add(&call->upload, data, size) : STATUS_OK;
+    Status status = call->error.code == STATUS_OK ? receive(call, data, size) : STATUS_OK;
     if (status != STATUS_OK)
         refuse_body(call, status);
 }
@@ -534,7 +553,7 @@ Status queue_check_ready(void)
 
 bool queue_has_calls(void)
 {
-    return !TAILQ_EMPTY(&calls);
+    return !TAILQ_EMPTY(&calls) || pool_uses_spare();
 }
 
 bool queue_is_tidying(void)

@@ -76,6 +76,8 @@ void status_read_gauges(int connections, void (*take)(void *context, const Gauge
         {"queue_depth", (uint64_t)queue_load().waiting_jobs, "Jobs that wait."},
         {"jobs_running", (uint64_t)load.running, "Jobs on a lane."},
         {"connections", (uint64_t)connections, "Open connections."},
+        {"files_read_ahead_total", read_ahead_count(),
+         "Files that were read or gunzipped while their request arrived."},
         {"objects", objects, "Stored objects and kept results."},
         {"cache_hits_total", cache.hits, "Arrays and trees that were found on the device."},
         {"cache_misses_total", cache.misses, "Those that had to be uploaded or built."},

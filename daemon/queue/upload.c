@@ -46,6 +46,9 @@ static void discard_memory(Upload *upload)
 {
     bytes_in_memory -= upload->memory.allocated;
     writer_discard(&upload->memory);
+    bytes_in_memory -= upload->whole ? upload->whole->size : 0;
+    buffer_release(upload->whole);
+    upload->whole = NULL;
 }
 
 static Status move_to_disk(Upload *upload)
@@ -66,23 +69,50 @@ Status upload_begin(Upload *upload, size_t claimed, bool is_json)
     return move_to_disk(upload);
 }
 
+Status upload_fix(Upload *upload, size_t claimed)
+{
+    bytes_in_memory -= upload->memory.allocated;
+    upload->memory.size = claimed;
+    TRY(writer_finish(&upload->memory, &upload->whole));
+    bytes_in_memory += claimed;
+    return STATUS_OK;
+}
+
+static void copy(void *to, const void *data, size_t size, size_t body_size)
+{
+    if (body_size > FITS_CACHE_BYTES)
+        copy_past_cache(to, data, size);
+    else
+        memcpy(to, data, size);
+}
+
 Status upload_add(Upload *upload, const void *data, size_t size)
 {
     upload->received += size;
     TRY(check_size(upload, upload->received));
+    if (upload->whole && upload->received > upload->whole->size)
+        return INVALID("the body is longer than its Content-Length");
+    if (upload->whole) {
+        copy(upload->whole->data + upload->received - size, data, size, upload->whole->size);
+        return STATUS_OK;
+    }
     if (!upload->spool.is_open && !grow_in_memory(upload, size))
         TRY(move_to_disk(upload));
     if (upload->spool.is_open)
         return spool_append(&upload->spool, data, size);
-    if (upload->memory.allocated > FITS_CACHE_BYTES)
-        copy_past_cache(writer_extend(&upload->memory, size), data, size);
-    else
-        writer_bytes(&upload->memory, data, size);
+    copy(writer_extend(&upload->memory, size), data, size, upload->memory.allocated);
     return STATUS_OK;
 }
 
 Status upload_finish(Upload *upload, Buffer **body)
 {
+    if (upload->whole && upload->received < upload->whole->size)
+        return INVALID("the body is shorter than its Content-Length");
+    if (upload->whole) {
+        *body = buffer_retain(upload->whole);
+        discard_memory(upload);
+        return STATUS_OK;
+    }
     if (upload->spool.is_open)
         return spool_finish(&upload->spool, body);
     bytes_in_memory -= upload->memory.allocated;

@@ -7,14 +7,14 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { LIGHT_THREADS = 2, LEAST_HEAVY_THREADS = 6, MOST_HEAVY_THREADS = 32, STACK_BYTES = 8 << 20 };
+enum { LIGHT_THREADS = 2, SPARE_THREADS = 4, LEAST_HEAVY_THREADS = 6, MOST_HEAVY_THREADS = 32, STACK_BYTES = 8 << 20 };
 
 typedef TAILQ_HEAD(, Work) WorkLine;
 
 static WorkLine held_back = TAILQ_HEAD_INITIALIZER(held_back), posted = TAILQ_HEAD_INITIALIZER(posted);
 static pthread_mutex_t posted_lock = PTHREAD_MUTEX_INITIALIZER;
 static uv_async_t bell;
-static int heavy_room;
+static int heavy_room, spare_room = SPARE_THREADS;
 
 static void run(uv_work_t *request)
 {
@@ -34,6 +34,7 @@ static void after_run(uv_work_t *request, int status)
 {
     Work *work = request->data;
     heavy_room += work->is_heavy;
+    spare_room += work->is_spare;
     if (work->is_heavy && !TAILQ_EMPTY(&held_back))
         release_held(TAILQ_FIRST(&held_back));
     work->after(work->owner);
@@ -47,6 +48,7 @@ void pool_run(Work *work)
         return;
     }
     heavy_room -= work->is_heavy;
+    spare_room -= work->is_spare;
     work->request.data = work;
     uv_queue_work(uv_default_loop(), &work->request, run, after_run);
 }
@@ -57,6 +59,16 @@ void pool_hurry(Work *work)
         work->is_heavy = false;
         release_held(work);
     }
+}
+
+bool pool_has_spare(void)
+{
+    return spare_room > 0;
+}
+
+bool pool_uses_spare(void)
+{
+    return spare_room < SPARE_THREADS;
 }
 
 void loop_post(Work *work)
@@ -83,7 +95,7 @@ void pool_start(void)
 {
     heavy_room = MIN(MAX((int)uv_available_parallelism(), LEAST_HEAVY_THREADS), MOST_HEAVY_THREADS);
     char size[16];
-    snprintf(size, sizeof size, "%d", heavy_room + LIGHT_THREADS);
+    snprintf(size, sizeof size, "%d", heavy_room + LIGHT_THREADS + SPARE_THREADS);
     setenv("UV_THREADPOOL_SIZE", size, true);
     uv_async_init(uv_default_loop(), &bell, on_bell);
 }

@@ -1,5 +1,6 @@
 /* Where host work runs. The loop thread only moves bytes and keeps the books, and libuv's pool does the rest. Heavy
- * work, which may take long, gets all but two of the pool's threads, so that light work never waits behind it. */
+ * work, which may take long, leaves two of the pool's threads to light work, so that this never waits behind it. Work
+ * that waits for a client has a few spare threads beyond those, and so holds up neither. */
 #pragma once
 
 #include "common/status.h"
@@ -13,7 +14,7 @@ typedef struct Work {
     void (*run)(void *owner);   /* on the pool */
     void (*after)(void *owner); /* then on the loop */
     void *owner;
-    bool is_heavy;
+    bool is_heavy, is_spare;
 
     bool is_held_back;
     TAILQ_ENTRY(Work) in_line;
@@ -26,6 +27,8 @@ void pool_stop(void); /* after all work has ended */
 /* On the loop. */
 void pool_run(Work *work);
 void pool_hurry(Work *work); /* makes it light if it is held back: for work that will only fail */
+bool pool_has_spare(void);   /* which spare work must ask first */
+bool pool_uses_spare(void);
 
 /* From any thread: has `after` called on the loop. */
 void loop_post(Work *work);

@@ -1,6 +1,7 @@
 /* What a file format provides. Each is one `const Format NAME_format`, named in one of the lists under formats/. */
 #pragma once
 
+#include "protocol/arrival.h"
 #include "protocol/file.h"
 #include "protocol/object.h"
 #include "protocol/text.h"
@@ -17,7 +18,8 @@ static inline bool has_extension(const char *name, const char *extension)
 typedef struct {
     const char *name;        /* the file's, without its folder or ".gz" */
     Buffer *content;         /* already gunzipped, and not NUL-ended; array_view shares it */
-    const File *partly_read; /* the file, if `content` is only its start: see Format.is_header_and_records */
+    const File *partly_read; /* the file, if `content` is only its start: see Format.size_with_records */
+    Arrival *arriving;       /* where the rest of that file is, unless it was handed over */
     const File *files;       /* all that were sent for the field, this one included: a model's files, or sidecars */
     int file_count;
     KindSet wanted;      /* what the field takes, for files that could be read as more than one kind */
@@ -63,9 +65,9 @@ typedef struct {
     bool (*recognize)(const Reading *reading);
     bool reads_many_files;
 
-    /* Optional. Whether a file of `size` bytes, whose start is `content`, ends exactly with the records that follow its
-     * header. Then `read` gets only that start, and takes the records with input_records. */
-    bool (*is_header_and_records)(const Reading *start, size_t size);
+    /* Optional. The size of a file whose start is `content`, if it ends with the records that follow its header; or 0.
+     * Of a file that has this size, `read` may get only that start, and then takes the records with input_records. */
+    size_t (*size_with_records)(const Reading *start);
 
     /* Fills a new object of KIND_NONE, which object_check then judges. An error names the line or byte and the cause;
      * the file's name is added. Leave a bare array as `values`, with no kind. */

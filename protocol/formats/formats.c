@@ -70,17 +70,22 @@ static Status find_reader(const Reading *reading, const Format **found)
     return STATUS_OK;
 }
 
+static const Format *find_format_of_records(const char *name)
+{
+    for (int i = 0; i < COUNT_OF(formats); i++)
+        if (formats[i]->size_with_records && has_extension(name, formats[i]->extensions[0]))
+            return formats[i];
+    return NULL;
+}
+
 /* Reads a file that was handed over, as far as its format needs it in memory. */
 static Status load(const Reading *reading, File *file)
 {
-    const Format *const *format = formats;
-    while (format < formats + COUNT_OF(formats) &&
-           !((*format)->is_header_and_records && has_extension(file->name, (*format)->extensions[0])))
-        format++;
-    if (format < formats + COUNT_OF(formats)) {
+    const Format *format = find_format_of_records(file->name);
+    if (format) {
         TRY(input_load(reading->arena, file, START_BYTES));
         Reading start = {file->name, file->content, .arena = reading->arena};
-        if (file->unread && (*format)->is_header_and_records(&start, file->content->size + file->unread))
+        if (file->unread && format->size_with_records(&start) == file->content->size + file->unread)
             return STATUS_OK;
     }
     return input_load(reading->arena, file, SIZE_MAX);
@@ -168,6 +173,35 @@ Status formats_read(const File *files, int file_count, const FileOptions *option
         error_prefix("%s", reading.name);
     arena_release(&arena);
     return status;
+}
+
+Status formats_foresee_size(const char *name, Arrival *content, size_t *size)
+{
+    const Format *format = find_format_of_records(name);
+    TRY(arrival_await(content, START_BYTES));
+    Arena arena = {0};
+    Buffer start = {(uint8_t *)content->data, START_BYTES, .references = 1};
+    bool has_start = format && content->size >= START_BYTES;
+    *size = has_start ? format->size_with_records(&(Reading){name, &start, .arena = &arena}) : 0;
+    *size = *size > START_BYTES && *size <= content->most ? *size : 0;
+    arena_release(&arena);
+    return STATUS_OK;
+}
+
+Status formats_read_arriving(const char *name, Arrival *content, size_t size, KindSet wanted, json_t *warnings,
+                             Object *object)
+{
+    File file = {.unread = size - START_BYTES, .descriptor = -1};
+    snprintf(file.name, sizeof file.name, "%s", name);
+    TRY(buffer_copy(content->data, START_BYTES, &file.content));
+    Arena arena = {0};
+    Reading reading = {.arriving = content, .file_count = 1, .wanted = wanted, .arena = &arena, .warnings = warnings};
+    Status status = read_files(&reading, &file, &(FileOptions){0}, object);
+    arena_release(&arena);
+    buffer_release(file.content);
+    TRY(status);
+    TRY(arrival_await(content, size + 1));
+    return content->size == size ? STATUS_OK : INVALID("more follows its records");
 }
 
 static void stem_of(const File *file, char stem[sizeof file->name])

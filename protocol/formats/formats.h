@@ -7,6 +7,13 @@
 Status formats_read(const File *files, int file_count, const FileOptions *options, KindSet wanted, json_t *warnings,
                     Object *object);
 
+/* Awaits the start of a file. If it can be read from the front, gives the size that its header implies, and else 0. */
+Status formats_foresee_size(const char *name, Arrival *content, size_t *size);
+
+/* Reads such a file while it arrives, as formats_read would with no options. It fails if the file has another size. */
+Status formats_read_arriving(const char *name, Arrival *content, size_t size, KindSet wanted, json_t *warnings,
+                             Object *object);
+
 /* Whether, among the files of a field that joins several objects, `file` is read with `leader`. A file leads itself and
  * the sidecars of its name. Where there is nothing to join, the first leads all. */
 bool formats_go_together(const File *files, int count, int file, int leader);

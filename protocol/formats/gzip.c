@@ -17,14 +17,25 @@ bool gzip_has_magic(const uint8_t *data, size_t size)
     return size >= 3 && memcmp(data, "\x1f\x8b\x08", 3) == 0;
 }
 
-static Status inflate_member(const uint8_t *start, const uint8_t **at, const uint8_t *end, Writer *out)
+static Status await_step(Arrival *packed, const uint8_t *at)
+{
+    return arrival_await(packed, (size_t)(at - packed->data) + STEP_BYTES);
+}
+
+static bool begins_member(const Arrival *packed, const uint8_t *at)
+{
+    return gzip_has_magic(at, (size_t)(packed->data + packed->size - at));
+}
+
+/* The step at `*at` has arrived, before and after. */
+static Status inflate_member(Arrival *packed, const uint8_t **at, Writer *out)
 {
     struct inflate_state state;
     isal_inflate_init(&state);
-    state.crc_flag = gzip_has_magic(*at, (size_t)(end - *at)) ? ISAL_GZIP : ISAL_ZLIB;
+    state.crc_flag = begins_member(packed, *at) ? ISAL_GZIP : ISAL_ZLIB;
     while (state.block_state != ISAL_BLOCK_FINISH) {
         state.next_in = (uint8_t *)*at;
-        state.avail_in = next_step(*at, end);
+        state.avail_in = next_step(*at, packed->data + packed->size);
         size_t room = out->allocated - out->size;
         uint32_t step = room >= LEAST_STEP_BYTES && room < STEP_BYTES ? (uint32_t)room : STEP_BYTES;
         state.next_out = writer_extend(out, state.avail_out = step);
@@ -34,27 +45,30 @@ static Status inflate_member(const uint8_t *start, const uint8_t **at, const uin
         bool is_stuck = state.next_in == *at && state.avail_out == step && state.block_state != ISAL_BLOCK_FINISH;
         *at = state.next_in;
         if (outcome != ISAL_DECOMP_OK || is_stuck)
-            return INVALID("the gzip data is %s at byte %td", outcome ? "damaged" : "cut off", *at - start);
+            return INVALID("the gzip data is %s at byte %td", outcome ? "damaged" : "cut off", *at - packed->data);
+        TRY(await_step(packed, *at));
     }
     return STATUS_OK;
 }
 
-Status gzip_unpack(const uint8_t *data, size_t size, Buffer **content)
+Status gzip_unpack_arriving(Arrival *packed, Buffer **content)
 {
     Writer out = {0};
-    const uint8_t *at = data, *end = data + size;
+    const uint8_t *at = packed->data;
+    TRY(await_step(packed, at));
+    size_t size = packed->size;
     /* The last bytes state the last member's size, which mostly is the whole. Growing would cost fresh pages. */
     uint32_t stated = 0;
-    if (size > STEP_BYTES && gzip_has_magic(data, size))
-        memcpy(&stated, end - sizeof stated, sizeof stated);
+    if (packed->is_whole && size > STEP_BYTES && begins_member(packed, at))
+        memcpy(&stated, at + size - sizeof stated, sizeof stated);
     HostPolicy policy = host_set_policy(HOST_REFUSE);
     if (stated > size && stated / MOST_RATIO < size && stated < host_limit() / 4 &&
         !writer_grow(&out, stated + (size_t)LEAST_STEP_BYTES))
         writer_discard(&out);
     host_set_policy(policy);
     do /* bgzip and `cat` join several members */
-        out.status = inflate_member(data, &at, end, &out);
-    while (out.status == STATUS_OK && gzip_has_magic(at, (size_t)(end - at)));
+        out.status = inflate_member(packed, &at, &out);
+    while (out.status == STATUS_OK && begins_member(packed, at));
     return writer_finish(&out, content);
 }
 
@@ -76,6 +90,11 @@ static Status pack(uint16_t wrapper, const uint8_t *data, size_t size, Writer *o
     }
     host_free(stream.level_buf);
     return outcome == COMP_OK ? out->status : FAIL(STATUS_INTERNAL, "ISA-L failed to deflate, with code %d", outcome);
+}
+
+Status gzip_unpack(const uint8_t *data, size_t size, Buffer **content)
+{
+    return gzip_unpack_arriving(&(Arrival){data, size, size, .is_whole = true}, content);
 }
 
 Status gzip_pack(const uint8_t *data, size_t size, Writer *out)

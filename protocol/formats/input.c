@@ -56,10 +56,17 @@ Status input_load(Arena *arena, File *file, size_t size)
     return STATUS_OK;
 }
 
+size_t input_size_with(const Cursor *cursor, size_t count, size_t record_bytes)
+{
+    size_t bytes = size_product(count, record_bytes);
+    return bytes < SIZE_MAX / 2 ? cursor_offset(cursor) + bytes : 0;
+}
+
 typedef struct {
-    const File *file; /* if the records are still in it */
-    Cursor cursor;
-    int64_t count, each;
+    const File *file;     /* if the records are still in it */
+    const uint8_t *bytes; /* otherwise, of the whole file */
+    size_t offset;        /* of the first record */
+    int64_t first, end, each;
     size_t record_bytes;
     RecordsTask *task;
     void *context;
@@ -69,28 +76,50 @@ typedef struct {
 static Status take_block(void *context, int worker, int64_t block)
 {
     const Records *records = context;
-    int64_t first = block * records->each, count = MIN(records->each, records->count - first);
-    size_t at = (size_t)first * records->record_bytes;
+    int64_t first = records->first + block * records->each, count = MIN(records->each, records->end - first);
+    size_t at = records->offset + (size_t)first * records->record_bytes;
     if (!records->file) {
-        records->task(records->context, records->cursor.at + at, first, count);
+        records->task(records->context, records->bytes + at, first, count);
         return STATUS_OK;
     }
     uint8_t *own = records->blocks + (size_t)(worker * records->each) * records->record_bytes;
-    TRY(read_fully(records->file->descriptor, cursor_offset(&records->cursor) + at,
-                   (size_t)count * records->record_bytes, own));
+    TRY(read_fully(records->file->descriptor, at, (size_t)count * records->record_bytes, own));
     records->task(records->context, own, first, count);
+    return STATUS_OK;
+}
+
+/* Each round takes the blocks that have arrived. */
+static Status take_arriving(Arrival *file, Records *records)
+{
+    int64_t count = records->end;
+    for (records->bytes = file->data; records->first < count; records->first = records->end) {
+        size_t needed = records->offset + (size_t)MIN(records->first + records->each, count) * records->record_bytes;
+        TRY(arrival_await(file, needed));
+        if (file->size < needed)
+            return INVALID("the file is cut off");
+        records->end = MIN((int64_t)((file->size - records->offset) / records->record_bytes), count);
+        int64_t blocks = (records->end - records->first + records->each - 1) / records->each;
+        TRY(parallel_blocks(blocks, parallel_workers(blocks / 4), take_block, records));
+    }
     return STATUS_OK;
 }
 
 Status input_records(const Reading *reading, Cursor *cursor, int64_t count, size_t record_bytes, RecordsTask *task,
                      void *context)
 {
-    Records records = {reading->partly_read, *cursor, count,  (int64_t)(BLOCK_BYTES / record_bytes) + 1,
-                       record_bytes,         task,    context};
+    Records records = {reading->arriving ? NULL : reading->partly_read,
+                       cursor->start,
+                       cursor_offset(cursor),
+                       .end = count,
+                       (int64_t)(BLOCK_BYTES / record_bytes) + 1,
+                       record_bytes,
+                       task,
+                       context};
     int64_t blocks = (count + records.each - 1) / records.each;
     int workers = parallel_workers(blocks);
     if (records.file)
         TRY(ARENA_NEW(reading->arena, (size_t)(workers * MIN(records.each, count)) * record_bytes, &records.blocks));
     cursor->at += MIN((size_t)count * record_bytes, cursor_left(cursor));
-    return parallel_blocks(blocks, workers, take_block, &records);
+    return reading->arriving ? take_arriving(reading->arriving, &records)
+                             : parallel_blocks(blocks, workers, take_block, &records);
 }

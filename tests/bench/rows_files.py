@@ -16,7 +16,9 @@ from pathlib import Path
 import geomd
 import numpy as np
 from support.daemon import Daemon
+from support.handover import BOUNDARY, form_around
 from support.places import GEOM
+from support.raw import connect, head, read_response
 
 from bench import workloads
 from bench.harness import Row, alone, measured, wall_ms
@@ -24,6 +26,7 @@ from bench.rows_nearest import mesh_of
 from bench.rows_reading import memory_bytes
 
 BLOCK_BYTES = 1 << 20
+GIGABIT = 125e6  # bytes a second
 PARTS = 16  # of a cloud, which are generated side by side
 LARGEST_CITY = 8192  # a larger one is slow to generate, so it is made of mirror images
 LAS_POINT = [("xyz", "<i4", 3), ("intensity", "<u2"), ("returns", "u1"), ("class", "u1"), ("rest", "u1", 4)]
@@ -285,6 +288,32 @@ def inflating_ms(path):
     return wall_ms(lambda: library.libdeflate_gzip_decompress(inflater, packed, sizes[0], target, sizes[1], None), 1)
 
 
+def measure_throttled(commands, volume):
+    """A plain HTTP client that sends 1 Gbit/s. The daemon takes bytes as they come, whatever else it does."""
+    form, (at, *_) = form_around("grid", volume.name, 0, level=1.5, inside="above", keep=True)
+    body = memoryview(b"".join([form[:at], volume.read_bytes(), form[at:]]))
+    with Daemon() as daemon:
+        handed = commands.geom("isosurface", volume, "--level", 1.5, "--inside", "above", "--keep", daemon=daemon)
+        with alone(), connect(daemon) as connection:
+            began = time.perf_counter()
+            content_type = f"Content-Type: multipart/form-data; boundary={BOUNDARY}"
+            connection.sendall(head("/v1/isosurface", len(body), content_type))
+            for start in range(0, len(body), BLOCK_BYTES // 4):
+                piece = body[start : start + BLOCK_BYTES // 4]
+                time.sleep(max(0, began + (start + len(piece)) / GIGABIT - time.perf_counter()))
+                connection.sendall(piece)
+            transfer = time.perf_counter() - began
+            answer = read_response(connection)[1]
+            wall = time.perf_counter() - began
+    return Row(
+        f"`isosurface` of that file, kept: {len(body) / 1e6:.0f} MB over TCP at 1 Gbit/s",
+        1e3 * wall,
+        **measured("the transfer alone", 1e3 * transfer),
+        check="the summary is that of the handed file",
+        correct=answer["summary"] == handed["summary"],
+    )
+
+
 def measure_volume(commands, side):
     x, y, z = np.ogrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j, -1 : 1 : side * 1j]
     across = (x * x + y * y).astype("f4")
@@ -302,6 +331,7 @@ def measure_volume(commands, side):
     yield commands.row(
         f"`isosurface`: a {side}³ `.nii.gz` to STL", arguments, "out.stl", verify, None, inflating_ms(volume)
     )
+    yield measure_throttled(commands, volume)
 
 
 def measure(bench):

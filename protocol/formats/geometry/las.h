@@ -83,5 +83,5 @@ typedef struct {
 Status las_open(const Reading *reading, LasFile *file);
 Status las_read_crs(Reading *reading, const LasFile *file, Object *object);
 
-bool las_ends_with_points(const Reading *start, size_t size);
+size_t las_size_with_points(const Reading *start);
 Status las_read(Reading *reading, Object *object);

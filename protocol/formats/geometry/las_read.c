@@ -275,11 +275,12 @@ static Status count_points(Reading *reading, LasFile *file)
     return STATUS_OK;
 }
 
-bool las_ends_with_points(const Reading *start, size_t size)
+size_t las_size_with_points(const Reading *start)
 {
     LasFile file;
-    return las_open(start, &file) == STATUS_OK && !file.compressed && file.header.extended_count == 0 &&
-           size_product(file.header.count, file.header.point_size) == size - file.header.points_offset;
+    if (las_open(start, &file) != STATUS_OK || file.compressed || file.header.extended_count > 0)
+        return 0;
+    return input_size_with(&file.points, file.header.count, file.header.point_size);
 }
 
 Status las_read(Reading *reading, Object *object)

@@ -406,7 +406,7 @@ const Format las_format = {
     .extensions = NAMES("las"),
     .media_type = "application/vnd.las",
     .writes = MESHES | CLOUDS,
-    .is_header_and_records = las_ends_with_points,
+    .size_with_records = las_size_with_points,
     .read = las_read,
     .write = write_las,
 };

@@ -393,19 +393,18 @@ static Status ply_open(const Reading *reading, Object *object, Ply **opened)
     return ply_parse_header(ply, reading->arena);
 }
 
-static bool is_plain_cloud(const Reading *start, size_t size)
+static size_t size_of_plain_cloud(const Reading *start)
 {
     Ply *ply;
     Object *unused;
     if (object_new_in(start->arena, KIND_NONE, &unused) != STATUS_OK || ply_open(start, unused, &ply) != STATUS_OK)
-        return false;
+        return 0;
     const Element *first = ply->elements;
     bool is_plain = cursor_left(&ply->cursor) && !ply->is_text && !ply->cursor.big_endian &&
                     find_element(ply, "vertex") == first && first->list_count == 0;
     for (int i = 1; i < ply->element_count; i++)
         is_plain &= ply->elements[i].count == 0;
-    return is_plain &&
-           size_product((size_t)first->count, first->table.record_size) == size - cursor_offset(&ply->cursor);
+    return is_plain ? input_size_with(&ply->cursor, (size_t)first->count, first->table.record_size) : 0;
 }
 
 static Status ply_read(Reading *reading, Object *object)
@@ -564,7 +563,7 @@ const Format ply_format = {
     .extensions = NAMES("ply"),
     .media_type = "application/x-ply",
     .writes = MESHES | CLOUDS | GRIDS | BUNDLES,
-    .is_header_and_records = is_plain_cloud,
+    .size_with_records = size_of_plain_cloud,
     .read = ply_read,
     .write = ply_write,
 };
