@@ -17,14 +17,38 @@ bool gzip_has_magic(const uint8_t *data, size_t size)
     return size >= 3 && memcmp(data, "\x1f\x8b\x08", 3) == 0;
 }
 
-static Status await_step(Arrival *packed, const uint8_t *at)
-{
-    return arrival_await(packed, (size_t)(at - packed->data) + STEP_BYTES);
-}
-
 static bool begins_member(const Arrival *packed, const uint8_t *at)
 {
     return gzip_has_magic(at, (size_t)(packed->data + packed->size - at));
+}
+
+/* The last bytes state the last member's size, which mostly is the whole. Growing would cost fresh pages, so what has
+ * been inflated moves to a block of that size, if it is the lesser part. */
+static void make_room(const Arrival *packed, Writer *out)
+{
+    uint32_t stated = 0;
+    if (packed->is_whole && packed->size > STEP_BYTES && begins_member(packed, packed->data))
+        memcpy(&stated, packed->data + packed->size - sizeof stated, sizeof stated);
+    if (stated <= packed->size || stated / MOST_RATIO >= packed->size || stated >= host_limit() / 4 ||
+        stated / 2 < out->size)
+        return;
+    Writer larger = {0};
+    HostPolicy policy = host_set_policy(HOST_REFUSE);
+    if (writer_grow(&larger, stated + (size_t)LEAST_STEP_BYTES)) {
+        writer_bytes(&larger, out->data, out->size);
+        writer_discard(out);
+        *out = larger;
+    }
+    host_set_policy(policy);
+}
+
+static Status await_step(Arrival *packed, const uint8_t *at, Writer *out)
+{
+    if (packed->is_whole)
+        return STATUS_OK;
+    TRY(arrival_await(packed, (size_t)(at - packed->data) + STEP_BYTES));
+    make_room(packed, out);
+    return out->status;
 }
 
 /* The step at `*at` has arrived, before and after. */
@@ -46,7 +70,7 @@ static Status inflate_member(Arrival *packed, const uint8_t **at, Writer *out)
         *at = state.next_in;
         if (outcome != ISAL_DECOMP_OK || is_stuck)
             return INVALID("the gzip data is %s at byte %td", outcome ? "damaged" : "cut off", *at - packed->data);
-        TRY(await_step(packed, *at));
+        TRY(await_step(packed, *at, out));
     }
     return STATUS_OK;
 }
@@ -55,17 +79,8 @@ Status gzip_unpack_arriving(Arrival *packed, Buffer **content)
 {
     Writer out = {0};
     const uint8_t *at = packed->data;
-    TRY(await_step(packed, at));
-    size_t size = packed->size;
-    /* The last bytes state the last member's size, which mostly is the whole. Growing would cost fresh pages. */
-    uint32_t stated = 0;
-    if (packed->is_whole && size > STEP_BYTES && begins_member(packed, at))
-        memcpy(&stated, at + size - sizeof stated, sizeof stated);
-    HostPolicy policy = host_set_policy(HOST_REFUSE);
-    if (stated > size && stated / MOST_RATIO < size && stated < host_limit() / 4 &&
-        !writer_grow(&out, stated + (size_t)LEAST_STEP_BYTES))
-        writer_discard(&out);
-    host_set_policy(policy);
+    make_room(packed, &out);
+    TRY(await_step(packed, at, &out));
     do /* bgzip and `cat` join several members */
         out.status = inflate_member(packed, &at, &out);
     while (out.status == STATUS_OK && begins_member(packed, at));

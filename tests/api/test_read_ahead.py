@@ -103,6 +103,14 @@ def test_a_file_is_read_before_its_end_has_come(daemon, files, format, states_le
     np.testing.assert_equal(answer, chunked(daemon, "get", body))
 
 
+def test_gzip_whose_rest_comes_at_once(daemon, files):
+    """Its size is then known, and what has been inflated moves."""
+    body = form(("object", "a.csv.gz", files["csv.gz"]), states_lengths=True)
+    connection = begin(daemon, "get", body)
+    send_until_read(daemon, connection, body[:300_000], grows=200_000)
+    np.testing.assert_array_equal(finish(connection, body[300_000:])["result"]["points"], POINTS)
+
+
 def test_a_file_of_any_format_is_read_while_later_ones_arrive_and_its_warnings_stay(daemon, files):
     first = ("at", "a.csv", b"# caf\xe9\n" + files["csv"])
     body = form(first, ("target", "b.xyz", b"0 0 0\n" + b"# a remark\n" * 100_000))
