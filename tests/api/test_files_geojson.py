@@ -3,12 +3,14 @@ import json
 import sqlite3
 
 import numpy as np
-import pyogrio
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.client import refused
 from support.geometry_files import read, warnings
 from support.places import facts, public_file
+from support.programs import Oracle
+
+pyogrio = Oracle("pyogrio")
 
 OUTER = [[0, 0], [4, 0], [4, 4], [0, 4], [0, 0]]
 HOLE = [[1, 1], [1, 3], [3, 3], [3, 1], [1, 1]]

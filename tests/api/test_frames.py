@@ -3,17 +3,15 @@
 import io
 import json
 
-import laspy
 import numpy as np
-import pvlib
-import pyproj
 import pytest
-import rasterio
-import SimpleITK as sitk
-import trimesh
 from support.client import Upload, refused
+from support.programs import Oracle
 from support.scenes import as_mesh, plain, town
 from support.shapes import cube, cube_distance, moved
+
+laspy, pvlib, pyproj, rasterio, trimesh = map(Oracle, ("laspy", "pvlib", "pyproj", "rasterio", "trimesh"))
+sitk = Oracle("SimpleITK")
 
 FOOT = 1200 / 3937
 GEOD = pyproj.Geod(ellps="WGS84")

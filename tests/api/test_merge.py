@@ -4,13 +4,14 @@ import io
 import json
 import subprocess
 
-import laspy
 import numpy as np
-import pyproj
 import pytest
 from support.client import Upload, refused
 from support.places import GEOM
+from support.programs import Oracle
 from support.shapes import cube
+
+laspy, pyproj = Oracle("laspy"), Oracle("pyproj")
 
 
 def numbered(*objects):

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
-import SimpleITK as sitk
 from oracles import grids
 from oracles.grids import BORDERS, DTYPES, assert_close, assert_figures, centres, moved, noise
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from support.client import Upload, refused
+from support.programs import Oracle
+
+sitk = Oracle("SimpleITK")
 
 TOLERANCE = {0: 0, 1: 1e-5, 3: 1e-4}
 
