@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(geomd VERSION 0.1.0 LANGUAGES C)
+project(geomd VERSION 0.2.0 LANGUAGES C)
 
 option(GEOMD_DAEMON "Build the daemon; without it, only the client library and geom" ${PROJECT_IS_TOP_LEVEL})
 option(GEOMD_CUDA "Build the CUDA module, if nvcc is found" ON)

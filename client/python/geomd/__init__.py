@@ -26,7 +26,7 @@ from ._jobs import Job
 from ._parts import Parts
 from ._result import Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Canceled",
