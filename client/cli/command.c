@@ -351,6 +351,8 @@ static Status check_flags(const Command *command)
 {
     if (command->printed && command->wants_json)
         return INVALID("--print and --json both want standard output; give one of them");
+    if (command->output && strcmp(command->output, "-") == 0)
+        return INVALID("-o takes a file's name; for standard output, give -o /dev/stdout with a --format");
     if (command->skips_existing && !command->output)
         return INVALID("--skip-existing needs -o FILE");
     for (const char *const *flag = NAMES("background", "job"); command->is_batch && *flag; flag++)

@@ -119,6 +119,7 @@ def test_files_without_flags_fill_the_fields_or_are_joined(geom, geomd, tmp_path
         ("thin scans/a.ply thin.ply --spacing 1", 2, "put -o before it"),
         ("offset part.stl 0.1", 2, '"0.1" has no --field'),
         ("sky-view part.stl --crs EPSG:2100", 2, "as in --scene.crs"),
+        ("convert part.stl --format obj -o -", 2, "/dev/stdout"),
         ("skyview part.stl", 2, "did you mean sky-view?"),
         ("part.stl", 2, "geom info part.stl"),
         ("project-points scans/b.ply scans/a.ply --max-angle 30", 1, "which --max-angle needs"),

@@ -30,6 +30,8 @@ def followed(geomd, tmp_path_factory):
 
     @functools.cache
     def follow(page):
+        if "import pvlib" in PAGES[page].read_text():
+            pytest.importorskip("pvlib")
         desk = Desk(geomd, tmp_path_factory.mktemp(page))
         truth = SAMPLES[page](desk)
         desk.follow(page)

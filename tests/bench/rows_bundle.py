@@ -126,7 +126,7 @@ def cpu_rows(bench, problems):
     for case, (problem, cost) in problems.items():
         ours, verdict, _ = timed[case]
         ceres = time_ceres(problem, cost)
-        yield Row(f"{case}, on the CPU", ours, **measured("Ceres", ceres), **verdict)
+        yield Row(case, ours, **measured("Ceres", ceres), **verdict)
 
 
 def best_cost(bench, problem):

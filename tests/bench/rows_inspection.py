@@ -1,5 +1,6 @@
 """Alignment from anywhere, inspection, offsets and pictures. Open3D is measured beside `align` if it is installed."""
 
+import contextlib
 import importlib.util
 import io
 import time
@@ -12,10 +13,11 @@ from support.shapes import moved
 from support.surfaces import volume
 
 from bench import scans
-from bench.harness import Row, measured, wall_ms
+from bench.harness import Row, alone, measured, wall_ms
 from bench.rows_nearest import mesh_of
 
 NOISE = 0.0002
+TIMED_TRIALS = 5
 
 
 def open3d_pose(target, points):
@@ -76,7 +78,7 @@ def bunny_trials(daemon):
 
 def recovery_rows(bench, name, target, trial):
     """`trial` gives points in place, and a pose's error as a share of what is allowed. Open3D gets 2.5 times that."""
-    daemon, trials = bench.daemon, bench.sized(100, 2)
+    daemon, trials = bench.daemon, bench.sized(100, TIMED_TRIALS)
     samples = daemon.sample(mesh=target, spacing=0.7).result if importlib.util.find_spec("open3d") else None
     ours, theirs, wrong, our_ms, their_ms = 0, 0, 0, [], []
     for seed in range(trials):
@@ -84,7 +86,8 @@ def recovery_rows(bench, name, target, trial):
         (in_place, error_of), pose = trial(rng, seed), scans.random_pose(rng)
         points = moved(in_place, pose)
         try:
-            answer = daemon.align(target=target, at=points)
+            with alone() if seed < TIMED_TRIALS else contextlib.nullcontext():
+                answer = daemon.align(target=target, at=points)
             is_right = error_of(answer.summary["transform"] @ pose) < 1
             ours, wrong = ours + is_right, wrong + (not is_right)
             our_ms.append(answer.usage["compute_ms"])
@@ -109,7 +112,9 @@ def recovery_rows(bench, name, target, trial):
         check=f"{wrong} wrong; {trials - ours - wrong} refused",
         correct=wrong == 0,
     )
-    yield Row("the time of one", np.median(our_ms), **peer(np.median(their_ms or [0])))
+    yield Row(
+        f"align, {name}: one pose", np.median(our_ms[:TIMED_TRIALS]), **peer(np.median(their_ms[:TIMED_TRIALS] or [0]))
+    )
 
 
 def scan_rows(bench, mesh):

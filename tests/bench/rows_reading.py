@@ -15,7 +15,7 @@ from support.client import read_answer
 from support.daemon import Daemon
 from support.places import DATA, facts
 
-from bench.harness import Bench, Row, measured
+from bench.harness import Bench, Row, alone, measured
 
 BLOCK = 50_000  # a file repeats this many distinct points, since formatting them all would take minutes
 PUBLIC = ["meshes/bunny.ply", "meshes/delft_rd.obj", "points/bun000.ply"]
@@ -99,7 +99,7 @@ def finds(summary: dict, count: int, low, high) -> bool:
 
 
 def measure_file(case: str, file: File, count: int, runs: int) -> Iterator[Row]:
-    with Daemon("--max-body", "16G", device="cpu", listen="unix") as daemon:
+    with Daemon("--max-body", "16G", device="cpu", listen="unix") as daemon, alone():
         idle = memory_bytes(daemon)
         summary = describe(daemon, file)
         peak = memory_bytes(daemon) - idle
@@ -115,7 +115,7 @@ def measure_file(case: str, file: File, count: int, runs: int) -> Iterator[Row]:
 
 
 def measure_public_files(runs: int) -> Iterator[Row]:
-    with Daemon(device="cpu", listen="unix") as daemon:
+    with Daemon(device="cpu", listen="unix") as daemon, alone():
         for path in (DATA / name for name in PUBLIC if (DATA / name).exists()):
             known = facts(str(path.relative_to(DATA)))
             file = File(path.name, [path.read_bytes()], np.array([known["min"], known["max"]]))

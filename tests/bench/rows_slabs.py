@@ -3,7 +3,7 @@
 import numpy as np
 from support.daemon import Daemon
 
-from bench.harness import Row
+from bench.harness import Row, alone
 
 
 def filtered(daemon, size):
@@ -22,7 +22,8 @@ def measure(bench):
     size = bench.sized(1024, 256, axes=3) // 16 * 16
     budget = f"{size**3 // (4 if bench.small else 8) * 4 >> 20}M"
     with Daemon("--device-memory", budget, listen="unix") as small:
-        whole, cut = filtered(bench.daemon, size), filtered(small, size)
+        with alone():
+            whole, cut = filtered(bench.daemon, size), filtered(small, size)
         same = all(map(np.array_equal, blocks(bench.daemon, whole, size), blocks(small, cut, size)))
     check = f"{cut.usage['chunks']} slabs in {cut.usage['peak_device_bytes'] >> 20} MB; every value as when resident"
     yield Row(

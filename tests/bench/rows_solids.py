@@ -9,7 +9,7 @@ from support.shapes import cube, cube_distance, grid_centres
 from support.surfaces import is_closed, volume
 
 from bench import workloads
-from bench.harness import Row
+from bench.harness import Row, alone
 from bench.rows_nearest import mesh_of
 
 
@@ -52,7 +52,7 @@ def streaming_row(bench):
     size, device_mb = (1024, 512) if bench.full else (128, 4)
     grid = {"shape": [size] * 3, "origin": [-0.3] * 3, "spacing": [1.6 / (size - 1)] * 3}
     plane, layers, error = grid_centres(grid | {"shape": [1, size, size]})[0], 0, 0.0
-    with Daemon("--device-memory", f"{device_mb}M", "--host-memory", "1G", listen="unix") as daemon:
+    with Daemon("--device-memory", f"{device_mb}M", "--host-memory", "1G", listen="unix") as daemon, alone():
         began = time.perf_counter()
         for part in daemon.parts("project_points", target=cube(), at=grid, sign="winding", parts={"size": 16}):
             if "summary" in part:
