@@ -12,6 +12,7 @@ enum { FINE_POINTS = 512, FINAL_POINTS = 2048, JUDGED_POINTS = 4096 };
 static const double RESOLUTION = 1e-6;     /* of distances in the local frame */
 static const double CLEARLY_BETTER = 1.01; /* times the score */
 static const double TIED = 0.9;
+static const double NEARER_SHARE = 0.1;    /* of the points, and more than a thin part's rim has */
 static const double SYMMETRIC_SHARE = 0.9; /* of a target, that a near symmetry brings onto it */
 static const double WRONG_SIGN = 0.9;      /* times the score of a pose that turns trusted normals over */
 static const double SCALE_IN_GAPS = 4.5;   /* three deviations of Gaussian noise, in weighted mean gaps */
@@ -266,6 +267,8 @@ static Status consider(Search *search, const Pose *pose, double margin, Choice *
 /* The points that only one of two poses explains, and those that both do. */
 typedef struct {
     int first, second, both;
+    int nearer; /* of `both`: those that the first brings nearer by more than the noise, less those that the second does
+                 */
 } Tally;
 
 static Status tally_points(Search *search, const Pose *first, const Pose *second, Tally *tally)
@@ -279,7 +282,10 @@ static Status tally_points(Search *search, const Pose *first, const Pose *second
         double one = fabsf(search->matches[i].gap), other = fabsf(search->other_matches[i].gap);
         tally->first += one <= near && !(other <= 2 * near);
         tally->second += other <= near && !(one <= 2 * near);
-        tally->both += one <= near && other <= near;
+        if (one <= near && other <= near) {
+            tally->both++;
+            tally->nearer += (other - one > near / 3) - (one - other > near / 3);
+        }
     }
     return STATUS_OK;
 }
@@ -288,6 +294,16 @@ static Status tally_points(Search *search, const Pose *first, const Pose *second
 static bool favours_first(Tally tally)
 {
     return tally.first - tally.second > 3 * sqrt(tally.first + tally.second);
+}
+
+/* A near symmetry may leave every point nearly in place. A few strays then differ by chance, and must not outvote a
+ * surface that lies nearer all over. */
+static bool explains_more(Tally tally, bool scores_more)
+{
+    bool is_clear = favours_first(tally) || favours_first((Tally){tally.second, tally.first});
+    if (!is_clear && abs(tally.nearer) > fmax(NEARER_SHARE * tally.both, 3 * sqrt(tally.both)))
+        return tally.nearer > 0;
+    return tally.first == tally.second ? scores_more : tally.first > tally.second;
 }
 
 /* ---- The given pose ---- */
@@ -467,7 +483,8 @@ static Status find_challengers(Search *search, const Pose *pose, Poses *poses)
 {
     Surfel telling[FINE_POINTS];
     poses->count = 0;
-    if (choose_telling_points(search, telling) == 0)
+    bool is_within_noise = !(pose->mean_gap > fmax(search->problem->noise, search->scale / 30));
+    if (choose_telling_points(search, telling) == 0 && is_within_noise)
         return STATUS_OK;
     TRY(stand_in(search, telling, FINE_POINTS));
     guess_by_symmetry(search, pose, poses);
@@ -529,7 +546,7 @@ static Status challenge(Search *search, Poses poses, Choice *best, bool *has_cha
         Tally tally;
         TRY(judge(search, pose, JUDGED_POINTS, false, &found));
         TRY(tally_points(search, pose, &best->pose, &tally));
-        bool is_better = tally.first == tally.second ? pose->score > best->pose.score : tally.first > tally.second;
+        bool is_better = explains_more(tally, pose->score > best->pose.score);
         if (found.is_fit == best->found.is_fit ? is_better : found.is_fit) {
             *best = (Choice){*pose, found, true};
             *has_changed = true;

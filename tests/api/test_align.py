@@ -154,6 +154,14 @@ def test_small_holes_decide_the_pose_of_a_plate(geomd, given):
     np.testing.assert_allclose(found, np.eye(4), atol=0.1)
 
 
+def test_a_near_symmetry_loses_to_the_pose_that_fits_to_the_noise(geomd):
+    """Half a turn brings this part to within 0.5 of itself, so every point is an inlier in either pose."""
+    rng, part = np.random.default_rng(44), scans.PARTS["smooth"](geomd)
+    scan, pose = scans.scan_from_one_side(geomd, part, rng), scans.random_pose(rng)
+    found = geomd.align(target=part, at=moved(scan.points, pose)).summary["transform"]
+    assert scans.misfit(geomd, part, scan, found @ pose) < 0.05
+
+
 def test_a_plate_is_not_laid_on_the_table_beside_its_scan(geomd):
     rng, part = np.random.default_rng(85), scans.PARTS["plate"](geomd)
     scan, pose = scans.scan_from_one_side(geomd, part, rng), scans.random_pose(rng)
