@@ -92,14 +92,14 @@ Status array_convert(Array *array, Dtype dtype)
 }
 
 /* By the exponents alone, in a loop that vectorises. */
-static bool are_finite(const Array *array, int64_t count)
+bool array_is_finite(const Array *array, int64_t first, int64_t end)
 {
     uint32_t mask = array->dtype == DTYPE_F64 ? 0x7ff00000 : 0x7f800000, all_set = 0, word;
     if (array->dtype == DTYPE_F64)
-        for (int64_t i = 0; i < count; i++)
+        for (int64_t i = first; i < end; i++)
             all_set |= (*(uint32_t *)memcpy(&word, array->buffer->data + 8 * i + 4, 4) & mask) == mask;
     else
-        for (int64_t i = 0; i < count; i++)
+        for (int64_t i = first; i < end; i++)
             all_set |= (*(uint32_t *)memcpy(&word, array->buffer->data + 4 * i, 4) & mask) == mask;
     return !all_set;
 }
@@ -108,7 +108,7 @@ Status array_require_finite(const Array *array)
 {
     int64_t count = dtype_is_float(array->dtype) ? array_count(array) : 0;
     TRY(buffer_fetch(array->buffer));
-    if (are_finite(array, count))
+    if (array_is_finite(array, 0, count))
         return STATUS_OK;
     for (int64_t i = 0; i < count; i++)
         if (!isfinite(array_get(array, i)))

@@ -51,6 +51,7 @@ Status array_convert(Array *array, Dtype dtype);
 
 /* Refuses NaN and infinity, by position. */
 Status array_require_finite(const Array *array);
+bool array_is_finite(const Array *array, int64_t first, int64_t end); /* in these elements, of f32 or f64 */
 
 /* For messages: "[8, 3]", and the position of a flat index as "[5, 2]". */
 typedef struct {

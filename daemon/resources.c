@@ -3,6 +3,8 @@
 #include "common/installation.h"
 #include "daemon/http/connections.h"
 #include "daemon/system/config.h"
+#include "protocol/formats/parallel.h"
+#include "protocol/object_check.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -119,6 +121,7 @@ Status resources_open(Device *device, Resources *resources)
         host -= device->budget;
     }
     host_set_budget((HostBudget){host, store_reclaim, queue_others_hold_memory});
+    object_check_set_runner(parallel_spans);
     size_t staging = min_size(host / 32, device->backend->is_gpu ? GPU_STAGING_BYTES : CPU_STAGING_BYTES);
     resources->staging_bytes = max_size(staging / STAGING_STEP, 1) * STAGING_STEP;
     allow_descriptors();

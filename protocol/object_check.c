@@ -149,14 +149,59 @@ static Status check_shape(Array *array, int least_columns, int most_columns)
     return STATUS_OK;
 }
 
+static SpanRunner *run_spans;
+
+void object_check_set_runner(SpanRunner *runner)
+{
+    run_spans = runner;
+}
+
+/* A quick look at whether an array has a fault. Only then is it searched, in order. */
+typedef struct {
+    const Array *array;
+    uint32_t bound; /* of indices */
+    bool has_fault;
+} Scan;
+
+static void scan_span(void *context, int64_t first, int64_t end)
+{
+    Scan *scan = context;
+    uint32_t has_fault = 0, bound = scan->bound;
+    const int32_t *indices = array_data(scan->array);
+    if (dtype_is_float(scan->array->dtype))
+        has_fault = !array_is_finite(scan->array, first, end);
+    else
+        for (int64_t i = first; i < end; i++) /* without a branch, so that it vectorises */
+            has_fault |= (uint32_t)indices[i] >= bound;
+    if (has_fault)
+        __atomic_store_n(&scan->has_fault, true, __ATOMIC_RELAXED);
+}
+
+static Status run_scan(Scan *scan)
+{
+    enum { ELEMENTS_PER_TASK = 1 << 18 };
+    int64_t count = array_count(scan->array);
+    if (run_spans && count > 2 * ELEMENTS_PER_TASK)
+        return run_spans(count, ELEMENTS_PER_TASK, scan_span, scan);
+    scan_span(scan, 0, count);
+    return STATUS_OK;
+}
+
+static Status check_finite(const Array *array)
+{
+    Scan scan = {array};
+    TRY(buffer_fetch(array->buffer));
+    TRY(run_scan(&scan));
+    return scan.has_fault ? array_require_finite(array) : STATUS_OK;
+}
+
 static Status check_indices(const Array *array, int64_t limit, const char *into)
 {
     const int32_t *indices = array_data(array);
     int64_t count = array_count(array);
-    uint32_t bound = limit < INT32_MAX ? (uint32_t)limit : INT32_MAX, any_beyond = 0;
-    for (int64_t i = 0; i < count; i++) /* without a branch, so that it vectorises */
-        any_beyond |= (uint32_t)indices[i] >= bound;
-    for (int64_t i = 0; any_beyond && i < count; i++)
+    Scan scan = {array, limit < INT32_MAX ? (uint32_t)limit : INT32_MAX};
+    TRY(run_scan(&scan));
+    for (int64_t i = 0; scan.has_fault && i < count; i++)
         if (indices[i] < 0 || indices[i] >= limit)
             return INVALID("entry %s is %d, out of range: there are %" PRId64 " %s, numbered from 0",
                            array_position_text(array, i).text, indices[i], limit, into);
@@ -186,7 +231,7 @@ static Status check_member(const Object *object, const Rule *rule)
     }
     if (!dtype_is_float(array->dtype))
         return array_convert(array, DTYPE_F64);
-    return rule->content == FINITE ? array_require_finite(array) : STATUS_OK;
+    return rule->content == FINITE ? check_finite(array) : STATUS_OK;
 }
 
 static Status check_field(const Object *object, Member *field)

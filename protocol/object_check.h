@@ -7,6 +7,10 @@
  * and ids i64. A bare array becomes a cloud or a grid, whichever of `wanted` it fits. */
 Status object_check(Object *object, KindSet wanted);
 
+/* Lends the checks of large arrays the program's other cores, through parallel_spans. The clients link no OpenMP. */
+typedef Status SpanRunner(int64_t count, int64_t each, void (*task)(void *, int64_t first, int64_t end), void *context);
+void object_check_set_runner(SpanRunner *runner);
+
 /* Refuses an object of another kind. */
 Status object_require_kind(const Object *object, KindSet wanted);
 

@@ -98,74 +98,120 @@ typedef struct {
 } Round;
 
 typedef struct {
-    const Writing *writing;
-    int64_t first, count, each;
-    WritingTask *task;
-    void *context;
-    Round *made, *making;
-    int64_t deliveries; /* the tasks that come before those that make */
+    ItemList list;
+    int64_t first;
+    Round rounds[2], *made, *making;
+    int64_t deliveries; /* the tasks for what is `made` */
 } Items;
+
+typedef struct {
+    Items *begin, *end;
+} Files;
 
 static Status deliver(const Items *items, int64_t task)
 {
+    const Writing *writing = items->list.writing;
     const Round *made = items->made;
     const Writer *block = &made->blocks[task].writer;
-    if (!items->writing->output && block->size)
-        copy_past_cache(items->writing->out->data + made->blocks[task].place, block->data, block->size);
-    for (int64_t i = 0; items->writing->output && i < made->count; i++)
-        TRY(output_append(items->writing->output, made->blocks[i].writer.data, made->blocks[i].writer.size));
+    if (!writing->output && block->size)
+        copy_past_cache(writing->out->data + made->blocks[task].place, block->data, block->size);
+    for (int64_t i = 0; writing->output && i < made->count; i++)
+        TRY(output_append(writing->output, made->blocks[i].writer.data, made->blocks[i].writer.size));
     return STATUS_OK;
 }
 
-static Status run_task(void *context, int worker, int64_t task)
+static Status make(const Items *items, int64_t task)
 {
-    const Items *items = context;
-    if (task < items->deliveries)
-        return deliver(items, task);
-    Writer *block = &items->making->blocks[task - items->deliveries].writer;
-    int64_t first = items->first + (task - items->deliveries) * items->each;
+    const ItemList *list = &items->list;
+    Writer *block = &items->making->blocks[task].writer;
+    int64_t first = items->first + task * list->each;
     block->size = 0;
-    items->task(items->context, block, first, MIN(first + items->each, items->count));
+    writer_grow(block, list->room);
+    list->task(list->context, block, first, MIN(first + list->each, list->count));
     return block->status;
 }
 
-static Status write_rounds(Items *items, int workers)
+/* The deliveries come first, since they take longest. */
+static Status run_task(void *context, int worker, int64_t task)
 {
-    Writer *out = items->writing->out;
+    const Files *files = context;
+    const Items *items;
+    for (items = files->begin; items < files->end; task -= items++->deliveries)
+        if (task < items->deliveries)
+            return deliver(items, task);
+    for (items = files->begin; task >= items->making->count; items++)
+        task -= items->making->count;
+    return make(items, task);
+}
+
+static Status end_round(Items *items)
+{
+    const Writing *writing = items->list.writing;
+    Round *round = items->making;
+    for (int64_t i = 0; !writing->output && i < round->count; i++) {
+        round->blocks[i].place = writing->out->size;
+        writer_extend(writing->out, round->blocks[i].writer.size);
+    }
+    items->first = MIN(items->first + round->count * items->list.each, items->list.count);
+    items->deliveries = writing->output ? round->count > 0 : round->count;
+    items->making = items->made;
+    items->made = round;
+    return writing->out->status;
+}
+
+static Status write_rounds(Files files, int workers)
+{
     int64_t most = MIN(2 * workers, ROUND_BLOCKS);
-    TRY(output_flush(items->writing));
-    do {
-        Round *round = items->making;
-        round->count = MIN(most, (items->count - items->first + items->each - 1) / items->each);
-        TRY(parallel_blocks(items->deliveries + round->count, workers, run_task, items));
-        for (int64_t i = 0; !items->writing->output && i < round->count; i++) {
-            round->blocks[i].place = out->size;
-            writer_extend(out, round->blocks[i].writer.size);
+    for (Items *items = files.begin; items < files.end; items++)
+        TRY(output_flush(items->list.writing));
+    for (;;) {
+        int64_t tasks = 0;
+        for (Items *items = files.begin; items < files.end; items++) {
+            const ItemList *list = &items->list;
+            items->making->count = MIN(most, (list->count - items->first + list->each - 1) / list->each);
+            tasks += items->deliveries + items->making->count;
         }
-        TRY(out->status);
-        items->first = MIN(items->first + round->count * items->each, items->count);
-        items->deliveries = items->writing->output ? round->count > 0 : round->count;
-        items->making = items->made;
-        items->made = round;
-    } while (items->deliveries > 0);
+        if (tasks == 0)
+            return STATUS_OK;
+        TRY(parallel_blocks(tasks, workers, run_task, &files));
+        for (Items *items = files.begin; items < files.end; items++)
+            TRY(end_round(items));
+    }
+}
+
+static Status write_in_turn(const ItemList *lists, int count)
+{
+    for (const ItemList *list = lists; list < lists + count; list++) {
+        for (int64_t first = 0; first < list->count; first += list->each) {
+            TRY(output_flush(list->writing));
+            list->task(list->context, list->writing->out, first, MIN(first + list->each, list->count));
+        }
+        TRY(list->writing->out->status);
+    }
     return STATUS_OK;
+}
+
+Status output_item_lists(const ItemList *lists, int count)
+{
+    int64_t blocks = 0;
+    for (int i = 0; i < count; i++)
+        blocks += lists[i].count / lists[i].each;
+    int workers = parallel_workers(blocks);
+    if (workers == 1)
+        return write_in_turn(lists, count);
+    Items all[MOST_ITEM_LISTS];
+    for (int i = 0; i < count; i++)
+        all[i] = (Items){lists[i], .made = &all[i].rounds[0], .making = &all[i].rounds[1]};
+    Status status = write_rounds((Files){all, all + count}, workers);
+    for (Items *items = all; items < all + count; items++)
+        for (int i = 0; i < 2 * ROUND_BLOCKS; i++)
+            writer_discard(&items->rounds[i % 2].blocks[i / 2].writer);
+    return status;
 }
 
 Status output_items(const Writing *writing, int64_t count, int64_t each, WritingTask *task, void *context)
 {
-    int workers = parallel_workers(count / each);
-    if (workers == 1) {
-        for (int64_t first = 0; first < count; first += each) {
-            TRY(output_flush(writing));
-            task(context, writing->out, first, MIN(first + each, count));
-        }
-        return writing->out->status;
-    }
-    Round rounds[2] = {0};
-    Status status = write_rounds(&(Items){writing, 0, count, each, task, context, &rounds[0], &rounds[1]}, workers);
-    for (int i = 0; i < 2 * ROUND_BLOCKS; i++)
-        writer_discard(&rounds[i % 2].blocks[i / 2].writer);
-    return status;
+    return output_item_lists(&(ItemList){writing, count, each, task, context}, 1);
 }
 
 typedef struct {

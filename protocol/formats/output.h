@@ -21,7 +21,18 @@ Status output_bytes_at(const Writing *writing, size_t offset, const void *data, 
 typedef void WritingTask(void *context, Writer *out, int64_t first, int64_t end);
 Status output_items(const Writing *writing, int64_t count, int64_t each, WritingTask *task, void *context);
 
-/* The same for items of one size. `records` has room for those from `first` to `end`. */
+/* The same for several files at once, which the kernel can take side by side. */
+typedef struct {
+    const Writing *writing;
+    int64_t count, each;
+    WritingTask *task;
+    void *context;
+    size_t room; /* that each task's writer starts with, or 0. One that need not grow comes from the pool */
+} ItemList;
+enum { MOST_ITEM_LISTS = 5 };
+Status output_item_lists(const ItemList *lists, int count);
+
+/* As output_items, for items of one size. `records` has room for those from `first` to `end`. */
 typedef void PackingTask(void *context, uint8_t *records, int64_t first, int64_t end);
 Status output_records(const Writing *writing, int64_t count, size_t record_bytes, PackingTask *task, void *context);
 

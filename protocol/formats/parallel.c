@@ -65,6 +65,13 @@ Status parallel_spans(int64_t count, int64_t each, SpanTask *task, void *context
     return interruption_check();
 }
 
+Status parallel_shares(int64_t count, int64_t least, SpanTask *task, void *context)
+{
+    enum { MOST_ITEMS = 1 << 20 }; /* between two looks for an interruption */
+    int64_t each = count / parallel_workers(count / least) + 1;
+    return parallel_spans(count, each < MOST_ITEMS ? each : MOST_ITEMS, task, context);
+}
+
 typedef struct {
     uint8_t *to;
     const uint8_t *from;

@@ -18,4 +18,7 @@ Status parallel_blocks(int64_t blocks, int workers, BlockTask *task, void *conte
 typedef void SpanTask(void *context, int64_t first, int64_t end);
 Status parallel_spans(int64_t count, int64_t each, SpanTask *task, void *context);
 
+/* The same with one long stretch for each core, for tasks whose neighbours would write to the same cache lines. */
+Status parallel_shares(int64_t count, int64_t least, SpanTask *task, void *context);
+
 void parallel_copy(void *to, const void *from, size_t size); /* an interruption leaves it unfinished */

@@ -64,6 +64,18 @@ def test_the_first_bad_line_is_named(daemons):
         daemons[1].get(object=Upload("a.csv", text.encode()))
 
 
+@pytest.mark.parametrize(
+    ("name", "dtype", "bad"), [("vertices", "f4", np.inf), ("vertices", "f8", np.nan), ("faces", "i4", -1)]
+)
+@pytest.mark.parametrize("rows", [[299_999], [100_000, 299_999]])
+def test_the_first_bad_entry_of_a_large_array_is_named(daemons, name, dtype, bad, rows):
+    mesh = {"vertices": np.zeros((300_000, 3), "f4"), "faces": np.zeros((300_000, 3), "i4")}
+    mesh[name] = mesh[name].astype(dtype)
+    mesh[name][rows, 2] = bad
+    with refused(saying=f"entry [{rows[0]}, 2] is"):
+        daemons[1].describe(object=mesh)
+
+
 def handed(daemon, folder, file, method="get", members=(None,), **fields):
     """What the outputs hold after a call whose `object` and outputs are handed over."""
     (folder / "given").write_bytes(file.content)

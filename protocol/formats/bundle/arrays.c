@@ -21,6 +21,12 @@ static Status copy_doubles(Arena *arena, const Array *array, void *pointer)
     return interruption_check();
 }
 
+Status bundle_own_observations(Arena *arena, BundleArrays *bundle)
+{
+    const Array *given = object_find(bundle->object, "observations");
+    return bundle->observations == array_data(given) ? copy_doubles(arena, given, &bundle->observations) : STATUS_OK;
+}
+
 static Status load_lenses(Arena *arena, BundleArrays *bundle)
 {
     const Array *table = object_find(bundle->object, "lenses");
@@ -73,12 +79,14 @@ static Status load(Writing *writing, const Object *object, BundleArrays *bundle)
                              .point_count = points->shape[0],
                              .observation_count = observations->shape[0],
                              .points = array_data(points),
+                             .observations = array_data(observations),
                              .camera_index = array_data(object_find(object, "camera_index")),
                              .point_index = array_data(object_find(object, "point_index"))};
     if (points->dtype != DTYPE_F64)
         TRY(copy_doubles(arena, points, &bundle->points));
     TRY(load_colors(arena, bundle));
-    TRY(copy_doubles(arena, observations, &bundle->observations));
+    if (observations->dtype != DTYPE_F64)
+        TRY(bundle_own_observations(arena, bundle));
     if (cameras)
         return copy_doubles(arena, cameras, &bundle->cameras);
     TRY(copy_doubles(arena, poses, &bundle->poses));
@@ -117,6 +125,7 @@ static Status load_with_poses(Writing *writing, const Object *object, BundleArra
         bundle->lens_index[i] = i;
     }
     bundle->cameras = NULL;
+    TRY(bundle_own_observations(arena, bundle));
     flip_observations(bundle);
     return STATUS_OK;
 }
@@ -125,11 +134,13 @@ static Status load_with_poses(Writing *writing, const Object *object, BundleArra
 enum { FOCAL, CX, CY, K1, K2 };
 
 /* No other model distorts the measurement, so it is undistorted for good, which leaves each residual as it was. */
-static void undistort_nvm_lenses(Writing *writing, BundleArrays *bundle)
+static Status undistort_nvm_lenses(Writing *writing, BundleArrays *bundle)
 {
     bool has_any = false, changed = false;
     for (int64_t i = 0; i < bundle->lens_count; i++)
         has_any |= bundle->lenses[i].model == LENS_NVM_RADIAL;
+    if (has_any)
+        TRY(bundle_own_observations(writing->arena, bundle));
     for (int64_t i = 0; has_any && i < bundle->observation_count; i++) {
         const Lens *lens = &bundle->lenses[bundle->lens_index[bundle->camera_index[i]]];
         const double *p = lens->parameters;
@@ -146,6 +157,7 @@ static void undistort_nvm_lenses(Writing *writing, BundleArrays *bundle)
             *lens = (Lens){LENS_SIMPLE_PINHOLE, {lens->parameters[FOCAL], lens->parameters[CX], lens->parameters[CY]}};
     if (changed)
         warn(writing->warnings, "This format lacks NVM's distortion, so the observations were undistorted.");
+    return STATUS_OK;
 }
 
 /* Restates a lens as one focal length, a principal point and `terms` radial terms, if that changes nothing. */
@@ -171,6 +183,7 @@ static Status simplify_lenses(Writing *writing, BundleArrays *bundle, int terms,
             return INVALID("the %s lens of camera %" PRId64 " cannot be written: %s; choose colmap",
                            lens_model_name(lens->model), i, limits);
     }
+    TRY(bundle_own_observations(writing->arena, bundle));
     for (int64_t i = 0; i < bundle->observation_count; i++) {
         const Lens *lens = &bundle->lenses[bundle->lens_index[bundle->camera_index[i]]];
         bundle->observations[i][0] -= lens->parameters[CX];
@@ -186,7 +199,7 @@ Status bundle_for_bal(Writing *writing, const Object *object, BundleArrays *bund
     TRY(load(writing, object, bundle));
     if (bundle->cameras)
         return STATUS_OK;
-    undistort_nvm_lenses(writing, bundle);
+    TRY(undistort_nvm_lenses(writing, bundle));
     TRY(simplify_lenses(writing, bundle, 2, "this format has one focal length and two radial terms"));
     flip_observations(bundle);
     TRY(ARENA_NEW(writing->arena, (size_t)bundle->camera_count, &bundle->cameras));
@@ -207,6 +220,5 @@ Status bundle_for_nvm(Writing *writing, const Object *object, BundleArrays *bund
 Status bundle_for_colmap(Writing *writing, const Object *object, BundleArrays *bundle)
 {
     TRY(load_with_poses(writing, object, bundle));
-    undistort_nvm_lenses(writing, bundle);
-    return STATUS_OK;
+    return undistort_nvm_lenses(writing, bundle);
 }

@@ -18,14 +18,17 @@ typedef struct {
     int64_t camera_count, lens_count, point_count, observation_count;
     const double (*points)[3];
     const int32_t *camera_index, *point_index;
-    double (*observations)[2];
-    uint8_t (*colors)[3]; /* black where the bundle has none */
+    double (*observations)[2]; /* a copy only after bundle_own_observations */
+    uint8_t (*colors)[3];      /* black where the bundle has none */
 
     double (*cameras)[BAL_CAMERA_SIZE]; /* either these, */
     double (*poses)[POSE_SIZE];         /* or these three */
     Lens *lenses;
     int32_t *lens_index;
 } BundleArrays;
+
+/* Comes before any change to them. */
+Status bundle_own_observations(Arena *arena, BundleArrays *bundle);
 
 /* Each refuses lenses that its convention cannot express. */
 Status bundle_for_bal(Writing *writing, const Object *object, BundleArrays *bundle);    /* `cameras` */

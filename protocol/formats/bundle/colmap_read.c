@@ -60,7 +60,9 @@ enum {
     KEYPOINTS_PER_TASK = 1 << 16,
     POINT_WORDS = 8,
     POINT_BYTES = 43,
-    PREFETCH_BYTES = 2048
+    TRACK_ELEMENT_BYTES = 8,
+    PREFETCH_BYTES = 4096,
+    PREFETCH_OBSERVATIONS = 24
 };
 
 typedef struct {
@@ -193,6 +195,32 @@ static Status read_image(Model *model, Records *records)
     return count_keypoints(model, records);
 }
 
+/* Passes the binary points that follow, as far as they are whole and belong to the stretch. Each one's place follows
+ * from the one before, so one core must do this, and it does no more than it must. */
+static void count_whole_tracks(Model *model, Records *records, Stretch *stretch)
+{
+    const uint8_t *at = records->record.at, *end = records->record.end;
+    int64_t most = MIN(POINTS_PER_STRETCH - stretch->points, records->stated - records->count), points = 0, count = 0;
+    for (uint64_t length; points < most && end - at >= (ptrdiff_t)(POINT_BYTES + sizeof length); points++) {
+        if (end - at > PREFETCH_BYTES + 64) {
+            __builtin_prefetch(at + PREFETCH_BYTES);
+            __builtin_prefetch(at + PREFETCH_BYTES + 64);
+        }
+        memcpy(&length, at + POINT_BYTES, sizeof length);
+        const uint8_t *track = at + POINT_BYTES + sizeof length;
+        if (length > (size_t)(end - track) / TRACK_ELEMENT_BYTES)
+            break;
+        at = track + length * TRACK_ELEMENT_BYTES;
+        count += (int64_t)length;
+    }
+    records->record.at = at;
+    records->count += points;
+    model->point_count += points;
+    model->counted += count;
+    stretch->points += points;
+    stretch->count += count;
+}
+
 static Status count_track(Model *model, Records *records)
 {
     if (model->point_count++ % POINTS_PER_STRETCH == 0)
@@ -203,9 +231,6 @@ static Status count_track(Model *model, Records *records)
         length = (cursor_count_words(records->record) + 1 - POINT_WORDS) / 2;
         length = length > 0 ? length : 0;
     } else {
-        __builtin_prefetch(
-            records->record.at +
-            MIN(PREFETCH_BYTES, cursor_left(&records->record))); /* each point's place follows from the one before */
         if (!cursor_take(&records->record, POINT_BYTES))
             return cursor_check(&records->record, "a point");
         TRY(colmap_list_length(records, "track elements", 2, 2 * sizeof(uint32_t), &length));
@@ -215,6 +240,8 @@ static Status count_track(Model *model, Records *records)
     last->points++;
     last->count += length;
     model->counted += length;
+    if (!records->is_text)
+        count_whole_tracks(model, records, last);
     return STATUS_OK;
 }
 
@@ -269,19 +296,27 @@ static int64_t point_id_of(const Model *model, int64_t observation)
     return ROWS(model, POINT_IDS, int64_t)[((int32_t *)model->observations.points->data)[observation]];
 }
 
-/* The pixels are looked up in a loop of their own, in which the processor can wait for many at once. */
 static Status read_points(void *context, int worker, int64_t position)
 {
-    Model *model = context;
+    const Model *model = context;
     Stretch stretch = *stretch_at(model, position);
-    int64_t first = stretch.first;
     do
         TRY(read_point(model, &stretch));
     while (--stretch.points && colmap_next(&stretch.records));
     if (stretch.count > 0)
         return INVALID_RECORD(&stretch.records, "a point's numbers run into each other");
+    return STATUS_OK;
+}
+
+static void look_up_pixels(void *context, int64_t first, int64_t end)
+{
+    Model *model = context;
     bool disagrees = false;
-    for (int64_t i = first; i < stretch.first; i++) {
+    for (int64_t i = first; i < end; i++) {
+        int64_t ahead = keypoint_of(model, MIN(i + PREFETCH_OBSERVATIONS, end - 1));
+        __builtin_prefetch(ROWS(model, PIXELS, double) + 2 * ahead);
+        __builtin_prefetch(ROWS(model, PIXEL_POINT_IDS, int64_t) + ahead);
+        __builtin_prefetch(model->claimed + ahead);
         int64_t keypoint = keypoint_of(model, i);
         memcpy((double *)model->observations.pixels->data + 2 * i, ROWS(model, PIXELS, double) + 2 * keypoint,
                sizeof(double[2]));
@@ -290,7 +325,6 @@ static Status read_points(void *context, int worker, int64_t position)
     }
     if (disagrees)
         __atomic_store_n(&model->tracks_disagree, true, __ATOMIC_RELAXED);
-    return STATUS_OK;
 }
 
 static Status make_room(Writer *column, int64_t rows, size_t row_bytes)
@@ -329,6 +363,7 @@ static Status read_all_points(Model *model)
     TRY(make_room(list->points, count, sizeof(int32_t)));
     TRY(make_room(list->keypoints, count, sizeof(int32_t)));
     TRY(read_stretches(model, read_points));
+    TRY(parallel_shares(count, KEYPOINTS_PER_TASK, look_up_pixels, model));
     for (int64_t i = 0; model->tracks_disagree && i < count; i++)
         ROWS(model, PIXEL_POINT_IDS, int64_t)[keypoint_of(model, i)] = point_id_of(model, i);
     return STATUS_OK;

@@ -6,11 +6,12 @@
 #include "protocol/formats/output.h"
 #include "protocol/formats/rotation.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-enum { BYTES_PER_TASK = 400 << 10 };
+enum { BYTES_PER_TASK = 400 << 10, ROOM_PER_TASK = 640 << 10 };
 
 typedef struct {
     Writing *writing;
@@ -220,7 +221,8 @@ static size_t expected_bytes(const Model *model, ModelFile file, int64_t count)
     return bytes;
 }
 
-static Status write_file(const Model *model, ModelFile file, int64_t count)
+/* Writes the header, and lists the records that are to follow. */
+static ItemList begin_file(const Model *model, Writing *writing, ModelFile file, int64_t count, FileRecords *records)
 {
     static const struct {
         RecordWriter *write_record;
@@ -233,15 +235,16 @@ static Status write_file(const Model *model, ModelFile file, int64_t count)
          "RIG_ID NUM_SENSORS SENSOR_TYPE SENSOR_ID (SENSOR_TYPE SENSOR_ID HAS_POSE QW QX QY QZ TX TY TZ)..."},
         {write_frame, "frames", "FRAME_ID RIG_ID QW QX QY QZ TX TY TZ NUM_DATA_IDS (SENSOR_TYPE SENSOR_ID DATA_ID)..."},
     };
-    Writer *out = model->writing->out;
     size_t bytes = expected_bytes(model, file, count);
-    output_expect(model->writing, bytes);
+    output_expect(writing, bytes);
     if (model->is_text)
-        writer_printf(out, "# %s\n# Number of %s: %" PRId64 "\n", files[file].legend, files[file].things, count);
-    put_list_length(model, count);
+        writer_printf(writing->out, "# %s\n# Number of %s: %" PRId64 "\n", files[file].legend, files[file].things,
+                      count);
+    else
+        WRITER_PUT(writing->out, int64_t, count);
+    *records = (FileRecords){model, files[file].write_record};
     int64_t each = count / (int64_t)(bytes / BYTES_PER_TASK + 1) + 1;
-    TRY(output_items(model->writing, count, each, write_records, &(FileRecords){model, files[file].write_record}));
-    return output_flush(model->writing);
+    return (ItemList){writing, count, each, write_records, records, count > each ? ROOM_PER_TASK : 0};
 }
 
 /* Each to an output of its own if the client has handed over those, and otherwise into a tar. */
@@ -250,7 +253,10 @@ static Status write_files(const Model *model)
     const BundleArrays *bundle = &model->bundle;
     const int64_t counts[MODEL_FILE_COUNT] = {bundle->lens_count, bundle->camera_count, bundle->point_count,
                                               model->rig_count, model->frame_count};
-    Writing *whole = model->writing, member = *whole;
+    Writing *whole = model->writing, members[MODEL_FILE_COUNT];
+    FileRecords records[MODEL_FILE_COUNT];
+    ItemList lists[MODEL_FILE_COUNT];
+    static_assert((int)MODEL_FILE_COUNT <= MOST_ITEM_LISTS, "the files are written at once");
     File files[MODEL_FILE_COUNT] = {0};
     int file_count = model->rig_count ? MODEL_FILE_COUNT : RIGS_FILE;
     bool go_apart = true;
@@ -259,12 +265,15 @@ static Status write_files(const Model *model)
                  model->is_text ? "txt" : "bin");
         go_apart &= outputs_find(whole->outputs, files[file].name) != NULL;
     }
-    Model own = *model;
-    own.writing = &member;
     for (int file = 0; file < file_count; file++) {
-        member.output = go_apart ? outputs_find(whole->outputs, files[file].name) : NULL;
-        TRY(write_file(&own, (ModelFile)file, counts[file]));
-        TRY(writer_finish(member.out, &files[file].content));
+        members[file] = (Writing){.output = go_apart ? outputs_find(whole->outputs, files[file].name) : NULL};
+        TRY(writer_new(whole->arena, &members[file].out));
+        lists[file] = begin_file(model, &members[file], (ModelFile)file, counts[file], &records[file]);
+    }
+    TRY(output_item_lists(lists, file_count));
+    for (int file = 0; file < file_count; file++) {
+        TRY(output_flush(&members[file]));
+        TRY(writer_finish(members[file].out, &files[file].content));
         TRY(buffer_defer(whole->arena, files[file].content));
     }
     if (!go_apart)
@@ -301,6 +310,7 @@ static double *principal_point(Lens *lens)
 static Status guess_lens_sizes(Model *model)
 {
     BundleArrays *bundle = &model->bundle;
+    TRY(bundle_own_observations(model->writing->arena, bundle));
     double(*reach)[2];
     int64_t(*sizes)[2];
     TRY(ARENA_ZEROED(model->writing->arena, (size_t)bundle->lens_count, &reach));

@@ -92,7 +92,7 @@ static void mark_named(void *context, int64_t first, int64_t end)
 static bool are_as_read(Matching *matching)
 {
     if (!matching->index || !matching->seen_ids ||
-        parallel_spans(matching->unmatched, OBSERVATIONS_PER_TASK, mark_named, matching) != STATUS_OK)
+        parallel_shares(matching->unmatched, OBSERVATIONS_PER_TASK, mark_named, matching) != STATUS_OK)
         return false;
     uint32_t marked = 0;
     for (int64_t i = 0; i < matching->count; i++)
