@@ -130,6 +130,41 @@ def test_a_mesh_is_described(geomd, mesh, expected):
     assert (summary["volume"], summary["bodies"], summary["manifold"]) == pytest.approx(expected)
 
 
+def bodies_and_manifold(faces):
+    """By their definitions, for a welded mesh."""
+
+    def count_groups(sets):
+        groups = []
+        for own in sets:
+            groups = [g for g in groups if not g & own] + [own.union(*(g for g in groups if g & own))]
+        return len(groups)
+
+    edges = [(face[i - 1], face[i]) for face in faces for i in range(3)]
+    is_sound = len(set(edges)) == len(edges) and all(a != b for a, b in edges)
+    fans = (count_groups(set(face) - {v} for face in faces if v in face) for v in {a for a, _ in edges})
+    return count_groups(map(set, faces)), is_sound and all(count == 1 for count in fans)
+
+
+def test_bodies_and_manifold_follow_their_definitions(geomd):
+    rng, seen = np.random.default_rng(11), set()
+    for case in range(300):
+        count = int(rng.choice([3, 6, 40]))
+        if case % 2:  # one or two wheels about one hub, with some faces missing or turned over
+            rims = np.split(np.arange(1, 2 * count + 1), rng.integers(1, 3))
+            faces = np.concatenate([np.c_[0 * rim, rim, np.roll(rim, 1)] for rim in rims])
+            faces = rng.permutation(faces)[rng.integers(3) :]
+            faces[0] = faces[0, :: rng.choice([1, 1, 1, -1])]
+        else:
+            faces = rng.integers(0, 2 * count + 1, (rng.integers(1, 5), 3))
+        vertices = rng.random((2 * count + 1, 3))
+        unwelded = faces + len(vertices) * rng.integers(0, 2, faces.shape)
+        summary = geomd.describe(object={"vertices": np.r_[vertices, vertices], "faces": unwelded}).summary
+        expected = bodies_and_manifold(faces.tolist())
+        assert (summary["bodies"], summary["manifold"]) == expected, faces
+        seen.add((expected[0] > 1, expected[1]))
+    assert len(seen) == 4
+
+
 def test_cubes_that_overlap_at_a_corner_cross(geomd):
     mesh = turned(joined(cube(), box([1, 1, 1], [0.9, 0.85, 0.8])))
     expected = crossing_faces(mesh)

@@ -2,6 +2,9 @@
 
 #include "common/interruption.h"
 #include "daemon/engine/placement.h"
+#include "protocol/formats/parallel.h"
+
+#include <stdlib.h>
 
 enum { ITEMS_PER_CHECK = 1 << 16 };
 
@@ -109,13 +112,12 @@ static Status new_table(Arena *arena, int64_t items, uint32_t **slots, uint64_t 
     return ARENA_ZEROED(arena, *mask + 1, slots);
 }
 
-/* Gives each corner the first vertex that has its position. */
-static Status weld(Arena *arena, const Mesh *mesh, uint32_t *welded)
+/* Gives each vertex the first that has its position. */
+static Status find_firsts(Arena *arena, const Mesh *mesh, uint32_t *firsts)
 {
-    uint32_t *slots, *firsts;
+    uint32_t *slots;
     uint64_t mask;
     TRY(new_table(arena, mesh->vertex_count, &slots, &mask));
-    TRY(ARENA_NEW(arena, mesh->vertex_count, &firsts));
     for (int64_t i = 0; i < mesh->vertex_count; i++) {
         if (i % ITEMS_PER_CHECK == 0)
             TRY(interruption_check());
@@ -126,6 +128,15 @@ static Status weld(Arena *arena, const Mesh *mesh, uint32_t *welded)
         slots[slot] = slots[slot] ? slots[slot] : (uint32_t)i + 1;
         firsts[i] = slots[slot] - 1;
     }
+    return STATUS_OK;
+}
+
+/* The same for each corner. */
+static Status weld(Arena *arena, const Mesh *mesh, uint32_t *welded)
+{
+    uint32_t *firsts;
+    TRY(ARENA_NEW(arena, mesh->vertex_count, &firsts));
+    TRY(find_firsts(arena, mesh, firsts));
     for (int64_t i = 0; i < mesh->corner_count; i++)
         welded[i] = firsts[mesh->corners[i]];
     return STATUS_OK;
@@ -160,58 +171,137 @@ static uint32_t next_corner(uint32_t corner)
     return corner % 3 == 2 ? corner - 2 : corner + 1;
 }
 
-/* Edges are named by the corner that they start at. */
-static uint32_t *edge_slot(uint32_t *slots, uint64_t mask, const uint32_t *welded, uint32_t from, uint32_t to)
+/* The corners around each welded vertex. */
+typedef struct {
+    const Mesh *mesh;
+    uint32_t *firsts;
+    uint32_t *starts; /* of each vertex's `corners`, and the end */
+    uint32_t *corners;
+    bool is_manifold;
+} Stars;
+
+static uint32_t vertex_at(const Stars *stars, uint32_t corner)
 {
-    uint64_t slot = mix(from, to) & mask;
-    while (slots[slot] && (welded[slots[slot] - 1] != from || welded[next_corner(slots[slot] - 1)] != to))
-        slot = (slot + 1) & mask;
-    return &slots[slot];
+    return stars->firsts[stars->mesh->corners[corner]];
 }
 
-/* Joins the corners that meet across an edge. `*fans` is -1 if an edge has no length, or runs one way twice. */
-static Status count_fans(Arena *arena, const uint32_t *welded, int64_t corner_count, int64_t *fans)
+static Status list_stars(Arena *arena, Stars *stars)
 {
-    uint32_t *slots, *parents;
-    uint64_t mask;
-    TRY(new_table(arena, corner_count, &slots, &mask));
-    TRY(new_sets(arena, corner_count, &parents));
-    *fans = corner_count;
-    for (uint32_t corner = 0; corner < corner_count; corner++) {
+    const Mesh *mesh = stars->mesh;
+    TRY(ARENA_ZEROED(arena, mesh->vertex_count + 1, &stars->starts));
+    TRY(ARENA_NEW(arena, mesh->corner_count, &stars->corners));
+    for (uint32_t corner = 0; corner < mesh->corner_count; corner++)
+        stars->starts[vertex_at(stars, corner)]++;
+    for (int64_t vertex = 0; vertex < mesh->vertex_count; vertex++)
+        stars->starts[vertex + 1] += stars->starts[vertex];
+    for (uint32_t corner = 0; corner < mesh->corner_count; corner++) {
         if (corner % ITEMS_PER_CHECK == 0)
             TRY(interruption_check());
-        uint32_t from = welded[corner], to = welded[next_corner(corner)];
-        uint32_t *own = edge_slot(slots, mask, welded, from, to), reverse = *edge_slot(slots, mask, welded, to, from);
-        if (from == to || *own) {
-            *fans = -1;
-            break;
-        }
-        *own = corner + 1;
-        if (reverse) {
-            *fans -= unite(parents, corner, next_corner(reverse - 1));
-            *fans -= unite(parents, next_corner(corner), reverse - 1);
-        }
+        stars->corners[--stars->starts[vertex_at(stars, corner)]] = corner;
+    }
+    return STATUS_OK;
+}
+
+/* The edge that lies opposite a corner. */
+typedef struct {
+    uint32_t from, to;
+} RimEdge;
+
+enum { SHORT_RIM = 32 };
+
+static int compare_rim_edges(const void *a, const void *b)
+{
+    const RimEdge *left = a, *right = b;
+    return (left->from > right->from) - (left->from < right->from);
+}
+
+static void sort_rim(RimEdge *rim, uint32_t count)
+{
+    if (count > SHORT_RIM) {
+        qsort(rim, count, sizeof *rim, compare_rim_edges);
+        return;
+    }
+    for (uint32_t i = 1, at; i < count; i++) {
+        RimEdge edge = rim[i];
+        for (at = i; at > 0 && rim[at - 1].from > edge.from; at--)
+            rim[at] = rim[at - 1];
+        rim[at] = edge;
+    }
+}
+
+/* Whether the edges are one path or one loop. The `to` of each becomes the place of the next, or `count`. */
+static bool is_one_chain(RimEdge *rim, uint32_t count)
+{
+    sort_rim(rim, count);
+    uint32_t ends = 0, unreached = 0; /* the places that are led to cancel, which leaves the head of a path */
+    for (uint32_t i = 0; i < count; i++) {
+        if (i > 0 && rim[i].from == rim[i - 1].from)
+            return false;
+        const RimEdge *next = bsearch(&(RimEdge){rim[i].to}, rim, count, sizeof *rim, compare_rim_edges);
+        rim[i].to = next ? (uint32_t)(next - rim) : count;
+        ends += !next;
+        unreached ^= i ^ (next ? rim[i].to : 0);
+    }
+    uint32_t head = ends ? unreached : 0, steps = 0, at = head;
+    for (; at < count && steps < count && (steps == 0 || at != head); steps++)
+        at = rim[at].to;
+    return steps == count && at == (ends ? count : head);
+}
+
+static bool is_one_fan(const Stars *stars, uint32_t vertex, RimEdge *rim, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t next = next_corner(stars->corners[stars->starts[vertex] + i]);
+        rim[i] = (RimEdge){vertex_at(stars, next), vertex_at(stars, next_corner(next))};
+        if (rim[i].from == vertex)
+            return false;
+    }
+    return is_one_chain(rim, count);
+}
+
+static Status check_fans(void *context, int worker, int64_t block)
+{
+    Stars *stars = context;
+    int64_t first = block * ITEMS_PER_CHECK, end = min_i64(first + ITEMS_PER_CHECK, stars->mesh->vertex_count);
+    for (int64_t vertex = first; vertex < end && __atomic_load_n(&stars->is_manifold, __ATOMIC_RELAXED); vertex++) {
+        uint32_t count = stars->starts[vertex + 1] - stars->starts[vertex];
+        RimEdge short_rim[SHORT_RIM], *long_rim = NULL;
+        if (count > SHORT_RIM)
+            TRY(host_alloc(count * sizeof *long_rim, &long_rim));
+        if (!is_one_fan(stars, (uint32_t)vertex, long_rim ? long_rim : short_rim, count))
+            __atomic_store_n(&stars->is_manifold, false, __ATOMIC_RELAXED);
+        host_free(long_rim);
+    }
+    return STATUS_OK;
+}
+
+static Status count_bodies(Arena *arena, const Stars *stars, int64_t *bodies)
+{
+    const Mesh *mesh = stars->mesh;
+    uint32_t *parents;
+    TRY(new_sets(arena, mesh->vertex_count, &parents));
+    *bodies = 0;
+    for (int64_t vertex = 0; vertex < mesh->vertex_count; vertex++)
+        *bodies += stars->starts[vertex + 1] > stars->starts[vertex];
+    for (uint32_t corner = 0; corner < mesh->corner_count; corner += 3) {
+        if (corner % ITEMS_PER_CHECK == 0)
+            TRY(interruption_check());
+        *bodies -= unite(parents, vertex_at(stars, corner), vertex_at(stars, corner + 1));
+        *bodies -= unite(parents, vertex_at(stars, corner), vertex_at(stars, corner + 2));
     }
     return STATUS_OK;
 }
 
 static Status find_topology(Arena *arena, const Mesh *mesh, MeshTopology *topology)
 {
-    uint32_t *welded, *parents;
-    bool *is_used;
-    TRY(ARENA_NEW(arena, mesh->corner_count, &welded));
-    TRY(weld(arena, mesh, welded));
-    TRY(new_sets(arena, mesh->vertex_count, &parents));
-    TRY(ARENA_ZEROED(arena, mesh->vertex_count, &is_used));
-    int64_t used = 0, joins = 0, fans;
-    for (uint32_t corner = 0; corner < mesh->corner_count; corner++) {
-        used += !is_used[welded[corner]];
-        is_used[welded[corner]] = true;
-        joins += unite(parents, welded[corner], welded[next_corner(corner)]);
-    }
-    TRY(count_fans(arena, welded, mesh->corner_count, &fans));
-    *topology = (MeshTopology){used - joins, fans == used};
-    return STATUS_OK;
+    Stars stars = {mesh, .is_manifold = true};
+    int64_t blocks = (mesh->vertex_count + ITEMS_PER_CHECK - 1) / ITEMS_PER_CHECK;
+    TRY(ARENA_NEW(arena, mesh->vertex_count, &stars.firsts));
+    TRY(find_firsts(arena, mesh, stars.firsts));
+    TRY(list_stars(arena, &stars));
+    TRY(parallel_blocks(blocks, parallel_workers(blocks), check_fans, &stars));
+    topology->is_manifold = stars.is_manifold;
+    return count_bodies(arena, &stars, &topology->bodies);
 }
 
 Status mesh_topology(const Object *object, MeshTopology *topology)
