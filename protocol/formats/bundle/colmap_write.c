@@ -11,7 +11,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { BYTES_PER_TASK = 400 << 10, ROOM_PER_TASK = 640 << 10 };
+enum { BYTES_PER_TASK = 256 << 10 };
 
 typedef struct {
     Writing *writing;
@@ -244,7 +244,8 @@ static ItemList begin_file(const Model *model, Writing *writing, ModelFile file,
         WRITER_PUT(writing->out, int64_t, count);
     *records = (FileRecords){model, files[file].write_record};
     int64_t each = count / (int64_t)(bytes / BYTES_PER_TASK + 1) + 1;
-    return (ItemList){writing, count, each, write_records, records, count > each ? ROOM_PER_TASK : 0};
+    size_t room = count > each ? 2 * (bytes / (size_t)count + 1) * (size_t)each : 0; /* records differ in size */
+    return (ItemList){writing, count, each, write_records, records, room};
 }
 
 /* Each to an output of its own if the client has handed over those, and otherwise into a tar. */
