@@ -12,6 +12,8 @@ static const double MOST_WHEN_TIGHT = 0.5, MOST_WHEN_LOOSE = 0.06;
 /* A defect is shallow or small. What is off by several errors of form, over a large area, is another shape. */
 static const double DEEP = 3, MOST_DEEP = 0.1;
 
+static const double PAST_SHARE = 0.1; /* of a wide table, that lies past the target */
+
 static const float CLEARLY_UP = 0.1f;
 
 static bool misses(const Match *match, double distance)
@@ -110,6 +112,30 @@ static Surfel find_table(const FitEvidence *evidence)
         }
     }
     return best;
+}
+
+/* Whether all of the target lies short of a point of the table, looking along the table from `centre`. */
+static bool is_past_target(const FitEvidence *evidence, Surfel table, Vec3 centre, Vec3 point)
+{
+    Vec3 way = vec3_sub(point, centre);
+    Surfel wall = {point, vec3_unit(vec3_add_scaled(way, table.normal, -vec3_dot(way, table.normal)))};
+    for (int i = 0; i < evidence->target.count; i += evidence->target.count / TABLE_VOTERS + 1)
+        if (!(height_over(wall, evidence->target.items[i].at) < -evidence->widest))
+            return false;
+    return true;
+}
+
+Surfel find_wide_table(const FitEvidence *evidence)
+{
+    Surfel table = find_table(evidence);
+    Affine frame = surfels_frame(evidence->target, false, &(double){0});
+    int held = 0, past = 0;
+    for (int i = 0; i < evidence->count; i += evidence->count / TABLE_VOTERS + 1)
+        if (lies_in(evidence, table, evidence->matches[i].at)) {
+            held++;
+            past += is_past_target(evidence, table, vec3_from(affine_column(&frame, 3)), evidence->matches[i].at);
+        }
+    return past > PAST_SHARE * held ? table : (Surfel){0};
 }
 
 /* On which side of the surfaces that fit the scanner stood. It stood over the table, if there is one. */

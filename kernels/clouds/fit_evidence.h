@@ -48,5 +48,8 @@ typedef struct {
 /* Fills `roles`, [count]. */
 Status weigh_evidence(const FitEvidence *evidence, PointRole *roles, bool *is_fit);
 
+/* The table, if it reaches out past the target, as the flat top of a defect does not. Otherwise its normal is zero. */
+Surfel find_wide_table(const FitEvidence *evidence);
+
 /* Whether the inliers all face one way. */
 bool fits_one_plane(const FitEvidence *evidence);

@@ -234,6 +234,8 @@ static Status judge(Search *search, const Pose *pose, int points, bool is_last, 
                             .wants_attached = is_last};
     compute_stage(search->compute, "weigh evidence");
     TRY(weigh_evidence(&evidence, search->roles, &found->is_fit));
+    if (is_last && evidence.is_part)
+        found->table = find_wide_table(&evidence);
     found->is_plane = fits_one_plane(&evidence);
     search->icp.args.far_reach = 0;
     compute_stage(search->compute, "judge");

@@ -40,6 +40,7 @@ typedef struct {
     bool is_ambiguous; /* a distant pose fits as well, and is no symmetry of the target */
 
     const PointRole *roles; /* of the scan's points, on the host */
+    Surfel table;           /* see find_wide_table */
 } PoseFound;
 
 Status pose_find(Compute *compute, const PoseProblem *problem, PoseFound *found);

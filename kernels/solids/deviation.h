@@ -4,7 +4,8 @@
  * wall's other side. A point with no such face within `max_distance` is clutter, with two exceptions. If it lies
  * straight over or under a parallel face, and the scan has not seen that face there, then it is what the scanner saw in
  * its place: a deep defect, unless it is a lone speck. And if it is attached to the part
- * (kernels/clouds/fit_evidence.h), as where a hole was not drilled, it is measured to the nearest face of all. */
+ * (kernels/clouds/fit_evidence.h), as where a hole was not drilled, it is measured to the nearest face of all.
+ * The table under an overhang is clutter at any distance. */
 #pragma once
 
 #include "kernels/query/nearest/facing.h"
@@ -34,6 +35,7 @@ typedef struct {
     float tolerance, max_distance;
     float thinnest_wall; /* whose two sides the scan's normals can tell apart */
     Affine to_world;
+    Vec3 table_point, table_normal; /* the normal is zero without a table */
 
     /* For deep defects, if `deepest` is above 0: */
     float deepest;

@@ -5,6 +5,7 @@
 #define FACING_COSINE 0.5f
 #define PARALLEL_COSINE 0.87f
 #define OPPOSED_COSINE (-0.5f)
+#define UNDERSIDE_COSINE (-0.3f)
 
 enum { MOST_FACES_PASSED = 3, LEAST_COMPANY = 6 };
 
@@ -119,6 +120,14 @@ DEVICE Foot deep_foot(const DeviationArgs *args, const Site *site, Vec3 normal)
     return !isnan(deep.deviation) && has_company(args, site->exact, normal) ? deep : no_foot();
 }
 
+/* The table may show where material is missing, but it is never too much material on the part's underside. */
+DEVICE bool is_table_below(const DeviationArgs *args, Vec3 point, Foot foot)
+{
+    float height = vec3_dot(vec3_sub(point, args->table_point), args->table_normal);
+    return foot.deviation > args->tolerance && vec3_dot(foot.normal, args->table_normal) < UNDERSIDE_COSINE &&
+           fabsf(height) < min_f(foot.deviation / 2, args->max_distance);
+}
+
 KERNEL(measure_deviation, args, thread)
 {
     const SiteChunk *chunk = &args->chunk;
@@ -140,6 +149,8 @@ KERNEL(measure_deviation, args, thread)
             foot = deep_foot(args, &site, normal);
         if (isnan(foot.deviation) && args->attached.radius_squared > 0)
             foot = attached_foot(args, &site, normal);
+        if (is_table_below(args, site.position, foot))
+            foot = no_foot();
     }
     site_write_f32(chunk, &site, DEVIATION_VALUE, (float)(foot.deviation * args->to_world.m[0][0]));
     site_write_vec3(chunk, &site, DEVIATION_NORMAL, foot.normal);

@@ -80,6 +80,16 @@ def test_what_goes_on_from_the_part_is_measured_and_a_vise_is_not(geomd, fault):
     assert summary["passed"] == (fault is None)
 
 
+@pytest.mark.parametrize("gap", [1, 12])
+def test_the_table_under_an_overhang_is_no_bump(geomd, gap):
+    """The table is a surface of its own, so its normals may have come out facing down, as the underside does."""
+    x, y = np.random.default_rng(0).uniform([-40, -40], [140, 100], (12_000, 2)).T
+    top, table = top_of(BLOCK), np.c_[x, y, np.full(len(x), -gap)]
+    scan = {"points": np.r_[top, table], "normals": np.repeat([[0.0, 0, 1], [0, 0, -1]], [len(top), len(table)], 0)}
+    answer = geomd.inspect(part=BLOCK, scan=scan, tolerance=0.1, align=False)
+    assert answer.summary["passed"] and np.isnan(answer["deviation"][len(top) :]).mean() > 0.995
+
+
 def test_what_hangs_over_a_scanned_face_is_clutter(geomd):
     scan = top_of(BLOCK)
     scan = np.r_[scan, scan[:600] + [0, 0, 8]]

@@ -473,6 +473,8 @@ static Status align_run(Job *job, const AlignRequest *request, Object *result)
     prepared->facts = (ScanFacts){fmin(of_scan.noise, found.rms) / target->scale,
                                   pow(of_scan.spacing / target->scale, 2) * sampled_share,
                                   of_scan.has_sound_normals ? found.sign : 0};
+    prepared->facts.table_point = affine_point(&target->to_world, dvec3_from(found.table.at));
+    prepared->facts.table_normal = found.table.normal;
     if (request->for_inspection)
         TRY(collect_attached(job, &problem, &found, &prepared->facts));
     compute_stage(job->compute, "move");

@@ -13,6 +13,9 @@ typedef struct {
      * their normals; or NULL. It lasts as long as the step. */
     const Object *attached;
     double attached_spacing;
+
+    DVec3 table_point; /* of the plane that the part stands on */
+    Vec3 table_normal; /* zero if the scan shows none */
 } ScanFacts;
 
 /* After the step has run. */

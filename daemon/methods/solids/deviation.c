@@ -96,7 +96,9 @@ static Status deviation_run(Job *job, const DeviationRequest *request, Object *r
                           .tolerance = (float)(request->tolerance * part->scale),
                           .max_distance = (float)fmin(request->max_distance * part->scale, 1e3),
                           .thinnest_wall = (float)(request->thinnest_wall * part->scale),
-                          .to_world = part->to_world};
+                          .to_world = part->to_world,
+                          .table_point = vec3_from(affine_point(&part->to_local, request->table_point)),
+                          .table_normal = request->table_normal};
     if (request->unanswered)
         TRY(open_seen(job, request, &args));
     return SITES_RUN_KERNEL(job, &part->to_local, measure_deviation, &args, result);

@@ -10,6 +10,8 @@ typedef struct {
     double tolerance, max_distance;
     float outward, sign;
     double thinnest_wall;
+    DVec3 table_point; /* see ScanFacts */
+    Vec3 table_normal;
 
     /* Clouds with normals, for deep defects. Without the first, none is sought. */
     const Object *unanswered; /* the points of a sample of the scan that got no answer at first */

@@ -66,6 +66,8 @@ static Status align_scan(Inspection *work)
     work->facts = align_scan_facts(work->alignment);
     work->measuring.attached = work->facts.attached;
     work->measuring.attached_radius = SEEN_SPACINGS * work->facts.attached_spacing;
+    work->measuring.table_point = work->facts.table_point;
+    work->measuring.table_normal = work->facts.table_normal;
     return STATUS_OK;
 }
 
