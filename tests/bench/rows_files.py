@@ -265,7 +265,7 @@ def measure_las(commands, count):
         alone_ms = 10 * commands.geom("describe", folder / "tenth.laz", daemon=one_core)["usage"]["total_ms"]
     correct = abs(answer["summary"]["max"][2] - highest) < 1e-9
     yield Row(
-        "reading those as LAZ",
+        f"reading {count:,} points as LAZ",
         wall,
         **measured("LASzip on one core", alone_ms),
         check="the highest point",

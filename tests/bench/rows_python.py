@@ -64,7 +64,7 @@ def measure_gpu_arrays(bench, client, target, points, expected):
                 result = client.project_points(target, at, outputs=OUTPUTS)
                 synchronize()
                 beyond.append(1e3 * (time.perf_counter() - began) - result.usage["compute_ms"])
-        case = f"a {name} array in and out, beyond its `compute_ms` of {result.usage['compute_ms']:.1f}"
+        case = f"a `{name}` array in and out: only the time beyond `compute_ms`"
         yield Row(case, np.median(beyond[3:]), **same_as_http(result, expected, OUTPUTS))
 
 
