@@ -10,6 +10,6 @@ def test_the_method_pages_follow_the_table(geomd):
     ), "run ./run docs"
 
 
-def test_the_chart_follows_the_figures():
-    drawn = runpy.run_path(ROOT / "scripts" / "chart.py")["chart"]((ROOT / "docs" / "performance.md").read_text())
-    assert (ROOT / "docs" / "images" / "speed.svg").read_text() == drawn, "run ./run docs"
+def test_the_figures_are_those_of_the_results_file():
+    for path, content in runpy.run_path(ROOT / "scripts" / "performance.py")["files"]().items():
+        assert path.read_text() == content, "run ./run docs"

@@ -4,6 +4,7 @@ import contextlib
 import os
 import tempfile
 
+import httpx
 import numpy as np
 from support import wire
 from support.client import ApiError, Upload, refused
@@ -67,7 +68,8 @@ def make_a_mistake(call, seed):
 
 
 def run_out_of_time(call, seed):
-    with contextlib.suppress(ApiError):
+    """A large answer that is already on its way is ended by closing the connection."""
+    with contextlib.suppress(ApiError, httpx.RemoteProtocolError):
         call("project_points", target=cube(), at={"shape": [64, 64, 64]}, timeout=1e-3)
 
 

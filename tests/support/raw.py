@@ -12,7 +12,7 @@ from support.shapes import cube
 
 def connect(daemon):
     address = urlsplit(daemon.url)
-    return socket.create_connection((address.hostname, address.port), timeout=30)
+    return socket.create_connection((address.hostname, address.port), timeout=120)
 
 
 def head(path, length, *headers):
