@@ -73,7 +73,7 @@ def peer_cells(row: Row) -> list[str]:
     if not row["peer"]:
         return ["", ""]
     if math.isinf(row["peer_value"]):
-        return [f"{row['peer']} stops short", ""]
+        return [f"{row['peer']}: not within 100 steps", ""]
     peer = f"{row['peer']}{'' if row['peer_measured'] else '†'}: {amount(row['peer_value'], row['unit'])}"
     return [peer, f"{number(ratio(row), 2)}×" if row["peer_value"] else ""]
 
