@@ -5,7 +5,9 @@
  * straight over or under a parallel face, and the scan has not seen that face there, then it is what the scanner saw in
  * its place: a deep defect, unless it is a lone speck. And if it is attached to the part
  * (kernels/clouds/fit_evidence.h), as where a hole was not drilled, it is measured to the nearest face of all.
- * The table under an overhang is clutter at any distance. */
+ *
+ * The table looks like the floor of a pit wherever the part is above it. It counts as one only if a sound part would
+ * have hidden it from every scanner, or if the face above it is missing from the scan though it lay in plain view. */
 #pragma once
 
 #include "kernels/query/nearest/facing.h"
@@ -15,7 +17,7 @@ enum {
     DEVIATION_VALUE,
     DEVIATION_FOOT,      /* the place on the part */
     DEVIATION_NORMAL,    /* the part's, there */
-    DEVIATION_AGREEMENT, /* of a point within `tolerance` of any face: the cosine between their normals */
+    DEVIATION_AGREEMENT, /* of a point within `tolerance` of a face, if it is no table: the cosine of their normals */
 };
 
 /* A cloud in a frame of its own, each point of which stands for the surface within a radius. */

@@ -7,7 +7,12 @@
 #define OPPOSED_COSINE (-0.5f)
 #define UNDERSIDE_COSINE (-0.3f)
 
-enum { MOST_FACES_PASSED = 3, LEAST_COMPANY = 6 };
+#define LOWEST_VIEW_SINE 0.2f /* of a scanner's angle over the table */
+#define GOLDEN_ANGLE 2.39996323f
+
+enum { MOST_FACES_PASSED = 3, LEAST_COMPANY = 6, VIEWS = 128 };
+enum { TABLE_TOLERANCES = 3 }; /* how far from its plane the table's points may be */
+enum { WIDEST_GAP_RADII = 3 }; /* of `seen`: chance leaves no larger gap between a scan's points */
 
 typedef struct {
     float deviation; /* NaN if there is none */
@@ -120,12 +125,67 @@ DEVICE Foot deep_foot(const DeviationArgs *args, const Site *site, Vec3 normal)
     return !isnan(deep.deviation) && has_company(args, site->exact, normal) ? deep : no_foot();
 }
 
-/* The table may show where material is missing, but it is never too much material on the part's underside. */
-DEVICE bool is_table_below(const DeviationArgs *args, Vec3 point, Foot foot)
+/* One of VIEWS directions, in a spiral from the lowest to straight up. */
+DEVICE Vec3 view_direction(Vec3 up, int view)
 {
-    float height = vec3_dot(vec3_sub(point, args->table_point), args->table_normal);
-    return foot.deviation > args->tolerance && vec3_dot(foot.normal, args->table_normal) < UNDERSIDE_COSINE &&
-           fabsf(height) < min_f(foot.deviation / 2, args->max_distance);
+    Vec3 east = vec3_unit(vec3_cross(up, fabsf(up.x) < 0.5f ? vec3(1, 0, 0) : vec3(0, 1, 0)));
+    float sine = LOWEST_VIEW_SINE + (1 - LOWEST_VIEW_SINE) * (float)view / VIEWS, turn = GOLDEN_ANGLE * (float)view;
+    Vec3 level = vec3_add_scaled(vec3_scale(east, cosf(turn)), vec3_cross(up, east), sinf(turn));
+    return vec3_add_scaled(vec3_scale(up, sine), level, sqrtf(1 - sine * sine));
+}
+
+DEVICE bool is_hidden(const DeviationArgs *args, DVec3 point, Vec3 view)
+{
+    SuccessiveHits hits = hits_along(point, view, 2 * args->deepest);
+    return next_hit(&args->rays, &hits);
+}
+
+/* Whether a scanner could have seen this point of the table, and missed the face above it, on a sound part. */
+DEVICE bool shows_under_overhang(const DeviationArgs *args, DVec3 point, Foot foot, bool touches_part)
+{
+    NearbyCloud seen = args->seen;
+    seen.radius_squared *= WIDEST_GAP_RADII * WIDEST_GAP_RADII;
+    bool is_face_seen = covers(&seen, foot.at, foot.normal, FACING_COSINE);
+    if (is_face_seen && !touches_part)
+        return true;
+    DVec3 over_face = dvec3_add_scaled(foot.at, dvec3_from(foot.normal), args->tolerance);
+    for (int i = 0; i < VIEWS; i++) {
+        Vec3 view = view_direction(args->table_normal, i);
+        if (!is_hidden(args, point, view) &&
+            (is_face_seen || vec3_dot(view, foot.normal) < LOWEST_VIEW_SINE / 2 || is_hidden(args, over_face, view)))
+            return true;
+    }
+    return false;
+}
+
+/* Infinite without a table. */
+DEVICE float distance_to_table(const DeviationArgs *args, Vec3 point)
+{
+    return vec3_dot(args->table_normal, args->table_normal) > 0
+               ? fabsf(vec3_dot(vec3_sub(point, args->table_point), args->table_normal))
+               : INFINITY;
+}
+
+/* The table touches the underside that rests on it, but faces the other way. */
+DEVICE bool is_table_on_underside(const DeviationArgs *args, const Site *site, Vec3 normal, Foot foot)
+{
+    return distance_to_table(args, site->position) < args->tolerance &&
+           vec3_dot(normal, args->table_normal) > PARALLEL_COSINE &&
+           vec3_dot(foot.normal, args->table_normal) < -PARALLEL_COSINE;
+}
+
+/* The table may show where material is missing, but it is never too much material. Until it is known what the scan has
+ * seen, it counts as neither. */
+DEVICE bool is_mere_table(const DeviationArgs *args, const Site *site, Foot foot, bool touches_part)
+{
+    float height = distance_to_table(args, site->position);
+    float upward = vec3_dot(foot.normal, args->table_normal), size = fabsf(foot.deviation);
+    if (!(size > args->tolerance && height < size / 2))
+        return false;
+    if (foot.deviation > 0)
+        return height < (upward < UNDERSIDE_COSINE ? args->max_distance : args->tolerance);
+    return height < TABLE_TOLERANCES * args->tolerance &&
+           (args->deepest == 0 || shows_under_overhang(args, site->exact, foot, touches_part));
 }
 
 KERNEL(measure_deviation, args, thread)
@@ -140,16 +200,22 @@ KERNEL(measure_deviation, args, thread)
         Vec3 normal = chunk->normals.data ? site_normal(chunk, &site) : vec3(0, 0, 0);
         normal = vec3_is_finite(normal) ? vec3_scale(normal, args->sign < 0 ? -1 : 1) : vec3(0, 0, 0);
         Candidate found = nearest_within(&args->tree, site.position, args->max_distance * args->max_distance);
+        bool touches_part = false;
         if (found.position != NO_PRIMITIVE) {
             Foot nearest = foot_on(args, found.position, site.exact, true);
-            agreement = fabsf(nearest.deviation) <= args->tolerance ? vec3_dot(normal, nearest.normal) : NAN;
+            bool is_close = fabsf(nearest.deviation) <= args->tolerance;
+            if (is_close && !is_table_on_underside(args, &site, normal, nearest))
+                agreement = vec3_dot(normal, nearest.normal);
             foot = facing_foot(args, &site, normal, nearest);
+            if (is_table_on_underside(args, &site, normal, foot))
+                foot = no_foot();
+            touches_part = nearest.deviation <= args->tolerance && foot.deviation < 0;
         }
         if (isnan(foot.deviation) && args->deepest > 0 && vec3_dot(normal, normal) > 0)
             foot = deep_foot(args, &site, normal);
         if (isnan(foot.deviation) && args->attached.radius_squared > 0)
             foot = attached_foot(args, &site, normal);
-        if (is_table_below(args, site.position, foot))
+        if (is_mere_table(args, &site, foot, touches_part))
             foot = no_foot();
     }
     site_write_f32(chunk, &site, DEVIATION_VALUE, (float)(foot.deviation * args->to_world.m[0][0]));
