@@ -39,6 +39,9 @@ typedef struct {
     Affine to_world;
     Vec3 table_point, table_normal; /* the normal is zero without a table */
 
+    bool needs_dent;   /* a point within `tolerance` of a face is measured across the wall only beside one of these: */
+    NearbyCloud dents; /* feet of points that are too deep, and on no other face */
+
     /* For deep defects, if `deepest` is above 0: */
     float deepest;
     RayTree rays;

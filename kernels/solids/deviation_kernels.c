@@ -40,6 +40,27 @@ DEVICE Foot foot_on(const DeviationArgs *args, uint32_t position, DVec3 point, b
     return foot;
 }
 
+DEVICE bool covers(const NearbyCloud *cloud, DVec3 place, Vec3 normal, float least_cosine)
+{
+    return nearest_facing(&cloud->tree, &cloud->normals, vec3_from(affine_point(&cloud->from_part, place)), normal,
+                          least_cosine, cloud->radius_squared, NO_PRIMITIVE)
+               .position != NO_PRIMITIVE;
+}
+
+/* Whether a point that lies on one side of a wall, but faces as the other does, stands for that other side. It may
+ * instead be on the wall's rim, or have an estimated normal that is turned over. */
+DEVICE bool is_sunk_through_wall(const DeviationArgs *args, const Site *site, Vec3 normal, Foot other_side)
+{
+    if (fabsf(other_side.deviation) < args->thinnest_wall)
+        return false;
+    Candidate rim = nearest_facing(&args->tree, NULL, site->position, vec3_scale(normal, args->outward), OPPOSED_COSINE,
+                                   args->tolerance * args->tolerance, NO_PRIMITIVE);
+    if (rim.position != NO_PRIMITIVE)
+        return false;
+    return !args->needs_dent ||
+           (args->dents.radius_squared > 0 && covers(&args->dents, other_side.at, other_side.normal, FACING_COSINE));
+}
+
 /* `normal` is zero if the point has none. */
 DEVICE Foot facing_foot(const DeviationArgs *args, const Site *site, Vec3 normal, Foot nearest)
 {
@@ -60,7 +81,7 @@ DEVICE Foot facing_foot(const DeviationArgs *args, const Site *site, Vec3 normal
             nearest.normal = facing.normal;
             return nearest;
         }
-        if (is_close && fabsf(facing.deviation) < args->thinnest_wall)
+        if (is_close && !is_sunk_through_wall(args, site, normal, facing))
             return nearest;
         if (facing.aside <= 0.3f * fabsf(facing.deviation) && (facing.deviation < 0 || nearest.deviation > 0) &&
             (nearest.deviation < 0 || cosine < OPPOSED_COSINE || facing.deviation > 0))
@@ -68,13 +89,6 @@ DEVICE Foot facing_foot(const DeviationArgs *args, const Site *site, Vec3 normal
     }
     /* A table comes near the part's sides, but not into it. */
     return is_close || nearest.deviation < 0 ? nearest : no_foot();
-}
-
-DEVICE bool covers(const NearbyCloud *cloud, DVec3 place, Vec3 normal, float least_cosine)
-{
-    return nearest_facing(&cloud->tree, &cloud->normals, vec3_from(affine_point(&cloud->from_part, place)), normal,
-                          least_cosine, cloud->radius_squared, NO_PRIMITIVE)
-               .position != NO_PRIMITIVE;
 }
 
 /* A speck has no surface around it, and nor has a point in a crease, whose normal belongs to neither side. */

@@ -41,6 +41,24 @@ def test_a_dent_in_a_sheet_without_normals(geomd):
     np.testing.assert_allclose(answer["deviation"], dent, atol=0.01)
 
 
+def test_a_sheet_that_steps_down_by_its_own_thickness(geomd):
+    scan = top_of(SHEET, 20_000)
+    step = -np.clip((scan[:, 0] - 85) / 2, 0, 1)
+    answer = geomd.inspect(part=SHEET, scan=scan + np.outer(step, [0, 0, 1]), tolerance=0.1, align=False)
+    np.testing.assert_allclose(answer["deviation"], step, atol=0.01)
+
+
+def test_a_small_patch_whose_normals_come_out_turned_over_is_no_dent(geomd):
+    """A lone piece of the underside is taken to face as the rest of the scan does."""
+    patch = np.c_[np.random.default_rng(1).uniform([80, 25], [86, 31], (60, 2)), np.zeros(60)]
+    part = box([100, 60, 1.8])
+    top = top_of(part)
+    scan = np.r_[top[top[:, 0] < 60], patch]
+    assert geomd.estimate_normals(cloud=scan)["normals"][:, 2].min() > 0.9
+    answer = geomd.inspect(part=part, scan=scan, tolerance=0.1, align=False)
+    np.testing.assert_allclose(answer["deviation"], 0, atol=1e-4)
+
+
 @pytest.mark.parametrize(("name", "bump"), [("plate", 0), ("shaft", 0.5)])
 def test_a_cluttered_scan_from_anywhere(geomd, name, bump):
     rng, part = np.random.default_rng(2), scans.PARTS[name](geomd)
@@ -88,6 +106,40 @@ def test_the_table_under_an_overhang_is_no_bump(geomd, gap):
     scan = {"points": np.r_[top, table], "normals": np.repeat([[0.0, 0, 1], [0, 0, -1]], [len(top), len(table)], 0)}
     answer = geomd.inspect(part=BLOCK, scan=scan, tolerance=0.1, align=False)
     assert answer.summary["passed"] and np.isnan(answer["deviation"][len(top) :]).mean() > 0.995
+
+
+def without_strays(geomd, part):
+    scan = scans.scan_from_one_side(geomd, part, np.random.default_rng(4), noise=0.02)
+    return scan.points[np.linalg.norm(scan.points - scan.true_points, axis=1) < 0.1]
+
+
+def on_a_post(plate, *more):
+    return joined(plate, box([20, 20, 12], [40, 20, -12]), *more)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [on_a_post(BLOCK), on_a_post(SHEET), on_a_post(SHEET, box([2, 60, 30], [0, 0, 1]), box([2, 60, 30], [98, 0, 1]))],
+    ids=["thick", "thin", "shaded"],
+)
+@pytest.mark.parametrize("tolerance", [0.1, 1])
+def test_the_table_under_an_overhang_is_no_pit(geomd, part, tolerance):
+    points = without_strays(geomd, part)
+    deviation = geomd.inspect(part=part, scan=points, tolerance=tolerance, align=False).summary["deviation"]
+    assert -tolerance <= deviation["min"] and deviation["max"] <= tolerance
+
+
+@pytest.mark.parametrize(("stand", "thickness"), [(joined, 1), (joined, 6), (on_a_post, 1), (on_a_post, 6)])
+def test_the_table_shows_what_is_missing(geomd, stand, thickness):
+    design = stand(box([100, 60, thickness]))
+    made = stand(joined(box([70, 60, thickness]), box([30, 20, thickness], [70, 0, 0])))
+    points = without_strays(geomd, made)
+    answer = geomd.inspect(part=design, scan=points, tolerance=0.1, align=False)
+    x, y, z = points.T
+    table = made["vertices"][:, 2].min()
+    bared = (np.abs(x - 89) < 8) & (np.abs(y - 44) < 13) & (np.abs(z - table) < 0.1)
+    assert not answer.summary["passed"] and bared.sum() > 100
+    assert np.mean(np.abs(answer["deviation"][bared] - (table - thickness)) < 0.1) > 0.95
 
 
 def test_what_hangs_over_a_scanned_face_is_clutter(geomd):

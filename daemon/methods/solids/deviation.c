@@ -18,7 +18,7 @@ const Method deviation_method = {
 };
 
 typedef struct {
-    TreeRecipe part, seen, unanswered, attached;
+    TreeRecipe part, dents, seen, unanswered, attached;
 } Prepared;
 
 static Status plan_cloud(const Job *job, const Object *cloud, TreeRecipe *recipe, SitesQuery *query)
@@ -46,6 +46,8 @@ static Status deviation_plan(Job *job, const DeviationRequest *request)
                                     [DEVIATION_AGREEMENT] = {DTYPE_F32}},
                         .site_ns = 3};
     target_tree_plan(job, &prepared->part, &query);
+    if (request->dents)
+        TRY(plan_cloud(job, request->dents, &prepared->dents, &query));
     if (!request->unanswered)
         return sites_plan(job, &query);
     SitesQuery of_rays = {0};
@@ -97,8 +99,11 @@ static Status deviation_run(Job *job, const DeviationRequest *request, Object *r
                           .max_distance = (float)fmin(request->max_distance * part->scale, 1e3),
                           .thinnest_wall = (float)(request->thinnest_wall * part->scale),
                           .to_world = part->to_world,
+                          .needs_dent = request->needs_dent,
                           .table_point = vec3_from(affine_point(&part->to_local, request->table_point)),
                           .table_normal = request->table_normal};
+    if (request->dents)
+        TRY(open_cloud(job, &prepared->dents, request->dent_radius, &args.dents));
     if (request->unanswered)
         TRY(open_seen(job, request, &args));
     return SITES_RUN_KERNEL(job, &part->to_local, measure_deviation, &args, result);

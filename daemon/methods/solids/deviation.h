@@ -13,6 +13,10 @@ typedef struct {
     DVec3 table_point; /* see ScanFacts */
     Vec3 table_normal;
 
+    bool needs_dent;     /* see DeviationArgs */
+    const Object *dents; /* or NULL */
+    double dent_radius;
+
     /* Clouds with normals, for deep defects. Without the first, none is sought. */
     const Object *unanswered; /* the points of a sample of the scan that got no answer at first */
     const Object *seen;       /* the feet of its others */

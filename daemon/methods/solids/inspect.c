@@ -19,6 +19,7 @@ enum { MAX_DISTANCE_TOLERANCES = 20, SAMPLED = 1 << 17, COVERAGE_SAMPLE = 1 << 1
 enum { BINS_PER_TOLERANCE = 8, BINS_EACH_SIDE = 3 * BINS_PER_TOLERANCE };
 
 static const double SEEN_SPACINGS = 1.5; /* how far around it a point has seen the part */
+static const double DENT_SPACINGS = 12;  /* how far from its flanks a dent may lie on the other side of the wall */
 static const double MOST_OPPOSED = 0.25; /* of estimated normals, beyond which their signs mean nothing */
 
 typedef struct {
@@ -125,32 +126,60 @@ static float sign_by_vote(Inspection *work, const Object *measured)
     return 0;
 }
 
-/* The feet of the sample's answered points, with the part's normals. */
-static Status collect_seen(Inspection *work, const Object *measured)
+/* The feet of the sample's answered points, or only of those in dents, with the part's normals; NULL if none. */
+static Status collect_feet(Inspection *work, const Object *measured, bool only_dents, const Object **collected)
 {
     const DVec3 *feet = array_data(object_find(measured, "foot"));
     const Vec3 *normals = array_data(object_find(measured, "foot_normal"));
-    int64_t count = object_site_count(measured), answered = 0;
-    for (int64_t i = 0; i < count; i++)
-        answered += dvec3_is_finite(feet[i]);
-    if (answered == 0)
-        return FAIL(STATUS_FAILED_PRECONDITION, "no point of the scan is within `max_distance` (%g) of the part; %s",
-                    work->measuring.max_distance, work->request->align ? "raise it" : "raise it, or turn `align` on");
-    Object *seen;
-    DVec3 *seen_points;
-    Vec3 *seen_normals;
-    TRY(object_new_in(&work->job->arena, KIND_CLOUD, &seen));
-    TRY(object_add(seen, "points", ARRAY_OF(DTYPE_F64, answered, 3), &seen_points));
-    TRY(object_add(seen, "normals", ARRAY_OF(DTYPE_F32, answered, 3), &seen_normals));
-    for (int64_t i = 0; i < count; i++)
-        if (dvec3_is_finite(feet[i])) {
-            *seen_points++ = feet[i];
-            *seen_normals++ = normals[i];
-        }
-    work->measuring.seen = seen;
-    work->measuring.seen_radius =
-        SEEN_SPACINGS * sqrt(work->facts.point_area * (double)object_site_count(work->scan) / (double)count);
+    const float *agreements = array_data(object_find(measured, "agreement"));
+    const float *deviations = array_data(object_find(measured, "deviation"));
+    int64_t *rows, count = 0;
+    TRY(ARENA_NEW(&work->job->arena, object_site_count(measured), &rows));
+    for (int64_t i = 0; i < object_site_count(measured); i++)
+        if (dvec3_is_finite(feet[i]) &&
+            (!only_dents || (deviations[i] < -work->request->tolerance && isnan(agreements[i]))))
+            rows[count++] = i;
+    if (count == 0)
+        return STATUS_OK;
+    Object *cloud;
+    DVec3 *cloud_points;
+    Vec3 *cloud_normals;
+    TRY(object_new_in(&work->job->arena, KIND_CLOUD, &cloud));
+    TRY(object_add(cloud, "points", ARRAY_OF(DTYPE_F64, count, 3), &cloud_points));
+    TRY(object_add(cloud, "normals", ARRAY_OF(DTYPE_F32, count, 3), &cloud_normals));
+    for (int64_t i = 0; i < count; i++) {
+        cloud_points[i] = feet[rows[i]];
+        cloud_normals[i] = normals[rows[i]];
+    }
+    *collected = cloud;
     return STATUS_OK;
+}
+
+static Status collect_seen(Inspection *work, const Object *measured)
+{
+    DeviationRequest *measuring = &work->measuring;
+    TRY(collect_feet(work, measured, false, &measuring->seen));
+    if (!measuring->seen)
+        return FAIL(STATUS_FAILED_PRECONDITION, "no point of the scan is within `max_distance` (%g) of the part; %s",
+                    measuring->max_distance, work->request->align ? "raise it" : "raise it, or turn `align` on");
+    double spacing =
+        sqrt(work->facts.point_area * (double)object_site_count(work->scan) / (double)object_site_count(measured));
+    measuring->seen_radius = SEEN_SPACINGS * spacing;
+    measuring->dent_radius = DENT_SPACINGS * spacing;
+    return STATUS_OK;
+}
+
+/* A point may lie on one side of a wall and face as the other does. If such points are few, and no dent leads down to
+ * them, their estimated normals are turned over. If they are many, a sheet may be out by its own thickness. */
+static Status collect_dents(Inspection *work, const Object *measured)
+{
+    const float *agreements = array_data(object_find(measured, "agreement"));
+    const float *deviations = array_data(object_find(measured, "deviation"));
+    double across = 0;
+    for (int64_t i = 0; i < object_site_count(measured); i++)
+        across += !isnan(agreements[i]) && deviations[i] < -work->request->tolerance;
+    work->measuring.needs_dent = work->facts.normal_sign == 0 && across < PI * DENT_SPACINGS * DENT_SPACINGS;
+    return work->measuring.needs_dent ? collect_feet(work, measured, true, &work->measuring.dents) : STATUS_OK;
 }
 
 /* The sample's other points, among which deep defects are. */
@@ -185,6 +214,7 @@ static Status find_seen(Inspection *work)
     if (work->facts.normal_sign == 0 && (work->measuring.sign = sign_by_vote(work, measured)) != 1)
         TRY(measure_sample(work, &measured));
     TRY(collect_seen(work, measured));
+    TRY(collect_dents(work, measured));
     return collect_unanswered(work, measured);
 }
 
