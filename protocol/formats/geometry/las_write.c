@@ -10,11 +10,12 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
-/* A standard dimension, and the column that fills it. */
-enum { BYTES_PER_TASK = 512 << 10 };
+enum { BYTES_PER_TASK = 512 << 10, MOST_PARTS = 256 };
 
+/* A standard dimension, and the column that fills it. */
 typedef struct {
     Column column;
     double factor;
@@ -88,21 +89,55 @@ static Status restore_withheld(Las *las)
     return STATUS_OK;
 }
 
+/* The passes over all points cut them into parts, for the cores. */
+static int64_t part_rows(int64_t rows)
+{
+    return rows / MOST_PARTS + ROWS_PER_TASK;
+}
+
+typedef struct {
+    double bounds[3][2]; /* the highest first, as in the header */
+    uint64_t count;
+} Extent;
+
+typedef struct {
+    const Las *las;
+    Extent parts[MOST_PARTS];
+} Extents;
+
+static void widen(Extent *extent, int axis, double high, double low)
+{
+    double *bounds = extent->bounds[axis];
+    bounds[0] = extent->count && bounds[0] > high ? bounds[0] : high;
+    bounds[1] = extent->count && bounds[1] < low ? bounds[1] : low;
+}
+
+static void find_extent(void *context, int64_t first, int64_t end)
+{
+    Extents *extents = context;
+    const Table *table = &extents->las->table;
+    Extent extent = {0};
+    for (int64_t row = first; row < end; row++) {
+        if (!has_position(extents->las, row))
+            continue;
+        for (int axis = 0; axis < 3; axis++)
+            widen(&extent, axis, column_get(&table->columns[axis], row), column_get(&table->columns[axis], row));
+        extent.count++;
+    }
+    extents->parts[first / part_rows(table->rows)] = extent;
+}
+
 static void find_bounds(Las *las)
 {
     LasHeader *header = &las->header;
-    for (int64_t row = 0; row < las->table.rows && !is_interrupted(interruption_watched); row++) {
-        if (!has_position(las, row))
-            continue;
-        for (int axis = 0; axis < 3; axis++) {
-            double value = column_get(&las->table.columns[axis], row);
-            header->bounds[axis][0] =
-                header->count && header->bounds[axis][0] > value ? header->bounds[axis][0] : value;
-            header->bounds[axis][1] =
-                header->count && header->bounds[axis][1] < value ? header->bounds[axis][1] : value;
-        }
-        header->count++;
-    }
+    Extents extents = {las};
+    Extent all = {0};
+    parallel_spans(las->table.rows, part_rows(las->table.rows), find_extent, &extents);
+    for (const Extent *part = extents.parts; part < extents.parts + MOST_PARTS; all.count += part++->count)
+        for (int axis = 0; axis < 3 && part->count; axis++)
+            widen(&all, axis, part->bounds[axis][0], part->bounds[axis][1]);
+    memcpy(header->bounds, all.bounds, sizeof all.bounds);
+    header->count = all.count;
     if ((int64_t)header->count < las->table.rows)
         warn(las->writing->warnings, "LAS has no NaN, so %lld points without a position were left out.",
              (long long)las->table.rows - (long long)header->count);
@@ -113,19 +148,39 @@ static double steps_to(const LasHeader *header, int axis, double value)
     return nearbyint((value - header->offset[axis]) / header->scale[axis]);
 }
 
+typedef struct {
+    const Las *las;
+    int axis;
+    double worst[MOST_PARTS];
+} Rounding;
+
+static void round_part(void *context, int64_t first, int64_t end)
+{
+    Rounding *rounding = context;
+    const Las *las = rounding->las;
+    const LasHeader *header = &las->header;
+    int axis = rounding->axis;
+    double worst = 0;
+    for (int64_t row = first; row < end; row++) {
+        double value = column_get(&las->table.columns[axis], row), steps = steps_to(header, axis, value);
+        double error =
+            fabs(steps) <= INT32_MAX ? fabs(steps * header->scale[axis] + header->offset[axis] - value) : INFINITY;
+        if (error > worst && has_position(las, row))
+            worst = error;
+    }
+    rounding->worst[first / part_rows(las->table.rows)] = worst;
+}
+
 /* The furthest that a coordinate moves, beyond what its own type blurs; infinite if one does not fit. */
 static double rounding_error(const Las *las, int axis)
 {
     const LasHeader *header = &las->header;
     const Column *column = &las->table.columns[axis];
     double worst = 0, largest = fmax(fabs(header->bounds[axis][0]), fabs(header->bounds[axis][1]));
-    for (int64_t row = 0; row < las->table.rows && !is_interrupted(interruption_watched); row++) {
-        double value = column_get(column, row), steps = steps_to(header, axis, value);
-        if (has_position(las, row))
-            worst =
-                fmax(worst, fabs(steps) <= INT32_MAX ? fabs(steps * header->scale[axis] + header->offset[axis] - value)
-                                                     : INFINITY);
-    }
+    Rounding rounding = {las, axis};
+    parallel_spans(las->table.rows, part_rows(las->table.rows), round_part, &rounding);
+    for (int part = 0; part < MOST_PARTS; part++)
+        worst = fmax(worst, rounding.worst[part]);
     return worst <= largest * (column->held == DTYPE_F32 ? FLT_EPSILON / 2 : 4 * DBL_EPSILON) ? 0 : worst;
 }
 
@@ -186,16 +241,31 @@ static double nearest_storable(const LasDimension *dimension, double value)
     return isnan(value) ? 0 : fmin(most, fmax(dimension->dtype == DTYPE_I16 ? -most : 0, nearbyint(value)));
 }
 
-static bool stores_exactly(const LasDimension *dimension, const Column *column, int64_t rows)
+typedef struct {
+    const LasDimension *dimension;
+    const Column *column;
+    atomic_bool is_exact;
+} Storing;
+
+static void store_part(void *context, int64_t first, int64_t end)
 {
-    for (int64_t row = 0; row < rows && dimension->dtype != DTYPE_F64; row++) {
-        double value = column_get(column, row);
+    Storing *storing = context;
+    const LasDimension *dimension = storing->dimension;
+    for (int64_t row = first; row < end && storing->is_exact; row++) {
+        double value = column_get(storing->column, row);
         if (value != (dimension->unit != 0
                           ? (float)(nearest_storable(dimension, value / dimension->unit) * dimension->unit)
                           : nearest_storable(dimension, value)))
-            return false;
+            storing->is_exact = false;
     }
-    return true;
+}
+
+static bool stores_exactly(const LasDimension *dimension, const Column *column, int64_t rows)
+{
+    Storing storing = {dimension, column, true};
+    if (dimension->dtype != DTYPE_F64)
+        parallel_spans(rows, part_rows(rows), store_part, &storing);
+    return storing.is_exact;
 }
 
 /* A column that its dimension holds exactly is no extra. Any other is both. */
