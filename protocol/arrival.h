@@ -1,4 +1,5 @@
-/* Bytes that arrive in order, in memory that does not move: a request's body, or a file in it. */
+/* Bytes that arrive in order, in memory that does not move: a request's body, or a file in it. Without `data`, it
+ * counts the sites of a result that is being computed. */
 #pragma once
 
 #include "common/status.h"

@@ -47,7 +47,9 @@ Status job_plan(Job *job)
 Status job_run(Job *job)
 {
     TRY(object_new(KIND_NONE, &job->result));
-    TRY(job->handler->run(job, job->fields, job->result));
+    Status status = job->handler->run(job, job->fields, job->result);
+    draft_conclude(job->draft, status == STATUS_OK ? job->result : NULL);
+    TRY(status);
     if (frames_change_result(job->request.frames)) {
         TRY(compute_wait(job->compute));
         TRY(frames_restore(job->request.frames, job->result, job->summary));

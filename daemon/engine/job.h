@@ -1,6 +1,7 @@
 /* A job, as its method sees it, and the handler by which the engine sees a method. */
 #pragma once
 
+#include "daemon/engine/draft.h"
 #include "daemon/engine/frames.h"
 #include "daemon/store/space.h"
 #include "kernels/backend/compute.h"
@@ -55,6 +56,7 @@ struct Job {
     Cache *cache;         /* likewise */
 
     struct Outlet *outlet; /* or NULL */
+    Draft *draft;          /* or NULL */
 
     Request request;
     struct {

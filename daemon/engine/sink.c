@@ -82,13 +82,19 @@ static Status allocate_on_host(Job *job, Array *array)
     return buffer_defer(&job->compute->arena, array->buffer);
 }
 
-/* A method that can stream its rows as parts never reads them again, so they can go straight to the client. */
-static Status allocate_for_sending(Job *job, Array *array)
+/* A method that can stream its rows as parts never reads or changes them again, so they can go straight to the client.
+ */
+static bool are_rows_final(const Job *job)
 {
     const CallOptions *options = &job->request.options;
+    return job->request.method->has_parts && !options->keep && !options->parts.group.given &&
+           !frames_change_result(job->request.frames);
+}
+
+static Status allocate_for_sending(Job *job, Array *array)
+{
     size_t offset, size = array_bytes(array);
-    bool is_only_sent = job->request.method->has_parts && !options->keep && !options->format &&
-                        !options->parts.group.given && !frames_change_result(job->request.frames);
+    bool is_only_sent = are_rows_final(job) && !job->request.options.format;
     if (!is_only_sent || !job->outlet || job->outlet->cache || size < OUTLET_LEAST_BYTES ||
         !outlet_claim(job->outlet, size, &offset))
         return allocate_on_host(job, array);
@@ -116,7 +122,8 @@ Status deliver_array(Job *job, Object *result, const char *name, Array layout, c
 
 Status sink_open(Sink *sink, Job *job, const char *name, Array layout, SinkShape shape)
 {
-    *sink = (Sink){.job = job, .name = name, .array = layout, .repeated_sites = shape.repeated_sites};
+    *sink =
+        (Sink){.job = job, .name = name, .array = layout, .sites = shape.sites, .repeated_sites = shape.repeated_sites};
     sink->site_bytes = shape.sites ? array_bytes(&layout) / (size_t)shape.sites : 0;
     sink->summarized = !shape.has_own_moments && dtype_is_float(layout.dtype) && array_count(&layout) == shape.sites;
     if (shape.on_device && array_bytes(&layout) > 0) {
@@ -127,6 +134,25 @@ Status sink_open(Sink *sink, Job *job, const char *name, Array layout, SinkShape
     }
     if (sink->summarized && (sink->whole || shape.sites > MOST_SUMMARIZED_ON_HOST))
         TRY(open_partials(sink, shape.chunk_sites));
+    return STATUS_OK;
+}
+
+Status sinks_show_draft(Job *job, const Sink *sinks, int count, int64_t chunks, const Object *result, Draft **shown)
+{
+    *shown = NULL;
+    if (!job->draft || job->draft->object || chunks < 2 || !are_rows_final(job))
+        return STATUS_OK;
+    Object *object;
+    TRY(object_new_in(&job->compute->arena, KIND_NONE, &object));
+    TRY(object_copy(object, result));
+    int64_t sites = 0;
+    for (const Sink *sink = sinks; sink < sinks + count; sink++)
+        if (sink->job) {
+            TRY(object_put(object, sink->name, &sink->array));
+            sites = sink->sites;
+        }
+    if (sites > 0)
+        draft_show(*shown = job->draft, object, sites);
     return STATUS_OK;
 }
 

@@ -30,6 +30,7 @@ typedef struct {
     Job *job;
     const char *name;
     Array array;
+    int64_t sites;
     size_t site_bytes;
     uint8_t *whole; /* on the device, if it is kept there */
     uint8_t *slots[PIPELINE_SLOTS];
@@ -51,6 +52,10 @@ size_t sink_overhead_bytes(int64_t chunk_sites);
 
 /* The output is a scalar if `layout` has as many elements as there are sites. */
 Status sink_open(Sink *sink, Job *job, const char *name, Array layout, SinkShape shape);
+
+/* Before a pipeline of so many chunks fills the sinks, of which those that were not opened are {0}. If the job has a
+ * draft and can use it, this shows `result` there as it will be with them. Otherwise `*shown` is NULL. */
+Status sinks_show_draft(Job *job, const Sink *sinks, int count, int64_t chunks, const Object *result, Draft **shown);
 
 /* Where the kernels write a chunk that begins at site `first`. */
 void *sink_chunk(const Sink *sink, int64_t chunk, int64_t first);

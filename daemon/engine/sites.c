@@ -7,6 +7,7 @@
 #include "daemon/engine/sink.h"
 #include "kernels/sites/order.h"
 #include "protocol/object_check.h"
+#include "protocol/periods.h"
 
 #include <inttypes.h>
 
@@ -262,6 +263,7 @@ typedef struct {
         uint8_t *slots[PIPELINE_SLOTS];
     } sources[SOURCE_COUNT];
     Sink sinks[SITE_MOST_OUTPUTS];
+    Draft *draft; /* or NULL */
     ChunkFunction *run_chunk;
     const void *context;
 } Run;
@@ -369,6 +371,7 @@ static Status stage_out(void *context, int64_t number, Stream *stream)
     for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
         if (job_wants(run->job, i))
             TRY(sink_stage_out(&run->sinks[i], number, chunk.first - run->first_site, chunk.count, stream));
+    draft_advance(run->draft, chunk.first - run->first_site + chunk.count);
     return STATUS_OK;
 }
 
@@ -488,9 +491,13 @@ Status sites_run(Job *job, const Affine *to_local, ChunkFunction *run_chunk, con
                .context = context};
     describe_chunks(&run, to_local);
     TRY(begin_result(job, plan, result));
+    if (plan->query.periods)
+        TRY(object_set_meta(result, META_PERIODS, json_incref(plan->query.periods)));
     TRY(open_sinks(&run));
     TRY(open_sources(&run));
-    TRY(pipeline_run(job->compute, &(Pipeline){&run, stage_in, compute_chunk, stage_out}, divide_into_chunks(&run)));
+    int64_t chunks = divide_into_chunks(&run);
+    TRY(sinks_show_draft(job, run.sinks, SITE_MOST_OUTPUTS, chunks, result, &run.draft));
+    TRY(pipeline_run(job->compute, &(Pipeline){&run, stage_in, compute_chunk, stage_out}, chunks));
     for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
         if (job_wants(job, i))
             TRY(sink_close(&run.sinks[i], result));

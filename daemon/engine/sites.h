@@ -23,6 +23,7 @@ typedef struct {
     bool with_normals;     /* pass on the sites' `normals`, if they have any */
     const Array *inputs[SITE_MOST_INPUTS]; /* the method's own arrays with one entry a site; it checks their length */
     SiteOutput outputs[SITE_MOST_OUTPUTS]; /* by position in the method's outputs */
+    json_t *periods; /* their starts, if the outputs have an axis for them; the result notes them */
 
     size_t held_bytes;  /* on the device throughout: the target and what was derived from it */
     size_t setup_bytes; /* the most that is held at once before the first chunk, if that is more */

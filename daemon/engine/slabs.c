@@ -27,6 +27,7 @@ typedef struct {
     const void *whole[SLAB_MOST_INPUTS];
     void *slots[SLAB_MOST_INPUTS][PIPELINE_SLOTS];
     Sink sinks[SLAB_MOST_OUTPUTS];
+    Draft *draft;     /* or NULL */
     Moments *moments; /* on the device, if an output has its own */
 } Driver;
 
@@ -269,6 +270,7 @@ static Status stage_out(void *context, int64_t chunk, Stream *stream)
         if (is_wanted(driver, output))
             TRY(sink_stage_out(&driver->sinks[output], chunk, cells_in(driver, rows.first),
                                cells_in(driver, rows.count), stream));
+    draft_advance(driver->draft, cells_in(driver, rows.first + rows.count));
     return STATUS_OK;
 }
 
@@ -338,6 +340,7 @@ Status slabs_run(Job *job, Object *result)
         TRY(open_inputs(driver, chunks));
     }
     TRY(open_outputs(driver, result));
+    TRY(sinks_show_draft(job, driver->sinks, SLAB_MOST_OUTPUTS, chunks, result, &driver->draft));
     TRY(pipeline_run(job->compute, &(Pipeline){driver, stage_in, compute_slab, stage_out}, chunks));
     return close_outputs(driver, result);
 }

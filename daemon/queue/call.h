@@ -13,6 +13,7 @@
 #include "daemon/queue/read_ahead.h"
 #include "daemon/queue/reply.h"
 #include "daemon/queue/upload.h"
+#include "daemon/queue/write_ahead.h"
 #include "daemon/store/stored_job.h"
 #include "daemon/system/pool.h"
 
@@ -70,6 +71,7 @@ typedef struct Call {
     bool deletes_stored; /* whatever becomes of the call, since the record is gone already */
     Status (*encode)(struct Call *call);
 
+    WriteAhead write_ahead;
     Reply reply;
     Pieces parts[CALL_MOST_WAITING_PARTS + 1]; /* a ring with one writer and one reader */
     atomic_long parts_made, parts_taken;

@@ -49,7 +49,8 @@ static Status add_file(const Object *object, const char *format_name, json_t *wa
     const Format *format;
     Array content = {DTYPE_U8, 1};
     TRY(formats_find_writer(format_name, &format));
-    TRY(formats_write(format_name, object, warnings, outputs, &content.buffer));
+    TRY(outputs && outputs->were_written ? buffer_new(0, &content.buffer)
+                                         : formats_write(format_name, object, warnings, outputs, &content.buffer));
     content.shape[0] = (int64_t)content.buffer->size;
     Status status = message_set_array(answer, "file.content", &content);
     array_release(&content);
@@ -62,9 +63,11 @@ static Status add_file(const Object *object, const char *format_name, json_t *wa
 static Status add_result(Call *call, const char *format, Message *answer)
 {
     Job *job = &call->job;
-    if (job->result && format)
-        return add_file(job->result, format, job->request.warnings, call->handover ? &call->handover->outputs : NULL,
-                        answer);
+    if (job->result && format) {
+        OutputFiles *outputs = call->handover ? &call->handover->outputs : NULL;
+        TRY(write_ahead_take(&call->write_ahead, job, outputs));
+        return add_file(job->result, format, job->request.warnings, outputs, answer);
+    }
     json_t *result = job->result_json ? json_incref(job->result_json) : json_object();
     TRY(message_set(answer, "result", result));
     if (!job->result)
@@ -303,6 +306,7 @@ void encode_call(Call *call)
         call_fail(call, unwritten);
     if (!call->has_more_parts) {
         encode_ending(call);
+        write_ahead_end(&call->write_ahead);
         job_release(&call->job); /* here, since a client may take long to read its reply */
         message_release(&call->message);
         read_ahead_end(&call->ahead);

@@ -140,8 +140,20 @@ static void encode(void *call)
     encode_call(call);
 }
 
+static void after_run(void *call)
+{
+    begin_encoding(call);
+}
+
 static void begin_encoding(Call *call)
 {
+    if (call->error.code != STATUS_OK)
+        draft_stop(call->job.draft);
+    call->work = (Work){.after = after_run, .owner = call};
+    if (write_ahead_delays(&call->write_ahead, &call->work)) {
+        enter(call, CALL_ENCODE);
+        return;
+    }
     bool is_heavy = call->encode == encode_answer ? encode_answer_bytes(call) > LIGHT_BYTES : call->wants_heavy;
     is_heavy |= call->encode == encode_acceptance && acceptance_is_heavy(call);
     enter(call, CALL_ENCODE);
@@ -155,19 +167,14 @@ static void on_turn(void *call, bool is_running)
     ((Call *)call)->state = is_running ? CALL_RUN : CALL_WAIT;
 }
 
-static void after_run(void *call)
-{
-    begin_encoding(call);
-}
-
 /* On the lane. */
 static void on_run_end(void *owner, Status status)
 {
     Call *call = owner;
     if (status != STATUS_OK)
         call_fail(call, status);
-    bool is_quick =
-        call->delivery != DELIVER_TO_DISK && (status != STATUS_OK || encode_answer_bytes(call) <= LANE_ANSWER_BYTES);
+    bool is_quick = call->delivery != DELIVER_TO_DISK && !call->write_ahead.draft.object &&
+                    (status != STATUS_OK || encode_answer_bytes(call) <= LANE_ANSWER_BYTES);
     call->state = CALL_ENCODE;
     if (is_quick)
         encode_call(call);
@@ -264,6 +271,8 @@ static void after_decode(void *owner)
     } else if (!call->is_decoded && call->encode != encode_repeat) {
         begin_decoding(call);
     } else if (method->computes && !call->job.request.options.estimate && call->encode == encode_answer) {
+        if (call->handover)
+            write_ahead_offer(&call->write_ahead, &call->job, &call->handover->outputs);
         submit(call, call->delivery == DELIVER_TO_DISK ? SIZE_MAX : config.max_queue);
     } else {
         begin_encoding(call);
@@ -421,7 +430,10 @@ static void stop_if_interrupted(Call *call)
             refuse_body(call, interruption_status(flag));
         break;
     case CALL_DECODE:
+        pool_hurry(&call->work);
+        break;
     case CALL_ENCODE:
+        draft_stop(call->job.draft);
         pool_hurry(&call->work);
         break;
     case CALL_WAIT:

@@ -1,6 +1,6 @@
 /* Where host work runs. The loop thread only moves bytes and keeps the books, and libuv's pool does the rest. Heavy
  * work, which may take long, leaves two of the pool's threads to light work, so that this never waits behind it. Work
- * that waits for a client has a few spare threads beyond those, and so holds up neither. */
+ * that waits for a client or for a running job has a few spare threads beyond those, and so holds up neither. */
 #pragma once
 
 #include "common/status.h"

@@ -51,6 +51,7 @@ typedef struct {
     json_t *warnings;
     OutputFile *output;   /* where the bytes of `out` go next (output.h), or NULL */
     OutputFiles *outputs; /* for a format of many files, or NULL */
+    Arrival *sites;       /* those whose fields are final, or NULL if all are: see Format.writes_from_front */
 } Writing;
 
 typedef struct {
@@ -60,6 +61,10 @@ typedef struct {
     KindSet writes;
     bool holds_text;      /* otherwise it is given no fields of strings */
     bool holds_one_array; /* so it is given the outputs alone, without their sites */
+
+    /* It may be given an object whose fields are still being computed. It then looks at their values only in the
+     * tasks of output.h, or after output_await. Positions, faces and attributes are final from the start. */
+    bool writes_from_front;
 
     /* Optional. Where formats share an extension, those that have this are asked first. */
     bool (*recognize)(const Reading *reading);

@@ -341,3 +341,22 @@ Status formats_write(const char *name, const Object *object, json_t *warnings, O
     arena_release(&arena);
     return status;
 }
+
+bool formats_write_from_front(const char *name)
+{
+    const Format *format;
+    return name && !has_extension(name, "gz") && formats_find_writer(name, &format) == STATUS_OK &&
+           format->writes_from_front;
+}
+
+Status formats_write_arriving(const char *name, const Object *object, Arrival *sites, json_t *warnings,
+                              OutputFile *output)
+{
+    Arena arena = {0};
+    Buffer *empty = NULL;
+    Status status = write_file(name, object, &(Writing){.arena = &arena, .warnings = warnings, .sites = sites},
+                               &(OutputFiles){output, 1}, &empty);
+    buffer_release(empty);
+    arena_release(&arena);
+    return status;
+}

@@ -28,3 +28,10 @@ Status formats_require_kind(const Format *format, Kind kind);
 
 /* `outputs` may be NULL. If the file suits them and goes there, they say so, and `*content` is empty. */
 Status formats_write(const char *name, const Object *object, json_t *warnings, OutputFiles *outputs, Buffer **content);
+
+/* Whether `name`, which may be NULL, is a format that can be written while the object's fields are computed. */
+bool formats_write_from_front(const char *name);
+
+/* Writes such a file to `output`, as formats_write would, and waits for the `sites` whose values it needs next. */
+Status formats_write_arriving(const char *name, const Object *object, Arrival *sites, json_t *warnings,
+                              OutputFile *output);

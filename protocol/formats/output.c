@@ -6,10 +6,12 @@
 
 #include <errno.h>
 #include <sys/param.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 enum {
     STEP_BYTES = 16 << 20, /* between two looks for an interruption */
+    AWAITED_BYTES = 4 << 20,
     BLOCK_BYTES = 512 << 10,
     ROUND_BLOCKS = 32,
 };
@@ -24,24 +26,54 @@ OutputFile *outputs_find(OutputFiles *outputs, const char *member)
     return NULL;
 }
 
+static Status refuse(OutputFile *output, int error)
+{
+    output->error = error;
+    return FAIL(STATUS_FAILED_PRECONDITION, "cannot write the output: %s", strerror(error));
+}
+
+/* Uses up the pieces. Few, large writes let the kernel take its cache in large folios. */
+static Status write_pieces(OutputFile *output, size_t offset, struct iovec *pieces, int count)
+{
+    size_t end = offset;
+    for (int i = 0; i < count; i++)
+        end += pieces[i].iov_len;
+    output->size = MAX(output->size, end);
+    while (offset < end) {
+        TRY(interruption_check());
+        ssize_t put = pwritev(output->descriptor, pieces, count, (off_t)offset);
+        if (put == 0 || (put < 0 && errno != EINTR))
+            return refuse(output, put ? errno : ENOSPC);
+        size_t done = put > 0 ? (size_t)put : 0;
+        offset += done;
+        for (; count > 1 && done >= pieces->iov_len; count--)
+            done -= pieces++->iov_len;
+        *pieces = (struct iovec){(uint8_t *)pieces->iov_base + done, pieces->iov_len - done};
+    }
+    return STATUS_OK;
+}
+
 static Status write_at(OutputFile *output, size_t offset, const uint8_t *data, size_t size)
 {
     output->size = MAX(output->size, offset + size);
-    for (size_t done = 0; done < size;) {
-        TRY(interruption_check());
-        ssize_t put = pwrite(output->descriptor, data + done, MIN(size - done, STEP_BYTES), (off_t)(offset + done));
-        if (put == 0 || (put < 0 && errno != EINTR)) {
-            output->error = put ? errno : ENOSPC;
-            return FAIL(STATUS_FAILED_PRECONDITION, "cannot write the output: %s", strerror(output->error));
-        }
-        done += put > 0 ? (size_t)put : 0;
-    }
+    for (size_t done = 0; done < size; done += STEP_BYTES)
+        TRY(write_pieces(output, offset + done, &(struct iovec){(void *)(data + done), MIN(size - done, STEP_BYTES)},
+                         1));
     return STATUS_OK;
 }
 
 Status output_append(OutputFile *output, const void *data, size_t size)
 {
     return write_at(output, output->size, data, size);
+}
+
+Status output_empty(OutputFile *output)
+{
+    if (output->size > 0 && ftruncate(output->descriptor, 0) != 0)
+        return refuse(output, errno);
+    output->size = 0;
+    output->error = 0;
+    return STATUS_OK;
 }
 
 Status output_flush(const Writing *writing)
@@ -84,6 +116,25 @@ Status output_bytes(const Writing *writing, const void *data, size_t size)
     return size ? output_bytes_at(writing, output_size(writing), data, size) : writing->out->status;
 }
 
+Status output_await(const Writing *writing, int64_t end, int64_t count)
+{
+    Arrival *sites = writing->sites;
+    if (!sites || count == 0)
+        return STATUS_OK;
+    size_t each = (size_t)count / sites->most;
+    return arrival_await(sites, (size_t)count % sites->most ? SIZE_MAX : ((size_t)end + each - 1) / each);
+}
+
+Status output_array(const Writing *writing, const Array *array)
+{
+    size_t size = array_bytes(array), step = writing->sites ? AWAITED_BYTES : size;
+    for (size_t done = 0; done < size; done += step) {
+        TRY(output_await(writing, (int64_t)MIN(done + step, size), (int64_t)size));
+        TRY(output_bytes(writing, array->buffer->data + done, MIN(step, size - done)));
+    }
+    return writing->out->status;
+}
+
 /* ---- Items ----
  *
  * They are made in rounds of a few blocks for each core. Meanwhile the round before is delivered: to memory by all
@@ -115,9 +166,12 @@ static Status deliver(const Items *items, int64_t task)
     const Writer *block = &made->blocks[task].writer;
     if (!writing->output && block->size)
         copy_past_cache(writing->out->data + made->blocks[task].place, block->data, block->size);
-    for (int64_t i = 0; writing->output && i < made->count; i++)
-        TRY(output_append(writing->output, made->blocks[i].writer.data, made->blocks[i].writer.size));
-    return STATUS_OK;
+    if (!writing->output)
+        return STATUS_OK;
+    struct iovec pieces[ROUND_BLOCKS];
+    for (int64_t i = 0; i < made->count; i++)
+        pieces[i] = (struct iovec){made->blocks[i].writer.data, made->blocks[i].writer.size};
+    return write_pieces(writing->output, writing->output->size, pieces, (int)made->count);
 }
 
 static Status make(const Items *items, int64_t task)
@@ -170,6 +224,7 @@ static Status write_rounds(Files files, int workers)
             const ItemList *list = &items->list;
             items->making->count = MIN(most, (list->count - items->first + list->each - 1) / list->each);
             tasks += items->deliveries + items->making->count;
+            TRY(output_await(list->writing, MIN(items->first + most * list->each, list->count), list->count));
         }
         if (tasks == 0)
             return STATUS_OK;
@@ -184,6 +239,7 @@ static Status write_in_turn(const ItemList *lists, int count)
     for (const ItemList *list = lists; list < lists + count; list++) {
         for (int64_t first = 0; first < list->count; first += list->each) {
             TRY(output_flush(list->writing));
+            TRY(output_await(list->writing, MIN(first + list->each, list->count), list->count));
             list->task(list->context, list->writing->out, first, MIN(first + list->each, list->count));
         }
         TRY(list->writing->out->status);

@@ -13,6 +13,18 @@ void output_expect(const Writing *writing, size_t bytes);
 
 Status output_bytes(const Writing *writing, const void *data, size_t size);
 
+/* The values of a field, as its sites become final. */
+Status output_array(const Writing *writing, const Array *array);
+
+/* Of `count` items, of which each site has equally many, waits until those before `end` are final. The calls below do
+ * so by themselves. */
+Status output_await(const Writing *writing, int64_t end, int64_t count);
+
+static inline Status output_await_all(const Writing *writing)
+{
+    return output_await(writing, 1, 1);
+}
+
 /* Replaces earlier bytes, or adds to them. Any that lie between are zeros. */
 Status output_bytes_at(const Writing *writing, size_t offset, const void *data, size_t size);
 
@@ -43,3 +55,6 @@ Status output_flush(const Writing *writing);
 OutputFile *outputs_find(OutputFiles *outputs, const char *member);
 
 Status output_append(OutputFile *output, const void *data, size_t size);
+
+/* Takes back all that was written, and forgets any failure. */
+Status output_empty(OutputFile *output);

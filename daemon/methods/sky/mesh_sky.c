@@ -102,7 +102,7 @@ Status mesh_sky_plan(Job *job, const SkyScene *request, const SkyLight *light)
                         .site_ns = 1 + 0.1 * (double)rays + 0.01 * light->ray_suns.count +
                                    (light->mix.source_count ? 0.2 * (double)DEFAULT_SKY_RAYS : 0),
                         .least_chunk_sites = job->tuning->has_warps ? job->tuning->sky_fans / batches : 0};
-    sky_light_lay_out(light, query.outputs);
+    sky_light_lay_out(light, &query);
     TRY(plan_sites(job, plan, &query));
     if (request->terrain)
         TRY(plan_terrain(job, plan, &query));
@@ -289,6 +289,5 @@ Status mesh_sky_run(Job *job, Object *result)
     TRY(UPLOAD_TABLE(job->compute, "suns", suns->starts, suns->count ? run.mix.period_count + 1 : 0,
                      &args->sun_starts));
     TRY(sites_run(job, &plan->scene.to_local, trace_chunk, &run, result));
-    TRY(raster_scene_end_counts(job, &plan->terrain, run.placing.counts));
-    return sky_light_mark(light, result);
+    return raster_scene_end_counts(job, &plan->terrain, run.placing.counts);
 }

@@ -91,7 +91,7 @@ static Status plan_way(Job *job, RasterPlan *plan, int32_t strip_rows)
         .largest_chunks = in_strips,
         .least_chunk_sites = job->tuning->has_warps ? FILLING_SITES : 0,
     };
-    sky_light_lay_out(light, query.outputs);
+    sky_light_lay_out(light, &query);
     return sites_plan(job, &query);
 }
 
@@ -159,6 +159,5 @@ Status raster_sky_run(Job *job, Object *result)
     TRY(UPLOAD_TABLE(compute, "patches", light->rays.rays, pass.patches.count, &pass.patches.rays));
     TRY(raster_scene_begin_counts(job, &plan->scene, &pass.counts));
     TRY(sites_run(job, &plan->scene.to_cells, raster_pass_chunk, &pass, result));
-    TRY(raster_scene_end_counts(job, &plan->scene, pass.counts));
-    return sky_light_mark(light, result);
+    return raster_scene_end_counts(job, &plan->scene, pass.counts);
 }

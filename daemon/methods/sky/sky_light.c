@@ -1,7 +1,5 @@
 #include "daemon/methods/sky/sky_light.h"
 
-#include "protocol/periods.h"
-
 static size_t sky_mix_count(const LightMix *mix)
 {
     return mix->sky_mix ? (size_t)mix->period_count * (size_t)mix->sky_count : 0;
@@ -42,13 +40,9 @@ static SiteOutput layout_of(const SkyLight *light, SkyOutput kind)
     }
 }
 
-void sky_light_lay_out(const SkyLight *light, SiteOutput outputs[SITE_MOST_OUTPUTS])
+void sky_light_lay_out(const SkyLight *light, SitesQuery *query)
 {
     for (int i = 0; i < SITE_MOST_OUTPUTS; i++)
-        outputs[i] = layout_of(light, light->mix.outputs[i]);
-}
-
-Status sky_light_mark(const SkyLight *light, Object *result)
-{
-    return light->periods ? object_set_meta(result, META_PERIODS, json_incref(light->periods)) : STATUS_OK;
+        query->outputs[i] = layout_of(light, light->mix.outputs[i]);
+    query->periods = light->periods;
 }

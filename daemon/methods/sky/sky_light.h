@@ -46,7 +46,4 @@ typedef struct {
 Status sky_light_upload(Compute *compute, const SkyLight *light, LightMix *mix, BounceLight *bounce);
 size_t sky_light_bytes(const SkyLight *light);
 
-void sky_light_lay_out(const SkyLight *light, SiteOutput outputs[SITE_MOST_OUTPUTS]);
-
-/* Notes the periods in a result, for its file and for `summarize`. */
-Status sky_light_mark(const SkyLight *light, Object *result);
+void sky_light_lay_out(const SkyLight *light, SitesQuery *query);

@@ -171,7 +171,7 @@ static Status write_npy(Writing *writing, const Object *object)
     writer_printf(out, "%*s", (int)(ALIGNMENT - out->size % ALIGNMENT), "\n");
     TRY(out->status);
     memcpy(out->data + PREAMBLE_BYTES - 2, &(uint16_t){(uint16_t)(out->size - PREAMBLE_BYTES)}, 2);
-    return output_bytes(writing, array_data(array), array_bytes(array));
+    return output_array(writing, array);
 }
 
 const Format npy_format = {
@@ -180,6 +180,7 @@ const Format npy_format = {
     .media_type = "application/x-npy",
     .writes = ALL_KINDS,
     .holds_one_array = true,
+    .writes_from_front = true,
     .read = read_npy,
     .write = write_npy,
 };

@@ -499,15 +499,18 @@ static const Array *take_texcoords(const Object *mesh, Table *faces)
     return texcoords;
 }
 
-static void declare_properties(const Writing *writing, Table *table, size_t offset)
+static Status declare_properties(const Writing *writing, Table *table, size_t offset)
 {
     for (Column *column = table->columns; column < table_end(table); column++) {
+        if (column->held == DTYPE_I64)
+            TRY(output_await_all(writing));
         column->dtype = portable_type(writing, column, table->rows);
         writer_printf(writing->out, "property %s ", ply_type_names[column->dtype][0]);
         write_escaped(writing->out, column->name, strlen(column->name), "_[]()");
         writer_text(writing->out, "\n");
     }
     table_lay_out(table, offset);
+    return STATUS_OK;
 }
 
 typedef struct {
@@ -542,13 +545,13 @@ static Status ply_write(Writing *writing, const Object *object)
     TRY(write_comments(writing, object));
     const Array *texcoords = NULL;
     writer_printf(out, "element vertex %lld\n", (long long)sites.rows);
-    declare_properties(writing, &sites, 0);
+    TRY(declare_properties(writing, &sites, 0));
     if (object->kind == KIND_MESH) {
         TRY(table_of_faces(&faces, object));
         writer_printf(out, "element face %lld\nproperty list uchar int vertex_indices\n", (long long)faces.rows);
         if ((texcoords = take_texcoords(object, &faces)))
             writer_text(out, "property list uchar float texcoord\n");
-        declare_properties(writing, &faces, CORNERS_BYTES + (texcoords ? TEXCOORDS_BYTES : 0));
+        TRY(declare_properties(writing, &faces, CORNERS_BYTES + (texcoords ? TEXCOORDS_BYTES : 0)));
     }
     writer_text(out, "end_header\n");
     TRY(output_records(writing, sites.rows, sites.record_size, table_pack, &sites));
@@ -563,6 +566,7 @@ const Format ply_format = {
     .extensions = NAMES("ply"),
     .media_type = "application/x-ply",
     .writes = MESHES | CLOUDS | GRIDS | BUNDLES,
+    .writes_from_front = true,
     .size_with_records = size_of_plain_cloud,
     .read = ply_read,
     .write = ply_write,

@@ -114,6 +114,7 @@ const Format csv_format = {
     .media_type = "text/csv",
     .writes = KINDS_WITH_SITES | TABLES,
     .holds_text = true,
+    .writes_from_front = true,
     .read = text_table_read,
     .write = write_csv,
 };

@@ -1,9 +1,13 @@
 /* From an object's fields to the one array that a file of cells holds. */
 #include "protocol/formats/grid/cells.h"
 #include "protocol/formats/grid/lattice.h"
+#include "protocol/formats/output.h"
+#include "protocol/formats/parallel.h"
 #include "protocol/object_check.h"
 
 #include <math.h>
+
+enum { VALUES_PER_TASK = 1 << 17 };
 
 static bool float_holds(const Array *array)
 {
@@ -17,20 +21,34 @@ static bool float_holds(const Array *array)
     return true;
 }
 
-static Status interleave(const Object *object, Array layout, Object *gathered)
-{
-    int64_t cells = object_site_count(object), channels = array_count(&layout) / cells, first = 0;
+typedef struct {
+    const Object *object;
+    Dtype dtype;
+    int64_t cells, channels;
     void *values;
-    TRY(object_add(gathered, "values", layout, &values));
+} Interleaving;
+
+static void interleave_cells(void *context, int64_t start, int64_t end)
+{
+    const Interleaving all = *(const Interleaving *)context;
+    const Object *object = all.object;
+    int64_t first = 0;
     for (const Member *member = object->members; member < object->members + object->member_count; member++) {
-        int64_t width = object_is_field(object, member->name) ? array_count(&member->array) / cells : 0;
-        for (int64_t cell = 0; width && cell < cells && !is_interrupted(interruption_watched); cell++)
+        int64_t width = object_is_field(object, member->name) ? array_count(&member->array) / all.cells : 0;
+        for (int64_t cell = start; width && cell < end; cell++)
             for (int64_t channel = 0; channel < width; channel++)
-                dtype_store(layout.dtype, values, cell * channels + first + channel,
+                dtype_store(all.dtype, all.values, cell * all.channels + first + channel,
                             array_get(&member->array, cell * width + channel));
         first += width;
     }
-    return interruption_check();
+}
+
+static Status interleave(const Object *object, Array layout, Object *gathered)
+{
+    int64_t cells = object_site_count(object);
+    Interleaving all = {object, layout.dtype, cells, array_count(&layout) / cells};
+    TRY(object_add(gathered, "values", layout, &all.values));
+    return parallel_spans(cells, VALUES_PER_TASK / all.channels + 1, interleave_cells, &all);
 }
 
 static Dtype common_dtype(const Object *object, Dtype first)
@@ -55,6 +73,8 @@ Status cells_gather(Writing *writing, const Object *object, Object **gathered, i
     if (count == 0)
         return INVALID("this grid has no values to write; safetensors can hold its shape alone");
     *channels = count / cells;
+    if (count > array_count(first))
+        TRY(output_await_all(writing));
     Array layout = object_field_layout(object, common_dtype(object, first->dtype), *channels > 1 ? *channels : 0);
     TRY(object_new_in(writing->arena, KIND_GRID, gathered));
     TRY(object_copy_attributes(*gathered, object));

@@ -107,8 +107,9 @@ static Status set_descriptions(Writing *writing, const Object *object, TIFF *tif
 }
 
 /* A picture whose missing pixels made it floats gets its whole numbers back, if they still are that. */
-static Status restore_integers(Object *gathered, Dtype dtype, double nodata)
+static Status restore_integers(const Writing *writing, Object *gathered, Dtype dtype, double nodata)
 {
+    TRY(output_await_all(writing));
     const Array *values = values_of(gathered);
     for (int64_t i = 0, count = array_count(values); i < count; i++)
         if (!dtype_holds(dtype, isnan(array_get(values, i)) ? nodata : array_get(values, i)))
@@ -121,7 +122,7 @@ static Status restore_integers(Object *gathered, Dtype dtype, double nodata)
 }
 
 /* For a grid whose only field is `values`: as in the file that it came from, or else by its type and channels. */
-static Status choose_looks(Object *gathered, int64_t bands, Looks *looks)
+static Status choose_looks(const Writing *writing, Object *gathered, int64_t bands, Looks *looks)
 {
     const json_t *memory = object_meta(gathered, "tiff"), *nodata = json_object_get(memory, "nodata");
     if (json_integer_value(json_object_get(memory, "bands")) != bands) {
@@ -138,7 +139,7 @@ static Status choose_looks(Object *gathered, int64_t bands, Looks *looks)
     if (!(looks->colour || palette) || !name || strcmp(name, dtype_name(dtype)) != 0)
         return STATUS_OK;
     if (json_is_number(nodata) && dtype_is_float(values_of(gathered)->dtype))
-        TRY(restore_integers(gathered, dtype, json_number_value(nodata)));
+        TRY(restore_integers(writing, gathered, dtype, json_number_value(nodata)));
     if (values_of(gathered)->dtype == dtype) {
         looks->palette = dtype == DTYPE_U8 ? palette : NULL;
         looks->nodata = json_is_number(nodata) ? json_number_value(nodata) : NAN;
@@ -194,7 +195,7 @@ static Status write_geotiff(Writing *writing, const Object *object)
 
     Looks looks = {.nodata = NAN};
     if (only_values)
-        TRY(choose_looks(gathered, bands, &looks));
+        TRY(choose_looks(writing, gathered, bands, &looks));
 
     /* Room that is not used costs no pages, and growing would copy. Noise deflates to a little more than it was. */
     TiffFile *file;
@@ -217,6 +218,7 @@ const Format geotiff_format = {
     .extensions = NAMES("tif", "tiff", "geotiff", "gtiff", "btf"),
     .media_type = "image/tiff",
     .writes = GRIDS,
+    .writes_from_front = true,
     .read = geotiff_read,
     .write = write_geotiff,
 };

@@ -339,9 +339,11 @@ static Status write_nifti(Writing *writing, const Object *object)
     set_meaning(object, volumes, &header);
     set_placement(object, &header);
     nifti_write_header(writing->out, &header, needs_version_2(&header, object_text(object, "space")));
+    if (volumes > 1)
+        TRY(output_await_all(writing));
     values_reshape(gathered, ARRAY_OF(dtype, object_site_count(object), volumes, type->colours));
     TRY(values_transpose(gathered, (int[]){1, 0, 2}));
-    return output_bytes(writing, array_data(values_of(gathered)), array_bytes(values_of(gathered)));
+    return output_array(writing, values_of(gathered));
 }
 
 const Format nifti_format = {
@@ -349,6 +351,7 @@ const Format nifti_format = {
     .extensions = NAMES("nii"),
     .media_type = "application/octet-stream",
     .writes = GRIDS,
+    .writes_from_front = true,
     .read = read_nifti,
     .write = write_nifti,
 };

@@ -499,7 +499,7 @@ static Status write_nrrd(Writing *writing, const Object *object)
         write_space(out, object, channels > 1);
     writer_printf(out, "\nkinds:%s domain domain%s\nendian: little\nencoding: raw\n\n", channel_kind(object, channels),
                   object->grid.rank == 3 ? " domain" : "");
-    return output_bytes(writing, array_data(values), array_bytes(values));
+    return output_array(writing, values);
 }
 
 const Format nrrd_format = {
@@ -507,6 +507,7 @@ const Format nrrd_format = {
     .extensions = NAMES("nrrd", "nhdr"),
     .media_type = "application/octet-stream",
     .writes = GRIDS,
+    .writes_from_front = true,
     .read = nrrd_read,
     .write = write_nrrd,
 };

@@ -1,5 +1,6 @@
 /* Writes an image as tiles, each run through TIFF's predictor and deflated. libtiff would do that on one core. */
 #include "protocol/formats/grid/tiff_file.h"
+#include "protocol/formats/output.h"
 #include "protocol/formats/parallel.h"
 
 #include <isa-l/igzip_lib.h>
@@ -153,6 +154,8 @@ Status tiff_write_tiles(Arena *arena, TiffFile *file, const Grid *grid, const Ar
     tiles.round = round;
     for (; tiles.first < tiles.count + round; tiles.first += round) {
         size_t now = MIN(round, tiles.count - MIN(tiles.first, tiles.count));
+        size_t rows = MIN((tiles.first + now + tiles.across - 1) / tiles.across * tiles.tile_height, tiles.height);
+        TRY(output_await(file->writing, (int64_t)(rows * tiles.width), (int64_t)(tiles.height * tiles.width)));
         TRY(parallel_blocks((int64_t)now + 1, workers, run_task, &tiles));
     }
     return tiff_check(file, TIFFFlush(file->tiff));
