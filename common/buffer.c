@@ -84,6 +84,7 @@ void buffer_release(Buffer *buffer)
     if (buffer->release)
         buffer->release(buffer);
     buffer_release(buffer->parent);
+    buffer_release(buffer->lender);
     host_free(buffer);
 }
 

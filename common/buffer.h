@@ -15,11 +15,13 @@ typedef struct {
 } BufferKeeper;
 
 struct Buffer {
-    uint8_t *data; /* NULL while the bytes are on the device alone: see buffer_fetch */
+    uint8_t *data; /* NULL while the bytes are on the device alone, or in a client's memory: see buffer_fetch */
     size_t size;
     BufferKeeper *keeper;
     int references;
+    bool is_gpu_memory;              /* a client's, so `data` is not for the host to read */
     Buffer *parent;                  /* of a slice */
+    Buffer *lender;                  /* a slice of a client's memory, until the keeper has copied the bytes from it */
     void (*release)(Buffer *buffer); /* frees `data` */
 };
 

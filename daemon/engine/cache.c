@@ -1,7 +1,9 @@
 #include "daemon/engine/cache.h"
 
+#include "common/interruption.h"
 #include "daemon/store/spool.h"
 #include "daemon/system/lock.h"
+#include "protocol/formats/parallel.h"
 
 #include <sys/queue.h>
 
@@ -138,24 +140,48 @@ static void forget(Buffer *buffer)
     lock_drop(&cache->lock);
 }
 
-static Status download(Cache *cache, Buffer *buffer, const Entry *entry, Buffer *room)
+/* Only its own call knows a borrowed buffer, so this needs no lock. */
+static void leave_lender(Buffer *buffer)
+{
+    buffer_release(buffer->lender);
+    buffer->lender = NULL;
+}
+
+static void settle_in(Buffer *buffer, Buffer *room)
+{
+    buffer->parent = buffer_retain(room);
+    __atomic_store_n(&buffer->data, room->data, __ATOMIC_RELEASE);
+}
+
+static Status download(Cache *cache, Buffer *buffer, const void *device, Buffer *room)
 {
     pthread_mutex_lock(&cache->fetcher_lock);
     Status status = STATUS_OK;
     if (!buffer_is_on_host(buffer)) {
         cache->device->backend->enter_thread();
         compute_begin(&cache->fetcher, (ComputeOwner){0}, NULL);
-        status = compute_download(&cache->fetcher, room->data, entry->allocations[0].memory, buffer->size);
-        if (status == STATUS_OK) {
-            buffer->parent = buffer_retain(room);
-            __atomic_store_n(&buffer->data, room->data, __ATOMIC_RELEASE);
-        }
+        status = compute_download(&cache->fetcher, room->data, device, buffer->size);
+        if (status == STATUS_OK)
+            settle_in(buffer, room);
     }
     pthread_mutex_unlock(&cache->fetcher_lock);
     return status;
 }
 
-/* Holds the array's entry, outside any job. A buffer that has none is on the host. */
+static Status fetch_borrowed(Cache *cache, Buffer *buffer, Buffer *room)
+{
+    if (buffer->lender->parent->is_gpu_memory) {
+        TRY(download(cache, buffer, buffer->lender->data, room));
+    } else {
+        parallel_copy(room->data, buffer->lender->data, buffer->size);
+        TRY(interruption_check());
+        settle_in(buffer, room);
+    }
+    leave_lender(buffer);
+    return STATUS_OK;
+}
+
+/* Holds the array's entry, outside any job. A buffer that has none is on the host, or borrowed. */
 static Entry *begin_fetch(Cache *cache, const Buffer *buffer)
 {
     lock_take(&cache->lock);
@@ -185,7 +211,9 @@ static Status fetch(Buffer *buffer)
     Buffer *room;
     TRY(spool_or_allocate(buffer->size, &room));
     Entry *entry = begin_fetch(cache, buffer);
-    Status status = entry ? download(cache, buffer, entry, room) : STATUS_OK;
+    Status status = entry            ? download(cache, buffer, entry->allocations[0].memory, room)
+                    : buffer->lender ? fetch_borrowed(cache, buffer, room)
+                                     : STATUS_OK;
     buffer_release(room);
     end_fetch(cache, entry);
     return status;
@@ -381,6 +409,11 @@ Status cache_array(Job *job, const Array *array, void *device_pointer)
     TRY(take(job, &(CacheKey){array_name, {array}}, &entry));
     if (entry) {
         device = entry->allocations[0].memory;
+    } else if (array->buffer->lender) {
+        TRY(compute_alloc(job->compute, "input array", array_bytes(array), &device));
+        compute_copy(job->compute, device, array->buffer->lender->data, array_bytes(array));
+        TRY(publish_array(job, array, device));
+        leave_lender(array->buffer);
     } else {
         TRY(compute_upload_new(job->compute, "input array", array_data(array), array_bytes(array), &device));
         TRY(publish_array(job, array, device));
@@ -398,80 +431,41 @@ Status cache_adopt(Job *job, const void *device, Array *array)
     return status;
 }
 
-static Status begin_copy(const Device *device, Stream *stream, void *to, const void *from, size_t bytes,
-                         CopyDirection direction)
+Status cache_borrow(Cache *cache, Buffer *memory, size_t offset, Array *array)
 {
-    return device_check(device, device->backend->copy(stream, to, from, bytes, direction), "copying");
-}
-
-static Status await_copies(const Device *device, Stream *stream)
-{
-    return device_check(device, device->backend->stream_wait(stream), "copying");
-}
-
-/* Not on the idle stream, where it would hold up the quick copies within the device. */
-static Status upload(Cache *cache, Allocation to, const void *host, bool is_pinned)
-{
-    Compute *fetcher = &cache->fetcher;
-    pthread_mutex_lock(&cache->fetcher_lock);
-    compute_begin(fetcher, (ComputeOwner){0}, NULL);
-    Status status = is_pinned ? begin_copy(cache->device, fetcher->stream, to.memory, host, to.bytes, COPY_TO_DEVICE)
-                              : compute_upload(fetcher, to.memory, host, to.bytes);
-    Status ending = compute_wait(fetcher);
-    pthread_mutex_unlock(&cache->fetcher_lock);
-    return ending != STATUS_OK ? ending : status;
-}
-
-static Status fill_import(Cache *cache, const void *memory, ImportSource source, Array *array, Entry *entry)
-{
-    Allocation copy = {.bytes = array_bytes(array)};
-    TRY(host_alloc(sizeof copy, &entry->allocations));
-    TRY(device_alloc(cache->device, cache->device->idle_stream, copy.bytes, &copy.memory));
-    entry->allocations[entry->allocation_count++] = copy;
-    entry->bytes = copy.bytes;
-    lock_take(&cache->lock);
-    entry->holders = 1;
-    cache->fetches++;
-    lock_drop(&cache->lock);
-    Stream *stream = cache->device->idle_stream;
-    if (source == IMPORT_FROM_DEVICE)
-        TRY(begin_copy(cache->device, stream, copy.memory, memory, copy.bytes, COPY_WITHIN_DEVICE));
-    TRY(await_copies(cache->device, stream)); /* and the allocation, which is in stream order */
-    if (source != IMPORT_FROM_DEVICE)
-        TRY(upload(cache, copy, memory, source == IMPORT_FROM_PINNED));
-    TRY(buffer_borrow(NULL, copy.bytes, &array->buffer));
-    publish(cache, entry, &(CacheKey){array_name, {array}});
-    return STATUS_OK;
-}
-
-Status cache_import(Cache *cache, const void *memory, ImportSource source, Array *array)
-{
-    Entry *entry;
-    TRY(host_alloc_zeroed(sizeof *entry, &entry));
-    cache->device->backend->enter_thread();
-    Status status = fill_import(cache, memory, source, array, entry);
-    if (entry->holders)
-        end_fetch(cache, entry);
+    TRY(buffer_borrow(NULL, array_bytes(array), &array->buffer));
+    Status status = buffer_slice(memory, offset, array_bytes(array), &array->buffer->lender);
+    if (status == STATUS_OK)
+        array->buffer->keeper = &cache->keeper;
     else
-        destroy(cache, entry);
+        array_release(array);
     return status;
+}
+
+Status cache_stop_borrowing(const Object *object)
+{
+    for (const Member *member = object->members; member < object->members + object->member_count; member++)
+        if (member->array.buffer->lender)
+            TRY(buffer_fetch(member->array.buffer));
+    return STATUS_OK;
 }
 
 /* The entry may end before the copy does, since its memory is freed on the same stream. */
 Status cache_export(Cache *cache, const Buffer *buffer, void *device)
 {
-    Stream *stream = cache->device->idle_stream;
-    cache->device->backend->enter_thread();
+    const Backend *backend = cache->device->backend;
+    backend->enter_thread();
     Entry *entry = begin_fetch(cache, buffer);
-    Status status = begin_copy(cache->device, stream, device, entry ? entry->allocations[0].memory : buffer->data,
-                               buffer->size, entry ? COPY_WITHIN_DEVICE : COPY_TO_DEVICE);
+    const void *from = entry ? entry->allocations[0].memory : (buffer->lender ? buffer->lender : buffer)->data;
+    DeviceResult copied = backend->copy(cache->device->idle_stream, device, from, buffer->size, COPY_WITHIN_DEVICE);
     end_fetch(cache, entry);
-    return status == STATUS_OK && !entry ? cache_await_exports(cache) : status;
+    TRY(device_check(cache->device, copied, "copying"));
+    return entry ? STATUS_OK : cache_await_exports(cache);
 }
 
 Status cache_await_exports(Cache *cache)
 {
-    return await_copies(cache->device, cache->device->idle_stream);
+    return device_check(cache->device, cache->device->backend->stream_wait(cache->device->idle_stream), "copying");
 }
 
 Status cache_let_go(Job *job, const void *held)

@@ -34,11 +34,13 @@ Status cache_let_go(Job *job, const void *held);
 /* Makes a whole allocation of the job's the only copy of an array whose dtype and shape are set. The job holds it. */
 Status cache_adopt(Job *job, const void *device, Array *array);
 
-typedef enum { IMPORT_FROM_DEVICE, IMPORT_FROM_PINNED, IMPORT_FROM_HOST } ImportSource;
+/* Makes an array whose dtype and shape are set stand for bytes in a client's memory, on the host or the GPU. The client
+ * can change those at any time, so nothing reads them in place: cache_array or buffer_fetch, whichever is first, takes
+ * a copy, and that is the array from then on. */
+Status cache_borrow(Cache *cache, Buffer *memory, size_t offset, Array *array);
 
-/* Copies memory that is not the daemon's to the device, outside any job, as the only copy of an array whose dtype and
- * shape are set. */
-Status cache_import(Cache *cache, const void *memory, ImportSource source, Array *array);
+/* Takes that copy of each array that has none yet, for an object that outlasts its call. */
+Status cache_stop_borrowing(const Object *object);
 
 /* Begins a copy into device memory that is not the daemon's, which must last until the second has returned. */
 Status cache_export(Cache *cache, const Buffer *buffer, void *device);

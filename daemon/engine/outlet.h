@@ -8,11 +8,16 @@
 enum { OUTLET_ALIGNMENT = 256, OUTLET_LEAST_BYTES = 128 << 10 };
 
 typedef struct Outlet {
-    Buffer *memory; /* NULL if there is none */
-    size_t used;
-    struct Cache *cache; /* if the memory is on the GPU, which only cache_export can write to */
+    Buffer *memory;      /* NULL if there is none */
+    size_t first, used;  /* what lies before `first` is the call's input */
+    struct Cache *cache; /* if the memory is on the GPU, where only kernels and cache_export write */
     size_t pinned;       /* so many bytes at the front */
 } Outlet;
+
+static inline size_t outlet_aligned(size_t size)
+{
+    return (size + OUTLET_ALIGNMENT - 1) / OUTLET_ALIGNMENT * OUTLET_ALIGNMENT;
+}
 
 /* False if so much is not left. */
 static inline bool outlet_claim(Outlet *outlet, size_t size, size_t *offset)
@@ -20,17 +25,20 @@ static inline bool outlet_claim(Outlet *outlet, size_t size, size_t *offset)
     if (!outlet->memory || outlet->used > outlet->memory->size || size > outlet->memory->size - outlet->used)
         return false;
     *offset = outlet->used;
-    outlet->used += (size + OUTLET_ALIGNMENT - 1) / OUTLET_ALIGNMENT * OUTLET_ALIGNMENT;
+    outlet->used += outlet_aligned(size);
     return true;
 }
 
-static inline bool outlet_holds(const Outlet *outlet, const Buffer *buffer)
+/* Where the buffer's bytes lie in the outlet, or NULL. On the GPU, such a buffer is a borrowed one (cache.h). */
+static inline const uint8_t *outlet_find(const Outlet *outlet, const Buffer *buffer)
 {
-    return buffer_is_on_host(buffer) && outlet->memory && buffer->parent == outlet->memory;
+    const Buffer *slice = buffer_is_on_host(buffer) ? buffer : buffer->lender;
+    bool is_there = slice && outlet->memory && slice->parent == outlet->memory;
+    return is_there && (size_t)(slice->data - outlet->memory->data) >= outlet->first ? slice->data : NULL;
 }
 
 static inline bool outlet_has_pinned(const Outlet *outlet, const Buffer *buffer)
 {
-    return outlet && outlet_holds(outlet, buffer) &&
-           (size_t)(buffer->data - outlet->memory->data) + buffer->size <= outlet->pinned;
+    const uint8_t *place = outlet ? outlet_find(outlet, buffer) : NULL;
+    return place && (size_t)(place - outlet->memory->data) + buffer->size <= outlet->pinned;
 }

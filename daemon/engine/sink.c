@@ -91,15 +91,33 @@ static bool are_rows_final(const Job *job)
            !frames_change_result(job->request.frames);
 }
 
+static bool is_only_sent(const Job *job)
+{
+    return job->outlet && are_rows_final(job) && !job->request.options.format;
+}
+
 static Status allocate_for_sending(Job *job, Array *array)
 {
     size_t offset, size = array_bytes(array);
-    bool is_only_sent = are_rows_final(job) && !job->request.options.format;
-    if (!is_only_sent || !job->outlet || job->outlet->cache || size < OUTLET_LEAST_BYTES ||
+    if (!is_only_sent(job) || job->outlet->cache || size < OUTLET_LEAST_BYTES ||
         !outlet_claim(job->outlet, size, &offset))
         return allocate_on_host(job, array);
     TRY(buffer_slice(job->outlet->memory, offset, size, &array->buffer));
     return buffer_defer(&job->compute->arena, array->buffer);
+}
+
+/* Kernels write floats straight to a client's GPU memory. Whole numbers stay out of its reach, since a kernel might
+ * read them back as indices. */
+static Status allocate_whole(Sink *sink)
+{
+    Job *job = sink->job;
+    size_t offset, size = array_bytes(&sink->array);
+    if (!is_only_sent(job) || !job->outlet->cache || !dtype_is_float(sink->array.dtype) ||
+        !outlet_claim(job->outlet, size, &offset))
+        return compute_alloc(job->compute, sink->name, size, &sink->whole);
+    sink->whole = job->outlet->memory->data + offset;
+    TRY(cache_borrow(job->cache, job->outlet->memory, offset, &sink->array));
+    return buffer_defer(&job->compute->arena, sink->array.buffer);
 }
 
 static Status keep_on_device(Job *job, const void *device, Array *array)
@@ -127,7 +145,7 @@ Status sink_open(Sink *sink, Job *job, const char *name, Array layout, SinkShape
     sink->site_bytes = shape.sites ? array_bytes(&layout) / (size_t)shape.sites : 0;
     sink->summarized = !shape.has_own_moments && dtype_is_float(layout.dtype) && array_count(&layout) == shape.sites;
     if (shape.on_device && array_bytes(&layout) > 0) {
-        TRY(compute_alloc(job->compute, name, array_bytes(&layout), &sink->whole));
+        TRY(allocate_whole(sink));
     } else {
         TRY(allocate_for_sending(job, &sink->array));
         TRY(pipeline_alloc_slots(job->compute, name, shape.sites, shape.chunk_sites, sink->site_bytes, sink->slots));
@@ -190,6 +208,7 @@ Status sink_close(Sink *sink, Object *result)
     for (int slot = 0; slot < PIPELINE_SLOTS; slot++)
         compute_free(sink->job->compute, sink->slots[slot]);
     if (sink->whole)
-        TRY(keep_on_device(sink->job, sink->whole, &sink->array));
+        TRY(sink->array.buffer ? compute_wait(sink->job->compute)
+                               : keep_on_device(sink->job, sink->whole, &sink->array));
     return object_put(result, sink->name, &sink->array);
 }

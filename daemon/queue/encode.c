@@ -1,6 +1,7 @@
 #include "daemon/queue/encode.h"
 
 #include "common/clock.h"
+#include "daemon/engine/cache.h"
 #include "daemon/engine/names.h"
 #include "daemon/engine/sink.h"
 #include "kernels/backend/profile.h"
@@ -78,6 +79,7 @@ static Status add_result(Call *call, const char *format, Message *answer)
         return object_to_message(job->result, answer, result);
     }
     Handle *kept = &call->stored.kept;
+    TRY(cache_stop_borrowing(job->result));
     TRY(call->delivery == DELIVER_TO_DISK ? store_keep_in(job_folder(&call->stored), job->result, kept)
                                           : store_keep(job->space, job->result, kept));
     json_object_update_new(result, json_pack("{ss ss}", "kind", kind_name(job->result->kind), "handle", kept->text));

@@ -24,20 +24,17 @@ typedef struct {
     size_t bytes; /* so far, which count against --max-body */
 } Taking;
 
-static Status take_array(Taking *taking, const Buffer *memory, ImportSource source, const char *path,
-                         const json_t *entry)
+static Status take_array(Taking *taking, Buffer *memory, size_t front, const char *path, const json_t *entry)
 {
     Array array = {0};
     TRY(safetensors_read_layout(entry, &array));
     size_t offset = (size_t)json_integer_value(json_object_get(entry, "offset")), size = array_bytes(&array);
-    if (size == 0 || offset > memory->size || size > memory->size - offset)
-        return INVALID("%s is empty, or lies beyond the %zu bytes of its memory", path, memory->size);
+    if (size == 0 || offset > front || size > front - offset)
+        return INVALID("%s is empty, or lies beyond the %zu bytes of its memory", path, front);
     if ((taking->bytes += size) > config.max_body)
         return FAIL(STATUS_RESOURCE_EXHAUSTED, "the arrays are larger than the %s of --max-body",
                     size_text(config.max_body).text);
-    if (size > taking->job->device->budget / 4)
-        return FAIL(STATUS_UNIMPLEMENTED, "%s takes over a quarter of --device-memory; send the bytes", path);
-    TRY(cache_import(taking->job->cache, memory->data + offset, source, &array));
+    TRY(cache_borrow(taking->job->cache, memory, offset, &array));
     Status status = may_stay_on_device(taking->method, path, &array) ? STATUS_OK : buffer_fetch(array.buffer);
     if (status == STATUS_OK)
         status = message_set_array(taking->message, path, &array);
@@ -45,14 +42,15 @@ static Status take_array(Taking *taking, const Buffer *memory, ImportSource sour
     return status;
 }
 
-static Status take_arrays(Taking *taking, const Buffer *memory, ImportSource source, json_t *arrays)
+/* They lie in the first `front` bytes of the memory. */
+static Status take_arrays(Taking *taking, Buffer *memory, size_t front, json_t *arrays)
 {
     if (json_is_true(json_object_get(taking->message->json, "background")))
         return FAIL(STATUS_UNIMPLEMENTED, "a background job cannot take arrays straight to the GPU; send the bytes");
     const char *path;
     json_t *entry;
     json_object_foreach (arrays, path, entry)
-        TRY(take_array(taking, memory, source, path, entry));
+        TRY(take_array(taking, memory, front, path, entry));
     return STATUS_OK;
 }
 
@@ -68,10 +66,11 @@ static Status take_gpu_memory(Handover *handover, Taking *taking)
     TRY(mappings_get_gpu(&handover->mappings, taking->job->device, descriptor, (uint64_t)id, (size_t)size,
                          &handover->gpu_memory));
     if (output >= 0) {
-        handover->outlet = (Outlet){handover->gpu_memory, (size_t)output, taking->job->cache};
+        size_t first = outlet_aligned((size_t)output); /* kernels write whole vectors */
+        handover->outlet = (Outlet){handover->gpu_memory, first, first, taking->job->cache};
         handover->outlet_position = (int)position;
     }
-    return take_arrays(taking, handover->gpu_memory, IMPORT_FROM_DEVICE, arrays);
+    return take_arrays(taking, handover->gpu_memory, (size_t)size, arrays);
 }
 
 static Status take_uploads(Handover *handover, Taking *taking)
@@ -84,9 +83,8 @@ static Status take_uploads(Handover *handover, Taking *taking)
     const Handed *handed = &handover->descriptors[position];
     if (!handed->memory || handed->is_output || size <= 0 || (size_t)size > handed->memory->size)
         return INVALID("`uploads` must lie in sealed memory that has so many `bytes`, and is no output");
-    bool is_pinned = mappings_pin(handover->mappings, taking->job->device, handed->memory, (size_t)size) > 0;
-    Buffer front = {handed->memory->data, (size_t)size};
-    return take_arrays(taking, &front, is_pinned ? IMPORT_FROM_PINNED : IMPORT_FROM_HOST, arrays);
+    mappings_pin(handover->mappings, taking->job->device, handed->memory, (size_t)size);
+    return take_arrays(taking, handed->memory, (size_t)size, arrays);
 }
 
 Status gpu_arrays_take(Handover *handover, Job *job, const Method *method, Message *message)

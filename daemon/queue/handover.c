@@ -375,8 +375,9 @@ static Status move_arrays(Handover *handover, Pieces *body, json_t *header)
         const Buffer *piece = body->pieces[i];
         size_t size = piece->size;
         at += size;
-        if (outlet_holds(&handover->outlet, piece))
-            offset = (size_t)(piece->data - handover->outlet.memory->data);
+        const uint8_t *place = outlet_find(outlet, piece);
+        if (place)
+            offset = (size_t)(place - outlet->memory->data);
         else if (json_array_size(gaps) >= HANDOVER_MOST_GAPS || (size < OUTLET_LEAST_BYTES && !outlet->cache) ||
                  !outlet_claim(outlet, size, &offset))
             continue;
@@ -436,8 +437,10 @@ size_t handover_bytes_to_write(const Handover *handover, const Object *result)
     for (const Member *member = result->members; member < result->members + result->member_count; member++) {
         const Buffer *buffer = member->array.buffer;
         size_t size = array_bytes(&member->array);
+        if (outlet_find(&outlet, buffer))
+            continue;
         if (buffer_is_on_host(buffer))
-            bytes += outlet.memory && !outlet_holds(&outlet, buffer) ? size : 0;
+            bytes += outlet.memory ? size : 0;
         else if (!outlet.cache || !outlet_claim(&outlet, size, &offset))
             bytes += size;
     }

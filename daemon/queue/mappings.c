@@ -111,11 +111,13 @@ static Status map_gpu(int descriptor, size_t size, Buffer **memory)
         return FAIL(STATUS_UNIMPLEMENTED, "the descriptor is not %zu bytes of this GPU's memory (%s); send the bytes",
                     size, gpu->last_error());
     Status status = buffer_borrow(data, size, memory);
-    if (status == STATUS_OK)
-        (*memory)->release = unmap_gpu;
-    else
+    if (status != STATUS_OK) {
         gpu->unmap_shared(data, size);
-    return status;
+        return status;
+    }
+    (*memory)->release = unmap_gpu;
+    (*memory)->is_gpu_memory = true;
+    return STATUS_OK;
 }
 
 Status mappings_get(Mappings **mappings, int descriptor, const struct stat *facts, Buffer **memory)

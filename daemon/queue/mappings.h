@@ -20,7 +20,7 @@ Status mappings_get(Mappings **mappings, int descriptor, const struct stat *fact
  * many bytes are pinned. */
 size_t mappings_pin(Mappings *mappings, const Device *device, const Buffer *memory, size_t bytes);
 
-/* As mappings_get, for memory on the GPU, so its `data` is not for the host to read. Its descriptors cannot be told
+/* As mappings_get, for memory on the GPU. Its descriptors cannot be told
  * apart, so the client gives each block an id. Only the last is kept, and for that `descriptor` may be -1. */
 Status mappings_get_gpu(Mappings **mappings, const Device *device, int descriptor, uint64_t id, size_t size,
                         Buffer **memory);
