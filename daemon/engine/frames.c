@@ -547,7 +547,7 @@ static bool says_anything(const Object *object)
     return object_meta(object, "lonlat") || object_meta(object, "height_units");
 }
 
-static bool needs_settling(const Request *request)
+bool frames_need_settling(const Request *request)
 {
     int count = request->object_count + (request->mask_grid != NULL);
     bool any = request->mask_grid && says_anything(request->mask_grid);
@@ -560,7 +560,7 @@ Status frames_settle(Request *request, Frames **settled)
 {
     *settled = NULL;
     TRY(stand_upright(request));
-    if (!needs_settling(request))
+    if (!frames_need_settling(request))
         return STATUS_OK;
     Frames *frames;
     TRY(ARENA_NEW(&request->arena, 1, &frames));

@@ -17,6 +17,7 @@ typedef struct Frames Frames;
 /* Replaces the objects and coordinates among the request's fields. `*settled`, in the request's arena, is NULL where no
  * input says anything about its frame. */
 Status frames_settle(Request *request, Frames **settled);
+bool frames_need_settling(const Request *request); /* which may take a pass over the inputs */
 
 /* These take NULL too. */
 const Frame *frames_shared(const Frames *frames);

@@ -106,14 +106,12 @@ static Status allocate_for_sending(Job *job, Array *array)
     return buffer_defer(&job->compute->arena, array->buffer);
 }
 
-/* Kernels write floats straight to a client's GPU memory. Whole numbers stay out of its reach, since a kernel might
- * read them back as indices. */
+/* Kernels write straight to a client's GPU memory. */
 static Status allocate_whole(Sink *sink)
 {
     Job *job = sink->job;
     size_t offset, size = array_bytes(&sink->array);
-    if (!is_only_sent(job) || !job->outlet->cache || !dtype_is_float(sink->array.dtype) ||
-        !outlet_claim(job->outlet, size, &offset))
+    if (!is_only_sent(job) || !job->outlet->cache || !outlet_claim(job->outlet, size, &offset))
         return compute_alloc(job->compute, sink->name, size, &sink->whole);
     sink->whole = job->outlet->memory->data + offset;
     TRY(cache_borrow(job->cache, job->outlet->memory, offset, &sink->array));

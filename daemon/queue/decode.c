@@ -103,8 +103,8 @@ bool decode_suits_loop(const Call *call)
 {
     const Method *method = call->caller.method;
     return (method == &project_points_method || method == &winding_number_method || method == &cast_rays_method) &&
-           !call->message.json && !call->handover && call->delivery != DELIVER_TO_DISK &&
-           call->body->size <= LOOP_BODY_BYTES;
+           !call->message.json && (!call->handover || gpu_arrays_are_only_sites(call->handover)) &&
+           call->delivery != DELIVER_TO_DISK && call->body->size <= LOOP_BODY_BYTES;
 }
 
 static bool is_light(const Call *call, const Object *object)
@@ -181,6 +181,8 @@ Status decode_call(Call *call)
     job->handle_count = 0;
     Status status = request_parse_fields(
         &call->message, &(Resolver){&pass, find_handle, read_files, formats_go_together, join}, &job->request);
+    if (status == STATUS_OK && call->is_on_loop && call->handover) /* either would fetch the sites */
+        pass.met_heavy |= job->request.mask_grid || frames_need_settling(&job->request);
     call->wants_heavy |= pass.met_heavy && !call->is_on_loop;
     if (pass.met_heavy)
         return STATUS_OK;

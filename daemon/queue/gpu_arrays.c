@@ -96,3 +96,10 @@ Status gpu_arrays_take(Handover *handover, Job *job, const Method *method, Messa
         TRY_FIELD(HANDOVER_FIELD, take_uploads(handover, &taking));
     return STATUS_OK;
 }
+
+bool gpu_arrays_are_only_sites(const Handover *handover)
+{
+    const json_t *arrays = json_object_get(handover->gpu, "arrays");
+    const char *dtype = json_string_value(json_object_get(json_object_get(arrays, "at"), "dtype"));
+    return handover->count == 0 && json_object_size(arrays) == 1 && dtype && dtype[0] == 'F';
+}

@@ -33,7 +33,7 @@ typedef struct {
     Positions normals; /* no data unless the query asked, and the sites have them */
     Affine normals_to_local;
     const void *inputs[SITE_MOST_INPUTS];
-    void *outputs[SITE_MOST_OUTPUTS]; /* NULL where not wanted */
+    void *outputs[SITE_MOST_OUTPUTS]; /* NULL where not wanted. A client can change them: never read an index back */
 } SiteChunk;
 
 typedef struct {

@@ -366,9 +366,17 @@ def test_gpu_memory_in_and_out(daemon, own):
                 hand_over(connection, "project_points", wire.encode(fields), [], gpu=again | {"id": 2})
         with refused("unimplemented", "handover", "this GPU's memory"):
             hand_over(own, "project_points", wire.encode(fields), [memory], gpu=gpu | {"bytes": 1 << 17})
-        _, content = hand_over(own, "project_points", wire.encode(fields | {"keep": True}), [memory], gpu=gpu)
-        os.pwrite(memory.fileno(), bytes(1 << 16), 0)
-        np.testing.assert_array_equal(daemon.get(object=wire.decode(content)["result"]["handle"])["points"], points)
+        cloud = {"at.points": arrays["at"], "at.values": arrays["at"], "target.faces": arrays["target.faces"]}
+        body = wire.encode(fields | {"at": {}, "keep": True})  # no kernel reads the values
+        _, kept = hand_over(own, "project_points", body, [memory], gpu=gpu | {"arrays": cloud})
+        cloud = {"object.points": arrays["at"], "object.values": arrays["at"]}
+        _, stored = hand_over(own, "put", wire.encode({"object": {}}), [memory], gpu=gpu | {"arrays": cloud})
+        os.pwrite(memory.fileno(), bytes(points.nbytes), 0)
+        for answer in (kept, stored):
+            found = daemon.get(object=wire.decode(answer)["result"]["handle"])
+            np.testing.assert_array_equal([found["points"], found["values"]], [points, points])
+        told, content = hand_over(own, "project_points", wire.encode(fields), [memory], gpu=gpu | {"output": 30_001})
+        assert told["gaps"][0][3] == 30_208  # aligned, for the kernels
         arrays["at"]["offset"] = (1 << 16) - 8
         with refused(field="handover", saying="beyond"):
             hand_over(own, "project_points", wire.encode(fields), [memory], gpu=gpu)
