@@ -1,11 +1,13 @@
 """Finding or starting a daemon, tokens and TLS, and retries."""
 
+import contextlib
 import gc
 import multiprocessing
 import os
 import pickle
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +15,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from geomd import Client, DeadlineExceeded, FailedPrecondition, ResourceExhausted, Unauthenticated, Unavailable
+from geomd import (
+    Client,
+    DeadlineExceeded,
+    FailedPrecondition,
+    InvalidArgument,
+    ResourceExhausted,
+    Unauthenticated,
+    Unavailable,
+    Unimplemented,
+)
 from support.daemon import Daemon, certificate_for_loopback, process_behind
 from support.places import ROOT
 from support.raw import QUICK_CALL, eventually, job_state, post, slow_call
@@ -146,3 +157,58 @@ def test_a_full_queue_is_waited_out(monkeypatch):
         with pytest.raises(DeadlineExceeded):  # and no longer Unavailable
             client.project_points(**slow, timeout=0.1)
         assert len(pauses) == 1 and "--max-queue" in pauses[0]
+
+
+@contextlib.contextmanager
+def server_that_says(answer):
+    """It answers one request so, and hangs up. Gives its address, and a list that gets the request."""
+    requests = []
+
+    def serve():
+        with listener.accept()[0] as connection:
+            requests.append(connection.recv(1 << 16))
+            connection.sendall(answer)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
+        thread.submit(serve)
+        yield f"127.0.0.1:{listener.getsockname()[1]}", requests
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b'HTTP/1.1 200 OK\r\ncontent-TYPE:application/json; charset=utf-8\r\ncontent-length:  8 \r\n\r\n{"a": 1}more',
+        b'HTTP/1.1 103 Early\r\nLink: </>\r\n\r\nHTTP/1.0 200\nContent-Type: application/json\n\n{"a": 1}',
+        b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 1\r\nTransfer-Encoding: Chunked\r\n\r\n"
+        b'3\r\n{"a\r\n5\r\n": 1}\r\n0\r\n\r\n',
+    ],
+)
+def test_answers_as_proxies_word_them(answer):
+    with server_that_says(answer) as (address, requests), Client(f"http://{address}/a b/", token="t") as client:
+        assert client.status() == {"a": 1}
+    assert requests[0].startswith(f"GET /a%20b/v1/status HTTP/1.1\r\nHost: {address}\r\n".encode())
+
+
+@pytest.mark.parametrize(
+    ("answer", "saying"),
+    [
+        (b"", "no answer came"),
+        (b"SSH-2.0-x\r\n", "begins with b'SSH"),
+        (b"HTTP/1.1 200 OK\r\nContent-Ty", "cut off"),
+        (b"HTTP/1.1 200 OK\r\n" + b"".join(b"%d: x\r\n" % i for i in range(200)), "too long"),
+        (b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: 9\r\n\r\n{}", "IncompleteRead"),
+        (b"HTTP/1.1 502 Bad Gateway\r\n\r\n<html>", "HTTP 502"),
+    ],
+)
+def test_a_broken_answer_is_named(answer, saying):
+    with server_that_says(answer) as (address, _), pytest.raises(Unavailable, match=saying):
+        Client(address, retries=0).status()
+
+
+def test_text_cannot_become_a_header(geomd):
+    with pytest.raises(InvalidArgument, match="Authorization"):
+        Client(geomd.url, token="a\r\nX-Other: b")
+    with pytest.raises(InvalidArgument, match="HOST:PORT"):
+        Client("localhost:http")
+    with Client(geomd.url) as client, pytest.raises(Unimplemented, match="X-Other"):
+        client.call("list HTTP/1.1\r\nX-Other: b")

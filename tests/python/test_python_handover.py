@@ -173,6 +173,41 @@ def test_gpu_arrays_through_blocks_that_are_kept_and_replaced(client, monkeypatc
     gc.collect()  # while the driver is still the fake
 
 
+@pytest.fixture
+def any_gpu(client, monkeypatch):
+    """Puts an array on the emulated GPU, or on the real one."""
+    if client.status()["device"] != "cuda":
+        pytest.skip("there is no GPU")
+    if os.environ.get("GEOMD_TEST_DEVICE") != "emulated":
+        yield pytest.importorskip("cupy").asarray
+        return
+    driver = FakeDriver()
+    monkeypatch.setattr("geomd._gpu._driver", lambda: driver)
+    yield OnFakeGpu
+    client.close()
+    gc.collect()
+
+
+def test_gpu_answers_that_differ_from_the_one_before(client, any_gpu):
+    """Each call makes the arrays of the last answer ahead. Earlier results must stay as they were."""
+    asked = [["distance"], ["distance"], ["index"], ["index", "closest"], ["distance", "weights"], ["distance"]]
+    found = [distances(client, any_gpu(POINTS[:200] + i), outputs=names) for i, names in enumerate(asked)]
+    for i, names in enumerate(asked):
+        expected = distances(client, POINTS[:200] + i, outputs=names)
+        np.testing.assert_equal({name: on_host(found[i][name]) for name in names}, {n: expected[n] for n in names})
+
+
+def test_gpu_sites_in_parts_and_in_a_coordinate_system(client, any_gpu):
+    at = POINTS[:200] + [476000, 4206000, 9]
+    expected = client.project_points(PLACED_CUBE, at).distance
+    stored = client.put(PLACED_CUBE)
+    for _ in range(2):
+        np.testing.assert_array_equal(on_host(client.project_points(stored, any_gpu(at)).distance), expected)
+    parts = client.project_points(stored, any_gpu(at), parts=64)
+    client.project_points(stored, any_gpu(at + 1))
+    np.testing.assert_array_equal(np.concatenate([part.distance for part in parts]), expected)
+
+
 def test_large_sites_are_answered_as_over_plain_http(geomd, client):
     for at in (POINTS[:12_000], {"points": POINTS[:12_000] + 1, "weight": POINTS[:12_000]}):
         expected = geomd.project_points(target=cube(), at=at, outputs=["distance", "closest"])

@@ -12,7 +12,6 @@ import secrets
 import time
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPResponse
 from typing import Any
 
 import numpy as np
@@ -28,14 +27,14 @@ from ._parts import Parts
 from ._private_daemon import PrivateDaemon
 from ._progress import ProgressBar, is_watched
 from ._result import Origin, Result, Sites
-from ._transport import DEFAULT_SERVER, Lost, Refused, Transport
+from ._transport import DEFAULT_SERVER, Lost, Refused, Response, Transport
 from ._wire import SAFETENSORS, Body, Message, encode, read_message
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 4.0
 THREAD_WORTHY_BYTES = 1 << 20
 MOST_LOST_CONNECTIONS = 3  # the request may itself be what brings the daemon down
 
-Reader = Callable[[HTTPResponse], dict[str, Any]]
+Reader = Callable[[Response], dict[str, Any]]
 
 
 class Client(Methods):
@@ -131,26 +130,35 @@ class Client(Methods):
         if fields.get("background") or (self.progress and method in COMPUTE_METHODS):
             # An id lets progress be asked for, and keeps a background job that is sent again from running twice.
             fields.setdefault("job", f"job-{secrets.token_hex(16)}")
-        message, files = to_message(fields), frozenset((*files_in(fields), *files_behind(method, given)))
+        message = to_message(fields)
         watched = message.plain.get("job") if method in COMPUTE_METHODS or method == "job_result" else None
         timeout = message.plain.get("timeout")
         deadline = time.monotonic() + timeout if isinstance(timeout, int | float) else math.inf
         on_gpu = _sites_on_gpu(method, message)
         gives_arrays = method in COMPUTE_METHODS or method in ("get", "job_result")
-        gives_arrays &= not any(fields.get(name) for name in ("keep", "format", "parts", "background", "estimate"))
+        gives_arrays &= not any(map(fields.get, ("keep", "format", "parts", "background", "estimate")))
         handover = None if self._is_closed else self._handovers.prepare(method, message, gives_arrays, on_gpu)
-        await_sites = _note_sites(method, fields, message, handover)
+        noted: list[Callable[[], Origin]] = []
+
+        def note_origin() -> None:
+            if not noted:
+                noted.append(_note_origin(method, given, fields, message, handover))
+
+        if not (on_gpu and handover):  # now, since a file may change while the call runs
+            note_origin()
 
         with contextlib.closing(ProgressBar(self, method, watched)) as bar:
             on_tick = bar.update if watched and self.progress else None
             job = watched if method in COMPUTE_METHODS else None
-            messages = self._answers(f"/v1/{method}", message, job, handover, on_tick, deadline)
+            messages = self._answers(f"/v1/{method}", message, job, handover, note_origin, on_tick, deadline)
             answer = next(messages)
         if "parts" in fields and not fields.get("estimate"):
             return Parts(self, ProgressBar(self, method, watched), answer, messages)
         next(messages, None)  # which frees the connection
-        rows = given.get("zones" if method == "summarize" else sites_field(method, fields) or "")
-        origin = Origin(await_sites(), files, rows._origin.labels if isinstance(rows, Result) else labels_of(rows))
+        note_origin()
+        origin = noted[0]()
+        if handover and handover.copier:  # for the fingerprint, if the call went on as bytes
+            handover.copier.begin()
         if "job" in answer:
             return self._watcher.watch(Job(self, method, answer["job"], origin))
         for name, member in answer.get("result", {}).items() if on_gpu else ():
@@ -163,6 +171,7 @@ class Client(Methods):
         message: Message,
         job: str | None,
         handover: Handover | None,
+        meanwhile: Callable[[], None],
         on_tick: Callable[[], None] | None,
         deadline: float,
     ) -> Generator[dict[str, Any], None, None]:
@@ -170,7 +179,7 @@ class Client(Methods):
         has_answered = False
         try:
             if handover:
-                with handover.sending(job) as body, handover.way.exchange(path, body, on_tick) as response:
+                with handover.sending(job, meanwhile) as body, handover.way.exchange(path, body, on_tick) as response:
                     for answer in _read_answers(response, handover.read_message):
                         has_answered = True
                         yield answer
@@ -222,27 +231,31 @@ def _sites_on_gpu(method: str, message: Message) -> GpuArray | None:
     return next((array for array in sites if isinstance(array, GpuArray)), None)
 
 
-def _note_sites(
-    method: str, fields: dict[str, Any], message: Message, handover: Handover | None
-) -> Callable[[], Sites | None]:
-    """Large ones get their fingerprint while the call runs."""
+def _note_origin(
+    method: str, given: dict[str, Any], fields: dict[str, Any], message: Message, handover: Handover | None
+) -> Callable[[], Origin]:
+    """Large sites get their fingerprint while the call runs."""
     name = sites_field(method, fields)
+    rows = given.get("zones" if method == "summarize" else name or "")
+    files = frozenset((*files_in(fields), *files_behind(method, given)))
+    origin = Origin(None, files, rows._origin.labels if isinstance(rows, Result) else labels_of(rows))
     if name is None:
-        return lambda: None
+        return lambda: origin
     source = fields[name]
-    given = {"source": message.arrays.get(name, source), "transform": fields.get("transform")}
+    sites = {"source": message.arrays.get(name, source), "transform": fields.get("transform")}
     comes_whole = method not in COMPUTE_METHODS or any(fields.get(name) for name in ("keep", "format", "parts"))
 
-    copies = handover.copies if handover else {}
+    copies, copier = (handover.copies, handover.copier) if handover else ({}, None)
     large = (a for a in message.arrays.values() if isinstance(a, np.ndarray) and a.nbytes >= THREAD_WORTHY_BYTES)
 
-    def note() -> Sites:
-        before = None if comes_whole else fingerprint(given, copies)
-        return Sites(source, given["transform"], fingerprint, before)
+    def note() -> Origin:
+        before = None if comes_whole else fingerprint(sites, copies, copier)
+        origin.sites = Sites(source, sites["transform"], fingerprint, before)
+        return origin
 
-    if comes_whole or all((array.ctypes.data, array.nbytes) in copies for array in large):
-        sites = note()  # now, since a file may change while the call runs
-        return lambda: sites
+    if comes_whole or copier or all((array.ctypes.data, array.nbytes) in copies for array in large):
+        note()
+        return lambda: origin
     thread = ThreadPoolExecutor(1)
     noted = thread.submit(note)
     thread.shutdown(wait=False)
@@ -258,21 +271,22 @@ def _pause(attempt: int, deadline: float, failure: Exception) -> None:
     time.sleep(seconds)
 
 
-def _read_answers(response: HTTPResponse, read: Reader) -> Generator[dict[str, Any], None, None]:
+def _read_answers(response: Response, read: Reader) -> Generator[dict[str, Any], None, None]:
     while "offset" in (answer := _read_answer(response, read)):
         yield answer
     yield answer
 
 
-def _read_answer(response: HTTPResponse, read: Reader) -> dict[str, Any]:
+def _read_answer(response: Response, read: Reader) -> dict[str, Any]:
     answer: dict[str, Any]
-    if report := response.getheader("Geomd-Summary"):
+    media_type = response.fields.get("content-type", "").partition(";")[0]
+    if report := response.fields.get("geomd-summary"):
         body = response.read()  # only a read of all notices that it was cut off
-        end = len(body) - int(response.getheader("Geomd-Summary-Bytes", "0"))  # a long summary follows the file
+        end = len(body) - int(response.fields.get("geomd-summary-bytes", "0"))  # a long summary follows the file
         answer = json.loads(body[end:] or report) | {"content": body[:end]}
-    elif response.getheader("Content-Type") == SAFETENSORS:
+    elif media_type == SAFETENSORS:
         answer = read(response)
-    elif response.headers.get_content_type() == "application/json":
+    elif media_type == "application/json":
         answer = json.loads(response.read())
     else:
         raise FailedPrecondition("the server does not answer as geomd does; is its address right?")

@@ -24,6 +24,7 @@ DLPACK_CUDA_DEVICES = (2, 13)  # plain and managed memory
 DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 POINTER_DEVICE_ORDINAL, PINNED, POSIX_DESCRIPTOR, ON_DEVICE, READ_AND_WRITE = 9, 1, 1, 1, 3
 GRANULE_BYTES = 2 << 20
+AWAITING = ("cuCtxSynchronize",)  # all of the device's streams, since any of them may use the arrays
 
 
 class DriverError(FailedPrecondition):
@@ -59,22 +60,21 @@ def _context(device: int) -> c_void_p:
     return context
 
 
-def _call_on(device: int, name: str, *arguments: Any) -> None:
+def _call_on(device: int, *calls: tuple[Any, ...]) -> None:
     _call("cuCtxPushCurrent_v2", _context(device))
     try:
-        _call(name, *arguments)
+        for call in calls:
+            _call(*call)
     finally:
         _call("cuCtxPopCurrent_v2", byref(c_void_p()))
 
 
-def _begin_copy(device: int, to: int, source: int, size: int, stream: int = 0) -> None:
-    if size:
-        _call_on(device, "cuMemcpyDtoDAsync_v2", c_uint64(to), c_uint64(source), c_size_t(size), c_void_p(stream))
+def _copying(to: int, source: int, size: int, stream: int = 0) -> tuple[Any, ...]:
+    return "cuMemcpyDtoDAsync_v2", c_uint64(to), c_uint64(source), c_size_t(size), c_void_p(stream)
 
 
 def await_device(device: int) -> None:
-    """Waits for all of its streams, since any of them may use the arrays."""
-    _call_on(device, "cuCtxSynchronize")
+    _call_on(device, AWAITING)
 
 
 @contextlib.contextmanager
@@ -157,41 +157,81 @@ class GpuArray:
 
     def copy(self) -> Any:
         """A copy in C order, in the type of its library. It may still be under way on the current stream."""
-        if self.library == "torch":
-            return self._copy_for_torch(sys.modules["torch"])
-        if self.library == "cupy":
-            return self._copy_for_cupy(sys.modules["cupy"])
         if self.library == "jax":
             return sys.modules["jax"].numpy.array(self, copy=True).block_until_ready()
-        if self.strides:
-            return _upload(np.asarray(self), self.device)
-        copy = _allocate(self.shape, self.dtype, self.device)
-        with _on(self.device):
-            _begin_copy(self.device, copy.address, self.address, self.nbytes)
-        return copy
-
-    def _copy_for_torch(self, torch: Any) -> Any:
-        device = torch.device("cuda", self.device)
-        if self.strides:
-            return torch.as_tensor(self, device=device).clone(memory_format=torch.contiguous_format)
-        copy = torch.empty(self.shape, dtype=_torch_dtype(self.dtype), device=device)
-        stream = torch.cuda.current_stream(self.device).cuda_stream
-        _begin_copy(self.device, copy.data_ptr(), self.address, self.nbytes, stream)
-        return copy
-
-    def _copy_for_cupy(self, cupy: Any) -> Any:
-        with cupy.cuda.Device(self.device):
-            if self.strides:
-                return cupy.array(self, order="C")
-            copy = cupy.empty(self.shape, self.dtype)
-            _begin_copy(self.device, copy.data.ptr, self.address, self.nbytes, cupy.cuda.get_current_stream().ptr)
-        return copy
+        if not self.strides:
+            copier = Copier(self)
+            copy = copier.add(self)
+            copier.begin()
+            return copy
+        if self.library == "torch":
+            torch = sys.modules["torch"]
+            strided = torch.as_tensor(self, device=torch.device("cuda", self.device))
+            return strided.clone(memory_format=torch.contiguous_format)
+        if self.library == "cupy":
+            with sys.modules["cupy"].cuda.Device(self.device):
+                return sys.modules["cupy"].array(self, order="C")
+        return _upload(np.asarray(self), self.device)
 
     def beside(self, array: NDArray[Any]) -> Any:
         """An array of the host, on this one's device and in its library's type."""
         uploaded = _upload(array, self.device)
         uploaded.library = self.library
         return uploaded.copy() if self.library else uploaded
+
+
+class Copier:
+    """Copies arrays into new ones of one library's type, on its current stream.
+
+    Making the new arrays takes longer than copying, so `add` can be called ahead, while the daemon is busy.
+    """
+
+    def __init__(self, like: GpuArray, twins: dict[tuple[int, int], int] | None = None) -> None:
+        """`twins` has, by an array's address and size, where to copy from instead: memory that no user can change."""
+        self.device, self.library, self._twins = like.device, like.library, twins or {}
+        self._copies: dict[tuple[int, tuple[int, ...], np.dtype[Any]], Any] = {}
+        self._due: list[tuple[Any, ...]] = []
+        self._sources: list[GpuArray] = []
+        self._stream = 0
+
+    def _make(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[Any, int]:
+        """An array, and its address."""
+        if self.library == "torch":
+            torch = sys.modules["torch"]
+            array = torch.empty(shape, dtype=_torch_dtype(dtype), device=torch.device("cuda", self.device))
+            self._stream = torch.cuda.current_stream(self.device).cuda_stream
+            return array, array.data_ptr()
+        if self.library == "cupy":
+            cupy = sys.modules["cupy"]
+            with cupy.cuda.Device(self.device):
+                array, self._stream = cupy.empty(shape, dtype), cupy.cuda.get_current_stream().ptr
+            return array, array.data.ptr
+        array = _allocate(shape, dtype, self.device)
+        return array, array.address
+
+    def can_defer(self, source: GpuArray) -> bool:
+        is_alike = (source.device, source.library) == (self.device, self.library)
+        return is_alike and self.library != "jax" and not source.strides
+
+    def add(self, source: GpuArray) -> Any:
+        """Its copy, which may hold nothing before `begin`. The same source gives the same copy."""
+        key = source.address, source.shape, source.dtype
+        if (copy := self._copies.get(key)) is not None:
+            return copy
+        if not self.can_defer(source):
+            return source.copy()
+        self._copies[key], address = self._make(source.shape, source.dtype)
+        if size := source.nbytes:
+            twin = self._twins.get((source.address, size), source.address)
+            self._due.append(_copying(address, twin, size, self._stream))
+            self._sources.append(source)
+        return self._copies[key]
+
+    def begin(self) -> None:
+        """Arrays of no known library have no current stream, so this waits for them."""
+        if self._due:
+            _call_on(self.device, *(self._due if self.library else (AWAITING, *self._due, AWAITING)))
+        self._due, self._sources = [], []
 
 
 def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> GpuArray:
@@ -211,7 +251,7 @@ def _upload(host: NDArray[Any], device: int) -> GpuArray:
 
 
 @functools.cache
-def _library_of(kind: type) -> str:
+def library_of(kind: type) -> str:
     modules = {base.__module__.partition(".")[0].removesuffix("lib") for base in kind.__mro__}
     return next((name for name in ("torch", "cupy", "jax") if name in modules), "")
 
@@ -220,6 +260,8 @@ def gpu_array_of(value: Any) -> GpuArray | None:
     """None if the value is not on an NVIDIA GPU."""
     if isinstance(value, GpuArray):
         return value
+    if getattr(value, "requires_grad", False):
+        value = value.detach()
     place = value.__dlpack_device__() if hasattr(value, "__dlpack_device__") else None
     is_on_gpu, owner = bool(place and place[0] in DLPACK_CUDA_DEVICES), value
     if is_on_gpu or not place:
@@ -230,11 +272,12 @@ def gpu_array_of(value: Any) -> GpuArray | None:
         interface = None
     if interface is None:
         return None
-    library = _library_of(value.__class__)
+    library = library_of(value.__class__)
     array = GpuArray(interface["data"][0], tuple(interface["shape"]), np.dtype(interface["typestr"]), 0, library)
-    in_order = tuple(array.dtype.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(len(array.shape)))
-    strides = tuple(interface.get("strides") or in_order)
-    array.strides, array.owner = None if strides == in_order else strides, owner
+    array.owner = owner
+    if strides := interface.get("strides"):
+        in_order = [array.dtype.itemsize * math.prod(array.shape[axis + 1 :]) for axis in range(len(array.shape))]
+        array.strides = None if list(strides) == in_order else tuple(strides)
     device = c_int(place[1] if place else 0)
     if not is_on_gpu and array.nbytes:
         _call("cuPointerGetAttribute", byref(device), POINTER_DEVICE_ORDINAL, c_uint64(array.address))
@@ -268,12 +311,8 @@ class GpuBlock:
 
     def write(self, arrays: dict[int, GpuArray]) -> None:
         """Each at its offset. The copies are still under way."""
-        await_device(self.device)
-        for offset, array in arrays.items():
-            _begin_copy(self.device, self.address + offset, array.address, array.nbytes)
-
-    def read(self, offset: int, shape: list[int], dtype: str, library: str) -> Any:
-        return GpuArray(self.address + offset, tuple(shape), np.dtype(dtype), self.device, library).copy()
+        copies = [_copying(self.address + offset, array.address, array.nbytes) for offset, array in arrays.items()]
+        _call_on(self.device, AWAITING, *copies)
 
 
 def _release_block(process: int, device: int, undo: list[tuple[Any, ...]]) -> None:

@@ -7,23 +7,22 @@ follow when the daemon prompts for them. The answer's arrays come back the same 
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import math
 import os
 import sys
-from collections.abc import Container, Iterator
-from dataclasses import replace
-from http.client import HTTPResponse
-from typing import Any
+from collections.abc import Callable, Container, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import Error
-from ._gpu import DriverError, GpuArray, GpuBlock, await_device
+from ._gpu import Copier, DriverError, GpuArray, GpuBlock, await_device
 from ._methods import DATA_FIELDS
 from ._shared_memory import Block, BlockPool
-from ._transport import Lost, Refused, Transport
+from ._transport import Lost, Refused, Response, Transport
 from ._wire import DTYPE_NAMES, Body, MappedFile, Message, encode, read_message
 
 LEAST_HANDED_BYTES = 256 << 10  # a smaller piece is sent faster than it is handed over
@@ -45,6 +44,15 @@ def _without(message: Message, paths: Container[str]) -> Message:
     return Message(message.plain, {path: a for path, a in message.arrays.items() if path not in paths}, message.files)
 
 
+class _GpuAnswer(NamedTuple):
+    """The next answer is likely to be laid out alike, so its arrays are made while the daemon works."""
+
+    block: int
+    input_bytes: int
+    output_bytes: int
+    arrays: list[GpuArray]
+
+
 class Handovers:
     """What a client keeps between handovers: the way to the daemon, and memory that is used again."""
 
@@ -54,7 +62,7 @@ class Handovers:
         self._is_known, self._gpu_bytes = False, 0
         self.inputs, self.outputs = BlockPool(), BlockPool()
         self.gpu_blocks: list[GpuBlock] = []
-        self.gpu_answer_bytes: dict[str, float] = {}  # for each byte of input, by method, as last seen
+        self.gpu_answers: dict[str, _GpuAnswer] = {}  # the last one of each method
 
     def forget_way(self) -> None:
         self._is_known = False
@@ -106,13 +114,14 @@ class Handover:
         self.body = Body("", [])
         self.copies: dict[tuple[int, int], NDArray[np.uint8]] = {}  # of what was shared, by its address and size
         self._header: dict[str, Any] = {"gaps": []}
-        self._files = contextlib.ExitStack()
+        self._files: list[io.FileIO] = []
         self._input: Block | None = None
         self._input_bytes, self._offsets = 0, dict[tuple[int, int], int]()
         self._unwritten: dict[int, memoryview] = {}
         self._output: Block | None = None
         self._gpu_block: GpuBlock | None = None
-        self._gpu_input_bytes, self._library = 0, ""
+        self._gpu_input_bytes = 0
+        self.copier: Copier | None = None  # if the answer's arrays are to be on the GPU
 
     def _add(self, descriptor: int) -> int:
         if descriptor not in self.body.descriptors:
@@ -128,14 +137,17 @@ class Handover:
                 placed[end] = array
                 listed[path] = _layout(array, end)
                 end += _aligned(array.nbytes)
-        ratio = self._kept.gpu_answer_bytes.get(self._method, GPU_OUTPUTS_PER_INPUT) if sites else 0
+        last = self._kept.gpu_answers.get(self._method)
+        ratio = 0 if not sites else last.output_bytes / max(last.input_bytes, 1) if last else GPU_OUTPUTS_PER_INPUT
         size, block = end + math.ceil(ratio * end) + 32 * ALIGNMENT, None
         with contextlib.suppress(IndexError):
             block = self._kept.gpu_blocks.pop()
         if not block or (block.process, block.device) != (os.getpid(), device) or block.size < size:
             block = GpuBlock(device, size + size // 4)
         block.write(placed)
-        self._gpu_block, self._gpu_input_bytes, self._library = block, end, sites.library if sites else ""
+        self._gpu_block, self._gpu_input_bytes = block, end
+        if sites:
+            self.copier = Copier(sites, {(a.address, a.nbytes): block.address + at for at, a in placed.items()})
         self._header["gpu"] = {"descriptor": self._add(block.descriptor), "id": block.id, "bytes": block.size}
         self._header["gpu"] |= {"arrays": listed} | ({"output": end} if sites else {})
         return _without(message, listed)
@@ -174,7 +186,7 @@ class Handover:
             if len(piece) < LEAST_HANDED_BYTES or len(gaps) == MOST_GAPS:
                 self.body.pieces.append(piece)
             elif isinstance(piece, memoryview) and isinstance(piece.obj, MappedFile):
-                file = self._files.enter_context(piece.obj.path.open("rb", buffering=0))
+                self._files.append(file := piece.obj.path.open("rb", buffering=0))
                 gaps.append([at - len(piece), len(piece), self._add(file.fileno()), 0])
             elif place := self._share(memoryview(piece)):
                 gaps.append([at - len(piece), len(piece), *place])
@@ -189,43 +201,61 @@ class Handover:
         if self._output:
             self._header["outputs"] = [{"descriptor": self._add(self._output.descriptor), "stays": self._output.used}]
 
-    @contextlib.contextmanager
-    def sending(self, job: str | None) -> Iterator[Body]:
-        self.body.handover = json.dumps(self._header | {"descriptors": len(self.body.descriptors)})
+    def _complete(self) -> None:
+        self._fill()
         if self._gpu_block:
-            self.body.gpu_block = self._gpu_block.id
-            if len(self.body.descriptors) == 1:
-                gpu = {name: value for name, value in self._header["gpu"].items() if name != "descriptor"}
-                self.body.reprise = json.dumps({"descriptors": 0, "gpu": gpu})
             await_device(self._gpu_block.device)
-        with self._files:
-            self._files.callback(self._fill)  # `copies` must hold, also if the call goes on as bytes
-            yield replace(self.body, job=job, fill=self._fill)
 
-    def read_message(self, response: HTTPResponse) -> dict[str, Any]:
-        gaps = json.loads(response.getheader("Geomd-Handover", "{}")).get("gaps", [])
+    @contextlib.contextmanager
+    def sending(self, job: str | None, meanwhile: Callable[[], object]) -> Iterator[Body]:
+        def prepare_for_answer() -> None:
+            meanwhile()
+            last = self._kept.gpu_answers.get(self._method)
+            if self.copier and self._gpu_block and last and last[:2] == (self._gpu_block.id, self._gpu_input_bytes):
+                for array in filter(self.copier.can_defer, last.arrays):
+                    self.copier.add(array)
+
+        body = self.body
+        try:
+            yield Body(
+                body.content_type, body.pieces, job, self._header, body.descriptors, self._complete, prepare_for_answer
+            )
+        finally:
+            self._fill()  # `copies` must hold, also if the call goes on as bytes
+            for file in self._files:
+                file.close()
+        if self._gpu_block:
+            self._kept.gpu_blocks[:] = [self._gpu_block]
+
+    def read_message(self, response: Response) -> dict[str, Any]:
+        if self.copier:
+            self.copier.begin()  # what was expected is copied while the answer is read
+        gaps = json.loads(response.fields.get("geomd-handover", "{}")).get("gaps", [])
         offsets = {at: offset for at, _, _, offset in gaps}
-        memory, answer_bytes = None, 0
+        memory, answer_bytes, on_gpu = None, 0, list[GpuArray]()
         if self._output and gaps:
             memory = self._kept.outputs.lend(self._output, max(offset + size for _, size, _, offset in gaps))
         elif self._output:
             self._kept.outputs.give(self._output)
         self._output = None
 
-        def find(at: int, shape: list[int], dtype: str) -> Any:
+        def find(at: int, shape: list[int], dtype: np.dtype[Any]) -> Any:
             nonlocal answer_bytes
-            size = math.prod(shape) * np.dtype(dtype).itemsize
+            size = math.prod(shape) * dtype.itemsize
             answer_bytes += size
             if at not in offsets or not size:
                 return None
             if memory is not None:
                 return memory[offsets[at] : offsets[at] + size].view(dtype).reshape(shape)
-            return self._gpu_block and self._gpu_block.read(offsets[at], shape, dtype, self._library)
+            if not (self._gpu_block and self.copier):
+                return None
+            address = self._gpu_block.address + offsets[at]
+            on_gpu.append(GpuArray(address, tuple(shape), dtype, self.copier.device, self.copier.library))
+            return self.copier.add(on_gpu[-1])
 
         message = read_message(response, find)
-        if self._gpu_block:
-            if "output" in self._header["gpu"]:
-                self._kept.gpu_answer_bytes[self._method] = answer_bytes / max(self._gpu_input_bytes, 1)
-            self._kept.gpu_blocks[:] = [self._gpu_block]
-            self._gpu_block = None
+        if self.copier and self._gpu_block:
+            self.copier.begin()
+            answer = _GpuAnswer(self._gpu_block.id, self._gpu_input_bytes, answer_bytes, on_gpu)
+            self._kept.gpu_answers[self._method] = answer
         return message

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import InvalidArgument
-from ._gpu import GpuArray, gpu_array_of
+from ._gpu import Copier, GpuArray, gpu_array_of, library_of
 from ._jobs import Job
 from ._methods import DATA_FIELDS
 from ._objects import converter_for, in_order_of, is_raster, source_file, to_object, without_labels
@@ -25,6 +25,7 @@ from ._tables import Reader
 from ._wire import DTYPE_NAMES, Files, MappedFile, Message, Piece
 
 PLAIN_TYPES = {type(None), str, int, bool, dict}
+SCALAR_TYPES = {str, int, bool, float}
 HANDLE = re.compile(rf"({'|'.join(GEOMETRY)})-[^./\\]+")
 WORLD_FILES = {".tif": ["tfw", "tifw", "wld"], ".tiff": ["tfw", "tiffw", "wld"], ".png": ["pgw", "pngw", "wld"]}
 WORLD_FILES |= {".asc": [], ".grd": [], ".txt": []}
@@ -180,15 +181,20 @@ class _Copy:
         return isinstance(other, int | _Copy) and int(self) == int(other)
 
 
-def fingerprint(value: Any, copies: Mapping[tuple[int, int], NDArray[np.uint8]] | None = None) -> object:
-    """Something that differs once an input has changed. `copies` are of arrays, by their address and size."""
+def fingerprint(
+    value: Any, copies: Mapping[tuple[int, int], NDArray[np.uint8]] | None = None, copier: Copier | None = None
+) -> object:
+    """Something that differs once an input has changed.
+
+    `copies` are of arrays on the host, by their address and size. `copier` makes those on the GPU.
+    """
     if isinstance(value, os.PathLike):
         return [(facts.st_ino, facts.st_size, facts.st_mtime_ns) for facts in map(Path.stat, files_at(Path(value)))]
     value = dict(value) if isinstance(value, Result) else simplify(value, "at")
     if isinstance(value, Mapping):
-        return {name: fingerprint(inner, copies) for name, inner in value.items() if name != "meta"}
+        return {name: fingerprint(inner, copies, copier) for name, inner in value.items() if name != "meta"}
     if isinstance(value, GpuArray):
-        return value.shape, value.dtype, _Copy(value.copy())
+        return value.shape, value.dtype, _Copy(copier.add(value) if copier else value.copy())
     if not isinstance(value, np.ndarray):
         return None if isinstance(value, Files) else repr(value)  # a file in memory is the package's own
     copy = copies.get((value.ctypes.data, value.nbytes)) if copies else None
@@ -207,7 +213,9 @@ def _split(values: Mapping[str, Any], prefix: str, message: Message) -> dict[str
     for name, given in values.items():
         path = f"{prefix}{name}"
         value = simplify(given, path)
-        if isinstance(value, np.ndarray | GpuArray):
+        if type(value) in SCALAR_TYPES:
+            plain[name] = value
+        elif isinstance(value, np.ndarray | GpuArray):
             message.arrays[path] = value
         elif isinstance(value, Files):
             message.files[path] = value
@@ -218,12 +226,12 @@ def _split(values: Mapping[str, Any], prefix: str, message: Message) -> dict[str
 
 def simplify(value: Any, path: str) -> Any:
     """One value as JSON, a mapping, an array of a type that the daemon has, or Files."""
-    if type(value) in PLAIN_TYPES:
+    if type(value) in PLAIN_TYPES or (type(value) is float and math.isfinite(value)):
         return value
     if type(value) is np.ndarray:
         return _from_array(value, path)
-    if isinstance(value, GpuArray):
-        return _from_gpu_array(value, path)
+    if (isinstance(value, GpuArray) or library_of(value.__class__)) and (on_gpu := gpu_array_of(value)):
+        return _from_gpu_array(on_gpu, path)
     if isinstance(value, np.datetime64):
         return str(value.astype("M8[s]"))
     if isinstance(value, np.generic):

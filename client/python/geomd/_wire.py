@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 from ._gpu import GpuArray
 
 SAFETENSORS = "application/x-safetensors"
-DTYPES = {"BOOL": "?", "U8": "u1", "I8": "i1", "U16": "<u2", "I16": "<i2", "U32": "<u4", "I32": "<i4", "I64": "<i8"}
-DTYPES |= {"F32": "<f4", "F64": "<f8"}
-DTYPE_NAMES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
+DTYPE_CODES = {"BOOL": "?", "U8": "u1", "I8": "i1", "U16": "<u2", "I16": "<i2", "U32": "<u4", "I32": "<i4"}
+DTYPE_CODES |= {"I64": "<i8", "F32": "<f4", "F64": "<f8"}
+DTYPES = {name: np.dtype(code) for name, code in DTYPE_CODES.items()}
+DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 HEADER_LENGTH = struct.Struct("<Q")
 
 Piece = bytes | memoryview
@@ -50,11 +51,10 @@ class Body:
     content_type: str
     pieces: list[Piece]
     job: str | None = None  # the id under which the daemon shows the call while this arrives
-    handover: str | None = None  # the header that says what the descriptors are for
+    handover: dict[str, Any] | None = None  # what the descriptors are for
     descriptors: list[int] = field(default_factory=list)
-    gpu_block: int | None = None  # the id of the GPU memory among them, which the connection keeps
-    reprise: str | None = None  # a header that needs no descriptors, where the connection has that already
-    fill: Callable[[], None] = lambda: None  # completes the memory behind the descriptors
+    fill: Callable[[], None] = lambda: None  # completes the memory that is handed over
+    meanwhile: Callable[[], object] = lambda: None  # work for the time in which the daemon is busy
 
 
 def encode(message: Message, job: str | None = None) -> Body:
@@ -111,7 +111,7 @@ def _read_exactly(stream: HTTPResponse, size: int) -> bytes:
     return data
 
 
-def _read_array(stream: HTTPResponse, shape: list[int], dtype: str) -> NDArray[Any]:
+def _read_array(stream: HTTPResponse, shape: list[int], dtype: np.dtype[Any]) -> NDArray[Any]:
     array = np.empty(shape, dtype)
     left = _bytes_of(array)
     while left:
@@ -122,13 +122,15 @@ def _read_array(stream: HTTPResponse, shape: list[int], dtype: str) -> NDArray[A
     return array
 
 
-def read_message(stream: HTTPResponse, find: Callable[[int, list[int], str], Any] | None = None) -> dict[str, Any]:
+def read_message(
+    stream: HTTPResponse, find: Callable[[int, list[int], np.dtype[Any]], Any] | None = None
+) -> dict[str, Any]:
     """The next safetensors message, with each array read straight into memory of its own.
 
     `find` gives an array that was handed over, by its place in the message, its shape and its type; or else None.
     """
     (length,) = HEADER_LENGTH.unpack(_read_exactly(stream, HEADER_LENGTH.size))
-    header = json.loads(_read_exactly(stream, length))
+    header = json.loads(_read_exactly(stream, length).decode())
     message: dict[str, Any] = json.loads(header.pop("__metadata__")["json"])
     for path, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
         *parents, name = path.split(".", 3 if path.startswith("result.meta.arrays.") else 1)  # a name may have dots
