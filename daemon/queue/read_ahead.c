@@ -113,7 +113,7 @@ static Status read_object(ReadAhead *ahead, Early *file, Arrival *content, Arena
     size_t size = 0;
     if (!file->gunzipped)
         TRY(formats_foresee_size(file->name, content, &size));
-    if (size)
+    if (size || (!file->gunzipped && !content->is_whole && formats_read_from_front(file->name)))
         return formats_read_arriving(file->name, content, size, file->wanted, file->warnings, object);
     TRY(arrival_await(content, SIZE_MAX));
     if (!is_still_arriving(ahead))

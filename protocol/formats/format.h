@@ -19,7 +19,7 @@ typedef struct {
     const char *name;        /* the file's, without its folder or ".gz" */
     Buffer *content;         /* already gunzipped, and not NUL-ended; array_view shares it */
     const File *partly_read; /* the file, if `content` is only its start: see Format.size_with_records */
-    Arrival *arriving;       /* where the rest of that file is, unless it was handed over */
+    Arrival *arriving;       /* where the rest of the file is, if it is on its way */
     const File *files;       /* all that were sent for the field, this one included: a model's files, or sidecars */
     int file_count;
     KindSet wanted;      /* what the field takes, for files that could be read as more than one kind */
@@ -73,6 +73,9 @@ typedef struct {
     /* Optional. The size of a file whose start is `content`, if it ends with the records that follow its header; or 0.
      * Of a file that has this size, `read` may get only that start, and then takes the records with input_records. */
     size_t (*size_with_records)(const Reading *start);
+
+    /* `content` may be only the start of a file that is arriving. It moves through the rest with input_follow. */
+    bool reads_from_front;
 
     /* Fills a new object of KIND_NONE, which object_check then judges. An error names the line or byte and the cause;
      * the file's name is added. Leave a bare array as `values`, with no kind. */

@@ -70,10 +70,12 @@ static Status find_reader(const Reading *reading, const Format **found)
     return STATUS_OK;
 }
 
-static const Format *find_format_of_records(const char *name)
+/* One whose reader can do with the start of a file. */
+static const Format *find_format_to_begin(const char *name)
 {
     for (int i = 0; i < COUNT_OF(formats); i++)
-        if (formats[i]->size_with_records && has_extension(name, formats[i]->extensions[0]))
+        if ((formats[i]->size_with_records || formats[i]->reads_from_front) &&
+            has_extension(name, formats[i]->extensions[0]))
             return formats[i];
     return NULL;
 }
@@ -81,8 +83,8 @@ static const Format *find_format_of_records(const char *name)
 /* Reads a file that was handed over, as far as its format needs it in memory. */
 static Status load(const Reading *reading, File *file)
 {
-    const Format *format = find_format_of_records(file->name);
-    if (format) {
+    const Format *format = find_format_to_begin(file->name);
+    if (format && format->size_with_records) {
         TRY(input_load(reading->arena, file, START_BYTES));
         Reading start = {file->name, file->content, .arena = reading->arena};
         if (file->unread && format->size_with_records(&start) == file->content->size + file->unread)
@@ -175,13 +177,19 @@ Status formats_read(const File *files, int file_count, const FileOptions *option
     return status;
 }
 
+bool formats_read_from_front(const char *name)
+{
+    const Format *format = find_format_to_begin(name);
+    return format && format->reads_from_front;
+}
+
 Status formats_foresee_size(const char *name, Arrival *content, size_t *size)
 {
-    const Format *format = find_format_of_records(name);
+    const Format *format = find_format_to_begin(name);
     TRY(arrival_await(content, START_BYTES));
     Arena arena = {0};
     Buffer start = {(uint8_t *)content->data, START_BYTES, .references = 1};
-    bool has_start = format && content->size >= START_BYTES;
+    bool has_start = format && format->size_with_records && content->size >= START_BYTES;
     *size = has_start ? format->size_with_records(&(Reading){name, &start, .arena = &arena}) : 0;
     *size = *size > START_BYTES && *size <= content->most ? *size : 0;
     arena_release(&arena);
@@ -191,15 +199,18 @@ Status formats_foresee_size(const char *name, Arrival *content, size_t *size)
 Status formats_read_arriving(const char *name, Arrival *content, size_t size, KindSet wanted, json_t *warnings,
                              Object *object)
 {
-    File file = {.unread = size - START_BYTES, .descriptor = -1};
+    File file = {.unread = size ? size - START_BYTES : 0, .descriptor = -1};
     snprintf(file.name, sizeof file.name, "%s", name);
-    TRY(buffer_copy(content->data, START_BYTES, &file.content));
+    TRY(size ? buffer_copy(content->data, START_BYTES, &file.content)
+             : buffer_borrow(content->data, content->size, &file.content));
     Arena arena = {0};
     Reading reading = {.arriving = content, .file_count = 1, .wanted = wanted, .arena = &arena, .warnings = warnings};
     Status status = read_files(&reading, &file, &(FileOptions){0}, object);
     arena_release(&arena);
     buffer_release(file.content);
     TRY(status);
+    if (!size)
+        return content->is_whole ? STATUS_OK : INVALID("its reader stopped before its end");
     TRY(arrival_await(content, size + 1));
     return content->size == size ? STATUS_OK : INVALID("more follows its records");
 }

@@ -7,10 +7,14 @@
 Status formats_read(const File *files, int file_count, const FileOptions *options, KindSet wanted, json_t *warnings,
                     Object *object);
 
-/* Awaits the start of a file. If it can be read from the front, gives the size that its header implies, and else 0. */
+/* Awaits the start of a file. If it is a header and then records, gives the size that its header implies, and else 0.
+ */
 Status formats_foresee_size(const char *name, Arrival *content, size_t *size);
 
-/* Reads such a file while it arrives, as formats_read would with no options. It fails if the file has another size. */
+/* Whether a file can be read while it arrives even so. */
+bool formats_read_from_front(const char *name);
+
+/* Reads either kind while it arrives, as formats_read would with no options, or fails. `size` is what was foreseen. */
 Status formats_read_arriving(const char *name, Arrival *content, size_t size, KindSet wanted, json_t *warnings,
                              Object *object);
 

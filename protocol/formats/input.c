@@ -123,3 +123,15 @@ Status input_records(const Reading *reading, Cursor *cursor, int64_t count, size
     return reading->arriving ? take_arriving(reading->arriving, &records)
                              : parallel_blocks(blocks, workers, take_block, &records);
 }
+
+Status input_await(const Reading *reading, Cursor *cursor, size_t size)
+{
+    if (!input_is_open(reading))
+        return STATUS_OK;
+    Arrival *file = reading->arriving;
+    if (cursor->start != file->data || cursor_left(cursor) < INPUT_PEEK_BYTES) /* a recoded text lies elsewhere */
+        return INVALID("it cannot be read while it arrives");
+    TRY(arrival_await(file, size));
+    cursor->end = file->data + file->size;
+    return STATUS_OK;
+}

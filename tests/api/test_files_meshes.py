@@ -304,3 +304,10 @@ BAD = [
 def test_bad_files_are_refused_with_their_cause(geomd, name, content, saying):
     with refused(field="object", saying=saying):
         geomd.describe(object=upload(name, content))
+
+
+def test_an_obj_full_of_unreadable_normals_and_texture_coordinates(geomd):
+    """Were lines counted for each, it would take hours."""
+    text = b"v 0 0 0\nv 1 0 0\nv 0 1 0\n" + b"vn -1.#IND -1.#IND -1.#IND\nvt 1.#QNAN 0\n" * 200_000 + b"f 1 2 3\n"
+    mesh = read(geomd, "a.obj", text)
+    assert mesh["faces"].tolist() == [[0, 1, 2]] and "normals" not in mesh.result

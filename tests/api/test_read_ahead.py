@@ -9,7 +9,7 @@ from http.client import HTTPResponse
 
 import numpy as np
 import pytest
-from support import faults, wire
+from support import faults, geometry_files, wire
 from support.daemon import Daemon
 from support.raw import QUICK_CALL, connect, eventually, head
 
@@ -27,6 +27,19 @@ def daemon():
 def files(daemon):
     files = {format: daemon.get(object=POINTS, format=format).content for format in ("ply", "las", "csv")}
     return files | {"csv.gz": gzip.compress(files["csv"], 1)}
+
+
+@pytest.fixture(scope="module")
+def meshes():
+    """Files of a little over 1 MiB that one cursor reads."""
+    vertices, faces = POINTS[:30_000], np.arange(30_000).reshape(-1, 3).tolist() * 3
+    header = geometry_files.mesh_ply([], [], "ascii").replace(b"vertex 0", b"vertex 30000").replace(b"e 0", b"e 30000")
+    return {
+        "a.obj": geometry_files.obj(vertices.tolist(), faces).encode(),
+        "text.ply": header + geometry_files.off(vertices.tolist(), faces).split("\n", 2)[2].encode(),
+        "binary.stl": geometry_files.binary_stl(vertices[faces]),
+        "text.stl": geometry_files.text_stl(vertices[faces[:8000]].tolist()).encode(),
+    }
 
 
 def form(*parts, states_lengths=False):
@@ -153,6 +166,44 @@ def test_odd_files_are_judged_alike_however_they_are_cut(daemon, files, format, 
         body = form(("object", f"a.{format}", ODDITIES[oddity](content)), states_lengths=states_lengths)
         cuts = sorted([*rng.integers(1, len(body), 4), rng.integers(1, 99), len(body) - rng.integers(1, 20)])
         np.testing.assert_equal(in_pieces(daemon, "get", body, cuts), chunked(daemon, "get", body))
+
+
+MESHES = ["a.obj", "text.ply", "binary.stl", "text.stl"]
+
+
+@pytest.mark.parametrize("name", MESHES)
+def test_a_mesh_is_read_before_its_end_has_come(daemon, meshes, name):
+    body = form(("object", name, meshes[name]))
+    before, connection = taken(daemon), begin(daemon, "get", body)
+    send_until_read(daemon, connection, body[:-100_000], grows=300_000)
+    answer = finish(connection, body[-100_000:])
+    assert taken(daemon) == before + 1
+    np.testing.assert_allclose(
+        geometry_files.triangles_of(answer["result"])[:8000].reshape(-1, 3), POINTS[:24_000], 1e-6
+    )
+    np.testing.assert_equal(answer, chunked(daemon, "get", body))
+
+
+def at_a_line(content, place, more):
+    place = content.index(b"\n", place) + 1
+    return content[:place] + more + content[place:]
+
+
+MESH_ODDITIES = {name: ODDITIES[name] for name in ("cut off", "with more rows", "damaged")} | {
+    "with a long gap": lambda content: at_a_line(content, 300_000, b" " * 400_000),
+    "with a long statement": lambda content: at_a_line(content, 300_000, b"f" + b" 1 \\\n2" * 60_000 + b"\n"),
+    "with a long name": lambda content: at_a_line(content, 300_000, b"solid" + b" facet x" * 50_000 + b"\n"),
+    "in UTF-16": lambda content: content.decode("latin-1").encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("name", MESHES)
+def test_odd_meshes_are_judged_alike_however_they_are_cut(daemon, meshes, name):
+    rng = np.random.default_rng(len(name))
+    for oddity, change in MESH_ODDITIES.items():
+        body = form(("object", name, change(meshes[name])), states_lengths=len(oddity) % 2)
+        cuts = sorted([*rng.integers(1, len(body), 3), 500_000, len(body) - rng.integers(1, 20)])
+        np.testing.assert_equal(in_pieces(daemon, "get", body, cuts), chunked(daemon, "get", body), oddity)
 
 
 def test_odd_forms_are_judged_alike(daemon, files):

@@ -5,6 +5,7 @@
 #include "protocol/formats/geometry/face_groups.h"
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/polygons.h"
+#include "protocol/formats/input.h"
 #include "protocol/formats/number.h"
 #include "protocol/formats/output.h"
 #include "protocol/number_text.h"
@@ -68,13 +69,20 @@ static Status read_vertex(Obj *obj)
     return STATUS_OK;
 }
 
+/* For numbers whose errors are dropped: each error would otherwise count the lines from the top of the file. */
+static Cursor without_line_numbers(const Cursor *cursor)
+{
+    return (Cursor){cursor->at, cursor->at, cursor->end};
+}
+
 static Status read_normal(Obj *obj)
 {
     double numbers[3];
     int count;
-    Cursor line = obj->cursor;
+    Cursor line = without_line_numbers(&obj->cursor);
     if (read_numbers(&line, numbers, 3, &count) == STATUS_OK) /* "-1.#IND" costs the normals, not the mesh */
         writer_bytes(obj->normals, numbers, sizeof numbers);
+    obj->cursor.at = line.at;
     obj->normal_count++;
     return STATUS_OK;
 }
@@ -82,9 +90,11 @@ static Status read_normal(Obj *obj)
 static void read_texcoord(Obj *obj)
 {
     double numbers[2] = {NAN, 0};
-    for (int i = 0; i < 2 && more_words(&obj->cursor); i++)
-        if (cursor_local_number(&obj->cursor, "", &numbers[i]) != STATUS_OK)
+    Cursor line = without_line_numbers(&obj->cursor);
+    for (int i = 0; i < 2 && more_words(&line); i++)
+        if (cursor_local_number(&line, "", &numbers[i]) != STATUS_OK)
             numbers[i] = NAN;
+    obj->cursor.at = line.at;
     writer_bytes(obj->texcoords, numbers, sizeof numbers);
 }
 
@@ -309,6 +319,7 @@ static Status read_obj(Reading *reading, Object *object)
         Cursor rest;
         if (cursor_skip_spaces(&obj.cursor))
             cursor_line(&obj.cursor, &rest);
+        TRY(input_follow(reading, &obj.cursor));
     }
     return finish(reading, &obj, object);
 }
@@ -455,6 +466,7 @@ const Format obj_format = {
     .extensions = NAMES("obj"),
     .media_type = "model/obj",
     .writes = MESHES,
+    .reads_from_front = true,
     .read = read_obj,
     .write = write_obj,
 };

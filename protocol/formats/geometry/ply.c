@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* The names of each type, the original one first. */
 static const char *const ply_type_names[DTYPE_LIMIT][2] = {
@@ -194,9 +195,11 @@ static Status find_polygons(Ply *ply, const char *name, Element **found)
     return STATUS_OK;
 }
 
-static Status require_rows(const Ply *ply)
+static Status require_rows(const Ply *ply, const Reading *reading)
 {
     Cursor rest = ply->cursor;
+    if (input_is_open(reading))
+        rest.end = rest.start + reading->arriving->most;
     for (const Element *element = ply->elements; element < ply->elements + ply->element_count; element++) {
         size_t least =
             ply->is_text ? (size_t)element->table.count : element->table.record_size + (size_t)element->list_count;
@@ -218,7 +221,7 @@ static Status allocate(Ply *ply, const Reading *reading, Object *object)
     TRY(find_polygons(ply, "face", &ply->faces));
     TRY(find_polygons(ply, "tristrips", &ply->strips));
     if (!reading->partly_read)
-        TRY(require_rows(ply));
+        TRY(require_rows(ply, reading));
     bool is_mesh = ply->faces || ply->strips || (find_element(ply, "face") && !(reading->wanted & CLOUDS));
     TRY(table_allocate(&ply->vertices->table, is_mesh ? ROWS_ARE_VERTICES : ROWS_ARE_POINTS, ply->vertices->count,
                        object));
@@ -323,6 +326,7 @@ static int64_t read_plain_triangles(Ply *ply, const Element *element)
         list->count_type != DTYPE_U8 || (list->item_type != DTYPE_I32 && list->item_type != DTYPE_U32))
         return 0;
     uint32_t corners[3], limit = (uint32_t)ply->vertices->count;
+    writer_grow(ply->polygons.triangles, MIN((size_t)element->count * sizeof corners, cursor_left(&ply->cursor)));
     int64_t row = 0;
     for (Cursor *cursor = &ply->cursor;
          row < element->count && cursor_left(cursor) > sizeof corners && *cursor->at == 3; row++) {
@@ -336,7 +340,7 @@ static int64_t read_plain_triangles(Ply *ply, const Element *element)
     return row;
 }
 
-static Status read_element(Ply *ply, const Element *element)
+static Status read_element(Ply *ply, const Reading *reading, const Element *element)
 {
     Excerpt name = cursor_excerpt(&element->name);
     if (element->table.count == 0)
@@ -346,8 +350,10 @@ static Status read_element(Ply *ply, const Element *element)
         table_unpack(&element->table, &ply->cursor, 0, element->count);
         return STATUS_OK;
     }
-    for (int64_t row = read_plain_triangles(ply, element); row < element->count; row++)
+    for (int64_t row = read_plain_triangles(ply, element); row < element->count; row++) {
+        TRY(input_follow(reading, &ply->cursor));
         TRY(read_row(ply, element, row));
+    }
     return cursor_check(&ply->cursor, name.text);
 }
 
@@ -411,12 +417,14 @@ static Status ply_read(Reading *reading, Object *object)
 {
     Ply *ply;
     TRY(ply_open(reading, object, &ply));
+    TRY(ply->is_text ? input_follow(reading, &ply->cursor) : input_await_all(reading, &ply->cursor));
     TRY(allocate(ply, reading, object));
     Table *vertices = &ply->vertices->table;
     if (reading->partly_read)
         TRY(input_records(reading, &ply->cursor, vertices->rows, vertices->record_size, table_take, vertices));
     for (int i = 0; !reading->partly_read && i < ply->element_count; i++)
-        TRY(read_element(ply, &ply->elements[i]));
+        TRY(read_element(ply, reading, &ply->elements[i]));
+    TRY(input_await_all(reading, &ply->cursor));
     TRY(check_end(reading, ply));
     for (int i = 0; i < PLY_COMMENTED_COUNT; i++)
         TRY(set_commented(ply_commented[i], ply->commented[i], object));
@@ -568,6 +576,7 @@ const Format ply_format = {
     .writes = MESHES | CLOUDS | GRIDS | BUNDLES,
     .writes_from_front = true,
     .size_with_records = size_of_plain_cloud,
+    .reads_from_front = true,
     .read = ply_read,
     .write = ply_write,
 };

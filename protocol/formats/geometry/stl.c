@@ -6,6 +6,7 @@
 #include "protocol/formats/geometry/face_groups.h"
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/polygons.h"
+#include "protocol/formats/input.h"
 #include "protocol/formats/output.h"
 #include "protocol/formats/parallel.h"
 #include "protocol/formats/vector.h"
@@ -15,6 +16,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <strings.h>
+#include <sys/param.h>
 
 /* Numbers the distinct positions of a triangle soup, in the order that they first appear. */
 typedef struct {
@@ -79,6 +81,7 @@ static Status weld_add(Weld *weld, const void *position, int32_t *vertex)
 enum { TITLE_BYTES = 80, FACET_BYTES = 50, SNIFFED_BYTES = 512 };
 
 typedef struct {
+    const Reading *reading;
     Cursor cursor;
     Weld weld;
     Polygons polygons;
@@ -113,9 +116,10 @@ static Status read_text_vertex(Stl *stl)
 }
 
 /* A name runs to the end of its line, unless the whole file is one line. */
-static Cursor take_name(Cursor *cursor)
+static Cursor take_name(Cursor *text)
 {
-    Cursor word, before = *cursor, name = *cursor;
+    Cursor near = *text, *cursor = &near, word, before = *text, name = *text;
+    near.end = near.at + MIN(cursor_left(text), INPUT_PEEK_BYTES);
     bool has_lines =
         memchr(cursor->at, '\n', cursor_left(cursor) < SNIFFED_BYTES ? cursor_left(cursor) : SNIFFED_BYTES);
     while (cursor_skip_spaces(cursor) && cursor_word(cursor, &word)) {
@@ -124,8 +128,7 @@ static Cursor take_name(Cursor *cursor)
             break;
         before = *cursor;
     }
-    *cursor = before;
-    name.end = cursor->at;
+    name.end = text->at = before.at;
     return name;
 }
 
@@ -169,6 +172,7 @@ static Status read_text(Stl *stl)
             polygons_close(&stl->polygons);
         else if (cursor_is(&word, "facet") && stl->polygons.corners)
             return INVALID_AT_LINE(&word, "a facet begins before the last one's endfacet");
+        TRY(input_follow(stl->reading, &stl->cursor));
     }
     return ended && !stl->polygons.corners ? STATUS_OK : cut_off(stl);
 }
@@ -177,8 +181,12 @@ static Status read_facets(Stl *stl, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         TRY(interruption_check());
+        TRY(input_follow(stl->reading, &stl->cursor));
+        const uint8_t *facet = cursor_take(&stl->cursor, FACET_BYTES);
+        if (!facet)
+            return cursor_check(&stl->cursor, "a triangle");
         float corners[3][3];
-        memcpy(corners, cursor_take(&stl->cursor, FACET_BYTES) + sizeof(float[3]), sizeof corners);
+        memcpy(corners, facet + sizeof(float[3]), sizeof corners);
         int32_t vertices[3];
         for (int corner = 0; corner < 3; corner++) {
             for (int axis = 0; axis < 3; axis++)
@@ -215,6 +223,11 @@ static Status read_binary(Stl *stl, Reading *reading)
     size_t claimed = CURSOR_GET(cursor, uint32_t), present = cursor_left(cursor) / FACET_BYTES, count = claimed;
     TRY(cursor_check(cursor, "its header"));
     TRY(frame_note_read((Cursor){cursor->start, cursor->start, cursor->start + TITLE_BYTES}, stl->object));
+    if (input_is_open(reading)) { /* its size is not known, so it must be just as it claims */
+        TRY(read_facets(stl, claimed));
+        TRY(input_await_all(reading, cursor));
+        return cursor_left(cursor) ? INVALID("more follows its triangles") : STATUS_OK;
+    }
     bool whole = cursor_left(cursor) % FACET_BYTES == 0;
     bool padded = claimed <= present && is_padding(cursor->at + claimed * FACET_BYTES, cursor->end);
     if (!padded && (whole || claimed == 0))
@@ -236,7 +249,7 @@ static Status read_binary(Stl *stl, Reading *reading)
 
 static Status read_stl(Reading *reading, Object *object)
 {
-    Stl stl = {.cursor = cursor_over(reading->content), .object = object};
+    Stl stl = {reading, cursor_over(reading->content), .object = object};
     TRY(writer_new(reading->arena, &stl.solids));
     bool text = is_text(stl.cursor);
     Dtype dtype = text ? DTYPE_F64 : DTYPE_F32;
@@ -379,6 +392,7 @@ const Format stl_format = {
     .extensions = NAMES("stl"),
     .media_type = "model/stl",
     .writes = MESHES,
+    .reads_from_front = true,
     .read = read_stl,
     .write = write_stl,
 };
