@@ -1,6 +1,7 @@
 """Surveys as they come: with blunders, in degrees, on one line, and in OpenDroneMap's files."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -88,6 +89,40 @@ def test_the_majority_is_followed_though_the_rest_jump_twice(geomd, heights):
     fixes["position"][:, 2] += np.repeat(heights, [14, 5, 5])
     answer = geomd.bundle_adjust(bundle=as_reconstructed(truth), camera_priors=fixes)
     assert answer.summary["rejected"]["priors"] == list(range(14, 24)) and worst_miss(answer, truth) < 5
+
+
+@pytest.mark.parametrize("heights", [[0, 30, -25], [0, 25, 50], [0, 40, 80]])
+def test_three_flights_with_heights_of_their_own_need_control(geomd, heights):
+    truth = flight(4, 6, points=400)
+    fixes, given = gps(truth) | {"sigma": 3}, as_reconstructed(truth)
+    fixes["position"][:, 2] += np.repeat(heights, 8)
+    with refused(field="camera_priors", saying="heights jump between 3 levels"):
+        geomd.bundle_adjust(bundle=given, camera_priors=fixes)
+    answer = geomd.bundle_adjust(bundle=given, camera_priors=fixes, control=control(truth=truth))
+    assert worst_miss(answer, truth) < 1 and answer.summary["rejected"]["priors"] == list(range(8, 24))
+
+
+def test_small_jumps_between_three_flights_are_warned_of(geomd):
+    truth = flight(4, 6, points=400)
+    fixes = gps(truth, sigma=0.02)
+    fixes["position"][:, 2] += np.repeat([0, 0.7, 1.4], 8)
+    answer = geomd.bundle_adjust(bundle=moved(truth, Rotation.identity(), 0.07), camera_priors=fixes)
+    span = re.search(r"heights jump between 3 levels that span (.*?),", answer.summary["warnings"][0])[1]
+    assert float(span) == pytest.approx(1.4, abs=0.05)
+
+
+@pytest.mark.parametrize("cause", ["jumps", "drift", "hillside", "three altitudes"])
+def test_a_tilt_that_only_the_cameras_show_is_warned_of(geomd, cause):
+    """In the last two, the drone really flew at those heights."""
+    truth = flight(4, 6, points=400)
+    rise = np.repeat([0, 8, 16], 8) if cause in ("jumps", "three altitudes") else 0.15 * centres(truth)[:, 0]
+    is_false = cause in ("jumps", "drift")
+    fixes = gps(truth) | {"sigma": 3}
+    fixes["position"][:, 2] += rise
+    flown = centres(truth) + np.outer(rise, [0, 0, not is_false])
+    given = as_reconstructed(bundles.with_poses(truth, Rotation.from_rotvec(truth["poses"][:, :3]), flown))
+    warnings = str(geomd.bundle_adjust(bundle=given, camera_priors=fixes, max_iterations=0).summary["warnings"])
+    assert ("the cameras lean with them" in warnings) == is_false and "levels" not in warnings
 
 
 def test_halves_that_jump_apart_need_control(geomd):

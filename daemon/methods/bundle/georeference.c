@@ -11,6 +11,7 @@
 #include "daemon/methods/bundle/georeference.h"
 
 #include "daemon/engine/poses.h"
+#include "daemon/methods/bundle/fix_heights.h"
 
 enum { TRIPLES = 200, SCORED_PAIRS = 128, REFINEMENTS = 12, GROUND_SAMPLES = 512, JUMP_TRIALS = 64, LEAST_JUMPED = 3 };
 
@@ -205,25 +206,6 @@ static Fit fit_mirror_image(const Pairs *pairs)
 
 /* ---- Lines and planes ---- */
 
-/* A symmetric matrix's eigenvector of the greatest eigenvalue, by squaring it again and again. */
-static DVec3 main_axis(Affine matrix)
-{
-    for (int round = 0; round < 12; round++) {
-        double trace = matrix.m[0][0] + matrix.m[1][1] + matrix.m[2][2];
-        Affine shrink = affine_scale_shift(trace > 0 ? 1 / trace : 0, dvec3(0, 0, 0)),
-               scaled = affine_compose(&shrink, &matrix);
-        matrix = affine_compose(&scaled, &scaled);
-    }
-    int best = matrix.m[1][1] > matrix.m[0][0];
-    return dvec3_unit(affine_row(&matrix, matrix.m[2][2] > matrix.m[best][best] ? 2 : best));
-}
-
-static void add_outer(Affine *sum, DVec3 v, double weight)
-{
-    for (int entry = 0; entry < 9; entry++)
-        sum->m[entry / 3][entry % 3] += weight * dvec3_at(v, entry / 3) * dvec3_at(v, entry % 3);
-}
-
 static DVec3 across(DVec3 v, DVec3 axis)
 {
     return dvec3_add_scaled(v, axis, -dvec3_dot(v, axis));
@@ -330,6 +312,13 @@ static DVec3 find_down(const Pairs *pairs, const Object *bundle, const Fit *fit,
      */
     DVec3 ground = toward_flat_ground(pairs, bundle, axis);
     return dvec3_scale(ground, is_plausible_down(pairs, ground) && dvec3_dot(ground, pairs->image_down) > 0.35);
+}
+
+/* Up is z, but in coordinates about the Earth's centre. */
+static DVec3 find_up(const Pairs *pairs)
+{
+    DVec3 at = pairs->pairs[pairs->counts[CONTROL] ? CONTROL : PRIORS]->to.position;
+    return fabs(dvec3_length(at) - 6.37e6) < 3e4 && fabs(at.z) > 2e4 ? dvec3_unit(at) : dvec3(0, 0, 1);
 }
 
 static const char *leading_field(const Pairs *pairs)
@@ -478,14 +467,49 @@ static int part_at_jump(Pairs *parts, const Fit *as_one, double most, Fit *fit)
     return is_jump && is_clear_jump(parts, fit, lesser) ? lesser : -1;
 }
 
+/* Fills `matches` as fix_heights.h takes them. */
+static void match_heights(const Pairs *pairs, const Fit *fit)
+{
+    for (int i = 0; i < pairs->counts[PRIORS]; i++) {
+        const Pair *pair = &pairs->pairs[PRIORS][i];
+        pairs->matches[i] = (Match){pair_moved(pair, fit, PRIORS), pair->to.position, pair->to.weight.z};
+    }
+}
+
+/* Three or more levels of height, of which none has the majority, cannot be told apart as two parts. With control, the
+ * commonest stays. Flights at several heights seem to have levels if the northing comes first: see check_sides. */
+static Status check_levels(const Pairs *fixes, const Fit *as_one, bool has_control, json_t *warnings,
+                           Georeference *found, bool *has_levels)
+{
+    double spread = as_one->similarity.scale * fixes->spread;
+    match_heights(fixes, as_one);
+    HeightLevels levels =
+        find_height_levels(fixes->matches, fixes->count, find_up(fixes), ROUGHNESS * spread, fixes->numbers);
+    *has_levels = levels.count >= 3 && levels.most_fixes < (1 - MOST_JUMPED) * fixes->count &&
+                  (has_control || as_one->score <= 2 * fit_mirror_image(fixes).score + 0.3);
+    if (!*has_levels)
+        return STATUS_OK;
+    if (!has_control)
+        return report_height_levels(&levels, fixes->pairs[PRIORS][levels.largest_jump].entry, IN_PLACE * spread,
+                                    warnings);
+    found->jump = dvec3_scale(find_up(fixes), levels.nearest);
+    for (int i = 0; i < fixes->count; i++)
+        found->jumped[fixes->pairs[PRIORS][i].entry] = fixes->numbers[i] != levels.commonest;
+    return STATUS_OK;
+}
+
 /* Flags the fixes that jump, and leaves their list in disorder. It looks first for a majority that fits within its
  * sigma, since then the rest may have jumped in several ways. */
-static Status find_jump(const Pairs *pairs, Georeference *found)
+static Status find_jump(const Pairs *pairs, json_t *warnings, Georeference *found)
 {
     Pairs parts = fixes_alone(pairs);
     if (parts.count <= 2 * LEAST_JUMPED || !pairs->survey->groups[PRIORS].has_heights)
         return STATUS_OK;
     Fit as_one = fit_robustly(&parts), fit;
+    bool has_levels;
+    TRY(check_levels(&parts, &as_one, pairs->counts[CONTROL] >= 3, warnings, found, &has_levels));
+    if (has_levels)
+        return STATUS_OK;
     parts.pairs[0] = parts.pairs[PRIORS];
     int lesser = part_at_jump(&parts, &as_one, CLOSE_SQUARE, &fit);
     if (lesser < 0)
@@ -677,13 +701,6 @@ static bool checks_are_in_place(const Pairs *pairs)
     return false;
 }
 
-/* Up is z, but in coordinates about the Earth's centre. */
-static DVec3 find_up(const Pairs *pairs)
-{
-    DVec3 at = pairs->pairs[pairs->counts[CONTROL] ? CONTROL : PRIORS]->to.position;
-    return fabs(dvec3_length(at) - 6.37e6) < 3e4 && fabs(at.z) > 2e4 ? dvec3_unit(at) : dvec3(0, 0, 1);
-}
-
 static Status fit_pairs(Pairs *pairs, const Object *bundle, bool is_in_place, json_t *warnings, Fit *fit,
                         DVec3 *held_turn)
 {
@@ -725,6 +742,10 @@ static Status fit_pairs(Pairs *pairs, const Object *bundle, bool is_in_place, js
              "The positions lie on one line, so the turn about it was taken from the way that the cameras look.");
     if (dvec3_length(*held_turn) == 0)
         TRY_FIELD(leading_field(pairs), check_sides(pairs, fit, is_in_place));
+    match_heights(pairs, fit);
+    if (pairs->counts[CONTROL] < 3)
+        warn_of_lean(pairs->matches, pairs->counts[PRIORS], pairs->up, rotate(&fit->similarity.rotation, pairs->view),
+                     line.turn, warnings);
     return check_groups(pairs, fit);
 }
 
@@ -753,7 +774,7 @@ Status georeference(Arena *arena, const Survey *survey, const Cameras *cameras, 
     if (is_held && leading == CONTROL)
         center_group(&pairs, PRIORS, 1, &fit);
     else if (!is_held)
-        TRY(find_jump(&pairs, found));
+        TRY(find_jump(&pairs, warnings, found));
     list_pairs(&pairs, left_out, false);
     found->count = with_rays;
     bool is_short = pairs.count < 3 && with_rays > pairs.count;

@@ -482,8 +482,8 @@ void ground_summarize(const Ground *ground, const Problem *problem, const Misses
     json_object_set_new(summary, "rejected", json_object());
     DVec3 jump = ground->start.jump;
     if (dvec3_length(jump) > 0)
-        warn(warnings, "Some fixes jump together by about %.3g, %.3g, %.3g from the majority, and were left out.",
-             jump.x, jump.y, jump.z);
+        warn(warnings, "Some fixes jump together by about %.3g, %.3g, %.3g from the rest, and were left out.", jump.x,
+             jump.y, jump.z);
     for (int group = 0; group < SURVEY_GROUPS; group++) {
         summarize_group(ground, problem, group, summary, warnings);
         double widening = ground->variance_factors[group];
