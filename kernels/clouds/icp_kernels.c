@@ -1,3 +1,4 @@
+#include "kernels/backend/run_kernel.h"
 #include "kernels/clouds/icp.h"
 #include "kernels/clouds/pseudonormal.h"
 
@@ -126,17 +127,11 @@ KERNEL(icp_match_sample, args, item)
     args->matches[item] = match;
 }
 
-KERNEL(icp_match, args, item)
+/* `found` is what is nearest to the moved point within `reach`, whichever way it faces. */
+DEVICE Match match_target(const IcpArgs *args, Match match, Vec3 normal, float reach, Candidate found)
 {
-    const Pose *pose = &args->poses[(uint32_t)item / (uint32_t)args->count];
     const IcpTarget *target = &args->target;
     const NearestTree *tree = &target->tree;
-    Vec3 normal;
-    Match match = move_point(args, pose, (uint32_t)item % (uint32_t)args->count, &normal);
-    /* The reach is measured to the surface, which lies between a cloud's points. */
-    float reach = min_f(ICP_REACH * pose->scale + target->gap_between_points, args->max_distance);
-
-    Candidate found = nearest_within(tree, match.at, reach * reach);
     if (found.position == NO_PRIMITIVE && args->far_reach > reach) {
         match_sample(&args->sample, args->rule, normal, args->far_reach, &match);
         match.gap = fabsf(match.gap) < reach ? copysignf(reach, match.gap) : match.gap;
@@ -165,7 +160,28 @@ KERNEL(icp_match, args, item)
         found = nearest_facing(tree, &target->normals, match.at, normal, FACING_COSINE, limit, NO_PRIMITIVE);
     }
     match.doubt = isnan(match.doubt + match.gap) ? fabsf(match.gap) : match.doubt;
-    args->matches[item] = match;
+    return match;
+}
+
+RUN_KERNEL(icp_match, args, first, count, NEAREST_RUN)
+{
+    Match matches[NEAREST_RUN];
+    Vec3 normals[NEAREST_RUN];
+    float reaches[NEAREST_RUN];
+    SearchBall balls[NEAREST_RUN] = {{{0, 0, 0}, 0}};
+    Candidate found[NEAREST_RUN];
+    for (int i = 0; i < count; i++) {
+        uint32_t item = (uint32_t)(first + i);
+        const Pose *pose = &args->poses[item / (uint32_t)args->count];
+        matches[i] = move_point(args, pose, item % (uint32_t)args->count, &normals[i]);
+        /* The reach is measured to the surface, which lies between a cloud's points. */
+        reaches[i] = min_f(ICP_REACH * pose->scale + args->target.gap_between_points, args->max_distance);
+        balls[i].point = matches[i].at;
+        balls[i].limit = reaches[i] * reaches[i];
+    }
+    nearest_within_each(&args->target.tree, balls, count, found);
+    for (int i = 0; i < count; i++)
+        args->matches[first + i] = match_target(args, matches[i], normals[i], reaches[i], found[i]);
 }
 
 /* Each thread takes its own run of the matches, so the sums have a fixed order. */

@@ -17,13 +17,19 @@ typedef struct {
     uint8_t alike;  /* those of them whose normal is much the same */
 } Neighborhood;
 
-/* Over the tree's points. */
+/* `count` of a cloud's points, taken evenly along its tree's order. */
 typedef struct {
     NearestTree tree;
-    int64_t first;
     Positions normals;
     bool is_flat;
-    Neighborhood *by_index;
+    int64_t count;
+} CloudSample;
+
+typedef struct {
+    CloudSample sample;
+    int64_t first; /* of a launch */
+    bool by_index; /* or else in the order of the sample */
+    Neighborhood *neighborhoods;
 } NeighborhoodsArgs;
 KERNEL_DECLARE(measure_neighborhoods, NeighborhoodsArgs);
 
@@ -32,11 +38,8 @@ typedef struct {
     Vec3 at, normal;
 } Surfel;
 
-/* Takes `count` points, evenly along the tree's order. */
 typedef struct {
-    NeighborhoodsArgs cloud;
-    int64_t count;
+    CloudSample sample;
     Surfel *surfels;
-    Neighborhood *neighborhoods;
 } GatherSurfelsArgs;
 KERNEL_DECLARE(gather_surfels, GatherSurfelsArgs);

@@ -2,9 +2,14 @@
 #include "kernels/math/principal_axes.h"
 #include "kernels/query/nearest/k_nearest.h"
 
-DEVICE Vec3 normal_at(const NeighborhoodsArgs *args, const Corner *point)
+DEVICE const Corner *sampled_point(const CloudSample *sample, int64_t i)
 {
-    Vec3 normal = vec3_from(dvec3_unit(positions_get(args->normals, primitive_index(point))));
+    return &sample->tree.primitives[i * sample->tree.count / sample->count];
+}
+
+DEVICE Vec3 normal_at(const CloudSample *sample, const Corner *point)
+{
+    Vec3 normal = vec3_from(dvec3_unit(positions_get(sample->normals, primitive_index(point))));
     return vec3_is_finite(normal) ? normal : vec3(0, 0, 0);
 }
 
@@ -21,21 +26,16 @@ DEVICE float roughness_of(const PointSums *sums, bool is_flat)
     return sqrtf(max_f(squares * spread_along(covariance, axes.z), 0) / max_f(sums->count - (is_flat ? 2 : 3), 1));
 }
 
-KERNEL(measure_neighborhoods, args, item)
+DEVICE Neighborhood neighborhood_of(const CloudSample *sample, const Corner *point, const Neighbors *neighbors)
 {
-    const Corner *point = &args->tree.primitives[args->first + item];
-    uint64_t entries[OWN_NEIGHBORS];
-    Neighbors neighbors = neighbors_of(&args->tree, point->at, entries, neighborhood_points(args->is_flat));
-    k_nearest(&neighbors);
-
-    Neighborhood found = {sqrtf(neighbor_distance_squared(&neighbors, 0)), 0, 0, 0, 0};
-    Vec3 normal = normal_at(args, point);
+    Neighborhood found = {sqrtf(neighbor_distance_squared(neighbors, neighbors->count - 1)), 0, 0, 0, 0};
+    Vec3 normal = normal_at(sample, point);
     PointSums sums;
     memset(&sums, 0, sizeof sums);
-    for (int entry = 0; entry < neighbors.count; entry++) {
-        const Corner *other = &args->tree.primitives[neighbor_position(&neighbors, entry)];
+    for (int entry = 0; entry < neighbors->count; entry++) {
+        const Corner *other = &sample->tree.primitives[neighbor_position(neighbors, entry)];
         Vec3 gap = vec3_sub(other->at, point->at);
-        float cosine = vec3_dot(normal, normal_at(args, other));
+        float cosine = vec3_dot(normal, normal_at(sample, other));
         bool is_beside = fabsf(vec3_dot(gap, normal)) < 0.3f * vec3_length(gap);
         found.count += vec3_dot(gap, gap) > 0;
         found.beside += is_beside;
@@ -43,14 +43,35 @@ KERNEL(measure_neighborhoods, args, item)
         if (is_beside || cosine > -0.5f) /* not the other side of a thin wall */
             point_sums_add(&sums, gap);
     }
-    found.roughness = roughness_of(&sums, args->is_flat);
-    args->by_index[primitive_index(point)] = found;
+    found.roughness = roughness_of(&sums, sample->is_flat);
+    return found;
+}
+
+RUN_KERNEL(measure_neighborhoods, args, first, count, PACKET_SITES)
+{
+    const CloudSample *sample = &args->sample;
+    const Corner *points[PACKET_SITES];
+    SitePacket packet;
+    const float margins[PACKET_SITES] = {0};
+    for (int lane = 0; lane < PACKET_SITES; lane++) {
+        points[lane] = sampled_point(sample, args->first + first + min_i(lane, count - 1));
+        packet_set(&packet, lane, points[lane]->at, NO_LIMIT);
+    }
+    int k = neighborhood_points(sample->is_flat);
+    ListedPositions listed;
+    Shortlists lists = find_shortlists(&sample->tree, packet, margins, k, listed);
+    for (int lane = 0; lane < count; lane++) {
+        uint64_t entries[OWN_NEIGHBORS];
+        Neighbors neighbors = neighbors_of(&sample->tree, points[lane]->at, entries, k);
+        k_nearest(&neighbors, &lists, listed, lane);
+        int64_t place = args->by_index ? primitive_index(points[lane]) : args->first + first + lane;
+        args->neighborhoods[place] = neighborhood_of(sample, points[lane], &neighbors);
+    }
 }
 
 KERNEL(gather_surfels, args, i)
 {
-    const Corner *point = &args->cloud.tree.primitives[i * args->cloud.tree.count / args->count];
-    Surfel surfel = {point->at, normal_at(&args->cloud, point)};
+    const Corner *point = sampled_point(&args->sample, i);
+    Surfel surfel = {point->at, normal_at(&args->sample, point)};
     args->surfels[i] = surfel;
-    args->neighborhoods[i] = args->cloud.by_index[primitive_index(point)];
 }

@@ -25,19 +25,6 @@ typedef struct {
     float *means; /* by index, in local lengths */
 } MeanDistancesArgs;
 KERNEL_DECLARE(mean_neighbor_distances, MeanDistancesArgs);
-KERNEL_DECLARE(mean_neighbor_distances_in_runs, MeanDistancesArgs); /* on the CPU, for up to OWN_NEIGHBORS */
-
-DEVICE float mean_neighbor_distance(const MeanDistancesArgs *args, int64_t thread)
-{
-    uint64_t own[OWN_NEIGHBORS];
-    Neighbors neighbors = neighbors_of(&args->tree, args->tree.primitives[args->first + thread].at,
-                                       neighbor_entries(own, args->heaps, thread, args->k), args->k);
-    k_nearest(&neighbors);
-    float sum = 0;
-    for (int entry = 0; entry < neighbors.count; entry++)
-        sum += sqrtf(neighbor_distance_squared(&neighbors, entry));
-    return sum / (float)max_i(neighbors.count - 1, 1);
-}
 
 /* How many threads of a search for k neighbours go into one launch. */
 PORTABLE int64_t neighbor_batch(const Tuning *tuning, int64_t count, int k)

@@ -32,13 +32,13 @@ DEVICE Fit fit_plane(const PointSums *sums, int dimensions)
     return fit;
 }
 
-/* Writes the nearest `count` neighbours as the links from `first` on. Where there are fewer, other links stay. */
-DEVICE void write_links(const NormalGraph *graph, size_t position, Neighbors *neighbors, int first, int count)
+/* Writes the nearest `most` neighbours as the links from `first` on, the farthest first. Where there are fewer, other
+ * links stay. */
+DEVICE void write_links(const NormalGraph *graph, size_t position, const Neighbors *neighbors, int first, int most)
 {
-    while (count > 0 && neighbors->count > count)
-        neighbors_drop_farthest(neighbors);
-    for (int link = 0; link < min_i(count, neighbors->count); link++)
-        graph->links[(size_t)(first + link) * graph->tree.count + position] = neighbor_position(neighbors, link);
+    for (int link = 0, count = min_i(most, neighbors->count); link < count; link++)
+        graph->links[(size_t)(first + link) * graph->tree.count + position] =
+            neighbor_position(neighbors, count - 1 - link);
 }
 
 /* A line leaves the plane free to turn about it, so as many points again are taken from beside it. They get half of
@@ -46,7 +46,7 @@ DEVICE void write_links(const NormalGraph *graph, size_t position, Neighbors *ne
 DEVICE Fit fit_across_lines(const NormalGraph *graph, size_t position, Neighbors *neighbors, PointSums *sums,
                             Vec3 along)
 {
-    float reach = neighbor_distance_squared(neighbors, 0);
+    float reach = neighbor_distance_squared(neighbors, neighbors->count - 1);
     int half = graph->link_count / 2;
     write_links(graph, position, neighbors, half, graph->link_count - half);
     neighbors->count = 0;
@@ -56,31 +56,39 @@ DEVICE Fit fit_across_lines(const NormalGraph *graph, size_t position, Neighbors
     return fit_plane(sums, 3);
 }
 
-KERNEL(fit_planes, args, i)
+DEVICE void fit_point(const FitPlanesArgs *args, size_t position, Neighbors *neighbors)
 {
     const NormalGraph *graph = &args->graph;
-    size_t position = args->first + i;
-    Vec3 point = graph->tree.primitives[position].at;
-    int k = args->options.neighbors;
-    uint64_t own[OWN_NEIGHBORS];
-    Neighbors neighbors = neighbors_of(&graph->tree, point, neighbor_entries(own, args->heaps, i, k), k);
-    k_nearest(&neighbors);
-
     PointSums sums;
     memset(&sums, 0, sizeof sums);
-    add_neighbors(&sums, &neighbors);
+    add_neighbors(&sums, neighbors);
     Fit fit = fit_plane(&sums, args->options.dimensions);
-    bool coincide = neighbor_distance_squared(&neighbors, 0) == 0;
-    write_links(graph, position, &neighbors, 0, graph->link_count);
-    if (coincide)
+    write_links(graph, position, neighbors, 0, graph->link_count);
+    if (neighbor_distance_squared(neighbors, neighbors->count - 1) == 0)
         fit.plane.normal = vec3(NAN, NAN, NAN);
     else if (fit.roundness < args->least_roundness)
-        fit = fit_across_lines(graph, position, &neighbors, &sums, fit.along);
+        fit = fit_across_lines(graph, position, neighbors, &sums, fit.along);
 
     if (args->options.facing == FACING_VIEWPOINT &&
-        vec3_dot(fit.plane.normal, vec3_sub(args->options.viewpoint, point)) < 0)
+        vec3_dot(fit.plane.normal, vec3_sub(args->options.viewpoint, neighbors->point)) < 0)
         fit.plane.normal = vec3_scale(fit.plane.normal, -1);
     graph->planes[position] = fit.plane;
+}
+
+RUN_KERNEL(fit_planes, args, first, count, PACKET_SITES)
+{
+    const NearestTree *tree = &args->graph.tree;
+    int k = args->options.neighbors;
+    ListedPositions listed;
+    Shortlists lists = find_own_shortlists(tree, args->first + first, count, k, listed);
+    for (int lane = 0; lane < count; lane++) {
+        size_t position = args->first + first + lane;
+        uint64_t own[OWN_NEIGHBORS];
+        Neighbors neighbors =
+            neighbors_of(tree, tree->primitives[position].at, neighbor_entries(own, args->heaps, first + lane, k), k);
+        k_nearest(&neighbors, &lists, listed, lane);
+        fit_point(args, position, &neighbors);
+    }
 }
 
 KERNEL(scatter_normals, args, position)

@@ -36,11 +36,8 @@ static Status vote(Compute *compute, PairArgs *args, int ballots, uint64_t *winn
     TRY(DEVICE_NEW(compute, "winners", ballots, &args->winners));
     compute_fill(compute, args->winners, 0, (size_t)ballots * sizeof *winners);
     for (; args->first_ballot < ballots; args->first_ballot += BATCH_BALLOTS) {
-        int64_t batch = min_i(BATCH_BALLOTS, ballots - args->first_ballot);
         TRY(compute_progress(compute, 0));
-        compute_fill(compute, args->votes, 0, (size_t)(batch * points * PAIR_TURNS) * sizeof *args->votes);
-        LAUNCH(compute, cast_votes, batch * args->problem.scan_count, args);
-        LAUNCH(compute, find_winners, batch * points, args);
+        LAUNCH(compute, hold_ballots, min_i(BATCH_BALLOTS, ballots - args->first_ballot), args);
     }
     return compute_download(compute, winners, args->winners, (size_t)ballots * sizeof *winners);
 }

@@ -44,5 +44,4 @@ typedef struct {
 } PairArgs;
 KERNEL_DECLARE(describe_pairs, PairArgs); /* over the target's pairs */
 KERNEL_DECLARE(find_features, PairArgs);  /* over the features, and one more */
-KERNEL_DECLARE(cast_votes, PairArgs);     /* over [ballots, scan points] */
-KERNEL_DECLARE(find_winners, PairArgs);   /* over [ballots, target points] */
+KERNEL_DECLARE(hold_ballots, PairArgs);   /* over a batch of ballots */

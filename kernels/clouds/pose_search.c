@@ -178,35 +178,46 @@ static Status stand_in(Search *search, const Surfel *points, int count)
 
 /* ---- Judging a pose ---- */
 
-static Status count_free_motions(Search *search, Pose pose, PoseFound *found)
+/* Rounds use the whole scan, table and all, until `icp.args` is set back to what this returns. */
+static IcpArgs begin_judging(Search *search)
+{
+    IcpArgs before = search->icp.args;
+    compute_stage(search->compute, "judge");
+    search->icp.args.points = search->scan;
+    search->icp.args.is_coarse = false;
+    /* An open mesh's rims are where it was cut off. */
+    search->icp.args.sample.is_solid = search->problem->target.tree.corners == 3 && search->outward != 0;
+    return before;
+}
+
+static Status count_free_motions(Search *search, Pose pose, int *count)
 {
     const PoseProblem *problem = search->problem;
     double stiffness[6];
+    IcpArgs before = begin_judging(search);
     pose.scale = (float)problem->inlier_distance;
     search->icp.args.rule = NORMALS_PARALLEL;
     search->icp.args.count = min_i(JUDGED_POINTS, problem->scan.count);
     TRY(icp_stiffness(&search->icp, &pose, stiffness));
+    search->icp.args = before;
     /* Noise tilts a cloud's normals, which then seem to hold every motion a little. */
     double gap = problem->target.gap_between_points, tilt = gap > 0 ? 0.35 * problem->noise / gap : 0;
     double least = LEAST_STIFFNESS + fmin(tilt * tilt, 0.02);
-    found->unconstrained = 0;
+    *count = 0;
     for (int i = 0; i < (problem->is_flat ? 3 : 6); i++)
-        found->unconstrained += stiffness[i] < least;
+        *count += stiffness[i] < least;
     return STATUS_OK;
 }
 
-/* By the first `points` of the scan. */
+/* By the first `points` of the scan. It does not count the free motions. */
 static Status judge(Search *search, const Pose *pose, int points, bool is_last, PoseFound *found)
 {
     const PoseProblem *problem = search->problem;
     double widest = fmax(MOST_FORM_ERROR * search->size, 3 * problem->noise), squares = 0;
     int count = min_i(points, problem->scan.count);
-    compute_stage(search->compute, "judge");
     double spacing = problem->scan_spacing * pow((double)problem->scan.count / count, problem->is_flat ? 1 : 0.5);
     float outward = problem->target.tree.corners == 3 ? search->outward : 0;
-    IcpArgs before = search->icp.args;
-    search->icp.args.points = search->scan;
-    search->icp.args.sample.is_solid = outward != 0; /* an open mesh's rims are where it was cut off */
+    IcpArgs before = begin_judging(search);
     search->icp.args.far_reach = (float)fmin(fmax(4 * widest, search->size / 8), before.max_distance);
     double near = fmax(fmax(widest, problem->inlier_distance), fmin(LINK_SPACINGS * spacing, 4 * widest));
     TRY(match_all(search, *pose, count, near * 1.001, search->matches));
@@ -237,9 +248,7 @@ static Status judge(Search *search, const Pose *pose, int points, bool is_last, 
     if (is_last && evidence.is_part)
         found->table = find_wide_table(&evidence);
     found->is_plane = fits_one_plane(&evidence);
-    search->icp.args.far_reach = 0;
     compute_stage(search->compute, "judge");
-    TRY(count_free_motions(search, *pose, found));
     search->icp.args = before;
     /* Any flat face fits any table. */
     if (found->is_plane && !found->stayed && (double)found->inliers < 0.9 * count)
@@ -337,11 +346,14 @@ static Status refine_given(Search *search, Choice *choice)
 }
 
 /* No search can better it. Two scans may overlap far more in a wrong pose, by their floors alone. */
-static bool is_settled(const Search *search, const PoseFound *found)
+static Status is_settled(Search *search, const Choice *choice, bool *answer)
 {
-    int judged = min_i(JUDGED_POINTS, search->problem->scan.count);
-    bool holds_a_scan = search->problem->target.tree.corners == 1 && found->unconstrained == 0;
-    return found->is_fit && found->stayed && (holds_a_scan || (double)found->inliers >= 0.999 * judged);
+    const PoseFound *found = &choice->found;
+    int judged = min_i(JUDGED_POINTS, search->problem->scan.count), free_motions = -1;
+    if (found->is_fit && found->stayed && search->problem->target.tree.corners == 1)
+        TRY(count_free_motions(search, choice->pose, &free_motions));
+    *answer = found->is_fit && found->stayed && (free_motions == 0 || (double)found->inliers >= 0.999 * judged);
+    return STATUS_OK;
 }
 
 /* ---- Guesses ---- */
@@ -656,7 +668,10 @@ static Status search_everywhere(Search *search, Choice *choice)
     if (choice->found.is_fit && distance_between(&choice->pose, &search->problem->given) < search->size / 4)
         return replace_given(search, &best, choice);
     *choice = best;
-    return best.found.is_fit && best.found.unconstrained == 0 ? find_ambiguity(search, choice) : STATUS_OK;
+    int free_motions = -1;
+    if (best.found.is_fit)
+        TRY(count_free_motions(search, best.pose, &free_motions));
+    return free_motions == 0 ? find_ambiguity(search, choice) : STATUS_OK;
 }
 
 /* ---- The last refinement ---- */
@@ -725,10 +740,12 @@ Status pose_find(Compute *compute, const PoseProblem *problem, PoseFound *found)
     int64_t iterations = 0;
     bool converged = false;
     if (problem->max_iterations > 0) {
+        bool needs_no_search;
         TRY(refine_given(&search, &choice));
+        TRY(is_settled(&search, &choice, &needs_no_search));
         search.icp.args.max_distance = INFINITY;
         compute_progress_span(compute, 0.3, 1);
-        if (problem->searches && problem->scan.count >= LEAST_POINTS && !is_settled(&search, &choice.found))
+        if (problem->searches && problem->scan.count >= LEAST_POINTS && !needs_no_search)
             TRY(search_everywhere(&search, &choice));
         search.icp.args.max_distance = max_distance;
         compute_progress_span(compute, 0.8, 1);
@@ -736,6 +753,7 @@ Status pose_find(Compute *compute, const PoseProblem *problem, PoseFound *found)
         TRY(polish(&search, &choice.pose, &iterations, &converged));
     }
     TRY(judge(&search, &choice.pose, problem->scan.count, true, found));
+    TRY(count_free_motions(&search, choice.pose, &found->unconstrained));
     found->iterations = iterations;
     found->converged = converged;
     found->is_ambiguous = choice.found.is_ambiguous;

@@ -34,6 +34,30 @@ def test_ties_go_to_the_lowest_index(geomd, k):
     np.testing.assert_array_equal(geomd.neighbors(target=target, at=sites, k=k)["index"], ranked(target, sites, k))
 
 
+@pytest.mark.parametrize("k", [2, 17, 18, 32])
+@pytest.mark.parametrize("jitter", [0, 1e-9, 1e-5])
+def test_a_lattice_has_few_or_many_near_ties_for_the_last_place(geomd, k, jitter):
+    rng = np.random.default_rng(k)
+    lattice = rng.permutation(np.indices((12, 12, 6)).reshape(3, -1).T)
+    target, sites = lattice + rng.normal(0, jitter, lattice.shape), rng.integers(-6, 28, (300, 3)) / 2
+    np.testing.assert_array_equal(geomd.neighbors(target=target, at=sites, k=k)["index"], ranked(target, sites, k))
+
+
+def test_sites_that_lie_far_apart_or_equally_near_to_all(geomd):
+    rng = np.random.default_rng(0)
+    sphere = rng.normal(size=(20_000, 3))
+    sphere /= np.linalg.norm(sphere, axis=1, keepdims=True) * rng.uniform(1, 1.002, (len(sphere), 1))
+    sites = np.r_[rng.normal(size=(40, 3)), sphere[:40], np.zeros((1, 3))]
+    np.testing.assert_array_equal(geomd.neighbors(target=sphere, at=sites, k=8)["index"], ranked(sphere, sites, 8))
+
+
+def test_heaps_of_copies_among_scattered_points(geomd):
+    rng = np.random.default_rng(0)
+    target = rng.permutation(np.r_[rng.random((1500, 3)), rng.random((150, 3)).repeat(12, axis=0)])
+    sites = rng.random((1000, 3))
+    np.testing.assert_array_equal(geomd.neighbors(target=target, at=sites, k=3)["index"], ranked(target, sites, 3))
+
+
 def test_a_heap_of_copies_is_not_searched_whole(geomd):
     target = np.r_[np.random.default_rng(0).random((100, 3)), np.full((100_000, 3), 2.0)]
     assert (geomd.neighbors(target=target, at=target, k=3)["index"][100:] == [100, 101, 102]).all()

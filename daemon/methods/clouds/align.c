@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-enum { SCAN_SAMPLE = 1 << 15, TARGET_SAMPLE = 1 << 14, FEW_VERTICES = 2000, FEW_POINTS = 32 };
+enum { SCAN_SAMPLE = 1 << 15, TARGET_SAMPLE = 1 << 14, TEXTURE_SAMPLE = 1024, FEW_VERTICES = 2000, FEW_POINTS = 32 };
 
 typedef struct {
     NormalsRecipe target;
@@ -103,7 +103,7 @@ static size_t sample_bytes(const Job *job, const Prepared *prepared, int64_t cou
 {
     NearestTreeBytes tree = nearest_tree_bytes(count, 1, false);
     NormalsOptions options = normals_options(prepared);
-    return (size_t)count * (2 * sizeof(Surfel) + 2 * sizeof(Neighborhood)) +
+    return (size_t)count * (2 * sizeof(Surfel) + sizeof(Neighborhood)) +
            max_size(max_size(tree.beginning, tree.finishing),
                     tree.held + normals_scratch_bytes(job->tuning, count, &options));
 }
@@ -176,26 +176,24 @@ static Status upload_vectors(Compute *compute, Surfels surfels, bool normals, Ve
 
 static Status measure_neighborhoods(Compute *compute, NeighborhoodsArgs args)
 {
-    for (int64_t batch = compute->tuning->searched_sites; args.first < args.tree.count; args.first += batch) {
+    for (int64_t batch = compute->tuning->searched_sites; args.first < args.sample.count; args.first += batch) {
         TRY(compute_progress(compute, 0));
-        LAUNCH(compute, measure_neighborhoods, min_i64(batch, args.tree.count - args.first), &args);
+        LAUNCH(compute, measure_neighborhoods, min_i64(batch, args.sample.count - args.first), &args);
     }
     return STATUS_OK;
 }
 
 /* The points must lie within [-1, 1]³. */
-static Status open_sample(Compute *compute, Surfels surfels, bool is_flat, NeighborhoodsArgs *cloud)
+static Status open_sample(Compute *compute, Surfels surfels, bool is_flat, CloudSample *cloud)
 {
     Vec3 *points, *normals;
     Bvh bvh;
     TRY(upload_vectors(compute, surfels, false, &points));
     TRY(upload_vectors(compute, surfels, true, &normals));
-    *cloud = (NeighborhoodsArgs){.normals = {normals, false, 3}, .is_flat = is_flat};
+    *cloud = (CloudSample){.normals = {normals, false, 3}, .is_flat = is_flat};
     TRY(nearest_tree_begin(compute, &(Shape){points, NULL, surfels.count, surfels.count, 1}, NULL, COPIES_KEPT, &bvh,
                            &cloud->tree));
-    TRY(nearest_tree_finish(compute, &bvh, &cloud->tree));
-    TRY(DEVICE_NEW(compute, "neighborhoods", surfels.count, &cloud->by_index));
-    return measure_neighborhoods(compute, *cloud);
+    return nearest_tree_finish(compute, &bvh, &cloud->tree);
 }
 
 /* What is usual in a cloud's neighbourhoods. */
@@ -211,14 +209,12 @@ static int compare_floats(const void *one, const void *other)
 }
 
 /* Curvature adds to the roughness, so the noise is told from the smoother places. */
-static Texture texture_of(const Neighborhood *all, int count, bool is_flat)
+static Texture texture_of(const Neighborhood *measured, int taken, bool is_flat)
 {
-    enum { MOST = 1024 };
-    float radii[MOST], roughnesses[MOST];
-    int taken = min_i(count, MOST), neighbors = 0, beside = 0, alike = 0,
-        k = min_i(neighborhood_points(is_flat), count);
+    float radii[TEXTURE_SAMPLE], roughnesses[TEXTURE_SAMPLE];
+    int neighbors = 0, beside = 0, alike = 0, k = min_i(neighborhood_points(is_flat), taken);
     for (int i = 0; i < taken; i++) {
-        const Neighborhood *one = &all[(int64_t)i * count / taken];
+        const Neighborhood *one = &measured[i];
         radii[i] = one->radius;
         roughnesses[i] = one->roughness;
         neighbors += one->count;
@@ -232,22 +228,29 @@ static Texture texture_of(const Neighborhood *all, int count, bool is_flat)
                      beside > 0.4 * neighbors && alike > 0.8 * beside};
 }
 
-/* Fetches `count` of a cloud's points. */
-static Status gather(Compute *compute, const NeighborhoodsArgs *cloud, int count, Surfels *surfels, Texture *texture)
+static Status measure_texture(Compute *compute, CloudSample cloud, Texture *texture)
 {
-    int64_t mark = compute_mark(compute);
-    GatherSurfelsArgs args = {*cloud, count};
-    Neighborhood *neighborhoods;
+    Neighborhood measured[TEXTURE_SAMPLE];
+    cloud.count = min_i64(cloud.tree.count, TEXTURE_SAMPLE);
+    NeighborhoodsArgs args = {cloud};
+    TRY(DEVICE_NEW(compute, "neighborhoods", cloud.count, &args.neighborhoods));
+    TRY(measure_neighborhoods(compute, args));
+    TRY(compute_download(compute, measured, args.neighborhoods, (size_t)cloud.count * sizeof *measured));
+    compute_free(compute, args.neighborhoods);
+    *texture = texture_of(measured, (int)cloud.count, cloud.is_flat);
+    return STATUS_OK;
+}
+
+/* Fetches `count` of a cloud's points. */
+static Status gather(Compute *compute, CloudSample cloud, int count, Surfels *surfels)
+{
+    cloud.count = surfels->count = count;
+    GatherSurfelsArgs args = {cloud};
     TRY(DEVICE_NEW(compute, "sample", count, &args.surfels));
-    TRY(DEVICE_NEW(compute, "neighborhoods", count, &args.neighborhoods));
     LAUNCH(compute, gather_surfels, count, &args);
-    surfels->count = count;
     TRY(ARENA_NEW(&compute->arena, count, &surfels->items));
-    TRY(ARENA_NEW(&compute->arena, count, &neighborhoods));
     TRY(compute_download(compute, surfels->items, args.surfels, (size_t)count * sizeof(Surfel)));
-    TRY(compute_download(compute, neighborhoods, args.neighborhoods, (size_t)count * sizeof *neighborhoods));
-    compute_free_since(compute, mark);
-    *texture = texture_of(neighborhoods, count, cloud->is_flat);
+    compute_free(compute, args.surfels);
     return STATUS_OK;
 }
 
@@ -260,18 +263,18 @@ static Status open_scan(Compute *compute, const Prepared *prepared, PoseProblem 
     Affine normalizing = affine_normalizing(affine_box(&prepared->guess, box)), back = affine_inverse(&normalizing);
     Affine to_own = affine_compose(&normalizing, &prepared->guess);
     int64_t mark = compute_mark(compute);
-    NeighborhoodsArgs cloud;
+    CloudSample cloud;
     Surfels *scan = &problem->scan;
     TRY(surfels_of(&compute->arena, prepared->sample, &to_own, scan));
     TRY(open_sample(compute, *scan, prepared->is_flat, &cloud));
-    TRY(gather(compute, &cloud, scan->count, scan, texture));
+    TRY(measure_texture(compute, cloud, texture));
     bool has_normals = object_find(prepared->sample, "normals");
     bool keeps_normals = has_normals && (texture->has_sound_normals || scan->count < FEW_POINTS);
     if (!keeps_normals && scan->count >= FEW_POINTS) {
         NormalsOptions options = normals_options(prepared);
         TRY(normals_estimate(compute, &cloud.tree, &options, (Vec3 *)cloud.normals.data));
-        TRY(gather(compute, &cloud, scan->count, scan, &(Texture){0}));
     }
+    TRY(gather(compute, cloud, scan->count, scan));
     compute_free_since(compute, mark);
 
     double scale = target->scale / normalizing.m[0][0];
@@ -284,11 +287,11 @@ static Status open_scan(Compute *compute, const Prepared *prepared, PoseProblem 
 
 static Status build_neighborhoods(Job *job, const void *context, void *value)
 {
-    NeighborhoodsArgs cloud = *(const NeighborhoodsArgs *)context;
+    NeighborhoodsArgs args = {*(const CloudSample *)context, .by_index = true};
     TRY(DEVICE_NEW(job->compute, "neighborhoods", ((const Prepared *)job->prepared)->target.tree.target.count,
-                   &cloud.by_index));
-    *(Neighborhood **)value = cloud.by_index;
-    return measure_neighborhoods(job->compute, cloud);
+                   &args.neighborhoods));
+    *(Neighborhood **)value = args.neighborhoods;
+    return measure_neighborhoods(job->compute, args);
 }
 
 static Status open_cloud_target(Job *job, const Prepared *prepared, PoseProblem *problem, Texture *texture,
@@ -296,21 +299,22 @@ static Status open_cloud_target(Job *job, const Prepared *prepared, PoseProblem 
 {
     const Target *target = &prepared->target.tree.target;
     const Array *given = object_find(target->object, "normals");
-    NeighborhoodsArgs cloud = {.normals = {NULL, false, 3}, .is_flat = prepared->is_flat};
+    CloudSample cloud = {.normals = {NULL, false, 3}, .is_flat = prepared->is_flat};
     TRY(given ? target_normals(job, target, &cloud.normals)
               : cloud_normals(job, &prepared->target, (const Vec3 **)&cloud.normals.data));
     const NearestTree *tree;
     TRY(target_tree(job, &prepared->target.tree, &tree));
     cloud.tree = *tree;
+    cloud.count = tree->count;
     Neighborhood *const *cached;
     CacheKey key = {"neighborhoods", {target->positions, given}, &prepared->is_flat, sizeof prepared->is_flat};
     TRY(cache_derive(job, &key, sizeof *cached, build_neighborhoods, &cloud, &cached));
-    cloud.by_index = *cached;
 
     Surfels *sample = &problem->target_sample;
-    TRY(gather(job->compute, &cloud, (int)min_i64(tree->count, TARGET_SAMPLE), sample, texture));
+    TRY(measure_texture(job->compute, cloud, texture));
+    TRY(gather(job->compute, cloud, (int)min_i64(tree->count, TARGET_SAMPLE), sample));
     problem->target =
-        (IcpTarget){cloud.tree, {cloud.normals, affine_identity()}, cloud.by_index, (float)(0.6 * texture->radius)};
+        (IcpTarget){cloud.tree, {cloud.normals, affine_identity()}, *cached, (float)(0.6 * texture->radius)};
     *spacing = texture->spacing * pow((double)tree->count / sample->count, prepared->is_flat ? 1 : 0.5);
     int kept = 0;
     for (int i = 0; i < sample->count; i++)

@@ -267,15 +267,13 @@ static Status test_outliers(Job *job, const SelectRequest *request, const TreeRe
     int64_t count = cloud->target.count, mark = compute_mark(compute);
     MeanDistancesArgs args = {*tree, (int)request->outliers.neighbors + 1};
     int64_t batch = neighbor_batch(job->tuning, tree->count, args.k);
-    bool in_runs = !job->tuning->has_warps && args.k <= OWN_NEIGHBORS;
-    Kernel *kernel = in_runs ? &kernel_mean_neighbor_distances_in_runs : &kernel_mean_neighbor_distances;
     compute_stage(compute, "outliers");
     TRY(DEVICE_NEW(compute, "mean distances", count, &args.means));
     if (neighbor_heap_bytes(args.k))
         TRY(DEVICE_NEW(compute, "neighbours", batch * args.k, &args.heaps));
     compute_fill(compute, args.means, 0xff, (size_t)count * sizeof *args.means); /* NaN */
     for (; args.first < tree->count; args.first += (uint32_t)batch) {
-        compute_launch(compute, kernel, &args, min_i64(batch, tree->count - args.first));
+        LAUNCH(compute, mean_neighbor_distances, min_i64(batch, tree->count - args.first), &args);
         TRY(compute_wait(compute));
         TRY(compute_progress(compute, 0.9 * args.first / tree->count));
     }

@@ -44,3 +44,17 @@ DEVICE Candidate nearest_within(const NearestTree *tree, Vec3 point, float most_
 {
     return nearest_facing(tree, NULL, point, point, -1, most_squared, NO_PRIMITIVE);
 }
+
+/* The same for the sites of a RUN_KERNEL, which search together. Each ball's limit is its `most_squared`. */
+#ifdef __CUDACC__
+enum { NEAREST_RUN = 1 };
+
+DEVICE void nearest_within_each(const NearestTree *tree, const SearchBall *balls, int count, Candidate *found)
+{
+    *found = nearest_within(tree, balls->point, balls->limit);
+}
+#else
+enum { NEAREST_RUN = 8 * BATCH_SITES };
+
+void nearest_within_each(const NearestTree *tree, const SearchBall *balls, int count, Candidate *found);
+#endif

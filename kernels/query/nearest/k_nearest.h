@@ -1,10 +1,12 @@
-/* The k points of a cloud that are nearest to a point, found by one thread. A tie goes to the lowest index.
+/* The k points of a cloud that are nearest to a point, in order. A tie goes to the lowest index.
  *
- *     uint64_t own[OWN_NEIGHBORS];
+ *     Shortlists lists = find_own_shortlists(tree, first, count, k, listed);       for a packet
+ *     uint64_t own[OWN_NEIGHBORS];                                                 then for each of its lanes
  *     Neighbors neighbors = neighbors_of(tree, point, neighbor_entries(own, heaps, thread, k), k);
- *     k_nearest(&neighbors);
+ *     k_nearest(&neighbors, &lists, listed, lane);
  *
- * The best so far are a max-heap. Once it is full, its first entry, the farthest, is the limit of the traversal.
+ * Usually that only ranks the point's shortlist. A point without one searches the tree alone. The best so far are then
+ * a max-heap. Once it is full, its first entry, the farthest, is the limit of the traversal. It is sorted at the end.
  *
  * k_nearest measures to the tree's float32 points. k_nearest_exact only prunes by those, with a margin for their
  * rounding, and measures to the cloud's own coordinates in float64. */
@@ -12,9 +14,10 @@
 
 #include "kernels/query/nearest/copies.h"
 #include "kernels/query/nearest/nearest.h"
+#include "kernels/query/nearest/shortlist.h"
 
 /* Up to so many neighbours lie in the thread's own memory. More need `heaps`, uint64_t [threads, k]. */
-enum { OWN_NEIGHBORS = 32 };
+enum { OWN_NEIGHBORS = SHORTLIST_MOST_K };
 
 PORTABLE size_t neighbor_heap_bytes(int k)
 {
@@ -64,7 +67,7 @@ DEVICE DVec3 exact_point_at(const ExactPoints *exact, uint32_t index)
     return dvec3_add_scaled(exact->shift, positions_get(exact->given, index), exact->scale);
 }
 
-DEVICE double exact_distance_squared(const Neighbors *heap, uint32_t index)
+DEVICE __attribute__((always_inline)) double exact_distance_squared(const Neighbors *heap, uint32_t index)
 {
     DVec3 gap = dvec3_sub(clamp_far_point(exact_point_at(heap->exact, index)), heap->exact_point);
     return dvec3_dot(gap, gap);
@@ -121,14 +124,31 @@ DEVICE void neighbors_offer(Neighbors *heap, uint64_t entry)
     heap->entries[hole] = entry;
 }
 
-/* NOLINTEND(clang-analyzer-core.*) */
-
-/* Repeating this takes the neighbours out in order, the farthest first. */
-DEVICE void neighbors_drop_farthest(Neighbors *heap)
+/* Turns the heap into a list, the nearest first. */
+DEVICE void neighbors_sort(Neighbors *heap)
 {
-    heap->count--;
-    neighbors_replace_farthest(heap, heap->entries[heap->count]);
+    int count = heap->count;
+    while (heap->count > 1) {
+        uint64_t last = heap->entries[--heap->count];
+        heap->entries[heap->count] = heap->entries[0];
+        neighbors_replace_farthest(heap, last);
+    }
+    heap->count = count;
 }
+
+/* Into such a list. It is quick for entries that come nearly in order. */
+DEVICE void neighbors_insert(Neighbors *list, uint64_t entry)
+{
+    int hole = list->count;
+    for (; hole > 0 && is_nearer_entry(list, entry, list->entries[hole - 1]); hole--)
+        if (hole < list->most)
+            list->entries[hole] = list->entries[hole - 1];
+    if (hole < list->most)
+        list->entries[hole] = entry;
+    list->count = min_i(list->count + 1, list->most);
+}
+
+/* NOLINTEND(clang-analyzer-core.*) */
 
 /* If the first of some copies is no neighbour then none is. */
 DEVICE bool holds_losing_copies(const Obb *obb, const Neighbors *heap)
@@ -146,7 +166,7 @@ DEVICE bool holds_losing_copies(const Obb *obb, const Neighbors *heap)
 DEVICE float distance_to_neighbors_box(const Obb *obb, uint32_t number, const void *query)
 {
     const Neighbors *heap = (const Neighbors *)query;
-    return holds_losing_copies(obb, heap) ? INFINITY : obb_distance_squared(obb, heap->point);
+    return holds_losing_copies(obb, heap) ? INFINITY : obb_remoteness(obb, heap->point);
 }
 
 DEVICE float neighbors_reach_squared(const Neighbors *heap, float until_full)
@@ -154,46 +174,50 @@ DEVICE float neighbors_reach_squared(const Neighbors *heap, float until_full)
     return heap->count == heap->most ? neighbor_distance_squared(heap, 0) : until_full;
 }
 
-/* A bit for each of a leaf's next points, up to 32, that is within the limit. Testing them all first takes no branch,
- * and lets the threads of a warp go on to offer theirs together. `*next` moves on, to TRAVERSAL_ENDED after the last.
- */
-DEVICE uint32_t points_within(const Neighbors *heap, float limit, uint32_t *next)
+DEVICE float squared_distance_to(const Neighbors *heap, uint32_t position)
 {
-    const Corner *points = heap->tree->primitives + *next;
-    uint32_t within = 0;
-    for (int i = 0; i < 32; i++) {
-        Corner point = points[i];
-        within |= (uint32_t)(vec3_distance_squared(point.at, heap->point) <= limit) << i;
-        if (point.tag & LAST_IN_LEAF) {
-            *next = TRAVERSAL_ENDED;
-            return within;
-        }
-    }
-    *next += 32;
-    return within;
+    return vec3_distance_squared(heap->tree->primitives[position].at, heap->point);
 }
 
-DEVICE uint32_t lowest_bit(uint32_t bits)
+/* A PointTest, whose query is a SearchBall. */
+DEVICE bool is_within_ball(Vec3 point, const void *query)
 {
-    return (uint32_t)count_ones_u32(~bits & (bits - 1));
+    const SearchBall *ball = (const SearchBall *)query;
+    return vec3_distance_squared(point, ball->point) <= ball->limit;
+}
+
+DEVICE uint32_t candidates_within(const Neighbors *heap, float limit, uint32_t *next)
+{
+    SearchBall ball = {heap->point, limit};
+    return points_that_pass(heap->tree, is_within_ball, &ball, next);
 }
 
 /* The `position` of each point that was within the limit when its leaf was opened. */
-#define FOR_EACH_CANDIDATE(position, heap, limit)                                                   \
-    FOR_EACH_LEAF (next_, (heap)->tree, distance_to_neighbors_box, heap, limit)                     \
-        while (next_ != TRAVERSAL_ENDED)                                                            \
-            for (uint32_t first_ = next_, bits_ = points_within(heap, limit, &next_), position = 0; \
+#define FOR_EACH_CANDIDATE(position, heap, limit)                                                       \
+    FOR_EACH_LEAF (next_, (heap)->tree, distance_to_neighbors_box, heap, limit)                         \
+        while (next_ != TRAVERSAL_ENDED)                                                                \
+            for (uint32_t first_ = next_, bits_ = candidates_within(heap, limit, &next_), position = 0; \
                  bits_ && (position = first_ + lowest_bit(bits_), true); bits_ &= bits_ - 1)
 
-/* Finds heap->most neighbours, or all the points if there are fewer. */
-DEVICE void k_nearest(Neighbors *heap)
+/* Finds neighbors->most of them, or all the points if there are fewer. */
+DEVICE void k_nearest_unsorted(Neighbors *neighbors, const Shortlists *lists, const ListedPositions listed, int lane)
 {
-    float reach = INFINITY;
-    FOR_EACH_CANDIDATE (position, heap, pruning_limit(reach)) {
-        float squared = vec3_distance_squared(heap->tree->primitives[position].at, heap->point);
-        neighbors_offer(heap, neighbor_entry(squared, position));
-        reach = neighbors_reach_squared(heap, reach);
+    for (int i = 0; i < lists->counts[lane]; i++)
+        neighbors_insert(neighbors, neighbor_entry(squared_distance_to(neighbors, listed[i][lane]), listed[i][lane]));
+    if (lists->counts[lane] != NO_SHORTLIST)
+        return;
+    float reach = lists->limits[lane];
+    FOR_EACH_CANDIDATE (position, neighbors, pruning_limit(reach)) {
+        neighbors_offer(neighbors, neighbor_entry(squared_distance_to(neighbors, position), position));
+        reach = neighbors_reach_squared(neighbors, reach);
     }
+}
+
+DEVICE void k_nearest(Neighbors *neighbors, const Shortlists *lists, const ListedPositions listed, int lane)
+{
+    k_nearest_unsorted(neighbors, lists, listed, lane);
+    if (lists->counts[lane] == NO_SHORTLIST)
+        neighbors_sort(neighbors);
 }
 
 /* ---- Off a line ---- */
@@ -231,6 +255,7 @@ DEVICE void k_nearest_off_line(Neighbors *heap, Vec3 along, float least, float r
                 reach = neighbors_reach_squared(heap, reach);
             }
         }
+    neighbors_sort(heap);
 }
 
 /* ---- Exactly ---- */
@@ -244,19 +269,29 @@ DEVICE void offer_exactly(Neighbors *heap, uint32_t position, uint32_t index, do
         neighbors_offer(heap, neighbor_entry((float)squared, position));
 }
 
-DEVICE float limit_despite_rounding(float squared, float margin)
+DEVICE float rounding_margin(Vec3 point)
 {
-    float reach = sqrtf(squared) + margin;
-    return pruning_limit(reach * reach);
+    return ROUNDING * vec3_length(point);
 }
 
-DEVICE __attribute__((always_inline)) void k_nearest_nearby(Neighbors *heap, double most_squared)
+DEVICE bool is_nearby(Vec3 point)
 {
-    float margin = ROUNDING * vec3_length(heap->point), most = (float)fmin(most_squared, 1e30);
-    float limit = limit_despite_rounding(most, margin);
+    return vec3_dot(point, point) < NEARBY_SQUARED;
+}
+
+/* The limit with which a point's shortlist starts, if nothing beyond `most` is to be found. */
+DEVICE float first_exact_limit(Vec3 point, double most)
+{
+    return is_nearby(point) ? limit_despite_rounding((float)fmin(most * most, (double)NO_LIMIT), rounding_margin(point))
+                            : NOT_SEARCHING;
+}
+
+DEVICE __attribute__((always_inline)) void k_nearest_nearby(Neighbors *heap, float limit, double most_squared)
+{
+    float margin = rounding_margin(heap->point);
     FOR_EACH_CANDIDATE (position, heap, limit) {
         offer_exactly(heap, position, primitive_index(&heap->tree->primitives[position]), most_squared);
-        limit = limit_despite_rounding(neighbors_reach_squared(heap, most), margin);
+        limit = min_f(limit_despite_rounding(neighbors_reach_squared(heap, limit), margin), limit);
     }
 }
 
@@ -283,14 +318,34 @@ DEVICE void k_nearest_from_afar(Neighbors *heap, double most_squared)
     }
 }
 
-/* Nothing beyond `most` is found. */
-DEVICE void k_nearest_exact(Neighbors *heap, const ExactPoints *exact, DVec3 point, double most)
+/* All are measured first, so that their loads overlap. */
+DEVICE void rank_exactly(Neighbors *neighbors, const ListedPositions listed, int lane, int count, double most_squared)
 {
-    heap->exact = exact;
-    heap->exact_point = clamp_far_point(point);
+    float squared[SHORTLIST_KEYS];
+    for (int i = 0; i < count; i++) {
+        double exact =
+            exact_distance_squared(neighbors, primitive_index(&neighbors->tree->primitives[listed[i][lane]]));
+        squared[i] = exact <= most_squared ? (float)exact : INFINITY;
+    }
+    for (int i = 0; i < count; i++)
+        if (squared[i] < INFINITY)
+            neighbors_insert(neighbors, neighbor_entry(squared[i], listed[i][lane]));
+}
+
+/* Nothing beyond `most` is found. The lists must have started from first_exact_limit and rounding_margin. */
+DEVICE void k_nearest_exact(Neighbors *neighbors, const Shortlists *lists, const ListedPositions listed, int lane,
+                            const ExactPoints *exact, DVec3 point, double most)
+{
+    neighbors->exact = exact;
+    neighbors->exact_point = clamp_far_point(point);
     double most_squared = most * most * (1 + 5e-16);
-    if (vec3_dot(heap->point, heap->point) < NEARBY_SQUARED)
-        k_nearest_nearby(heap, most_squared);
+    if (lists->counts[lane] != NO_SHORTLIST) {
+        rank_exactly(neighbors, listed, lane, lists->counts[lane], most_squared);
+        return;
+    }
+    if (is_nearby(neighbors->point))
+        k_nearest_nearby(neighbors, lists->limits[lane], most_squared);
     else
-        k_nearest_from_afar(heap, most_squared);
+        k_nearest_from_afar(neighbors, most_squared);
+    neighbors_sort(neighbors);
 }

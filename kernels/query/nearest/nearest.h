@@ -117,11 +117,16 @@ typedef struct {
     float limit; /* see limit_after */
 } __attribute__((aligned(16))) SearchBall;
 
+DEVICE bool fits_in_tasks(const NearestTree *tree)
+{
+    return tree->count <= 1u << (32 - TASK_SITE_BITS);
+}
+
 /* Offsets and positions that overflow a task need nearest_f64. So does a distant site: float32 would see a wide patch
  * as equally near, try all of it, and pick at random. */
 DEVICE bool is_searched_in_f32(const NearestTree *tree, const Site *site)
 {
-    return site->asked && !tree->offsets && tree->count <= 1u << (32 - TASK_SITE_BITS) &&
+    return site->asked && !tree->offsets && fits_in_tasks(tree) &&
            vec3_dot(site->position, site->position) < NEARBY_SQUARED;
 }
 

@@ -1,6 +1,6 @@
 /* The search of nearest.h on the CPU. A step pops 32 tasks, transposes the sites and the boxes or primitives that they
  * name into columns, and runs loops without branches over those, which the compiler vectorises. */
-#include "kernels/query/nearest/nearest.h"
+#include "kernels/query/nearest/facing.h"
 
 #ifdef __AVX2__
 #include <immintrin.h>
@@ -187,7 +187,7 @@ static inline void test_primitives(Batch *batch, const NearestQuery *query, int 
 
 /* The stack of primitives starts with the sites' guesses, which set the limits before any box is opened. After that,
  * primitives wait until they fill a step or no node is left. */
-static inline void search_batch(Batch *batch, const NearestQuery *query, int corners)
+static inline void search_among(Batch *batch, const NearestQuery *query, int corners)
 {
     while (batch->primitive_top > WIDTH)
         test_primitives(batch, query, corners);
@@ -205,6 +205,17 @@ static inline void search_batch(Batch *batch, const NearestQuery *query, int cor
             test_primitives(batch, query, corners);
         else
             open_nodes(batch, &query->tree);
+}
+
+/* With a constant count of corners, each call is compiled for its kind of primitive. */
+static __attribute__((flatten, noinline)) void search_batch(Batch *batch, const NearestQuery *query)
+{
+    if (query->tree.corners == 3)
+        search_among(batch, query, 3);
+    else if (query->tree.corners == 2)
+        search_among(batch, query, 2);
+    else
+        search_among(batch, query, 1);
 }
 
 /* Puts a site in place i of the batch. Its guess is the answer of the site that had this place before, if any. */
@@ -240,14 +251,7 @@ static __attribute__((flatten)) void search_turn(Batch *batch, const NearestArgs
             batch->best[i].position = NEEDS_F64; /* so that the run's first site makes its own guess */
     }
 
-    /* With a constant count of corners, each call is compiled for its kind of primitive. */
-    if (query->tree.corners == 3)
-        search_batch(batch, query, 3);
-    else if (query->tree.corners == 2)
-        search_batch(batch, query, 2);
-    else
-        search_batch(batch, query, 1);
-
+    search_batch(batch, query);
     for (uint32_t i = 0; i < BATCH_SITES; i++)
         if (has_site[i])
             write_result(args, first + i * RUN_SITES + turn, &sites[i], batch->best[i]);
@@ -260,4 +264,31 @@ CPU_KERNEL(find_nearest, args, begin, end, (BATCH_SITES * RUN_SITES))
     for (int64_t first = begin; first < end; first += BATCH_SITES * RUN_SITES)
         for (int turn = 0; turn < RUN_SITES && first + turn < end; turn++)
             search_turn(&batch, args, args->first + first, args->first + end, turn);
+}
+
+/* Each place of the batch takes consecutive balls in turn, and guesses the answer of the one before. */
+void nearest_within_each(const NearestTree *tree, const SearchBall *balls, int count, Candidate *found)
+{
+    if (!fits_in_tasks(tree)) {
+        for (int i = 0; i < count; i++)
+            found[i] = nearest_within(tree, balls[i].point, balls[i].limit);
+        return;
+    }
+    NearestQuery query = {*tree};
+    Batch batch = {.node_top = WIDTH, .primitive_top = WIDTH};
+    for (int turn = 0, turns = (int)divide_up(count, BATCH_SITES); turn < turns; turn++) {
+        for (int place = 0, i = turn; place < BATCH_SITES; place++, i += turns) {
+            batch.balls[place].limit = -1;
+            if (i >= count)
+                continue;
+            batch.skipped[place] = NO_PRIMITIVE;
+            batch.best[place] = no_candidate(balls[i].limit);
+            batch.balls[place] = (SearchBall){balls[i].point, pruning_limit(balls[i].limit)};
+            if (turn > 0 && found[i - 1].position != NO_PRIMITIVE)
+                batch.primitives[batch.primitive_top++] = task_of(found[i - 1].position, (uint32_t)place);
+        }
+        search_batch(&batch, &query);
+        for (int place = 0, i = turn; i < count; place++, i += turns)
+            found[i] = batch.best[place];
+    }
 }

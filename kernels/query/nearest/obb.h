@@ -77,6 +77,16 @@ DEVICE float obb_distance_squared(const Obb *obb, Vec3 point)
     return vec3_dot(beyond, beyond);
 }
 
+/* Where boxes overlap, a point is often inside several. Its neighbours are more likely in the one whose centre is
+ * nearer, and opening that first halves the work. So inside a box this is negative, and the more so the nearer its
+ * centre is. Outside, it is the squared distance. */
+DEVICE float obb_remoteness(const Obb *obb, Vec3 point)
+{
+    float outside = obb_distance_squared(obb, point);
+    float inside = float_from_bits(0xff000000u - float_bits(vec3_distance_squared(point, obb->centre)));
+    return outside > 0 ? outside : inside;
+}
+
 DEVICE DVec3 gibbs_rotate_f64(DVec3 gibbs, DVec3 v)
 {
     DVec3 turn = dvec3_cross(gibbs, v);
