@@ -116,6 +116,19 @@ def test_a_result_that_changes_at_its_end_is_written_again(out):
     assert expected.usage["chunks"] > 1 and content == expected.content and b"float nx" not in content[:999]
 
 
+@pytest.mark.large
+def test_a_job_that_overruns_its_lane_and_starts_again(out):
+    """The last sites, at the centre of a sphere, take far longer than was planned."""
+    points = np.random.default_rng(0).normal(size=(100_000, 3))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    at = np.concatenate([points[:1].repeat(100_000, 0), 1e-9 * points[:200]])
+    with Daemon("--device-memory", "8M", device="cpu") as daemon:
+        sphere = daemon.store(points)
+        daemon.project_points(target=sphere, at=[[0, 0, 2]])
+        fields = {"target": sphere, "at": at, "format": "csv", "outputs": ["distance", "closest"]}
+        assert write(daemon, "project_points", fields, out) == daemon.project_points(**fields).content
+
+
 def test_the_warnings_of_a_writer_stay(daemon, out):
     fields = cloud(np.random.default_rng(3)) | {"format": "ply"}
     fields["at"] = {"points": fields["at"], "serial": np.full(len(fields["at"]), 2**60)}

@@ -6,6 +6,7 @@
 #include "protocol/formats/geometry/face_groups.h"
 #include "protocol/formats/geometry/lost_fields.h"
 #include "protocol/formats/geometry/polygons.h"
+#include "protocol/formats/geometry/strided.h"
 #include "protocol/formats/input.h"
 #include "protocol/formats/output.h"
 #include "protocol/formats/parallel.h"
@@ -25,7 +26,7 @@ typedef struct {
     int32_t count;
 } Weld;
 
-enum { EMPTY = -1, FIRST_SLOTS = 1024 };
+enum { EMPTY = -1, FIRST_SLOTS = 1024, EXPECTED_VERTICES = 24 };
 
 /* `size` is that of three floats or three doubles. */
 static Status weld_begin(Arena *arena, size_t size, Weld *weld)
@@ -35,18 +36,33 @@ static Status weld_begin(Arena *arena, size_t size, Weld *weld)
     return writer_new(arena, &weld->slots);
 }
 
-/* Where the position is, or belongs, in an open-addressed table. */
-static int32_t *find_slot(const Weld *weld, const void *position)
+/* Where the search for a position begins, in an open-addressed table. */
+static int32_t *first_slot(const Weld *weld, const void *position)
 {
-    uint64_t words[3] = {0};
-    memcpy(words, position, weld->size);
-    int32_t *slots = (int32_t *)weld->slots->data;
-    size_t mask = weld->slots->size / sizeof *slots - 1;
-    size_t at = mix_bits(mix_bits(mix_bits(words[0]) + words[1]) + words[2]) & mask;
-    while (slots[at] != EMPTY &&
-           memcmp(weld->positions->data + (size_t)slots[at] * weld->size, position, weld->size) != 0)
-        at = (at + 1) & mask;
-    return &slots[at];
+    const uint8_t *bytes = position;
+    uint64_t hash = mix_bits(LOAD_UNALIGNED(uint64_t, bytes));
+    if (weld->size == sizeof(double[3]))
+        hash = mix_bits(hash + LOAD_UNALIGNED(uint64_t, bytes + 8));
+    hash = mix_bits(hash + LOAD_UNALIGNED(uint64_t, bytes + weld->size - 8));
+    size_t mask = weld->slots->size / sizeof(int32_t) - 1;
+    return (int32_t *)weld->slots->data + (hash & mask);
+}
+
+static int32_t *next_slot(const Weld *weld, int32_t *slot)
+{
+    return ++slot == (int32_t *)(weld->slots->data + weld->slots->size) ? (int32_t *)weld->slots->data : slot;
+}
+
+static const uint8_t *position_of(const Weld *weld, int32_t vertex)
+{
+    return weld->positions->data + (size_t)vertex * weld->size;
+}
+
+/* The table outgrows the cache, and waiting for memory takes most of the time unless that is asked for early. */
+static void weld_expect(const Weld *weld, const void *position)
+{
+    if (weld->count)
+        __builtin_prefetch(first_slot(weld, position));
 }
 
 static Status grow(Weld *weld)
@@ -56,8 +72,13 @@ static Status grow(Weld *weld)
     if (!writer_extend(weld->slots, weld->slots->size ? weld->slots->size : FIRST_SLOTS * sizeof(int32_t)))
         return weld->slots->status;
     memset(weld->slots->data, EMPTY, weld->slots->size);
-    for (int32_t vertex = 0; vertex < weld->count && !is_interrupted(interruption_watched); vertex++)
-        *find_slot(weld, weld->positions->data + (size_t)vertex * weld->size) = vertex;
+    for (int32_t vertex = 0; vertex < weld->count && !is_interrupted(interruption_watched); vertex++) {
+        weld_expect(weld, position_of(weld, MIN(vertex + EXPECTED_VERTICES, weld->count - 1)));
+        int32_t *slot = first_slot(weld, position_of(weld, vertex));
+        while (*slot != EMPTY)
+            slot = next_slot(weld, slot);
+        *slot = vertex;
+    }
     return interruption_check();
 }
 
@@ -66,7 +87,9 @@ static Status weld_add(Weld *weld, const void *position, int32_t *vertex)
 {
     if ((size_t)weld->count * 2 * sizeof(int32_t) >= weld->slots->size)
         TRY(grow(weld));
-    int32_t *slot = find_slot(weld, position);
+    int32_t *slot = first_slot(weld, position);
+    while (*slot != EMPTY && memcmp(position_of(weld, *slot), position, weld->size) != 0)
+        slot = next_slot(weld, slot);
     if (*slot == EMPTY) {
         writer_bytes(weld->positions, position, weld->size);
         TRY(weld->positions->status);
@@ -185,6 +208,9 @@ static Status read_facets(Stl *stl, size_t count)
         const uint8_t *facet = cursor_take(&stl->cursor, FACET_BYTES);
         if (!facet)
             return cursor_check(&stl->cursor, "a triangle");
+        size_t ahead = EXPECTED_VERTICES / 3 * FACET_BYTES;
+        for (int corner = 1; corner <= 3 && cursor_left(&stl->cursor) >= ahead; corner++)
+            weld_expect(&stl->weld, facet + ahead + corner * sizeof(float[3]));
         float corners[3][3];
         memcpy(corners, facet + sizeof(float[3]), sizeof corners);
         int32_t vertices[3];
