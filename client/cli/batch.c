@@ -20,6 +20,7 @@ typedef struct {
     pthread_mutex_t lock; /* of the rest, and of the terminal */
     int next;             /* the setting at which to look for a file */
     int count, written, skipped, failed;
+    int unprinted;    /* of the written, those whose answer lacks what --print names */
     bool is_hopeless; /* the daemon is gone, or will not serve us */
 } Batch;
 
@@ -156,8 +157,8 @@ static void count_outcome(Batch *batch, const Command *run, Status status, geomd
 {
     pthread_mutex_lock(&batch->lock);
     report_progress_end();
-    if (status == STATUS_OK && answer)
-        status = report_outcome(run, answer);
+    if (status == STATUS_OK && answer && report_outcome(run, answer) != STATUS_OK && batch->unprinted++ == 0)
+        report_error(run);
     if (status == STATUS_OK) {
         ++*(answer ? &batch->written : &batch->skipped);
     } else if (!call_was_interrupted()) {
@@ -207,7 +208,10 @@ Status batch_run(geomd_client *client, const Command *command)
     fprintf(stderr, "%d written, %d skipped, %d failed", batch.written, batch.skipped, batch.failed);
     fprintf(stderr, left ? ", %d left\n" : "\n", left);
     if (batch.failed + left == 0)
-        return STATUS_OK;
+        return batch.unprinted == 0 ? STATUS_OK
+                                    : INVALID("--print %s is not in the answer for %d of the files, whose outputs were "
+                                              "still written; --json shows what it holds",
+                                              command->printed, batch.unprinted);
     return FAIL(STATUS_FAILED_PRECONDITION, "%d of %d files are not done; --skip-existing does those with no output",
                 batch.failed + left, batch.count);
 }

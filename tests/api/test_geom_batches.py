@@ -76,6 +76,13 @@ def test_a_bad_file_stops_no_other_and_the_batch_resumes(geom, tmp_path, write):
     assert (tmp_path / "out" / "a.csv").read_text() == "stays"
 
 
+def test_a_mistyped_print_is_named_once_and_fails_no_file(geom, tmp_path):
+    done = geom("project-points part.stl scans/*.ply -o 'out/{stem}.csv' --print summary.distance.rsm", code=1)
+    first, counts, last = done.stderr.splitlines()
+    assert "summary.distance.rsm" in first and counts == "3 written, 0 skipped, 0 failed" and "3 of the files" in last
+    assert done.stdout == "" and len(list((tmp_path / "out").iterdir())) == 3
+
+
 def test_the_stem_pairs_files_and_names_each_answer(geom, write):
     for name, points in SCANS.items():
         write(f"later/{name}.ply.gz", points + [0, 0, 1e-3])
