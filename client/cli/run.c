@@ -63,13 +63,24 @@ static Status run_through_handle(geomd_client *client, const Command *command, g
     return status == STATUS_OK ? STATUS_OK : error_raise(&error);
 }
 
+/* The object, if the result is of its kind; else NULL. */
+static const char *passed_object(const Command *command)
+{
+    return command_is(command, "get") || command_is(command, "transform") ? command_value(command, "object") : NULL;
+}
+
+/* Only a bundle goes into a folder, so the object is not read first to see if it is one. A job would fail too late. */
+static bool is_taken_for_bundle(const Command *command)
+{
+    return passed_object(command) && output_is_folder(command->output) && !command_has(command, "background");
+}
+
 static Status ask_for_format(geomd_client *client, const Command *command, FormatName *format)
 {
-    const char *object = command_value(command, "object");
-    if (object && (command_is(command, "get") || command_is(command, "transform")))
-        TRY(convert_choose_format(client, command, (Source){object}, format));
+    if (passed_object(command) && !is_taken_for_bundle(command))
+        TRY(convert_choose_format(client, command, (Source){passed_object(command)}, format));
     else
-        TRY(output_format(command, command_is(command, "bundle_adjust"), format));
+        TRY(output_format(command, command_is(command, "bundle_adjust") || is_taken_for_bundle(command), format));
     return from_library(geomd_set_string(command->request, "format", format->text));
 }
 
@@ -131,11 +142,13 @@ static Status save_job_result(geomd_client *client, const Command *command, geom
 }
 
 /* The daemon blames a --format that was never typed. */
-static Status blame_output(const Command *command, Status status)
+static Status blame_output(geomd_client *client, const Command *command, Status status)
 {
     if (status == STATUS_OK || command_value(command, "format") || strcmp(error_last()->field, "format") != 0)
         return status;
     Error error = *error_last();
+    if (is_taken_for_bundle(command))
+        TRY(convert_choose_format(client, command, (Source){passed_object(command)}, &(FormatName){""}));
     const char *cause = strstr(error.message, ": ");
     return FAIL(status, "-o %s: %s", command->output, cause ? cause + 2 : error.message);
 }
@@ -149,7 +162,7 @@ Status run_command(geomd_client *client, const Command *command, geomd_answer **
     if (!command_value(command, "format") && has_extension(command->output, "json"))
         return run_to_json(client, command, answer);
     if (command->method && method_field(command->method, "format"))
-        return blame_output(command, run_to_format(client, command, answer));
+        return blame_output(client, command, run_to_format(client, command, answer));
     if (!command_is(command, "job_result"))
         return INVALID("this call makes no file; -o takes a .json for its answer");
     TRY(call_send(client, command->request, answer));

@@ -12,6 +12,7 @@ import tempfile
 import numpy as np
 import pytest
 from bench.workloads import blob, street
+from oracles.bundles import flight
 from support.places import GEOM
 from support.scenes import epw_text
 from support.shapes import cube, cube_distance
@@ -93,6 +94,16 @@ def test_the_stem_pairs_files_and_names_each_answer(geom, write):
     )
     answers = [json.loads(row) for row in geom(f"{line} --json").stdout.splitlines()]
     assert {(it["output"], it["summary"]["distance"]["count"]) for it in answers} == {(f"{it}.csv", 50) for it in SCANS}
+
+
+def test_a_model_for_a_folder_is_read_once(geom, geomd, tmp_path):
+    (tmp_path / "model.tar").write_bytes(geomd.get(object=flight(), format="colmap").content)
+    described = geomd.log_path.read_text().count('"describe"')
+    geom("get model.tar -o model/")
+    assert geomd.log_path.read_text().count('"describe"') == described
+    np.testing.assert_array_equal(geomd.get(object=tmp_path / "model")["points"], flight()["points"])
+    assert "only a bundle is written as a folder" in geom("get scans/a.ply -o cloud/", code=1).stderr
+    assert not (tmp_path / "cloud").exists()
 
 
 def test_files_without_flags_fill_the_fields_or_are_joined(geom, geomd, tmp_path):
