@@ -33,7 +33,29 @@ def test_public_meshes_have_their_facts_and_survive_every_format(geomd, name):
         written = geomd.get(object=path, format=extension)
         expected = triangles_of(mesh).astype("f4" if extension == "stl" else "f8")
         assert_array_equal(triangles_of(read(geomd, f"again.{extension}", written.content)), expected)
-        assert ("precision" in warnings(written)) == (expected != triangles_of(mesh)).any()
+        assert ("precision" in warnings(written)) == (extension == "stl" and name == "delft_rd.obj")
+
+
+@pytest.mark.parametrize(
+    ("size", "place", "is_pair", "is_warned"),
+    [
+        (100.1, 0.3, False, False),
+        (100.1, 5000.3, False, False),
+        (1000.1, 5e6 + 0.3, False, True),
+        (1e5, 5e6 + 0.3, False, False),
+        (1e5, 5e6 + 0.3, True, True),
+    ],
+)
+def test_stl_warns_only_of_rounding_that_matters(geomd, size, place, is_pair, is_warned):
+    """The last is two boxes of 10, which lie `size` apart."""
+    corners = np.asarray(CUBE["vertices"], float)
+    mesh = {"vertices": corners * size + place, "faces": CUBE["faces"]}
+    if is_pair:
+        mesh = {
+            "vertices": np.r_[10 * corners, 10 * corners + size] + place,
+            "faces": np.r_[CUBE["faces"], CUBE["faces"] + 8],
+        }
+    assert ("precision" in warnings(geomd.get(object=mesh, format="stl"))) == is_warned
 
 
 @pytest.mark.parametrize("extension", ["ply", "obj", "stl"])

@@ -308,7 +308,7 @@ static void write_facet(uint8_t *record, const Array *vertices, const int32_t *f
     memset(record + sizeof numbers, 0, FACET_BYTES - sizeof numbers);
 }
 
-enum { FACETS_PER_TASK = 1 << 14, ROUNDING_PARTS = 64 };
+enum { FACETS_PER_TASK = 1 << 14, MEASURED_FACES = 1024, ROUNDING_PARTS = 64 };
 
 typedef struct {
     const Array *vertices;
@@ -343,7 +343,24 @@ static void measure_rounding(void *context, int64_t first, int64_t end)
     rounding->extent[first / rounding->each] = extent;
 }
 
-static Status check_rounding(const Writing *writing, const Array *vertices)
+/* The mean length of some of the edges; infinity if there are none. */
+static double usual_edge(const Array *vertices, const Array *faces)
+{
+    const int32_t *corners = array_data(faces);
+    double sum = 0, count = 0;
+    for (int64_t face = 0; face < faces->shape[0]; face += 1 + faces->shape[0] / MEASURED_FACES)
+        for (int corner = 0; corner < 3; corner++, count++) {
+            int64_t from = corners[3 * face + corner], to = corners[3 * face + (corner + 1) % 3];
+            double squared = 0;
+            for (int axis = 0; axis < 3; axis++)
+                squared += pow(array_get(vertices, 3 * to + axis) - array_get(vertices, 3 * from + axis), 2);
+            sum += sqrt(squared);
+        }
+    return sum > 0 ? sum / count : INFINITY;
+}
+
+/* Any mesh moves by a few parts in 10⁸ of its size, which is not worth a warning. */
+static Status check_rounding(const Writing *writing, const Array *vertices, const Array *faces)
 {
     double worst = 0, extent = 0;
     Rounding rounding = {vertices, vertices->shape[0] / ROUNDING_PARTS + FACETS_PER_TASK};
@@ -359,7 +376,7 @@ static Status check_rounding(const Writing *writing, const Array *vertices)
                        "choose ply or obj, "
                        "or `transform` it to the origin",
                        worst);
-    if (worst > 0)
+    if (worst > fmin(1e-5 * extent, 1e-3 * usual_edge(vertices, faces)))
         warn(writing->warnings,
              "STL holds only float32, so coordinates lost precision: they moved by up to %.2g. PLY and OBJ keep them "
              "whole.",
@@ -397,7 +414,7 @@ static void write_solids(Writer *out, const Object *mesh, const FaceGroups *soli
 static Status write_stl(Writing *writing, const Object *mesh)
 {
     const Array *vertices = object_positions(mesh), *faces = object_find(mesh, "faces");
-    TRY(check_rounding(writing, vertices));
+    TRY(check_rounding(writing, vertices, faces));
     FaceGroups solids = face_groups_of_objects(mesh);
     bool as_text = solids.index && faces->shape[0] && object_meta(mesh, "stl_solids");
     warn_of_lost_fields(writing, mesh, "STL",
