@@ -102,6 +102,15 @@ def test_three_flights_with_heights_of_their_own_need_control(geomd, heights):
     assert worst_miss(answer, truth) < 1 and answer.summary["rejected"]["priors"] == list(range(8, 24))
 
 
+def test_blunders_side_by_side_make_no_level(geomd):
+    truth = flight(4, 6, points=200, tilt=(0.15, 0))
+    by_strips = np.arange(24).reshape(6, 4).T.ravel()
+    fixes = {"image": by_strips, "position": gps(truth, 117)["position"][by_strips], "sigma": 3}
+    fixes["position"][[5, 12, 13], 2] += [92, -33, -15]
+    answer = geomd.bundle_adjust(bundle=as_reconstructed(truth, 117), camera_priors=fixes)
+    assert {5, 12} <= set(answer.summary["rejected"]["priors"]) <= {5, 12, 13}
+
+
 def test_small_jumps_between_three_flights_are_warned_of(geomd):
     truth = flight(4, 6, points=400)
     fixes = gps(truth, sigma=0.02)

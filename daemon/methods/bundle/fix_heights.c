@@ -127,8 +127,9 @@ static void sort_into_levels(const Heights *heights, double least, double *level
         level_of[i] = level_of[i] == BLUNDER ? BLUNDER : numbers[(int)level_of[i]];
 }
 
-/* Fits the slope, with a height for each level, or with one for all if `count` is 1. Returns the misses' squares. */
-static double fit_levels(Heights *heights, const double *level_of, int count, double *levels)
+/* Fits the slope, with a height for each level, or with one for all if `count` is 1. Returns the misses' squares,
+ * in which none counts for over `most_miss`, so that a few blunders make no level. */
+static double fit_levels(Heights *heights, const double *level_of, int count, double most_miss, double *levels)
 {
     double squares = 0;
     for (int round = 0; round < 2; round++) {
@@ -148,7 +149,7 @@ static double fit_levels(Heights *heights, const double *level_of, int count, do
             if (level_of[i] != BLUNDER) {
                 DVec3 off = dvec3_sub(miss_at(heights, i), means[(int)level_of[i] % count]);
                 add_to_slope(&sums, off, 1);
-                squares += off.z * off.z;
+                squares += pow(fmin(fabs(off.z), most_miss), 2);
             }
         correct_slope(heights, sums);
     }
@@ -170,12 +171,13 @@ HeightLevels find_height_levels(const Match *matches, int count, DVec3 up, doubl
     for (int i = 1; i < count; i++)
         scratch[i - 1] = fabs(change_at(&heights, i).z);
     double scatter = quantile(scratch, count - 1, 0.5) / MEDIAN_CHANGE;
-    sort_into_levels(&heights, fmax(least, fmax(JUMP_SIGMAS * found.sigma, JUMP_SCATTERS * scatter)), level_of, &found);
+    least = fmax(least, fmax(JUMP_SIGMAS * found.sigma, JUMP_SCATTERS * scatter));
+    sort_into_levels(&heights, least, level_of, &found);
     if (found.count <= 1)
         return one;
 
-    double levels[MOST_LEVELS] = {0}, as_one = fit_levels(&heights, level_of, 1, levels);
-    double squares = fit_levels(&heights, level_of, found.count, levels);
+    double levels[MOST_LEVELS] = {0}, as_one = fit_levels(&heights, level_of, 1, least, levels);
+    double squares = fit_levels(&heights, level_of, found.count, least, levels);
     double variance = fmax(found.sigma * found.sigma, squares / (count - found.count - 2));
     found.nearest = INFINITY;
     for (int level = 0; level < found.count; level++)
