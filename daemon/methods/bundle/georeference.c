@@ -206,6 +206,25 @@ static Fit fit_mirror_image(const Pairs *pairs)
 
 /* ---- Lines and planes ---- */
 
+/* A symmetric matrix's eigenvector of the greatest eigenvalue, by squaring it again and again. */
+static DVec3 main_axis(Affine matrix)
+{
+    for (int round = 0; round < 12; round++) {
+        double trace = matrix.m[0][0] + matrix.m[1][1] + matrix.m[2][2];
+        Affine shrink = affine_scale_shift(trace > 0 ? 1 / trace : 0, dvec3(0, 0, 0)),
+               scaled = affine_compose(&shrink, &matrix);
+        matrix = affine_compose(&scaled, &scaled);
+    }
+    int best = matrix.m[1][1] > matrix.m[0][0];
+    return dvec3_unit(affine_row(&matrix, matrix.m[2][2] > matrix.m[best][best] ? 2 : best));
+}
+
+static void add_outer(Affine *sum, DVec3 v, double weight)
+{
+    for (int entry = 0; entry < 9; entry++)
+        sum->m[entry / 3][entry % 3] += weight * dvec3_at(v, entry / 3) * dvec3_at(v, entry % 3);
+}
+
 static DVec3 across(DVec3 v, DVec3 axis)
 {
     return dvec3_add_scaled(v, axis, -dvec3_dot(v, axis));

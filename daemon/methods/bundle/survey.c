@@ -516,25 +516,6 @@ double quantile(double *values, int count, double share)
     return count ? values[max_i((int)ceil(share * count) - 1, 0)] : 0;
 }
 
-/* By squaring the matrix again and again. */
-DVec3 main_axis(Affine matrix)
-{
-    for (int round = 0; round < 12; round++) {
-        double trace = matrix.m[0][0] + matrix.m[1][1] + matrix.m[2][2];
-        Affine shrink = affine_scale_shift(trace > 0 ? 1 / trace : 0, dvec3(0, 0, 0)),
-               scaled = affine_compose(&shrink, &matrix);
-        matrix = affine_compose(&scaled, &scaled);
-    }
-    int best = matrix.m[1][1] > matrix.m[0][0];
-    return dvec3_unit(affine_row(&matrix, matrix.m[2][2] > matrix.m[best][best] ? 2 : best));
-}
-
-void add_outer(Affine *sum, DVec3 v, double weight)
-{
-    for (int entry = 0; entry < 9; entry++)
-        sum->m[entry / 3][entry % 3] += weight * dvec3_at(v, entry / 3) * dvec3_at(v, entry % 3);
-}
-
 /* Rays that are nearer to parallel than this, in radians, do not cross. */
 #define LEAST_PARALLAX 1e-5
 

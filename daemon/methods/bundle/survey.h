@@ -58,7 +58,3 @@ Marked survey_place(const Survey *survey, const Camera *cameras, const Surveyed 
 
 /* Sorts the values. Of two middle ones, the median is the lower. */
 double quantile(double *values, int count, double share);
-
-/* A symmetric matrix's eigenvector of the greatest eigenvalue. */
-DVec3 main_axis(Affine matrix);
-void add_outer(Affine *sum, DVec3 v, double weight);
