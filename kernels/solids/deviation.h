@@ -6,6 +6,8 @@
  * its place: a deep defect, unless it is a lone speck. And if it is attached to the part
  * (kernels/clouds/fit_evidence.h), as where a hole was not drilled, it is measured to the nearest face of all.
  *
+ * Where the design's bodies touch or overlap, a point on a buried face stands for the face that should have covered it.
+ *
  * The table looks like the floor of a pit wherever the part is above it. It counts as one only if a sound part would
  * have hidden it from every scanner, or if the face above it is missing from the scan though it lay in plain view. */
 #pragma once
@@ -39,6 +41,7 @@ typedef struct {
     Affine to_world;
     Vec3 table_point, table_normal; /* the normal is zero without a table */
 
+    bool finds_buried; /* the part is closed, so `rays` can tell a face that lies inside it */
     bool needs_dent;   /* a point within `tolerance` of a face is measured across the wall only beside one of these: */
     NearbyCloud dents; /* feet of points that are too deep, and on no other face */
 

@@ -7,6 +7,9 @@
 #define OPPOSED_COSINE (-0.5f)
 #define UNDERSIDE_COSINE (-0.3f)
 
+#define CLEAR_OF_FACE 1e-5 /* in the part's frame, and so is the next */
+#define ACROSS_FRAME 4
+
 #define LOWEST_VIEW_SINE 0.2f /* of a scanner's angle over the table */
 #define GOLDEN_ANGLE 2.39996323f
 
@@ -139,12 +142,39 @@ DEVICE Foot deep_foot(const DeviationArgs *args, const Site *site, Vec3 normal)
     return !isnan(deep.deviation) && has_company(args, site->exact, normal) ? deep : no_foot();
 }
 
+DEVICE Vec3 level_direction(Vec3 up, float turn)
+{
+    Vec3 east = vec3_unit(vec3_cross(up, fabsf(up.x) < 0.5f ? vec3(1, 0, 0) : vec3(0, 1, 0)));
+    return vec3_add_scaled(vec3_scale(east, cosf(turn)), vec3_cross(up, east), sinf(turn));
+}
+
+/* How much of the part lies over a place on one of its faces: 0, unless that is buried. */
+DEVICE float cover_over(const DeviationArgs *args, DVec3 place, Vec3 normal)
+{
+    SuccessiveHits hits = hits_along(dvec3_add_scaled(place, dvec3_from(normal), CLEAR_OF_FACE), normal, ACROSS_FRAME);
+    bool leaves_part = next_hit(&args->rays, &hits) && args->outward * vec3_dot(hits.normal, normal) > 0;
+    return leaves_part ? (float)(hits.distance + CLEAR_OF_FACE) : 0;
+}
+
+/* A point in a crease may be nearest to the buried rest of its own face, so the places around must be buried too. */
+DEVICE Foot foot_over_buried(const DeviationArgs *args, Foot foot)
+{
+    float cover = cover_over(args, foot.at, foot.normal);
+    for (int i = 0; i < 8 && cover > 0; i++) {
+        Vec3 aside = level_direction(foot.normal, (float)(PI / 4) * (float)i);
+        if (cover_over(args, dvec3_add_scaled(foot.at, dvec3_from(aside), 1.1 * args->tolerance), foot.normal) == 0)
+            cover = 0;
+    }
+    foot.deviation -= cover;
+    foot.at = dvec3_add_scaled(foot.at, dvec3_from(foot.normal), cover);
+    return foot;
+}
+
 /* One of VIEWS directions, in a spiral from the lowest to straight up. */
 DEVICE Vec3 view_direction(Vec3 up, int view)
 {
-    Vec3 east = vec3_unit(vec3_cross(up, fabsf(up.x) < 0.5f ? vec3(1, 0, 0) : vec3(0, 1, 0)));
-    float sine = LOWEST_VIEW_SINE + (1 - LOWEST_VIEW_SINE) * (float)view / VIEWS, turn = GOLDEN_ANGLE * (float)view;
-    Vec3 level = vec3_add_scaled(vec3_scale(east, cosf(turn)), vec3_cross(up, east), sinf(turn));
+    float sine = LOWEST_VIEW_SINE + (1 - LOWEST_VIEW_SINE) * (float)view / VIEWS;
+    Vec3 level = level_direction(up, GOLDEN_ANGLE * (float)view);
     return vec3_add_scaled(vec3_scale(up, sine), level, sqrtf(1 - sine * sine));
 }
 
@@ -223,6 +253,8 @@ KERNEL(measure_deviation, args, thread)
             foot = facing_foot(args, &site, normal, nearest);
             if (is_table_on_underside(args, &site, normal, foot))
                 foot = no_foot();
+            if (args->finds_buried && fabsf(foot.deviation) <= args->tolerance)
+                foot = foot_over_buried(args, foot);
             touches_part = nearest.deviation <= args->tolerance && foot.deviation < 0;
         }
         if (isnan(foot.deviation) && args->deepest > 0 && vec3_dot(normal, normal) > 0)

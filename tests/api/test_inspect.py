@@ -59,6 +59,29 @@ def test_a_small_patch_whose_normals_come_out_turned_over_is_no_dent(geomd):
     np.testing.assert_allclose(answer["deviation"], 0, atol=1e-4)
 
 
+def test_both_sides_of_a_wall_that_the_normals_reach_through(geomd):
+    """The wall is thinner than a point's neighbours reach, so its two sides get normals of one sign."""
+    floor, wall = box([100, 60, 30]), box([100, 1.5, 12], [0, 20, 30])
+    rng = np.random.default_rng(0)
+    top = top_of(floor, 10_000)
+    sides = rng.uniform([2, 0, 30], [98, 0, 42], (4000, 3))
+    sides[:, 1] = rng.choice([20, 21.5], len(sides))
+    scan = np.r_[top[np.abs(top[:, 1] - 20.75) > 0.75], sides]
+    answer = geomd.inspect(part=joined(floor, wall), scan=scan, tolerance=0.1, align=False)
+    np.testing.assert_allclose(answer["deviation"], 0, atol=1e-4)
+    assert not answer.summary["warnings"]
+
+
+@pytest.mark.parametrize("sunk", [0, 5], ids=["touching", "overlapping"])
+def test_a_missing_body_bares_a_buried_face(geomd, sunk):
+    part, scan = joined(BLOCK, box([20, 20, 12 + sunk], [40, 20, 30 - sunk])), top_of(BLOCK)
+    inset = 10 - np.abs(scan[:, :2] - [50, 30]).max(axis=1)
+    answer = geomd.inspect(part=part, scan=facing_up(scan), tolerance=0.1, align=False)
+    assert not answer.summary["passed"]
+    np.testing.assert_allclose(answer["deviation"][inset > 0.12], -12, atol=1e-3)
+    np.testing.assert_allclose(answer["deviation"][inset < 0.1], 0, atol=1e-3)
+
+
 @pytest.mark.parametrize(("name", "bump"), [("plate", 0), ("shaft", 0.5)])
 def test_a_cluttered_scan_from_anywhere(geomd, name, bump):
     rng, part = np.random.default_rng(2), scans.PARTS[name](geomd)

@@ -48,14 +48,16 @@ static Status deviation_plan(Job *job, const DeviationRequest *request)
     target_tree_plan(job, &prepared->part, &query);
     if (request->dents)
         TRY(plan_cloud(job, request->dents, &prepared->dents, &query));
+    if (request->unanswered || request->finds_buried) {
+        SitesQuery of_rays = {0};
+        scene_plan(job, &prepared->part.target, &of_rays);
+        query.setup_bytes = max_size(query.setup_bytes, query.held_bytes + of_rays.setup_bytes);
+        query.held_bytes += of_rays.held_bytes;
+        query.setup_ms += of_rays.setup_ms;
+    }
     if (!request->unanswered)
         return sites_plan(job, &query);
-    SitesQuery of_rays = {0};
     TRY(plan_cloud(job, request->unanswered, &prepared->unanswered, &query));
-    scene_plan(job, &prepared->part.target, &of_rays);
-    query.setup_bytes = max_size(query.setup_bytes, query.held_bytes + of_rays.setup_bytes);
-    query.held_bytes += of_rays.held_bytes;
-    query.setup_ms += of_rays.setup_ms;
     TRY(plan_cloud(job, request->seen, &prepared->seen, &query));
     if (request->attached)
         TRY(plan_cloud(job, request->attached, &prepared->attached, &query));
@@ -80,7 +82,6 @@ static Status open_seen(Job *job, const DeviationRequest *request, DeviationArgs
     const Target *part = &prepared->part.target;
     args->deepest = (float)(DEEPEST * dvec3_length(dbox_size(part->box)) * part->scale);
     TRY(open_cloud(job, &prepared->unanswered, 2 * request->seen_radius, &args->unanswered));
-    TRY(scene_tree(job, part, &args->rays));
     TRY(open_cloud(job, &prepared->seen, request->seen_radius, &args->seen));
     return request->attached ? open_cloud(job, &prepared->attached, request->attached_radius, &args->attached)
                              : STATUS_OK;
@@ -99,11 +100,14 @@ static Status deviation_run(Job *job, const DeviationRequest *request, Object *r
                           .max_distance = (float)fmin(request->max_distance * part->scale, 1e3),
                           .thinnest_wall = (float)(request->thinnest_wall * part->scale),
                           .to_world = part->to_world,
+                          .finds_buried = request->finds_buried,
                           .needs_dent = request->needs_dent,
                           .table_point = vec3_from(affine_point(&part->to_local, request->table_point)),
                           .table_normal = request->table_normal};
     if (request->dents)
         TRY(open_cloud(job, &prepared->dents, request->dent_radius, &args.dents));
+    if (request->unanswered || request->finds_buried)
+        TRY(scene_tree(job, part, &args.rays));
     if (request->unanswered)
         TRY(open_seen(job, request, &args));
     return SITES_RUN_KERNEL(job, &part->to_local, measure_deviation, &args, result);

@@ -13,6 +13,7 @@ typedef struct {
     DVec3 table_point; /* see ScanFacts */
     Vec3 table_normal;
 
+    bool finds_buried;   /* see DeviationArgs */
     bool needs_dent;     /* see DeviationArgs */
     const Object *dents; /* or NULL */
     double dent_radius;

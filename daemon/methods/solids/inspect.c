@@ -18,9 +18,10 @@
 enum { MAX_DISTANCE_TOLERANCES = 20, SAMPLED = 1 << 17, COVERAGE_SAMPLE = 1 << 14, LEAST_POINTS = 16 };
 enum { BINS_PER_TOLERANCE = 8, BINS_EACH_SIDE = 3 * BINS_PER_TOLERANCE };
 
-static const double SEEN_SPACINGS = 1.5; /* how far around it a point has seen the part */
-static const double DENT_SPACINGS = 12;  /* how far from its flanks a dent may lie on the other side of the wall */
-static const double MOST_OPPOSED = 0.25; /* of estimated normals, beyond which their signs mean nothing */
+static const double SEEN_SPACINGS = 1.5;     /* how far around it a point has seen the part */
+static const double DENT_SPACINGS = 12;      /* how far from its flanks a dent may lie on the other side of the wall */
+static const double MOST_OPPOSED = 0.25;     /* of estimated normals, beyond which their signs mean nothing */
+static const double LEAST_OTHER_SIDE = 0.25; /* of the feet across a wall, that a scan of both its sides shows */
 
 typedef struct {
     Job *job;
@@ -126,8 +127,11 @@ static float sign_by_vote(Inspection *work, const Object *measured)
     return 0;
 }
 
-/* The feet of the sample's answered points, or only of those in dents, with the part's normals; NULL if none. */
-static Status collect_feet(Inspection *work, const Object *measured, bool only_dents, const Object **collected)
+/* A point that is too deep lies in a dent, or across a wall: on one side of it, but facing as the other does. */
+typedef enum { ANSWERED, IN_DENT, ACROSS_WALL } Which;
+
+/* The feet of some of the sample's points, with the part's normals; NULL if none. */
+static Status collect_feet(Inspection *work, const Object *measured, Which which, const Object **collected)
 {
     const DVec3 *feet = array_data(object_find(measured, "foot"));
     const Vec3 *normals = array_data(object_find(measured, "foot_normal"));
@@ -137,7 +141,8 @@ static Status collect_feet(Inspection *work, const Object *measured, bool only_d
     TRY(ARENA_NEW(&work->job->arena, object_site_count(measured), &rows));
     for (int64_t i = 0; i < object_site_count(measured); i++)
         if (dvec3_is_finite(feet[i]) &&
-            (!only_dents || (deviations[i] < -work->request->tolerance && isnan(agreements[i]))))
+            (which == ANSWERED ||
+             (deviations[i] < -work->request->tolerance && which == (isnan(agreements[i]) ? IN_DENT : ACROSS_WALL))))
             rows[count++] = i;
     if (count == 0)
         return STATUS_OK;
@@ -158,7 +163,7 @@ static Status collect_feet(Inspection *work, const Object *measured, bool only_d
 static Status collect_seen(Inspection *work, const Object *measured)
 {
     DeviationRequest *measuring = &work->measuring;
-    TRY(collect_feet(work, measured, false, &measuring->seen));
+    TRY(collect_feet(work, measured, ANSWERED, &measuring->seen));
     if (!measuring->seen)
         return FAIL(STATUS_FAILED_PRECONDITION, "no point of the scan is within `max_distance` (%g) of the part; %s",
                     measuring->max_distance, work->request->align ? "raise it" : "raise it, or turn `align` on");
@@ -169,17 +174,38 @@ static Status collect_seen(Inspection *work, const Object *measured)
     return STATUS_OK;
 }
 
-/* A point may lie on one side of a wall and face as the other does. If such points are few, and no dent leads down to
- * them, their estimated normals are turned over. If they are many, a sheet may be out by its own thickness. */
+/* Of the places, the share with a point of the scan within `reach`. */
+static Status share_scanned(Inspection *work, const Object *scan, const Object *places, double reach, double max_angle,
+                            double *share)
+{
+    Job *search;
+    ProjectRequest *project;
+    TRY(STEP_NEW(work->job, project_points, &search, &project));
+    project->target = scan;
+    project->sites.at.object = places;
+    project->max_distance = reach;
+    project->max_angle = max_angle;
+    TRY(step_run(search, 0.01));
+    *share = (double)search->output_moments[0].moments.count / (double)object_site_count(places);
+    return STATUS_OK;
+}
+
+/* Unless a dent leads down to them, points across a wall have estimated normals that are turned over: if they are few,
+ * or if the scan shows the other side in its place too. Otherwise a sheet may be out by its own thickness. */
 static Status collect_dents(Inspection *work, const Object *measured)
 {
-    const float *agreements = array_data(object_find(measured, "agreement"));
-    const float *deviations = array_data(object_find(measured, "deviation"));
-    double across = 0;
-    for (int64_t i = 0; i < object_site_count(measured); i++)
-        across += !isnan(agreements[i]) && deviations[i] < -work->request->tolerance;
-    work->measuring.needs_dent = work->facts.normal_sign == 0 && across < PI * DENT_SPACINGS * DENT_SPACINGS;
-    return work->measuring.needs_dent ? collect_feet(work, measured, true, &work->measuring.dents) : STATUS_OK;
+    DeviationRequest *measuring = &work->measuring;
+    const Object *across = NULL;
+    if (work->facts.normal_sign != 0)
+        return STATUS_OK;
+    TRY(collect_feet(work, measured, ACROSS_WALL, &across));
+    measuring->needs_dent = !across || (double)object_site_count(across) < PI * DENT_SPACINGS * DENT_SPACINGS;
+    if (!measuring->needs_dent) {
+        double share; /* those points themselves are at least the thinnest wall away */
+        TRY(share_scanned(work, work->scan, across, 0.8 * measuring->thinnest_wall, NAN, &share));
+        measuring->needs_dent = share > LEAST_OTHER_SIDE;
+    }
+    return measuring->needs_dent ? collect_feet(work, measured, IN_DENT, &measuring->dents) : STATUS_OK;
 }
 
 /* The sample's other points, among which deep defects are. */
@@ -225,15 +251,8 @@ static Status measure_coverage(Inspection *work)
     DVec3 *normals = array_data(object_find(places, "normals"));
     for (int64_t i = 0; i < object_site_count(places); i++)
         normals[i] = dvec3_scale(normals[i], work->measuring.outward);
-    Job *search;
-    ProjectRequest *project;
-    TRY(STEP_NEW(work->job, project_points, &search, &project));
-    project->target = work->measuring.seen;
-    project->sites.at.object = places;
-    project->max_distance = work->measuring.seen_radius;
-    project->max_angle = 60;
-    TRY(step_run(search, 0.02));
-    double share = (double)search->output_moments[0].moments.count / (double)object_site_count(places);
+    double share;
+    TRY(share_scanned(work, work->measuring.seen, places, work->measuring.seen_radius, 60, &share));
     json_object_set_new(work->job->summary, "coverage", json_real(share));
     return STATUS_OK;
 }
@@ -317,6 +336,7 @@ static Status inspect_run(Job *job, const InspectRequest *given, Object *result)
     if (work.facts.normal_sign == 0)
         TRY(estimate_scan_normals(&work));
     TRY(find_seen(&work));
+    work.measuring.finds_buried = part.is_closed;
     TRY(measure(&work, work.scan, 1 << DEVIATION_VALUE, 0.1, &measuring));
     TRY(add_figures(&work, measuring->result));
     TRY(measure_coverage(&work));
