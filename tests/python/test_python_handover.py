@@ -247,3 +247,26 @@ def test_every_query_takes_sites_that_were_uploaded(client, monkeypatch, method,
     monkeypatch.setattr(client, "_messages", None)
     np.testing.assert_equal(dict(client.call(method, at=at, **fields)), dict(expected))
     assert sendings
+
+
+def test_lists_of_gpu_arrays_mean_what_numpys_do(client, any_gpu):
+    for scans in ([POINTS[:50], POINTS[50:100]], [POINTS[:50], POINTS[50:80]]):
+        merged = client.merge([any_gpu(scan) for scan in scans])
+        np.testing.assert_array_equal(on_host(merged.points), np.concatenate(scans))
+    with pytest.raises(geomd.InvalidArgument, match="an array for each coordinate"):
+        client.project_points(cube(), [any_gpu(axis) for axis in np.meshgrid(np.arange(4.0), np.arange(5.0))])
+
+
+class Tensor:
+    """Like PyTorch's on the host."""
+
+    def __init__(self, array):
+        self.shape, self.ndim, self.dtype = array.shape, array.ndim, array.dtype
+        self.__array__, self.__dlpack__ = array.__array__, array.__dlpack__
+
+
+def test_lists_of_tensors_mean_what_numpys_do(client):
+    for scans in ([POINTS[:50], POINTS[50:100]], [POINTS[:50], POINTS[50:80]]):
+        np.testing.assert_array_equal(client.merge([Tensor(scan) for scan in scans]).points, np.concatenate(scans))
+    with pytest.raises(geomd.InvalidArgument, match="an array for each coordinate"):
+        client.project_points(cube(), [Tensor(axis) for axis in np.meshgrid(np.arange(4.0), np.arange(5.0))])

@@ -121,9 +121,16 @@ def _is_vertices_and_faces(name: str, value: Any) -> bool:
     return _holds_indices(value[1]) and (isinstance(value, tuple) or not _holds_indices(value[0]))
 
 
+def _array_shape(value: Any) -> tuple[int, ...]:
+    """That of any library's bare array, on the host or the GPU. It is empty for anything else."""
+    if hasattr(value, "__dlpack__"):
+        return () if converter_for(value) else tuple(getattr(value, "shape", ()))
+    return tuple(getattr(value, "__cuda_array_interface__", {}).get("shape", ()))
+
+
 def _is_meshgrid(value: Any) -> bool:
     is_few = isinstance(value, list | tuple) and len(value) in (2, 3)
-    return is_few and all(isinstance(part, np.ndarray) and part.ndim > 1 and part.shape[1:] != (3,) for part in value)
+    return is_few and all(len(shape) > 1 and shape[1:] != (3,) for shape in map(_array_shape, value))
 
 
 def _names_field(name: str, value: Any) -> bool:
@@ -141,10 +148,10 @@ def _lists_objects(name: str, value: Any) -> bool:
     """Several objects, to be joined. Where a grid could be meant, a list of arrays is one of its slices."""
     if not isinstance(value, list | tuple) or not value or _is_vertices_and_faces(name, value):
         return False
-    if isinstance(value[0], np.ndarray):
-        if value[0].ndim == 2 and len(value) > 2 and _is_vertices_and_faces(name, list(value[:2])):
+    if rank := len(_array_shape(value[0])):
+        if rank == 2 and len(value) > 2 and _is_vertices_and_faces(name, list(value[:2])):
             raise InvalidArgument(f"{name}: give (vertices, faces) alone, or a dict that names each array", name)
-        return value[0].ndim == 2 and name in ("objects", "cloud", "target", "before", "after")
+        return rank == 2 and name in ("objects", "cloud", "target", "before", "after")
     is_foreign = bool(converter_for(value[0])) or _is_vertices_and_faces(name, value[0])
     return is_foreign or isinstance(value[0], str | os.PathLike | Mapping | Result)
 
