@@ -173,7 +173,7 @@ DEVICE Foot foot_over_buried(const DeviationArgs *args, Foot foot)
 /* One of VIEWS directions, in a spiral from the lowest to straight up. */
 DEVICE Vec3 view_direction(Vec3 up, int view)
 {
-    float sine = LOWEST_VIEW_SINE + (1 - LOWEST_VIEW_SINE) * (float)view / VIEWS;
+    float sine = LOWEST_VIEW_SINE + (1 - LOWEST_VIEW_SINE) * (float)view / (float)VIEWS;
     Vec3 level = level_direction(up, GOLDEN_ANGLE * (float)view);
     return vec3_add_scaled(vec3_scale(up, sine), level, sqrtf(1 - sine * sine));
 }
@@ -228,7 +228,7 @@ DEVICE bool is_mere_table(const DeviationArgs *args, const Site *site, Foot foot
         return false;
     if (foot.deviation > 0)
         return height < (upward < UNDERSIDE_COSINE ? args->max_distance : args->tolerance);
-    return height < TABLE_TOLERANCES * args->tolerance &&
+    return height < (float)TABLE_TOLERANCES * args->tolerance &&
            (args->deepest == 0 || shows_under_overhang(args, site->exact, foot, touches_part));
 }
 
