@@ -11,6 +11,7 @@ import selectors
 import socket
 import ssl
 import struct
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from http.client import HTTPException, HTTPResponse
@@ -21,7 +22,7 @@ from ._errors import Error, FailedPrecondition, Internal, InvalidArgument, Unava
 from ._wire import SAFETENSORS, Body
 
 CONNECT_SECONDS = 10
-TICK_SECONDS = 0.2
+TICK_SECONDS, SPIN_SECONDS = 0.2, 0.02
 JOINED_BODY_BYTES = 32 << 10
 LONGEST_LINE, MOST_FIELDS = 64 << 10, 100
 STATUS_LINE = re.compile(rb"HTTP/1\.([01]) (\d{3})")
@@ -79,6 +80,12 @@ class _Connection:
 
     def is_readable(self, seconds: float) -> bool:
         return bool(self._selector.select(seconds))
+
+    def spin_until_readable(self) -> None:
+        """For a while, as CUDA's own waits do. A thread that has slept answers up to half a millisecond later."""
+        deadline = time.monotonic() + SPIN_SECONDS
+        while not self.is_readable(0) and time.monotonic() < deadline:
+            os.sched_yield()
 
     def shorten(self, handover: dict[str, Any], descriptors: list[int]) -> tuple[dict[str, Any], list[int]]:
         """GPU memory that the daemon has mapped already needs no descriptor."""
@@ -264,6 +271,8 @@ class Transport:
         try:
             self._send(connection, path, body)
             response = Response(connection.socket)
+            if body and body.handover and ("gpu" in body.handover or "uploads" in body.handover):
+                connection.spin_until_readable()
             while on_tick and not connection.is_readable(TICK_SECONDS):
                 on_tick()
             response.begin()
