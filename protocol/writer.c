@@ -16,6 +16,14 @@ Status writer_new(Arena *arena, Writer **writer)
     return arena_defer(arena, discard_deferred, *writer);
 }
 
+Status writer_begin(Arena *arena, Writer **writer)
+{
+    if (!*writer)
+        return writer_new(arena, writer);
+    **writer = (Writer){(*writer)->data, .allocated = (*writer)->allocated};
+    return STATUS_OK;
+}
+
 bool writer_grow(Writer *writer, size_t bytes)
 {
     if (writer->status != STATUS_OK)
@@ -42,6 +50,16 @@ void writer_long_bytes(Writer *writer, const uint8_t *data, size_t size)
     enum { STEP_BYTES = 8 << 20 };
     for (size_t step; size && writer_grow(writer, size); data += step, size -= step, writer->size += step)
         memcpy(writer->data + writer->size, data, step = size < STEP_BYTES ? size : STEP_BYTES);
+}
+
+Status writer_append(Writer *writer, const Writer *more)
+{
+    if (more->status != STATUS_OK) /* perhaps on another thread, which has the message */
+        return interruption_check() != STATUS_OK
+                   ? interruption_check()
+                   : FAIL(more->status, "there is too little memory to read it; raise --host-memory");
+    writer_bytes(writer, more->data, more->size);
+    return writer->status;
 }
 
 void writer_printf(Writer *writer, const char *format, ...)

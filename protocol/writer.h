@@ -18,6 +18,9 @@ typedef struct {
 /* A writer that is discarded with the arena, unless it was finished. */
 Status writer_new(Arena *arena, Writer **writer);
 
+/* Empties `*writer`, or makes it if it is NULL. */
+Status writer_begin(Arena *arena, Writer **writer);
+
 /* Makes room for `bytes` more. False after a failure. */
 bool writer_grow(Writer *writer, size_t bytes);
 
@@ -53,6 +56,9 @@ static inline void writer_text(Writer *writer, const char *text)
 
 /* Appends a value's own bytes, which are little-endian: WRITER_PUT(writer, uint32_t, count). */
 #define WRITER_PUT(writer, type, value) writer_bytes(writer, &(type){value}, sizeof(type))
+
+/* Reports the failure of either. */
+Status writer_append(Writer *writer, const Writer *more);
 
 void writer_printf(Writer *writer, const char *format, ...) PRINTF_LIKE(2);
 

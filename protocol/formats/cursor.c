@@ -47,6 +47,23 @@ Status cursor_over_text(const Buffer *content, Cursor *cursor)
     return STATUS_OK;
 }
 
+Status cursor_refuse_holes(Cursor text)
+{
+    enum { SECTOR_BYTES = 512 };
+    for (size_t i = SECTOR_BYTES - 1; i < cursor_left(&text); i += SECTOR_BYTES) {
+        Cursor hole = {text.start, text.at + i, text.at + i};
+        while (hole.end < text.end && *hole.end == 0)
+            hole.end++;
+        while (cursor_left(&hole) && hole.at > text.at && hole.at[-1] == 0)
+            hole.at--;
+        if (cursor_left(&hole) >= SECTOR_BYTES)
+            return INVALID_AT_LINE(&hole,
+                                   "the file is damaged, or was not written whole: it has %zu zero bytes in a row",
+                                   cursor_left(&hole));
+    }
+    return STATUS_OK;
+}
+
 size_t cursor_line_number(const Cursor *cursor)
 {
     size_t number = 1;

@@ -2,6 +2,7 @@
  * cameras and the points. */
 #include "protocol/formats/bundle/writing.h"
 #include "protocol/formats/numeric_text.h"
+#include "protocol/formats/stretches.h"
 
 #include <inttypes.h>
 
@@ -34,31 +35,50 @@ static bool recognize_bal(const Reading *reading)
            cursor_integer(&second, "", &point) == STATUS_OK;
 }
 
+typedef struct {
+    Counts counts;
+    int32_t *camera_index, *point_index;
+    double (*pixels)[2];
+} Observations;
+
+static Status read_observation(void *context, Cursor *text, int64_t i)
+{
+    const Observations *all = context;
+    int64_t camera, point;
+    TRY(cursor_bounded_integer(text, "a camera index", 0, all->counts.cameras - 1, &camera));
+    TRY(cursor_bounded_integer(text, "a point index", 0, all->counts.points - 1, &point));
+    all->camera_index[i] = (int32_t)camera;
+    all->point_index[i] = (int32_t)point;
+    return cursor_finite_numbers(text, "a pixel coordinate", 2, all->pixels[i]);
+}
+
 static Status read_observations(Cursor *text, const Counts *counts, Object *object)
 {
-    int32_t *camera_index, *point_index;
-    double(*observations)[2];
+    Observations all = {*counts};
     TRY(cursor_require_words(text, counts->observations, OBSERVATION_WORDS, "observations"));
-    TRY(object_add(object, "observations", ARRAY_OF(DTYPE_F64, counts->observations, 2), &observations));
-    TRY(object_add(object, "camera_index", ARRAY_OF(DTYPE_I32, counts->observations), &camera_index));
-    TRY(object_add(object, "point_index", ARRAY_OF(DTYPE_I32, counts->observations), &point_index));
-    for (int64_t i = 0; i < counts->observations; i++) {
-        int64_t camera, point;
-        TRY(cursor_bounded_integer(text, "a camera index", 0, counts->cameras - 1, &camera));
-        TRY(cursor_bounded_integer(text, "a point index", 0, counts->points - 1, &point));
-        TRY(cursor_finite_numbers(text, "a pixel coordinate", 2, observations[i]));
-        camera_index[i] = (int32_t)camera;
-        point_index[i] = (int32_t)point;
-    }
-    return STATUS_OK;
+    TRY(object_add(object, "observations", ARRAY_OF(DTYPE_F64, counts->observations, 2), &all.pixels));
+    TRY(object_add(object, "camera_index", ARRAY_OF(DTYPE_I32, counts->observations), &all.camera_index));
+    TRY(object_add(object, "point_index", ARRAY_OF(DTYPE_I32, counts->observations), &all.point_index));
+    return stretches_read_items(text, ITEMS_ARE_LINES, counts->observations, read_observation, &all);
+}
+
+typedef struct {
+    const char *what;
+    double *values;
+} Parameters;
+
+static Status read_parameter(void *context, Cursor *text, int64_t i)
+{
+    const Parameters *all = context;
+    return cursor_finite_numbers(text, all->what, 1, all->values + i);
 }
 
 static Status read_table(Cursor *text, Object *object, const char *name, int64_t rows, int columns, const char *what)
 {
-    double *values;
+    Parameters all = {what};
     TRY(cursor_require_words(text, rows, columns, name));
-    TRY(object_add(object, name, ARRAY_OF(DTYPE_F64, rows, columns), &values));
-    return cursor_finite_numbers(text, what, rows * columns, values);
+    TRY(object_add(object, name, ARRAY_OF(DTYPE_F64, rows, columns), &all.values));
+    return stretches_read_items(text, ITEMS_ARE_WORDS, rows * columns, read_parameter, &all);
 }
 
 static Status read_bal(Reading *reading, Object *object)

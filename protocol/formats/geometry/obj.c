@@ -8,6 +8,7 @@
 #include "protocol/formats/input.h"
 #include "protocol/formats/number.h"
 #include "protocol/formats/output.h"
+#include "protocol/formats/stretches.h"
 #include "protocol/number_text.h"
 
 #include <inttypes.h>
@@ -28,7 +29,17 @@ typedef struct {
     int64_t highest; /* a face may name a vertex that comes later, so indices are checked at the end */
     Cursor highest_at;
     bool has_faces, normals_are_per_corner, has_surfaces, has_lines;
+
+    /* A stretch (stretches.h) is read into an Obj of its own. Its `vertex_count` starts at that of the round's front,
+     * so it cannot tell what an index from the end means. It leaves the statements that name things for later. */
+    Writer *deferred; /* NULL for the whole file */
+    bool counts_from_end;
 } Obj;
+
+typedef struct {
+    Cursor keyword;
+    int64_t next_face;
+} Deferred;
 
 /* Moves to the statement's next word, which after a backslash is on the next line. False if it has no more. */
 static inline bool more_words(Cursor *cursor)
@@ -98,14 +109,21 @@ static void read_texcoord(Obj *obj)
     writer_bytes(obj->texcoords, numbers, sizeof numbers);
 }
 
-static inline void count_corner(Obj *obj, int64_t texcoord)
+static inline void fill_corner_texcoords(Obj *obj)
 {
     Writer *out = obj->corner_texcoords;
-    while (texcoord && out->size < (size_t)obj->corner_count * sizeof(int64_t) && out->status == STATUS_OK)
+    while (out->size < (size_t)obj->corner_count * sizeof(int64_t) && out->status == STATUS_OK)
         WRITER_PUT(out, int64_t, -1);
-    if (texcoord)
-        WRITER_PUT(out, int64_t,
+}
+
+static inline void count_corner(Obj *obj, int64_t texcoord)
+{
+    if (texcoord) {
+        fill_corner_texcoords(obj);
+        WRITER_PUT(obj->corner_texcoords, int64_t,
                    texcoord < 0 ? texcoord + (int64_t)(obj->texcoords->size / sizeof(double[2])) : texcoord - 1);
+        obj->counts_from_end |= texcoord < 0;
+    }
     obj->corner_count++;
 }
 
@@ -163,6 +181,7 @@ static Status read_corner(Obj *obj)
         obj->highest_at = *cursor;
     }
     obj->normals_are_per_corner |= normal && vertex != (normal < 0 ? obj->normal_count + normal : normal - 1);
+    obj->counts_from_end |= written < 0 || normal < 0;
     polygons_add_corner(&obj->polygons, (int32_t)vertex);
     count_corner(obj, texcoord);
     cursor->at = at;
@@ -188,7 +207,26 @@ static Status read_face(Obj *obj)
     return STATUS_OK;
 }
 
-static Status read_statement(Obj *obj)
+static Status read_other(Obj *obj, Cursor word, int64_t next_face)
+{
+    Cursor after = {word.start, word.end, obj->cursor.end}, rest;
+    cursor_line(&after, &rest);
+    Writer *runs = cursor_is(&word, "o")        ? obj->objects
+                   : cursor_is(&word, "g")      ? obj->groups
+                   : cursor_is(&word, "usemtl") ? obj->materials
+                                                : NULL;
+    if (runs)
+        face_groups_start(runs, rest, next_face);
+    if (cursor_is(&word, "mtllib"))
+        obj->material_library = rest;
+    if (*word.at == '#' && obj->vertex_count == 0)
+        return frame_note_read((Cursor){word.start, word.at + 1, rest.end}, obj->object);
+    obj->has_surfaces |= cursor_is(&word, "surf");
+    obj->has_lines |= cursor_is(&word, "l") || cursor_is(&word, "curv");
+    return STATUS_OK;
+}
+
+static Status read_keyword(Obj *obj)
 {
     Cursor *cursor = &obj->cursor, word = *cursor;
     while (cursor->at < cursor->end && !is_blank(*cursor->at))
@@ -204,22 +242,90 @@ static Status read_statement(Obj *obj)
         read_texcoord(obj);
         return STATUS_OK;
     }
-    Cursor after = *cursor, rest;
-    cursor_line(&after, &rest);
-    Writer *runs = cursor_is(&word, "o")        ? obj->objects
-                   : cursor_is(&word, "g")      ? obj->groups
-                   : cursor_is(&word, "usemtl") ? obj->materials
-                                                : NULL;
-    if (runs)
-        face_groups_start(runs, rest, polygons_triangle_count(&obj->polygons));
-    if (cursor_is(&word, "mtllib"))
-        obj->material_library = rest;
-    if (*word.at == '#' && obj->vertex_count == 0)
-        return frame_note_read((Cursor){word.start, word.at + 1, rest.end}, obj->object);
-    obj->has_surfaces |= cursor_is(&word, "surf");
-    obj->has_lines |= cursor_is(&word, "l") || cursor_is(&word, "curv");
+    Deferred other = {word, polygons_triangle_count(&obj->polygons)};
+    if (!obj->deferred)
+        return read_other(obj, word, other.next_face);
+    writer_bytes(obj->deferred, &other, sizeof other);
     return STATUS_OK;
 }
+
+static inline Status read_statement(Obj *obj)
+{
+    Cursor rest;
+    TRY(interruption_check());
+    TRY(read_keyword(obj));
+    if (cursor_skip_spaces(&obj->cursor))
+        cursor_line(&obj->cursor, &rest);
+    return STATUS_OK;
+}
+
+static Status begin_arrays(Arena *arena, Obj *obj)
+{
+    Writer **writers[] = {&obj->vertices, &obj->colors, &obj->normals, &obj->texcoords, &obj->corner_texcoords};
+    for (int i = 0; i < COUNT_OF(writers); i++)
+        TRY(writer_begin(arena, writers[i]));
+    return polygons_begin(arena, &obj->polygons);
+}
+
+/* ---- On all cores ---- */
+
+typedef struct {
+    Arena *arena;
+    Obj *whole, begun[STRETCH_SLOTS], read[STRETCH_SLOTS];
+} Slots;
+
+static Status begin_stretch(void *context, int slot)
+{
+    Slots *slots = context;
+    slots->begun[slot].vertex_count = slots->whole->vertex_count;
+    TRY(writer_begin(slots->arena, &slots->begun[slot].deferred));
+    return begin_arrays(slots->arena, &slots->begun[slot]);
+}
+
+static Status read_stretch(void *context, int slot, Cursor *text, int64_t first, int64_t end)
+{
+    Slots *slots = context;
+    Obj obj = slots->begun[slot];
+    obj.cursor = *text;
+    const uint8_t *last_line = memrchr(text->at, '\n', cursor_left(text) - 1);
+    if (!last_line || memchr(last_line, '\\', (size_t)(text->end - last_line))) /* it may go on in the next stretch */
+        return STATUS_CANCELED;
+    while (!obj.counts_from_end && cursor_skip_blanks(&obj.cursor))
+        TRY(read_statement(&obj));
+    *text = obj.cursor;
+    slots->read[slot] = obj;
+    return obj.counts_from_end ? STATUS_CANCELED : obj.deferred->status;
+}
+
+static Status take_stretch(void *context, int slot)
+{
+    Obj *obj = ((Slots *)context)->whole;
+    const Obj *more = &((Slots *)context)->read[slot];
+    for (size_t i = 0; i < more->deferred->size / sizeof(Deferred); i++) {
+        Deferred other = ((const Deferred *)more->deferred->data)[i];
+        other.keyword.start = obj->cursor.start;
+        TRY(read_other(obj, other.keyword, polygons_triangle_count(&obj->polygons) + other.next_face));
+    }
+    if (more->highest > obj->highest) {
+        obj->highest = more->highest;
+        obj->highest_at = (Cursor){obj->cursor.start, more->highest_at.at, obj->cursor.end};
+    }
+    if (more->corner_texcoords->size)
+        fill_corner_texcoords(obj);
+    obj->vertex_count += (int64_t)(more->vertices->size / sizeof(double[3]));
+    obj->normal_count += more->normal_count;
+    obj->corner_count += more->corner_count;
+    obj->has_faces |= more->has_faces;
+    obj->normals_are_per_corner |= more->normals_are_per_corner;
+    TRY(writer_append(obj->vertices, more->vertices));
+    TRY(writer_append(obj->colors, more->colors));
+    TRY(writer_append(obj->normals, more->normals));
+    TRY(writer_append(obj->texcoords, more->texcoords));
+    TRY(writer_append(obj->corner_texcoords, more->corner_texcoords));
+    return polygons_append(&obj->polygons, &more->polygons);
+}
+
+/* ---- The whole file ---- */
 
 static Status keep_per_vertex(const Obj *obj, Writer *values, const char *name, Object *object)
 {
@@ -307,22 +413,24 @@ static Status read_obj(Reading *reading, Object *object)
 {
     Obj obj = {.object = object};
     TRY(cursor_over_text(reading->content, &obj.cursor));
-    Writer **writers[] = {&obj.vertices,         &obj.colors,  &obj.normals, &obj.texcoords,
-                          &obj.corner_texcoords, &obj.objects, &obj.groups,  &obj.materials};
-    for (int i = 0; i < COUNT_OF(writers); i++)
-        TRY(writer_new(reading->arena, writers[i]));
-    TRY(polygons_begin(reading->arena, &obj.polygons));
+    TRY(begin_arrays(reading->arena, &obj));
+    TRY(writer_new(reading->arena, &obj.objects));
+    TRY(writer_new(reading->arena, &obj.groups));
+    TRY(writer_new(reading->arena, &obj.materials));
     reserve_arrays(&obj);
+    Slots slots = {reading->arena, &obj};
+    Stretches stretches = {.begin = begin_stretch, .read = read_stretch, .take = take_stretch, .context = &slots};
     while (cursor_skip_blanks(&obj.cursor)) {
-        TRY(interruption_check());
         TRY(read_statement(&obj));
-        Cursor rest;
-        if (cursor_skip_spaces(&obj.cursor))
-            cursor_line(&obj.cursor, &rest);
         TRY(input_follow(reading, &obj.cursor));
+        if (obj.vertex_count) /* comments before that may say what the coordinates are */
+            TRY(stretches_read(&stretches, &obj.cursor));
     }
+    TRY(cursor_refuse_holes((Cursor){obj.cursor.start, obj.cursor.start, obj.cursor.end}));
     return finish(reading, &obj, object);
 }
+
+/* ---- Writing ---- */
 
 static void write_three(Writer *out, const Array *array, int64_t row, double divisor)
 {

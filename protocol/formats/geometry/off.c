@@ -2,6 +2,7 @@
 #include "protocol/formats/colors.h"
 #include "protocol/formats/geometry/polygons.h"
 #include "protocol/formats/geometry/table.h"
+#include "protocol/formats/stretches.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -13,22 +14,22 @@ typedef struct {
 } Off;
 
 /* The next line that has more than a comment, without the comment. */
-static Status next_line(Off *off, const char *what, Cursor *line)
+static Status next_line(Cursor *text, const char *what, Cursor *line)
 {
-    while (cursor_line(&off->text, line)) {
+    while (cursor_line(text, line)) {
         const uint8_t *comment = memchr(line->at, '#', cursor_left(line));
         line->end = comment ? comment : line->end;
         if (cursor_skip_blanks(line))
             return STATUS_OK;
     }
-    return INVALID_AT_LINE(&off->text, "the file is cut off in its %s", what);
+    return INVALID_AT_LINE(text, "the file is cut off in its %s", what);
 }
 
 /* The keyword is optional, and ModelNet's files run it into the counts. */
 static Status read_header(Off *off)
 {
     Cursor line;
-    TRY(next_line(off, "header", &line));
+    TRY(next_line(&off->text, "header", &line));
     if (!isdigit(*line.at) || cursor_starts_with(line, "4OFF")) {
         Cursor whole = line;
         off->has_texture = cursor_skip(&line, "ST");
@@ -39,7 +40,7 @@ static Status read_header(Off *off)
             return INVALID_AT_LINE(&whole, "expected OFF, COFF or NOFF, found \"%s\"; 4OFF and nOFF cannot be read",
                                    cursor_excerpt(&whole).text);
         if (!cursor_skip_blanks(&line))
-            TRY(next_line(off, "header", &line));
+            TRY(next_line(&off->text, "header", &line));
         if (cursor_skip(&line, "BINARY"))
             return INVALID_AT_LINE(&line, "binary OFF cannot be read; save it as text");
     }
@@ -54,7 +55,7 @@ static Status declare_columns(Off off, Table *table)
     int64_t spare = -3 - 3 * off.has_normals - 2 * off.has_texture;
     Cursor line;
     if (off.has_colors && off.vertex_count) {
-        TRY(next_line(&off, "vertices", &line));
+        TRY(next_line(&off.text, "vertices", &line));
         spare += cursor_count_words(line);
     }
     for (int i = 0; i < COUNT_OF(names); i++)
@@ -65,11 +66,22 @@ static Status declare_columns(Off off, Table *table)
     return STATUS_OK;
 }
 
-static Status read_face(Off *off, Polygons *polygons)
+static Status read_vertex(void *context, Cursor *text, int64_t row)
 {
+    const Table *table = context;
+    Cursor line;
+    TRY(next_line(text, "vertices", &line));
+    for (int i = 0; i < table->count; i++)
+        TRY(column_parse(&table->columns[i], row, &line));
+    return STATUS_OK;
+}
+
+static Status read_face(const void *context, Cursor *text, int64_t row, Polygons *polygons)
+{
+    const Off *off = context;
     Cursor line;
     int64_t corners, vertex;
-    TRY(next_line(off, "faces", &line));
+    TRY(next_line(text, "faces", &line));
     TRY(cursor_count(&line, "a face's number of corners", &corners));
     for (int64_t i = 0; i < corners; i++) {
         TRY(cursor_count(&line, "a vertex index", &vertex));
@@ -92,17 +104,11 @@ static Status read_off(Reading *reading, Object *object)
     TRY(cursor_require(&off.text, (uint64_t)off.vertex_count, (size_t)table.count, "vertices"));
     bool is_mesh = off.face_count > 0 || !(reading->wanted & CLOUDS);
     TRY(table_allocate(&table, is_mesh ? ROWS_ARE_VERTICES : ROWS_ARE_POINTS, off.vertex_count, object));
-    for (int64_t row = 0; row < off.vertex_count; row++) {
-        Cursor line;
-        TRY(next_line(&off, "vertices", &line));
-        for (int i = 0; i < table.count; i++)
-            TRY(column_parse(&table.columns[i], row, &line));
-    }
+    TRY(stretches_read_items(&off.text, ITEMS_ARE_LINES, off.vertex_count, read_vertex, &table));
     TRY(colors_settle_type(object, "colors"));
-    Polygons polygons;
+    Polygons polygons = {0};
     TRY(polygons_begin(reading->arena, &polygons));
-    for (int64_t face = 0; face < off.face_count; face++)
-        TRY(read_face(&off, &polygons));
+    TRY(polygons_read_rows(reading, &off.text, off.face_count, read_face, &off, &polygons));
     return is_mesh ? polygons_finish(reading, &polygons, object) : STATUS_OK;
 }
 

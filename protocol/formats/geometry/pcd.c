@@ -1,5 +1,6 @@
 /* The Point Cloud Library's format: ascii, binary and binary_compressed. */
 #include "protocol/formats/geometry/table.h"
+#include "protocol/formats/stretches.h"
 
 #include <inttypes.h>
 #include <liblzf/lzf.h>
@@ -114,10 +115,10 @@ static Status declare_fields(Pcd *pcd)
 }
 
 /* Whatever the TYPE, it may be written as an integer or as the float with those bits. */
-static Status parse_packed_color(Pcd *pcd, const Field *field, int64_t row)
+static Status parse_packed_color(const Pcd *pcd, Cursor *text, const Field *field, int64_t row)
 {
     double number;
-    TRY(cursor_number(&pcd->text, "rgb", &number));
+    TRY(cursor_number(text, "rgb", &number));
     uint8_t bytes[4];
     if (dtype_holds(DTYPE_U32, number) || dtype_holds(DTYPE_I32, number))
         memcpy(bytes, &(uint32_t){(uint32_t)(int64_t)number}, 4);
@@ -128,19 +129,23 @@ static Status parse_packed_color(Pcd *pcd, const Field *field, int64_t row)
     return STATUS_OK;
 }
 
+static Status read_row(void *context, Cursor *text, int64_t row)
+{
+    const Pcd *pcd = context;
+    for (const Field *field = pcd->fields; field < pcd->fields + pcd->field_count; field++) {
+        if (field->is_packed_color)
+            TRY(parse_packed_color(pcd, text, field, row));
+        for (int i = 0; !field->is_packed_color && i < field->column_count; i++)
+            TRY(column_parse(&pcd->table.columns[field->first_column + i], row, text));
+    }
+    return table_require_row_end(text);
+}
+
 static Status read_ascii(Pcd *pcd, Object *object)
 {
     TRY(cursor_require(&pcd->text, (uint64_t)pcd->points, (size_t)pcd->table.count / 2 + 1, "points"));
     TRY(table_allocate(&pcd->table, ROWS_ARE_POINTS, pcd->points, object));
-    for (int64_t row = 0; row < pcd->points; row++) {
-        for (const Field *field = pcd->fields; field < pcd->fields + pcd->field_count; field++) {
-            if (field->is_packed_color)
-                TRY(parse_packed_color(pcd, field, row));
-            for (int i = 0; !field->is_packed_color && i < field->column_count; i++)
-                TRY(column_parse(&pcd->table.columns[field->first_column + i], row, &pcd->text));
-        }
-        TRY(table_require_row_end(&pcd->text));
-    }
+    TRY(stretches_read_items(&pcd->text, ITEMS_ARE_LINES, pcd->points, read_row, pcd));
     if (cursor_skip_blanks(&pcd->text))
         return INVALID_AT_LINE(&pcd->text, "there are more points than the %" PRId64 " that the header declares",
                                pcd->points);

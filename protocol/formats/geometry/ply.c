@@ -230,12 +230,12 @@ static Status allocate(Ply *ply, const Reading *reading, Object *object)
     return polygons_begin(reading->arena, &ply->polygons);
 }
 
-static inline Status read_item(Ply *ply, Dtype dtype, const char *what, double *value)
+static inline Status read_item(const Ply *ply, Cursor *cursor, Dtype dtype, const char *what, double *value)
 {
     if (ply->is_text)
-        return cursor_number(&ply->cursor, what, value);
-    *value = cursor_value(&ply->cursor, dtype);
-    return ply->cursor.overrun ? cursor_check(&ply->cursor, what) : STATUS_OK;
+        return cursor_number(cursor, what, value);
+    *value = cursor_value(cursor, dtype);
+    return cursor->overrun ? cursor_check(cursor, what) : STATUS_OK;
 }
 
 static inline bool is_below(double value, int64_t limit)
@@ -243,11 +243,10 @@ static inline bool is_below(double value, int64_t limit)
     return value >= 0 && value < (double)limit && value == (int32_t)value;
 }
 
-static Status refuse_item(const Ply *ply, const char *what, double value, int64_t limit)
+static Status refuse_item(const Ply *ply, const Cursor *cursor, const char *what, double value, int64_t limit)
 {
-    return INVALID_AT(&ply->cursor, ply->is_text,
-                      "%s is %.17g, out of range: it must be a whole number from 0 to %" PRId64, what, value,
-                      limit - 1);
+    return INVALID_AT(cursor, ply->is_text, "%s is %.17g, out of range: it must be a whole number from 0 to %" PRId64,
+                      what, value, limit - 1);
 }
 
 /* −1 ends a strip, and every other triangle of one is reversed. */
@@ -259,30 +258,37 @@ static void extend_strip(Polygons *polygons, int32_t recent[2], int64_t *length,
     *length = vertex < 0 ? 0 : *length + 1;
 }
 
-static Status read_list(Ply *ply, const Element *element, const List *list, int64_t *length)
+typedef struct {
+    const Ply *ply;
+    const Element *element;
+} Rows;
+
+static Status read_list(const Rows *rows, Cursor *cursor, const List *list, Polygons *polygons, int64_t *length)
 {
+    const Ply *ply = rows->ply;
+    const Element *element = rows->element;
     double count, item;
-    TRY(read_item(ply, list->count_type, "a list's length", &count));
+    TRY(read_item(ply, cursor, list->count_type, "a list's length", &count));
     if (!is_below(count, INT32_MAX))
-        return refuse_item(ply, "a list's length", count, INT32_MAX);
+        return refuse_item(ply, cursor, "a list's length", count, INT32_MAX);
     *length = (int64_t)count;
     bool wanted = list == element->corners, is_strip = element == ply->strips;
     int32_t recent[2] = {0};
     for (int64_t i = 0, strip_length = 0; i < (int64_t)count; i++) {
-        TRY(read_item(ply, list->item_type, "a list's entry", &item));
+        TRY(read_item(ply, cursor, list->item_type, "a list's entry", &item));
         if (list == element->texcoords && !ply->strips)
-            WRITER_PUT(ply->polygons.texcoords, double, item);
+            WRITER_PUT(polygons->texcoords, double, item);
         if (!wanted)
             continue;
         if (!is_below(item, ply->vertices->count) && !(is_strip && item == -1))
-            return refuse_item(ply, "a face's vertex index", item, ply->vertices->count);
+            return refuse_item(ply, cursor, "a face's vertex index", item, ply->vertices->count);
         if (is_strip)
-            extend_strip(&ply->polygons, recent, &strip_length, (int32_t)item);
+            extend_strip(polygons, recent, &strip_length, (int32_t)item);
         else
-            polygons_add_corner(&ply->polygons, (int32_t)item);
+            polygons_add_corner(polygons, (int32_t)item);
     }
     if (wanted && !is_strip)
-        polygons_close(&ply->polygons);
+        polygons_close(polygons);
     return STATUS_OK;
 }
 
@@ -296,26 +302,29 @@ static void settle_texcoords(Writer *texcoords, size_t start, int64_t corners)
         WRITER_PUT(texcoords, double, NAN);
 }
 
-static Status read_row(Ply *ply, const Element *element, int64_t row)
+static Status read_row(const void *context, Cursor *cursor, int64_t row, Polygons *polygons)
 {
+    const Rows *rows = context;
+    const Ply *ply = rows->ply;
+    const Element *element = rows->element;
     TRY(interruption_check());
     const List *list = element->lists;
     int64_t lengths[MOST_LISTS] = {0}, *length = lengths;
-    size_t start = ply->polygons.texcoords->size;
+    size_t start = polygons->texcoords->size;
     for (const Column *column = element->table.columns; column < table_end(&element->table); column++)
         if (column->dtype == DTYPE_NONE)
-            TRY(read_list(ply, element, list++, length++));
+            TRY(read_list(rows, cursor, list++, polygons, length++));
         else if (ply->is_text)
-            TRY(column_parse(column, row, &ply->cursor));
+            TRY(column_parse(column, row, cursor));
         else if (column->held == column->dtype)
-            cursor_read(&ply->cursor, column_at(column, row), (size_t)dtype_size(column->dtype));
+            cursor_read(cursor, column_at(column, row), (size_t)dtype_size(column->dtype));
         else if (column->data)
-            column_set(column, row, cursor_value(&ply->cursor, column->dtype));
+            column_set(column, row, cursor_value(cursor, column->dtype));
         else
-            cursor_value(&ply->cursor, column->dtype);
+            cursor_value(cursor, column->dtype);
     if (element->texcoords && !ply->strips)
-        settle_texcoords(ply->polygons.texcoords, start, lengths[element->corners - element->lists]);
-    return ply->is_text ? table_require_row_end(&ply->cursor) : STATUS_OK;
+        settle_texcoords(polygons->texcoords, start, lengths[element->corners - element->lists]);
+    return ply->is_text ? table_require_row_end(cursor) : STATUS_OK;
 }
 
 /* The usual binary faces, for as long as they are sound triangles. Returns how many it took. */
@@ -350,10 +359,11 @@ static Status read_element(Ply *ply, const Reading *reading, const Element *elem
         table_unpack(&element->table, &ply->cursor, 0, element->count);
         return STATUS_OK;
     }
-    for (int64_t row = read_plain_triangles(ply, element); row < element->count; row++) {
-        TRY(input_follow(reading, &ply->cursor));
-        TRY(read_row(ply, element, row));
-    }
+    Rows rows = {ply, element};
+    if (ply->is_text)
+        return polygons_read_rows(reading, &ply->cursor, element->count, read_row, &rows, &ply->polygons);
+    for (int64_t row = read_plain_triangles(ply, element); row < element->count; row++)
+        TRY(read_row(&rows, &ply->cursor, row, &ply->polygons));
     return cursor_check(&ply->cursor, name.text);
 }
 

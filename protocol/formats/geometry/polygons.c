@@ -1,6 +1,8 @@
 #include "protocol/formats/geometry/polygons.h"
 
 #include "common/array.h"
+#include "protocol/formats/input.h"
+#include "protocol/formats/stretches.h"
 #include "protocol/formats/vector.h"
 #include "protocol/object_check.h"
 
@@ -172,10 +174,9 @@ typedef struct {
 
 Status polygons_begin(Arena *arena, Polygons *polygons)
 {
-    *polygons = (Polygons){0};
-    TRY(writer_new(arena, &polygons->triangles));
-    TRY(writer_new(arena, &polygons->texcoords));
-    return writer_new(arena, &polygons->others);
+    TRY(writer_begin(arena, &polygons->triangles));
+    TRY(writer_begin(arena, &polygons->texcoords));
+    return writer_begin(arena, &polygons->others);
 }
 
 static int64_t triangles_in(int64_t corners)
@@ -190,6 +191,58 @@ void polygons_close(Polygons *polygons)
         writer_bytes(polygons->others, &other, sizeof other);
     }
     polygons->corners = 0;
+}
+
+Status polygons_append(Polygons *polygons, const Polygons *more)
+{
+    size_t before = polygons->others->size / sizeof(Other);
+    TRY(writer_append(polygons->others, more->others));
+    for (size_t i = before; i < polygons->others->size / sizeof(Other); i++)
+        ((Other *)polygons->others->data)[i].first_triangle += polygons_triangle_count(polygons);
+    TRY(writer_append(polygons->texcoords, more->texcoords));
+    return writer_append(polygons->triangles, more->triangles);
+}
+
+typedef struct {
+    Arena *arena;
+    PolygonTask *task;
+    const void *context;
+    Polygons *all, slots[STRETCH_SLOTS];
+} Rows;
+
+static Status begin_rows(void *context, int slot)
+{
+    Rows *rows = context;
+    return polygons_begin(rows->arena, &rows->slots[slot]);
+}
+
+static Status read_rows(void *context, int slot, Cursor *text, int64_t first, int64_t end)
+{
+    const Rows *rows = context;
+    Polygons polygons = rows->slots[slot];
+    for (int64_t row = first; row < end; row++)
+        TRY(rows->task(rows->context, text, row, &polygons));
+    return STATUS_OK;
+}
+
+static Status take_rows(void *context, int slot)
+{
+    Rows *rows = context;
+    return polygons_append(rows->all, &rows->slots[slot]);
+}
+
+Status polygons_read_rows(const Reading *reading, Cursor *text, int64_t count, PolygonTask *task, const void *context,
+                          Polygons *polygons)
+{
+    Rows rows = {reading->arena, task, context, polygons};
+    Stretches stretches = {ITEMS_ARE_LINES,   .begin = begin_rows, .read = read_rows,
+                           .take = take_rows, .context = &rows,    .end = count};
+    for (; stretches.next < count; stretches.next++) {
+        TRY(input_follow(reading, text));
+        TRY(stretches_read(&stretches, text));
+        TRY(task(context, text, stretches.next, polygons));
+    }
+    return STATUS_OK;
 }
 
 /* Repeats each polygon's entry for its triangles. */

@@ -2,6 +2,7 @@
  * or, where that would cover ground outside it, ears. */
 #pragma once
 
+#include "protocol/formats/cursor.h"
 #include "protocol/formats/format.h"
 
 typedef struct {
@@ -12,6 +13,7 @@ typedef struct {
     int64_t corners; /* of the open polygon */
 } Polygons;
 
+/* Empties them, or makes them if they are {0}. */
 Status polygons_begin(Arena *arena, Polygons *polygons);
 
 static inline void polygons_add_triangle(Polygons *polygons, int32_t a, int32_t b, int32_t c)
@@ -36,6 +38,14 @@ static inline int64_t polygons_triangle_count(const Polygons *polygons)
 }
 
 void polygons_close(Polygons *polygons);
+
+/* Neither may have an open polygon. */
+Status polygons_append(Polygons *polygons, const Polygons *more);
+
+/* Reads `count` rows of a text on all cores, and while it arrives. `task` reads one, which may add a polygon. */
+typedef Status PolygonTask(const void *context, Cursor *text, int64_t row, Polygons *polygons);
+Status polygons_read_rows(const Reading *reading, Cursor *text, int64_t count, PolygonTask *task, const void *context,
+                          Polygons *polygons);
 
 /* Gives the object its `faces`, and `face_texcoord` [F, 6] if there are any. It has its `vertices`, which every corner
  * is one of, and any `face_` fields, with one entry per polygon. */

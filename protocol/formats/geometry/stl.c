@@ -10,6 +10,7 @@
 #include "protocol/formats/input.h"
 #include "protocol/formats/output.h"
 #include "protocol/formats/parallel.h"
+#include "protocol/formats/stretches.h"
 #include "protocol/formats/vector.h"
 #include "protocol/number_text.h"
 #include "protocol/writer.h"
@@ -28,12 +29,15 @@ typedef struct {
 
 enum { EMPTY = -1, FIRST_SLOTS = 1024, EXPECTED_VERTICES = 24 };
 
-/* `size` is that of three floats or three doubles. */
+/* Empties it, or makes it if it is {0}. `size` is that of three floats or three doubles. */
 static Status weld_begin(Arena *arena, size_t size, Weld *weld)
 {
-    *weld = (Weld){.size = size};
-    TRY(writer_new(arena, &weld->positions));
-    return writer_new(arena, &weld->slots);
+    weld->size = size;
+    weld->count = 0;
+    TRY(writer_begin(arena, &weld->positions));
+    if (weld->slots && weld->slots->data)
+        memset(weld->slots->data, EMPTY, weld->slots->size);
+    return weld->slots ? STATUS_OK : writer_new(arena, &weld->slots);
 }
 
 /* Where the search for a position begins, in an open-addressed table. */
@@ -108,8 +112,9 @@ typedef struct {
     Cursor cursor;
     Weld weld;
     Polygons polygons;
-    Writer *solids;
+    Writer *solids; /* NULL in a stretch */
     Object *object;
+    bool has_ended; /* a text, so far */
 } Stl;
 
 /* Many binary files begin with "solid" too, but none goes on without control characters. */
@@ -175,51 +180,126 @@ static Status cut_off(const Stl *stl)
     return INVALID_AT_LINE(&stl->cursor, "the file is cut off: it does not end with endfacet and endsolid");
 }
 
+static Status read_word(Stl *stl, Cursor word)
+{
+    bool was_end = cursor_is(&word, "end"); /* "end solid" */
+    if (was_end && !cursor_word(&stl->cursor, &word))
+        return cut_off(stl);
+    stl->has_ended = cursor_is(&word, was_end ? "solid" : "endsolid") || (stl->has_ended && *word.at < ' ');
+    if (cursor_is(&word, "vertex"))
+        return read_text_vertex(stl);
+    if (!stl->solids && (stl->has_ended || cursor_is(&word, "solid")))
+        return STATUS_CANCELED;
+    if (stl->has_ended)
+        take_name(&stl->cursor);
+    else if (cursor_is(&word, "solid"))
+        return begin_solid(stl);
+    else if (cursor_is(&word, was_end ? "facet" : "endfacet") && stl->polygons.corners < 3)
+        return INVALID_AT_LINE(&word, "the facet has %d vertices, and needs three", (int)stl->polygons.corners);
+    else if (cursor_is(&word, was_end ? "facet" : "endfacet"))
+        polygons_close(&stl->polygons);
+    else if (cursor_is(&word, "facet") && stl->polygons.corners)
+        return INVALID_AT_LINE(&word, "a facet begins before the last one's endfacet");
+    return STATUS_OK;
+}
+
+static Status read_facet(Stl *stl)
+{
+    const uint8_t *facet = cursor_take(&stl->cursor, FACET_BYTES);
+    if (!facet)
+        return cursor_check(&stl->cursor, "a triangle");
+    size_t ahead = EXPECTED_VERTICES / 3 * FACET_BYTES;
+    for (int corner = 1; corner <= 3 && cursor_left(&stl->cursor) >= ahead; corner++)
+        weld_expect(&stl->weld, facet + ahead + corner * sizeof(float[3]));
+    float corners[3][3];
+    memcpy(corners, facet + sizeof(float[3]), sizeof corners);
+    int32_t vertices[3];
+    for (int corner = 0; corner < 3; corner++) {
+        for (int axis = 0; axis < 3; axis++)
+            corners[corner][axis] += 0.0f;
+        TRY(weld_add(&stl->weld, corners[corner], &vertices[corner]));
+    }
+    polygons_add_triangle(&stl->polygons, vertices[0], vertices[1], vertices[2]);
+    return STATUS_OK;
+}
+
+/* Each stretch (stretches.h) is welded by itself, which leaves a fraction of its corners for the whole file's weld. */
+typedef struct {
+    Stl *whole, stretches[STRETCH_SLOTS];
+    Writer *numbers; /* of one stretch's vertices, in the whole */
+} Slots;
+
+static Status begin_stretch(void *context, int slot)
+{
+    Slots *slots = context;
+    Arena *arena = slots->whole->reading->arena;
+    TRY(weld_begin(arena, slots->whole->weld.size, &slots->stretches[slot].weld));
+    return polygons_begin(arena, &slots->stretches[slot].polygons);
+}
+
+static Status read_stretch(void *context, int slot, Cursor *text, int64_t first, int64_t end)
+{
+    Stl *kept = &((Slots *)context)->stretches[slot], stl = *kept;
+    stl.cursor = *text;
+    for (int64_t i = first; i < end; i++)
+        TRY(read_facet(&stl));
+    for (Cursor word; cursor_word(&stl.cursor, &word);)
+        TRY(read_word(&stl, word));
+    *text = stl.cursor;
+    kept->weld = stl.weld;
+    return stl.polygons.corners ? STATUS_CANCELED : stl.polygons.triangles->status;
+}
+
+static Status take_stretch(void *context, int slot)
+{
+    Slots *slots = context;
+    Stl *stl = slots->whole;
+    const Weld *more = &slots->stretches[slot].weld;
+    TRY(writer_begin(stl->reading->arena, &slots->numbers));
+    int32_t *numbers = writer_extend(slots->numbers, (size_t)more->count * sizeof *numbers);
+    TRY(slots->numbers->status);
+    for (int32_t vertex = 0; vertex < more->count; vertex++) {
+        weld_expect(&stl->weld, position_of(more, MIN(vertex + EXPECTED_VERTICES, more->count - 1)));
+        TRY(weld_add(&stl->weld, position_of(more, vertex), &numbers[vertex]));
+    }
+    const Polygons *polygons = &slots->stretches[slot].polygons;
+    int32_t *corners = (int32_t *)polygons->triangles->data;
+    for (int64_t i = 0, count = 3 * polygons_triangle_count(polygons); i < count; i++)
+        corners[i] = numbers[corners[i]];
+    return polygons_append(&stl->polygons, polygons);
+}
+
+static Stretches stretches_of(Slots *slots)
+{
+    return (Stretches){.begin = begin_stretch, .read = read_stretch, .take = take_stretch, .context = slots};
+}
+
 static Status read_text(Stl *stl)
 {
-    bool ended = false;
+    Stretches stretches = stretches_of(&(Slots){stl});
+    stretches.last_word = "endfacet";
+    Cursor solids = stl->cursor; /* without the padding after them */
     for (Cursor word; cursor_word(&stl->cursor, &word);) {
-        bool was_end = cursor_is(&word, "end"); /* "end solid" */
-        if (was_end && !cursor_word(&stl->cursor, &word))
-            return cut_off(stl);
-        ended = cursor_is(&word, was_end ? "solid" : "endsolid") || (ended && *word.at < ' ');
-        if (cursor_is(&word, "vertex"))
-            TRY(read_text_vertex(stl));
-        else if (ended)
-            take_name(&stl->cursor);
-        else if (cursor_is(&word, "solid"))
-            TRY(begin_solid(stl));
-        else if (cursor_is(&word, was_end ? "facet" : "endfacet") && stl->polygons.corners < 3)
-            return INVALID_AT_LINE(&word, "the facet has %d vertices, and needs three", (int)stl->polygons.corners);
-        else if (cursor_is(&word, was_end ? "facet" : "endfacet"))
-            polygons_close(&stl->polygons);
-        else if (cursor_is(&word, "facet") && stl->polygons.corners)
-            return INVALID_AT_LINE(&word, "a facet begins before the last one's endfacet");
+        solids.end = stl->has_ended && *word.at < ' ' ? solids.end : word.at;
+        TRY(read_word(stl, word));
         TRY(input_follow(stl->reading, &stl->cursor));
+        if (!stl->polygons.corners && !stl->has_ended)
+            TRY(stretches_read(&stretches, &stl->cursor));
     }
-    return ended && !stl->polygons.corners ? STATUS_OK : cut_off(stl);
+    TRY(cursor_refuse_holes(solids));
+    return stl->has_ended && !stl->polygons.corners ? STATUS_OK : cut_off(stl);
 }
 
 static Status read_facets(Stl *stl, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
+    Stretches stretches = stretches_of(&(Slots){stl});
+    stretches.items = ITEMS_ARE_RECORDS;
+    stretches.record_bytes = FACET_BYTES;
+    for (stretches.end = (int64_t)count; stretches.next < stretches.end; stretches.next++) {
         TRY(interruption_check());
         TRY(input_follow(stl->reading, &stl->cursor));
-        const uint8_t *facet = cursor_take(&stl->cursor, FACET_BYTES);
-        if (!facet)
-            return cursor_check(&stl->cursor, "a triangle");
-        size_t ahead = EXPECTED_VERTICES / 3 * FACET_BYTES;
-        for (int corner = 1; corner <= 3 && cursor_left(&stl->cursor) >= ahead; corner++)
-            weld_expect(&stl->weld, facet + ahead + corner * sizeof(float[3]));
-        float corners[3][3];
-        memcpy(corners, facet + sizeof(float[3]), sizeof corners);
-        int32_t vertices[3];
-        for (int corner = 0; corner < 3; corner++) {
-            for (int axis = 0; axis < 3; axis++)
-                corners[corner][axis] += 0.0f;
-            TRY(weld_add(&stl->weld, corners[corner], &vertices[corner]));
-        }
-        polygons_add_triangle(&stl->polygons, vertices[0], vertices[1], vertices[2]);
+        TRY(stretches_read(&stretches, &stl->cursor));
+        TRY(read_facet(stl));
     }
     return stl->polygons.triangles->status;
 }

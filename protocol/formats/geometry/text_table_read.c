@@ -2,7 +2,7 @@
 #include "protocol/formats/encoding.h"
 #include "protocol/formats/geometry/text_table.h"
 #include "protocol/formats/number.h"
-#include "protocol/formats/parallel.h"
+#include "protocol/formats/stretches.h"
 #include "protocol/text_field.h"
 
 #include <inttypes.h>
@@ -62,9 +62,9 @@ static const uint8_t *skip_spaces(const uint8_t *at, const uint8_t *end, uint8_t
 }
 
 /* A row of bare numbers, which nearly all are. False, with the text left as it was, for any other. */
-static bool read_plain_row(TextTable *file, int64_t row)
+static bool read_plain_row(const TextTable *file, Cursor *text, int64_t row)
 {
-    const uint8_t *at = file->text.at, *end = file->text.end;
+    const uint8_t *at = text->at, *end = text->end;
     const uint8_t delimiter = file->delimiter, point = file->point == delimiter ? '.' : file->point;
     for (const Column *column = file->table.columns, *last = column + file->table.count - 1;; column++) {
         if (!column->data || !(at = parse_number(skip_spaces(at, end, delimiter), end, point, column_at(column, row))))
@@ -79,7 +79,7 @@ static bool read_plain_row(TextTable *file, int64_t row)
     if (at < end && *at != '\n' && *at != '\r')
         return false;
     at += at < end && *at == '\r';
-    file->text.at = at + (at < end && *at == '\n');
+    text->at = at + (at < end && *at == '\n');
     return true;
 }
 
@@ -204,66 +204,11 @@ static Status keep_rows(Object *object, int64_t rows)
     return STATUS_OK;
 }
 
-enum { STRETCH_BYTES = 256 << 10, MOST_STRETCHES = 64 };
-
-/* Whole lines, for one core to read. */
-typedef struct {
-    Cursor text;
-    int64_t first_row, lines, rows;
-} Stretch;
-
-typedef struct {
-    const TextTable *file;
-    Stretch stretches[MOST_STRETCHES];
-} Round;
-
-static Status count_lines(void *context, int worker, int64_t block)
+static Status read_plain_rows(void *file, int slot, Cursor *text, int64_t first, int64_t end)
 {
-    Stretch *stretch = &((Round *)context)->stretches[block];
-    uint32_t lines = 0;
-    for (const uint8_t *at = stretch->text.at, *end = stretch->text.end; at < end; at++)
-        lines += *at == '\n';
-    stretch->lines = lines;
-    return STATUS_OK;
-}
-
-static Status read_stretch(void *context, int worker, int64_t block)
-{
-    Round *round = context;
-    Stretch stretch = round->stretches[block];
-    TextTable file = *round->file;
-    file.text = stretch.text;
-    while (stretch.rows < stretch.lines && stretch.first_row + stretch.rows < file.table.rows &&
-           read_plain_row(&file, stretch.first_row + stretch.rows))
-        stretch.rows++;
-    stretch.text = file.text;
-    round->stretches[block] = stretch;
-    return STATUS_OK;
-}
-
-/* Reads ahead on all cores, taking each line for a plain row, and keeps the rows before the first that is not. If there
- * is such a one, what follows it up to `*alone_until` is for one core to read. */
-static Status read_plain_rows(Reader *reader, const uint8_t **alone_until)
-{
-    Cursor *text = &reader->file.text;
-    Round round = {&reader->file};
-    int count = 0, workers = parallel_workers((int64_t)(cursor_left(text) / STRETCH_BYTES));
-    const uint8_t *at = text->at, *feed;
-    for (; workers > 1 && count < MOST_STRETCHES && text->end - at > 2 * STRETCH_BYTES &&
-           (feed = memchr(at + STRETCH_BYTES, '\n', STRETCH_BYTES));
-         at = feed + 1)
-        round.stretches[count++].text = (Cursor){text->start, at, feed + 1};
-    *alone_until = count ? at : text->end;
-    TRY(parallel_blocks(count, workers, count_lines, &round));
-    for (int64_t i = 0, row = reader->rows; i < count; row += round.stretches[i++].lines)
-        round.stretches[i].first_row = row;
-    TRY(parallel_blocks(count, workers, read_stretch, &round));
-    for (const Stretch *stretch = round.stretches; stretch < round.stretches + count; stretch++) {
-        reader->rows += stretch->rows;
-        text->at = stretch->text.at;
-        if (cursor_left(&stretch->text) || stretch->rows < stretch->lines)
-            break;
-    }
+    for (int64_t row = first; row < end; row++)
+        if (!read_plain_row(file, text, row))
+            return STATUS_CANCELED;
     return STATUS_OK;
 }
 
@@ -272,14 +217,17 @@ static Status read_rows(Reader *reader)
     TextTable *file = &reader->file;
     reader->rows = 0;
     reader->promised_until = file->promised;
-    const uint8_t *alone_until = file->text.at;
-    while (cursor_left(&file->text) && interruption_check() == STATUS_OK)
-        if (!reader->has_text && file->text.at >= alone_until)
-            TRY(read_plain_rows(reader, &alone_until));
-        else if (!reader->has_text && read_plain_row(file, reader->rows))
+    Stretches stretches = {ITEMS_ARE_LINES, .read = read_plain_rows, .context = file, .end = file->table.rows};
+    while (cursor_left(&file->text) && interruption_check() == STATUS_OK) {
+        stretches.next = reader->rows;
+        if (!reader->has_text)
+            TRY(stretches_read(&stretches, &file->text));
+        reader->rows = stretches.next;
+        if (!reader->has_text && read_plain_row(file, &file->text, reader->rows))
             reader->rows++;
         else
             TRY(read_other_row(reader));
+    }
     TRY(interruption_check());
     return check_promise(reader);
 }
@@ -292,6 +240,7 @@ Status text_table_read(Reading *reading, Object *object)
     TRY(recode_windows_1252(reading->arena, &reading->content));
     if (reading->content != sent)
         warn(reading->warnings, "%s is not UTF-8, so it was read as Windows-1252.", reading->name);
+    TRY(cursor_refuse_holes(cursor_over(reading->content)));
     TRY(text_table_find_layout(reading, file));
     TRY(ARENA_NEW(reading->arena, (size_t)file->table.count, &reader.dictionaries));
     TRY(writer_new(reading->arena, &reader.scratch));

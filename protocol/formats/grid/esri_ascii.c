@@ -1,6 +1,7 @@
 /* ESRI's ASCII raster, with GDAL's dx and dy for oblong cells. */
 #include "protocol/formats/grid/cells.h"
 #include "protocol/formats/numeric_text.h"
+#include "protocol/formats/stretches.h"
 
 #include <math.h>
 
@@ -66,6 +67,11 @@ static void place(const Header *header, Grid *grid)
     }
 }
 
+static Status read_cell(void *values, Cursor *text, int64_t cell)
+{
+    return cursor_number(text, "a cell's value", (double *)values + cell);
+}
+
 static Status read_esri_ascii(Reading *reading, Object *object)
 {
     Cursor text;
@@ -78,8 +84,7 @@ static Status read_esri_ascii(Reading *reading, Object *object)
     TRY(cursor_require_words(&text, array_count(&layout), 1, "cells"));
     double *values;
     TRY(object_add(object, "values", layout, &values));
-    for (int64_t i = 0, count = array_count(&layout); i < count; i++)
-        TRY(cursor_number(&text, "a cell's value", &values[i]));
+    TRY(stretches_read_items(&text, ITEMS_ARE_WORDS, array_count(&layout), read_cell, values));
     TRY(cursor_require_end(&text, "the last of the ncols x nrows cells"));
     object->kind = KIND_GRID;
     place(&header, &object->grid);

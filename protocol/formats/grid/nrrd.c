@@ -8,6 +8,7 @@
 #include "protocol/formats/gzip.h"
 #include "protocol/formats/number.h"
 #include "protocol/formats/output.h"
+#include "protocol/formats/stretches.h"
 #include "protocol/formats/vector.h"
 #include "protocol/number_text.h"
 #include "protocol/object_check.h"
@@ -47,21 +48,26 @@ typedef struct {
 
 /* ---- The data's encodings ---- */
 
+static Status read_value(void *context, Cursor *text, int64_t i)
+{
+    const Array *values = context;
+    if (values->dtype == DTYPE_I64)
+        return cursor_integer(text, "a value", (int64_t *)values->buffer->data + i);
+    double value;
+    TRY(cursor_number(text, "a value", &value));
+    if (!dtype_holds(values->dtype, value))
+        return INVALID_AT_LINE(text, "%g does not fit the type, %s", value, dtype_name(values->dtype));
+    dtype_store(values->dtype, values->buffer->data, i, value);
+    return STATUS_OK;
+}
+
 static Status read_text(Cursor *text, Array layout, Object *object)
 {
     void *values;
     TRY(cursor_require_words(text, array_count(&layout), 1, "values"));
     TRY(object_add(object, "values", layout, &values));
-    for (int64_t i = 0, count = array_count(&layout); i < count; i++) {
-        double value = 0;
-        TRY(layout.dtype == DTYPE_I64 ? cursor_integer(text, "a value", (int64_t *)values + i)
-                                      : cursor_number(text, "a value", &value));
-        if (!dtype_holds(layout.dtype, value))
-            return INVALID_AT_LINE(text, "%g does not fit the type, %s", value, dtype_name(layout.dtype));
-        if (layout.dtype != DTYPE_I64)
-            dtype_store(layout.dtype, values, i, value);
-    }
-    return STATUS_OK;
+    layout.buffer = object_find(object, "values")->buffer;
+    return stretches_read_items(text, ITEMS_ARE_WORDS, array_count(&layout), read_value, &layout);
 }
 
 static Status unpack_hex(Cursor *text, Writer *out)
