@@ -34,8 +34,8 @@ AREAS = {
     "queue": ("Under load", "Wall time."),
     "reading": (
         "Reading",
-        "Through `describe`, in MB of file for each second of the daemon's CPU time, the upload included. "
-        "For a mesh, that also checks its edges.",
+        "A rate is the MB of file that one core receives and describes in a second of CPU time. "
+        "`geom describe` is the wall time on all cores. For a mesh, both include checking its edges.",
     ),
 }
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import re
 import statistics
 import tempfile
 import time
@@ -63,6 +64,12 @@ def wall_ms(work, runs=5):
             work()
             times.append(1e3 * (time.perf_counter() - began))
     return statistics.median(times[1:])
+
+
+def memory_bytes(daemon: Daemon) -> int:
+    """The peak of resident memory, or the present figure under a kernel that keeps no peak."""
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return 1024 * max(map(int, re.findall(r"Vm(?:HWM|RSS):\s*(\d+)", status)))
 
 
 def show_stages(title, answer):

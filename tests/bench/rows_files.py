@@ -21,9 +21,8 @@ from support.places import GEOM
 from support.raw import connect, head, read_response
 
 from bench import workloads
-from bench.harness import Row, alone, measured, wall_ms
+from bench.harness import Row, alone, measured, memory_bytes, wall_ms
 from bench.rows_nearest import mesh_of
-from bench.rows_reading import memory_bytes
 
 BLOCK_BYTES = 1 << 20
 GIGABIT = 125e6  # bytes a second
@@ -73,7 +72,6 @@ class Commands:
         return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
     def save(self, thing, name):
-
         with geomd.Client(self.daemon.url) as client:
             kept = client.put(thing) if isinstance(thing, dict) else thing
             self.geom("get", getattr(kept, "handle", kept), "-o", self.folder / name)

@@ -1,10 +1,10 @@
-"""Reading files through `describe`: the daemon's CPU time and peak memory, receiving the upload included."""
+"""Reading files through `describe`: CPU time and peak memory with the upload, and the wall time on all cores."""
 
 import ctypes
 import os
-import re
 import statistics
 import struct
+import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +15,8 @@ from support.client import read_answer
 from support.daemon import Daemon
 from support.places import DATA, facts
 
-from bench.harness import Bench, Row, alone, measured
+from bench.harness import Bench, Row, alone, measured, memory_bytes, wall_ms
+from bench.rows_files import Commands
 
 BLOCK = 50_000  # a file repeats this many distinct points, since formatting them all would take minutes
 PUBLIC = ["meshes/bunny.ply", "meshes/delft_rd.obj", "points/bun000.ply"]
@@ -70,12 +71,6 @@ def cpu_seconds(daemon: Daemon) -> float:
     return time.clock_gettime(clock.value)
 
 
-def memory_bytes(daemon: Daemon) -> int:
-    """The peak of resident memory, or the present figure under a kernel that keeps no peak."""
-    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-    return 1024 * max(map(int, re.findall(r"Vm(?:HWM|RSS):\s*(\d+)", status)))
-
-
 def describe(daemon: Daemon, file: File) -> dict:
     boundary = os.urandom(16).hex()
     opening = f'--{boundary}\r\nContent-Disposition: form-data; name="object"; filename="{file.name}"\r\n\r\n'
@@ -98,24 +93,35 @@ def finds(summary: dict, count: int, low, high) -> bool:
     return positions["shape"] == [count, 3] and np.allclose([summary["min"], summary["max"]], [low, high], 0, 1e-6)
 
 
-def measure_file(case: str, file: File, count: int, runs: int) -> Iterator[Row]:
-    with Daemon("--max-body", "16G", device="cpu", listen="unix") as daemon, alone():
-        idle = memory_bytes(daemon)
-        summary = describe(daemon, file)
-        peak = memory_bytes(daemon) - idle
-        speed = read_speed(daemon, file, runs)
+def reader(**env: str) -> Daemon:
+    return Daemon("--max-body", "16G", device="cpu", listen="unix", env=env)
+
+
+def measure_file(case: str, file: File, count: int, bench: Bench) -> Iterator[Row]:
+    with reader() as daemon, reader(OMP_NUM_THREADS="1") as one_core, tempfile.TemporaryDirectory() as folder:
+        commands, path = Commands(bench, Path(folder)), Path(folder) / file.name
+        with path.open("wb") as stream:
+            stream.writelines(file.pieces)
+        with alone():
+            idle = memory_bytes(daemon)
+            summary = describe(daemon, file)
+            peak = memory_bytes(daemon) - idle
+            speed = read_speed(one_core, file, bench.runs)
+        one_core_ms = wall_ms(lambda: commands.geom("describe", path, daemon=one_core), runs=1)
+        wall = wall_ms(lambda: commands.geom("describe", path, daemon=daemon), bench.runs)
     size = sum(map(len, file.pieces))
     held = sum(np.prod(array["shape"]) * int(array["dtype"][1:]) // 8 for array in summary["arrays"].values())
     correct = finds(summary, count, file.points.min(0), file.points.max(0))
     shared = {"check": "count and bounds", "correct": correct}
     yield Row(f"{case}, {count:,} points", speed, "MB/s", higher_is_better=True, **shared)
+    yield Row(f"{case}, `geom describe`", wall, **measured("the same on one core", one_core_ms), **shared)
     yield Row(
         f"{case}, peak memory", peak / 1e6, "MB", **measured("the file and its arrays", (size + held) / 1e6), **shared
     )
 
 
 def measure_public_files(runs: int) -> Iterator[Row]:
-    with Daemon(device="cpu", listen="unix") as daemon, alone():
+    with reader(OMP_NUM_THREADS="1") as daemon, alone():
         for path in (DATA / name for name in PUBLIC if (DATA / name).exists()):
             known = facts(str(path.relative_to(DATA)))
             file = File(path.name, [path.read_bytes()], np.array([known["min"], known["max"]]))
@@ -126,5 +132,5 @@ def measure_public_files(runs: int) -> Iterator[Row]:
 def measure(bench: Bench) -> Iterator[Row]:
     repeats = bench.sized(200, 20)
     for case, file in files(repeats):
-        yield from measure_file(case, file, repeats * BLOCK, bench.runs)
+        yield from measure_file(case, file, repeats * BLOCK, bench)
     yield from measure_public_files(bench.runs)
