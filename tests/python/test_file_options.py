@@ -5,13 +5,14 @@ import os
 
 import numpy as np
 import pytest
-import rasterio
 from geomd import Client, File, InvalidArgument
 from numpy.testing import assert_allclose, assert_array_equal
 from support.daemon import Daemon
 from support.places import GEOM
 from support.programs import output_of
 from support.shapes import cube, grid_centres
+
+rasterio = pytest.importorskip("rasterio")
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 NAMES = ["oak", None, "Zürich", "", "oak"]
