@@ -45,6 +45,7 @@ def test_what_a_body_grows_to_counts_against_host_memory(limited):
 
 def test_clients_that_stall_or_drip_are_dropped():
     with Daemon("--client-timeout", "0.3") as daemon:
+        idle = daemon.status()["host_used_bytes"]
         silent, headers, body = (connect(daemon) for _ in range(3))
         headers.sendall(b"POST /v1/put HTTP/1.1\r\nX-Drip: ")
         body.sendall(head("/v1/put", 100000))
@@ -58,7 +59,7 @@ def test_clients_that_stall_or_drip_are_dropped():
         eventually(drip_until_closed)
         with post(daemon, "fill", {"grid": {"shape": [2000, 4000]}, "value": 1}):  # and never read
             eventually(lambda: '"method":"fill","code":"ok"' in daemon.log())
-            eventually(lambda: Client(daemon.url).status()["host_used_bytes"] < 120 << 20)
+            eventually(lambda: Client(daemon.url).status()["host_used_bytes"] < idle + (1 << 20))
 
 
 def test_neither_idle_clients_nor_waiters_take_every_connection():
