@@ -48,7 +48,8 @@ def eviction_row(count):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as state, Daemon(*budgets, state_dir=state) as daemon:
         with ThreadPoolExecutor(2) as threads:
             list(threads.map(lambda number: daemon.store(np.full((300, 3), float(number))), range(count)))
-        answer = daemon.fill(grid={"shape": [19, 1024, 1024]}, value=7)
+        with alone():
+            answer = daemon.fill(grid={"shape": [19, 1024, 1024]}, value=7)
     case = f"a 76 MiB fill that evicts some of {count:,} small objects"
     return Row(case, answer.usage["total_ms"], check="its values", correct=(answer["values"] == 7).all())
 
@@ -58,4 +59,4 @@ def measure(bench):
         daemon.project_points(**QUICK_CALL)
         yield stopping_row(daemon)
         yield waiting_row(daemon)
-        yield eviction_row(bench.sized(25_000, 500))
+    yield eviction_row(bench.sized(25_000, 500))

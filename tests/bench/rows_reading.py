@@ -106,7 +106,7 @@ def measure_file(case: str, file: File, count: int, bench: Bench) -> Iterator[Ro
             idle = memory_bytes(daemon)
             summary = describe(daemon, file)
             peak = memory_bytes(daemon) - idle
-            speed = read_speed(one_core, file, bench.runs)
+            speed = read_speed(one_core, file, min(bench.runs, 3))
         one_core_ms = wall_ms(lambda: commands.geom("describe", path, daemon=one_core), runs=1)
         wall = wall_ms(lambda: commands.geom("describe", path, daemon=daemon), bench.runs)
     size = sum(map(len, file.pieces))
