@@ -44,7 +44,7 @@ static Status count_items(void *context, int worker, int64_t slot)
     for (; reader->items == ITEMS_ARE_LINES && at < end; at++)
         count += *at == '\n';
     for (; reader->items == ITEMS_ARE_WORDS && at + 1 < end; at++)
-        count += !is_blank(at[0]) & is_blank(at[1]);
+        count += is_blank(at[0]) < is_blank(at[1]); /* a word's end */
     stretch->count = count;
     return STATUS_OK;
 }
