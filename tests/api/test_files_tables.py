@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.client import refused
-from support.geometry_files import npy, read, warnings
+from support.geometry_files import npy, read, upload, warnings
 from support.shapes import cube, grid_centres
 
 POINTS = [[500000.125, 5000000.001, -1.5], [2, 3.25, 4e-3], [0.1, 0.2, 0.3]]
@@ -231,6 +231,36 @@ def test_csv_keeps_every_digit_and_channel(geomd):
     again = read(geomd, "a.csv", geomd.get(object=cloud, format="csv").content)
     for name, value in cloud.items():
         assert_array_equal(again[name], value)
+
+
+@pytest.mark.parametrize("count", [2, 60_000])
+@pytest.mark.parametrize(
+    ("usual", "last"),
+    [
+        ("17", "1700000000123456789"),
+        ("-9007199254740993", "9007199254740993"),
+        ("1680100000012345", "0363100012169587"),
+    ],
+)
+def test_ids_and_nanoseconds_come_back_as_they_were(geomd, usual, last, count):
+    text = "x,y,z,id\n" + f"1.5,2.25,3.125,{usual}\n" * count + f"4,5,6,{last}\n"
+    assert geomd.get(object=upload("a.csv", text), format="csv").content.decode() == text
+
+
+def test_other_long_or_padded_numbers_stay_float64(geomd):
+    text = "x,y,z,hour,intensity,mass,gappy\n00001,00002,00003,07,00045,1e18,\n4,5,6,008,12345,0.5,1e18\n"
+    cloud = read(geomd, "a.csv", text).result
+    assert cloud["points"].tolist() == [[1, 2, 3], [4, 5, 6]]
+    found = np.array([cloud[name] for name in ("hour", "intensity", "mass", "gappy")])
+    assert_array_equal(found, [[7, 8], [45, 12345], [1e18, 0.5], [np.nan, 1e18]])
+
+
+def test_a_table_that_is_cut_inside_its_quotes_is_refused(geomd):
+    whole = 'x,y,z,remark\n1,2,3,"a, b"\n4,5,6,"c, d"'
+    assert list(read(geomd, "a.csv", whole)["remark"]) == ["a, b", "c, d"]
+    for size in range(1, 6):
+        with refused(saying="line 3"):
+            read(geomd, "a.csv", whole[:-size])
 
 
 def test_csv_names_stay_text(geomd):

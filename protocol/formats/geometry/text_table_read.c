@@ -6,8 +6,12 @@
 #include "protocol/text_field.h"
 
 #include <inttypes.h>
+#include <math.h>
 
-/* A column is read as numbers until a cell of it is text. The rows above that cell are then read once more. */
+enum { SHORTEST_CODE = 5 }; /* shorter numbers, such as hours and bearings, are often padded with zeros */
+
+/* A column is read as float64 until a cell of it is text, or it turns out to hold long integers. The rows are then read
+ * once more. */
 typedef struct {
     TextTable file;
     Reading *reading;
@@ -18,7 +22,7 @@ typedef struct {
     Dictionary *dictionaries; /* by column */
     Writer *scratch;
     bool has_gaps; /* among the coordinates */
-    bool has_text, met_text_late;
+    bool has_text, must_read_again;
 } Reader;
 
 /* A row may end early, as rows without a remark do. Between blanks, or with no header, it still needs its numbers. */
@@ -61,14 +65,37 @@ static const uint8_t *skip_spaces(const uint8_t *at, const uint8_t *end, uint8_t
     return at;
 }
 
+/* A postcode or a building's number is no longer that without its leading zero. */
+static inline bool is_code(const Column *column, const uint8_t *at, const uint8_t *end)
+{
+    uint64_t digits = 0;
+    return column->channels == 1 && end - at >= SHORTEST_CODE && *at == '0' &&
+           take_few_digits(at, end, &digits) == end && strcmp(column->member, "intensity") != 0 &&
+           !strstr(column->member, "column_");
+}
+
+/* After the number from `at` to `end` was stored as float64. */
+static inline void make_exact(const Column *column, int64_t row, const uint8_t *at, const uint8_t *end)
+{
+    if (column->held != DTYPE_I64)
+        return;
+    int64_t exact = 0;
+    if (parse_integer(at, end, &exact) != end)
+        exact = llround(*(const double *)column_at(column, row));
+    memcpy(column_at(column, row), &exact, sizeof exact);
+}
+
 /* A row of bare numbers, which nearly all are. False, with the text left as it was, for any other. */
 static bool read_plain_row(const TextTable *file, Cursor *text, int64_t row)
 {
     const uint8_t *at = text->at, *end = text->end;
     const uint8_t delimiter = file->delimiter, point = file->point == delimiter ? '.' : file->point;
     for (const Column *column = file->table.columns, *last = column + file->table.count - 1;; column++) {
-        if (!column->data || !(at = parse_number(skip_spaces(at, end, delimiter), end, point, column_at(column, row))))
+        const uint8_t *first = skip_spaces(at, end, delimiter);
+        if (!column->data || !(at = parse_number(first, end, point, column_at(column, row))) ||
+            is_code(column, first, at))
             return false;
+        make_exact(column, row, first, at);
         if (column == last)
             break;
         if (at == end || (*at != delimiter && !(*at == '\t' && delimiter == BLANKS)))
@@ -98,7 +125,7 @@ static Status refuse_width(const TextTable *file)
 
 static Status begin_text(Reader *reader, Column *column, const Cursor *cell)
 {
-    if (cell_kind(cell) == CELL_NUMBER)
+    if (cell_kind(cell) == CELL_NUMBER && !is_code(column, cell->at, cell->end))
         return INVALID_AT_LINE(cell,
                                "\"%s\" has another decimal mark than the '%c' before it, or a thousands separator; use "
                                "one mark, and no separators",
@@ -116,7 +143,7 @@ static Status begin_text(Reader *reader, Column *column, const Cursor *cell)
     column->data = array_data(&field);
     column->stride = sizeof(int32_t);
     reader->has_text = true;
-    reader->met_text_late |= reader->rows > 0;
+    reader->must_read_again |= reader->rows > 0;
     return object_put(reader->object, column->member, &field);
 }
 
@@ -126,6 +153,9 @@ static Status store_text(Reader *reader, const Column *column, const Cursor *cel
     *index = -1;
     if (!cursor_left(cell))
         return STATUS_OK;
+    const uint8_t *end = reader->file.text.end;
+    if (reader->file.row.line.end == end && memrchr(cell->at, '"', (size_t)(end - cell->at)) == cell->at)
+        return INVALID_AT_LINE(cell, "the file is cut off: its last cell has no closing quote");
     reader->scratch->size = 0;
     char *text = writer_extend(reader->scratch, cursor_left(cell));
     TRY(reader->scratch->status);
@@ -146,16 +176,19 @@ static Status store_cells(Reader *reader)
         Cursor cell = i < row->count ? row->cells[i] : (Cursor){row->line.start, row->line.end, row->line.end};
         if (!column->data)
             continue;
-        CellKind kind = column->strings ? CELL_TEXT : cell_value(&cell, file->point, column_at(column, reader->rows));
+        bool is_text = column->strings || is_code(column, cell.at, cell.end);
+        CellKind kind = is_text ? CELL_TEXT : cell_value(&cell, file->point, column_at(column, reader->rows));
         if (kind == CELL_TEXT && !column->strings)
             TRY(begin_text(reader, column, &cell));
         if (i == last && runs_on && kind == CELL_TEXT) /* a remark with the delimiter in it */
             cell.end = row->cells[row->filled - 1].end;
         if (kind == CELL_TEXT)
             TRY(store_text(reader, column, &cell));
-        else if (kind == CELL_EMPTY && cell.end == file->text.end && column->channels > 1)
+        else if (kind == CELL_NUMBER)
+            make_exact(column, reader->rows, cell.at, cell.end);
+        else if (cell.end == file->text.end && column->channels > 1)
             return INVALID_AT_LINE(&cell, "the file is cut off: %s is missing", column->name);
-        else if (kind == CELL_EMPTY && column->member == reader->object->members[0].name)
+        else if (column->member == reader->object->members[0].name)
             reader->has_gaps = true;
     }
     const Column *end = &file->table.columns[last];
@@ -232,15 +265,40 @@ static Status read_rows(Reader *reader)
     return check_promise(reader);
 }
 
+/* Such as nanoseconds and 64-bit ids, which float64 would round. */
+static bool holds_long_integers(const Column *column, int64_t rows)
+{
+    bool is_long = false;
+    for (int64_t row = 0; row < rows; row++) {
+        double size = fabs(*(const double *)column_at(column, row));
+        if (!(size < 0x1p63) || size != (double)(int64_t)size)
+            return false;
+        is_long |= size >= 0x1p53;
+    }
+    return is_long;
+}
+
+static Status find_long_integers(Reader *reader)
+{
+    for (Column *column = reader->file.table.columns; column < table_end(&reader->file.table); column++)
+        if (column->channels == 1 && !column->strings && holds_long_integers(column, reader->rows)) {
+            Array integers = *object_find(reader->object, column->member);
+            column->held = integers.dtype = DTYPE_I64;
+            TRY(object_put(reader->object, column->member, &integers));
+            reader->must_read_again = true;
+        }
+    return STATUS_OK;
+}
+
 Status text_table_read(Reading *reading, Object *object)
 {
     Reader reader = {.reading = reading, .object = object};
     TextTable *file = &reader.file;
     const Buffer *sent = reading->content;
+    TRY(cursor_refuse_holes(cursor_over(sent)));
     TRY(recode_windows_1252(reading->arena, &reading->content));
     if (reading->content != sent)
         warn(reading->warnings, "%s is not UTF-8, so it was read as Windows-1252.", reading->name);
-    TRY(cursor_refuse_holes(cursor_over(reading->content)));
     TRY(text_table_find_layout(reading, file));
     TRY(ARENA_NEW(reading->arena, (size_t)file->table.count, &reader.dictionaries));
     TRY(writer_new(reading->arena, &reader.scratch));
@@ -248,7 +306,8 @@ Status text_table_read(Reading *reading, Object *object)
     TRY(table_allocate(&file->table, ROWS_ARE_POINTS, most_rows(&reader), object));
     const TextTable at_top = *file;
     TRY(read_rows(&reader));
-    if (reader.met_text_late) {
+    TRY(find_long_integers(&reader));
+    if (reader.must_read_again) {
         *file = at_top;
         TRY(read_rows(&reader));
     }
