@@ -47,21 +47,27 @@ Status cursor_over_text(const Buffer *content, Cursor *cursor)
     return STATUS_OK;
 }
 
-Status cursor_refuse_holes(Cursor text)
+bool cursor_find_hole(Cursor content, Cursor *hole)
 {
     enum { SECTOR_BYTES = 512 };
-    for (size_t i = SECTOR_BYTES - 1; i < cursor_left(&text); i += SECTOR_BYTES) {
-        Cursor hole = {text.start, text.at + i, text.at + i};
-        while (hole.end < text.end && *hole.end == 0)
-            hole.end++;
-        while (cursor_left(&hole) && hole.at > text.at && hole.at[-1] == 0)
-            hole.at--;
-        if (cursor_left(&hole) >= SECTOR_BYTES)
-            return INVALID_AT_LINE(&hole,
-                                   "the file is damaged, or was not written whole: it has %zu zero bytes in a row",
-                                   cursor_left(&hole));
+    for (size_t i = SECTOR_BYTES - 1; i < cursor_left(&content); i += SECTOR_BYTES) {
+        uint8_t filling = content.at[i] == 0xff ? 0xff : 0;
+        *hole = (Cursor){content.start, content.at + i, content.at + i};
+        while (hole->end < content.end && *hole->end == filling)
+            hole->end++;
+        while (cursor_left(hole) && hole->at > content.at && hole->at[-1] == filling)
+            hole->at--;
+        if (cursor_left(hole) >= SECTOR_BYTES)
+            return true;
     }
-    return STATUS_OK;
+    return false;
+}
+
+Status cursor_refuse_holes(Cursor text)
+{
+    Cursor hole;
+    return cursor_find_hole(text, &hole) ? INVALID_AT_LINE(&hole, HOLE_MESSAGE, cursor_left(&hole), *hole.at)
+                                         : STATUS_OK;
 }
 
 size_t cursor_line_number(const Cursor *cursor)

@@ -105,8 +105,11 @@ static inline bool cursor_starts_with(Cursor cursor, const char *text)
 /* A cursor over text, past any UTF-8 byte-order mark. UTF-16 is refused by name. */
 Status cursor_over_text(const Buffer *content, Cursor *cursor);
 
-/* Refuses a sector's worth of zero bytes in what is left. A crash or a failed copy leaves such holes, and in a text
- * that has no counts, they would only hide some lines. */
+/* Finds a sector's worth of bytes that are all 0 or all 255, as a crash, a failed copy or erased flash leaves. */
+bool cursor_find_hole(Cursor content, Cursor *hole);
+#define HOLE_MESSAGE "the file is damaged, or was not written whole: %zu bytes in a row are %d"
+
+/* In a text that has no counts, a hole would only hide some lines. */
 Status cursor_refuse_holes(Cursor text);
 
 /* Counted from 1, by a scan: for errors only. */

@@ -10,6 +10,7 @@ static Status not_a_number(Cursor *cursor, const char *what)
     Cursor word;
     if (!cursor_word(cursor, &word))
         return INVALID_AT_LINE(cursor, "the text is cut off: %s is missing", what);
+    TRY(cursor_refuse_holes(word));
     return INVALID_AT_LINE(&word, "expected %s, found \"%s\"", what, cursor_excerpt(&word).text);
 }
 

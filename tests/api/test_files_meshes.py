@@ -302,6 +302,8 @@ BAD = [
     ("a.obj", TRIANGLE + "f 0 1 2\n", "line 4: vertex 0"),
     ("a.obj", TRIANGLE + "f 1 2", "line 4: the file is cut off"),
     ("a.obj", "v 0 0\nv 1 1 1\n", "line 1"),
+    ("a.obj", TRIANGLE + "\u00a0v 1 1 1\nf -3 -2 -1\n", "line 4: expected a statement"),
+    ("a.obj", TRIANGLE + "f 1 2 3\n<html>502 Bad Gateway</html>", "line 5: expected a statement"),
     ("a.obj", "v 0 0 nan\nf 1 1 1\n", "[0, 2]"),
     ("a.obj", TRIANGLE + "surf 0 1 0 1 1 2 3\n", "NURBS"),
     ("a.obj", TRIANGLE.encode("utf-16")[:-1], "UTF-16"),
@@ -311,6 +313,9 @@ BAD = [
     ("a.ply", WHOLE["ascii.ply"].replace(b"vertex 8", b"vertex 7"), "line"),
     ("a.ply", WHOLE["ascii.ply"].replace(b"float32 x", b"half x"), '"half" is not a PLY type'),
     ("a.off", "OFF\n2000000000 0 0\n", "cut off"),
+    ("a.off", WHOLE["a.off"].replace(b"8 12", b"8 11"), "after the 8 vertices and 11 faces"),
+    ("a.off", WHOLE["a.off"] * 2, "after the 8 vertices and 12 faces"),
+    ("a.stl", files.binary_stl(np.r_[TRIANGLES, TRIANGLES + 2])[:-560] + bytes(560), "not written whole"),
     ("a.off", "OFF BINARY\n", "binary OFF"),
     ("a.stl", files.binary_stl(TRIANGLES[:1], count=2**32 - 1), "cut off"),
     ("a.stl", files.text_stl(TRIANGLES) + "\nend", "cut off"),
@@ -326,6 +331,18 @@ BAD = [
 def test_bad_files_are_refused_with_their_cause(geomd, name, content, saying):
     with refused(field="object", saying=saying):
         geomd.describe(object=upload(name, content))
+
+
+def test_what_may_be_left_over_in_a_sound_file(geomd):
+    assert len(read(geomd, "a.off", WHOLE["a.off"] + b"0 1\n1 2\n# these were edges\n")["faces"]) == 12
+    spare = np.r_[TRIANGLES, np.zeros((20, 3, 3))]
+    assert_array_equal(triangles_of(read(geomd, "a.stl", files.binary_stl(spare))), spare)
+    joined = (
+        "\ufeff" + TRIANGLE.replace("\nv 1", "\n\ufeffv 1").replace("\nv 0", "\n\ufeff v 0") + "\ufeff\nf 1 2 3\n\ufeff"
+    )
+    assert triangles_of(read(geomd, "a.obj", joined)).tolist() == [[[0, 0, 0], [1, 0, 0], [0, 1, 0]]]
+    old_mac = files.text_stl(TRIANGLES).replace("a vertex part", "facet vertex 0").replace("\n", "\r")
+    assert_array_equal(triangles_of(read(geomd, "a.stl", old_mac)), TRIANGLES)
 
 
 def test_an_obj_full_of_unreadable_normals_and_texture_coordinates(geomd):

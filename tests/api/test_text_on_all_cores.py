@@ -143,11 +143,12 @@ def test_every_statement_of_an_obj_may_go_on_in_the_next_line(daemons):
     np.testing.assert_allclose(geometry_files.triangles_of(result), VERTICES[FACES], 1e-6)
 
 
+@pytest.mark.parametrize("filling", [b"\0", b"\xff"])
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "binary.stl"])
-def test_a_block_of_zeros_is_refused(daemons, name):
+def test_a_hole_is_refused(daemons, name, filling):
     """A crash leaves these. Here it hides whole lines, or a whole facet, so that the rest is well formed."""
     content, end = files()[name], b"endfacet\n" if name == "text.stl" else b"\n"
     start = content.index(end, len(content) * 9 // 10) + len(end)
     stop = content.index(end, start + 4096) + len(end) - 1
-    with refused(saying="line"):
-        daemons[1].get(object=Upload(name, content[:start] + bytes(stop - start) + content[stop:]))
+    with refused(saying="not written whole"):
+        daemons[1].get(object=Upload(name, content[:start] + filling * (stop - start) + content[stop:]))

@@ -77,6 +77,11 @@ def test_nrrd_channels_on_any_axis(geomd, tmp_path, position):
     assert (header["space"], list(header["space origin"])) == ("right-anterior-superior", [-1, 2, 3])
 
 
+def test_a_text_nrrd_with_more_values_than_its_sizes_is_refused(geomd):
+    with refused(saying='line 8: found "7" after the last value'):
+        read(geomd, "a.nrrd", b"NRRD0004\ntype: float\ndimension: 2\nsizes: 3 2\nencoding: ascii\n\n1 2 3 4\n5 6 7 8\n")
+
+
 def test_nrrd_of_the_old_kind(geomd):
     header = "NRRD0001\n# a: b\nType: unsigned char\ndimension: 2\nsizes: 2 1\nspacings: 2 nan\naxis mins: 10 5\n"
     header += "axis maxs: nan 8\ntype:=other\n"

@@ -228,7 +228,10 @@ static Status read_other(Obj *obj, Cursor word, int64_t next_face)
 
 static Status read_keyword(Obj *obj)
 {
-    Cursor *cursor = &obj->cursor, word = *cursor;
+    Cursor *cursor = &obj->cursor;
+    if (*cursor->at == 0xef && cursor_skip(cursor, "\ufeff") && !cursor_skip_spaces(cursor)) /* joined files */
+        return STATUS_OK;
+    Cursor word = *cursor;
     while (cursor->at < cursor->end && !is_blank(*cursor->at))
         cursor->at++;
     word.end = cursor->at;
@@ -241,6 +244,12 @@ static Status read_keyword(Obj *obj)
     if (cursor_is(&word, "vt")) {
         read_texcoord(obj);
         return STATUS_OK;
+    }
+    if (*word.at >= 0x80 || *word.at == '<') {
+        TRY(cursor_refuse_holes(word));
+        return INVALID_AT_LINE(&word,
+                               "expected a statement such as v or f, found \"%s\"; if it is a remark, put # before it",
+                               cursor_excerpt(&word).text);
     }
     Deferred other = {word, polygons_triangle_count(&obj->polygons)};
     if (!obj->deferred)

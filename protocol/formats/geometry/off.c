@@ -94,6 +94,17 @@ static Status read_face(const void *context, Cursor *text, int64_t row, Polygons
     return STATUS_OK;
 }
 
+/* Only edges, as pairs of vertices, may follow the faces. */
+static Status require_end(Off *off)
+{
+    for (Cursor line; cursor_skip_blanks(&off->text) && next_line(&off->text, "", &line) == STATUS_OK;)
+        if (cursor_count_words(line) > 2)
+            return INVALID_AT_LINE(
+                &line, "found \"%s\" after the %" PRId64 " vertices and %" PRId64 " faces that the header counts",
+                cursor_excerpt(&line).text, off->vertex_count, off->face_count);
+    return STATUS_OK;
+}
+
 static Status read_off(Reading *reading, Object *object)
 {
     Off off = {0};
@@ -109,6 +120,7 @@ static Status read_off(Reading *reading, Object *object)
     Polygons polygons = {0};
     TRY(polygons_begin(reading->arena, &polygons));
     TRY(polygons_read_rows(reading, &off.text, off.face_count, read_face, &off, &polygons));
+    TRY(require_end(&off));
     return is_mesh ? polygons_finish(reading, &polygons, object) : STATUS_OK;
 }
 

@@ -148,8 +148,8 @@ static Cursor take_name(Cursor *text)
 {
     Cursor near = *text, *cursor = &near, word, before = *text, name = *text;
     near.end = near.at + MIN(cursor_left(text), INPUT_PEEK_BYTES);
-    bool has_lines =
-        memchr(cursor->at, '\n', cursor_left(cursor) < SNIFFED_BYTES ? cursor_left(cursor) : SNIFFED_BYTES);
+    size_t sniffed = MIN(cursor_left(cursor), SNIFFED_BYTES);
+    bool has_lines = memchr(cursor->at, '\n', sniffed) || memchr(cursor->at, '\r', sniffed);
     while (cursor_skip_spaces(cursor) && cursor_word(cursor, &word)) {
         Cursor rest = *cursor, next;
         if (cursor_is(&word, "facet") && (!has_lines || (cursor_word(&rest, &next) && cursor_is(&next, "normal"))))
@@ -290,20 +290,6 @@ static Status read_text(Stl *stl)
     return stl->has_ended && !stl->polygons.corners ? STATUS_OK : cut_off(stl);
 }
 
-static Status read_facets(Stl *stl, size_t count)
-{
-    Stretches stretches = stretches_of(&(Slots){stl});
-    stretches.items = ITEMS_ARE_RECORDS;
-    stretches.record_bytes = FACET_BYTES;
-    for (stretches.end = (int64_t)count; stretches.next < stretches.end; stretches.next++) {
-        TRY(interruption_check());
-        TRY(input_follow(stl->reading, &stl->cursor));
-        TRY(stretches_read(&stretches, &stl->cursor));
-        TRY(read_facet(stl));
-    }
-    return stl->polygons.triangles->status;
-}
-
 /* Whether every edge is also walked the other way, by a checksum. */
 static bool is_closed(const Writer *triangles)
 {
@@ -314,6 +300,25 @@ static bool is_closed(const Writer *triangles)
         balance += mix_bits(from << 32 | to) - mix_bits(to << 32 | from);
     }
     return triangles->size > 0 && balance == 0;
+}
+
+static Status read_facets(Stl *stl, size_t count)
+{
+    Cursor facets = stl->cursor, hole;
+    Stretches stretches = stretches_of(&(Slots){stl});
+    stretches.items = ITEMS_ARE_RECORDS;
+    stretches.record_bytes = FACET_BYTES;
+    for (stretches.end = (int64_t)count; stretches.next < stretches.end; stretches.next++) {
+        TRY(interruption_check());
+        TRY(input_follow(stl->reading, &stl->cursor));
+        TRY(stretches_read(&stretches, &stl->cursor));
+        TRY(read_facet(stl));
+    }
+    TRY(stl->polygons.triangles->status);
+    facets.end = stl->cursor.at;
+    if (cursor_find_hole(facets, &hole) && !is_closed(stl->polygons.triangles)) /* some scripts leave spare facets */
+        return INVALID_AT_BYTE(&hole, HOLE_MESSAGE, cursor_left(&hole), *hole.at);
+    return STATUS_OK;
 }
 
 static bool is_padding(const uint8_t *at, const uint8_t *end)

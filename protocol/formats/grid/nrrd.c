@@ -67,7 +67,8 @@ static Status read_text(Cursor *text, Array layout, Object *object)
     TRY(cursor_require_words(text, array_count(&layout), 1, "values"));
     TRY(object_add(object, "values", layout, &values));
     layout.buffer = object_find(object, "values")->buffer;
-    return stretches_read_items(text, ITEMS_ARE_WORDS, array_count(&layout), read_value, &layout);
+    TRY(stretches_read_items(text, ITEMS_ARE_WORDS, array_count(&layout), read_value, &layout));
+    return cursor_require_end(text, "the last value that `sizes` counts");
 }
 
 static Status unpack_hex(Cursor *text, Writer *out)
