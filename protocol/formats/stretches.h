@@ -36,7 +36,7 @@ typedef struct {
     int width; /* of the next round */
 } Stretches;
 
-Status stretches_read_rounds(Stretches *stretches, Cursor *text);
+Status stretches_read_rounds(Stretches *reader, Cursor *text);
 
 /* Call it between two items. It moves `text` and `next` past whatever it could read, and leaves the last item. */
 static inline Status stretches_read(Stretches *stretches, Cursor *text)

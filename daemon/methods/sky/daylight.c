@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     const DaylightQuery *query;
-    Daylight *daylight;
+    Daylight *daytime;
     Writer *suns; /* each one's `bin` is at first its key: sector · rings + ring, or its own number */
     int sectors, rings;
     int32_t *latest;   /* by key: the number of its latest sun, from 1. NULL if every step has a sun of its own */
@@ -70,8 +70,8 @@ static SkyHour *hour_of(Gathering *gathering, int32_t period, const WeatherHour 
     SkyHour *hour = &gathering->hour;
     if (hour->period == period && hour->weather == weather)
         return hour;
-    if (gathering->daylight->maps)
-        map_hour(hour, gathering->daylight->maps);
+    if (gathering->daytime->maps)
+        map_hour(hour, gathering->daytime->maps);
     *hour = (SkyHour){weather, period, gathering->when.day};
     return hour;
 }
@@ -86,9 +86,9 @@ static Status add_step(Gathering *gathering, int32_t period, double time, double
         return STATUS_OK;
     const WeatherHour *weather = year ? weather_at(year, &gathering->when) : &darkness;
     DVec3 direction = sun_direction(&gathering->tracker, time);
-    Daylight *daylight = gathering->daylight;
-    daylight->hours_read += weather->is_known ? hours : 0;
-    daylight->daytime_unread += !weather->is_known && direction.z > 0 ? hours : 0;
+    Daylight *daytime = gathering->daytime;
+    daytime->hours_read += weather->is_known ? hours : 0;
+    daytime->daytime_unread += !weather->is_known && direction.z > 0 ? hours : 0;
 
     double direct = hours / 1000 * weather->direct_normal, diffuse = hours / 1000 * weather->diffuse_horizontal;
     DiffuseParts parts = {.isotropic = 1};
@@ -96,7 +96,7 @@ static Status add_step(Gathering *gathering, int32_t period, double time, double
         parts = perez_parts(
             perez_sky(weather->direct_normal, weather->diffuse_horizontal, direction.z, gathering->when.day));
     bool shines = direction.z > gathering->least_sine;
-    DaylightSky *sky = &daylight->skies[period];
+    DaylightSky *sky = &daytime->skies[period];
     sky->isotropic += diffuse * parts.isotropic;
     sky->band += diffuse * parts.horizon;
     sky->global_horizontal += shines ? diffuse + direct * direction.z : diffuse * parts.isotropic;
@@ -139,76 +139,76 @@ static Status add_steps(Gathering *gathering)
 }
 
 /* Joins the periods' suns by their keys. */
-static Status fill_bins(Arena *arena, int32_t key_count, Daylight *daylight)
+static Status fill_bins(Arena *arena, int32_t key_count, Daylight *daytime)
 {
     int32_t *places;
     TRY(ARENA_ZEROED(arena, key_count, &places));
-    for (int32_t i = 0; i < daylight->sun_count; i++)
-        places[daylight->suns[i].bin] = 1;
+    for (int32_t i = 0; i < daytime->sun_count; i++)
+        places[daytime->suns[i].bin] = 1;
     for (int32_t key = 0; key < key_count; key++)
-        places[key] = places[key] ? daylight->bin_count++ : -1;
-    TRY(ARENA_ZEROED(arena, daylight->bin_count, &daylight->bins));
-    for (Sun *sun = daylight->suns; sun < daylight->suns + daylight->sun_count; sun++) {
+        places[key] = places[key] ? daytime->bin_count++ : -1;
+    TRY(ARENA_ZEROED(arena, daytime->bin_count, &daytime->bins));
+    for (Sun *sun = daytime->suns; sun < daytime->suns + daytime->sun_count; sun++) {
         sun->bin = places[sun->bin];
         sun->direction = dvec3_unit(sun->direction);
-        daylight->bins[sun->bin].sector = sun->sector;
-        add_to_sun(&daylight->bins[sun->bin], sun->direction, sun->hours, sun->direct, sun->circumsolar);
+        daytime->bins[sun->bin].sector = sun->sector;
+        add_to_sun(&daytime->bins[sun->bin], sun->direction, sun->hours, sun->direct, sun->circumsolar);
     }
-    for (int32_t i = 0; i < daylight->bin_count; i++)
-        daylight->bins[i].direction = dvec3_unit(daylight->bins[i].direction);
+    for (int32_t i = 0; i < daytime->bin_count; i++)
+        daytime->bins[i].direction = dvec3_unit(daytime->bins[i].direction);
     return STATUS_OK;
 }
 
-Status daylight_gather(Arena *arena, const DaylightQuery *query, Daylight *daylight)
+Status daylight_gather(Arena *arena, const DaylightQuery *query, Daylight *daytime)
 {
-    *daylight = (Daylight){.period_count = query->period->count};
+    *daytime = (Daylight){.period_count = query->period->count};
     Gathering gathering = {query,
-                           daylight,
+                           daytime,
                            .sectors = (int)lround(360 / query->azimuth_bin),
                            .rings = (int)lround(90 / query->elevation_bin),
                            .least_sine = sin(query->min_elevation * RADIANS_PER_DEGREE),
                            .tracker = sun_tracker(query->place),
                            .when = {NAN}};
     TRY(writer_new(arena, &gathering.suns));
-    TRY(ARENA_ZEROED(arena, daylight->period_count, &daylight->skies));
+    TRY(ARENA_ZEROED(arena, daytime->period_count, &daytime->skies));
     if (query->with_maps)
-        TRY(ARENA_ZEROED(arena, daylight->period_count, &daylight->maps));
+        TRY(ARENA_ZEROED(arena, daytime->period_count, &daytime->maps));
     if (query->period->steps > MOST_STEPS_APART)
         TRY(ARENA_ZEROED(arena, gathering.sectors * gathering.rings, &gathering.latest));
     TRY(add_steps(&gathering));
     if (query->with_maps)
-        map_hour(&gathering.hour, daylight->maps);
-    daylight->suns = (Sun *)gathering.suns->data;
-    daylight->sun_count = (int32_t)(gathering.suns->size / sizeof(Sun));
-    if (daylight->sun_count == 0)
+        map_hour(&gathering.hour, daytime->maps);
+    daytime->suns = (Sun *)gathering.suns->data;
+    daytime->sun_count = (int32_t)(gathering.suns->size / sizeof(Sun));
+    if (daytime->sun_count == 0)
         return STATUS_OK;
-    return fill_bins(arena, gathering.latest ? gathering.sectors * gathering.rings : daylight->sun_count, daylight);
+    return fill_bins(arena, gathering.latest ? gathering.sectors * gathering.rings : daytime->sun_count, daytime);
 }
 
 /* ---- As rays ---- */
 
-Status daylight_rays(Arena *arena, const Daylight *daylight, bool with_dome, SkyRays *rays, RaySuns *suns)
+Status daylight_rays(Arena *arena, const Daylight *daytime, bool with_dome, SkyRays *rays, RaySuns *suns)
 {
     SkyRays dome = {0};
     if (with_dome)
         TRY(rays_spread_evenly(arena, DEFAULT_SKY_RAYS, DOME_COSINE, &dome));
     *rays = (SkyRays){.by_cosine = true};
-    TRY(ARENA_ZEROED(arena, daylight->bin_count + dome.count, &rays->rays));
-    for (int32_t i = 0; i < daylight->bin_count; i++)
-        rays->rays[rays->count++].direction = vec3_from(daylight->bins[i].direction);
+    TRY(ARENA_ZEROED(arena, daytime->bin_count + dome.count, &rays->rays));
+    for (int32_t i = 0; i < daytime->bin_count; i++)
+        rays->rays[rays->count++].direction = vec3_from(daytime->bins[i].direction);
     for (int64_t i = 0; i < dome.count; i++)
         rays->rays[rays->count++] = dome.rays[i];
 
-    *suns = (RaySuns){.count = daylight->sun_count, .ray_count = daylight->bin_count};
-    TRY(ARENA_NEW(arena, daylight->sun_count, &suns->suns));
-    TRY(ARENA_ZEROED(arena, daylight->period_count + 1, &suns->starts));
-    for (int32_t i = 0; i < daylight->sun_count; i++) {
-        const Sun *sun = &daylight->suns[i];
+    *suns = (RaySuns){.count = daytime->sun_count, .ray_count = daytime->bin_count};
+    TRY(ARENA_NEW(arena, daytime->sun_count, &suns->suns));
+    TRY(ARENA_ZEROED(arena, daytime->period_count + 1, &suns->starts));
+    for (int32_t i = 0; i < daytime->sun_count; i++) {
+        const Sun *sun = &daytime->suns[i];
         suns->suns[i] = (RaySun){vec3_from(sun->direction), sun->bin, (float)sun->hours, (float)sun->direct,
                                  (float)sun->circumsolar};
         suns->starts[sun->period + 1]++;
     }
-    for (int32_t period = 0; period < daylight->period_count; period++)
+    for (int32_t period = 0; period < daytime->period_count; period++)
         suns->starts[period + 1] += suns->starts[period];
     return STATUS_OK;
 }
@@ -222,9 +222,9 @@ static float sun_steepness(const Sun *sun)
 }
 
 /* The highest level of the horizon that leaves a sun in view. It is its bin's, so that periods add up to the whole. */
-static int32_t sun_level(const Daylight *daylight, const Azimuth *azimuth, const Sun *sun)
+static int32_t sun_level(const Daylight *daytime, const Azimuth *azimuth, const Sun *sun)
 {
-    float above_least = sun_steepness(&daylight->bins[sun->bin]) - azimuth->least_steepness;
+    float above_least = sun_steepness(&daytime->bins[sun->bin]) - azimuth->least_steepness;
     return (int32_t)ceilf(above_least * SUN_LEVELS_PER_STEEPNESS - 0.5f);
 }
 
@@ -239,16 +239,16 @@ static Azimuth azimuth_of_sector(const Sun *first, const Sun *end)
 }
 
 /* Adds the column of `count` suns that share a sector and a period, the lowest first. */
-static Status add_column(const Daylight *daylight, const Sun *suns, int32_t count, Writer *entries, SunTable *table)
+static Status add_column(const Daylight *daytime, const Sun *suns, int32_t count, Writer *entries, SunTable *table)
 {
     Azimuth *azimuth = &table->azimuths[table->azimuth_count - 1];
-    SunColumn column = {suns->period, sun_level(daylight, azimuth, suns), table->entry_count};
-    column.entry_count = sun_level(daylight, azimuth, &suns[count - 1]) - column.first_level + 2;
+    SunColumn column = {suns->period, sun_level(daytime, azimuth, suns), table->entry_count};
+    column.entry_count = sun_level(daytime, azimuth, &suns[count - 1]) - column.first_level + 2;
     SunEntry above = {0}, *own = (SunEntry *)writer_extend(entries, (size_t)column.entry_count * sizeof *own);
     TRY(entries->status);
     const Sun *sun = suns + count;
     for (int32_t entry = column.entry_count - 1; entry >= 0; entry--) {
-        while (sun > suns && sun_level(daylight, azimuth, sun - 1) >= column.first_level + entry) {
+        while (sun > suns && sun_level(daytime, azimuth, sun - 1) >= column.first_level + entry) {
             sun--;
             above.hours += (float)sun->hours;
             above.direct_east += (float)(sun->direct * sun->direction.x);
@@ -274,31 +274,31 @@ static int compare_suns(const void *one, const void *other)
                                     : a->bin - b->bin;
 }
 
-Status daylight_table(Arena *arena, const Daylight *daylight, SunTable *table)
+Status daylight_table(Arena *arena, const Daylight *daytime, SunTable *table)
 {
     *table = (SunTable){0};
-    if (daylight->sun_count == 0)
+    if (daytime->sun_count == 0)
         return STATUS_OK;
     Sun *suns;
     Writer *entries;
     TRY(writer_new(arena, &entries));
-    TRY(ARENA_NEW(arena, daylight->sun_count, &suns));
-    TRY(ARENA_NEW(arena, daylight->bin_count, &table->azimuths));
-    TRY(ARENA_NEW(arena, daylight->sun_count, &table->columns));
-    memcpy(suns, daylight->suns, (size_t)daylight->sun_count * sizeof *suns);
-    qsort(suns, (size_t)daylight->sun_count, sizeof *suns, compare_suns);
-    const Sun *bin = daylight->bins;
-    for (int32_t first = 0, end = 0; first < daylight->sun_count; first = end) {
-        while (end < daylight->sun_count && suns[end].sector == suns[first].sector &&
+    TRY(ARENA_NEW(arena, daytime->sun_count, &suns));
+    TRY(ARENA_NEW(arena, daytime->bin_count, &table->azimuths));
+    TRY(ARENA_NEW(arena, daytime->sun_count, &table->columns));
+    memcpy(suns, daytime->suns, (size_t)daytime->sun_count * sizeof *suns);
+    qsort(suns, (size_t)daytime->sun_count, sizeof *suns, compare_suns);
+    const Sun *bin = daytime->bins;
+    for (int32_t first = 0, end = 0; first < daytime->sun_count; first = end) {
+        while (end < daytime->sun_count && suns[end].sector == suns[first].sector &&
                suns[end].period == suns[first].period)
             end++;
         if (first == 0 || suns[first].sector != suns[first - 1].sector) {
             while (bin->sector != suns[first].sector)
                 bin++;
-            table->azimuths[table->azimuth_count] = azimuth_of_sector(bin, daylight->bins + daylight->bin_count);
+            table->azimuths[table->azimuth_count] = azimuth_of_sector(bin, daytime->bins + daytime->bin_count);
             table->azimuths[table->azimuth_count++].first_column = table->column_count;
         }
-        TRY(add_column(daylight, suns + first, end - first, entries, table));
+        TRY(add_column(daytime, suns + first, end - first, entries, table));
     }
     table->entries = (SunEntry *)entries->data;
     return STATUS_OK;

@@ -34,10 +34,10 @@ typedef struct {
     bool with_maps;
 } DaylightQuery;
 
-Status daylight_gather(Arena *arena, const DaylightQuery *query, Daylight *daylight);
+Status daylight_gather(Arena *arena, const DaylightQuery *query, Daylight *daytime);
 
 /* For a mesh: a ray to each bin, and `with_dome` the rays of the dome. */
-Status daylight_rays(Arena *arena, const Daylight *daylight, bool with_dome, SkyRays *rays, RaySuns *suns);
+Status daylight_rays(Arena *arena, const Daylight *daytime, bool with_dome, SkyRays *rays, RaySuns *suns);
 
 /* For a raster. */
-Status daylight_table(Arena *arena, const Daylight *daylight, SunTable *table);
+Status daylight_table(Arena *arena, const Daylight *daytime, SunTable *table);

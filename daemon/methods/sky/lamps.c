@@ -57,7 +57,7 @@ static void place_sky_lamps(int count, Lamp *lamps)
         lamps[i] = (Lamp){direction_at(PI * (3 - sqrt(5)) * i, asin((i + 0.5) / count)), SOURCE_SKY};
 }
 
-static Status share_out(Arena *arena, const Daylight *daylight, const Ranked *ranked, int32_t ranked_count,
+static Status share_out(Arena *arena, const Daylight *daytime, const Ranked *ranked, int32_t ranked_count,
                         double energy, LightMix *mix)
 {
     float *shares;
@@ -66,18 +66,18 @@ static Status share_out(Arena *arena, const Daylight *daylight, const Ranked *ra
     TRY(ARENA_ZEROED(arena, (size_t)mix->period_count * (size_t)mix->source_count, &shares));
     TRY(ARENA_NEW(arena, ranked_count, &sources));
     for (int32_t i = 0; i < ranked_count; i++)
-        sources[ranked[i].bin - daylight->bins] = SOURCE_SUNS + ranked[i].group;
-    for (int32_t i = 0; ranked_count && i < daylight->sun_count; i++) {
-        const Sun *sun = &daylight->suns[i];
+        sources[ranked[i].bin - daytime->bins] = SOURCE_SUNS + ranked[i].group;
+    for (int32_t i = 0; ranked_count && i < daytime->sun_count; i++) {
+        const Sun *sun = &daytime->suns[i];
         shares[sun->period * mix->source_count + sources[sun->bin]] += (float)(energy_of(sun) * sun->direction.z);
         totals[sources[sun->bin]] += energy_of(sun) * sun->direction.z;
     }
     for (int32_t period = 0; period < mix->period_count; period++)
         totals[SOURCE_SKY] += shares[period * mix->source_count + SOURCE_SKY] =
-            (float)fmax(daylight->skies[period].isotropic, 0);
+            (float)fmax(daytime->skies[period].isotropic, 0);
     for (int32_t period = 0; period < mix->period_count; period++) {
         float *own = &shares[period * mix->source_count];
-        own[SOURCE_OPEN_GROUND] = (float)daylight->skies[period].global_horizontal;
+        own[SOURCE_OPEN_GROUND] = (float)daytime->skies[period].global_horizontal;
         for (int source = SOURCE_SKY; source < mix->source_count; source++)
             own[source] = totals[source] > 0 ? (float)(energy * own[source] / totals[source]) : 0;
     }
@@ -86,12 +86,12 @@ static Status share_out(Arena *arena, const Daylight *daylight, const Ranked *ra
 }
 
 /* A single period has all the light of every lamp, so one source serves for them all. */
-static Status keep_whole(Arena *arena, const Daylight *daylight, double energy, Lamp *lamps, LightMix *mix)
+static Status keep_whole(Arena *arena, const Daylight *daytime, double energy, Lamp *lamps, LightMix *mix)
 {
     float *shares;
     mix->source_count = SOURCE_SKY + 1;
     TRY(ARENA_NEW(arena, mix->source_count, &shares));
-    shares[SOURCE_OPEN_GROUND] = (float)daylight->skies->global_horizontal;
+    shares[SOURCE_OPEN_GROUND] = (float)daytime->skies->global_horizontal;
     shares[SOURCE_SKY] = (float)energy;
     mix->source_mix = shares;
     for (int i = 0; i < LAMPS; i++)
@@ -99,25 +99,25 @@ static Status keep_whole(Arena *arena, const Daylight *daylight, double energy, 
     return STATUS_OK;
 }
 
-Status lamps_of_daylight(Arena *arena, const Daylight *daylight, double albedo, BounceLight *bounce, LightMix *mix)
+Status lamps_of_daylight(Arena *arena, const Daylight *daytime, double albedo, BounceLight *bounce, LightMix *mix)
 {
     double of_suns = 0, of_sky = 0;
-    for (int32_t i = 0; i < daylight->bin_count; i++)
-        of_suns += energy_of(&daylight->bins[i]);
-    for (int32_t i = 0; i < daylight->period_count; i++)
-        of_sky += 2 * daylight->skies[i].isotropic; /* an even sky's mean cosine is a half */
+    for (int32_t i = 0; i < daytime->bin_count; i++)
+        of_suns += energy_of(&daytime->bins[i]);
+    for (int32_t i = 0; i < daytime->period_count; i++)
+        of_sky += 2 * daytime->skies[i].isotropic; /* an even sky's mean cosine is a half */
     of_sky = fmax(of_sky, 0);
     if (!(albedo * (of_suns + of_sky) > 0))
         return STATUS_OK;
 
     Lamp *lamps;
     Ranked *ranked;
-    int32_t ranked_count = of_suns > 0 ? daylight->bin_count : 0;
+    int32_t ranked_count = of_suns > 0 ? daytime->bin_count : 0;
     int sun_lamps = (int)lround(LAMPS * of_suns / (of_suns + of_sky));
     TRY(ARENA_NEW(arena, LAMPS, &lamps));
     TRY(ARENA_NEW(arena, ranked_count, &ranked));
     for (int32_t i = 0; i < ranked_count; i++)
-        ranked[i] = (Ranked){&daylight->bins[i]};
+        ranked[i] = (Ranked){&daytime->bins[i]};
     if (ranked_count) {
         sort_and_group(ranked, ranked_count, of_suns, compare_azimuths, WEDGES);
         sort_and_group(ranked, ranked_count, of_suns, compare_within_wedges, GROUPS);
@@ -126,7 +126,7 @@ Status lamps_of_daylight(Arena *arena, const Daylight *daylight, double albedo, 
     place_sky_lamps(LAMPS - sun_lamps, lamps + sun_lamps);
     *bounce = (BounceLight){lamps, (float)albedo};
     if (mix->period_count == 1)
-        return keep_whole(arena, daylight, of_suns + of_sky, lamps, mix);
+        return keep_whole(arena, daytime, of_suns + of_sky, lamps, mix);
     mix->source_count = SOURCE_SUNS + GROUPS;
-    return share_out(arena, daylight, ranked, ranked_count, of_suns + of_sky, mix);
+    return share_out(arena, daytime, ranked, ranked_count, of_suns + of_sky, mix);
 }

@@ -4,4 +4,4 @@
 #include "daemon/methods/sky/daylight.h"
 
 /* Fills `bounce`, and the sources of `mix`. There are none if nothing is reflected. */
-Status lamps_of_daylight(Arena *arena, const Daylight *daylight, double albedo, BounceLight *bounce, LightMix *mix);
+Status lamps_of_daylight(Arena *arena, const Daylight *daytime, double albedo, BounceLight *bounce, LightMix *mix);

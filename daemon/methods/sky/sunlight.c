@@ -33,7 +33,7 @@ static Status check_outputs(Job *job, const SunlightRequest *request)
     return STATUS_OK;
 }
 
-static Status gather_daylight(Job *job, const SunlightRequest *request, Daylight *daylight, SkyLight *light)
+static Status gather_daylight(Job *job, const SunlightRequest *request, Daylight *daytime, SkyLight *light)
 {
     WeatherYear *weather = NULL;
     Period period;
@@ -47,30 +47,30 @@ static Status gather_daylight(Job *job, const SunlightRequest *request, Daylight
                            wants_sky(job)};
     TRY(period_of(&job->arena, request, weather, &period));
     TRY(place_of(request, job_frame(job), job->request.warnings, &query.place));
-    TRY(daylight_gather(&job->arena, &query, daylight));
+    TRY(daylight_gather(&job->arena, &query, daytime));
     light->north = query.place.north;
     if (request->every >= 0) {
         TRY(json_defer(&job->arena, light->periods = period_starts(&period)));
         json_object_set(job->summary, "periods", light->periods);
     }
-    if (!wants_energy(job) || daylight->daytime_unread == 0)
+    if (!wants_energy(job) || daytime->daytime_unread == 0)
         return STATUS_OK;
-    if (daylight->hours_read == 0)
+    if (daytime->hours_read == 0)
         return INVALID_FIELD("weather", "has no reading for any month, day and hour of the period");
     return INVALID_FIELD("weather",
                          "has no readings for %.4g of the period's hours of daylight, in gaps too long to fill; choose "
                          "`start` and `end` within its readings",
-                         daylight->daytime_unread);
+                         daytime->daytime_unread);
 }
 
-static Status list_skies(Arena *arena, const Daylight *daylight, SkyLight *light)
+static Status list_skies(Arena *arena, const Daylight *daytime, SkyLight *light)
 {
     PeriodSky *skies;
-    TRY(ARENA_NEW(arena, daylight->period_count, &skies));
-    for (int32_t i = 0; i < daylight->period_count; i++)
-        skies[i] = (PeriodSky){(float)daylight->skies[i].isotropic, (float)daylight->skies[i].band};
+    TRY(ARENA_NEW(arena, daytime->period_count, &skies));
+    for (int32_t i = 0; i < daytime->period_count; i++)
+        skies[i] = (PeriodSky){(float)daytime->skies[i].isotropic, (float)daytime->skies[i].band};
     light->mix.skies = skies;
-    return sky_tables_of(arena, daylight->maps, light);
+    return sky_tables_of(arena, daytime->maps, light);
 }
 
 static Status sunlight_plan(Job *job, const SunlightRequest *request)
@@ -83,23 +83,23 @@ static Status sunlight_plan(Job *job, const SunlightRequest *request)
                       .mix = {{SKY_OUTPUT_HOURS, SKY_OUTPUT_IRRADIATION, SKY_OUTPUT_DIRECT, SKY_OUTPUT_DIFFUSE,
                                SKY_OUTPUT_REFLECTED, SKY_OUTPUT_HOURS}},
                       .follows_slope = true};
-    Daylight daylight;
-    TRY(gather_daylight(job, request, &daylight, &light));
-    light.mix.period_count = daylight.period_count;
+    Daylight daytime;
+    TRY(gather_daylight(job, request, &daytime, &light));
+    light.mix.period_count = daytime.period_count;
     if (with_bounce)
-        TRY(lamps_of_daylight(&job->arena, &daylight, request->albedo, &light.bounce, &light.mix));
+        TRY(lamps_of_daylight(&job->arena, &daytime, request->albedo, &light.bounce, &light.mix));
     if (job->request.outputs == 1u << SUNLIGHT_REFLECTED)
-        daylight.sun_count = daylight.bin_count = 0;
-    light.mix.has_suns = daylight.sun_count > 0;
+        daytime.sun_count = daytime.bin_count = 0;
+    light.mix.has_suns = daytime.sun_count > 0;
 
     if (is_raster) {
         light.dome_azimuths = with_dome ? DEFAULT_AZIMUTHS : 0;
-        TRY(daylight_table(&job->arena, &daylight, &light.suns));
+        TRY(daylight_table(&job->arena, &daytime, &light.suns));
     } else {
-        TRY(daylight_rays(&job->arena, &daylight, with_dome, &light.rays, &light.ray_suns));
+        TRY(daylight_rays(&job->arena, &daytime, with_dome, &light.rays, &light.ray_suns));
     }
     if (wants_sky(job))
-        TRY(list_skies(&job->arena, &daylight, &light));
+        TRY(list_skies(&job->arena, &daytime, &light));
     return sky_scene_plan(job, &request->sky, &light);
 }
 
